@@ -1,0 +1,3 @@
+from bytemill.cli import main
+
+main()

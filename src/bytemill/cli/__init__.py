@@ -1,0 +1,76 @@
+"""The `bytemill` command. Results go to standard output, all else to standard error."""
+
+import sys
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from bytemill.cli.progress import note
+from bytemill.errors import Error
+
+# The command NAME is the function NAME in cli/NAME.py, imported only if it may be needed.
+COMMANDS = (
+    "train",
+    "tally",
+    "encode",
+    "mix",
+    "check",
+    "decode",
+    "count",
+    "show",
+    "compare",
+    "convert",
+    "verify",
+)
+
+
+def print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bytemill {version('bytemill')}")
+        raise typer.Exit
+
+
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train BPE tokenizers and tokenize text."""
+
+
+def application(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        if find_spec(f"bytemill.cli.{name}"):
+            app.command()(getattr(import_module(f"bytemill.cli.{name}"), name))
+    return app
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return str(error)
+
+
+def main() -> None:
+    """Run the command line, and turn a user's mistake into one message and a non-zero exit."""
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    try:
+        application(sys.argv[1:])(prog_name="bytemill")
+    except (Error, OSError, MemoryError) as error:
+        note(f"error: {describe(error)}")
+        sys.exit(1)

@@ -1,0 +1,137 @@
+"""Progress and messages on standard error: bars on a terminal, plain lines elsewhere."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from bytemill.progress import Progress
+
+SECONDS_BETWEEN_LINES = 10
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would act on or hide, so that text stays text."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not a result."""
+    print(re.sub(".+", lambda line: printable(line[0]), message), file=sys.stderr, flush=True)
+
+
+def quantity(number: float, unit: str = "bytes") -> str:
+    """Such as "1.3 GB" or "32,768 merges"."""
+    if unit == "bytes":
+        for scale, name in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+            if number >= scale:
+                return f"{number / scale:.1f} {name}"
+    return f"{number:,.0f} {unit}"
+
+
+@dataclass
+class Stage:
+    name: str
+    unit: str
+    done: int
+    total: int | None
+    started: float
+    updated: float
+    # What was done before the clock started, as in a resumed job, does not count towards the rate.
+    first: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first = self.done
+
+    def status(self) -> str:
+        seconds = self.updated - self.started
+        unfinished = self.total is not None and self.done < self.total
+        parts = [quantity(self.done, self.unit)]
+        if unfinished and self.total:
+            parts[0] += f" of {quantity(self.total, self.unit)}"
+        if seconds > 0 and (rate := (self.done - self.first) / seconds) > 0:
+            parts.append(f"{quantity(rate, self.unit)}/s")
+            if unfinished and self.total:
+                parts.append(f"{timedelta(seconds=round((self.total - self.done) / rate))} left")
+        if not unfinished:
+            parts.append(f"{seconds:.1f} s")
+        return ", ".join(parts)
+
+
+class Display:
+    """A Progress that follows the current stage. Its subclasses show it."""
+
+    stage: Stage | None = None
+
+    def __call__(self, stage: str, done: int, total: int | None, unit: str = "bytes") -> None:
+        now = time.monotonic()
+        if self.stage is None or self.stage.name != stage:
+            self.begin()
+            self.stage = Stage(stage, unit, done, total, now, now)
+        self.stage.done, self.stage.total, self.stage.updated = done, total, now
+        self.show(self.stage)
+
+    def begin(self) -> None:
+        """Make room for a new stage."""
+        raise NotImplementedError
+
+    def show(self, stage: Stage) -> None:
+        raise NotImplementedError
+
+
+class Lines(Display):
+    def __init__(self) -> None:
+        self.printed = time.monotonic()
+
+    def begin(self) -> None:
+        self.flush()
+
+    def show(self, stage: Stage) -> None:
+        if stage.updated - self.printed >= SECONDS_BETWEEN_LINES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.stage:
+            note(f"{self.stage.name}: {self.stage.status()}")
+            self.printed = self.stage.updated
+
+
+class Bars(Display):
+    def __init__(self) -> None:
+        from rich import console, progress
+
+        self.bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.fields[status]}", markup=False),
+            console=console.Console(stderr=True),
+            redirect_stdout=False,
+        )
+
+    def begin(self) -> None:
+        self.task = self.bars.add_task("", total=None, status="")
+
+    def show(self, stage: Stage) -> None:
+        self.bars.update(
+            self.task,
+            description=printable(stage.name),
+            completed=stage.done,
+            total=stage.total,
+            status=stage.status(),
+        )
+
+
+@contextmanager
+def show_progress() -> Iterator[Progress]:
+    """A Progress for the user to watch. Print results after the block."""
+    if sys.stderr.isatty():
+        display = Bars()
+        with display.bars:
+            yield display
+    else:
+        lines = Lines()
+        yield lines
+        lines.flush()
