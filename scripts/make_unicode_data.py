@@ -1,0 +1,129 @@
+"""Write src/bytemill/unicode/*.txt by asking the installed tiktoken and tokenizers about every character.
+
+Run it when a reference moves to another Unicode version. tests/unicode then checks the result.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import tiktoken
+from regex._regex_core import PROPERTIES
+from tokenizers import Regex, normalizers, pre_tokenizers
+
+FOLDER = Path(__file__).parent.parent / "src" / "bytemill" / "unicode"
+EVERY = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)]))
+BYTES = {bytes([byte]): byte for byte in range(256)}
+POSIX = ["alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper"]
+HANGUL = range(0xAC00, 0xD7A4)
+
+
+def tiktoken_matches(pattern: str, text: str = EVERY) -> str:
+    """tiktoken drops what its pattern does not match, so the ids of a byte vocabulary spell the matches."""
+    encoding = tiktoken.Encoding("probe", pat_str=pattern, mergeable_ranks=BYTES, special_tokens={})
+    return encoding.encode_to_numpy(text).astype(np.uint8).tobytes().decode()
+
+
+def tokenizers_matches(pattern: str) -> str:
+    split = pre_tokenizers.Split(Regex(pattern + "+"), "removed", invert=True)
+    return "".join(piece for piece, _ in split.pre_tokenize_str(EVERY))
+
+
+def isolated_by(pre_tokenizer: pre_tokenizers.PreTokenizer) -> str:
+    return "".join(
+        piece
+        for piece, _ in pre_tokenizer.pre_tokenize_str("a".join(EVERY))
+        if piece[0] != "a" and len(piece) == 1
+    )
+
+
+def spell_ranges(characters: str) -> str:
+    codes = np.frombuffer(characters.encode("utf-32-le"), np.int32)
+    runs = np.split(codes, np.flatnonzero(np.diff(codes) != 1) + 1)
+    return " ".join(f"{run[0]:x}-{run[-1]:x}" for run in runs)
+
+
+def aliases(names: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
+    """Group names by their number, keeping those that both references know."""
+    groups = defaultdict(list)
+    for name, number in names:
+        try:
+            tiktoken_matches(rf"\p{{{name}}}", "")
+            Regex(rf"\p{{{name}}}")
+        except Exception:  # tokenizers raises nothing narrower
+            continue
+        if name.lower() not in [*POSIX, "word", "xdigit"]:
+            groups[number].append(name.lower())
+    return (sorted(group) for group in groups.values())
+
+
+def classes() -> Iterator[str]:
+    """The regex library only supplies the names to try."""
+    binary = [
+        (name, number) for name, (number, values) in PROPERTIES.items() if set(values.values()) == {0, 1}
+    ]
+    kinds = {
+        "category": aliases(PROPERTIES["GC"][1].items()),
+        "script": aliases(PROPERTIES["SCRIPT"][1].items()),
+        "property": [*aliases(binary), ["ascii"]],
+    }
+    for kind, groups in kinds.items():
+        for names in sorted(groups):
+            if characters := tiktoken_matches(rf"\p{{{names[0]}}}+"):
+                yield f"{kind};{' '.join(names)};{spell_ranges(characters)}"
+    own = {
+        "rustword": tiktoken_matches(r"\w+"),
+        "rustnumeric": isolated_by(pre_tokenizers.Digits(individual_digits=True)),
+        "hfpunctuation": isolated_by(pre_tokenizers.Punctuation()),
+        "onigbareword": tokenizers_matches(r"\w"),
+        **{f"onig{name}": tokenizers_matches(f"[[:{name}:]]") for name in [*POSIX, "word", "xdigit"]},
+    }
+    for name, characters in own.items():
+        yield f"library;{name};{spell_ranges(characters)}"
+
+
+def mapped_by(normalizer: normalizers.Normalizer) -> Iterator[str]:
+    """Each character that the normalizer changes, followed by what it becomes."""
+    characters = EVERY[1:]
+    results = normalizer.normalize_str("\0".join(characters)).split("\0")
+    for character, result in zip(characters, results, strict=True):
+        if result != character and ord(character) not in HANGUL:
+            yield character + result
+
+
+def compositions(characters: str) -> Iterator[str]:
+    for character in characters:
+        parts = unicodedata.decomposition(character).split()
+        if parts and not parts[0].startswith("<") and unicodedata.is_normalized("NFC", character):
+            yield character + "".join(chr(int(part, 16)) for part in parts)
+
+
+def write(name: str, lines: Iterable[str]) -> None:
+    (FOLDER / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
+
+
+def write_rows(name: str, rows: Iterable[str]) -> None:
+    write(name, (" ".join(f"{ord(character):x}" for character in row) for row in rows))
+
+
+def main() -> None:
+    write("classes", classes())
+    write_rows("lowercase", mapped_by(normalizers.Lowercase()))
+    write_rows("canonical", mapped_by(normalizers.NFD()))
+    write_rows("compatibility", mapped_by(normalizers.NFKD()))
+    # Unicode never changes these for a character once it is assigned, so Python's newer data will do.
+    old = tiktoken_matches(r"\p{Age=9.0}+")
+    write_rows("compositions", compositions(old))
+    write_rows(
+        "combining", (mark + chr(unicodedata.combining(mark)) for mark in old if unicodedata.combining(mark))
+    )
+    cased = tiktoken_matches(r"[\p{Changes_When_Casemapped}\p{Changes_When_Casefolded}]+")
+    groups = {tiktoken_matches(f"(?i:{character})", cased) for character in cased}
+    write_rows("cases", sorted(group for group in groups if len(group) > 1))
+    write_rows("folds", (letter + letter.casefold() for letter in cased if len(letter.casefold()) > 1))
+
+
+if __name__ == "__main__":
+    main()

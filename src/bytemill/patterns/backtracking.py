@@ -1,0 +1,104 @@
+"""The slower, exact path for patterns that the automaton cannot express, through the regex library.
+
+That library has its own Unicode version and tests a class range by range. So the characters are
+renumbered, in pattern and text alike, until all that the pattern cannot tell apart are neighbours.
+Then every class is a few plain ranges, and the library needs to know nothing about Unicode.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.errors import Error
+from bytemill.patterns import sets
+from bytemill.patterns.cursor import quoted
+from bytemill.patterns.parser import parse
+from bytemill.patterns.syntax import Chars, Ranges, walk
+from bytemill.patterns.writer import write
+from bytemill.spec import Pattern
+
+# A search is given up after this much processor time.
+BASE_SECONDS = 5.0
+SECONDS_PER_CHARACTER = 20e-6
+
+
+@lru_cache(maxsize=8)
+def backtracking_matcher(pattern: Pattern) -> Callable[[bytes], NDArray[np.int64]]:
+    """A function from valid UTF-8 to the byte spans of the successive matches, as an (n, 2) array."""
+    return _Matcher(pattern)
+
+
+class _Matcher:
+    def __init__(self, pattern: Pattern) -> None:
+        import regex
+
+        tree = parse(pattern)
+        self.source = pattern.source
+        self.numbers, renumbered = _renumber({node.ranges for node in walk(tree) if isinstance(node, Chars)})
+        source = write(
+            tree, lambda node: _spell(renumbered[node.ranges]) if isinstance(node, Chars) else None
+        )
+        self.compiled = regex.compile(source, regex.VERSION0, cache_pattern=False)
+
+    def __call__(self, data: bytes) -> NDArray[np.int64]:
+        codes = np.frombuffer(str(data, "utf-8").encode("utf-32-le"), np.uint32)
+        text = str(self.numbers[codes].data, "utf-32-le", "surrogatepass")
+        try:
+            spans = np.array(self.bounds(text), np.int64).reshape(-1, 2)
+        except (TimeoutError, MemoryError):
+            raise Error(
+                f"regex {quoted(self.source)} backtracks too much on a text of {len(text):,} characters"
+            ) from None
+        if len(text) == len(data):
+            return spans
+        starts = np.flatnonzero(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
+        return np.append(starts, len(data))[spans]
+
+    def bounds(self, text: str) -> list[int]:
+        """Both references skip a character after an empty match, and drop one that touches the last match."""
+        seconds = BASE_SECONDS + SECONDS_PER_CHARACTER * len(text)
+        bounds: list[int] = []
+        position = 0
+        while position <= len(text):
+            for found in self.compiled.finditer(text, position, timeout=seconds):
+                start, end = found.span()
+                if start < end or not bounds or bounds[-1] < end:
+                    bounds += start, end
+                if start == end:
+                    position = end + 1
+                    break
+            else:
+                break
+        return bounds
+
+
+def _renumber(classes: set[Ranges]) -> tuple[NDArray[np.uint32], dict[Ranges, Ranges]]:
+    """The new number of every code point, and each class in new numbers."""
+    ends = [last + 1 for ranges in classes for _, last in ranges]
+    edges = np.unique([0, sets.LAST + 1, *(first for ranges in classes for first, _ in ranges), *ends])
+    starts, lengths = edges[:-1], np.diff(edges)
+
+    def members(ranges: Ranges) -> NDArray[np.bool_]:
+        bounds = [bound for first, last in ranges for bound in (first, last + 1)]
+        return np.asarray(np.searchsorted(bounds, starts, "right") % 2 == 1)
+
+    # Sorting by one class after another leaves the largest in the fewest parts.
+    order = np.arange(len(starts))
+    for ranges in sorted(classes, key=lambda ranges: (len(ranges), ranges)):
+        order = order[np.argsort(members(ranges)[order], kind="stable")]
+    new_edges = np.append(0, np.cumsum(lengths[order]))
+    shifts = np.empty_like(starts)
+    shifts[order] = new_edges[:-1] - starts[order]
+    numbers = np.arange(sets.LAST + 1, dtype=np.uint32) + np.repeat(shifts.astype(np.uint32), lengths)
+
+    def renumbered(ranges: Ranges) -> Ranges:
+        bounds = new_edges[np.diff(members(ranges)[order], prepend=False, append=False)].tolist()
+        return tuple((first, end - 1) for first, end in zip(bounds[::2], bounds[1::2], strict=True))
+
+    return numbers, {ranges: renumbered(ranges) for ranges in classes}
+
+
+def _spell(ranges: Ranges) -> str:
+    return "[" + "".join(rf"\U{first:08x}-\U{last:08x}" for first, last in ranges) + "]" if ranges else "(?!)"

@@ -1,0 +1,328 @@
+"""Parse tiktoken's dialect (fancy-regex) and that of tokenizers (Oniguruma) into one kind of tree."""
+
+import re
+from functools import lru_cache
+
+from bytemill.patterns import classes, folding, sets
+from bytemill.patterns.cursor import Cursor
+from bytemill.patterns.syntax import (
+    ANY,
+    EMPTY,
+    Atomic,
+    BackReference,
+    Chars,
+    Concat,
+    Either,
+    Group,
+    Look,
+    Node,
+    Repeat,
+    children,
+    concat,
+    either,
+    may_be_empty,
+    walk,
+)
+from bytemill.spec import Pattern
+
+MAX_LENGTH = 20_000
+MAX_SIZE = 100_000  # nodes, with each counted repeat written out
+
+LINE_FEED = Chars(((10, 10),))
+NOT_LINE_FEED = Chars(sets.complement(LINE_FEED.ranges))
+TEXT_START = Look(ANY, behind=True, negated=True)
+TEXT_END = Look(ANY, negated=True)
+LINE_START = Look(NOT_LINE_FEED, behind=True, negated=True)
+LINE_END = Look(NOT_LINE_FEED, negated=True)
+LINE_BREAK = Atomic(
+    Either((Concat((Chars(((13, 13),)), LINE_FEED)), Chars(((10, 13), (0x85, 0x85), (0x2028, 0x2029)))))
+)
+ESCAPES = {"A": TEXT_START, "z": TEXT_END, "R": LINE_BREAK, "N": NOT_LINE_FEED, "O": ANY}
+REPEATS: dict[str, tuple[int, int | None]] = {"?": (0, 1), "*": (0, None), "+": (1, None)}
+NAME = "([A-Za-z_][A-Za-z0-9_]*)"
+
+
+@lru_cache(maxsize=64)
+def parse(pattern: Pattern) -> Node:
+    """The tree of a pattern. Raises Error for a bad one, and UnsupportedError for one that we refuse."""
+    return Parser(pattern).parse()
+
+
+class Parser(Cursor):
+    def __init__(self, pattern: Pattern) -> None:
+        super().__init__(pattern)
+        self.literal = pattern.dialect == "literal"
+        self.capturing = re.search(r"\\[1-9k]|\(\?P=", self.source) is not None
+        self.group_count = 0
+        self.closed_groups: dict[str, int] = {}  # by number and by name
+        self.behind = False
+        # The latest literal characters whose case Oniguruma ignores, if they may join the next ones.
+        self.recent: folding.Codes = ()
+        # How the pattern spells its nodes, so that a translation can keep those spellings.
+        self.spellings: dict[Node, str] = {}
+
+    def parse(self) -> Node:
+        if len(self.source) > MAX_LENGTH:
+            raise self.unsupported(f"a pattern of more than {MAX_LENGTH:,} characters")
+        if re.search("[\ud800-\udfff]", self.source):
+            raise self.invalid("it holds a lone surrogate")
+        if self.literal:
+            return concat(Chars(((code, code),)) for code in map(ord, self.source))
+        tree = self.alternatives()
+        if not self.at_end():
+            raise self.invalid('a ")" closes no group')
+        if _size(tree) > MAX_SIZE:
+            raise self.unsupported(
+                f"a pattern of more than {MAX_SIZE:,} parts, with its repeats written out,"
+            )
+        return tree
+
+    def alternatives(self) -> Node:
+        options = [self.sequence()]
+        while self.take("|"):
+            self.recent = ()
+            options.append(self.sequence())
+        return either(options)
+
+    def sequence(self) -> Node:
+        items = []
+        self.skip_comments()
+        while not self.at_end() and not self.sees("|", ")"):
+            start = self.position
+            node = self.atom()
+            self.spellings.setdefault(node, self.source[start : self.position])
+            items.append(self.repeats(node))
+        return concat(items)
+
+    def skip_comments(self) -> None:
+        while self.take_match(r"\(\?#(?:\\[\s\S]|[^\\)])*\)") or (
+            "x" in self.flags and self.take_match(r"[ \t\r\n]+|#[^\n]*")
+        ):
+            pass
+
+    def atom(self) -> Node:
+        if self.sees("?", "*", "+") or self.interval():
+            raise self.invalid("a repeat has nothing to repeat")
+        if self.take("("):
+            return self.group()
+        if self.take("\\"):
+            return self.escape()
+        if self.take("["):
+            return self.bracket()
+        if not self.sees(".", "^", "$"):
+            return self.text(self.run())
+        self.recent = ()
+        letter = self.next()
+        if letter == ".":
+            return ANY if "s" in self.flags else NOT_LINE_FEED
+        if self.oniguruma:
+            # A line feed at the end of the text starts no line.
+            start = either([TEXT_START, concat([Look(LINE_FEED, behind=True), Look(ANY)])])
+            return start if letter == "^" else LINE_END
+        if "m" in self.flags:
+            return LINE_START if letter == "^" else LINE_END
+        return TEXT_START if letter == "^" else TEXT_END
+
+    def run(self) -> folding.Codes:
+        """The next literal character, or as many as Oniguruma would fold together."""
+        together = self.oniguruma and "i" in self.flags and "x" not in self.flags
+        found = together and self.take_match(r"[^\\^$.|?*+()\[{]+(?![?*+{]|\(\?#)")
+        return tuple(map(ord, found[0] if found else self.next()))
+
+    def text(self, codes: folding.Codes) -> Node:
+        before, self.recent = self.recent, ()
+        if "i" not in self.flags:
+            return Chars(((codes[0], codes[0]),))
+        if not self.oniguruma:
+            return folding.any_case(codes[0])
+        if folding.folds_across(before, codes) and not self.sees("?", "*", "+"):
+            raise self.unsupported('a case folding such as "ss" that is not written in one piece')
+        self.recent = (before + codes)[-2:]
+        return self.folded(folding.fold_text(codes))
+
+    def bracket(self) -> Node:
+        self.recent = ()
+        negated = self.sees("^")
+        ranges = classes.bracket(self)
+        if self.oniguruma and "i" in self.flags and not negated:
+            return self.folded(folding.fold_class(ranges))
+        return Chars(ranges)
+
+    def folded(self, node: Node) -> Node:
+        if self.behind and any(isinstance(part, Either) for part in walk(node)):
+            raise self.unsupported('a case folding such as "ss" in a look-behind')
+        return node
+
+    def escape(self) -> Node:
+        if found := self.take_match(rf"([1-9][0-9]*)|k<{NAME}>"):
+            node = self.back_reference(found[1] or found[2])
+        elif found := self.take_match("[AzZbBRNO]" if self.oniguruma else "[AzZbBRNO<>]"):
+            node = self.special(found[0])
+        elif isinstance(escaped := classes.escape(self), int):
+            return self.text((escaped,))
+        else:
+            node = Chars(escaped)
+        self.recent = ()
+        return node
+
+    def special(self, letter: str) -> Node:
+        """An escape that means nothing inside brackets."""
+        if letter in ESCAPES:
+            return ESCAPES[letter]
+        if letter == "Z":
+            return Look(concat([Repeat(LINE_FEED, 0, 1 if self.oniguruma else None), TEXT_END]))
+        if self.sees("{"):
+            raise self.unsupported('a word boundary followed by "{"')
+        word = Chars(classes.word(self))
+
+        def between(left: bool, right: bool) -> Node:
+            return concat([Look(word, behind=True, negated=not left), Look(word, negated=not right)])
+
+        if letter in "<>":
+            return between(letter == ">", letter == "<")
+        return either(between(left, left ^ (letter == "b")) for left in (True, False))
+
+    def back_reference(self, name: str) -> Node:
+        if name not in self.closed_groups:
+            raise self.unsupported("a reference to a group that is not closed before it")
+        if "i" in self.flags or self.behind:
+            raise self.unsupported("a back-reference that ignores case or is in a look-behind")
+        return BackReference(self.closed_groups[name])
+
+    def group(self) -> Node:
+        """What follows "("."""
+        if found := self.take_match(r"\?([a-zA-Z]*)(?:-([a-zA-Z]+))?([:)])"):
+            return self.flagged(found[1], found[2] or "", scoped=found[3] == ":")
+        if self.take("?>"):
+            return Atomic(self.body())
+        if found := self.take_match(r"\?(<?)([=!])"):
+            outer, self.behind = self.behind, self.behind or bool(found[1])
+            item = self.body()
+            self.behind = outer
+            return Look(item, behind=bool(found[1]), negated=found[2] == "!")
+        if not self.oniguruma and (found := self.take_match(rf"\?P={NAME}\)")):
+            return self.back_reference(found[1])
+        found = self.take_match(rf"\?{'' if self.oniguruma else 'P?'}<{NAME}>")
+        if not found and self.sees("?", "*"):
+            raise self.unsupported("this kind of group")
+        return self.capture(found[1] if found else None)
+
+    def capture(self, name: str | None) -> Node:
+        self.group_count += 1
+        number = self.group_count
+        item = self.body()
+        if not self.capturing:
+            return item
+        if name in self.closed_groups or self.behind:
+            raise self.unsupported("a group with another's name or in a look-behind, beside back-references,")
+        self.closed_groups |= {str(number): number, name or str(number): number}
+        return Group(item, number)
+
+    def flagged(self, on: str, off: str, *, scoped: bool) -> Node:
+        meanings = {"i": "i", "m": "s", "x": "x"} if self.oniguruma else {flag: flag for flag in "imsxUu"}
+        if unknown := (set(on + off) - meanings.keys()) | (set(off) & {"u"}):
+            raise self.unsupported(f'the flag "{min(unknown)}"')
+        if not (on or off or scoped):
+            raise self.invalid("a group has no flags")
+        outer = self.flags
+        self.flags = (outer | {meanings[flag] for flag in on}) - {meanings[flag] for flag in off}
+        if scoped:
+            item = self.body()
+        elif self.oniguruma:
+            # The flags open a group that runs to the end of the enclosing one: a(?i)b|c is a(?i:b|c).
+            self.descend()
+            item = self.alternatives()
+            self.depth -= 1
+        else:
+            # In tiktoken they hold to the end of the enclosing "(?:", and outlive any other group.
+            self.skip_comments()
+            if self.sees("?", "*", "+") or self.interval():
+                raise self.invalid("a repeat has nothing to repeat")
+            return EMPTY
+        self.flags = outer
+        return item
+
+    def body(self) -> Node:
+        self.descend()
+        item = self.alternatives()
+        if not self.take(")"):
+            raise self.invalid('a "(" is never closed')
+        self.depth -= 1
+        return item
+
+    def repeats(self, node: Node) -> Node:
+        """Apply the repeats that follow. Only Oniguruma stacks them, and reads x{1,3}+ as (?:x{1,3})+."""
+        depth = self.depth
+        self.skip_comments()
+        while repeated := self.repeat(node):
+            node = repeated
+            self.descend()
+            self.skip_comments()
+            if not self.oniguruma:
+                break
+        self.depth = depth
+        return node
+
+    def repeat(self, item: Node) -> Node | None:
+        start = self.position
+        bounds = REPEATS[self.next()] if self.sees(*REPEATS) else self.interval()
+        if bounds is None:
+            return None
+        spelling = self.source[start : self.position]
+        least, most = bounds
+        if most is not None and least > most:
+            raise self.unsupported("a repeat whose bounds are in falling order")
+        if self.oniguruma:
+            lazy = (spelling in REPEATS or "," in spelling) and self.take("?")
+            possessive = spelling in REPEATS and not lazy and self.take("+")
+        else:
+            self.skip_comments()
+            lazy = self.take("?") != ("U" in self.flags)
+            possessive = self.take("+")
+        if bounds != (1, 1):
+            self.recent = ()
+        if (most is None or most > 1) and not _tries_nothing_last(item):
+            raise self.unsupported("repeating a group that prefers to match nothing")
+        node = Repeat(item, least, most, lazy and least != most)
+        return Atomic(node) if possessive else node
+
+    def interval(self) -> tuple[int, int | None] | None:
+        """Take bounds in braces. Braces that hold anything else are literal."""
+        if not self.sees("{") or (self.oniguruma and self.sees("{,}")):
+            return None
+        if "x" in self.flags and self.take_match(r"\{[0-9,]*[\s#]"):
+            raise self.unsupported("a space or comment inside braces")
+        found = self.take_match(r"\{(?!\})([0-9]*)(,?)([0-9]*)\}")
+        if not found:
+            return None
+        if any(len(digits) > 6 or int(digits or 0) > MAX_SIZE for digits in (found[1], found[3])):
+            raise self.unsupported(f"a repeat count above {MAX_SIZE:,}")
+        least = int(found[1] or 0)
+        return least, int(found[3]) if found[3] else None if found[2] else least
+
+
+def _size(node: Node) -> int:
+    copies = max(node.least, node.most or 1) if isinstance(node, Repeat) else 1
+    return 1 + copies * sum(map(_size, children(node)))
+
+
+def _tries_nothing_last(node: Node) -> bool:
+    """Whether no way to match text comes after a way to match nothing.
+
+    Regex engines disagree on what a loop does after an empty round, but only where this is false.
+    """
+    if not may_be_empty(node) or isinstance(node, Look | Atomic):
+        return True
+    if isinstance(node, Repeat) and node.lazy:
+        return False
+    if isinstance(node, Either):
+        first_empty = list(map(may_be_empty, node.options)).index(True)
+        if not all(map(_is_empty, node.options[first_empty + 1 :])):
+            return False
+    return all(map(_tries_nothing_last, children(node)))
+
+
+def _is_empty(node: Node) -> bool:
+    if isinstance(node, Chars | BackReference):
+        return False
+    return isinstance(node, Look) or all(map(_is_empty, children(node)))

@@ -1,0 +1,80 @@
+"""Rewrite a pattern for another dialect. The proof that it means the same is that it parses to the same tree."""
+
+from functools import cache
+
+from bytemill.errors import Error, UnsupportedError
+from bytemill.patterns import sets
+from bytemill.patterns.cursor import quoted
+from bytemill.patterns.parser import Parser, parse
+from bytemill.patterns.syntax import Chars, Node, Ranges
+from bytemill.patterns.writer import write
+from bytemill.spec import Dialect, Pattern
+
+# Tried for a node whose own spelling means something else in the other dialect.
+STOCK = (r"\A", r"\z", "$", "(?m:$)", "(?m:^)", ".", "(?s:.)", "(?m:.)")
+BASES = (r"\w", r"\p{L}", r"\p{Alphabetic}", r"\p{Lu}", r"\p{Ll}", r"\p{P}", r"\p{S}", r"\p{N}", r"\p{Cn}")
+
+
+def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
+    """A pattern with the same matches in `dialect`, changed only where it must be.
+
+    What becomes of the text between matches is no part of a pattern: tiktoken always drops it.
+    """
+    tree = parse(pattern)
+
+    def meaning(source: str) -> Node | None:
+        try:
+            return Parser(Pattern(source, dialect)).parse()
+        except Error:
+            return None
+
+    if pattern.dialect == dialect or meaning(pattern.source) == tree:
+        return Pattern(pattern.source, dialect)
+    parser = Parser(pattern)
+    parser.parse()
+    stock = {meaning(source): source for source in reversed(STOCK)}
+
+    @cache
+    def spell(node: Node) -> str | None:
+        if own := parser.spellings.get(node):
+            for source in (own, f"(?i:{own})"):
+                if meaning(source) == node:
+                    return source
+        return stock.get(node) or (_spell(node.ranges, dialect) if isinstance(node, Chars) else None)
+
+    source = write(tree, spell)
+    if meaning(source) != tree:
+        raise UnsupportedError(f"regex {quoted(pattern.source)} cannot be written for {dialect}")
+    return Pattern(source, dialect)
+
+
+def _spell(ranges: Ranges, dialect: Dialect) -> str:
+    """The shortest of several ways to write a set: as ranges, or as a well-known class with corrections."""
+    if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
+        return _character(ranges[0][0])
+    ways = []
+    for sign, wanted in (("", ranges), ("^", sets.complement(ranges))):
+        if wanted:
+            ways.append(f"[{sign}{_listed(wanted)}]")
+        for base in BASES:
+            known = parse(Pattern(f"[{base}]", dialect))
+            assert isinstance(known, Chars)
+            missing, surplus = sets.difference(wanted, known.ranges), sets.difference(known.ranges, wanted)
+            ways.append(f"[{sign}{base}{_listed(missing)}{f'&&[^{_listed(surplus)}]' if surplus else ''}]")
+    return min(ways, key=len)
+
+
+def _listed(ranges: Ranges) -> str:
+    return "".join(
+        _character(first) + ("" if first == last else "-" * (last > first + 1) + _character(last))
+        for first, last in ranges
+    )
+
+
+def _character(code: int) -> str:
+    letter = chr(code)
+    if letter in "\\.^$|?*+()[]{}-&~":
+        return "\\" + letter
+    if " " <= letter <= "~":
+        return letter
+    return {"\n": r"\n", "\r": r"\r", "\t": r"\t"}.get(letter, rf"\x{{{code:X}}}")

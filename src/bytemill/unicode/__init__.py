@@ -1,0 +1,78 @@
+"""Unicode data as the references have it: classes of version 16.0, normalization of version 9.0.
+
+scripts/make_unicode_data.py writes the files beside this one. All numbers in them are hexadecimal. A
+line of classes.txt is "kind;names;ranges", and a line of any other is a row of numbers.
+"""
+
+from functools import cache
+from pathlib import Path
+
+Ranges = tuple[tuple[int, int], ...]
+
+
+def loose(name: str) -> str:
+    """A name without what Unicode lets vary: letter case, spaces, hyphens and underscores."""
+    return name.lower().replace(" ", "").replace("_", "").replace("-", "")
+
+
+def kind(name: str) -> str | None:
+    """Whether a name is a "category", a "script", a "property" or a set of one "library"."""
+    entry = _classes().get(loose(name))
+    return entry[0] if entry else None
+
+
+@cache
+def ranges(name: str) -> Ranges:
+    """The characters of a general category, script or binary property, or of a library's own set.
+
+    tokenizers uses "rust_word" for single_word and Whitespace, "rust_numeric" for Digits and
+    "hf_punctuation" for Punctuation. "onig_alpha" and the like are Oniguruma's POSIX classes.
+    """
+    bounds = [int(bound, 16) for bound in _classes()[loose(name)][1].replace("-", " ").split()]
+    return tuple(zip(bounds[::2], bounds[1::2], strict=True))
+
+
+def combining_classes() -> dict[int, int]:
+    """The canonical combining classes that are not zero."""
+    return {row[0]: row[1] for row in _rows("combining")}
+
+
+def decompositions(compatibility: bool) -> dict[int, tuple[int, ...]]:
+    """Full decompositions, without those of Hangul syllables, which are computed."""
+    return {row[0]: row[1:] for row in _rows("compatibility" if compatibility else "canonical")}
+
+
+def compositions() -> dict[tuple[int, int], int]:
+    """The pairs that NFC and NFKC join, without Hangul."""
+    return {(first, second): whole for whole, first, second in _rows("compositions")}
+
+
+def lowercase() -> dict[int, tuple[int, ...]]:
+    """What tokenizers' Lowercase makes of each character that it changes. It ignores context."""
+    return {row[0]: row[1:] for row in _rows("lowercase")}
+
+
+@cache
+def case_groups() -> dict[int, tuple[int, ...]]:
+    """For each character with another case, all that match it when case is ignored, itself included."""
+    return {code: group for group in _rows("cases") for code in group}
+
+
+@cache
+def long_folds() -> dict[int, tuple[int, ...]]:
+    """The characters whose case folding is several characters, as that of U+00DF is "ss"."""
+    return {row[0]: row[1:] for row in _rows("folds")}
+
+
+def _lines(name: str) -> list[str]:
+    return Path(__file__).with_name(f"{name}.txt").read_text("ascii").splitlines()
+
+
+def _rows(name: str) -> list[tuple[int, ...]]:
+    return [tuple([int(number, 16) for number in line.split()]) for line in _lines(name)]
+
+
+@cache
+def _classes() -> dict[str, tuple[str, str]]:
+    fields = (line.split(";") for line in _lines("classes"))
+    return {name: (kind, spelled) for kind, names, spelled in fields for name in names.split()}
