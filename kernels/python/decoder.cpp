@@ -1,0 +1,152 @@
+// bytemill._decoder: ids to bytes, written straight into the Python object.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "decode/spellings.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace bytemill {
+namespace {
+
+template <class T>
+using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// Ids to a task. One task runs in the calling thread, with the GIL held.
+constexpr size_t kChunk = 1 << 16;
+
+template <class Task>
+void for_each_chunk(size_t chunks, const Task& task) {
+  if (chunks == 1) return task(0);
+  nb::gil_scoped_release released;
+  for (size_t chunk = 0; chunk < chunks; ++chunk) task(chunk);
+}
+
+// Some decoders spell the first or the last token differently from the rest.
+struct Table {
+  const Spellings* body;
+  const Spellings* first;
+  const Spellings* last;
+
+  // Takes the tokens that `first` and `last` spell off `ids`, and returns their bytes.
+  template <class Id>
+  std::pair<std::string, std::string_view> take_edges(std::span<const Id>& ids, bool skip_special) const {
+    const auto skipped = [&](Id id) { return skip_special && body->has(id, Spellings::kSpecial); };
+    std::pair<std::string, std::string_view> edges;
+    for (bool open = first; open && !ids.empty(); ids = ids.subspan(1)) {
+      if (skipped(ids.front())) continue;
+      edges.first += first->spelling(ids.front());
+      open = first->has(ids.front(), Spellings::kPassesOn);
+    }
+    for (bool open = last; open && !ids.empty(); ids = ids.first(ids.size() - 1)) {
+      open = skipped(ids.back());
+      if (!open) edges.second = last->spelling(ids.back());
+    }
+    return edges;
+  }
+
+  template <class Id>
+  nb::object join(std::span<const Id> ids, bool skip_special, bool whole_characters) const {
+    const auto [head, tail] = take_edges(ids, skip_special);
+    const size_t chunks = ids.size() / kChunk + 1;
+    const auto end_of = [&](size_t chunk) { return std::min(ids.size(), (chunk + 1) * kChunk); };
+    std::vector<Extent> extents(chunks);
+    for_each_chunk(chunks, [&](size_t chunk) {
+      extents[chunk] = body->measure(ids, chunk * kChunk, end_of(chunk), skip_special);
+    });
+    if (whole_characters && std::ranges::any_of(extents, &Extent::interrupted)) return nb::none();
+
+    size_t end = head.size();
+    for (Extent& extent : extents) extent.size = end += extent.size;
+    nb::object result = nb::steal(PyBytes_FromStringAndSize(nullptr, end + tail.size()));
+    if (!result) throw nb::python_error();
+    char* out = PyBytes_AS_STRING(result.ptr());
+    std::ranges::copy(head, out);
+    std::ranges::copy(tail, out + end);
+    for_each_chunk(chunks, [&](size_t chunk) {
+      const size_t start = chunk ? extents[chunk - 1].size : head.size();
+      body->write(ids.first(end_of(chunk)).subspan(chunk * kChunk), skip_special,
+                  {out + start, out + extents[chunk].size});
+    });
+    return result;
+  }
+};
+
+std::vector<int64_t> read_list(PyObject* list) {
+  std::vector<int64_t> ids(PySequence_Fast_GET_SIZE(list));
+  for (size_t i = 0; i < ids.size(); ++i) {
+    PyObject* item = PySequence_Fast_GET_ITEM(list, i);
+    if (!PyLong_CheckExact(item)) throw nb::type_error("not a list of int");
+    int overflow;
+    ids[i] = PyLong_AsLongLongAndOverflow(item, &overflow);  // -1 on overflow, which is no token either
+  }
+  return ids;
+}
+
+class Buffer {
+ public:
+  explicit Buffer(nb::handle owner) {
+    if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_RECORDS_RO)) throw nb::python_error();
+  }
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  // The content, if it is a plain row in one of the struct module's `formats`.
+  template <class Id>
+  std::optional<std::span<const Id>> as(std::string_view formats) const {
+    if (view_.ndim != 1 || view_.itemsize != sizeof(Id) || !PyBuffer_IsContiguous(&view_, 'C') ||
+        reinterpret_cast<uintptr_t>(view_.buf) % sizeof(Id) || formats.find(view_.format) == formats.npos) {
+      return std::nullopt;
+    }
+    return std::span(static_cast<const Id*>(view_.buf), view_.shape[0]);
+  }
+
+ private:
+  Py_buffer view_;
+};
+
+nb::object join(const Table& table, nb::handle ids, bool skip_special, bool whole_characters) {
+  if (PyList_Check(ids.ptr()) || PyTuple_Check(ids.ptr())) {
+    return table.join<int64_t>(read_list(ids.ptr()), skip_special, whole_characters);
+  }
+  const Buffer buffer(ids);
+  if (auto row = buffer.as<uint32_t>("Ii")) return table.join(*row, skip_special, whole_characters);
+  if (auto row = buffer.as<int64_t>("lqLQ")) return table.join(*row, skip_special, whole_characters);
+  if (auto row = buffer.as<uint16_t>("H")) return table.join(*row, skip_special, whole_characters);
+  throw nb::type_error("not a plain row of integers");
+}
+
+}  // namespace
+}  // namespace bytemill
+
+NB_MODULE(_decoder, m) {
+  using namespace bytemill;
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const UnknownId&) {
+      PyErr_SetString(PyExc_LookupError, "unknown id");
+    }
+  });
+
+  nb::class_<Spellings>(m, "Spellings")
+      .def("__init__",
+           [](Spellings* self, nb::bytes data, Column<uint32_t> starts, Column<uint32_t> ends,
+              Column<uint8_t> flags) {
+             new (self) Spellings({data.c_str(), data.size()}, {starts.data(), starts.size()},
+                                  {ends.data(), ends.size()}, {flags.data(), flags.size()});
+           })
+      .def("__getitem__", [](const Spellings& self, uint32_t id) {
+        const std::string_view bytes = self.spelling(id);
+        return nb::bytes(bytes.data(), bytes.size());
+      });
+
+  nb::class_<Table>(m, "Table")
+      .def(nb::init<const Spellings*, const Spellings*, const Spellings*>(), "body"_a, "first"_a.none(),
+           "last"_a.none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
+      .def("join", &join);
+}

@@ -1,0 +1,80 @@
+"""Decoding whole sequences of ids."""
+
+from typing import SupportsIndex
+
+from bytemill._decoder import Table
+from bytemill.decoding import steps
+from bytemill.decoding.ids import Ids, checked_id, checked_ids
+from bytemill.decoding.stream import StreamDecoder
+from bytemill.decoding.tables import compile_tables
+from bytemill.decoding.vocabulary import Vocabulary
+from bytemill.errors import UnsupportedError
+from bytemill.spec import Spec
+
+# How the kernel turns down ids: it reads only the usual containers, and does not say which id is bad.
+_DECLINED = (TypeError, ValueError, LookupError)
+
+
+class Decoder:
+    """Runs a Spec's decoders: from tables where the chain allows it, else step by step."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._steps = steps.check(spec.decoders)
+        self._vocabulary = Vocabulary(spec, self._steps)
+        self._tables = tables = compile_tables(self._steps, self._vocabulary)
+        self._table = tables and Table(tables.body, tables.first, tables.last)
+
+    def decode(self, ids: Ids, skip_special: bool = False) -> str:
+        if self._tables and not self._tables.byte_fallback:
+            return self.decode_bytes(ids, skip_special).decode("utf-8", "replace")
+        if self._table:
+            try:
+                data = self._table.join(ids, bool(skip_special), True)
+            except _DECLINED:
+                data = None
+            if data is None:
+                ids = checked_ids(ids, self._vocabulary.known)
+                data = self._table.join(ids, bool(skip_special), True)
+            try:
+                if data is not None:
+                    return data.decode()
+            except UnicodeDecodeError:
+                pass
+        return self._step_by_step(ids, skip_special)
+
+    def decode_bytes(self, ids: Ids, skip_special: bool = False) -> bytes:
+        if not self._table:
+            return self._step_by_step(ids, skip_special).encode()
+        try:
+            return self._table.join(ids, bool(skip_special), False)
+        except _DECLINED:
+            pass
+        return self._table.join(checked_ids(ids, self._vocabulary.known), bool(skip_special), False)
+
+    def token_bytes(self, id: SupportsIndex) -> bytes:
+        """The bytes of one token, as in the middle of a text."""
+        id = checked_id(id, self._vocabulary.known)
+        if self._tables and self._spec.decoders is not None:
+            return self._tables.body[id]
+        name = self._vocabulary.names[id]
+        return steps.byte_level_bytes(name) if self._spec.model.byte_level else name.encode()
+
+    def stream(self, prompt: Ids = (), skip_special: bool = False) -> StreamDecoder:
+        if not self._tables:
+            chain = ", ".join(getattr(step, "kind", "Replace") for step in self._spec.decoders or ())
+            raise UnsupportedError(f"the chain of decoders {chain} cannot be streamed; use decode")
+        return StreamDecoder(self._tables, self._vocabulary, prompt, skip_special)
+
+    def _step_by_step(self, ids: Ids, skip_special: bool) -> str:
+        names = self._vocabulary.names
+        skipped = self._vocabulary.special if skip_special else ()
+        checked = checked_ids(ids, self._vocabulary.known).tolist()
+        if self._spec.reference == "sentencepiece":
+            # A control piece spells nothing there, but still ends a run of bytes.
+            tokens = ["" if id in skipped else names[id] for id in checked]
+        else:
+            tokens = [names[id] for id in checked if id not in skipped]
+        for step in self._steps:
+            tokens = step(tokens)
+        return "".join(tokens)

@@ -1,0 +1,48 @@
+"""The tokens as a decoder sees them: the model's and the added ones together, by id."""
+
+import codecs
+from functools import cached_property
+
+import numpy as np
+
+from bytemill.decoding.steps import ALPHABET, SentencePiece, Step
+from bytemill.spec import Spec
+
+
+def in_alphabet(data: bytes) -> str:
+    return codecs.charmap_decode(data, "strict", ALPHABET)[0]
+
+
+class Vocabulary:
+    def __init__(self, spec: Spec, steps: list[Step]) -> None:
+        model = self.model = spec.model
+        self.size = spec.vocab_size
+        # The tokens that the model's bytes do not spell.
+        self.named = {id: self.stored(id).decode() for id in model.unmatchable}
+        self.special = {token.id for token in spec.added_tokens if token.special}
+        for token in spec.added_tokens:
+            # To tokenizers an added token is in the alphabet already, so that "é" means one byte.
+            raw = model.byte_level and spec.reference != "tokenizers"
+            self.named[token.id] = in_alphabet(token.content.encode()) if raw else token.content
+        if steps and isinstance(steps[0], SentencePiece):
+            self.special.update(set(model.unmatchable) - set(model.byte_fallback))
+            if model.unknown is not None:
+                self.named[model.unknown] = steps[0].unk_surface
+                self.special.discard(model.unknown)
+
+        self.known = np.zeros(self.size, bool)
+        self.known[: model.size] = np.diff(model.bounds) > 0
+        self.known[list(self.named)] = True
+
+    def stored(self, id: int) -> bytes:
+        start, end = self.model.bounds[id : id + 2]
+        return self.model.token_data[start:end]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each token as tokenizer.json spells it, and "" for a gap in the ids."""
+        names = list(map(in_alphabet if self.model.byte_level else bytes.decode, self.model.tokens()))
+        names += [""] * (self.size - len(names))
+        for id, name in self.named.items():
+            names[id] = name
+        return names
