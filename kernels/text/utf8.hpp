@@ -1,0 +1,93 @@
+// UTF-8, checked as it is read.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace bytemill {
+
+// Says nothing of where: whoever holds the documents finds the first bad byte with `first_invalid`, so
+// that the report does not depend on which thread got there first.
+struct InvalidText : std::exception {};
+
+// Input past a stated limit. The message is for the user.
+struct LimitError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Char {
+  uint32_t code;
+  uint32_t size;  // 0 where the bytes are not a character
+};
+
+inline const uint8_t* bytes_of(std::string_view text) { return reinterpret_cast<const uint8_t*>(text.data()); }
+inline bool is_continuation(uint8_t byte) { return (byte & 0xC0) == 0x80; }
+
+template <class Word>
+Word load(const void* from) {
+  Word word;
+  std::memcpy(&word, from, sizeof word);
+  return word;
+}
+
+// The character that starts at `at`, which is inside `text`.
+inline Char peek_char(std::string_view text, size_t at) {
+  const uint8_t* p = bytes_of(text) + at;
+  const size_t left = text.size() - at;
+  const uint32_t lead = p[0];
+  if (lead < 0x80) return {lead, 1};
+  if (lead < 0xE0) {
+    if (lead < 0xC2 || left < 2 || !is_continuation(p[1])) return {};
+    return {(lead & 0x1F) << 6 | (p[1] & 0x3F), 2};
+  }
+  if (left < 3 || (load<uint16_t>(p + 1) & 0xC0C0) != 0x8080) return {};
+  const uint32_t code = (lead & 0x0F) << 12 | (p[1] & 0x3F) << 6 | (p[2] & 0x3F);
+  if (lead < 0xF0) return code < 0x800 || code - 0xD800 < 0x800 ? Char{} : Char{code, 3};
+  if (left < 4 || !is_continuation(p[3])) return {};
+  const uint32_t wide = code << 6 | (p[3] & 0x3F);
+  return wide - 0x10000 < 0x100000 ? Char{wide, 4} : Char{};
+}
+
+// The character that ends at `end`, which is above 0.
+inline Char peek_char_before(std::string_view text, size_t end) {
+  size_t start = end - 1;
+  while (start > 0 && end - start < 4 && is_continuation(text[start])) --start;
+  const Char found = peek_char(text, start);
+  return found.size == end - start ? found : Char{};
+}
+
+inline Char valid(Char found) {
+  if (found.size == 0) throw InvalidText{};
+  return found;
+}
+
+// The offset of the first byte that is no part of a character, or the size.
+inline size_t valid_prefix(std::string_view text) {
+  size_t at = 0;
+  while (at < text.size()) {
+    if (at + 8 <= text.size() && (load<uint64_t>(&text[at]) & 0x8080808080808080) == 0) {
+      at += 8;
+    } else if (const uint32_t size = peek_char(text, at).size) {
+      at += size;
+    } else {
+      break;
+    }
+  }
+  return at;
+}
+
+inline void validate(std::string_view text) {
+  if (valid_prefix(text) < text.size()) throw InvalidText{};
+}
+
+inline void append_char(std::string& text, uint32_t code) {
+  static constexpr uint8_t kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
+  const int rest = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  text.push_back(static_cast<char>(kLead[rest] | code >> (6 * rest)));
+  for (int i = rest - 1; i >= 0; --i) text.push_back(static_cast<char>(0x80 | (code >> (6 * i) & 0x3F)));
+}
+
+}  // namespace bytemill
