@@ -1,9 +1,40 @@
 """Documents as the kernels take them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Offsets = NDArray[np.int64]
+
+# Large enough to keep the engine's threads busy, small enough to stay in the processor's cache.
+BATCH_SIZE = 4 << 20
+
+
+class Cuts(Protocol):
+    """Finds the places where a document can be parted without changing its tokens."""
+
+    @property
+    def reach(self) -> int: ...
+
+    def next_cut(self, data: Bytes, start: int) -> int | None: ...
+
+    def last_cut(self, data: Bytes) -> int | None: ...
+
+
+class BadRecord(Struct, frozen=True):
+    """A line, row, document or whole file that cannot be read. `place` is empty for a whole file."""
+
+    file: str
+    place: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}: {self.cause}" if self.place else f"{self.file}: {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -11,11 +42,38 @@ class Batch:
     """Document `i` is `data[starts[i]:ends[i]]`, UTF-8 that the kernels validate as they go.
 
     A document too long for one batch is spread over several: `unfinished` says that the last one
-    goes on in the next batch, and `resumed` that the first one began in the previous batch.
+    goes on in the next batch, and `resumed` that the first one began in the previous batch. A batch
+    may hold no documents at all, and it stays valid for as long as it is kept.
     """
 
-    data: NDArray[np.uint8]
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
+    data: Bytes
+    starts: Offsets
+    ends: Offsets
     resumed: bool = False
     unfinished: bool = False
+    # The bytes on disk that this batch accounts for; over a corpus they add up to its size.
+    progress: int = 0
+    skipped: tuple[BadRecord, ...] = ()
+    # Turns a position in `data` that is not UTF-8 into the record at fault.
+    blame: Callable[[int], BadRecord] | None = None
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, documents: slice) -> "Batch":
+        """A run of the documents, without the batch's progress and skipped records."""
+        first, stop, _ = documents.indices(len(self))
+        return replace(
+            self,
+            starts=self.starts[first:stop],
+            ends=self.ends[first:stop],
+            resumed=self.resumed and first == 0 < stop,
+            unfinished=self.unfinished and first < stop == len(self),
+            progress=0,
+            skipped=(),
+        )
+
+
+def empty_batch(*, progress: int = 0, skipped: tuple[BadRecord, ...] = ()) -> Batch:
+    nowhere = np.empty(0, np.int64)
+    return Batch(np.empty(0, np.uint8), nowhere, nowhere, progress=progress, skipped=skipped)

@@ -1,0 +1,8 @@
+"""Files and iterables, read as batches of documents. Nothing here knows of tokenizers."""
+
+from bytemill.corpus.batch import BadRecord, Batch, Cuts
+from bytemill.corpus.corpus import Corpus
+from bytemill.corpus.documents import Documents, as_batches
+from bytemill.corpus.units import Unit
+
+__all__ = ["BadRecord", "Batch", "Corpus", "Cuts", "Documents", "Unit", "as_batches"]

@@ -1,0 +1,58 @@
+"""Whatever a caller passes as documents, as batches."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from bytemill.corpus.batch import BATCH_SIZE, Batch, Cuts
+from bytemill.corpus.corpus import Corpus
+from bytemill.corpus.scan import pack
+from bytemill.errors import Error
+
+# An Arrow string array is an iterable too.
+Documents = Corpus | Iterable[str | bytes]
+_MOST_DOCUMENTS = 1 << 16
+
+
+def as_batches(documents: Documents, cuts: Cuts | None = None, *, size: int = BATCH_SIZE) -> Iterator[Batch]:
+    """A `Corpus`, an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
+    if isinstance(documents, Corpus):
+        return documents.batches(cuts, size=size)
+    if isinstance(documents, str | bytes | bytearray) or hasattr(documents, "__fspath__"):
+        raise TypeError(
+            f"expected documents, not one {type(documents).__name__}: "
+            "put a text in a list, or a path in bytemill.Corpus(...)"
+        )
+    arrow = sys.modules.get("pyarrow")
+    if arrow and isinstance(documents, arrow.Array | arrow.ChunkedArray):
+        return _arrow_batches(documents, size)
+    return _packed_batches(iter(documents), size)
+
+
+def _packed_batches(documents: Iterator[str | bytes], size: int) -> Iterator[Batch]:
+    group: list[str | bytes] = []
+    room = size
+    for index, document in enumerate(documents):
+        if not isinstance(document, (str, bytes)):
+            raise TypeError(f"document {index} is {type(document).__name__}, not str or bytes")
+        group.append(document)
+        room -= len(document)
+        if room <= 0 or len(group) == _MOST_DOCUMENTS:
+            yield Batch(*pack(group))
+            group, room = [], size
+    if group:
+        yield Batch(*pack(group))
+
+
+def _arrow_batches(array: Any, size: int) -> Iterator[Batch]:
+    from bytemill.corpus.tables import array_batches, holds_text, nulls
+
+    if not holds_text(array.type):
+        raise TypeError(f"expected an Arrow array of strings, not of {array.type}")
+    first = 0
+    for chunk in getattr(array, "chunks", [array]):
+        if (absent := nulls(chunk)) is not None and absent.any():
+            raise Error(f"document {first + absent.argmax()} is null, not a string")
+        for batch, _ in array_batches(chunk, size):
+            yield batch
+        first += len(chunk)

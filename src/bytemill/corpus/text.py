@@ -1,0 +1,91 @@
+"""Text files: one document, or many between separators."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bytemill.corpus.batch import BadRecord, Batch, Cuts
+from bytemill.corpus.content import Content
+from bytemill.corpus.scan import find_all
+from bytemill.corpus.settings import Settings
+from bytemill.corpus.units import Part, resolve, separator_boundary
+from bytemill.corpus.windows import Slider, Window, count_lines, lines_before
+
+
+def read_text(
+    content: Content, part: Part, settings: Settings, cuts: Cuts | None, size: int
+) -> Iterator[Batch]:
+    separator = settings.separator
+    if separator:
+        span = resolve(content, part, separator_boundary(separator), len(separator))
+        if part.start == 0:
+            _warn_of_line_ends(content, separator)
+    elif cuts:
+        span = resolve(content, part, cuts.next_cut, cuts.reach)
+    else:
+        span = None if part.start else (0, None)
+    if span is None:
+        return
+    start, stop = span
+    slider = Slider(content, size, start, stop)
+    resumed = start > 0 and not separator
+    lines = keep = 0
+    while True:
+        window = slider.advance(keep)
+        data = window.data
+        found = find_all(data, separator) if separator else np.empty(0, np.int64)
+        starts = np.append(0, found + len(separator or b""))
+        ends = np.append(found, len(data))
+        if window.last:
+            unfinished = stop is not None and not separator
+        else:
+            ends[-1] = _end_of_open_document(window, int(starts[-1]), separator, cuts)
+            unfinished = bool(ends[-1] > starts[-1])
+        used = int(ends[-1])
+        filled = ends > starts
+        blame = partial(_blame, content, settings, window, None if content.seekable else lines, [0, 0])
+        begun = resumed and bool(filled[0])
+        yield Batch(data, starts[filled], ends[filled], begun, unfinished, window.progress, blame=blame)
+        if window.last:
+            return
+        if used:
+            resumed = unfinished
+        if not content.seekable:
+            lines += count_lines(data[:used])
+        keep = len(data) - used
+
+
+def _end_of_open_document(window: Window, start: int, separator: bytes | None, cuts: Cuts | None) -> int:
+    """How much of a document that runs past the window to hand on now. A short one waits, whole."""
+    if cuts is None or start > len(window.data) // 2:
+        return start
+    # The window may end inside a separator, which is no part of the document.
+    text = window.data[start : max(start, len(window.data) - len(separator or b""))]
+    cut = cuts.last_cut(text)
+    return start + cut if cut and cut < len(text) else start
+
+
+def _blame(
+    content: Content, settings: Settings, window: Window, lines: int | None, counted: list[int], position: int
+) -> BadRecord:
+    """`counted` is the last position blamed and the lines before it, so that many faults cost one pass."""
+    if position < counted[0]:
+        counted[:] = 0, 0
+    counted[:] = position, counted[1] + count_lines(window.data[counted[0] : position])
+    if lines is None:
+        lines = lines_before(content.file, window.offset)
+    place = [] if lines is None else [f"line {lines + counted[1] + 1}"]
+    if not settings.transcoded:
+        place.append(f"byte offset {window.offset + position}")
+    return BadRecord(content.file.name, ", ".join(place), settings.undecodable)
+
+
+def _warn_of_line_ends(content: Content, separator: bytes) -> None:
+    head = content.stream.head
+    if b"\n" in separator and b"\r" not in separator and 0 < head.count(b"\r\n") == head.count(b"\n"):
+        logging.getLogger("bytemill").warning(
+            "%s ends its lines with CRLF, but the separator has a bare \\n; write \\r\\n to match them",
+            content.file.name,
+        )

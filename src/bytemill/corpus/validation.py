@@ -1,0 +1,71 @@
+"""Leaving out the documents that are not UTF-8."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from bytemill.corpus.batch import BadRecord, Batch, empty_batch
+from bytemill.corpus.buffers import borrow
+from bytemill.corpus.scan import first_invalid
+
+
+def valid_only(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same documents, with each invalid one moved to a batch's `skipped`."""
+    runs = chain.from_iterable(map(_runs, batches))
+    for batch in runs:
+        if batch.unfinished:
+            yield from _long_document(chain([batch], runs))
+        else:
+            yield _without_invalid(batch)
+
+
+def _runs(batch: Batch) -> Iterator[Batch]:
+    """A batch in parts, each either whole documents or a stretch of a long one."""
+    first, stop = int(batch.resumed), len(batch) - batch.unfinished
+    if batch.resumed:
+        yield batch[:1]
+    yield replace(batch[first:stop], progress=batch.progress, skipped=batch.skipped)
+    if batch.unfinished and stop >= first:
+        yield batch[stop:]
+
+
+def _without_invalid(batch: Batch) -> Batch:
+    kept = np.ones(len(batch), bool)
+    skipped = []
+    first = 0
+    while (fault := first_invalid(batch.data, batch.starts[first:], batch.ends[first:])) is not None:
+        document = first + fault[0]
+        assert batch.blame is not None
+        skipped.append(batch.blame(int(batch.starts[document]) + fault[1]))
+        kept[document] = False
+        first = document + 1
+    return replace(
+        batch, starts=batch.starts[kept], ends=batch.ends[kept], skipped=(*batch.skipped, *skipped)
+    )
+
+
+def _long_document(runs: Iterator[Batch]) -> Iterator[Batch]:
+    """None of a document may be handed on before all of it is known to be valid, so it waits on disk."""
+    faults: tuple[BadRecord, ...] = ()
+    sizes = []
+    with tempfile.TemporaryFile() as waiting:
+        for run in runs:
+            if len(run) == 0:
+                yield run
+                continue
+            faults = faults or _without_invalid(run).skipped
+            if not faults:
+                sizes.append(waiting.write(run.data[run.starts[0] : run.ends[0]].data))
+            if not run.unfinished:
+                break
+        if faults:
+            yield empty_batch(skipped=faults)
+            return
+        waiting.seek(0)
+        for index, size in enumerate(sizes):
+            data = borrow(size)
+            waiting.readinto(data.data)
+            yield Batch(data, np.array([0]), np.array([size]), index > 0, index < len(sizes) - 1)

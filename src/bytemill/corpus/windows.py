@@ -1,0 +1,97 @@
+"""A window that slides over a file's text, and where in the file its bytes lie."""
+
+import codecs
+import functools
+import mmap
+from dataclasses import dataclass
+
+import numpy as np
+
+from bytemill.corpus.batch import Bytes
+from bytemill.corpus.buffers import borrow
+from bytemill.corpus.content import Content
+from bytemill.corpus.sources import File
+from bytemill.errors import Error
+
+_SMALLEST_MAPPED = 1 << 18
+_LINE_BLOCK = 4 << 20
+# Naming a line means reading all that comes before it. Further into a file, the byte has to do.
+_FURTHEST_LINE = 16 << 30
+
+
+@dataclass(frozen=True)
+class Window:
+    data: Bytes
+    offset: int  # of `data` in the text
+    last: bool
+    progress: int  # the bytes on disk that were read for it
+
+
+class Slider:
+    """Windows over the text from `start` to `stop`, which only a seekable file may set."""
+
+    def __init__(self, content: Content, size: int, start: int = 0, stop: int | None = None) -> None:
+        self._content = content
+        self._size = size
+        self._stop = content.file.size if stop is None and content.seekable else stop
+        self._data: Bytes = np.empty(0, np.uint8)
+        self._end = start
+        self._reported = start
+        if start == 0 and content.stream.head.startswith(codecs.BOM_UTF8):
+            self._end = len(codecs.BOM_UTF8)
+            if not content.seekable:
+                content.stream.read(self._end)
+
+    def advance(self, keep: int = 0) -> Window:
+        """The last `keep` bytes of the previous window, and then more."""
+        offset = self._end - keep
+        wanted = keep + max(self._size, keep)  # doubling keeps the work on a long record linear
+        if self._content.seekable:
+            assert self._stop is not None
+            self._data = self._read_at(offset, max(0, min(wanted, self._stop - offset)))
+            last = offset + wanted >= self._stop
+            position = offset + len(self._data)
+        else:
+            data = borrow(wanted)
+            data[:keep] = self._data[len(self._data) - keep :]
+            self._data = data[: keep + self._content.stream.readinto(data[keep:])]
+            last = len(self._data) < wanted
+            position = self._content.stored.count
+        self._end = offset + len(self._data)
+        progress, self._reported = position - self._reported, position
+        return Window(self._data, offset, last, progress)
+
+    def _read_at(self, offset: int, size: int) -> Bytes:
+        raw, file = self._content.raw, self._content.file
+        if size >= _SMALLEST_MAPPED and not file.remote:
+            # Each window is a mapping of its own, so that its pages leave the process with it.
+            slack = offset % mmap.ALLOCATIONGRANULARITY
+            try:
+                pages = mmap.mmap(raw.fileno(), slack + size, access=mmap.ACCESS_READ, offset=offset - slack)
+                return np.frombuffer(pages, np.uint8, size, slack)
+            except (OSError, ValueError):
+                pass  # not every file system maps files, and a file that has shrunk is reported below
+        data = borrow(size)
+        raw.seek(offset)
+        if raw.readinto(data) < size:  # type: ignore[attr-defined]
+            raise Error(f"{file.name} became shorter while it was being read")
+        return data
+
+
+def count_lines(data: Bytes) -> int:
+    return int(np.count_nonzero(data == ord("\n")))
+
+
+def lines_before(file: File, offset: int) -> int | None:
+    """How many lines of a seekable file end before `offset`, or None if that is too far to count."""
+    if offset > _FURTHEST_LINE:
+        return None
+    blocks = range(0, offset, _LINE_BLOCK)
+    return sum(_lines_in(file, start, min(_LINE_BLOCK, offset - start)) for start in blocks)
+
+
+@functools.lru_cache(2 * _FURTHEST_LINE // _LINE_BLOCK)
+def _lines_in(file: File, start: int, size: int) -> int:
+    with file.open() as raw:
+        raw.seek(start)
+        return raw.read(size).count(b"\n")

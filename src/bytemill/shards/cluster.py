@@ -1,0 +1,73 @@
+"""Work units as Ray tasks. Ray does the scheduling, and runs a task again if its worker dies."""
+
+import logging
+from collections.abc import Callable, Generator, Sequence
+from itertools import islice
+from typing import Any
+
+from bytemill.corpus import Unit
+from bytemill.errors import Error
+from bytemill.shards.runner import Result, Task, Worker
+
+_RETRIES = 5
+_MOST_SUBMITTED = 10_000
+# The task that this worker process ran last, kept so that its tokenizer is built, and warmed, only once.
+_last_task: dict[str, Any] = {}
+
+
+def run_on_ray(
+    task: Task[Result], units: Sequence[Unit], address: str, threads: int, advance: Callable[[int], None]
+) -> Generator[tuple[Unit, Result], None, None]:
+    try:
+        import ray
+    except ImportError:
+        raise Error(
+            "--ray needs Ray: install bytemill with its extra, such as pip install '.[ray]'"
+        ) from None
+    if address in ("", "local"):
+        raise Error("--ray needs the address of a running cluster, such as HOST:6379 or auto")
+    connected = ray.is_initialized()
+    if not connected:
+        try:
+            ray.init(address, logging_level=logging.ERROR)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise Error(f"cannot connect to the Ray cluster at {address}: {error}") from error
+    running: dict[Any, Unit] = {}
+    try:
+        # In a list, the reference reaches the worker as it is, and is fetched only if need be.
+        shared = [ray.put(task)]
+        remote = ray.remote(num_cpus=threads, max_retries=_RETRIES)(_run_task)
+        waiting = iter(units)
+        while True:
+            for unit in islice(waiting, _MOST_SUBMITTED - len(running)):
+                running[remote.remote(shared, unit, threads)] = unit
+            if not running:
+                return
+            (finished,), _ = ray.wait(list(running))
+            unit = running.pop(finished)
+            result, error = ray.get(finished)
+            if error is not None:
+                raise error
+            advance(unit.size)
+            yield unit, result
+    except ray.exceptions.RayError as error:
+        raise Error(f"a task failed on Ray: {error}") from error
+    finally:
+        for reference in running:
+            ray.cancel(reference)
+        if not connected:
+            ray.shutdown()
+
+
+def _run_task(shared: list[Any], unit: Unit, threads: int) -> tuple[Any, Exception | None]:
+    """A user's mistake comes back as a value, since Ray would wrap a traceback around its message."""
+    import ray
+
+    key = shared[0].hex()
+    if key not in _last_task:
+        _last_task.clear()
+        _last_task[key] = ray.get(shared[0])
+    try:
+        return _last_task[key](unit, Worker(threads, lambda count: None)), None
+    except (Error, OSError) as error:
+        return None, error

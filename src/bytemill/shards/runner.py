@@ -1,0 +1,119 @@
+"""Running a task on each work unit: on local threads, as one rank of many, or on Ray."""
+
+import threading
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from bytemill.corpus import Unit
+from bytemill.errors import Error
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What a task is given beside its unit."""
+
+    threads: int
+    # Reports bytes read. Call it once a batch: it also raises when the run has been called off.
+    advance: Callable[[int], None]
+
+
+Task = Callable[[Unit, Worker], Result]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where work runs: here, here as rank `rank` of `world_size`, or on the Ray cluster at `ray`."""
+
+    rank: int | None = None
+    world_size: int | None = None
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.rank is None) != (self.world_size is None):
+            raise Error("--rank and --world-size go together")
+        if self.rank is not None and self.world_size is not None:
+            if self.ray is not None:
+                raise Error("--ray shares out the work itself, and cannot be combined with --rank")
+            if not 0 <= self.rank < self.world_size:
+                raise Error(
+                    f"--rank must be from 0 to --world-size - 1, not {self.rank} of {self.world_size}"
+                )
+
+    def share(self, units: Sequence[Unit]) -> list[Unit]:
+        """The units that this process answers for."""
+        if self.ray is not None or self.world_size is not None:
+            for file in (part.file for unit in units for part in unit.parts):
+                if file.size is None and not file.remote:
+                    raise Error(f"{file.name} cannot be shared among ranks or Ray workers; save it to a file")
+        return [unit for unit in units if unit.index % (self.world_size or 1) == (self.rank or 0)]
+
+
+def unit_size(corpus_size: int | None) -> int:
+    """The default size of a unit. It depends on the corpus alone, so that every placement agrees."""
+    return min(max((corpus_size or 0) // 16 + 1, 32 << 20), 1 << 30)
+
+
+def run_units(
+    task: Task[Result],
+    units: Sequence[Unit],
+    placement: Placement,
+    *,
+    threads: int | None = None,
+    advance: Callable[[int], None] = lambda count: None,
+    at_once: int | None = None,
+) -> Generator[tuple[Unit, Result], None, None]:
+    """Run `task` on this process's share of `units`, and yield the results as they come.
+
+    Locally, up to `at_once` units share `threads`. On Ray each unit gets `threads`, by default one; the
+    task is pickled, and may be run again on a unit whose worker died. `advance` hears of bytes read.
+    """
+    units = placement.share(units)
+    if placement.ray is not None:
+        from bytemill.shards.cluster import run_on_ray
+
+        yield from run_on_ray(task, units, placement.ray, threads or 1, advance)
+        return
+    from bytemill.engine import thread_count
+
+    threads = thread_count(threads)
+    at_once = min(len(units), threads, at_once or threads)
+    if at_once <= 1:
+        yield from ((unit, task(unit, Worker(threads, advance))) for unit in units)
+    else:
+        yield from _run_on_threads(task, units, at_once, threads // at_once, advance)
+
+
+class _CalledOffError(Exception):
+    """Ends a task whose result is no longer wanted."""
+
+
+def _run_on_threads(
+    task: Task[Result], units: Sequence[Unit], at_once: int, threads: int, advance: Callable[[int], None]
+) -> Generator[tuple[Unit, Result], None, None]:
+    from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+
+    called_off = threading.Event()
+    reporting = threading.Lock()
+
+    def report(count: int) -> None:
+        if called_off.is_set():
+            raise _CalledOffError
+        with reporting:
+            advance(count)
+
+    worker = Worker(threads, report)
+    waiting = iter(units)
+    with ThreadPoolExecutor(at_once, "bytemill-unit") as pool:
+        try:
+            running = {pool.submit(task, unit, worker): unit for unit in islice(waiting, at_once)}
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    result = running.pop(future), future.result()
+                    running |= {pool.submit(task, unit, worker): unit for unit in islice(waiting, 1)}
+                    yield result
+        finally:
+            called_off.set()
