@@ -1,0 +1,1 @@
+"""bytemill beside its peers: python -m benchmarks --help"""

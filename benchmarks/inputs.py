@@ -1,0 +1,55 @@
+"""The files that trials read: corpora, vocabularies, and corpora in other shapes."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchmarks.trials.common import SEPARATOR, documents, leading
+from scripts import make_corpora, make_vocabularies
+
+
+def corpus_file(name: str) -> Path:
+    return make_corpora.fetch(name) if name in make_corpora.CORPORA else Path(name).resolve(strict=True)
+
+
+def vocabulary_file(name: str) -> Path:
+    path = Path(name) if Path(name).is_file() else make_vocabularies.fetch() / f"{name}.json"
+    return path.resolve(strict=True)
+
+
+def write_text(path: Path, parts: Iterable[str]) -> None:
+    import xopen
+
+    with xopen.xopen(path, "wb") as file:
+        file.writelines(part.encode() for part in parts)
+
+
+def reshaped(corpus: Path, shape: str, scratch: Path) -> Path:
+    """The corpus as a file of the kind `shape`, or with "tenth" its first tenth."""
+    path = scratch / f"{corpus.name}.{shape}"
+    if path.exists():
+        return path
+    if shape == "tenth":
+        write_text(
+            path, (text + SEPARATOR for text in leading(documents(corpus), corpus.stat().st_size // 10))
+        )
+    elif shape == "parquet":
+        import pyarrow
+        import pyarrow.parquet
+
+        pyarrow.parquet.write_table(
+            pyarrow.table({"text": list(documents(corpus))}), path, row_group_size=1000
+        )
+    else:
+        write_text(
+            path, (json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in documents(corpus))
+        )
+    return path
+
+
+def cache_pages(path: Path) -> None:
+    """Read a file, so that the disk is not part of the first entrant's time."""
+    with path.open("rb", buffering=0) as file:
+        buffer = bytearray(1 << 20)
+        while file.readinto(buffer):
+            pass

@@ -1,0 +1,140 @@
+"""Results as Markdown tables. No time of ours is shown unless a peer got the same result."""
+
+import re
+from statistics import median
+
+from benchmarks.results import Record, Results
+from benchmarks.tables import FASTEST, TABLES, Entrant, Ratio, Table
+
+ABSENT = "–"
+
+
+def figure(number: float) -> str:
+    """Three digits, or the whole number."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".")
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{figure(seconds * scale)} {unit}"
+
+
+class Row:
+    def __init__(self, table: Table, label: str, record: Record, name: str) -> None:
+        self.table, self.record, self.name = table, record, name
+        self.label = ", ".join(filter(None, [label, name]))
+        self.peers = [entrant.name for entrant in table.entrants if entrant.is_peer]
+
+    def confirmed(self, entrant: str) -> bool:
+        """Whether every run of an entrant gave one result, which is also a peer's, if there are peers."""
+        digests = self.record.digests(entrant, self.name)
+        if not self.peers:
+            return len(digests) <= 1
+        return len(digests) == 1 and any(
+            self.record.digests(peer, self.name) == digests for peer in self.peers
+        )
+
+    def speed(self, entrant: str) -> float | None:
+        """In MB/s, where the entrant's work has a size."""
+        speeds = [m.size / m.seconds / 1e6 for m in self.record.measurements(entrant, self.name) if m.size]
+        return median(speeds) if speeds else None
+
+    def cell(self, entrant: Entrant) -> str:
+        measurements = self.record.measurements(entrant.name, self.name)
+        if any(run.failure for run in self.record.runs(entrant.name)):
+            return "refuses" if entrant.is_peer else "**fails**"
+        if not measurements:
+            return ABSENT
+        if not entrant.is_peer and not self.confirmed(entrant.name):
+            return "**no peer agrees**"
+        seconds = median(each.seconds for each in measurements)
+        if self.record.stopped(entrant.name):
+            return f"over {duration(min(each.seconds for each in measurements))}"
+        speed = self.speed(entrant.name)
+        text = f"{figure(speed)} MB/s" if speed else duration(seconds)
+        if p99 := [each.p99 for each in measurements if each.p99]:
+            text += f" / {duration(median(p99))}"
+        if self.table.shows_memory:
+            text += f", {median(each.memory or 0 for each in measurements) / 1e6:,.0f} MB"
+        ours = self.record.digests(self.table.entrants[0].name, self.name)
+        if entrant.is_peer and ours and self.record.digests(entrant.name, self.name) != ours:
+            text += " ≠"
+        return text + (" ¹" if len(measurements) == 1 < len(self.record.rounds) else "")
+
+    def ratio(self, ratio: Ratio) -> tuple[float, str] | None:
+        """Its value, and the entrant that was on top of the fraction."""
+        if not all(
+            name in (FASTEST, *self.peers) or self.confirmed(name) for name in (ratio.over, ratio.under)
+        ):
+            return None
+        values = [
+            (value, over)
+            for over in (self.peers if ratio.over == FASTEST else [ratio.over])
+            if (value := self.record.ratio(over, ratio.under, self.name, ratio.quantity))
+        ]
+        return min(values, default=None)
+
+    def verdict(self, ratio: Ratio) -> str:
+        if (found := self.ratio(ratio)) is None:
+            return ABSENT
+        value, over = found
+        text = f"{'over ' if self.record.stopped(over) else ''}{figure(value)}x"
+        if (target := ratio.target(self.label)) is None:
+            return text
+        missed = value > target if ratio.at_most else value < target
+        return f"**{text}, misses {target}x**" if missed else f"{text} ({target}x)"
+
+    def cells(self) -> list[str]:
+        entrants, ratios = map(self.cell, self.table.entrants), map(self.verdict, self.table.ratios)
+        return [self.label, *entrants, *ratios, str(len(self.record.rounds))]
+
+
+def rows(table: Table, records: dict[str, Record]) -> list[Row]:
+    """In the table's own order, and then the jobs that a user chose."""
+    labels = dict.fromkeys([*(job.label for job in table.jobs((), ())), *records])
+    return [
+        Row(table, label, records[label], row)
+        for label in labels
+        if label in records
+        for row in records[label].rows()
+    ]
+
+
+def markdown(table: Table, records: dict[str, Record]) -> str:
+    header = ["", *(entrant.name for entrant in table.entrants), *(r.title for r in table.ratios), "rounds"]
+    body = [row.cells() for row in rows(table, records)]
+    widths = [max(3, *map(len, column)) for column in zip(header, *body, strict=True)]
+    lines = [
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |"
+        for cells in (header, ["-" * width for width in widths], *body)
+    ]
+    failures: dict[str, None] = {
+        f"- {name}: `{run.failure.replace('`', '')[:200]}`": None
+        for record in records.values()
+        for runs in record.rounds
+        for name, run in runs.items()
+        if run.failure
+    }
+    return "\n".join([*lines, "", *failures]).strip()
+
+
+def sound(table: Table, records: dict[str, Record]) -> bool:
+    """Whether all of our runs finished, with results that are confirmed."""
+    ours = [entrant.name for entrant in table.entrants if not entrant.is_peer]
+    return all(
+        row.confirmed(name) and not any(run.failure for run in row.record.runs(name))
+        for row in rows(table, records)
+        for name in ours
+    )
+
+
+def fill(page: str, results: Results) -> str:
+    """Replace what stands between <!-- NAME --> and <!-- end --> by the table NAME, or the machine."""
+    versions = ", ".join(f"{name} {version}" for name, version in sorted(results.versions.items()))
+    parts = {name: markdown(TABLES[name], records) for name, records in results.tables.items()}
+    parts["machine"] = f"{results.machine}.\nVersions: {versions}."
+    return re.sub(
+        r"(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->",
+        lambda match: f"<!-- {match[1]} -->\n{parts.get(match[1], 'Not measured.')}\n<!-- end -->",
+        page,
+    )

@@ -1,0 +1,238 @@
+"""What is measured: each table, who takes part in it, and the project's targets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+OURS = "bytemill"
+FASTEST = "the fastest peer"
+CORPORA = ("english", "code", "cjk", "multilingual")
+VOCABULARIES = ("gpt2", "o200k", "llama3", "qwen", "deepseek", "mistral")
+SEPARATED = {"separator": "<|endoftext|>"}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A column of a table: one library, run in one way."""
+
+    name: str
+    library: str = OURS
+    settings: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    one_thread: bool = False
+    shape: str | None = None  # see inputs.reshaped
+    trial: str | None = None  # in place of the table's
+
+    @property
+    def is_peer(self) -> bool:
+        return self.library not in (OURS, "numpy")
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A column that divides `over`'s time or memory by `under`'s.
+
+    A row's target is that of the first key of `targets` that its label holds, if any.
+    """
+
+    title: str
+    over: str = FASTEST
+    under: str = OURS
+    targets: dict[str, float] = field(default_factory=dict)
+    at_most: bool = False
+    quantity: str = "seconds"
+
+    def target(self, label: str) -> float | None:
+        return next((target for key, target in self.targets.items() if key in label), None)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the entrants of one round all work on."""
+
+    table: "Table"
+    corpus: str | None
+    vocabulary: str | None
+    variant: str | None
+
+    @property
+    def label(self) -> str:
+        names = [Path(name).name for name in (self.corpus, self.vocabulary) if name]
+        return ", ".join([*names, self.variant] if self.variant else names)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    trial: str
+    entrants: Sequence[Entrant]
+    ratios: Sequence[Ratio] = ()
+    corpora: Sequence[str] = ("english",)
+    vocabularies: Sequence[str] = ("gpt2",)
+    settings: dict[str, Any] = field(default_factory=dict)
+    # Further rows, each with its own settings. The setting "shape" picks a form of the corpus.
+    variants: dict[str, dict[str, Any]] = field(default_factory=dict)
+    shows_memory: bool = False
+
+    def jobs(self, corpora: Sequence[str], vocabularies: Sequence[str]) -> Iterator[Job]:
+        """The usual jobs, or where the table takes any, those of the corpora and vocabularies given."""
+        axes = [
+            (chosen or usual) if usual else [None]
+            for chosen, usual in ((corpora, self.corpora), (vocabularies, self.vocabularies))
+        ]
+        for corpus, vocabulary, variant in product(*axes, list(self.variants) or [None]):
+            yield Job(self, corpus, vocabulary, variant)
+
+
+def libraries(*names: str, one_thread: bool = False) -> list[Entrant]:
+    return [Entrant(name, name, one_thread=one_thread) for name in (OURS, *names)]
+
+
+ENCODERS = ("gigatoken", "fastokens", "tokenizers")
+TENTH_AND_WHOLE = [Entrant("a tenth", shape="tenth"), Entrant("the whole")]
+VOCABULARY_SIZE = {"size": 32768}
+
+TABLES = {
+    table.name: table
+    for table in (
+        Table(
+            "encode",
+            "bulk.encode",
+            [*libraries(*ENCODERS), Entrant("bytemill, AVX2", environment={"BYTEMILL_SIMD": "avx2"})],
+            [
+                Ratio("against the fastest", targets={"english": 3, "code": 3, "cjk": 2, "multilingual": 2}),
+                Ratio("against gigatoken", "gigatoken", targets={"english, gpt2": 1.5, "code, gpt2": 1.5}),
+                Ratio("AVX2 against the fastest", under="bytemill, AVX2", targets={"": 1}),
+            ],
+            CORPORA,
+            VOCABULARIES,
+        ),
+        Table(
+            "one-thread",
+            "bulk.encode",
+            libraries(*ENCODERS, one_thread=True),
+            [Ratio("against the fastest", targets={"": 1})],
+            CORPORA,
+            VOCABULARIES,
+        ),
+        Table(
+            "threads",
+            "bulk.encode",
+            [
+                Entrant("one thread", one_thread=True),
+                Entrant("all threads"),
+                Entrant("copy to new memory", "numpy", {"reuse": False}, trial="bulk.copy"),
+                Entrant("copy to used memory", "numpy", {"reuse": True}, trial="bulk.copy"),
+            ],
+            [
+                Ratio("gain from threads", "one thread", "all threads"),
+                Ratio("against a copy to new memory", "copy to new memory", "all threads"),
+            ],
+            ("english", "code"),
+        ),
+        Table("growth", "bulk.encode", TENTH_AND_WHOLE, [Ratio("time", "the whole", "a tenth")], ("linux",)),
+        Table(
+            "latency",
+            "serving.latency",
+            libraries("gigatoken", "fastokens"),
+            [Ratio("against the fastest", targets={"64 characters": 1, "k tokens": 2})],
+            vocabularies=("gpt2", "llama3"),
+        ),
+        Table(
+            "append",
+            "serving.append",
+            [Entrant(f"after {length:,}", settings={"length": length}) for length in (1000, 1_000_000)],
+            [Ratio("time", "after 1,000,000", "after 1,000", {"": 2}, at_most=True)],
+            vocabularies=("gpt2", "llama3", "mistral"),
+        ),
+        Table(
+            "long-runs",
+            "serving.long_runs",
+            [Entrant("100 kB", settings={"divisor": 10}), Entrant("1 MB", settings={"divisor": 1})],
+            [Ratio("time", "1 MB", "100 kB")],
+            corpora=(),
+            vocabularies=("roberta", "qwen", "mistral"),
+        ),
+        Table(
+            "decode",
+            "bulk.decode",
+            libraries("gigatoken"),
+            [Ratio("against gigatoken", "gigatoken", targets={"": 5})],
+            vocabularies=("gpt2", "o200k"),
+        ),
+        Table(
+            "load",
+            "serving.loading",
+            [*libraries(*ENCODERS), Entrant("bytemill, later", settings={"cached": True})],
+            [
+                Ratio("first against the fastest", targets={"": 1}),
+                Ratio("later against the fastest", under="bytemill, later", targets={"": 10}),
+            ],
+            corpora=(),
+            vocabularies=("o200k",),
+        ),
+        Table("import", "serving.importing", libraries(), corpora=(), vocabularies=()),
+        Table(
+            "transformers",
+            "drop_in.transformers",
+            libraries("fastokens", "transformers"),
+            [
+                Ratio("against the plain call", "transformers", targets={"": 30}),
+                Ratio("against fastokens", "fastokens", targets={"": 1}),
+            ],
+        ),
+        Table(
+            "tiktoken",
+            "drop_in.tiktoken",
+            libraries("tiktoken"),
+            [Ratio("against tiktoken", "tiktoken", targets={"": 15})],
+            vocabularies=(),
+            variants={name: {"encoding": name} for name in ("cl100k_base", "o200k_base")},
+        ),
+        Table(
+            "shards",
+            "bulk.shards",
+            libraries("gigatoken"),
+            [Ratio("against gigatoken", "gigatoken", targets={"": 2})],
+            variants={shape: {"shape": shape} for shape in ("jsonl", "jsonl.zst", "parquet")},
+            shows_memory=True,
+        ),
+        Table(
+            "shards-growth",
+            "bulk.shards",
+            TENTH_AND_WHOLE,
+            [
+                Ratio("time", "the whole", "a tenth"),
+                Ratio("memory", "the whole", "a tenth", quantity="memory"),
+            ],
+            ("linux",),
+            variants={"documents": SEPARATED, "one document": {}},
+            shows_memory=True,
+        ),
+        Table(
+            "train",
+            "training.file",
+            libraries("gigabpe", "gigatoken", "rustbpe"),
+            [
+                Ratio("against the fastest", targets={"english": 3, "cjk": 3, "linux": 5}),
+                Ratio("against rustbpe", "rustbpe", targets={"english": 5}),
+                Ratio("memory over rustbpe's", OURS, "rustbpe", {"english": 1, "cjk": 1}, True, "memory"),
+            ],
+            ("english", "cjk", "linux"),
+            vocabularies=(),
+            settings=VOCABULARY_SIZE,
+            shows_memory=True,
+        ),
+        Table(
+            "train-iterator",
+            "training.iterator",
+            libraries("rustbpe"),
+            [Ratio("against rustbpe", "rustbpe", targets={"": 10})],
+            vocabularies=(),
+            settings=VOCABULARY_SIZE,
+            shows_memory=True,
+        ),
+    )
+}

@@ -1,0 +1,101 @@
+"""The clock, the digest by which results are compared, and text as Python strings."""
+
+import re
+import signal
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SEPARATOR = "<|endoftext|>"
+READY = "ready to be timed"
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    digest: str | None = None  # None where there is no other library's result to equal
+    size: int | None = None  # bytes of text
+    memory: int | None = None  # the process's peak, in bytes
+    p99: float | None = None
+    row: str = ""
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.limit: float | None = None
+
+    def await_turn(self) -> float:
+        """Say that the set-up is over, and wait until this process has the machine. Returns its limit."""
+        if self.limit is None:
+            print(READY, flush=True)
+            self.limit = float(input())
+        return self.limit
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Time a block. Past a limit other than 0, the alarm ends the process, even in native code."""
+        signal.setitimer(signal.ITIMER_REAL, self.await_turn())
+        start = time.perf_counter()
+        yield
+        self.seconds = time.perf_counter() - start
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        self.memory = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    def read(self, digest: str | None = None, size: int | None = None) -> Measurement:
+        return Measurement(self.seconds, digest, size, self.memory)
+
+
+def checksum(*buffers: Any) -> str:
+    return "".join(f"{zlib.crc32(buffer):08x}" for buffer in buffers)
+
+
+def ragged_digest(ids: Any, lengths: Any) -> str:
+    return checksum(np.ascontiguousarray(ids, np.uint32), np.ascontiguousarray(lengths, np.int64))
+
+
+def lists_digest(lists: list[list[int]]) -> str:
+    return ragged_digest(np.fromiter(chain.from_iterable(lists), np.uint32), [len(ids) for ids in lists])
+
+
+def documents(corpus: str | Path) -> Iterator[str]:
+    """Stream a corpus, so that it adds little to the peak memory of a library that takes strings."""
+    with open(corpus, encoding="utf-8-sig", newline="") as file:
+        rest = ""
+        while block := file.read(max(1 << 20, len(rest))):
+            *whole, rest = (rest + block).split(SEPARATOR)
+            yield from filter(None, whole)
+        if rest:
+            yield rest
+
+
+def leading(texts: Iterable[str], characters: int) -> Iterator[str]:
+    """The first texts, the last of them cut so that there are no more than `characters`."""
+    for text in texts:
+        yield text[:characters]
+        if (characters := characters - len(text)) <= 0:
+            return
+
+
+def load(library: str, vocabulary: str) -> Any:
+    if library == "bytemill":
+        import bytemill
+
+        return bytemill.load(vocabulary)
+    if library == "gigatoken":
+        import gigatoken
+
+        return gigatoken.Tokenizer(vocabulary)
+    if library == "fastokens":
+        import fastokens
+
+        return fastokens.Tokenizer.from_file(vocabulary)
+    import tokenizers
+
+    return tokenizers.Tokenizer.from_file(vocabulary).compile()  # type: ignore[attr-defined]
