@@ -1,0 +1,81 @@
+// bytemill._vocabulary: the loops over every token of a tokenizer file.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "vocabulary/json_vocabulary.h"
+#include "vocabulary/merges.h"
+
+namespace nb = nanobind;
+using namespace bytemill::vocabulary;
+
+namespace {
+
+template <class T, class Shape = nb::ndim<1>>
+using Array = nb::ndarray<const T, Shape, nb::c_contig, nb::device::cpu>;
+
+std::string_view view(const Array<uint8_t>& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+nb::bytes to_bytes(const auto& items) { return nb::bytes(items.data(), items.size() * sizeof items[0]); }
+
+auto without_gil(auto work) {
+  nb::gil_scoped_release release;
+  return work();
+}
+
+Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds) {
+  const Tokens tokens{view(data), {bounds.data(), bounds.size()}};
+  if (tokens.bounds.empty() || !std::ranges::is_sorted(tokens.bounds) || tokens.bounds.back() > data.size()) {
+    throw std::invalid_argument("the bounds do not fit the tokens");
+  }
+  return tokens;
+}
+
+}  // namespace
+
+NB_MODULE(_vocabulary, module) {
+  module.attr("ID_LIMIT") = kIdLimit;
+
+  nb::class_<JsonVocabulary>(module, "JsonVocabulary")
+      .def("__init__",
+           [](JsonVocabulary* self, Array<uint8_t> json) {
+             without_gil([&] { new (self) JsonVocabulary(view(json)); });
+           })
+      .def("__len__", &JsonVocabulary::count)
+      .def("find",
+           [](const JsonVocabulary& self, std::string_view spelling) {
+             const uint32_t id = self.find(spelling);
+             return id == kNone ? std::nullopt : std::optional(id);
+           })
+      .def("flatten",
+           [](const JsonVocabulary& self, const std::vector<uint32_t>& alphabet) {
+             const FlatTokens flat = without_gil([&] { return self.flatten(alphabet); });
+             return nb::make_tuple(to_bytes(flat.data), to_bytes(flat.bounds), flat.unmatchable);
+           })
+      .def("read_merges", [](const JsonVocabulary& self, Array<uint8_t> json, size_t prefix_length) {
+        return to_bytes(without_gil([&] { return self.read_merges(view(json), prefix_length); }));
+      });
+
+  module.def("implied_merges", [](Array<uint8_t> data, Array<uint32_t> bounds) {
+    return to_bytes(without_gil([&] { return implied_merges(checked_tokens(data, bounds)); }));
+  });
+
+  module.def("reachable_merges",
+             [](Array<uint8_t> data, Array<uint32_t> bounds, Array<uint32_t, nb::shape<-1, 4>> rows) {
+               const Tokens tokens = checked_tokens(data, bounds);
+               const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
+               for (const Merge& merge : merges) {
+                 if (std::max({merge.left, merge.right, merge.result}) >= tokens.size()) {
+                   throw std::invalid_argument("a merge has an id that is out of range");
+                 }
+               }
+               return to_bytes(without_gil([&] { return reachable_merges(tokens, merges); }));
+             });
+}
