@@ -108,7 +108,8 @@ JsonVocabulary::JsonVocabulary(std::string_view json) : seed_(std::random_device
     cursor.expect(':');
     const uint64_t id = cursor.integer();
     if (std::max<uint64_t>(id, entries.size()) >= kIdLimit) {
-      throw std::invalid_argument("the vocabulary goes past the greatest id, " + std::to_string(kIdLimit - 1));
+      throw std::invalid_argument("the vocabulary goes past the greatest id, " +
+                                  std::to_string(kIdLimit - 1));
     }
     entries.push_back({{uint32_t(spellings_.size()), uint32_t(token.size())}, uint32_t(id)});
     spellings_ += token;
@@ -189,7 +190,8 @@ std::vector<Merge> JsonVocabulary::read_merges(std::string_view json, size_t pre
     }
     Merge merge{find(left), find(right), kNone, 0};
     if (right.size() >= prefix_length) {
-      merge.result = find_joined(left, right.substr(prefix_length), merges.empty() ? 0 : merges.back().result);
+      merge.result =
+          find_joined(left, right.substr(prefix_length), merges.empty() ? 0 : merges.back().result);
     }
     if (merge.left == kNone || merge.right == kNone || merge.result == kNone) {
       throw std::invalid_argument("merge " + std::to_string(merges.size() + 1) +

@@ -24,9 +24,8 @@ std::vector<uint32_t> longest_prefixes(Tokens tokens) {
     for (size_t i = 0; i < 8; ++i) head = head << 8 | (i < token.size() ? uint8_t(token[i]) : 0);
     if (!token.empty()) sorted.push_back({head, id});
   }
-  std::ranges::sort(sorted, [&](Key a, Key b) {
-    return a.head != b.head ? a.head < b.head : tokens[a.id] < tokens[b.id];
-  });
+  std::ranges::sort(
+      sorted, [&](Key a, Key b) { return a.head != b.head ? a.head < b.head : tokens[a.id] < tokens[b.id]; });
 
   // In sorted order, a token's prefixes are among the token before it and that one's prefixes.
   std::vector<uint32_t> prefixes(tokens.size(), kNone);

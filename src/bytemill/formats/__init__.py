@@ -1,0 +1,34 @@
+"""Files and live objects to a Spec, and back.
+
+A load from compiled tables needs only `locate`, so everything else is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bytemill.formats.sources import Source, locate
+
+if TYPE_CHECKING:
+    from bytemill.formats.json_reader import from_json
+    from bytemill.formats.json_writer import to_json
+    from bytemill.formats.rank_reader import from_ranks
+    from bytemill.formats.reading import read
+    from bytemill.formats.saving import save
+    from bytemill.formats.vocabulary import from_merges
+
+__all__ = ["Source", "from_json", "from_merges", "from_ranks", "locate", "read", "save", "to_json"]
+
+_MODULES = {
+    "from_json": "json_reader",
+    "from_merges": "vocabulary",
+    "from_ranks": "rank_reader",
+    "read": "reading",
+    "save": "saving",
+    "to_json": "json_writer",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

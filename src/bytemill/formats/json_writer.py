@@ -1,0 +1,248 @@
+"""A Spec as a tokenizer.json that gives the same ids in tokenizers, or an UnsupportedError."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from bytemill.errors import UnsupportedError
+from bytemill.formats import json_steps, vocabulary
+from bytemill.formats.config import token_fields
+from bytemill.formats.coverage import covers_all_text
+from bytemill.formats.extras import Extras
+from bytemill.formats.json_steps import Json
+from bytemill.formats.ties import untied
+from bytemill.patterns import backtracking_matcher, translate
+from bytemill.spec import (
+    AddedToken,
+    DecoderStep,
+    Metaspace,
+    Normalizer,
+    Pattern,
+    PrefixSpace,
+    Prepend,
+    Replace,
+    Spec,
+    Split,
+    Splitter,
+    Strip,
+    UnicodeForm,
+)
+
+_BEHAVIOR_NAMES = {behavior: name for name, behavior in json_steps.BEHAVIORS.items()}
+
+
+def _cannot(reason: str) -> UnsupportedError:
+    return UnsupportedError(f"tokenizer.json cannot express this tokenizer: {reason}")
+
+
+def to_json(spec: Spec) -> bytes:
+    extras = Extras.of(spec)
+    spellings = _spellings(spec)
+    added = sorted(spec.added_tokens, key=lambda token: token.id)
+    names = spellings | {token.id: token.content for token in added}
+    file = {
+        "version": "1.0",
+        "truncation": extras.truncation,
+        "padding": extras.padding,
+        "added_tokens": [_added_token(token, spec) for token in added],
+        "normalizer": _sequence("normalizers", map(_normalizer, spec.normalizers)),
+        "pre_tokenizer": _pre_tokenizer(spec, extras.pre_tokenizer),
+        "post_processor": _post_processor(spec, extras.post_processor, names),
+        "decoder": _decoders(spec),
+        "model": _model(spec, spellings, added),
+    }
+    return msgspec.json.encode(file) + b"\n"
+
+
+def _spellings(spec: Spec) -> dict[int, str]:
+    """Each token of the model as the file spells it, by id."""
+    model = spec.model
+    spans = list(pairwise(model.bounds.tolist()))
+    if model.byte_level:
+        text = vocabulary.spell(model.token_data)
+        tokens = [text[start:end] for start, end in spans]
+    else:
+        tokens = [token.decode() for token in model.tokens()]
+    spellings = {id: token for id, token in enumerate(tokens) if token}
+    return spellings | {id: model.token_data[slice(*spans[id])].decode() for id in model.unmatchable}
+
+
+def _model(spec: Spec, spellings: dict[int, str], added: list[AddedToken]) -> Json:
+    model = spec.model
+    spell = vocabulary.spell if model.byte_level else bytes.decode
+    vocab = {spelling: id for id, spelling in spellings.items()}
+    if len(vocab) < len(spellings):
+        raise _cannot("two ids have the same token")
+    return {
+        "type": "BPE",
+        "dropout": None,
+        "unk_token": None if model.unknown is None else spellings[model.unknown],
+        "continuing_subword_prefix": spell(model.continuing_prefix) or None,
+        "end_of_word_suffix": spell(model.end_of_word_suffix) or None,
+        "fuse_unk": model.fuse_unknown,
+        "byte_fallback": bool(model.byte_fallback),
+        "ignore_merges": model.ignore_merges,
+        "vocab": _with_added_ids(vocab, added, spec),
+        "merges": [(spellings[left], spellings[right]) for left, right in untied(model)[:, :2].tolist()],
+    }
+
+
+def _with_added_ids(vocab: dict[str, int], added: list[AddedToken], spec: Spec) -> dict[str, int]:
+    """The vocabulary, such that tokenizers gives each added token its id.
+
+    It numbers those that are not in the vocabulary from the vocabulary's size. Where that would give
+    other ids, they have to be in it.
+    """
+    for first, second in pairwise(added):
+        if first.id == second.id:
+            raise _cannot(f"{first.content!r} and {second.content!r} share the id {first.id}")
+    for token in added:
+        if vocab.get(token.content, token.id) != token.id:
+            raise _cannot(f"the added token {token.content!r} is also token {vocab[token.content]}")
+    outside = [token for token in added if token.content not in vocab]
+    if all(token.id == id for id, token in enumerate(outside, len(vocab))):
+        return vocab
+    taken = set(vocab.values())
+    for token in outside:
+        if token.id in taken:
+            raise _cannot(f"the added token {token.content!r} has the id of another token, {token.id}")
+        if _text_could_reach(token, spec):
+            raise _cannot(f"{token.content!r} follows a gap in the ids, and plain text would encode to it")
+    return vocab | {token.content: token.id for token in outside}
+
+
+def _text_could_reach(token: AddedToken, spec: Spec) -> bool:
+    """Whether the model would give the id of `token` to some piece, if it were in the vocabulary."""
+    piece = vocabulary.unspell(token.content) if spec.model.byte_level else token.content.encode()
+    if piece is None or not (spec.model.ignore_merges or len(token.content) == 1):
+        return False
+    text = piece.decode(errors="ignore").encode()
+    match spec.splitters:
+        case [Split(pattern, "removed", True) | Split(pattern, "isolated", False)]:
+            spans = backtracking_matcher(pattern)(text)
+            return text == piece and not np.any((spans > 0) & (spans < len(piece)))
+    return True
+
+
+def _added_token(token: AddedToken, spec: Spec) -> Json:
+    if token.verbatim and (" " in token.content or any(isinstance(n, Prepend) for n in spec.normalizers)):
+        raise _cannot(
+            f"tokenizers would normalize the user-defined piece {token.content!r} before matching it"
+        )
+    return {"id": token.id} | token_fields(token)
+
+
+def _sequence(members: str, steps: Iterable[Json]) -> Json | None:
+    listed = list(steps)
+    return {"type": "Sequence", members: listed} if len(listed) > 1 else next(iter(listed), None)
+
+
+def _pattern(pattern: Pattern) -> Json:
+    if pattern.dialect == "literal":
+        return {"String": pattern.source}
+    return {"Regex": translate(pattern, "tokenizers").source}
+
+
+def _normalizer(normalizer: Normalizer) -> Json:
+    match normalizer:
+        case UnicodeForm(form):
+            return {"type": form}
+        case Prepend(text):
+            return {"type": "Prepend", "prepend": text}
+        case Replace(pattern, content):
+            return {"type": "Replace", "pattern": _pattern(pattern), "content": content}
+        case Strip(left, right):
+            return {"type": "Strip", "strip_left": left, "strip_right": right}
+    return {"type": "Lowercase"}
+
+
+def _byte_level(*, add_prefix_space: bool = False, use_regex: bool = False) -> Json:
+    return {
+        "type": "ByteLevel",
+        "add_prefix_space": add_prefix_space,
+        "trim_offsets": False,
+        "use_regex": use_regex,
+    }
+
+
+def _pre_tokenizer(spec: Spec, original: Json | None) -> Json | None:
+    was = json_steps.read_pre_tokenizer(original)
+    if (was.splitters, was.byte_level) == (spec.splitters, spec.model.byte_level):
+        return original
+    splitters = list(spec.splitters)
+    if not spec.model.byte_level:
+        return _sequence("pretokenizers", map(_splitter, splitters))
+
+    def ends_with(splitter: Splitter) -> bool:
+        return splitters[-1:] == [splitter] and bool(splitters.pop())
+
+    last = _byte_level(
+        use_regex=ends_with(Split(json_steps.BYTE_LEVEL_PATTERN)), add_prefix_space=ends_with(PrefixSpace())
+    )
+    return _sequence("pretokenizers", [*map(_splitter, splitters), last])
+
+
+def _splitter(splitter: Splitter) -> Json:
+    match splitter:
+        case Split(pattern, behavior, invert):
+            # Where the two mean the same, write the form that every reader of these files knows.
+            if (behavior, invert) == ("removed", True) and covers_all_text(pattern):
+                behavior, invert = "isolated", False
+            name = _BEHAVIOR_NAMES[behavior]
+            return {"type": "Split", "pattern": _pattern(pattern), "behavior": name, "invert": invert}
+        case Metaspace(replacement, prepend, split):
+            return {
+                "type": "Metaspace",
+                "replacement": replacement,
+                "prepend_scheme": prepend,
+                "split": split,
+            }
+    raise _cannot("a space is put before each piece, but not as part of the last, byte-level step")
+
+
+def _post_processor(spec: Spec, original: Json | None, names: dict[int, str]) -> Json | None:
+    if json_steps.read_post_processor(original) == (spec.before, spec.after):
+        return original
+
+    def around(text: str, type_id: int) -> list[Json]:
+        before, after = (
+            [{"SpecialToken": {"id": names[id], "type_id": type_id}} for id in ids]
+            for ids in (spec.before, spec.after)
+        )
+        return [*before, {"Sequence": {"id": text, "type_id": type_id}}, *after]
+
+    return {
+        "type": "TemplateProcessing",
+        "single": around("A", 0),
+        "pair": around("A", 0) + around("B", 1),
+        "special_tokens": {
+            names[id]: {"id": names[id], "ids": [id], "tokens": [names[id]]}
+            for id in spec.before + spec.after
+        },
+    }
+
+
+def _decoders(spec: Spec) -> Json | None:
+    if spec.decoders is None:
+        return None
+    steps = [step for decoder in spec.decoders for step in _decoder(decoder)]
+    return _sequence("decoders", steps) or {"type": "Sequence", "decoders": []}
+
+
+def _decoder(decoder: DecoderStep | Replace) -> list[Json]:
+    match decoder:
+        case Replace():
+            return [_normalizer(decoder)]
+        case DecoderStep("ByteLevel"):
+            return [_byte_level()]
+        case DecoderStep("SentencePiece", options):
+            strips = options["add_dummy_prefix"] or options["remove_extra_whitespaces"]
+            return [
+                {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+                {"type": "ByteFallback"},
+                {"type": "Fuse"},
+                *([{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if strips else []),
+            ]
+    return [{"type": decoder.kind, **decoder.options}]

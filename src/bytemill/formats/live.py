@@ -1,0 +1,45 @@
+"""Objects of other libraries. They are known by what they offer, so that none has to be imported."""
+
+from typing import Any
+
+from msgspec import structs
+
+from bytemill.errors import UnsupportedError
+from bytemill.formats.config import Config, from_settings
+from bytemill.formats.json_reader import from_json, parse_json, read_json
+from bytemill.formats.rank_reader import from_ranks
+from bytemill.formats.sentencepiece import read_sentencepiece
+from bytemill.spec import Pattern, Spec
+
+
+def read_live(tokenizer: Any) -> Spec:
+    if isinstance(spec := getattr(tokenizer, "spec", None), Spec):
+        return spec
+    if hasattr(tokenizer, "_mergeable_ranks"):
+        pattern = Pattern(tokenizer._pat_str, "tiktoken")
+        return from_ranks(tokenizer._mergeable_ranks, pattern, tokenizer._special_tokens)
+    if hasattr(tokenizer, "backend_tokenizer"):
+        # transformers sets these two anew on every call, so they are only what the last call left.
+        file = structs.replace(
+            parse_json(tokenizer.backend_tokenizer.to_str()), truncation=None, padding=None
+        )
+        return read_json(file, _config_of(tokenizer))
+    if hasattr(tokenizer, "to_str"):
+        return from_json(tokenizer.to_str())
+    if hasattr(tokenizer, "serialized_model_proto"):
+        return read_sentencepiece(tokenizer.serialized_model_proto())
+    if hasattr(tokenizer, "save_pretrained"):
+        raise UnsupportedError("a transformers tokenizer without a tokenizers backend is not supported")
+    raise TypeError(
+        "a tokenizer is a path, a Hub id, a tiktoken name, or an object of tokenizers, transformers, "
+        f"tiktoken or sentencepiece, not {type(tokenizer).__name__}"
+    )
+
+
+def _config_of(tokenizer: Any) -> Config:
+    settings = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    template = tokenizer.chat_template
+    if isinstance(template, dict):
+        template = [{"name": name, "template": text} for name, text in template.items()]
+    config = from_settings(settings | {"chat_template": template})
+    return structs.replace(config, added_tokens=())  # the backend has all that count

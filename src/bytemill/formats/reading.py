@@ -1,0 +1,119 @@
+"""From a Source to a Spec. A file's format is recognised by its content, never by its name."""
+
+import codecs
+import re
+import warnings
+from pathlib import Path
+
+from msgspec import structs
+
+from bytemill.errors import Error, TokenizerWarning
+from bytemill.formats.config import Config, read_config
+from bytemill.formats.extras import Extras
+from bytemill.formats.json_reader import parse_json, read_json
+from bytemill.formats.live import read_live
+from bytemill.formats.rank_reader import (
+    SpecialTokens,
+    from_ranks,
+    is_rank_file,
+    load_encoding,
+    read_rank_file,
+)
+from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
+from bytemill.formats.sources import Source
+from bytemill.formats.tekken import read_tekken
+from bytemill.patterns import resolve
+from bytemill.spec import Pattern, Spec
+
+MAX_FILE_SIZE = 2**30
+
+_OTHER_FILES = {
+    b"version https://git-lfs": "this is a Git LFS pointer, not the file itself: run `git lfs pull`",
+    b"#version": "this is a merges.txt, which is only a part of a tokenizer: give its tokenizer.json",
+    b"GGUF": "GGUF files are not supported: give the model's tokenizer.json",
+    b"\x1f\x8b": "this file is compressed with gzip: unpack it",
+    codecs.BOM_UTF16_LE: "this file is in UTF-16: save it as UTF-8",
+    codecs.BOM_UTF16_BE: "this file is in UTF-16: save it as UTF-8",
+}
+
+
+def read(
+    source: Source, *, pattern: str | Pattern | None = None, special_tokens: SpecialTokens | None = None
+) -> Spec:
+    """`pattern` and `special_tokens` are for rank files, which hold neither."""
+    if isinstance(pattern, str):
+        pattern = resolve(pattern)
+    try:
+        spec = _read(source, pattern, special_tokens)
+    except Error as error:
+        raise type(error)(f"{source.name}: {error}") from None
+    extras = Extras.of(spec)
+    if stored := [name for name in ("truncation", "padding") if getattr(extras, name)]:
+        warnings.warn(
+            f"{source.name} is set up for {' and '.join(stored)}, which bytemill does not apply: "
+            "use encode(limit=...) and Tokens.to_padded",
+            TokenizerWarning,
+            stacklevel=3,
+        )
+    return spec
+
+
+def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens | None) -> Spec:
+    def refuse_options() -> None:
+        for name, value in (("pattern", pattern), ("special_tokens", special_tokens)):
+            if value is not None:
+                raise Error(f"{name} can be given only for a rank file: this tokenizer has its own")
+
+    if not source.files:
+        refuse_options()
+        return read_live(source.live)
+    if source.encoding:
+        regex, ranks, own_tokens = load_encoding(source.encoding)
+        special_tokens = own_tokens if special_tokens is None else special_tokens
+        return from_ranks(ranks, pattern or Pattern(regex, "tiktoken"), special_tokens)
+
+    data = _contents(source.files[0])
+    config = read_config(source.files[1:])
+    if is_sentencepiece(data):
+        refuse_options()
+        return _with_config(read_sentencepiece(data), config)
+    if is_rank_file(data):
+        spec = read_rank_file(data, pattern, special_tokens)
+        return _with_config(
+            spec, config if special_tokens is None else structs.replace(config, added_tokens=())
+        )
+    if re.match(rb"\s*\{", data):
+        refuse_options()
+        file = parse_json(data)
+        if file.config and file.model is None:
+            return _with_config(read_tekken(data), config)
+        return read_json(file, config)
+    for start, problem in _OTHER_FILES.items():
+        if data.startswith(start):
+            raise Error(problem)
+    if not data.strip():
+        raise Error("the file is empty")
+    raise Error("not a tokenizer.json, a tekken.json, a rank file or a SentencePiece model")
+
+
+def _contents(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_SIZE:
+        raise Error(f"the file is over the limit of {MAX_FILE_SIZE >> 30} GiB for a tokenizer")
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+
+
+def _with_config(spec: Spec, config: Config) -> Spec:
+    """Add a config's tokens to a format that has no rule for numbering them, at the ids that it states."""
+    if config == Config():
+        return spec
+    bounds = spec.model.bounds
+    listed = {
+        token.id: token.at(token.id)
+        for token in config.added_tokens
+        if token.id is not None and token.content
+        if not 0 <= token.id < spec.model.size or bounds[token.id] == bounds[token.id + 1]
+    }
+    names = {token.content for token in listed.values()}
+    kept = [token for token in spec.added_tokens if token.id not in listed and token.content not in names]
+    tokens = sorted([*kept, *listed.values()], key=lambda token: token.id)
+    return config.apply(structs.replace(spec, added_tokens=tuple(tokens)))

@@ -1,0 +1,50 @@
+"""Merges of equal rank, of which the leftmost wins, in a format that gives each merge its own rank."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.errors import UnsupportedError
+from bytemill.spec import Model
+
+
+def untied(model: Model) -> NDArray[np.uint32]:
+    """The merges in an order that encodes alike when no two have the same rank.
+
+    Merges with the same result never compete, since only one of them is ever reached. Different
+    results tie only in SentencePiece. Published models give one score to all runs of spaces, and
+    there "leftmost first" can be had as "longest left side first".
+    """
+    merges = model.merges
+    left, _, result, rank = merges.T
+    tied = np.unique(rank[1:][(rank[1:] == rank[:-1]) & (result[1:] != result[:-1])])
+    if not len(tied):
+        return merges
+    tokens = model.tokens()
+    for value in tied:
+        ids = np.unique(result[rank == value])
+        pieces = [tokens[id].decode() for id in ids]
+        runs = len(set("".join(pieces))) == 1
+        # The tied merges start from the one character, and no other merge builds on them.
+        parts = np.setdiff1d(merges[rank == value, :2], ids)
+        apart = len(parts) == 1 and not np.isin(merges[rank != value, :2], ids).any()
+        if not (runs and apart and _grows_from_the_left({len(piece) for piece in pieces})):
+            raise UnsupportedError(
+                "tokenizer.json cannot express this tokenizer: "
+                f"the pieces {pieces[0]!r} and {pieces[1]!r} have the same score"
+            )
+    return merges[np.lexsort((-np.diff(model.bounds.astype(np.int64))[left], rank))]
+
+
+def _grows_from_the_left(lengths: set[int]) -> bool:
+    """Whether, in a run merged leftmost first, no merge has a shorter left side than right side."""
+    longest = max(lengths)
+    stack: list[int] = []
+    for _ in range(4 * longest):
+        stack.append(1)
+        while len(stack) > 1 and stack[-2] + stack[-1] in lengths:
+            if stack[-2] < stack[-1]:
+                return False
+            stack[-2:] = [stack[-2] + stack[-1]]
+        if stack[-1] == longest:  # nothing merges with this, so the rest of the run starts afresh
+            return True
+    return False
