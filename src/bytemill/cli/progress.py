@@ -8,14 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from bytemill.display import printable
 from bytemill.progress import Progress
 
 SECONDS_BETWEEN_LINES = 10
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would act on or hide, so that text stays text."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def note(message: str) -> None:

@@ -1,0 +1,60 @@
+"""bytemill compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bytemill.cli import corpus_options
+from bytemill.cli.progress import note, show_progress
+from bytemill.errors import Error
+from bytemill.files import atomic_write
+
+
+def compare(
+    tokenizers: Annotated[
+        list[str], typer.Argument(metavar="TOKENIZER...", help="Files, folders, Hub ids or tiktoken names.")
+    ],
+    sources: Annotated[
+        list[str], typer.Option("--corpus", help="A file, folder, glob or URL. Repeat it for each source.")
+    ],
+    json: Annotated[
+        Path | None, typer.Option("--json", dir_okay=False, help="Write all findings here.")
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option("--html", dir_okay=False, help="Write a page with charts here.")
+    ] = None,
+    samples: Annotated[
+        list[str] | None,
+        typer.Option("--sample", help="A text to show tokenized; repeatable. [default: each source's start]"),
+    ] = None,
+    separator: corpus_options.Separator = None,
+    field: corpus_options.Field = "text",
+    on_error: corpus_options.OnError = "raise",
+    encoding: corpus_options.Encoding = None,
+    input_format: corpus_options.InputFormat = None,
+    threads: corpus_options.Threads = None,
+) -> None:
+    """Compare tokenizers on your text: compression, vocabulary use, longest and unused tokens."""
+    from bytemill import comparison
+
+    if samples and not (json or html):
+        raise Error("--sample is shown only by --html or --json; `bytemill show` prints a text's tokens")
+    for path in filter(None, (json, html)):
+        if not path.parent.is_dir():
+            raise Error(f"cannot write {path}: there is no folder {path.parent}")
+    corpora = {
+        source: corpus_options.open_corpus([source], separator, field, on_error, encoding, input_format)
+        for source in sources
+    }
+    with show_progress() as progress:
+        found = comparison.compare(
+            tokenizers, corpora, samples=samples or None, threads=threads, progress=progress
+        )
+    corpus_options.report_skipped(sum(corpus.skipped for corpus in corpora.values()))
+    for output, render in ((json, found.to_json), (html, found.to_html)):
+        if output:
+            with atomic_write(output) as file:
+                file.write(render().encode())
+            note(f"wrote {output}")
+    print(found.table())
