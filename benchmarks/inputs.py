@@ -4,6 +4,9 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+import pyarrow
+import pyarrow.parquet
+
 from benchmarks.trials.common import SEPARATOR, documents, leading
 from scripts import make_corpora, make_vocabularies
 
@@ -18,10 +21,10 @@ def vocabulary_file(name: str) -> Path:
 
 
 def write_text(path: Path, parts: Iterable[str]) -> None:
-    import xopen
-
-    with xopen.xopen(path, "wb") as file:
-        file.writelines(part.encode() for part in parts)
+    """Compressed as its name says."""
+    with pyarrow.output_stream(path, buffer_size=1 << 20) as file:
+        for part in parts:
+            file.write(part.encode())
 
 
 def reshaped(corpus: Path, shape: str, scratch: Path) -> Path:
@@ -34,9 +37,6 @@ def reshaped(corpus: Path, shape: str, scratch: Path) -> Path:
             path, (text + SEPARATOR for text in leading(documents(corpus), corpus.stat().st_size // 10))
         )
     elif shape == "parquet":
-        import pyarrow
-        import pyarrow.parquet
-
         pyarrow.parquet.write_table(
             pyarrow.table({"text": list(documents(corpus))}), path, row_group_size=1000
         )

@@ -98,4 +98,4 @@ def load(library: str, vocabulary: str) -> Any:
         return fastokens.Tokenizer.from_file(vocabulary)
     import tokenizers
 
-    return tokenizers.Tokenizer.from_file(vocabulary).compile()  # type: ignore[attr-defined]
+    return tokenizers.Tokenizer.from_file(vocabulary).compile()
