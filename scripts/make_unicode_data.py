@@ -1,8 +1,9 @@
-"""Write src/bytemill/unicode/*.txt by asking the installed tiktoken and tokenizers about every character.
+"""Write src/bytemill/unicode/*.json by asking the installed tiktoken and tokenizers about every character.
 
 Run it when a reference moves to another Unicode version. tests/unicode then checks the result.
 """
 
+import json
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import tiktoken
 from regex._regex_core import PROPERTIES
-from tokenizers import Regex, normalizers, pre_tokenizers
+from tokenizers import PreTokenizedString, Regex, normalizers, pre_tokenizers
 
 FOLDER = Path(__file__).parent.parent / "src" / "bytemill" / "unicode"
 EVERY = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)]))
@@ -26,23 +27,27 @@ def tiktoken_matches(pattern: str, text: str = EVERY) -> str:
     return encoding.encode_to_numpy(text).astype(np.uint8).tobytes().decode()
 
 
-def tokenizers_matches(pattern: str) -> str:
-    split = pre_tokenizers.Split(Regex(pattern + "+"), "removed", invert=True)
-    return "".join(piece for piece, _ in split.pre_tokenize_str(EVERY))
+def pieces(pre_tokenizer: pre_tokenizers.PreTokenizer, text: str = EVERY) -> list[str]:
+    """What pre_tokenize_str gives, without the offsets in characters that take most of its time."""
+    string = PreTokenizedString(text)
+    pre_tokenizer.pre_tokenize(string)
+    return [piece for piece, _, _ in string.get_splits(offset_type="byte")]
+
+
+def tokenizers_matches(pattern: str, text: str = EVERY) -> str:
+    return "".join(pieces(pre_tokenizers.Split(Regex(pattern + "+"), "removed", invert=True), text))
 
 
 def isolated_by(pre_tokenizer: pre_tokenizers.PreTokenizer) -> str:
     return "".join(
-        piece
-        for piece, _ in pre_tokenizer.pre_tokenize_str("a".join(EVERY))
-        if piece[0] != "a" and len(piece) == 1
+        piece for piece in pieces(pre_tokenizer, "a".join(EVERY)) if len(piece) == 1 and piece != "a"
     )
 
 
-def spell_ranges(characters: str) -> str:
+def ranges(characters: str) -> list[tuple[int, int]]:
     codes = np.frombuffer(characters.encode("utf-32-le"), np.int32)
     runs = np.split(codes, np.flatnonzero(np.diff(codes) != 1) + 1)
-    return " ".join(f"{run[0]:x}-{run[-1]:x}" for run in runs)
+    return [(int(run[0]), int(run[-1])) for run in runs]
 
 
 def aliases(names: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
@@ -59,7 +64,7 @@ def aliases(names: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
     return (sorted(group) for group in groups.values())
 
 
-def classes() -> Iterator[str]:
+def classes() -> Iterator[object]:
     """The regex library only supplies the names to try."""
     binary = [
         (name, number) for name, (number, values) in PROPERTIES.items() if set(values.values()) == {0, 1}
@@ -72,7 +77,7 @@ def classes() -> Iterator[str]:
     for kind, groups in kinds.items():
         for names in sorted(groups):
             if characters := tiktoken_matches(rf"\p{{{names[0]}}}+"):
-                yield f"{kind};{' '.join(names)};{spell_ranges(characters)}"
+                yield kind, names, ranges(characters)
     own = {
         "rustword": tiktoken_matches(r"\w+"),
         "rustnumeric": isolated_by(pre_tokenizers.Digits(individual_digits=True)),
@@ -81,7 +86,7 @@ def classes() -> Iterator[str]:
         **{f"onig{name}": tokenizers_matches(f"[[:{name}:]]") for name in [*POSIX, "word", "xdigit"]},
     }
     for name, characters in own.items():
-        yield f"library;{name};{spell_ranges(characters)}"
+        yield "library", [name], ranges(characters)
 
 
 def mapped_by(normalizer: normalizers.Normalizer) -> Iterator[str]:
@@ -100,12 +105,13 @@ def compositions(characters: str) -> Iterator[str]:
             yield character + "".join(chr(int(part, 16)) for part in parts)
 
 
-def write(name: str, lines: Iterable[str]) -> None:
-    (FOLDER / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
+def write(name: str, rows: Iterable[object]) -> None:
+    lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows)
+    (FOLDER / f"{name}.json").write_text(f"[\n{lines}\n]\n")
 
 
 def write_rows(name: str, rows: Iterable[str]) -> None:
-    write(name, (" ".join(f"{ord(character):x}" for character in row) for row in rows))
+    write(name, (list(map(ord, row)) for row in rows))
 
 
 def main() -> None:

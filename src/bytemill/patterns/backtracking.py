@@ -5,6 +5,7 @@ renumbered, in pattern and text alike, until all that the pattern cannot tell ap
 Then every class is a few plain ranges, and the library needs to know nothing about Unicode.
 """
 
+from array import array
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -19,9 +20,11 @@ from bytemill.patterns.syntax import Chars, Ranges, walk
 from bytemill.patterns.writer import write
 from bytemill.spec import Pattern
 
-# A search is given up after this much processor time.
-BASE_SECONDS = 5.0
-SECONDS_PER_CHARACTER = 20e-6
+# Matching goes in stints of processor time, longer for a long text, in which one search may cross it all.
+# It is given up after a stint that advanced more slowly than any sound pattern does.
+STINT_SECONDS = 5.0
+STINT_SECONDS_PER_CHARACTER = 1e-6
+LEAST_CHARACTERS_PER_SECOND = 10_000
 
 
 @lru_cache(maxsize=8)
@@ -36,7 +39,8 @@ class _Matcher:
 
         tree = parse(pattern)
         self.source = pattern.source
-        self.numbers, renumbered = _renumber({node.ranges for node in walk(tree) if isinstance(node, Chars)})
+        classes = {node.ranges for node in walk(tree) if isinstance(node, Chars)}
+        self.ends, self.shifts, renumbered = _renumber(classes)
         source = write(
             tree, lambda node: _spell(renumbered[node.ranges]) if isinstance(node, Chars) else None
         )
@@ -44,38 +48,41 @@ class _Matcher:
 
     def __call__(self, data: bytes) -> NDArray[np.int64]:
         codes = np.frombuffer(str(data, "utf-8").encode("utf-32-le"), np.uint32)
-        text = str(self.numbers[codes].data, "utf-32-le", "surrogatepass")
-        try:
-            spans = np.array(self.bounds(text), np.int64).reshape(-1, 2)
-        except (TimeoutError, MemoryError):
-            raise Error(
-                f"regex {quoted(self.source)} backtracks too much on a text of {len(text):,} characters"
-            ) from None
+        numbers = codes + self.shifts[np.searchsorted(self.ends, codes, "right")]
+        text = str(numbers.data, "utf-32-le", "surrogatepass")
+        spans = np.frombuffer(self.bounds(text), np.int64).reshape(-1, 2)
         if len(text) == len(data):
             return spans
         starts = np.flatnonzero(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
         return np.append(starts, len(data))[spans]
 
-    def bounds(self, text: str) -> list[int]:
+    def bounds(self, text: str) -> "array[int]":
         """Both references skip a character after an empty match, and drop one that touches the last match."""
-        seconds = BASE_SECONDS + SECONDS_PER_CHARACTER * len(text)
-        bounds: list[int] = []
+        bounds = array("q")
         position = 0
         while position <= len(text):
-            for found in self.compiled.finditer(text, position, timeout=seconds):
-                start, end = found.span()
-                if start < end or not bounds or bounds[-1] < end:
-                    bounds += start, end
-                if start == end:
-                    position = end + 1
+            begun, seconds = position, STINT_SECONDS + STINT_SECONDS_PER_CHARACTER * (len(text) - position)
+            try:
+                for found in self.compiled.finditer(text, position, timeout=seconds):
+                    start, position = span = found.span()
+                    if start < position or not bounds or bounds[-1] < position:
+                        bounds.extend(span)
+                    if start == position:
+                        position += 1
+                        break
+                else:
                     break
-            else:
-                break
+            except (TimeoutError, MemoryError):
+                if position - begun < seconds * LEAST_CHARACTERS_PER_SECOND:
+                    raise Error(
+                        f"regex {quoted(self.source)} backtracks too much on a text of {len(text):,} "
+                        f"characters, after character {position:,}"
+                    ) from None
         return bounds
 
 
-def _renumber(classes: set[Ranges]) -> tuple[NDArray[np.uint32], dict[Ranges, Ranges]]:
-    """The new number of every code point, and each class in new numbers."""
+def _renumber(classes: set[Ranges]) -> tuple[NDArray[np.uint32], NDArray[np.uint32], dict[Ranges, Ranges]]:
+    """Where each stretch of code points ends, what is added to it, and each class in the new numbers."""
     ends = [last + 1 for ranges in classes for _, last in ranges]
     edges = np.unique([0, sets.LAST + 1, *(first for ranges in classes for first, _ in ranges), *ends])
     starts, lengths = edges[:-1], np.diff(edges)
@@ -91,13 +98,13 @@ def _renumber(classes: set[Ranges]) -> tuple[NDArray[np.uint32], dict[Ranges, Ra
     new_edges = np.append(0, np.cumsum(lengths[order]))
     shifts = np.empty_like(starts)
     shifts[order] = new_edges[:-1] - starts[order]
-    numbers = np.arange(sets.LAST + 1, dtype=np.uint32) + np.repeat(shifts.astype(np.uint32), lengths)
 
     def renumbered(ranges: Ranges) -> Ranges:
         bounds = new_edges[np.diff(members(ranges)[order], prepend=False, append=False)].tolist()
         return tuple((first, end - 1) for first, end in zip(bounds[::2], bounds[1::2], strict=True))
 
-    return numbers, {ranges: renumbered(ranges) for ranges in classes}
+    new_classes = {ranges: renumbered(ranges) for ranges in classes}
+    return edges[1:].astype(np.uint32), shifts.astype(np.uint32), new_classes
 
 
 def _spell(ranges: Ranges) -> str:

@@ -113,10 +113,7 @@ def _member(cursor: Cursor) -> int | Ranges:
         return escape(cursor, bracketed=True)
     if not cursor.take("["):
         return ord(cursor.next())
-    if cursor.sees(":"):
-        ranges = _posix(cursor)
-    else:
-        ranges = _bracket(cursor, fold=False)
+    ranges = _posix(cursor) if cursor.sees(":") else _bracket(cursor, fold=False)
     if cursor.sees("-") and not cursor.sees("-]", "--"):
         raise cursor.unsupported('an unescaped "-" after a nested class')
     return ranges

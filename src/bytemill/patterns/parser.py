@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from bytemill.patterns import classes, folding, sets
+from bytemill.patterns import classes, folding, hazards, sets
 from bytemill.patterns.cursor import Cursor
 from bytemill.patterns.syntax import (
     ANY,
@@ -20,7 +20,6 @@ from bytemill.patterns.syntax import (
     children,
     concat,
     either,
-    may_be_empty,
     walk,
 )
 from bytemill.spec import Pattern
@@ -75,6 +74,8 @@ class Parser(Cursor):
             raise self.unsupported(
                 f"a pattern of more than {MAX_SIZE:,} parts, with its repeats written out,"
             )
+        if self.capturing and hazards.refers_into_repeat(tree):
+            raise self.unsupported("a back-reference to a group that is repeated")
         return tree
 
     def alternatives(self) -> Node:
@@ -82,6 +83,8 @@ class Parser(Cursor):
         while self.take("|"):
             self.recent = ()
             options.append(self.sequence())
+        if not self.oniguruma and hazards.misread_alternatives(options):
+            raise self.unsupported("the form a*ab|a*c, whose alternatives tiktoken may try out of order,")
         return either(options)
 
     def sequence(self) -> Node:
@@ -92,6 +95,8 @@ class Parser(Cursor):
             node = self.atom()
             self.spellings.setdefault(node, self.source[start : self.position])
             items.append(self.repeats(node))
+        if not self.oniguruma and hazards.misread_sequence(items):
+            raise self.unsupported("the form a+b?a+, which tiktoken matches wrongly,")
         return concat(items)
 
     def skip_comments(self) -> None:
@@ -167,6 +172,8 @@ class Parser(Cursor):
 
     def special(self, letter: str) -> Node:
         """An escape that means nothing inside brackets."""
+        if self.behind and letter in "zZR":
+            raise self.unsupported(f'"\\{letter}" in a look-behind')
         if letter in ESCAPES:
             return ESCAPES[letter]
         if letter == "Z":
@@ -193,6 +200,8 @@ class Parser(Cursor):
         """What follows "("."""
         if found := self.take_match(r"\?([a-zA-Z]*)(?:-([a-zA-Z]+))?([:)])"):
             return self.flagged(found[1], found[2] or "", scoped=found[3] == ":")
+        if self.behind and self.sees("?>", "?=", "?!", "?<=", "?<!"):
+            raise self.unsupported("an atomic group or a look-around in a look-behind")
         if self.take("?>"):
             return Atomic(self.body())
         if found := self.take_match(r"\?(<?)([=!])"):
@@ -279,12 +288,26 @@ class Parser(Cursor):
             self.skip_comments()
             lazy = self.take("?") != ("U" in self.flags)
             possessive = self.take("+")
+        if possessive and self.behind:
+            raise self.unsupported("a possessive repeat in a look-behind")
+        self.check_repeatable(item, least, most)
         if bounds != (1, 1):
             self.recent = ()
-        if (most is None or most > 1) and not _tries_nothing_last(item):
+            item = Repeat(item, least, most, lazy and least != most)
+        return Atomic(item) if possessive else item
+
+    def check_repeatable(self, item: Node, least: int, most: int | None) -> None:
+        options = item.options if self.oniguruma and isinstance(item, Either) else ()
+        if any(map(hazards.always_empty, [item, *(option for option in options if option != EMPTY)])):
+            raise self.unsupported("repeating an anchor, a look-around or nothing")
+        if most not in (0, 1) and hazards.prefers_empty(item):
             raise self.unsupported("repeating a group that prefers to match nothing")
-        node = Repeat(item, least, most, lazy and least != most)
-        return Atomic(node) if possessive else node
+        if least > 1 and hazards.empty_at_times(item):
+            raise self.unsupported("counting the rounds of a group that matches nothing in some places")
+        if most == least == 1 and self.oniguruma and isinstance(item, Concat) and self.sees(*REPEATS, "{"):
+            raise self.unsupported("a repeat after (?:ab){1}, which tokenizers applies to the last letter,")
+        if most is None and not self.oniguruma and hazards.misread_loop(item):
+            raise self.unsupported("the form (?:a+(?:ba+)?)*, which tiktoken matches wrongly,")
 
     def interval(self) -> tuple[int, int | None] | None:
         """Take bounds in braces. Braces that hold anything else are literal."""
@@ -302,27 +325,5 @@ class Parser(Cursor):
 
 
 def _size(node: Node) -> int:
-    copies = max(node.least, node.most or 1) if isinstance(node, Repeat) else 1
+    copies = (node.most or node.least + 1) if isinstance(node, Repeat) else 1
     return 1 + copies * sum(map(_size, children(node)))
-
-
-def _tries_nothing_last(node: Node) -> bool:
-    """Whether no way to match text comes after a way to match nothing.
-
-    Regex engines disagree on what a loop does after an empty round, but only where this is false.
-    """
-    if not may_be_empty(node) or isinstance(node, Look | Atomic):
-        return True
-    if isinstance(node, Repeat) and node.lazy:
-        return False
-    if isinstance(node, Either):
-        first_empty = list(map(may_be_empty, node.options)).index(True)
-        if not all(map(_is_empty, node.options[first_empty + 1 :])):
-            return False
-    return all(map(_tries_nothing_last, children(node)))
-
-
-def _is_empty(node: Node) -> bool:
-    if isinstance(node, Chars | BackReference):
-        return False
-    return isinstance(node, Look) or all(map(_is_empty, children(node)))

@@ -1,4 +1,4 @@
-"""Rewrite a pattern for another dialect. The proof that it means the same is that it parses to the same tree."""
+"""Rewrite a pattern for another dialect. It means the same if it parses to the same tree."""
 
 from functools import cache
 
@@ -35,17 +35,20 @@ def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
     stock = {meaning(source): source for source in reversed(STOCK)}
 
     @cache
-    def spell(node: Node) -> str | None:
-        if own := parser.spellings.get(node):
-            for source in (own, f"(?i:{own})"):
-                if meaning(source) == node:
-                    return source
+    def anew(node: Node) -> str | None:
         return stock.get(node) or (_spell(node.ranges, dialect) if isinstance(node, Chars) else None)
 
-    source = write(tree, spell)
-    if meaning(source) != tree:
-        raise UnsupportedError(f"regex {quoted(pattern.source)} cannot be written for {dialect}")
-    return Pattern(source, dialect)
+    @cache
+    def as_given(node: Node) -> str | None:
+        own = parser.spellings.get(node)
+        ways = (own, f"(?i:{own})") if own else ()
+        return next((way for way in ways if meaning(way) == node), None) or anew(node)
+
+    # A spelling that is right alone can still change, or be changed by, its neighbours.
+    for spell in (as_given, anew):
+        if meaning(source := write(tree, spell)) == tree:
+            return Pattern(source, dialect)
+    raise UnsupportedError(f"regex {quoted(pattern.source)} cannot be written for {dialect}")
 
 
 def _spell(ranges: Ranges, dialect: Dialect) -> str:

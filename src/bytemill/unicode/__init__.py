@@ -1,11 +1,13 @@
 """Unicode data as the references have it: classes of version 16.0, normalization of version 9.0.
 
-scripts/make_unicode_data.py writes the files beside this one. All numbers in them are hexadecimal. A
-line of classes.txt is "kind;names;ranges", and a line of any other is a row of numbers.
+scripts/make_unicode_data.py writes the files beside this one. A row of classes.json is a kind, names and
+ranges. A row of any other is numbers: a character, then what the file says about it.
 """
 
 from functools import cache
 from pathlib import Path
+
+from msgspec import Raw, json
 
 Ranges = tuple[tuple[int, int], ...]
 
@@ -28,8 +30,7 @@ def ranges(name: str) -> Ranges:
     tokenizers uses "rust_word" for single_word and Whitespace, "rust_numeric" for Digits and
     "hf_punctuation" for Punctuation. "onig_alpha" and the like are Oniguruma's POSIX classes.
     """
-    bounds = [int(bound, 16) for bound in _classes()[loose(name)][1].replace("-", " ").split()]
-    return tuple(zip(bounds[::2], bounds[1::2], strict=True))
+    return json.decode(_classes()[loose(name)][1], type=Ranges)
 
 
 def combining_classes() -> dict[int, int]:
@@ -64,15 +65,15 @@ def long_folds() -> dict[int, tuple[int, ...]]:
     return {row[0]: row[1:] for row in _rows("folds")}
 
 
-def _lines(name: str) -> list[str]:
-    return Path(__file__).with_name(f"{name}.txt").read_text("ascii").splitlines()
+def _read(name: str) -> bytes:
+    return Path(__file__).with_name(f"{name}.json").read_bytes()
 
 
 def _rows(name: str) -> list[tuple[int, ...]]:
-    return [tuple([int(number, 16) for number in line.split()]) for line in _lines(name)]
+    return json.decode(_read(name), type=list[tuple[int, ...]])
 
 
 @cache
-def _classes() -> dict[str, tuple[str, str]]:
-    fields = (line.split(";") for line in _lines("classes"))
-    return {name: (kind, spelled) for kind, names, spelled in fields for name in names.split()}
+def _classes() -> dict[str, tuple[str, Raw]]:
+    rows = json.decode(_read("classes"), type=list[tuple[str, list[str], Raw]])
+    return {name: (kind, undecoded) for kind, names, undecoded in rows for name in names}

@@ -1,0 +1,107 @@
+"""Bad patterns, patterns past a limit, and searches that would never end."""
+
+import signal
+
+import pytest
+
+from bytemill.errors import Error, UnsupportedError
+from bytemill.patterns import backtracking, backtracking_matcher, parse
+from bytemill.spec import Pattern
+from tests.patterns.libraries import RefusedError, library_matches
+
+ENDLESS = Pattern(r"(?<!x)(?:a|aa)+$", "tiktoken")
+
+
+@pytest.mark.parametrize("dialect", ["tiktoken", "tokenizers"])
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("(a", "never closed"),
+        ("a)", "closes no group"),
+        ("[a", "never closed"),
+        ("[]", "never closed"),
+        ("a|*", "nothing to repeat"),
+        ("[z-a]", "backwards"),
+        (r"[a-\d]", "single character"),
+        ("a\\", "ends too soon"),
+        (r"\p{Klingon}", "Klingon"),
+        (r"\p{L", "followed by a name"),
+        (r"(?z)", 'flag "z"'),
+        (r"(?=a)*", "repeating an anchor"),
+        (r"\2(a)", "not closed before"),
+    ],
+)
+def test_what_the_library_rejects(source, reason, dialect):
+    with pytest.raises(RefusedError):
+        library_matches(Pattern(source, dialect), ["a"])
+    with pytest.raises(Error, match=rf"at position \d+: .*{reason}"):
+        parse(Pattern(source, dialect))
+
+
+@pytest.mark.parametrize(
+    ("source", "dialect", "text", "surprise"),
+    [
+        (r"\d+\.?\d+", "tiktoken", "1", ["1"]),
+        (r"(?:a+(?:ba+)?)+", "tiktoken", "ababa", ["ababa"]),
+        (r"a+?b|a+?b?", "tiktoken", "aab", ["a", "ab"]),
+        (r"(a+)?b\1", "tiktoken", "b", ["b"]),
+        (r"(?:ab){1}?", "tokenizers", "a", ["a"]),
+        (r"(?:a*(?:bba+)?+){2,}b", "tokenizers", "abbabba", ["b", "b"]),
+        (r"\pL", "tokenizers", "apL", ["pL"]),
+    ],
+)
+def test_what_the_library_misreads(source, dialect, text, surprise):
+    [found] = library_matches(Pattern(source, dialect), [text])
+    assert (found if dialect == "tiktoken" else found[0]) == surprise
+    with pytest.raises(UnsupportedError):
+        parse(Pattern(source, dialect))
+
+
+@pytest.mark.parametrize(
+    ("fits", "too_much", "reason"),
+    [
+        ("(" * 40 + "a" + ")" * 40, "(" * 41 + "a" + ")" * 41, "nesting deeper than 40"),
+        ("[" * 40 + "a" + "]" * 40, "[" * 10_000, "nesting deeper than 40"),
+        ("a" + "{2}" * 5, "a" + "{1,2}" * 41, "nesting deeper than 40"),
+        ("(?:a|b(?:" * 20 + "c" + ")?)?" * 20, "(?i)" * 4_000, "nesting deeper than 40"),
+        ("a" * 20_000, "a" * 20_001, "more than 20,000 characters"),
+        ("(?:a{300}){300}", "(?:a{400}){400}", "more than 100,000 parts"),
+        ("(" * 9 + "a" + ")+" * 9, "(" * 20 + "a" + ")+" * 20, "more than 100,000 parts"),
+        ("a{99999}", "a{" + "9" * 5_000 + "}", "count above 100,000"),
+    ],
+    ids=["groups", "classes", "repeats", "flags", "length", "size", "loops", "count"],
+)
+def test_limits(fits, too_much, reason):
+    assert backtracking_matcher(Pattern(fits, "tokenizers"))(b"?").shape == (0, 2)
+    with pytest.raises(UnsupportedError, match=reason) as caught:
+        parse(Pattern(too_much, "tokenizers"))
+    assert len(str(caught.value)) < 250
+
+
+def test_a_message_holds_no_control_characters():
+    with pytest.raises(Error, match=r'"\\x1b\\ud800".*lone surrogate'):
+        parse(Pattern("\x1b\ud800", "tiktoken"))
+
+
+def test_endless_backtracking_is_an_error(monkeypatch):
+    monkeypatch.setattr(backtracking, "STINT_SECONDS", 0.05)
+    with pytest.raises(Error, match="backtracks too much on a text of 101 characters"):
+        backtracking_matcher(ENDLESS)(b"a" * 100 + b"b")
+
+
+def test_a_search_that_advances_goes_on_after_a_stint(monkeypatch):
+    monkeypatch.setattr(backtracking, "STINT_SECONDS", 0.05)
+    monkeypatch.setattr(backtracking, "STINT_SECONDS_PER_CHARACTER", 0)
+    spans = backtracking_matcher(Pattern("(?<=é)a", "tiktoken"))("éa".encode() * 300_000)
+    assert spans.tolist() == [[end - 1, end] for end in range(3, 900_001, 3)]
+
+
+def test_an_interrupt_ends_a_search():
+    matcher = backtracking_matcher(ENDLESS)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            matcher(b"a" * 100 + b"b")
+    finally:
+        signal.signal(signal.SIGALRM, previous)

@@ -1,0 +1,29 @@
+"""Seeds for the property tests, and shrinking of what they find.
+
+BYTEMILL_TEST_SCALE=50 tries fifty times as many seeds, and BYTEMILL_TEST_SEED is the first one.
+"""
+
+import os
+import random
+
+
+def seeds(count):
+    first = int(os.environ.get("BYTEMILL_TEST_SEED", "0"))
+    for seed in range(first, first + max(1, int(count * float(os.environ.get("BYTEMILL_TEST_SCALE", "1"))))):
+        yield seed, random.Random(seed)
+
+
+def shrink(items, fails, tries=400):
+    """Drop ever shorter stretches of a string or a list, for as long as what is left still fails."""
+    step = max(1, len(items) // 2)
+    while step:
+        start, length = 0, len(items)
+        while start < len(items) and (tries := tries - 1) > 0:
+            rest = items[:start] + items[start + step :]
+            if fails(rest):
+                items = rest
+            else:
+                start += step if step > 8 else 1
+        if len(items) == length:
+            step = step // 2 if step > 8 else step - 1
+    return items
