@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "vocabulary/json_vocabulary.h"
 #include "vocabulary/merges.h"
+#include "vocabulary/tokenizer_json.h"
 
 namespace nb = nanobind;
 using namespace bytemill::vocabulary;
@@ -43,24 +43,22 @@ Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds)
 NB_MODULE(_vocabulary, module) {
   module.attr("ID_LIMIT") = kIdLimit;
 
-  nb::class_<JsonVocabulary>(module, "JsonVocabulary")
+  nb::class_<TokenizerJson>(module, "TokenizerJson")
       .def("__init__",
-           [](JsonVocabulary* self, Array<uint8_t> json) {
-             without_gil([&] { new (self) JsonVocabulary(view(json)); });
+           [](TokenizerJson* self, Array<uint8_t> json) {
+             without_gil([&] { new (self) TokenizerJson(view(json)); });
            })
-      .def("__len__", &JsonVocabulary::count)
+      .def("rest", [](const TokenizerJson& self) { return to_bytes(self.rest()); })
+      .def("merges", [](const TokenizerJson& self) { return to_bytes(self.merges()); })
+      .def("token_count", [](const TokenizerJson& self) { return self.spellings().count(); })
       .def("find",
-           [](const JsonVocabulary& self, std::string_view spelling) {
-             const uint32_t id = self.find(spelling);
+           [](const TokenizerJson& self, std::string_view spelling) {
+             const uint32_t id = self.spellings().find(spelling);
              return id == kNone ? std::nullopt : std::optional(id);
            })
-      .def("flatten",
-           [](const JsonVocabulary& self, const std::vector<uint32_t>& alphabet) {
-             const FlatTokens flat = without_gil([&] { return self.flatten(alphabet); });
-             return nb::make_tuple(to_bytes(flat.data), to_bytes(flat.bounds), flat.unmatchable);
-           })
-      .def("read_merges", [](const JsonVocabulary& self, Array<uint8_t> json, size_t prefix_length) {
-        return to_bytes(without_gil([&] { return self.read_merges(view(json), prefix_length); }));
+      .def("flatten", [](const TokenizerJson& self, const std::vector<uint32_t>& alphabet) {
+        const FlatTokens flat = without_gil([&] { return self.flatten(alphabet); });
+        return nb::make_tuple(to_bytes(flat.data), to_bytes(flat.bounds), flat.unmatchable);
       });
 
   module.def("implied_merges", [](Array<uint8_t> data, Array<uint32_t> bounds) {

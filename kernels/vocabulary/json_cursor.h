@@ -1,6 +1,7 @@
 // Reads the strings, integers and punctuation of JSON, one at a time, without building objects.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstdint>
@@ -14,21 +15,32 @@ namespace bytemill::vocabulary {
 // Never reads outside its text, and throws std::invalid_argument at what it does not expect.
 class JsonCursor {
  public:
-  // `shape` says what the text should be, and is the message of every error.
-  JsonCursor(std::string_view text, const char* shape)
-      : at_(text.data()), end_(text.data() + text.size()), shape_(shape) {}
+  explicit JsonCursor(std::string_view text)
+      : start_(text.data()), at_(text.data()), end_(text.data() + text.size()) {}
 
-  [[noreturn]] void fail() const { throw std::invalid_argument(shape_); }
+  size_t offset() const { return at_ - start_; }
+  void seek(size_t offset) { at_ = start_ + offset; }
+
+  [[noreturn]] void fail(const std::string& problem) const {
+    if (at_ == end_) throw std::invalid_argument("the JSON is cut short");
+    const auto line = std::count(start_, at_, '\n') + 1;
+    throw std::invalid_argument("line " + std::to_string(line) + ", byte " + std::to_string(offset()) + ": " +
+                                problem);
+  }
+
+  bool sees(char mark) {
+    skip_space();
+    return at_ != end_ && *at_ == mark;
+  }
 
   bool accept(char mark) {
-    skip_space();
-    if (at_ == end_ || *at_ != mark) return false;
+    if (!sees(mark)) return false;
     ++at_;
     return true;
   }
 
   void expect(char mark) {
-    if (!accept(mark)) fail();
+    if (!accept(mark)) missed(mark);
   }
 
   // Calls read_item for each item of an array or object.
@@ -58,12 +70,29 @@ class JsonCursor {
     return scratch;
   }
 
+  // Passes over a value of any kind, checking only that its strings and brackets end.
+  void skip_value() {
+    std::string scratch;
+    for (size_t depth = 0;;) {
+      if (sees('"'))
+        string(scratch);
+      else if (!depth && (sees(',') || sees('}')))
+        return;
+      else if (const char mark = next(); mark == '[' || mark == '{')
+        ++depth;
+      else if (depth && (mark == ']' || mark == '}'))
+        --depth;
+    }
+  }
+
  private:
   static_assert(std::endian::native == std::endian::little);
   static constexpr uint64_t kOnes = 0x0101010101010101;
 
+  [[noreturn, gnu::noinline]] void missed(char mark) const { fail(std::string("expected '") + mark + "'"); }
+
   char next() {
-    if (at_ == end_) fail();
+    if (at_ == end_) missed('}');
     return *at_++;
   }
 
@@ -98,27 +127,31 @@ class JsonCursor {
   uint64_t number(const char* stop, int base) {
     uint64_t value = 0;
     const auto [after, error] = std::from_chars(at_, stop, value, base);
-    if (error != std::errc()) fail();
+    if (error != std::errc()) fail("expected a whole number");
     at_ = after;
     return value;
   }
 
   uint32_t utf16_unit() {
-    if (end_ - at_ < 4) fail();
-    return static_cast<uint32_t>(number(at_ + 4, 16));
+    const char* stop = at_ + std::min<ptrdiff_t>(4, end_ - at_);
+    const uint64_t unit = number(stop, 16);
+    if (at_ != stop) fail("a bad escape");
+    return static_cast<uint32_t>(unit);
   }
 
   void unescape(std::string& out) {
     const char letter = next();
     if (letter != 'u') {
-      const size_t named = std::string_view("bfnrt").find(letter);
-      out += named == std::string_view::npos ? letter : "\b\f\n\r\t"[named];
+      const size_t named = std::string_view("bfnrt\"\\/").find(letter);
+      if (named == std::string_view::npos) fail("a bad escape");
+      out += "\b\f\n\r\t\"\\/"[named];
       return;
     }
     uint32_t code = utf16_unit();
     if (code >= 0xD800 && code < 0xDC00) {
-      if (next() != '\\' || next() != 'u') fail();
-      code = 0x10000 + ((code & 0x3FF) << 10 | (utf16_unit() & 0x3FF));
+      const uint32_t low = next() == '\\' && next() == 'u' ? utf16_unit() : 0;
+      if (low < 0xDC00 || low > 0xDFFF) fail("half a surrogate pair");
+      code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
     }
     constexpr uint8_t kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
     int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -126,9 +159,9 @@ class JsonCursor {
     while (following--) out += static_cast<char>(0x80 | (code >> 6 * following & 0x3F));
   }
 
+  const char* start_;
   const char* at_;
   const char* end_;
-  const char* shape_;
 };
 
 }  // namespace bytemill::vocabulary

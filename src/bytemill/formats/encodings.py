@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from msgspec import Struct
@@ -111,6 +110,8 @@ def by_digest(data: bytes) -> Encoding | None:
 
 def _cache_path(name: str) -> Path:
     """Where tiktoken keeps the file, so that the two share downloads."""
+    import tempfile
+
     folder = os.environ.get("TIKTOKEN_CACHE_DIR") or os.environ.get("DATA_GYM_CACHE_DIR")
     key = hashlib.sha1((HOST + ENCODINGS[name].path).encode(), usedforsecurity=False).hexdigest()
     return Path(folder or os.path.join(tempfile.gettempdir(), "data-gym-cache"), key)

@@ -1,6 +1,5 @@
 """tokenizer.json to a Spec, as tokenizers 0.23 reads it."""
 
-import codecs
 import warnings
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct, structs
 
-from bytemill._vocabulary import JsonVocabulary
+from bytemill._vocabulary import TokenizerJson
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError
 from bytemill.formats import json_steps, vocabulary
 from bytemill.formats.config import Config, ListedToken
@@ -19,8 +18,9 @@ from bytemill.spec import AddedToken, Model, Spec
 
 class JsonModel(Struct):
     type: str | None = None
-    vocab: Raw = Raw()
-    merges: Raw = Raw()
+    # The kernel has emptied these two, if they are of the kind that BPE has.
+    vocab: dict[str, Raw] | list[Raw] | None = None
+    merges: list[Raw] | None = None
     dropout: float | None = None
     unk_token: str | None = None
     continuing_subword_prefix: str | None = None
@@ -28,9 +28,7 @@ class JsonModel(Struct):
     fuse_unk: bool | None = None
     byte_fallback: bool | None = None
     ignore_merges: bool | None = None
-    # Old files have no "type". These two tell their other kinds of model apart.
-    max_input_chars_per_word: int | None = None
-    unk_id: int | None = None
+    max_input_chars_per_word: int | None = None  # tells WordPiece in an old file without "type"
 
 
 class JsonFile(Struct):
@@ -46,30 +44,24 @@ class JsonFile(Struct):
     config: Raw = Raw()  # only tekken.json has one
 
 
-def parse_json(data: bytes | str) -> JsonFile:
-    if isinstance(data, bytes):
-        data = data.removeprefix(codecs.BOM_UTF8)
+def parse_json(data: bytes | memoryview) -> tuple[JsonFile, TokenizerJson]:
+    """The file's settings, and its vocabulary and merges."""
     try:
-        return msgspec.json.decode(data, type=JsonFile)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        vocab = TokenizerJson(data)
+        return msgspec.json.decode(vocab.rest(), type=JsonFile), vocab
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Error(f"not a valid tokenizer.json: {error}") from None
 
 
 def from_json(data: bytes | str) -> Spec:
-    return read_json(parse_json(data), Config())
+    return read_json(*parse_json(data.encode() if isinstance(data, str) else data), Config())
 
 
-def read_json(file: JsonFile, config: Config) -> Spec:
+def read_json(file: JsonFile, vocab: TokenizerJson, config: Config) -> Spec:
     source = _bpe_model(file)
     pre_tokenizer = json_steps.read_pre_tokenizer(file.pre_tokenizer)
     before, after = json_steps.read_post_processor(file.post_processor)
-    try:
-        vocab = JsonVocabulary(memoryview(source.vocab))
-        model = _read_model(source, vocab, pre_tokenizer.byte_level)
-    except UnicodeError:
-        raise Error("the vocabulary is not valid UTF-8") from None
-    except ValueError as error:
-        raise Error(str(error)) from None
+    model = _read_model(source, vocab, pre_tokenizer.byte_level)
     spec = Spec(
         model,
         normalizers=json_steps.read_normalizers(file.normalizer),
@@ -93,20 +85,22 @@ def _bpe_model(file: JsonFile) -> JsonModel:
         raise UnsupportedError(f"version {file.version} of tokenizer.json is not supported, only 1.0")
     if model.type is not None:
         kind = model.type
-    elif model.merges or not model.vocab:
+    elif model.merges is not None or model.vocab is None:
         kind = "BPE"
-    elif memoryview(model.vocab)[:1] == b"[":
+    elif isinstance(model.vocab, list):
         kind = "Unigram"
     else:
         kind = "WordLevel" if model.max_input_chars_per_word is None else "WordPiece"
     if kind != "BPE":
         raise UnsupportedError(f"a {kind} model is not supported, only BPE")
+    if not isinstance(model.vocab, dict) or model.merges is None:
+        raise Error('a BPE model needs a "vocab" object and a "merges" array')
     if model.dropout:
         raise UnsupportedError(f"BPE dropout ({model.dropout}) is not supported")
     return model
 
 
-def _read_model(source: JsonModel, vocab: JsonVocabulary, byte_level: bool) -> Model:
+def _read_model(source: JsonModel, vocab: TokenizerJson, byte_level: bool) -> Model:
     def affix(name: str) -> bytes:
         spelling: str = getattr(source, name) or ""
         data = vocabulary.unspell(spelling) if byte_level else spelling.encode()
@@ -116,9 +110,6 @@ def _read_model(source: JsonModel, vocab: JsonVocabulary, byte_level: bool) -> M
 
     prefix, suffix = affix("continuing_subword_prefix"), affix("end_of_word_suffix")
     data, bounds, unmatchable = vocab.flatten(vocabulary.ALPHABET if byte_level else ())
-    merges = vocab.read_merges(
-        memoryview(source.merges), len((source.continuing_subword_prefix or "").encode())
-    )
     fallback = [vocab.find(f"<0x{byte:02X}>") for byte in range(256)] if source.byte_fallback else []
     if all(id is None for id in fallback):
         fallback = []
@@ -137,7 +128,7 @@ def _read_model(source: JsonModel, vocab: JsonVocabulary, byte_level: bool) -> M
     model = Model(
         data,
         bounds,
-        merges,
+        vocab.merges(),
         byte_level,
         ignore_merges=bool(source.ignore_merges),
         unmatchable=tuple(unmatchable),
@@ -157,17 +148,20 @@ def _read_model(source: JsonModel, vocab: JsonVocabulary, byte_level: bool) -> M
 
 def _check_utf8(model: Model) -> None:
     """The tokens that were kept as the file spells them. Those in the byte-level alphabet are valid."""
-    bounds = model.bounds
+    bounds = model.bounds.astype(np.intp)
+    # With a NUL between them, no two broken tokens can add up to a valid character.
     if model.byte_level:
-        for id in model.unmatchable:
-            model.token_data[bounds[id] : bounds[id + 1]].decode()
+        text = b"\0".join(model.token_data[bounds[id] : bounds[id + 1]] for id in model.unmatchable)
     else:
-        # With a NUL between them, no two broken tokens can add up to a valid character.
-        np.insert(np.frombuffer(model.token_data, np.uint8), bounds.astype(np.intp), 0).tobytes().decode()
+        text = np.insert(np.frombuffer(model.token_data, np.uint8), bounds, 0).tobytes()
+    try:
+        text.decode()
+    except UnicodeError:
+        raise Error("the vocabulary is not valid UTF-8") from None
 
 
 def _number_added_tokens(
-    in_file: Sequence[ListedToken], in_config: Sequence[ListedToken], vocab: JsonVocabulary
+    in_file: Sequence[ListedToken], in_config: Sequence[ListedToken], vocab: TokenizerJson
 ) -> tuple[AddedToken, ...]:
     """Give the ids that tokenizers gives, which ignores those that the file states.
 
@@ -175,7 +169,7 @@ def _number_added_tokens(
     """
     tokens: dict[str, AddedToken] = {}
     moved: list[str] = []
-    next_id = len(vocab)
+    next_id = vocab.token_count()
     for position, listed in enumerate([*in_file, *in_config]):
         earlier = tokens.get(listed.content)
         if not listed.content or (earlier and position >= len(in_file)):

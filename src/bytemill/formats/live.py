@@ -19,11 +19,9 @@ def read_live(tokenizer: Any) -> Spec:
         pattern = Pattern(tokenizer._pat_str, "tiktoken")
         return from_ranks(tokenizer._mergeable_ranks, pattern, tokenizer._special_tokens)
     if hasattr(tokenizer, "backend_tokenizer"):
+        file, vocab = parse_json(tokenizer.backend_tokenizer.to_str().encode())
         # transformers sets these two anew on every call, so they are only what the last call left.
-        file = structs.replace(
-            parse_json(tokenizer.backend_tokenizer.to_str()), truncation=None, padding=None
-        )
-        return read_json(file, _config_of(tokenizer))
+        return read_json(structs.replace(file, truncation=None, padding=None), vocab, _config_of(tokenizer))
     if hasattr(tokenizer, "to_str"):
         return from_json(tokenizer.to_str())
     if hasattr(tokenizer, "serialized_model_proto"):

@@ -84,10 +84,10 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
         )
     if re.match(rb"\s*\{", data):
         refuse_options()
-        file = parse_json(data)
+        file, vocab = parse_json(data)
         if file.config and file.model is None:
             return _with_config(read_tekken(data), config)
-        return read_json(file, config)
+        return read_json(file, vocab, config)
     for start, problem in _OTHER_FILES.items():
         if data.startswith(start):
             raise Error(problem)

@@ -1,0 +1,208 @@
+#include "vocabulary/tokenizer_json.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <utility>
+
+namespace bytemill::vocabulary {
+namespace {
+
+using ByteOfCharacter = std::array<int16_t, 0x800>;
+
+// Writes the bytes that a token's characters stand for. Returns their end, or null if one stands for none.
+char* write_bytes(std::string_view spelling, const ByteOfCharacter& byte_of, char* out) {
+  for (size_t i = 0; i < spelling.size(); ++i) {
+    const uint8_t lead = spelling[i];
+    int byte = -1;
+    if (lead < 0x80) {
+      byte = byte_of[lead];
+    } else if (lead >= 0xC2 && lead < 0xE0 && ++i < spelling.size() && (spelling[i] & 0xC0) == 0x80) {
+      byte = byte_of[(lead & 0x1F) << 6 | (spelling[i] & 0x3F)];
+    }
+    if (byte < 0) return nullptr;
+    *out++ = static_cast<char>(byte);
+  }
+  return out;
+}
+
+// Calls read_value(key) for each member of an object.
+void each_member(JsonCursor& cursor, auto read_value) {
+  std::set<std::string> seen;
+  cursor.each('{', '}', [&] {
+    std::string scratch;
+    const auto [key, is_new] = seen.emplace(cursor.string(scratch));
+    if (!is_new) cursor.fail("a key is repeated");
+    cursor.expect(':');
+    read_value(*key);
+  });
+}
+
+}  // namespace
+
+TokenizerJson::TokenizerJson(std::string_view json) : size_(json.size()) {
+  if (size_ >= kNone) throw std::invalid_argument("the JSON is over the limit of 4 GB");
+  size_t copied = 0;
+  // Leaves out of the rest what lies between the brackets at `first` and `last`.
+  const auto leave_out = [&](size_t first, size_t last) {
+    rest_ += json.substr(copied, first + 1 - copied);
+    copied = last;
+  };
+  JsonCursor cursor(json);
+  each_member(cursor, [&](const std::string& key) {
+    key == "model" && cursor.sees('{') ? read_model(cursor, leave_out) : cursor.skip_value();
+  });
+  rest_ += json.substr(copied);
+
+  const auto bad = std::ranges::find_if(merges_, [](const Merge& merge) {
+    return merge.left == kNone || merge.right == kNone || merge.result == kNone;
+  });
+  if (bad != merges_.end()) {
+    throw std::invalid_argument("merge " + std::to_string(bad - merges_.begin() + 1) +
+                                " needs a token that is not in the vocabulary");
+  }
+  drop_repeated_merges();
+}
+
+// Merges depend on the vocabulary and the prefix. They are read again if either comes after them.
+void TokenizerJson::read_model(JsonCursor& cursor, auto leave_out) {
+  size_t merges_start = 0;
+  bool stale = false;
+  each_member(cursor, [&](const std::string& key) {
+    if (key == "vocab" && cursor.sees('{')) {
+      const size_t start = cursor.offset();
+      read_vocab(cursor);
+      leave_out(start, cursor.offset() - 1);
+      stale = true;
+    } else if (key == "merges" && cursor.sees('[')) {
+      merges_start = cursor.offset();
+      read_merges(cursor);
+      leave_out(merges_start, cursor.offset() - 1);
+      stale = false;
+    } else if (key == "continuing_subword_prefix" && cursor.sees('"')) {
+      std::string scratch;
+      prefix_length_ = cursor.string(scratch).size();
+      stale = true;
+    } else {
+      cursor.skip_value();
+    }
+  });
+  if (merges_start && stale) {
+    JsonCursor again = cursor;
+    again.seek(merges_start);
+    read_merges(again);
+  }
+}
+
+void TokenizerJson::read_vocab(JsonCursor& cursor) {
+  // Room for the most that the file could hold. Pages that stay untouched cost nothing.
+  std::vector<Spellings::Entry> entries;
+  entries.reserve(size_ / 8);
+  std::string text, scratch;
+  text.reserve(size_);
+  cursor.each('{', '}', [&] {
+    const std::string_view token = cursor.string(scratch);
+    cursor.expect(':');
+    const uint64_t id = cursor.integer();
+    if (std::max<uint64_t>(id, entries.size()) >= kIdLimit) {
+      cursor.fail("the vocabulary goes past the greatest id, " + std::to_string(kIdLimit - 1));
+    }
+    entries.push_back({uint32_t(text.size()), uint32_t(token.size()), uint32_t(id)});
+    text += token;
+  });
+  if (const uint32_t id = spellings_.assign(std::move(text), entries); id != kNone) {
+    throw std::invalid_argument("two tokens have the id " + std::to_string(id));
+  }
+}
+
+// An array of ["left", "right"] or, in older files, of "left right".
+void TokenizerJson::read_merges(JsonCursor& cursor) {
+  merges_.clear();
+  merges_.reserve(size_ / 16);
+  std::array<std::string, Spellings::kBatch> scratch;
+  std::array<std::string_view, Spellings::kBatch> sides;
+  size_t count = 0;
+  cursor.each('[', ']', [&] {
+    if (cursor.accept('[')) {
+      sides[count] = cursor.string(scratch[count]);
+      cursor.expect(',');
+      sides[count + 1] = cursor.string(scratch[count + 1]);
+      cursor.expect(']');
+    } else {
+      const std::string_view line = cursor.string(scratch[count]);
+      if (line.starts_with("#version")) return;
+      if (std::ranges::count(line, ' ') != 1) cursor.fail("a merge is not two tokens");
+      sides[count] = line.substr(0, line.find(' '));
+      sides[count + 1] = line.substr(sides[count].size() + 1);
+    }
+    if ((count += 2) == sides.size()) add_merges({sides.data(), std::exchange(count, 0)});
+  });
+  add_merges({sides.data(), count});
+}
+
+// A token that is not found gives kNone.
+void TokenizerJson::add_merges(std::span<const std::string_view> sides) {
+  uint32_t ids[Spellings::kBatch];
+  spellings_.find_all(sides, ids);
+  for (size_t i = 0; i < sides.size(); i += 2) {
+    merges_.push_back({ids[i], ids[i + 1], find_result(sides[i], sides[i + 1]), 0});
+  }
+}
+
+// Merges are mostly listed in the order of their results, so the last result and the id after it are
+// tried before the table.
+uint32_t TokenizerJson::find_result(std::string_view left, std::string_view right) const {
+  if (right.size() < prefix_length_) return kNone;
+  right.remove_prefix(prefix_length_);
+  const uint32_t last = merges_.empty() ? 0 : merges_.back().result;
+  for (const uint32_t id : {last, last + 1}) {
+    if (!spellings_.has(id)) continue;
+    const std::string_view token = spellings_[id];
+    if (token.size() == left.size() + right.size() && token.starts_with(left) && token.ends_with(right))
+      return id;
+  }
+  return spellings_.find(std::string(left).append(right));
+}
+
+// Keeps the last of equal pairs, and numbers the ranks. Equal pairs have the same result, so only
+// the few merges of one result are compared. Until the end, `rank` links those into a list.
+void TokenizerJson::drop_repeated_merges() {
+  std::vector<uint32_t> first(spellings_.id_count(), kNone);
+  size_t kept = merges_.size();
+  for (size_t i = merges_.size(); i--;) {
+    Merge merge = merges_[i];
+    uint32_t other = merge.rank = first[merge.result];
+    while (other != kNone && (merges_[other].left != merge.left || merges_[other].right != merge.right)) {
+      other = merges_[other].rank;
+    }
+    if (other != kNone) continue;
+    merges_[--kept] = merge;
+    first[merge.result] = static_cast<uint32_t>(kept);
+  }
+  merges_.erase(merges_.begin(), merges_.begin() + kept);
+  for (uint32_t i = 0; i < merges_.size(); ++i) merges_[i].rank = i;
+}
+
+FlatTokens TokenizerJson::flatten(std::span<const uint32_t> alphabet) const {
+  ByteOfCharacter byte_of;
+  byte_of.fill(-1);
+  for (size_t byte = 0; byte < alphabet.size(); ++byte) byte_of.at(alphabet[byte]) = int16_t(byte);
+
+  FlatTokens flat;
+  flat.data.resize(spellings_.text_size());
+  flat.bounds.resize(spellings_.id_count() + 1);
+  char* out = flat.data.data();
+  for (uint32_t id = 0; id < spellings_.id_count(); ++id) {
+    if (spellings_.has(id)) {
+      const std::string_view token = spellings_[id];
+      char* end = alphabet.empty() ? nullptr : write_bytes(token, byte_of, out);
+      if (token.empty() || (!end && !alphabet.empty())) flat.unmatchable.push_back(id);
+      out = end ? end : std::ranges::copy(token, out).out;
+    }
+    flat.bounds[id + 1] = static_cast<uint32_t>(out - flat.data.data());
+  }
+  flat.data.resize(flat.bounds.back());
+  return flat;
+}
+
+}  // namespace bytemill::vocabulary
