@@ -75,9 +75,10 @@ def start(job: Job, entrant: Entrant, scratch: Path) -> Iterator[Trial]:
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, search)),
         "BYTEMILL_CACHE": str(scratch / "cache"),
-        "TIKTOKEN_CACHE_DIR": str(make_vocabularies.fetch() / "openai"),
         **entrant.environment,
     }
+    if job.table.name == "tiktoken":
+        environment["TIKTOKEN_CACHE_DIR"] = str(make_vocabularies.fetch() / "openai")
     command = [str(peers.python_for(entrant.library)), "-m", "benchmarks.trials", json.dumps(request)]
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         log = Path(folder, "log")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.trials.common import Clock, Measurement, documents, leading, lists_digest
 
-CHARACTERS = 20_000_000
+CHARACTERS = 10_000_000
 
 
 def transformers(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:

@@ -1,0 +1,37 @@
+import json
+
+import pytest
+import tokenizers
+
+
+@pytest.fixture
+def count(command, vocabularies):
+    return lambda *arguments, **options: command(
+        "count", "-t", vocabularies / "gpt2.json", *arguments, **options
+    )
+
+
+def test_counts_equal_the_reference(count, vocabularies, sample_documents, tmp_path):
+    texts = sample_documents[:40]
+    lines = [json.dumps({"body": text}) for text in texts]
+    (tmp_path / "a.jsonl").write_text("\n".join([*lines, "{broken"]))
+    reference = tokenizers.Tokenizer.from_file(str(vocabularies / "gpt2.json"))
+    result = count(tmp_path, "--field", "body", "--on-error", "skip", "--threads", 1, "--json")
+    assert json.loads(result.stdout) == {
+        "documents": 40,
+        "bytes": len("".join(texts).encode()),
+        "tokens": sum(map(len, reference.encode_batch(texts))),
+        "skipped": 1,
+    }
+
+
+def test_standard_output_is_the_number_alone(count):
+    assert count("-", "--separator", "|", input="Hello, world|Hello").stdout == "4\n"
+    assert count("-", "--allow-special", input="a<|endoftext|>").stdout == "2\n"
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"x" * 9000 + b"\xff", "a.txt")])
+def test_bad_corpus(count, tmp_path, content, cause):
+    (tmp_path / "a.txt").write_bytes(content)
+    result = count(tmp_path / "a.txt", fails=True)
+    assert result.stdout == "" and cause in result.stderr.splitlines()[-1]
