@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "vocabulary/merges.h"
-#include "vocabulary/tokenizer_json.h"
+#include "vocabulary/merges.hpp"
+#include "vocabulary/tokenizer_json.hpp"
 
 namespace nb = nanobind;
 using namespace bytemill::vocabulary;

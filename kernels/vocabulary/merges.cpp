@@ -1,4 +1,4 @@
-#include "vocabulary/merges.h"
+#include "vocabulary/merges.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "vocabulary/tokenizer_json.h"
+#include "vocabulary/tokenizer_json.hpp"
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "vocabulary/tokens.h"
+#include "vocabulary/tokens.hpp"
 
 namespace bytemill::vocabulary {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "vocabulary/tokens.h"
+#include "vocabulary/tokens.hpp"
 
 namespace bytemill::vocabulary {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "vocabulary/json_cursor.h"
-#include "vocabulary/spellings.h"
-#include "vocabulary/tokens.h"
+#include "vocabulary/json_cursor.hpp"
+#include "vocabulary/spellings.hpp"
+#include "vocabulary/tokens.hpp"
 
 namespace bytemill::vocabulary {
 
