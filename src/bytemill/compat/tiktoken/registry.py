@@ -1,0 +1,42 @@
+"""Encodings by name: OpenAI's, and those of the plugins installed in tiktoken_ext."""
+
+import pkgutil
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from bytemill.compat.tiktoken.core import Encoding
+from bytemill.formats import encodings
+from bytemill.formats.rank_reader import load_encoding
+
+# Those that have been loaded.
+ENCODINGS: dict[str, Encoding] = {}
+
+
+def _published(name: str) -> dict[str, Any]:
+    pattern, ranks, special_tokens = load_encoding(name)
+    return {"name": name, "pat_str": pattern, "mergeable_ranks": ranks, "special_tokens": special_tokens}
+
+
+@cache
+def _constructors() -> dict[str, Callable[[], dict[str, Any]]]:
+    found: dict[str, Any] = {name: partial(_published, name) for name in encodings.ENCODINGS}
+    namespace = find_spec("tiktoken_ext")
+    for plugin in pkgutil.iter_modules(namespace.submodule_search_locations if namespace else []):
+        if plugin.name != "openai_public":
+            found |= import_module(f"tiktoken_ext.{plugin.name}").ENCODING_CONSTRUCTORS
+    return found
+
+
+def list_encoding_names() -> list[str]:
+    return list(_constructors())
+
+
+def get_encoding(encoding_name: str) -> Encoding:
+    if not isinstance(encoding_name, str) or encoding_name not in ENCODINGS | _constructors():
+        raise ValueError(f"Unknown encoding {encoding_name!r}; there are {', '.join(_constructors())}")
+    if encoding_name not in ENCODINGS:
+        ENCODINGS.setdefault(encoding_name, Encoding(**_constructors()[encoding_name]()))
+    return ENCODINGS[encoding_name]
