@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bytemill._records import extract_field
 from bytemill.corpus.batch import BadRecord, Batch, Offsets
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.content import Content
 from bytemill.corpus.fields import missing_field
-from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import Part, line_boundary, resolve
 from bytemill.corpus.windows import Slider, lines_before
@@ -61,15 +61,14 @@ def read_jsonl(content: Content, part: Part, settings: Settings, size: int) -> I
     if span is None:
         return
     slider = Slider(content, size, *span)
+    field = settings.field.encode(errors="surrogateescape")
     counted = keep = 0
     while True:
         window = slider.advance(keep)
         # Each text is written where its line starts, and is never longer than the line.
         texts = borrow(len(window.data))
-        bounds = np.append(0, find_all(window.data, b"\n") + 1)
-        if window.last:
-            bounds = np.append(bounds, len(window.data))
-        lengths = np.full(len(bounds) - 1, _DOUBTFUL)
+        found = extract_field(window.data, field, window.last, texts)
+        bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
         lines = _Lines(content, settings, span[0], counted, window.offset, bounds)
         skipped = []
         for line in np.flatnonzero(lengths == _DOUBTFUL).tolist():
