@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from bytemill.cli.progress import note, quantity
+from bytemill.errors import Error
 
 if TYPE_CHECKING:
     from bytemill.corpus import Corpus, settings
@@ -44,16 +45,43 @@ WorldSize = Annotated[int | None, typer.Option("--world-size", help="How many ra
 Ray = Annotated[
     str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at this address.")
 ]
+UnitSize = Annotated[
+    str | None,
+    typer.Option(
+        "--unit-size",
+        metavar="SIZE",
+        help="The input that makes one work unit. [default: from 32MiB to 1GiB, by the corpus's size]",
+    ),
+]
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "\\": "\\"}
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"warning: {record.getMessage()}")
+        note("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
 
 
 _NOTES = _Notes()
+
+
+def show_log() -> None:
+    """Have what the library logs, such as skipped records, appear on standard error."""
+    log = logging.getLogger("bytemill")
+    log.addHandler(_NOTES)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def byte_count(option: str, text: str | None) -> int | None:
+    """Such as 4096, 400MB or 1.5GiB."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.lower())
+    if match is None:
+        raise Error(f"{option} takes a size, such as 400MB or 2GiB, not {text!r}")
+    scale: int = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return round(float(match[1]) * scale)
 
 
 def open_corpus(
@@ -67,7 +95,7 @@ def open_corpus(
     """Find the files, say what they are, and have skipped records logged on standard error."""
     from bytemill.corpus import Corpus
 
-    logging.getLogger("bytemill").addHandler(_NOTES)
+    show_log()
     corpus = Corpus(
         paths,
         separator=separator and re.sub(r"\\([nrt0\\])", lambda escape: _ESCAPES[escape[1]], separator),

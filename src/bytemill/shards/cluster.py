@@ -45,9 +45,9 @@ def run_on_ray(
                 return
             (finished,), _ = ray.wait(list(running))
             unit = running.pop(finished)
-            result, error = ray.get(finished)
-            if error is not None:
-                raise error
+            result, mistake = ray.get(finished)
+            if mistake is not None:
+                raise mistake
             advance(unit.size)
             yield unit, result
     except ray.exceptions.RayError as error:

@@ -53,8 +53,11 @@ class Placement:
 
 
 def unit_size(corpus_size: int | None) -> int:
-    """The default size of a unit. It depends on the corpus alone, so that every placement agrees."""
-    return min(max((corpus_size or 0) // 16 + 1, 32 << 20), 1 << 30)
+    """The default size of a unit. It depends on the corpus alone, so that every placement agrees.
+
+    It is a power of two, so that mending one file seldom moves the units of the others.
+    """
+    return min(max(1 << ((corpus_size or 0) // 32).bit_length(), 32 << 20), 1 << 30)
 
 
 def run_units(

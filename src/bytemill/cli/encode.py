@@ -1,0 +1,72 @@
+"""bytemill encode"""
+
+from typing import Annotated, Any, cast
+
+import typer
+
+import bytemill
+from bytemill.cli import corpus_options, shard_options, tokenizer_options
+from bytemill.cli.progress import note, show_progress
+
+
+def encode(
+    paths: corpus_options.Paths,
+    tokenizer: tokenizer_options.Source,
+    output: shard_options.Output,
+    format: Annotated[str, typer.Option(metavar=shard_options.FORMATS, help="The shards' format.")] = "bin",
+    eot: Annotated[
+        str, typer.Option(metavar="after|before|none", help="Where a document's end-of-text token goes.")
+    ] = "after",
+    eot_token: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="The end-of-text token. [default: the tokenizer's]")
+    ] = None,
+    shard_size: Annotated[str, typer.Option(metavar="TOKENS", help="The most tokens in a shard.")] = "1B",
+    dtype: shard_options.Dtype = None,
+    overwrite: shard_options.Overwrite = False,
+    allow_special: tokenizer_options.AllowSpecial = False,
+    pattern: tokenizer_options.Pattern = None,
+    separator: corpus_options.Separator = None,
+    field: corpus_options.Field = "text",
+    on_error: corpus_options.OnError = "raise",
+    encoding: corpus_options.Encoding = None,
+    input_format: corpus_options.InputFormat = None,
+    threads: corpus_options.Threads = None,
+    rank: corpus_options.Rank = None,
+    world_size: corpus_options.WorldSize = None,
+    ray: corpus_options.Ray = None,
+    unit_size: corpus_options.UnitSize = None,
+) -> None:
+    """Tokenize a corpus into training shards. If it is stopped, the same command goes on."""
+    from bytemill.shards import write_shards
+
+    most_tokens = shard_options.token_count("--shard-size", shard_size) or 0
+    unit_bytes = corpus_options.byte_count("--unit-size", unit_size)
+    corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
+    loaded = bytemill.load(tokenizer, pattern=pattern)
+    with show_progress() as progress:
+        manifest = write_shards(
+            corpus,
+            loaded,
+            output,
+            format=format,
+            eot=cast(Any, eot),
+            eot_token=eot_token,
+            shard_size=most_tokens,
+            dtype=dtype,
+            allow_special=allow_special,
+            unit_size=unit_bytes,
+            overwrite=overwrite,
+            threads=threads,
+            rank=rank,
+            world_size=world_size,
+            ray=ray,
+            progress=progress,
+        )
+    if manifest is None:
+        note(f"rank {rank} has done its share; the last rank to finish writes the manifest")
+        return
+    corpus_options.report_skipped(manifest.skipped)
+    if manifest.eot_id is not None:
+        token = loaded.token_bytes(manifest.eot_id).decode(errors="backslashreplace")
+        note(f"the end-of-text token {token} (id {manifest.eot_id}) is {eot} each document")
+    print(shard_options.summary(output, manifest))

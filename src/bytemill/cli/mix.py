@@ -1,0 +1,71 @@
+"""bytemill mix"""
+
+import os
+from typing import Annotated
+
+import typer
+
+from bytemill.cli import corpus_options, shard_options
+from bytemill.cli.progress import show_progress
+from bytemill.display import printable
+from bytemill.errors import Error
+
+
+def mix(
+    sources: Annotated[list[str], typer.Argument(metavar="DIR...", help="Folders that encode wrote.")],
+    output: shard_options.Output,
+    weights: Annotated[
+        str | None,
+        typer.Option(metavar="W,W,...", help="Each source's share of the tokens. [default: by its size]"),
+    ] = None,
+    tokens: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N", help="Tokens to train on; sources repeat if need be. [default: all, without repeats]"
+        ),
+    ] = None,
+    validation_tokens: Annotated[
+        str, typer.Option(metavar="N", help="Tokens to hold out, in documents that training never sees.")
+    ] = "0",
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Decides the shuffle.")] = 0,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar=shard_options.FORMATS, help="The shards' format. [default: the first source's]"),
+    ] = None,
+    shard_size: Annotated[
+        str | None,
+        typer.Option(metavar="TOKENS", help="The tokens in every shard but the last. [default: 100M]"),
+    ] = None,
+    shards: Annotated[
+        int | None, typer.Option(metavar="N", help="Instead, this many training shards of equal size.")
+    ] = None,
+    dtype: shard_options.Dtype = None,
+    overwrite: shard_options.Overwrite = False,
+) -> None:
+    """Shuffle encoded corpora into DIR/train and DIR/validation, without tokenizing again."""
+    from bytemill.shards import mix_shards
+
+    try:
+        shares = None if weights is None else [float(weight) for weight in weights.split(",")]
+    except ValueError:
+        raise Error(f"--weights takes numbers between commas, such as 0.7,0.3, not {weights!r}") from None
+    corpus_options.show_log()
+    with show_progress() as progress:
+        manifests = mix_shards(
+            sources,
+            output,
+            weights=shares,
+            tokens=shard_options.token_count("--tokens", tokens),
+            validation_tokens=shard_options.token_count("--validation-tokens", validation_tokens) or 0,
+            seed=seed,
+            format=format,
+            shard_size=shard_options.token_count("--shard-size", shard_size),
+            shards=shards,
+            dtype=dtype,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    for split, manifest in sorted(manifests.items()):
+        print(shard_options.summary(os.path.join(output, split), manifest))
+        for source, count in zip(sources, manifest.input_tokens, strict=True):
+            print(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {printable(source)}")

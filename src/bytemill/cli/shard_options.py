@@ -1,0 +1,43 @@
+"""The options of the commands that write shards, and what they say at the end."""
+
+import re
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bytemill.errors import Error
+
+if TYPE_CHECKING:
+    from bytemill.shards import Manifest
+
+FORMATS = "bin|megatron|llmc|datatrove|olmo"
+Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
+Dtype = Annotated[
+    str | None,
+    typer.Option(
+        "--dtype",
+        metavar="uint16|uint32",
+        help="The type of an id; megatron has int32 for uint32. [default: the narrowest that fits]",
+    ),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace another job's output in the folder.")]
+
+_SCALES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12}
+
+
+def token_count(option: str, text: str | None) -> int | None:
+    """Such as 250000, 250k, 1e8 or 2.5B."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,12})?(?:e\d\d?)?)([kmgbt]?)", text.lower().replace("_", ""))
+    count = Decimal(match[1]) * _SCALES[match[2]] if match else None
+    if count is None or count != int(count) or count >= 2**62:
+        raise Error(f"{option} takes a number of tokens, such as 250000, 100M or 2.5B, not {text!r}")
+    return int(count)
+
+
+def summary(folder: object, manifest: "Manifest") -> str:
+    counts = {"document": manifest.documents, "token": manifest.tokens, "shard": len(manifest.shards)}
+    listed = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
+    return f"{folder}: {listed} ({manifest.format}, {manifest.dtype})"

@@ -1,0 +1,303 @@
+"""A corpus to shards: the plan, the work on one unit, and the manifest at the end."""
+
+import copy
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from bytemill.corpus import Corpus, Unit
+from bytemill.corpus.batch import BATCH_SIZE
+from bytemill.corpus.buffers import borrow
+from bytemill.errors import Error, InvalidTextError
+from bytemill.progress import Progress, silent
+from bytemill.shards import runner
+from bytemill.shards.formats import find_format
+from bytemill.shards.manifest import (
+    MANIFEST,
+    MOST_LISTED_SKIPS,
+    VERSION,
+    Input,
+    Job,
+    Manifest,
+    key,
+    read_manifest,
+    storable,
+    tokenizer_digest,
+    whole_documents,
+)
+from bytemill.shards.output import OURS, Output, local_folder
+from bytemill.shards.receipts import Receipt, Receipts
+from bytemill.shards.writer import ShardWriter
+
+if TYPE_CHECKING:
+    from bytemill.tokenizer import Tokenizer
+
+SHARD_SIZE = 1_000_000_000
+# Each unit in hand holds buffers. Further threads share the units' batches instead.
+_MOST_AT_ONCE = 16
+_log = logging.getLogger("bytemill")
+
+
+def write_shards(
+    corpus: Corpus,
+    tokenizer: "Tokenizer",
+    output: str | os.PathLike[str],
+    *,
+    format: str = "bin",
+    eot: Literal["after", "before", "none"] = "after",
+    eot_token: str | None = None,
+    shard_size: int = SHARD_SIZE,
+    dtype: str | None = None,
+    allow_special: bool = False,
+    unit_size: int | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    ray: str | None = None,
+    progress: Progress = silent,
+) -> Manifest | None:
+    """Tokenize a corpus into the folder `output`, or go on where the same call was stopped.
+
+    The arguments are the options of `bytemill encode`. Returns the manifest, or None to a rank that
+    finishes while others still have work to do.
+    """
+    if not isinstance(corpus, Corpus):
+        raise TypeError(f"expected a bytemill.Corpus, not {type(corpus).__name__}")
+    placement = runner.Placement(rank, world_size, ray)
+    shared = (world_size or 1) > 1
+    if overwrite and shared:
+        raise Error("--overwrite cannot be combined with --rank, since ranks would delete each other's work")
+    folder = local_folder(output).absolute() if ray else local_folder(output)
+    corpus = _without_output(corpus, folder)
+    layout = find_format(format)
+    unit_size = runner.unit_size(corpus.size) if unit_size is None else unit_size
+    reading = corpus.settings
+    job = Job(
+        VERSION,
+        tokenizer_digest(tokenizer.spec),
+        tokenizer.vocab_size,
+        format,
+        layout.choose_dtype(tokenizer.vocab_size, dtype),
+        eot,
+        _end_of_text(tokenizer, eot, eot_token),
+        shard_size,
+        {
+            "separator": reading.separator and reading.separator.decode(errors="backslashreplace"),
+            "field": storable(reading.field),
+            "encoding": reading.encoding,
+            "input_format": reading.format,
+            "allow_special": bool(allow_special),
+            "unit_size": unit_size,
+        },
+        tuple(Input(storable(file.location), file.size, file.stamp) for file in corpus.files),
+    )
+    units = corpus.units(unit_size, whole_documents=layout.has_documents)
+    mine = placement.share(units)
+    task = _Encoding(corpus, tokenizer, Output(folder, job), max(5, len(str(len(units) - 1))))
+    with task.output.writing():
+        finished = task.output.claim(set(map(task.name, units)), overwrite, skips=task.skips)
+        if finished:
+            mine = _damaged(task, finished, mine, shared)
+        try:
+            _run(task, mine, placement, threads, progress)
+            if not finished:
+                return _finish(task, units)
+        except BaseException:
+            if not shared:
+                task.output.tidy()
+            raise
+        task.output.remove_work()
+        return finished
+
+
+@dataclass(frozen=True)
+class _Encoding:
+    """The task that turns one unit into shards, wherever it runs."""
+
+    corpus: Corpus
+    tokenizer: "Tokenizer"
+    output: Output
+    digits: int
+
+    @property
+    def skips(self) -> bool:
+        return self.corpus.settings.on_error == "skip"
+
+    def prefix(self, unit: Unit) -> str:
+        return f"shard-{unit.index:0{self.digits}}-"
+
+    def name(self, unit: Unit) -> str:
+        parts = [(storable(p.file.location), p.file.size, p.file.stamp, p.start, p.stop) for p in unit.parts]
+        return self.prefix(unit) + key(parts)
+
+    def receipts(self, unit: Unit) -> Receipts:
+        return Receipts(self.output.work / self.name(unit))
+
+    def __call__(self, unit: Unit, worker: runner.Worker) -> None:
+        if not self.output.folder.is_dir():
+            raise Error(
+                f"{self.output.folder} is missing here: it must be on a file system that all nodes share"
+            )
+        receipts = self.receipts(unit)
+        try:
+            earlier, done = receipts.recover(self.output.folder, self.skips)
+            if any(part.file.size is None for part in unit.parts) and (done or earlier.shards):
+                raise Error(
+                    f"{self.output.folder} holds unfinished work on a pipe; start again with --overwrite"
+                )
+            if done:
+                worker.advance(unit.size)
+            else:
+                receipts.add(self._encode(unit, worker, receipts, earlier), done=True)
+        finally:
+            receipts.tidy()
+
+    def _encode(self, unit: Unit, worker: runner.Worker, receipts: Receipts, earlier: Receipt) -> Receipt:
+        job, engine = self.output.job, self.tokenizer.engine
+        mark = () if job.eot_id is None else (job.eot_id,)
+        dtype = np.dtype(np.uint16 if job.dtype == "uint16" else np.uint32)
+        written = whole_documents(earlier.shards)
+        skipped = 0
+        records: list[str] = []
+        writer = ShardWriter(
+            job,
+            self.output.folder,
+            receipts.folder,
+            self.prefix(unit),
+            shards=earlier.shards,
+            record=lambda shard: receipts.add(Receipt((shard,), skipped)),
+        )
+        ahead = worker.threads > 1 or unit.parts[0].file.remote
+        with writer, closing(self.corpus.batches(engine, unit=unit, read_ahead=ahead)) as batches:
+            for batch in batches:
+                worker.advance(batch.progress)
+                skipped += len(batch.skipped)
+                records += [storable(str(bad)) for bad in batch.skipped[: MOST_LISTED_SKIPS - len(records)]]
+                if written:
+                    written, batch = max(0, written - (len(batch) - batch.unfinished)), batch[written:]
+                if len(batch) == 0:
+                    continue
+                try:
+                    ids, offsets = engine.encode_spans(
+                        batch,
+                        threads=worker.threads,
+                        allow_special=job.settings["allow_special"],
+                        before=mark if job.eot == "before" else (),
+                        after=mark if job.eot == "after" else (),
+                        dtype=dtype.type,
+                        out=borrow(3 * BATCH_SIZE * dtype.itemsize),
+                    )
+                except InvalidTextError as error:
+                    raise self.corpus.explain(error, batch) from None
+                writer.write(ids, offsets[1 : len(offsets) - batch.unfinished])
+        return Receipt(tuple(writer.shards), skipped, tuple(records))
+
+
+def _run(
+    task: _Encoding,
+    units: Sequence[Unit],
+    placement: runner.Placement,
+    threads: int | None,
+    progress: Progress,
+) -> None:
+    if not units:
+        return
+    done, total = 0, None if task.corpus.size is None else sum(unit.size for unit in units)
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        progress("encoding", done, total)
+
+    if task.output.work.exists() and (begun := sum(task.receipts(unit).folder.exists() for unit in units)):
+        _log.info("resuming: %d of %d work units were begun or finished before", begun, len(units))
+    if placement.ray is None:
+        task.tokenizer.engine  # noqa: B018 (compiled once, before the threads ask for it)
+    advance(0)
+    for _ in runner.run_units(
+        task, units, placement, threads=threads, advance=advance, at_once=_MOST_AT_ONCE
+    ):
+        pass
+
+
+def _finish(task: _Encoding, units: Sequence[Unit]) -> Manifest | None:
+    """Whoever finds every unit done writes the manifest."""
+    output, receipts = task.output, []
+    for unit in reversed(units):  # the last are the likeliest to be missing
+        if (receipt := task.receipts(unit).done()) is None:
+            if not (output.folder / MANIFEST).exists():
+                return None
+            output.remove_work()
+            return read_manifest(output.folder)
+        receipts.append(receipt)
+    receipts.reverse()
+    manifest = Manifest.of(
+        output.job,
+        [shard for receipt in receipts for shard in receipt.shards],
+        sum(receipt.skipped for receipt in receipts),
+        [record for receipt in receipts for record in receipt.skipped_records],
+    )
+    if not manifest.documents:
+        output.remove_work()
+        raise Error(
+            "the corpus is empty: it holds no documents" + " but skipped ones" * bool(manifest.skipped)
+        )
+    output.finish(manifest)
+    return manifest
+
+
+def _damaged(task: _Encoding, manifest: Manifest, units: Sequence[Unit], shared: bool) -> list[Unit]:
+    """The units of a finished job that have to be done again."""
+    by_prefix = {task.prefix(unit): unit for unit in units}
+    damaged = {}
+    for shard in manifest.shards:
+        if (unit := by_prefix.get(shard.name[:-5])) and (faults := shard.faults(task.output.folder)):
+            if shared:
+                raise Error(f"{faults[0]}; to write it again, run the same command without --rank")
+            _log.warning("%s, and is written again", faults[0])
+            damaged[unit.index] = unit
+    if not damaged:
+        _log.info("%s is already complete", task.output.folder)
+    return list(damaged.values())
+
+
+def _end_of_text(tokenizer: "Tokenizer", eot: str, token: str | None) -> int | None:
+    if eot not in ("after", "before", "none"):
+        raise Error(f"--eot must be after, before or none, not {eot!r}")
+    if eot == "none":
+        if token is not None:
+            raise Error("--eot-token cannot be combined with --eot none")
+        return None
+    if token is not None:
+        if (id := tokenizer.token_id(token)) is None:
+            raise Error(f"--eot-token: the tokenizer has no token {token!r}")
+        return id
+    if tokenizer.eos_id is None:
+        special = ", ".join(list(tokenizer.special_tokens)[:8]) or "none"
+        raise Error(
+            f"cannot tell which is the tokenizer's end-of-text token (its special tokens: {special}); "
+            "name it with --eot-token, or leave it out with --eot none"
+        )
+    return tokenizer.eos_id
+
+
+def _without_output(corpus: Corpus, folder: Path) -> Corpus:
+    """An output inside the corpus's folder must not become input when the job is resumed."""
+    real = folder.resolve()
+    kept = copy.copy(corpus)
+    kept.files = tuple(
+        file
+        for file in corpus.files
+        if not ((name := os.path.basename(file.location)) == MANIFEST or OURS.fullmatch(name))
+        or Path(file.location).parent.resolve() != real
+    )
+    if not kept.files:
+        raise Error(f"the corpus holds nothing but the output in {folder}")
+    return kept

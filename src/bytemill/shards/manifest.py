@@ -1,0 +1,164 @@
+"""The record of what a folder of shards holds, and of the job that wrote it."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import xxhash
+from msgspec import Meta, Struct
+
+from bytemill.errors import Error
+from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
+from bytemill.spec import Spec
+
+MANIFEST = "manifest.json"
+WORK = ".unfinished"
+VERSION = 1
+MOST_LISTED_SKIPS = 1000
+
+Count = Annotated[int, Meta(ge=0)]
+Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # so that a manifest cannot point out of its folder
+
+
+class Checksum(Struct, frozen=True):
+    size: Count
+    xxh128: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Checksum":
+        digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
+        with path.open("rb", buffering=0) as file:
+            while count := file.readinto(buffer):
+                digest.update(buffer[:count])
+            return cls(file.tell(), digest.hexdigest())
+
+
+class Shard(Struct, frozen=True):
+    name: Name  # without a suffix
+    tokens: Count
+    documents: Count  # in its index, parts of documents included
+    continues: bool  # its last document goes on in the next shard
+    files: dict[Name, Checksum]
+
+    def faults(self, folder: Path, *, sizes_only: bool = False) -> list[str]:
+        found = []
+        for name, expected in self.files.items():
+            path = folder / name
+            if not path.is_file():
+                found.append(f"{path} is missing")
+            elif (size := path.stat().st_size) != expected.size:
+                found.append(f"{path} has {size:,} bytes, not {expected.size:,}")
+            elif not sizes_only and Checksum.of(path) != expected:
+                found.append(f"{path} does not match its checksum")
+        return found
+
+
+class Input(Struct, frozen=True, omit_defaults=True):
+    """A file of a corpus, or a source of a mix."""
+
+    path: str
+    size: int | None  # bytes; None for a pipe
+    stamp: str  # changes when the input does
+
+
+class Job(Struct, frozen=True):
+    """All that decides an output's bytes."""
+
+    version: int
+    tokenizer_digest: str
+    vocab_size: Count
+    format: str
+    dtype: Annotated[str, Meta(pattern="^(uint16|u?int32)$")]
+    eot: Literal["after", "before", "none"]
+    eot_id: int | None
+    shard_size: int
+    settings: dict[str, Any]
+    inputs: tuple[Input, ...]
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise ValueError(f"unknown format {self.format!r}")
+        if not 1 <= self.shard_size <= MOST_TOKENS:
+            raise Error(f"a shard holds from 1 to {MOST_TOKENS:,} tokens, not {self.shard_size:,}")
+
+    def differences(self, other: "Job") -> list[str]:
+        mine, theirs = (
+            {name: getattr(job, name) for name in Job.__struct_fields__ if name != "settings"} | job.settings
+            for job in (self, other)
+        )
+        return [name for name in mine if mine[name] != theirs.get(name)]
+
+
+class Manifest(Job, frozen=True):
+    """The contents of a folder's manifest.json."""
+
+    documents: Count
+    tokens: Count
+    skipped: Count
+    skipped_records: tuple[str, ...]  # the first of them
+    shards: tuple[Shard, ...]
+    # In a mix, the tokens that each input gave.
+    input_tokens: tuple[int, ...] = ()
+
+    @classmethod
+    def of(
+        cls, job: Job, shards: Sequence[Shard], skipped: int = 0, records: Sequence[str] = (), **more: Any
+    ) -> "Manifest":
+        return cls(
+            **{name: getattr(job, name) for name in Job.__struct_fields__},
+            documents=whole_documents(shards),
+            tokens=sum(shard.tokens for shard in shards),
+            skipped=skipped,
+            skipped_records=tuple(records[:MOST_LISTED_SKIPS]),
+            shards=tuple(shards),
+            **more,
+        )
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.exists():
+        if (folder / WORK).exists():
+            raise Error(f"{folder} is unfinished: run its command again, for every rank if it has ranks")
+        if (folder / "train" / MANIFEST).exists():
+            raise Error(f"{folder} holds a mix: name one of its splits, such as {folder / 'train'}")
+        raise Error(f"{folder} has no {MANIFEST}" if folder.is_dir() else f"{folder} is not a folder")
+    data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
+            raise Error(f"{path} has version {version}, and this bytemill reads only version {VERSION}")
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Error(f"{path} is damaged, or not a manifest of bytemill: {error}") from error
+
+
+def whole_documents(shards: Sequence[Shard]) -> int:
+    """How many documents end in these shards."""
+    return sum(shard.documents - shard.continues for shard in shards)
+
+
+def token_files(folder: Path) -> list[str]:
+    """The names that a trainer's glob would take for shards."""
+    return sorted(name for name in os.listdir(folder) if name.endswith(SUFFIXES) and name[0] != ".")
+
+
+def tokenizer_digest(spec: Spec) -> str:
+    """SHA-256 of the parts of a tokenizer that decide its ids."""
+    parts = spec.model, spec.normalizers, spec.splitters, spec.added_tokens
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()
+
+
+def key(*parts: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts))
+
+
+def storable(text: str) -> str:
+    """A file's name need not be UTF-8, but JSON must be."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,272 @@
+"""A training set, and a validation set apart from it, drawn from corpora that are already encoded."""
+
+import logging
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from bytemill.corpus.batch import Offsets
+from bytemill.errors import Error
+from bytemill.progress import Progress, silent
+from bytemill.shards.checking import check_shards
+from bytemill.shards.drawing import Source, permute
+from bytemill.shards.formats import find_format
+from bytemill.shards.manifest import MANIFEST, VERSION, WORK, Input, Job, Manifest, key, storable
+from bytemill.shards.output import Output, clear, local_folder
+from bytemill.shards.reader import Shards, open_shards
+from bytemill.shards.writer import MOST_SHARDS, ShardWriter
+
+SHARD_SIZE = 100_000_000
+# The sources are shuffled together in stretches of this many tokens, each of which keeps to the weights.
+_STRETCH = 1 << 20
+_log = logging.getLogger("bytemill")
+_Path = str | os.PathLike[str]
+
+
+def mix_shards(
+    sources: Sequence[_Path],
+    output: _Path,
+    *,
+    weights: Sequence[float] | None = None,
+    tokens: int | None = None,
+    validation_tokens: int = 0,
+    seed: int = 0,
+    format: str | None = None,
+    shard_size: int | None = None,
+    shards: int | None = None,
+    dtype: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Manifest]:
+    """Write `output/train` and, if asked for, `output/validation`. Returns their manifests by those names.
+
+    The arguments are the options of `bytemill mix`.
+    """
+    folder = local_folder(output)
+    opened = [
+        open_shards(path) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)
+    ]
+    _check_sources(opened, folder)
+    _check_sizes(tokens, validation_tokens, shard_size, shards)
+    shares = _shares(weights, opened)
+    first = opened[0].manifest
+    format = format or first.format
+    job = Job(
+        VERSION,
+        first.tokenizer_digest,
+        first.vocab_size,
+        format,
+        find_format(format).choose_dtype(first.vocab_size, dtype),
+        first.eot,
+        first.eot_id,
+        shard_size or SHARD_SIZE,
+        {
+            "weights": None if weights is None else list(map(float, weights)),
+            "tokens": tokens,
+            "validation_tokens": validation_tokens,
+            "seed": seed,
+            "shards": shards,
+        },
+        tuple(_input(source) for source in opened),
+    )
+    held = _apportion(validation_tokens, shares)
+    for source, count in zip(opened, held, strict=True):
+        if count and count >= source.manifest.tokens:
+            raise Error(
+                f"--validation-tokens takes {count:,} tokens from {source.folder}, "
+                f"which has only {source.manifest.tokens:,}"
+            )
+    for source in opened:
+        check_shards(source.folder, progress=progress)
+
+    with ExitStack() as stack:
+        outputs = {}
+        for split in ("train", "validation")[: 1 + bool(validation_tokens)]:
+            outputs[split] = Output(folder / split, job)
+            stack.enter_context(outputs[split].writing())
+            stack.callback(_give_up, outputs[split])
+            outputs[split].claim({split}, overwrite)
+        if not validation_tokens:
+            _remove_validation(folder / "validation", overwrite)
+        dealers = [
+            Source(source, stack.enter_context(tempfile.TemporaryFile(dir=folder)), (seed, number))
+            for number, source in enumerate(opened)
+        ]
+        manifests = {}
+        if validation_tokens:
+            manifests["validation"] = _write(outputs["validation"], dealers, held, seed, None, progress)
+        for dealer, share in zip(dealers, shares, strict=True):
+            dealer.hold_out()
+            if share and not dealer.tokens:
+                raise Error(f"the validation split leaves no document of {dealer.shards.folder} to train on")
+        quotas = _training_quotas(dealers, None if weights is None else shares, tokens)
+        manifests["train"] = _write(outputs["train"], dealers, quotas, seed, shards, progress)
+        for split, manifest in manifests.items():
+            outputs[split].finish(manifest)
+        return manifests
+
+
+def _input(source: Shards) -> Input:
+    size = sum(file.size for shard in source.manifest.shards for file in shard.files.values())
+    return Input(storable(str(source.folder.resolve())), size, key(source.manifest.shards))
+
+
+def _check_sources(sources: Sequence[Shards], output: Path) -> None:
+    if not sources:
+        raise Error("a mix needs at least one source")
+    seen: dict[str, Path] = {}
+    for source in sources:
+        for field, what in (("tokenizer_digest", "tokenizers"), ("eot", "--eot"), ("eot_id", "--eot-token")):
+            if getattr(source.manifest, field) != getattr(sources[0].manifest, field):
+                raise Error(f"{sources[0].folder} and {source.folder} were encoded with different {what}")
+        if source.folder.resolve() in [(output / name).resolve() for name in ("", "train", "validation")]:
+            raise Error(f"{source.folder} cannot be both a source and the output")
+        if not source.manifest.tokens:
+            raise Error(f"{source.folder} holds no tokens")
+        if (content := key(source.manifest.shards)) in seen:
+            raise Error(f"{seen[content]} and {source.folder} are the same; name one, and give it a weight")
+        seen[content] = source.folder
+    if (output / MANIFEST).exists() or (output / WORK).exists():
+        raise Error(f"{output} holds the output of another job; choose another folder")
+
+
+def _check_sizes(tokens: int | None, validation: int, shard_size: int | None, shards: int | None) -> None:
+    for name, value in (("--tokens", tokens), ("--shard-size", shard_size), ("--shards", shards)):
+        if value is not None and value < 1:
+            raise Error(f"{name} must be positive, not {value}")
+    if validation < 0:
+        raise Error(f"--validation-tokens cannot be negative, as {validation} is")
+    if shard_size and shards:
+        raise Error("give --shard-size or --shards, not both")
+
+
+def _shares(weights: Sequence[float] | None, sources: Sequence[Shards]) -> list[Fraction]:
+    if weights is None:
+        return [Fraction(source.manifest.tokens) for source in sources]
+    if len(weights) != len(sources):
+        raise Error(f"give one weight for each source, not {len(weights)} for {len(sources)}")
+    if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
+        raise Error("weights are numbers that are not negative, and not all zero")
+    return [Fraction(str(weight)) for weight in weights]
+
+
+def _apportion(total: int, shares: Sequence[Fraction | int]) -> list[int]:
+    """Whole numbers that add up to `total`, none of them above its exact share rounded up."""
+    whole = sum(shares)
+    return [int(b - a) for a, b in pairwise(total * s // whole for s in accumulate([0, *shares]))]
+
+
+def _training_quotas(
+    sources: Sequence[Source], shares: list[Fraction] | None, tokens: int | None
+) -> list[int]:
+    shares = shares or [Fraction(source.tokens) for source in sources]
+    if tokens is None:
+        pairs = zip(sources, shares, strict=True)
+        tokens = math.floor(sum(shares) * min(source.tokens / share for source, share in pairs if share))
+    quotas = _apportion(tokens, shares)
+    for source, quota in zip(sources, quotas, strict=True):
+        if quota > source.tokens:
+            _log.warning("%s is repeated: %.2f epochs", source.shards.folder, quota / source.tokens)
+    return quotas
+
+
+def _stretches(sources: Sequence[Source], quotas: Sequence[int], seed: int) -> Iterator[Offsets]:
+    """Rows of (start, length, source), with exactly `sum(quotas)` tokens. Only the very last is cut short."""
+    given = [0] * len(sources)
+
+    def deal(number: int, tokens: int, at_least_one: bool = False) -> Offsets:
+        rows = sources[number].deal(tokens, at_least_one=at_least_one)
+        given[number] += int(rows[:, 1].sum())
+        return np.column_stack([rows, np.full(len(rows), number)])
+
+    total = sum(quotas)
+    for end in [*range(_STRETCH, total, _STRETCH), total]:
+        rows = np.concatenate([deal(n, quota * end // total - given[n]) for n, quota in enumerate(quotas)])
+        yield rows[permute(np.arange(len(rows)), len(rows), seed, "stretch", end)]
+    # Whole documents have left each source a little short.
+    while (missing := total - sum(given)) > 0:
+        rows = deal(int(np.argmax(np.subtract(quotas, given))), 1, at_least_one=True)
+        rows[:, 1] = np.minimum(rows[:, 1], missing)
+        yield rows
+
+
+def _write(
+    output: Output,
+    sources: Sequence[Source],
+    quotas: Sequence[int],
+    seed: int,
+    count: int | None,
+    progress: Progress,
+) -> Manifest:
+    job, split, total = output.job, output.folder.name, sum(quotas)
+    if count and count > total:
+        raise Error(f"{total:,} tokens cannot fill {count:,} shards")
+    if (count or -(-total // job.shard_size)) > MOST_SHARDS:
+        raise Error(f"a split has at most {MOST_SHARDS:,} shards; make them larger")
+    if count:
+        replace(job, shard_size=-(-total // count))  # refuses shards that are too large
+    sizes: Callable[[int], int] = lambda n: (total + count - 1 - n) // count if count else job.shard_size  # noqa: E731
+    scratch = output.work / split
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    given = np.zeros(len(sources), np.int64)
+    with ShardWriter(job, output.folder, scratch, f"{split}-", sizes=sizes) as writer:
+        for rows in _stretches(sources, quotas, seed):
+            progress(f"writing {split}", int(given.sum()), total, "tokens")
+            _copy(sources, rows, writer)
+            np.add.at(given, rows[:, 2], rows[:, 1])
+    progress(f"writing {split}", total, total, "tokens")
+    for source, quota, actual in zip(sources, quotas, given.tolist(), strict=True):
+        if abs(actual - quota) > total / 50:
+            message = "%s gives %.1f%% of %s, not %.1f%%, because documents are kept whole"
+            _log.warning(message, source.shards.folder, 100 * actual / total, split, 100 * quota / total)
+    return Manifest.of(job, writer.shards, input_tokens=tuple(given.tolist()))
+
+
+def _copy(sources: Sequence[Source], rows: Offsets, writer: ShardWriter) -> None:
+    """A window at a time, since one document may be larger than memory."""
+    starts, lengths, owners = rows.T
+    ends = np.cumsum(lengths)
+    begins, total, written = ends - lengths, int(lengths.sum()), 0
+    for low in range(0, total, 2 * _STRETCH):
+        high = min(total, low + 2 * _STRETCH)
+        firsts = np.maximum(begins, low)
+        sizes = np.minimum(ends, high) - firsts
+        windows = {dtype: np.zeros(high - low, dtype) for dtype in {s.shards.manifest.dtype for s in sources}}
+        for number in np.unique(owners[sizes > 0]).tolist():
+            source, own = sources[number], (owners == number) & (sizes > 0)
+            window = windows[source.shards.manifest.dtype]
+            source.read((starts + firsts - begins)[own], sizes[own], firsts[own] - low, window)
+        ended = int(np.searchsorted(ends, high, "right"))
+        # Each token is in one of the windows, and zero in the others.
+        ids, *others = windows.values()
+        writer.write(sum(others, ids), ends[written:ended] - low)
+        written = ended
+
+
+def _give_up(output: Output) -> None:
+    """Leave no trace of a mix that failed before its first shard."""
+    if output.work.exists() and os.listdir(output.folder) == [WORK]:
+        shutil.rmtree(output.work)
+    output.tidy()
+    with suppress(OSError):
+        output.folder.rmdir()
+
+
+def _remove_validation(folder: Path, overwrite: bool) -> None:
+    """The validation split of an earlier mix would overlap this one's training split."""
+    if (folder / MANIFEST).exists() or (folder / WORK).exists():
+        if not overwrite:
+            raise Error(f"{folder} holds the output of another job; remove it with --overwrite")
+        clear(folder)
+        with suppress(OSError):
+            folder.rmdir()

@@ -1,0 +1,144 @@
+"""A stream of documents into numbered shards, each of which appears whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.corpus.batch import Offsets
+from bytemill.errors import Error
+from bytemill.shards.formats import FORMATS, Contents, read_blocks
+from bytemill.shards.manifest import Checksum, Job, Shard
+
+MOST_SHARDS = 100_000  # five digits, so that names sort in order
+
+
+class _Draft:
+    """One shard, while it is written."""
+
+    def __init__(self, job: Job, scratch: Path) -> None:
+        self.job, self.format = job, FORMATS[job.format]
+        self.dtype = np.dtype(job.dtype).newbyteorder("<")
+        # A worker that was given up for dead may still be writing the same shard.
+        self.stem = scratch / os.urandom(8).hex()
+        self.ids = self.path(self.format.suffix).open("w+b")
+        self.ids.seek(self.format.header_size)
+        self.ends = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20, dir=str(scratch)))  # noqa: SIM115
+        self.tokens = self.documents = self.last_end = 0
+
+    def path(self, suffix: str) -> Path:
+        return Path(f"{self.stem}{suffix}.partial")
+
+    def append(self, ids: NDArray[Any], ends: Offsets) -> None:
+        self.ids.write(ids.astype(self.dtype, copy=False).data)
+        if len(ends):
+            self.ends.write((ends + self.tokens).astype("<i8", copy=False).data)
+            self.documents += len(ends)
+            self.last_end = self.tokens + int(ends[-1])
+        self.tokens += len(ids)
+
+    def hand_over(self, other: "_Draft") -> None:
+        """Move the document that is not yet finished to the start of another shard."""
+        position = self.format.header_size + self.last_end * self.dtype.itemsize
+        self.ids.seek(position)
+        shutil.copyfileobj(self.ids, other.ids)
+        self.ids.truncate(position)
+        other.tokens, self.tokens = self.tokens - self.last_end, self.last_end
+
+    def seal(self, name: str) -> Shard:
+        continues = self.tokens > self.last_end
+        if continues:
+            self.append(np.empty(0, self.dtype), np.zeros(1, np.int64))
+
+        def ends() -> Iterator[Offsets]:
+            self.ends.seek(0)
+            return read_blocks(self.ends)
+
+        contents = Contents(self.job.tokenizer_digest, self.job.dtype, self.tokens, self.documents, ends)
+        self.ids.seek(0)
+        self.ids.write(self.format.header(contents))
+        self.ids.close()
+        with self.path(self.format.index_suffix).open("wb") as index:
+            self.format.write_index(index, contents)
+        extras = self.format.extras(contents)
+        for suffix, data in extras.items():
+            self.path(suffix).write_bytes(data)
+        # The ids come last, so that whoever finds them finds their index too.
+        suffixes = [self.format.index_suffix, *extras, self.format.suffix]
+        files = {name + suffix: Checksum.of(self.path(suffix)) for suffix in suffixes}
+        return Shard(name, self.tokens, self.documents, continues, files)
+
+    def discard(self) -> None:
+        for path in self.stem.parent.glob(f"{self.stem.name}.*"):
+            path.unlink()
+        with self.ids, self.ends:
+            pass
+
+
+class ShardWriter:
+    """Writes `folder/PREFIX00000` onwards, by way of `scratch`. Use it in a `with` block.
+
+    A document is split only if it is longer than a shard, and where it is split does not depend on how
+    the ids arrive. With `sizes`, shard `n` is instead filled with exactly `sizes(n)` tokens. `shards` are
+    those already written, and `record` hears of each new one just before it appears.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        folder: Path,
+        scratch: Path,
+        prefix: str,
+        *,
+        shards: tuple[Shard, ...] = (),
+        sizes: Callable[[int], int] | None = None,
+        record: Callable[[Shard], None] = lambda shard: None,
+    ) -> None:
+        self._job, self._folder, self._scratch, self._prefix = job, folder, scratch, prefix
+        self._sizes, self._record = sizes, record
+        self.shards = list(shards)
+        self._drafts = [_Draft(job, scratch)]
+
+    def __enter__(self) -> "ShardWriter":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        try:
+            if kind is None and (self._drafts[0].tokens or self._drafts[0].documents):
+                self._publish()
+        finally:
+            for draft in self._drafts:
+                draft.discard()
+
+    def write(self, ids: NDArray[Any], ends: Offsets) -> None:
+        """Documents end at `ends` in `ids`. Any ids after the last belong to one that goes on."""
+        start = first = 0
+        while True:
+            draft = self._drafts[0]
+            size = self._sizes(len(self.shards)) if self._sizes else self._job.shard_size
+            stop = min(len(ids), start + size - draft.tokens)
+            last = int(np.searchsorted(ends, stop, "right"))
+            draft.append(ids[start:stop], ends[first:last] - start)
+            if stop == len(ids):
+                return
+            start, first = stop, last
+            self._drafts.append(_Draft(self._job, self._scratch))
+            if draft.last_end and not self._sizes:
+                draft.hand_over(self._drafts[1])
+            self._publish()
+
+    def _publish(self) -> None:
+        if len(self.shards) == MOST_SHARDS:
+            raise Error(f"--shard-size is too small: it gives more than {MOST_SHARDS:,} shards in a row")
+        draft = self._drafts[0]
+        shard = draft.seal(f"{self._prefix}{len(self.shards):05}")
+        self._record(shard)
+        for name in shard.files:
+            draft.path(name.removeprefix(shard.name)).replace(self._folder / name)
+        self.shards.append(shard)
+        self._drafts.pop(0).ends.close()
