@@ -1,7 +1,7 @@
 """Whether a pattern leaves text unmatched, which tiktoken drops and tokenizers usually keeps."""
 
 from bytemill.patterns import parse, sets
-from bytemill.patterns.syntax import Atomic, Chars, Concat, Either, Node, Ranges, Repeat
+from bytemill.patterns.syntax import Atomic, Chars, Concat, Either, Node, Ranges, Repeat, may_be_empty
 from bytemill.spec import Pattern
 
 _SURROGATES = ((0xD800, 0xDFFF),)
@@ -10,22 +10,7 @@ _SURROGATES = ((0xD800, 0xDFFF),)
 def covers_all_text(pattern: Pattern) -> bool:
     """True only if a match that is not empty starts at every character of every text."""
     tree = parse(pattern)
-    return not _may_be_empty(tree) and not sets.complement(sets.union(_sure_starts(tree), _SURROGATES))
-
-
-def _may_be_empty(node: Node) -> bool:
-    match node:
-        case Chars():
-            return False
-        case Concat(items):
-            return all(map(_may_be_empty, items))
-        case Either(options):
-            return any(map(_may_be_empty, options))
-        case Repeat(item, least):
-            return least == 0 or _may_be_empty(item)
-        case Atomic(item):
-            return _may_be_empty(item)
-    return True
+    return not may_be_empty(tree) and not sets.complement(sets.union(_sure_starts(tree), _SURROGATES))
 
 
 def _never_fails(node: Node) -> bool:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from bytemill import unicode
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.vocabulary import ID_LIMIT
+from bytemill.patterns import parse
 from bytemill.spec import (
     Behavior,
     DecoderStep,
@@ -64,7 +65,9 @@ class Step(Struct, frozen=True):
     def pattern(self) -> Pattern:
         spelled = Annotated[dict[Literal["String", "Regex"], str], Meta(min_length=1, max_length=1)]
         [(kind, source)] = self.get("pattern", spelled).items()
-        return Pattern(source, "literal" if kind == "String" else "tokenizers")
+        pattern = Pattern(source, "literal" if kind == "String" else "tokenizers")
+        parse(pattern)  # so that a bad one is refused at load, not at first use
+        return pattern
 
     def behavior(self, default: object = msgspec.UNSET) -> Behavior:
         return BEHAVIORS[self.get("behavior", Literal[tuple(BEHAVIORS)], default)]
@@ -139,8 +142,7 @@ def _splitters(step: Step) -> list[Splitter]:
         case "Punctuation":
             return [_split(f"[{_members('hf_punctuation')}]", step.behavior("Isolated"))]
         case "Whitespace":
-            word = _members("rust_word")
-            return [_split(rf"[{word}]+|[^{word}\s]+", "removed", invert=True)]
+            return [Split(Pattern(r"\w+|[^\w\s]+", "tiktoken"), "removed", invert=True)]  # Rust's \w
         case "WhitespaceSplit":
             return [_split(r"\s+", "removed")]
         case "BertPreTokenizer":
@@ -153,8 +155,8 @@ def _splitters(step: Step) -> list[Splitter]:
     raise step.unsupported()
 
 
-def _split(source: str, behavior: Behavior, *, invert: bool = False) -> Split:
-    return Split(Pattern(source, "tokenizers"), behavior, invert)
+def _split(source: str, behavior: Behavior) -> Split:
+    return Split(Pattern(source, "tokenizers"), behavior)
 
 
 def _members(name: str) -> str:

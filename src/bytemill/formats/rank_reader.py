@@ -10,7 +10,7 @@ import msgspec
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats import encodings, vocabulary
 from bytemill.formats.vocabulary import ID_LIMIT
-from bytemill.patterns import resolve
+from bytemill.patterns import parse, resolve
 from bytemill.spec import Model, Pattern, Roles, Spec
 
 SpecialTokens = Mapping[str, int] | Sequence[str]
@@ -54,6 +54,7 @@ def load_encoding(name: str) -> tuple[str, dict[bytes, int], dict[str, int]]:
 
 def from_ranks(ranks: Mapping[bytes, int], pattern: Pattern, special_tokens: SpecialTokens) -> Spec:
     """What tiktoken.Encoding is made of. Special tokens without ids take those after the last rank."""
+    parse(pattern)
     tokens = _in_order(ranks)
     data, bounds = vocabulary.flatten(tokens)
     for byte in range(256):
