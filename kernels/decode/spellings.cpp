@@ -58,8 +58,10 @@ void Spellings::write(std::span<const Id> ids, bool skip_special, std::span<char
   const size_t count = count_;
   char* next = out.data();
   size_t room = out.size();
-  for (const Id id : ids) {
-    const size_t row = std::min<uint64_t>(id, count);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    // A large vocabulary's slots do not fit the processor's own cache.
+    if (i + kAhead < ids.size()) __builtin_prefetch(slots + std::min<uint64_t>(ids[i + kAhead], count));
+    const size_t row = std::min<uint64_t>(ids[i], count);
     size_t size = sizes[row];
     if (size - 1 < kSlot && room >= kSlot) [[likely]] {
       std::memcpy(next, &slots[row], kSlot);

@@ -42,6 +42,7 @@ class Spellings {
 
  private:
   static constexpr size_t kSlot = 16;
+  static constexpr size_t kAhead = 128;
   struct alignas(kSlot) Slot : std::array<char, kSlot> {};
   struct Range {
     uint32_t start, size;

@@ -1,11 +1,14 @@
 // bytemill._decoder: ids to bytes, written straight into the Python object.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <optional>
 
 #include "decode/spellings.hpp"
+#include "text/parallel.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -18,12 +21,28 @@ using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 // Ids to a task. One task runs in the calling thread, with the GIL held.
 constexpr size_t kChunk = 1 << 16;
+// Tasks that make a thread worth starting.
+constexpr size_t kChunksPerThread = 2;
+
+void check_signals() {
+  nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals()) throw nb::python_error();
+}
 
 template <class Task>
-void for_each_chunk(size_t chunks, const Task& task) {
+void for_each_chunk(size_t chunks, size_t threads, const Task& task) {
   if (chunks == 1) return task(0);
   nb::gil_scoped_release released;
-  for (size_t chunk = 0; chunk < chunks; ++chunk) task(chunk);
+  Polling polling(check_signals);
+  parallel_for(chunks, threads, [&](size_t chunk, size_t) { task(chunk); });
+}
+
+// Asks for fresh pages all at once, which is cheaper than a fault for each. It is only a hint.
+void populate([[maybe_unused]] std::span<char> memory) {
+#ifdef MADV_POPULATE_WRITE
+  const size_t into_page = reinterpret_cast<uintptr_t>(memory.data()) % getpagesize();
+  madvise(memory.data() - into_page, memory.size() + into_page, MADV_POPULATE_WRITE);
+#endif
 }
 
 // Some decoders spell the first or the last token differently from the rest.
@@ -31,6 +50,7 @@ struct Table {
   const Spellings* body;
   const Spellings* first;
   const Spellings* last;
+  nb::callable thread_count;
 
   // Takes the tokens that `first` and `last` spell off `ids`, and returns their bytes.
   template <class Id>
@@ -54,8 +74,10 @@ struct Table {
     const auto [head, tail] = take_edges(ids, skip_special);
     const size_t chunks = ids.size() / kChunk + 1;
     const auto end_of = [&](size_t chunk) { return std::min(ids.size(), (chunk + 1) * kChunk); };
+    const size_t wanted = chunks / kChunksPerThread;
+    const size_t threads = wanted > 1 ? std::min(wanted, nb::cast<size_t>(thread_count())) : 1;
     std::vector<Extent> extents(chunks);
-    for_each_chunk(chunks, [&](size_t chunk) {
+    for_each_chunk(chunks, threads, [&](size_t chunk) {
       extents[chunk] = body->measure(ids, chunk * kChunk, end_of(chunk), skip_special);
     });
     if (whole_characters && std::ranges::any_of(extents, &Extent::interrupted)) return nb::none();
@@ -67,10 +89,11 @@ struct Table {
     char* out = PyBytes_AS_STRING(result.ptr());
     std::ranges::copy(head, out);
     std::ranges::copy(tail, out + end);
-    for_each_chunk(chunks, [&](size_t chunk) {
+    for_each_chunk(chunks, threads, [&](size_t chunk) {
       const size_t start = chunk ? extents[chunk - 1].size : head.size();
-      body->write(ids.first(end_of(chunk)).subspan(chunk * kChunk), skip_special,
-                  {out + start, out + extents[chunk].size});
+      const std::span part(out + start, out + extents[chunk].size);
+      if (chunks > 1) populate(part);
+      body->write(ids.first(end_of(chunk)).subspan(chunk * kChunk), skip_special, part);
     });
     return result;
   }
@@ -146,7 +169,8 @@ NB_MODULE(_decoder, m) {
       });
 
   nb::class_<Table>(m, "Table")
-      .def(nb::init<const Spellings*, const Spellings*, const Spellings*>(), "body"_a, "first"_a.none(),
-           "last"_a.none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
+      .def(nb::init<const Spellings*, const Spellings*, const Spellings*, nb::callable>(), "body"_a,
+           "first"_a.none(), "last"_a.none(), "thread_count"_a, nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
       .def("join", &join);
 }

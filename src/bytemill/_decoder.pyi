@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Literal, overload
 
 import numpy as np
@@ -12,7 +13,13 @@ class Spellings:
     def __getitem__(self, id: int, /) -> bytes: ...
 
 class Table:
-    def __init__(self, body: Spellings, first: Spellings | None, last: Spellings | None) -> None: ...
+    def __init__(
+        self,
+        body: Spellings,
+        first: Spellings | None,
+        last: Spellings | None,
+        thread_count: Callable[[], int],
+    ) -> None: ...
     @overload
     def join(self, ids: object, skip_special: bool, whole_characters: Literal[False], /) -> bytes:
         """Takes a list of int or a contiguous array of common width; anything else is a TypeError."""

@@ -1,4 +1,4 @@
-"""Encodings that have their ids and masks from bytemill, and ask the original for the rest when it is read."""
+"""Encodings that have their ids and masks from bytemill, and ask the original for the rest on demand."""
 
 import os
 from collections.abc import Sequence

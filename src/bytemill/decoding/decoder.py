@@ -15,6 +15,12 @@ from bytemill.spec import Spec
 _DECLINED = (TypeError, ValueError, LookupError)
 
 
+def _thread_count() -> int:
+    from bytemill.engine import thread_count  # The engine's compiler is of no use to most decoding.
+
+    return thread_count(None)
+
+
 class Decoder:
     """Runs a Spec's decoders: from tables where the chain allows it, else step by step."""
 
@@ -23,7 +29,7 @@ class Decoder:
         self._steps = steps.check(spec.decoders)
         self._vocabulary = Vocabulary(spec, self._steps)
         self._tables = tables = compile_tables(self._steps, self._vocabulary)
-        self._table = tables and Table(tables.body, tables.first, tables.last)
+        self._table = tables and Table(tables.body, tables.first, tables.last, _thread_count)
 
     def decode(self, ids: Ids, skip_special: bool = False) -> str:
         if self._tables and not self._tables.byte_fallback:

@@ -36,7 +36,7 @@ def merge(ranks: dict[bytes, int], piece: bytes) -> list[int]:
 
 
 def split(encoding: "Encoding", text: bytes, ids: list[int]) -> tuple[list[int], bytes]:
-    """The ids before the last piece, and its bytes. White space that runs up to a blank piece goes with it."""
+    """The ids before the last piece, and its bytes. A blank piece takes the blank tokens before it too."""
     specials = (id for id in reversed(ids) if encoding.is_special_token(id))
     if (special := next(specials, None)) is not None:
         name = encoding.decode_single_token_bytes(special)
