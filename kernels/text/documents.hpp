@@ -23,6 +23,6 @@ struct Place {
 std::optional<Place> first_invalid(const Documents& documents);
 
 // The offsets of `needle`, which is not empty, from the left and without overlap.
-std::vector<int64_t> find_all(std::string_view text, std::string_view needle, size_t threads);
+std::vector<int64_t> find_all(std::string_view text, std::string_view needle);
 
 }  // namespace bytemill

@@ -1,4 +1,4 @@
-// UTF-8, checked as it is read.
+// Reading, checking and writing UTF-8.
 #pragma once
 
 #include <cstdint>
@@ -46,7 +46,7 @@ inline Char peek_char(std::string_view text, size_t at) {
   if (left < 3 || (load<uint16_t>(p + 1) & 0xC0C0) != 0x8080) return {};
   const uint32_t code = (lead & 0x0F) << 12 | (p[1] & 0x3F) << 6 | (p[2] & 0x3F);
   if (lead < 0xF0) return code < 0x800 || code - 0xD800 < 0x800 ? Char{} : Char{code, 3};
-  if (left < 4 || !is_continuation(p[3])) return {};
+  if (lead > 0xF4 || left < 4 || !is_continuation(p[3])) return {};
   const uint32_t wide = code << 6 | (p[3] & 0x3F);
   return wide - 0x10000 < 0x100000 ? Char{wide, 4} : Char{};
 }
@@ -59,25 +59,19 @@ inline Char peek_char_before(std::string_view text, size_t end) {
   return found.size == end - start ? found : Char{};
 }
 
-inline Char valid(Char found) {
-  if (found.size == 0) throw InvalidText{};
-  return found;
+// The character at `p`, in text that is known to be valid.
+inline Char read_char(const uint8_t* p) {
+  const uint32_t lead = p[0];
+  if (lead < 0x80) return {lead, 1};
+  const uint32_t two = lead << 6 | (p[1] & 0x3F);
+  if (lead < 0xE0) return {two & 0x7FF, 2};
+  const uint32_t three = two << 6 | (p[2] & 0x3F);
+  if (lead < 0xF0) return {three & 0xFFFF, 3};
+  return {(three << 6 | (p[3] & 0x3F)) & 0x1FFFFF, 4};
 }
 
 // The offset of the first byte that is no part of a character, or the size.
-inline size_t valid_prefix(std::string_view text) {
-  size_t at = 0;
-  while (at < text.size()) {
-    if (at + 8 <= text.size() && (load<uint64_t>(&text[at]) & 0x8080808080808080) == 0) {
-      at += 8;
-    } else if (const uint32_t size = peek_char(text, at).size) {
-      at += size;
-    } else {
-      break;
-    }
-  }
-  return at;
-}
+size_t valid_prefix(std::string_view text);
 
 inline void validate(std::string_view text) {
   if (valid_prefix(text) < text.size()) throw InvalidText{};

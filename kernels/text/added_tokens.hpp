@@ -1,0 +1,89 @@
+// Finding added tokens: the leftmost first, and of those the longest.
+#pragma once
+
+#include <optional>
+
+#include "text/parallel.hpp"
+#include "text/rules.hpp"
+#include "text/text.hpp"
+
+namespace bytemill {
+
+// Which special tokens may match where. One matches only if every stretch that it touches allows it.
+struct Permits {
+  struct Stretch {
+    size_t end;  // in the document
+    bool all;
+    std::vector<uint32_t> ids;  // sorted
+  };
+  std::vector<Stretch> stretches;  // none allows nothing
+
+  bool allow(uint32_t id, Range range) const;
+};
+
+class AddedTokens {
+ public:
+  struct Token {
+    std::string content;
+    uint32_t id;
+    bool special, lstrip, rstrip, single_word;
+  };
+
+  // The contents differ, and none is empty. With `refused_hide`, a special token that is not allowed still
+  // keeps the tokens that overlap it from matching.
+  AddedTokens(std::vector<Token> tokens, const Rules& starts, bool refused_hide);
+
+  size_t longest() const { return longest_; }
+  bool strip() const { return strip_; }
+
+  // Whether any token is spelled so that it covers a byte of `range`.
+  bool touch(std::string_view text, Range range) const;
+
+  // Calls on_token(id, origin) for the tokens, and on_span(Text) for what lies between them.
+  template <class OnToken, class OnSpan>
+  void each(const Text& text, const Permits& permits, const Traits& traits, OnToken on_token,
+            OnSpan on_span) const {
+    size_t done = 0;
+    if (any_plain_ || (!tokens_.empty() && !permits.stretches.empty())) {
+      Matches starts(starts_, text.bytes);
+      for (size_t at = 0, spaces_end = 0, tries = 0; (at = starts.next(at)) < text.size();) {
+        if (++tries % 4096 == 0) checkpoint();
+        const Token* token = longest_at(text, at, refused_hide_ ? nullptr : &permits);
+        Range found{at, at + (token ? token->content.size() : 1)};
+        at = found.end;
+        if (!token || !allowed(*token, text, found, permits) || in_word(*token, text, found, traits)) continue;
+        if (token->lstrip) found.start = std::max(done, text.skip_spaces_back(traits, found.start, done));
+        if (token->rstrip) found.end = spaces_end = text.skip_spaces(traits, std::max(at, spaces_end));
+        if (done < found.start) on_span(text.slice(done, found.start));
+        if (found.start < found.end) on_token(token->id, text.origin(found.start, found.end));
+        done = found.end;
+      }
+    }
+    if (done < text.size()) on_span(text.slice(done, text.size()));
+  }
+
+ private:
+  struct Node {
+    uint32_t first_child, children;
+    const Token* token;
+  };
+
+  static bool allowed(const Token& token, const Text& text, Range found, const Permits& permits) {
+    return !token.special || permits.allow(token.id, text.origin(found.start, found.end));
+  }
+  static bool in_word(const Token& token, const Text& text, Range found, const Traits& traits);
+  // Of the tokens that `permits` allows, or without them of all.
+  const Token* longest_at(const Text& text, size_t at, const Permits* permits) const;
+
+  std::vector<Token> tokens_;
+  Rules starts_;
+  std::vector<Node> nodes_;  // a trie in which siblings are neighbours
+  std::string labels_;       // the byte that leads to each node
+  size_t longest_ = 0;
+  bool refused_hide_, any_plain_ = false, strip_ = false;
+
+ public:
+  AddedTokens(AddedTokens&&) = default;  // a copy's nodes would point to the original's tokens
+};
+
+}  // namespace bytemill

@@ -1,0 +1,110 @@
+// From a document to its pieces: the front half that encoding and training share.
+#pragma once
+
+#include <optional>
+
+#include "text/added_tokens.hpp"
+#include "text/documents.hpp"
+#include "text/rewrite.hpp"
+
+namespace bytemill {
+
+// Added tokens part a document into spans, and `steps` part a span into pieces.
+struct Pipeline {
+  Traits traits;
+  AddedTokens raw_tokens;
+  std::vector<Rewrite> normalizers;
+  AddedTokens normal_tokens;
+  std::vector<Rewrite> preparers;
+  // Where a rule matches at i in a span, `steps` make the same of it if it is first cut at i + 1.
+  std::optional<Rules> cuts;
+  std::vector<std::variant<Split, Rewrite>> steps;
+  size_t margin;  // how many calm characters on each side keep a cut in raw text safe
+
+  // Cuts in a raw document, which need not be valid. A place is judged by the `reach` bytes on each side of
+  // it, and one with fewer is no cut.
+  size_t reach() const;
+  std::optional<size_t> next_cut(std::string_view text, size_t from) const;
+  std::optional<size_t> last_cut(std::string_view text) const;
+
+  // Where to start each task, so that they have about `size` bytes, and then where the last one ends.
+  std::vector<Place> plan(const Documents& documents, size_t size, bool whole_documents = false) const;
+};
+
+// A document, or the stretch between two of its cuts.
+struct Part {
+  std::string_view bytes;
+  size_t base;  // where it starts in the text that the caller gave
+  bool resumed, unfinished;
+  bool last;  // of the text that the caller gave
+};
+
+template <class Found>
+void each_part(const Documents& documents, Place from, Place to, Found found) {
+  for (size_t index = from.document; index < to.document + (to.offset > 0); ++index) {
+    const std::string_view text = documents.texts[index];
+    const size_t start = index == from.document ? from.offset : 0;
+    const bool last = index < to.document;
+    found(Part{text.substr(start, last ? text.npos : to.offset - start), start,
+               start > 0 || (index == 0 && documents.resumed),
+               !last || (index + 1 == documents.texts.size() && documents.unfinished), last});
+  }
+}
+
+// Takes texts through a pipeline. It holds the rewritten ones, so each thread needs its own.
+class Walker {
+ public:
+  explicit Walker(const Pipeline& pipeline)
+      : pipeline_(pipeline),
+        drafts_(pipeline.normalizers.size() + pipeline.preparers.size() + pipeline.steps.size()) {}
+
+  // Checks that `part` is UTF-8, and calls on_token(id, origin) and on_span(Text) in order.
+  template <class OnToken, class OnSpan>
+  void spans(const Part& part, const Permits& permits, bool traced, OnToken on_token, OnSpan on_span) {
+    validate(part.bytes);
+    const Pipeline& p = pipeline_;
+    const Text whole{part.bytes, part.resumed ? 0u : 1u, part.resumed, traced || permits.stretches.size() > 1,
+                     nullptr,    part.base};
+    p.raw_tokens.each(whole, permits, p.traits, on_token, [&](const Text& raw) {
+      p.normal_tokens.each(normalize(raw), permits, p.traits, on_token, [&](const Text& normal) {
+        on_span(apply_all(p.preparers, normal, p.steps.size() + p.normalizers.size()));
+      });
+    });
+  }
+
+  Text normalize(const Text& text) { return apply_all(pipeline_.normalizers, text, pipeline_.steps.size()); }
+
+  // Calls on_piece(Text) for the pieces of a span or a segment.
+  template <class OnPiece>
+  void pieces(const Text& text, const OnPiece& on_piece, size_t step = 0) {
+    const auto& steps = pipeline_.steps;
+    if (text.size() == 0) return;
+    if (step == steps.size()) return on_piece(text);
+    if (const Split* split = std::get_if<Split>(&steps[step])) {
+      split->each(text.bytes, [&](size_t start, size_t end) {
+        if (step + 1 == steps.size()) return on_piece(text.slice(start, end));
+        pieces(text.slice(start, end), on_piece, step + 1);
+      });
+    } else {
+      pieces(apply(std::get<Rewrite>(steps[step]), text, pipeline_.traits, drafts_[step]), on_piece, step + 1);
+    }
+  }
+
+  // The bytes held for rewritten texts.
+  size_t held() const {
+    size_t bytes = 0;
+    for (const Draft& draft : drafts_) bytes += draft.bytes.capacity() + draft.origins.capacity() * sizeof(Range);
+    return bytes;
+  }
+
+ private:
+  Text apply_all(const std::vector<Rewrite>& rewrites, Text text, size_t first_draft) {
+    for (const Rewrite& rewrite : rewrites) text = apply(rewrite, text, pipeline_.traits, drafts_[first_draft++]);
+    return text;
+  }
+
+  const Pipeline& pipeline_;
+  std::vector<Draft> drafts_;  // for the steps, the normalizers and the preparers
+};
+
+}  // namespace bytemill

@@ -1,0 +1,124 @@
+#include "text/rewrite.hpp"
+
+namespace bytemill {
+namespace {
+
+struct Unit {
+  uint32_t code, mark;
+  size_t source;
+};
+
+void expand(const CharMap& map, const Text& text, Range run, std::vector<Unit>& units) {
+  units.clear();
+  for (size_t at = run.start; at < run.end;) {
+    const Char c = text.char_at(at);
+    const CharMap::Entry entry = map.entries[c.code];
+    if (entry.size == 0) units.push_back({c.code, entry.mark, at});
+    for (uint32_t i = 0; i < entry.size; ++i) {
+      const uint32_t code = map.expansions[entry.offset + i];
+      units.push_back({code, map.entries[code].mark, at});
+    }
+    at += c.size;
+  }
+}
+
+void sort_marks(std::vector<Unit>& units) {
+  for (auto first = units.begin(); first != units.end();) {
+    const auto last = std::find_if(first, units.end(), [](const Unit& unit) { return unit.mark == 0; });
+    if (last - first > 1) std::ranges::stable_sort(first, last, {}, &Unit::mark);
+    first = last + (last != units.end());
+  }
+}
+
+void compose(const CharMap& map, std::vector<Unit>& units) {
+  size_t kept = 0;
+  Unit* starter = nullptr;
+  for (const Unit unit : units) {
+    if (starter && (starter == &units[kept - 1] || units[kept - 1].mark < unit.mark)) {
+      const uint64_t pair = uint64_t{starter->code} << 21 | unit.code;
+      const auto found = std::ranges::lower_bound(map.compositions, pair << 21);
+      if (found != map.compositions.end() && *found >> 21 == pair) {
+        starter->code = *found & 0x1FFFFF;
+        continue;
+      }
+    }
+    if (unit.mark == 0) starter = &units[kept];
+    units[kept++] = unit;
+  }
+  units.resize(kept);
+}
+
+// Moves `at` past marks and unstable characters, and says whether they may need any change.
+bool skip_run(const CharMap& map, const Text& text, size_t& at) {
+  bool doubtful = false;
+  for (uint32_t previous = 0; at < text.size();) {
+    const Char c = text.char_at(at);
+    const CharMap::Entry entry = map.entries[c.code];
+    if (!entry.unstable && !entry.mark) break;
+    doubtful |= entry.unstable || entry.mark < previous;
+    previous = entry.mark;
+    at += c.size;
+  }
+  return doubtful;
+}
+
+Text apply_one(const CharMap& map, const Text& text, const Traits&, Draft& draft) {
+  Editor editor(text, draft);
+  Matches triggers(map.triggers, text.bytes);
+  std::vector<Unit> units;
+  std::string spelling;
+  for (size_t at = 0, runs = 0; (at = triggers.next(at)) < text.size();) {
+    Range run{at, at};
+    const bool doubtful = skip_run(map, text, run.end);
+    at = std::max(at + 1, run.end);
+    if (!doubtful) continue;
+    if (++runs % 4096 == 0) checkpoint();
+    if (!map.compositions.empty() && run.start > 0) run.start -= peek_char_before(text.bytes, run.start).size;
+    expand(map, text, run, units);
+    sort_marks(units);
+    if (!map.compositions.empty()) compose(map, units);
+
+    spelling.clear();
+    for (const Unit& unit : units) append_char(spelling, unit.code);
+    if (spelling == text.slice(run.start, run.end).bytes) continue;
+    editor.remove(run.start, run.end);
+    for (size_t i = 0, done = 0; i < units.size(); ++i) {
+      const size_t size = read_char(bytes_of(spelling) + done).size;
+      editor.insert({&spelling[done], size}, units[i].source);
+      done += size;
+    }
+  }
+  return editor.finish();
+}
+
+Text apply_one(const Prepend& prepend, const Text& text, const Traits&, Draft& draft) {
+  if (text.resumed || (prepend.only_at_start && text.head == 0)) return text;
+  if (prepend.unless_present && text.bytes.starts_with(prepend.text)) return text;
+  Editor editor(text, draft);
+  editor.remove(0, 0);
+  editor.insert(prepend.text, 0);
+  return editor.finish();
+}
+
+Text apply_one(const Replace& replace, const Text& text, const Traits&, Draft& draft) {
+  Editor editor(text, draft);
+  replace.matcher.each(text.bytes, [&](size_t start, size_t end) {
+    editor.remove(start, end);
+    editor.insert(replace.content, end ? end - peek_char_before(text.bytes, end).size : 0);
+  });
+  return editor.finish();
+}
+
+Text apply_one(const Strip& strip, const Text& text, const Traits& traits, Draft&) {
+  const size_t start = strip.left ? text.skip_spaces(traits, 0) : 0;
+  return text.slice(start, strip.right ? text.skip_spaces_back(traits, text.size(), start) : text.size());
+}
+
+}  // namespace
+
+Text apply(const Rewrite& rewrite, const Text& text, const Traits& traits, Draft& draft) {
+  if (text.size() == 0) return text;
+  return std::visit([&](const auto& kind) { return apply_one(kind, text, traits, draft); }, rewrite);
+}
+
+}  // namespace bytemill

@@ -1,0 +1,47 @@
+// The steps that change a text: normalizers, and the parts of pre-tokenizers that add to it.
+#pragma once
+
+#include <variant>
+
+#include "text/matcher.hpp"
+#include "text/rules.hpp"
+#include "text/text.hpp"
+
+namespace bytemill {
+
+// A normal form of Unicode, or lower case: expand each character, sort the marks, and compose.
+struct CharMap {
+  struct Entry {
+    uint32_t mark : 8;      // the combining class
+    uint32_t unstable : 1;  // it may change, or compose with what precedes it
+    uint32_t size : 5;      // of its expansion, or 0 if it stands for itself
+    uint32_t offset : 18;   // in `expansions`
+  };
+
+  Rules triggers;  // match at least where a mark or an unstable character starts
+  CodeTable<Entry> entries;
+  std::vector<uint32_t> expansions;
+  std::vector<uint64_t> compositions;  // sorted; first << 42 | second << 21 | whole
+};
+
+struct Prepend {
+  std::string text;
+  bool unless_present;
+  bool only_at_start;  // of the document
+};
+
+struct Replace {
+  Matcher matcher;
+  std::string content;
+};
+
+struct Strip {
+  bool left, right;
+};
+
+using Rewrite = std::variant<CharMap, Prepend, Replace, Strip>;
+
+// The result is part of `text`, or lies in `draft`.
+Text apply(const Rewrite& rewrite, const Text& text, const Traits& traits, Draft& draft);
+
+}  // namespace bytemill

@@ -1,0 +1,43 @@
+#include "text/tile.hpp"
+
+#include "simd/loops.hpp"
+
+namespace bytemill {
+
+void Tiler::flush() {
+  take_tile();
+  tile_.count = 0;
+  if (++flushes_ % 64 == 0) checkpoint();
+}
+
+void Tiler::add_segment(std::string_view segment) {
+  if (tile_.size() + segment.size() > Tile::kSize) flush();
+  if (segment.size() > Tile::kSize) return take_oversized(segment);
+  const size_t start = tile_.size();
+  std::memcpy(tile_.bytes + start, segment.data(), segment.size());
+  tile_.bounds[++tile_.count] = start + segment.size();
+}
+
+void Tiler::add_span(const Text& span) {
+  if (!pipeline_.cuts) return walker_.pieces(span, [&](const Text& piece) { add_segment(piece.bytes); });
+  for (std::string_view rest = span.bytes; !rest.empty();) {
+    const size_t start = tile_.size(), size = std::min(rest.size(), Tile::kSize - start);
+    const bool fits = size == rest.size();
+    std::memcpy(tile_.bytes + start, rest.data(), size);
+    tile_.bytes[start + size] = Rules::kPastEnd;
+    // A rule reads three bytes, and the third may be past the end only where the span does end.
+    const size_t windows = size - std::min<size_t>(size, fits ? 1 : 2);
+    tile_.count += loops().cut(*pipeline_.cuts, tile_.bytes, start, windows, tile_.bounds + tile_.count + 1);
+    if (fits) tile_.bounds[++tile_.count] = start + size;
+    rest.remove_prefix(tile_.size() - start);
+    if (tile_.count == 0) {
+      const size_t end = std::min(rest.size(), Matches(*pipeline_.cuts, rest).next(windows) + 1);
+      add_segment(rest.substr(0, end));
+      rest.remove_prefix(end);
+    } else if (!fits) {
+      flush();
+    }
+  }
+}
+
+}  // namespace bytemill
