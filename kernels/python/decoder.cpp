@@ -1,48 +1,25 @@
 // bytemill._decoder: ids to bytes, written straight into the Python object.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <optional>
 
 #include "decode/spellings.hpp"
-#include "text/parallel.hpp"
+#include "python/glue.hpp"
 
-namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace bytemill {
 namespace {
-
-template <class T>
-using Column = nb::ndarray<const T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 // Ids to a task. One task runs in the calling thread, with the GIL held.
 constexpr size_t kChunk = 1 << 16;
 // Tasks that make a thread worth starting.
 constexpr size_t kChunksPerThread = 2;
 
-void check_signals() {
-  nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals()) throw nb::python_error();
-}
-
 template <class Task>
 void for_each_chunk(size_t chunks, size_t threads, const Task& task) {
   if (chunks == 1) return task(0);
-  nb::gil_scoped_release released;
-  Polling polling(check_signals);
+  Released released;
   parallel_for(chunks, threads, [&](size_t chunk, size_t) { task(chunk); });
-}
-
-// Asks for fresh pages all at once, which is cheaper than a fault for each. It is only a hint.
-void populate([[maybe_unused]] std::span<char> memory) {
-#ifdef MADV_POPULATE_WRITE
-  const size_t into_page = reinterpret_cast<uintptr_t>(memory.data()) % getpagesize();
-  madvise(memory.data() - into_page, memory.size() + into_page, MADV_POPULATE_WRITE);
-#endif
 }
 
 // Some decoders spell the first or the last token differently from the rest.
@@ -92,7 +69,7 @@ struct Table {
     for_each_chunk(chunks, threads, [&](size_t chunk) {
       const size_t start = chunk ? extents[chunk - 1].size : head.size();
       const std::span part(out + start, out + extents[chunk].size);
-      if (chunks > 1) populate(part);
+      if (chunks > 1) populate(part.data(), part.size());
       body->write(ids.first(end_of(chunk)).subspan(chunk * kChunk), skip_special, part);
     });
     return result;
@@ -110,13 +87,13 @@ std::vector<int64_t> read_list(PyObject* list) {
   return ids;
 }
 
-class Buffer {
+class Exported {
  public:
-  explicit Buffer(nb::handle owner) {
+  explicit Exported(nb::handle owner) {
     if (PyObject_GetBuffer(owner.ptr(), &view_, PyBUF_RECORDS_RO)) throw nb::python_error();
   }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { PyBuffer_Release(&view_); }
+  Exported(const Exported&) = delete;
+  ~Exported() { PyBuffer_Release(&view_); }
 
   // The content, if it is a plain row in one of the struct module's `formats`.
   template <class Id>
@@ -136,7 +113,7 @@ nb::object join(const Table& table, nb::handle ids, bool skip_special, bool whol
   if (PyList_Check(ids.ptr()) || PyTuple_Check(ids.ptr())) {
     return table.join<int64_t>(read_list(ids.ptr()), skip_special, whole_characters);
   }
-  const Buffer buffer(ids);
+  const Exported buffer(ids);
   if (auto row = buffer.as<uint32_t>("Ii")) return table.join(*row, skip_special, whole_characters);
   if (auto row = buffer.as<int64_t>("lqLQ")) return table.join(*row, skip_special, whole_characters);
   if (auto row = buffer.as<uint16_t>("H")) return table.join(*row, skip_special, whole_characters);
@@ -158,8 +135,8 @@ NB_MODULE(_decoder, m) {
 
   nb::class_<Spellings>(m, "Spellings")
       .def("__init__",
-           [](Spellings* self, nb::bytes data, Column<uint32_t> starts, Column<uint32_t> ends,
-              Column<uint8_t> flags) {
+           [](Spellings* self, nb::bytes data, Column<const uint32_t> starts, Column<const uint32_t> ends,
+              Column<const uint8_t> flags) {
              new (self) Spellings({data.c_str(), data.size()}, {starts.data(), starts.size()},
                                   {ends.data(), ends.size()}, {flags.data(), flags.size()});
            })

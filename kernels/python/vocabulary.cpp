@@ -1,6 +1,4 @@
 // bytemill._vocabulary: the loops over every token of a tokenizer file.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -8,10 +6,11 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "python/glue.hpp"
 #include "vocabulary/merges.hpp"
 #include "vocabulary/tokenizer_json.hpp"
 
-namespace nb = nanobind;
+using namespace bytemill;
 using namespace bytemill::vocabulary;
 
 namespace {
@@ -19,16 +18,7 @@ namespace {
 template <class T, class Shape = nb::ndim<1>>
 using Array = nb::ndarray<const T, Shape, nb::c_contig, nb::device::cpu>;
 
-std::string_view view(const Array<uint8_t>& bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
 nb::bytes to_bytes(const auto& items) { return nb::bytes(items.data(), items.size() * sizeof items[0]); }
-
-auto without_gil(auto work) {
-  nb::gil_scoped_release release;
-  return work();
-}
 
 Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds) {
   const Tokens tokens{view(data), {bounds.data(), bounds.size()}};
@@ -41,6 +31,7 @@ Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds)
 }  // namespace
 
 NB_MODULE(_vocabulary, module) {
+  translate_limit_errors();
   module.attr("ID_LIMIT") = kIdLimit;
 
   nb::class_<TokenizerJson>(module, "TokenizerJson")
@@ -66,7 +57,7 @@ NB_MODULE(_vocabulary, module) {
   });
 
   module.def("reachable_merges",
-             [](Array<uint8_t> data, Array<uint32_t> bounds, Array<uint32_t, nb::shape<-1, 4>> rows) {
+             [](Array<uint8_t> data, Array<uint32_t> bounds, Array<uint32_t, nb::shape<-1, 4>> rows, bool byte_level) {
                const Tokens tokens = checked_tokens(data, bounds);
                const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
                for (const Merge& merge : merges) {
@@ -74,6 +65,6 @@ NB_MODULE(_vocabulary, module) {
                    throw std::invalid_argument("a merge has an id that is out of range");
                  }
                }
-               return to_bytes(without_gil([&] { return reachable_merges(tokens, merges); }));
+               return to_bytes(without_gil([&] { return reachable_merges(tokens, merges, byte_level); }));
              });
 }

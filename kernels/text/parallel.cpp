@@ -1,5 +1,7 @@
 #include "text/parallel.hpp"
 
+#include <pthread.h>
+
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -55,6 +57,18 @@ void Polling::poll_if_due() {
   const bool first = due_ == decltype(due_){};
   due_ = now + kPollEvery;
   if (!first) poll_();
+}
+
+ForkSafeMutex::ForkSafeMutex() {
+  static std::vector<std::mutex*> all;
+  const auto lock = [] {
+    for (std::mutex* mutex : all) mutex->lock();
+  };
+  const auto unlock = [] {
+    for (std::mutex* mutex : all) mutex->unlock();
+  };
+  if (all.empty()) pthread_atfork(lock, unlock, unlock);
+  all.push_back(this);
 }
 
 void checkpoint() {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <mutex>
 
 namespace bytemill {
 
@@ -26,6 +27,12 @@ class Polling {
 // Throws if the work should stop: on Ctrl-C, or because another worker has failed. Long loops call it
 // every few microseconds to milliseconds.
 void checkpoint();
+
+// A static mutex that no fork happens under, so that a child never finds it locked. None is held with another.
+class ForkSafeMutex : public std::mutex {
+ public:
+  ForkSafeMutex();
+};
 
 // Calls work(0) on this thread and work(1) to work(threads - 1) on others, and rethrows the first failure.
 // Where the system refuses a thread, that call is left out, so workers should share their tasks.

@@ -1,11 +1,10 @@
 #include "vocabulary/merges.hpp"
 
 #include <algorithm>
-#include <array>
-#include <functional>
-#include <queue>
 #include <string>
-#include <tuple>
+
+#include "encode/words.hpp"
+#include "text/utf8.hpp"
 
 namespace bytemill::vocabulary {
 namespace {
@@ -48,76 +47,6 @@ std::vector<uint32_t> longest_suffixes(Tokens tokens) {
   return longest_prefixes({mirrored, tokens.bounds});
 }
 
-// Plain BPE on one token at a time.
-class Replay {
- public:
-  Replay(Tokens tokens, std::span<const Merge> merges) : merges_(merges), first_(tokens.size() + 1) {
-    byte_ids_.fill(kNone);
-    for (uint32_t id = 0; id < tokens.size(); ++id) {
-      if (tokens.length(id) == 1) byte_ids_[uint8_t(tokens[id][0])] = id;
-    }
-    by_pair_.reserve(merges.size());
-    for (uint32_t row = 0; row < merges.size(); ++row) {
-      by_pair_.push_back({merges[row].left, merges[row].right, row});
-      ++first_[merges[row].left + 1];
-    }
-    std::sort(by_pair_.begin(), by_pair_.end());
-    for (size_t id = 1; id < first_.size(); ++id) first_[id] += first_[id - 1];
-  }
-
-  // The row of the merge that leaves `bytes` as one token, or kNone if they stay several.
-  uint32_t final_merge(std::string_view bytes) {
-    const uint32_t end = static_cast<uint32_t>(bytes.size());
-    symbols_.clear();
-    for (uint32_t i = 0; i < end; ++i) symbols_.push_back({byte_ids_[uint8_t(bytes[i])], i - 1, i + 1});
-    for (uint32_t i = 0; i < end; ++i) offer(i);
-    uint32_t last = kNone, remaining = end;
-    while (!queue_.empty()) {
-      const auto [rank, position, row] = queue_.top();
-      queue_.pop();
-      Symbol& left = symbols_[position];
-      const Merge& merge = merges_[row];
-      if (left.id != merge.left || left.next == end || symbols_[left.next].id != merge.right) continue;
-      symbols_[left.next].id = kNone;
-      left = {merge.result, left.previous, symbols_[left.next].next};
-      if (left.next != end) symbols_[left.next].previous = position;
-      if (left.previous != kNone) offer(left.previous);
-      offer(position);
-      last = row;
-      --remaining;
-    }
-    return remaining == 1 ? last : kNone;
-  }
-
- private:
-  struct Symbol {
-    uint32_t id, previous, next;
-  };
-  struct Pair {
-    uint32_t left, right, row;
-    auto operator<=>(const Pair&) const = default;
-  };
-  using Candidate = std::tuple<uint32_t, uint32_t, uint32_t>;  // rank, position, row
-
-  void offer(uint32_t position) {
-    const Symbol& left = symbols_[position];
-    if (left.id == kNone || left.next == symbols_.size()) return;
-    const std::span pairs(by_pair_.begin() + first_[left.id], by_pair_.begin() + first_[left.id + 1]);
-    const uint32_t right = symbols_[left.next].id;
-    const auto found = std::ranges::lower_bound(pairs, right, {}, &Pair::right);
-    if (found != pairs.end() && found->right == right) {
-      queue_.emplace(merges_[found->row].rank, position, found->row);
-    }
-  }
-
-  std::span<const Merge> merges_;
-  std::array<uint32_t, 256> byte_ids_;
-  std::vector<Pair> by_pair_;
-  std::vector<uint32_t> first_;  // where each left id starts in by_pair_
-  std::vector<Symbol> symbols_;
-  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue_;
-};
-
 }  // namespace
 
 std::vector<Merge> implied_merges(Tokens tokens) {
@@ -138,12 +67,38 @@ std::vector<Merge> implied_merges(Tokens tokens) {
   return merges;
 }
 
-std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merges) {
-  Replay replay(tokens, merges);
-  std::vector<uint8_t> reachable(merges.size());
-  for (uint32_t id = 0; id < tokens.size(); ++id) {
-    if (const uint32_t row = replay.final_merge(tokens[id]); row != kNone) reachable[row] = 1;
+std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level) {
+  const auto unit_at = [&](std::string_view token, size_t at) {
+    return byte_level ? Char{bytes_of(token)[at], 1} : peek_char(token, at);
+  };
+  std::vector<uint32_t> units(byte_level ? 256 : 0x110000, kNoToken);
+  const auto note_unit = [&](uint32_t id) {
+    if (tokens.length(id) == 0 || tokens.length(id) > 4) return;
+    if (const Char unit = unit_at(tokens[id], 0); unit.size == tokens.length(id)) units[unit.code] = id;
+  };
+  for (const Merge& merge : merges) note_unit(merge.left), note_unit(merge.right);
+
+  // Merge each token's own text, and note the right side of the merge that leaves the token itself.
+  const MergeTable table(merges);
+  std::vector<uint32_t> rights(tokens.size(), kNoToken);
+  Words words;
+  for (uint32_t first = 0, id = 0; first < tokens.size(); first = id, words.clear()) {
+    for (; id < tokens.size() && words.symbols.size < 4096; ++id) {
+      for (size_t at = 0; at < tokens.length(id);) {
+        const Char unit = unit_at(tokens[id], at);
+        words.symbols.push(unit.size ? units[unit.code] : kNoToken);
+        at += std::max(1u, unit.size);
+      }
+      words.close(table);
+    }
+    words.merge(table);
+    for (const Word& word : words.words) {
+      if (word.count == 1 && words.symbols[word.start + 1] == first) rights[first] = word.last_right;
+      ++first;
+    }
   }
+  std::vector<uint8_t> reachable;
+  for (const Merge& merge : merges) reachable.push_back(rights[merge.result] == merge.right);
   return reachable;
 }
 

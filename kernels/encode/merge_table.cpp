@@ -1,0 +1,82 @@
+#include "encode/merge_table.hpp"
+
+#include <bit>
+#include <numeric>
+#include <random>
+
+#include "text/parallel.hpp"
+#include "text/utf8.hpp"
+
+namespace bytemill {
+
+using vocabulary::Merge;
+
+MergeTable::MergeTable(std::span<const Merge> merges) {
+  bool results_rise = true;
+  for (size_t i = 0; i < merges.size(); ++i) {
+    if (std::max({merges[i].left, merges[i].right, merges[i].result, uint32_t(i)}) >= kNoToken) {
+      throw LimitError("the model is over the limit of 2,097,151 ids or merges");
+    }
+    if (i) results_rise &= (merges[i].rank <=> merges[i - 1].rank) == (merges[i].result <=> merges[i - 1].result);
+  }
+
+  std::mt19937_64 random;
+  const int least_bits = std::bit_width(merges.size() + merges.size() / 4 + 15);
+  for (int attempt = 0;; ++attempt) {
+    if (attempt == 96) throw std::invalid_argument("a pair has two merges");
+    const int bits = least_bits + attempt / 32;
+    view_ = {random() | 1, 64 - (bits - 2), 64 - (bits - 2) - bits, (uint64_t{1} << bits) - 1, {}, {}, {}};
+    if (find_pilots(merges)) break;
+    checkpoint();
+  }
+
+  const size_t size = view_.slot_mask + 1;
+  slots_ = Pages(size * sizeof(uint64_t));
+  prefer_huge_pages(slots_.as<void>(), size * sizeof(uint64_t));
+  uint64_t* slots = slots_.as<uint64_t>();
+  std::fill_n(slots, size, ~uint64_t{0});
+  if (!results_rise) results_.resize(size);
+  view_.pilots = pilots_.data(), view_.slots = slots, view_.results = results_rise ? nullptr : results_.data();
+  for (uint32_t i = 0, rank = 0; i < merges.size(); ++i) {
+    if (merges[i].rank != merges[rank].rank) rank = i;
+    const uint64_t pair = View::pair(merges[i].left, merges[i].right);
+    slots[view_.slot(pair)] = pair << 21 | (results_rise ? merges[i].result : rank);
+    if (!results_rise) results_[view_.slot(pair)] = merges[i].result;
+  }
+}
+
+// Takes the fullest buckets first, while there is most room.
+bool MergeTable::find_pilots(std::span<const Merge> merges) {
+  const auto hash = [&](const Merge& merge) { return View::pair(merge.left, merge.right) * view_.multiplier; };
+  const size_t size = view_.slot_mask + 1, buckets = size / 4;
+  std::vector<uint32_t> starts(buckets + 1), homes(merges.size());
+  for (const Merge& merge : merges) ++starts[hash(merge) >> view_.bucket_shift];
+  const uint32_t fullest = std::ranges::max(starts);
+  if (fullest > 32) return false;
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (const Merge& merge : merges) {
+    homes[--starts[hash(merge) >> view_.bucket_shift]] = hash(merge) >> view_.slot_shift & view_.slot_mask;
+  }
+
+  pilots_.assign(buckets, 0);
+  std::vector<uint8_t> taken(size);
+  for (uint32_t count = fullest; count > 0; --count) {
+    for (size_t bucket = 0; bucket < buckets; ++bucket) {
+      if (starts[bucket + 1] - starts[bucket] != count) continue;
+      const std::span members(&homes[starts[bucket]], count);
+      uint32_t pilot = 0;
+      for (uint8_t clash = 1; clash; pilot += clash) {
+        if (pilot == std::min<size_t>(size, 1 << 16)) return false;
+        clash = 0;
+        for (const uint32_t home : members) clash |= taken[home ^ pilot];
+      }
+      for (const uint32_t home : members) {
+        if (std::exchange(taken[home ^ pilot], 1)) return false;
+      }
+      pilots_[bucket] = pilot;
+    }
+  }
+  return true;
+}
+
+}  // namespace bytemill

@@ -1,0 +1,57 @@
+// The merges, under a perfect hash: a look-up is two reads and no branch.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "text/memory.hpp"
+#include "vocabulary/tokens.hpp"
+
+namespace bytemill {
+
+// Two ids and a rank share 64 bits. All are below this, which stands for no token and for no merge.
+constexpr uint32_t kNoToken = (1 << 21) - 1;
+
+struct MergeTable {
+  // Loops take a copy, which the compiler keeps in registers.
+  struct View {
+    uint64_t multiplier;
+    int bucket_shift, slot_shift;
+    uint64_t slot_mask;
+    const uint16_t* pilots;   // one for each bucket, which moves its pairs to free slots
+    const uint64_t* slots;    // pair << 21 | rank
+    const uint32_t* results;  // for each slot; none if every rank is its merge's result
+
+    static uint64_t pair(uint32_t left, uint32_t right) { return uint64_t{left} << 21 | right; }
+
+    size_t slot(uint64_t pair) const {
+      const uint64_t hash = pair * multiplier;
+      return (hash >> slot_shift ^ pilots[hash >> bucket_shift]) & slot_mask;
+    }
+
+    // The XOR clears the pair if it is the right one, and leaves a number past all ranks if not.
+    uint32_t rank(uint32_t left, uint32_t right) const {
+      const uint64_t key = pair(left, right);
+      return std::min<uint64_t>(slots[slot(key)] ^ key << 21, kNoToken);
+    }
+
+    uint32_t result(uint32_t rank, uint32_t left, uint32_t right) const {
+      return results ? results[slot(pair(left, right))] : rank;
+    }
+  };
+
+  // In order of rank, and no pair twice.
+  explicit MergeTable(std::span<const vocabulary::Merge> merges);
+
+  View view() const { return view_; }
+
+ private:
+  bool find_pilots(std::span<const vocabulary::Merge> merges);
+
+  View view_{};
+  Pages slots_{0};
+  std::vector<uint16_t> pilots_;
+  std::vector<uint32_t> results_;
+};
+
+}  // namespace bytemill

@@ -1,0 +1,44 @@
+// The ids of a batch, gathered in order from the threads that make them.
+#pragma once
+
+#include <map>
+#include <shared_mutex>
+
+#include "encode/worker.hpp"
+
+namespace bytemill {
+
+class Output {
+ public:
+  // Ids take `width` bytes, 2 or 4; with 0 they are only counted. They go to `lent` for as long as they fit.
+  explicit Output(size_t width, std::span<char> lent = {}) : width_(width), memory_(lent) {}
+
+  void reserve(size_t ids);
+  // Begins a batch, whose tasks are numbered from 0.
+  void begin() { turn_ = 0; }
+  // Takes a task's result, and leaves an empty one. One that is early waits for those before it.
+  void add(size_t task, Encoded& encoded);
+
+  size_t size() const { return size_; }
+  bool is_lent() const { return !owned_.data(); }
+  Buffer<char> take_ids();
+
+  std::vector<int64_t> offsets{0};  // where each text starts, and the last one ends
+
+ private:
+  void copy(const Encoded& encoded, size_t start);
+
+  const size_t width_;
+  size_t size_ = 0;
+
+  std::mutex order_;  // guards the offsets, the size and these three
+  size_t turn_ = 0;
+  std::map<size_t, Encoded> early_;
+  std::vector<Encoded> spare_;
+
+  std::shared_mutex moving_;  // shared while ids are copied, and exclusive while they move
+  std::span<char> memory_;
+  Buffer<char> owned_;
+};
+
+}  // namespace bytemill

@@ -1,0 +1,71 @@
+// One thread's share of encoding: look segments up, merge the new ones, and write out the ids in order.
+#pragma once
+
+#include "encode/cache.hpp"
+#include "encode/model.hpp"
+
+namespace bytemill {
+
+struct Options {
+  Permits permits;
+  std::vector<uint32_t> before, after;  // around each document
+  size_t limit = SIZE_MAX;              // on the ids between those
+};
+
+// Some consecutive parts, encoded.
+struct Encoded {
+  Ids ids;
+  std::vector<int64_t> ends;  // of the texts that end here
+
+  void clear() { ids.size = 0, ends.clear(); }
+};
+
+class Worker : Tiler {
+ public:
+  Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache)
+      : Tiler(pipeline), model_(model), packing_(packing), cache_(cache) {}
+
+  // With a limit, a part must be a whole document. `encoded` is complete only after `finish`.
+  void add(const Part& part, const Options& options);
+  void finish() { flush(); }
+  // Lets go of the cache, and says whether the worker is small enough to keep.
+  bool rest();
+
+  // The slow way, which also gives each id's bytes in the text.
+  void trace(std::string_view text, const Permits& permits, std::vector<Range>& origins);
+
+  Encoded encoded;
+
+ private:
+  static constexpr uint32_t kEnd = UINT32_MAX;
+
+  // An id that is not from the model, or kEnd, which comes before a segment of the tile.
+  struct Mark {
+    uint32_t segment, id;
+  };
+  struct Miss {
+    size_t segment, words_end;
+  };
+
+  void mark(uint32_t id);
+  void add_text(const Part& part, const Permits& permits);
+  void add_up_to_limit(const Part& part, const Options& options);
+  void take_tile() override;
+  void take_oversized(std::string_view segment) override;
+  void look_again();
+  void merge_misses();
+
+  const Model& model_;
+  const Packing& packing_;
+  Cache& cache_;
+  std::vector<Mark> marks_;
+  std::vector<Miss> misses_;
+  Words words_;
+  Ids merged_;
+  std::vector<Payload> fresh_;
+  std::weak_ptr<Arena> claimed_from_;
+  std::span<char> claimed_;
+  Lookups lookups_;
+};
+
+}  // namespace bytemill

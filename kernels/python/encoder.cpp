@@ -1,0 +1,182 @@
+// bytemill._encoder: texts to ids.
+#include "encode/encoder.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/tables.hpp"
+#include "simd/loops.hpp"
+
+using namespace nb::literals;
+
+namespace bytemill {
+namespace {
+
+// Giving up the GIL and getting it back may take milliseconds, which a short text does not repay.
+constexpr size_t kLongestWithGil = 4 << 10;
+
+// One int object for each id, made when it is first needed: lists share them, and take no allocations.
+class Integers {
+ public:
+  explicit Integers(size_t size) : objects_(size * sizeof(PyObject*)), size_(size) {}
+  Integers(const Integers&) = delete;
+  ~Integers() {
+    for (PyObject* object : std::span(objects_.as<PyObject*>(), size_)) Py_XDECREF(object);
+  }
+
+  nb::object list(std::span<const uint32_t> ids) {
+    nb::object list = nb::steal(PyList_New(ids.size()));
+    if (!list) throw nb::python_error();
+    PyObject** objects = objects_.as<PyObject*>();
+    for (size_t i = 0; i < ids.size(); ++i) {
+      PyObject* object = ids[i] < size_ ? objects[ids[i]] : nullptr;
+      if (object) [[likely]] {
+        Py_INCREF(object);
+      } else {
+        if (!(object = PyLong_FromUnsignedLong(ids[i]))) throw nb::python_error();
+        if (ids[i] < size_) objects[ids[i]] = Py_NewRef(object);
+      }
+      PyList_SET_ITEM(list.ptr(), i, object);
+    }
+    return list;
+  }
+
+ private:
+  Pages objects_;
+  size_t size_;
+};
+
+Integers& integers() {
+  static Integers& shared = *new Integers(1 << 19);  // outlives the interpreter
+  return shared;
+}
+
+nb::list to_lists(Column<const uint32_t> ids, Column<const int64_t> offsets) {
+  nb::list lists;
+  for (size_t i = 1; i < offsets.size(); ++i) {
+    if (offsets(i - 1) < 0 || offsets(i - 1) > offsets(i) || size_t(offsets(i)) > ids.size()) {
+      throw nb::value_error("the offsets do not fit the ids");
+    }
+    lists.append(integers().list({ids.data() + offsets(i - 1), ids.data() + offsets(i)}));
+    if (PyErr_CheckSignals()) throw nb::python_error();
+  }
+  return lists;
+}
+
+// One text on this thread, as a list or a bytearray. A text that is long enough to share gives None.
+nb::object encode_short(Encoder& encoder, nb::handle source, const Options& options, bool as_list) {
+  if (PyObject_Length(source.ptr()) >= Py_ssize_t{2 * Encoder::kLeastTask}) return nb::none();
+  PyErr_Clear();
+  nb::object keep;
+  const std::string_view text = utf8_of(source, keep);
+  try {
+    Encoder::Lease worker(encoder);
+    std::optional<Released> released;
+    if (text.size() > kLongestWithGil) released.emplace();
+    worker->add({text, 0, false, false, false}, options);
+    worker->finish();
+    released.reset();
+    const std::span ids(worker->encoded.ids.data(), worker->encoded.ids.size);
+    return as_list ? integers().list(ids) : packed(ids);
+  } catch (const InvalidText&) {
+    return nb::none();
+  }
+}
+
+void encode(Encoder& encoder, nb::handle source, const Options& options, size_t threads, Output& output) {
+  const HeldDocuments documents(source);
+  naming_invalid_text(documents, [&] {
+    std::optional<Released> released;
+    if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
+    encoder.encode(documents, options, threads, output);
+  });
+}
+
+nb::tuple trace(Encoder& encoder, nb::list source, const Options& options) {
+  const HeldDocuments documents(source);
+  return naming_invalid_text(documents, [&] {
+    Encoder::Lease worker(encoder);
+    std::vector<Range> origins;
+    without_gil([&] { worker->trace(documents.texts.at(0), options.permits, origins); });
+    return nb::make_tuple(packed(std::span(worker->encoded.ids.data(), origins.size())), packed(origins));
+  });
+}
+
+nb::tuple pack(nb::list source) {
+  const HeldDocuments documents(source);
+  std::vector<int64_t> bounds{0};
+  for (const std::string_view text : documents.texts) bounds.push_back(bounds.back() + text.size());
+  Buffer<char> data;
+  data.set_capacity(bounds.back());
+  for (const std::string_view text : documents.texts) data.append(text.data(), text.size());
+  return nb::make_tuple(to_numpy(std::move(data)), packed(bounds));
+}
+
+}  // namespace
+}  // namespace bytemill
+
+NB_MODULE(_encoder, m) {
+  using namespace bytemill;
+  using Bytes = Column<const uint8_t>;
+  using Stretch = std::tuple<size_t, bool, std::vector<uint32_t>>;
+  translate_limit_errors();
+  m.attr("NO_TOKEN") = kNoToken;
+
+  m.def("instruction_set", [] { return loops().name; });
+  m.def("to_lists", &to_lists);
+  m.def("pack", &pack);
+  m.def("find_all", [](Bytes data, nb::bytes needle) {
+    return packed(without_gil([&] { return find_all(view(data), {needle.c_str(), needle.size()}); }));
+  });
+  m.def("first_invalid", [](nb::handle source) {
+    const HeldDocuments documents(source);
+    const auto place = without_gil([&] { return first_invalid(documents); });
+    return place ? std::optional(std::pair(place->document, place->offset)) : std::nullopt;
+  });
+
+  nb::class_<Pipeline>(m, "Pipeline")
+      .def("__init__", [](Pipeline* self, nb::handle t) { new (self) Pipeline(tables::pipeline(t)); })
+      .def_prop_ro("reach", &Pipeline::reach)
+      .def("next_cut",
+           [](const Pipeline& self, Bytes data, size_t start) {
+             return without_gil([&] { return self.next_cut(view(data), start); });
+           })
+      .def("last_cut",
+           [](const Pipeline& self, Bytes data) { return without_gil([&] { return self.last_cut(view(data)); }); })
+      .def("normalize", [](const Pipeline& self, std::string_view text) {
+        return std::string(Walker(self).normalize({text}).bytes);
+      });
+
+  nb::class_<Options>(m, "Options")
+      .def("__init__", [](Options* self, std::vector<Stretch> stretches, std::vector<uint32_t> before,
+                          std::vector<uint32_t> after, std::optional<size_t> limit) {
+        new (self) Options{{}, std::move(before), std::move(after), limit.value_or(SIZE_MAX)};
+        for (auto& [end, all, ids] : stretches) self->permits.stretches.push_back({end, all, std::move(ids)});
+      }, "stretches"_a, "before"_a, "after"_a, "limit"_a.none());
+
+  nb::class_<Output>(m, "Output")
+      .def(nb::init<size_t>())
+      .def("__init__",
+           [](Output* self, size_t width, Column<uint8_t> lent) {
+             new (self) Output(width, {reinterpret_cast<char*>(lent.data()), lent.size()});
+           },
+           nb::keep_alive<1, 3>())
+      .def("__len__", &Output::size)
+      .def("reserve", &Output::reserve)
+      .def("offsets", [](const Output& self) { return packed(self.offsets); })
+      .def("drop_last_offset", [](Output& self) { self.offsets.pop_back(); })
+      .def("take_ids", [](Output& self) { return self.is_lent() ? nb::none() : to_numpy(self.take_ids()); });
+
+  nb::class_<Encoder>(m, "Encoder")
+      .def("__init__",
+           [](Encoder* self, const Pipeline& pipeline, nb::handle model, size_t cache_bytes) {
+             new (self) Encoder(pipeline, tables::model(model), tables::get<size_t>(model, "size"), cache_bytes);
+           },
+           nb::keep_alive<1, 2>())
+      .def("encode_short", &encode_short, "text"_a.none(), "options"_a, "as_list"_a)
+      .def("encode", &encode)
+      .def("trace", &trace);
+}

@@ -1,0 +1,120 @@
+// What all the bindings share: Python's texts and arrays as views, Ctrl-C, and errors.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <span>
+
+#include "text/documents.hpp"
+#include "text/memory.hpp"
+#include "text/parallel.hpp"
+#include "text/utf8.hpp"
+
+namespace nb = nanobind;
+
+namespace bytemill {
+
+template <class T>
+using Column = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+inline std::string_view view(const Column<const uint8_t>& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+nb::bytearray packed(const auto& items) { return nb::bytearray(items.data(), items.size() * sizeof items[0]); }
+
+// Hands a buffer to NumPy, as bytes.
+template <class T>
+nb::object to_numpy(Buffer<T> buffer) {
+  auto* kept = new Buffer<T>(std::move(buffer));
+  const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<Buffer<T>*>(p); });
+  return nb::ndarray<nb::numpy, uint8_t>(kept->data(), {kept->size * sizeof(T)}, owner).cast();
+}
+
+// While one lives, other Python threads run, and `checkpoint` notices Ctrl-C.
+class Released {
+  static void check_signals() {
+    nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals()) throw nb::python_error();
+  }
+
+  nb::gil_scoped_release released_;
+  Polling polling_{check_signals};
+};
+
+auto without_gil(auto work) {
+  Released released;
+  return work();
+}
+
+// The UTF-8 of a str or bytes, in which a lone surrogate is three bytes that are not valid. `keep` is set to
+// what holds it. Python's own call would leave a copy in every str that is not ASCII.
+inline std::string_view utf8_of(nb::handle text, nb::object& keep) {
+  PyObject* p = text.ptr();
+  if (PyUnicode_Check(p) && PyUnicode_IS_COMPACT_ASCII(p)) {
+    keep = nb::borrow(p);
+    return {static_cast<const char*>(PyUnicode_DATA(p)), size_t(PyUnicode_GET_LENGTH(p))};
+  }
+  if (!PyUnicode_Check(p) && !PyBytes_Check(p)) {
+    PyErr_Format(PyExc_TypeError, "a text must be str or bytes, not %s", Py_TYPE(p)->tp_name);
+    throw nb::python_error();
+  }
+  keep = PyBytes_Check(p) ? nb::borrow(p) : nb::steal(PyUnicode_AsEncodedString(p, "utf-8", "surrogatepass"));
+  if (!keep) throw nb::python_error();
+  return {PyBytes_AS_STRING(keep.ptr()), size_t(PyBytes_GET_SIZE(keep.ptr()))};
+}
+
+// A list of texts, or a bytemill.corpus.Batch.
+struct HeldDocuments : Documents {
+  explicit HeldDocuments(nb::handle source) {
+    if (PyList_Check(source.ptr())) {
+      for (nb::handle text : nb::borrow<nb::list>(source)) texts.push_back(utf8_of(text, kept_.emplace_back()));
+      return;
+    }
+    const std::string_view data = view(nb::cast<Column<const uint8_t>>(kept_.emplace_back(source.attr("data"))));
+    const auto starts = nb::cast<Column<const int64_t>>(source.attr("starts"));
+    const auto ends = nb::cast<Column<const int64_t>>(source.attr("ends"));
+    texts.reserve(starts.size());
+    for (size_t i = 0; i < starts.size(); ++i) {
+      if (i >= ends.size() || starts(i) < 0 || starts(i) > ends(i) || size_t(ends(i)) > data.size()) {
+        throw nb::value_error("a document lies outside its batch");
+      }
+      texts.push_back(data.substr(starts(i), ends(i) - starts(i)));
+    }
+    resumed = nb::cast<bool>(source.attr("resumed"));
+    unfinished = nb::cast<bool>(source.attr("unfinished"));
+  }
+
+ private:
+  std::vector<nb::object> kept_;
+};
+
+template <class... Arguments>
+void set_error(const char* name, Arguments... arguments) {
+  const nb::object type = nb::module_::import_("bytemill.errors").attr(name);
+  PyErr_SetObject(type.ptr(), type(arguments...).ptr());
+}
+
+// Runs `work`, and raises InvalidTextError for the first bad byte if it meets any.
+auto naming_invalid_text(const Documents& documents, auto work) {
+  try {
+    return work();
+  } catch (const InvalidText&) {
+    const Place place = first_invalid(documents).value_or(Place{});
+    set_error("InvalidTextError", place.document, place.offset);
+    throw nb::python_error();
+  }
+}
+
+inline void translate_limit_errors() {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const LimitError& error) {
+      set_error("Error", error.what());
+    }
+  });
+}
+
+}  // namespace bytemill
