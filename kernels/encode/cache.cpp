@@ -32,7 +32,10 @@ Payload Packing::pack(std::span<const uint32_t> ids) const {
 }
 
 Table::Table(size_t bytes, std::shared_ptr<Arena> arena)
-    : size(bytes), arena(std::move(arena)), pages_(bytes + 64), lines{pages_.as<Entry>(), (bytes - 1) & ~size_t{63}} {
+    : size(bytes),
+      arena(std::move(arena)),
+      pages_(bytes + 64),
+      lines{pages_.as<Entry>(), (bytes - 1) & ~size_t{63}} {
   prefer_huge_pages(lines.entries, size);
   populate(lines.entries, size);
 }

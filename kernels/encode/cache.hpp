@@ -18,7 +18,9 @@ struct Payload {
   alignas(16) uint8_t bytes[16];
 
   size_t count() const { return bytes[15]; }
-  std::span<const uint32_t> spilled() const { return {load<const uint32_t*>(bytes), load<uint32_t>(bytes + 8)}; }
+  std::span<const uint32_t> spilled() const {
+    return {load<const uint32_t*>(bytes), load<uint32_t>(bytes + 8)};
+  }
   static Payload spill(std::span<const uint32_t> ids);
 };
 

@@ -40,7 +40,8 @@ void Encoder::encode(const Documents& documents, const Options& options, size_t 
     Lease worker(*this);
     for (size_t task; (task = next++) < tasks;) {
       checkpoint();
-      each_part(documents, places[task], places[task + 1], [&](const Part& part) { worker->add(part, options); });
+      each_part(documents, places[task], places[task + 1],
+                [&](const Part& part) { worker->add(part, options); });
       worker->finish();
       output.add(task, worker->encoded);
     }

@@ -17,7 +17,8 @@ MergeTable::MergeTable(std::span<const Merge> merges) {
     if (std::max({merges[i].left, merges[i].right, merges[i].result, uint32_t(i)}) >= kNoToken) {
       throw LimitError("the model is over the limit of 2,097,151 ids or merges");
     }
-    if (i) results_rise &= (merges[i].rank <=> merges[i - 1].rank) == (merges[i].result <=> merges[i - 1].result);
+    if (i)
+      results_rise &= (merges[i].rank <=> merges[i - 1].rank) == (merges[i].result <=> merges[i - 1].result);
   }
 
   std::mt19937_64 random;
@@ -36,7 +37,8 @@ MergeTable::MergeTable(std::span<const Merge> merges) {
   uint64_t* slots = slots_.as<uint64_t>();
   std::fill_n(slots, size, ~uint64_t{0});
   if (!results_rise) results_.resize(size);
-  view_.pilots = pilots_.data(), view_.slots = slots, view_.results = results_rise ? nullptr : results_.data();
+  view_.pilots = pilots_.data(), view_.slots = slots,
+  view_.results = results_rise ? nullptr : results_.data();
   for (uint32_t i = 0, rank = 0; i < merges.size(); ++i) {
     if (merges[i].rank != merges[rank].rank) rank = i;
     const uint64_t pair = View::pair(merges[i].left, merges[i].right);
@@ -47,7 +49,9 @@ MergeTable::MergeTable(std::span<const Merge> merges) {
 
 // Takes the fullest buckets first, while there is most room.
 bool MergeTable::find_pilots(std::span<const Merge> merges) {
-  const auto hash = [&](const Merge& merge) { return View::pair(merge.left, merge.right) * view_.multiplier; };
+  const auto hash = [&](const Merge& merge) {
+    return View::pair(merge.left, merge.right) * view_.multiplier;
+  };
   const size_t size = view_.slot_mask + 1, buckets = size / 4;
   std::vector<uint32_t> starts(buckets + 1), homes(merges.size());
   for (const Merge& merge : merges) ++starts[hash(merge) >> view_.bucket_shift];

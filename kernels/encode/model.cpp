@@ -24,7 +24,8 @@ void Model::each_symbol(std::string_view piece, Found found) const {
     }
     std::string_view spelling = piece.substr(range.start, unit.size);
     std::string with_affixes;
-    if (affixed) spelling = with_affixes.append(first ? "" : prefix).append(spelling).append(last ? suffix : "");
+    if (affixed)
+      spelling = with_affixes.append(first ? "" : prefix).append(spelling).append(last ? suffix : "");
     const auto has_token = [&](uint8_t byte) { return fallback[byte] != kNoToken; };
     if (!fallback.empty() && std::ranges::all_of(spelling, has_token)) {
       for (const uint8_t byte : spelling) found(fallback[byte], range);
@@ -40,19 +41,18 @@ void Model::append_atoms(std::string_view piece, Ids& symbols) const {
   const uint8_t *start = bytes_of(piece), *end = start + piece.size();
   const uint32_t* byte_ids = units[0].values.data();
   uint32_t* out = symbols.room(piece.size());
+  const auto put = [&](uint32_t id) { *out = id, out += id != kNoToken; };
   for (const uint8_t* p = start; p < end;) {
     if (*p < 0x80) {
-      *out++ = byte_ids[*p++];
+      put(byte_ids[*p++]);
       continue;
     }
     const Char c = read_char(p);
     const uint8_t* next = p + c.size;
     const uint64_t atom = c.size < 4 ? atoms[c.code] : ~uint64_t{0};
     const bool safe = !(atom & (threats[p > start ? p[-1] : 512] | threats[next < end ? 256 + *next : 512]));
-    for (uint32_t i = 0; i < c.size; ++i) out[i] = byte_ids[p[i]];
-    out[0] = safe ? atom & kNoToken : out[0];
-    out += safe ? 1 : c.size;
-    p = next;
+    if (safe) *out++ = atom & kNoToken, p = next;
+    while (p < next) put(byte_ids[*p++]);
   }
   symbols.set_end(out);
 }

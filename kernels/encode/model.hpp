@@ -50,11 +50,13 @@ struct Model {
   bool fuse_unknown;
   Wholes wholes;
 
-  // Only for a byte-level model that has every byte and no affixes, else empty. A character below U+10000
-  // starts as the token in its atom's low 21 bits, unless a bit above is also in a neighbouring byte's threats.
+  // Only for a byte-level model with no affixes or unknown bytes, else empty. A character below U+10000
+  // starts as the token in its atom's low 21 bits, unless a bit above is also in a neighbouring byte's
+  // threats.
   std::vector<uint64_t> atoms;
   std::vector<uint64_t> threats;  // 256 for the byte before, 256 for the byte after, and one for no byte
-  // Bit 256 * a + b: some merge joins a token that ends in byte a to one that starts with b. Empty if unknown.
+  // Bit 256 * a + b: some merge joins a token that ends in byte a to one that starts with b. Empty if
+  // unknown.
   std::vector<uint8_t> joins;
 
   // Adds one or more words, which merge to the ids of a piece.

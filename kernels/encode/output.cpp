@@ -44,6 +44,12 @@ void Output::copy(const Encoded& encoded, size_t start) {
   if (width_ == 2) std::ranges::copy(ids, reinterpret_cast<uint16_t*>(to));
 }
 
+void Output::rewind(size_t texts) {
+  size_ = offsets.at(texts);
+  offsets.resize(texts + 1);
+  early_.clear();
+}
+
 Buffer<char> Output::take_ids() {
   owned_.set_capacity(owned_.size = size_ * width_);
   memory_ = {};

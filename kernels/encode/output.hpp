@@ -19,6 +19,9 @@ class Output {
   // Takes a task's result, and leaves an empty one. One that is early waits for those before it.
   void add(size_t task, Encoded& encoded);
 
+  // Forgets all but the first texts, after a batch that failed.
+  void rewind(size_t texts);
+
   size_t size() const { return size_; }
   bool is_lent() const { return !owned_.data(); }
   Buffer<char> take_ids();

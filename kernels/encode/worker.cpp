@@ -100,7 +100,8 @@ void Worker::merge_misses() {
     while (word < words_end) next += words_.words[word++].count;
     const Key key = lookups_.keys[index];
     *payload = key.is_short() ? packing_.pack({first, next}) : Payload::spill({first, next});
-    if (tile_[index].size() <= Table::kLongestSegment) stored += table.insert(key, tile_[index], *payload, claimed_);
+    if (tile_[index].size() <= Table::kLongestSegment)
+      stored += table.insert(key, tile_[index], *payload, claimed_);
     lookups_.payloads[index] = payload++;
   }
   table.count.fetch_add(stored, std::memory_order_relaxed);
@@ -136,7 +137,8 @@ bool Worker::rest() {
   constexpr size_t kMostKept = 16 << 20;
   lookups_.table.reset();
   encoded.clear();
-  return walker_.held() + sizeof(uint32_t) * (encoded.ids.capacity() + 2 * words_.symbols.capacity()) < kMostKept;
+  return walker_.held() + sizeof(uint32_t) * (encoded.ids.capacity() + 2 * words_.symbols.capacity()) <
+         kMostKept;
 }
 
 }  // namespace bytemill

@@ -2,7 +2,6 @@
 #include "encode/encoder.hpp"
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -131,10 +130,13 @@ NB_MODULE(_encoder, m) {
   m.def("find_all", [](Bytes data, nb::bytes needle) {
     return packed(without_gil([&] { return find_all(view(data), {needle.c_str(), needle.size()}); }));
   });
-  m.def("first_invalid", [](nb::handle source) {
+  m.def("invalid_places", [](nb::handle source) {
     const HeldDocuments documents(source);
-    const auto place = without_gil([&] { return first_invalid(documents); });
-    return place ? std::optional(std::pair(place->document, place->offset)) : std::nullopt;
+    nb::list places;
+    for (const Place place : without_gil([&] { return invalid_places(documents); })) {
+      places.append(nb::make_tuple(place.document, place.offset));
+    }
+    return places;
   });
 
   nb::class_<Pipeline>(m, "Pipeline")
@@ -144,38 +146,46 @@ NB_MODULE(_encoder, m) {
            [](const Pipeline& self, Bytes data, size_t start) {
              return without_gil([&] { return self.next_cut(view(data), start); });
            })
-      .def("last_cut",
-           [](const Pipeline& self, Bytes data) { return without_gil([&] { return self.last_cut(view(data)); }); })
+      .def("last_cut", [](const Pipeline& self,
+                          Bytes data) { return without_gil([&] { return self.last_cut(view(data)); }); })
       .def("normalize", [](const Pipeline& self, std::string_view text) {
         return std::string(Walker(self).normalize({text}).bytes);
       });
 
   nb::class_<Options>(m, "Options")
-      .def("__init__", [](Options* self, std::vector<Stretch> stretches, std::vector<uint32_t> before,
-                          std::vector<uint32_t> after, std::optional<size_t> limit) {
-        new (self) Options{{}, std::move(before), std::move(after), limit.value_or(SIZE_MAX)};
-        for (auto& [end, all, ids] : stretches) self->permits.stretches.push_back({end, all, std::move(ids)});
-      }, "stretches"_a, "before"_a, "after"_a, "limit"_a.none());
+      .def(
+          "__init__",
+          [](Options* self, std::vector<Stretch> stretches, std::vector<uint32_t> before,
+             std::vector<uint32_t> after, std::optional<size_t> limit) {
+            new (self) Options{{}, std::move(before), std::move(after), limit.value_or(SIZE_MAX)};
+            for (auto& [end, all, ids] : stretches)
+              self->permits.stretches.push_back({end, all, std::move(ids)});
+          },
+          "stretches"_a, "before"_a, "after"_a, "limit"_a.none());
 
   nb::class_<Output>(m, "Output")
       .def(nb::init<size_t>())
-      .def("__init__",
-           [](Output* self, size_t width, Column<uint8_t> lent) {
-             new (self) Output(width, {reinterpret_cast<char*>(lent.data()), lent.size()});
-           },
-           nb::keep_alive<1, 3>())
+      .def(
+          "__init__",
+          [](Output* self, size_t width, Column<uint8_t> lent) {
+            new (self) Output(width, {reinterpret_cast<char*>(lent.data()), lent.size()});
+          },
+          nb::keep_alive<1, 3>())
       .def("__len__", &Output::size)
       .def("reserve", &Output::reserve)
+      .def("rewind", &Output::rewind)
       .def("offsets", [](const Output& self) { return packed(self.offsets); })
       .def("drop_last_offset", [](Output& self) { self.offsets.pop_back(); })
       .def("take_ids", [](Output& self) { return self.is_lent() ? nb::none() : to_numpy(self.take_ids()); });
 
   nb::class_<Encoder>(m, "Encoder")
-      .def("__init__",
-           [](Encoder* self, const Pipeline& pipeline, nb::handle model, size_t cache_bytes) {
-             new (self) Encoder(pipeline, tables::model(model), tables::get<size_t>(model, "size"), cache_bytes);
-           },
-           nb::keep_alive<1, 2>())
+      .def(
+          "__init__",
+          [](Encoder* self, const Pipeline& pipeline, nb::handle model, size_t cache_bytes) {
+            new (self)
+                Encoder(pipeline, tables::model(model), tables::get<size_t>(model, "size"), cache_bytes);
+          },
+          nb::keep_alive<1, 2>())
       .def("encode_short", &encode_short, "text"_a.none(), "options"_a, "as_list"_a)
       .def("encode", &encode)
       .def("trace", &trace);

@@ -22,7 +22,9 @@ inline std::string_view view(const Column<const uint8_t>& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-nb::bytearray packed(const auto& items) { return nb::bytearray(items.data(), items.size() * sizeof items[0]); }
+nb::bytearray packed(const auto& items) {
+  return nb::bytearray(items.data(), items.size() * sizeof items[0]);
+}
 
 // Hands a buffer to NumPy, as bytes.
 template <class T>
@@ -69,10 +71,14 @@ inline std::string_view utf8_of(nb::handle text, nb::object& keep) {
 struct HeldDocuments : Documents {
   explicit HeldDocuments(nb::handle source) {
     if (PyList_Check(source.ptr())) {
-      for (nb::handle text : nb::borrow<nb::list>(source)) texts.push_back(utf8_of(text, kept_.emplace_back()));
+      for (nb::handle text : nb::borrow<nb::list>(source)) {
+        texts.push_back(utf8_of(text, kept_.emplace_back()));
+        if (PyErr_CheckSignals()) throw nb::python_error();
+      }
       return;
     }
-    const std::string_view data = view(nb::cast<Column<const uint8_t>>(kept_.emplace_back(source.attr("data"))));
+    const std::string_view data =
+        view(nb::cast<Column<const uint8_t>>(kept_.emplace_back(source.attr("data"))));
     const auto starts = nb::cast<Column<const int64_t>>(source.attr("starts"));
     const auto ends = nb::cast<Column<const int64_t>>(source.attr("ends"));
     texts.reserve(starts.size());
@@ -101,7 +107,7 @@ auto naming_invalid_text(const Documents& documents, auto work) {
   try {
     return work();
   } catch (const InvalidText&) {
-    const Place place = first_invalid(documents).value_or(Place{});
+    const Place place = invalid_places(documents).at(0);
     set_error("InvalidTextError", place.document, place.offset);
     throw nb::python_error();
   }

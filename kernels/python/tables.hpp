@@ -71,22 +71,19 @@ inline std::variant<Split, Rewrite> step(nb::handle t) {
 
 inline AddedTokens added_tokens(nb::handle t) {
   const auto token = [](nb::handle t) {
-    return AddedTokens::Token{get<std::string>(t, "content"), get<uint32_t>(t, "id"), get<bool>(t, "special"),
-                              get<bool>(t, "lstrip"),         get<bool>(t, "rstrip"), get<bool>(t, "single_word")};
+    return AddedTokens::Token{get<std::string>(t, "content"), get<uint32_t>(t, "id"),
+                              get<bool>(t, "special"),        get<bool>(t, "lstrip"),
+                              get<bool>(t, "rstrip"),         get<bool>(t, "single_word")};
   };
   return {each(t.attr("tokens"), token), Rules(text(t.attr("starts"))), get<bool>(t, "refused_hide")};
 }
 
 inline Pipeline pipeline(nb::handle t) {
   const std::string cuts = text(t.attr("cuts"));
-  return {code_table<uint8_t>(t.attr("traits")),
-          added_tokens(t.attr("raw_tokens")),
-          each(t.attr("normalizers"), rewrite),
-          added_tokens(t.attr("normal_tokens")),
-          each(t.attr("preparers"), rewrite),
-          cuts.empty() ? std::nullopt : std::optional(Rules(cuts)),
-          each(t.attr("steps"), step),
-          get<size_t>(t, "margin")};
+  return {code_table<uint8_t>(t.attr("traits")), added_tokens(t.attr("raw_tokens")),
+          each(t.attr("normalizers"), rewrite),  added_tokens(t.attr("normal_tokens")),
+          each(t.attr("preparers"), rewrite),    cuts.empty() ? std::nullopt : std::optional(Rules(cuts)),
+          each(t.attr("steps"), step),           get<size_t>(t, "margin")};
 }
 
 inline Model model(nb::handle t) {

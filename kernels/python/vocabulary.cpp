@@ -56,15 +56,15 @@ NB_MODULE(_vocabulary, module) {
     return to_bytes(without_gil([&] { return implied_merges(checked_tokens(data, bounds)); }));
   });
 
-  module.def("reachable_merges",
-             [](Array<uint8_t> data, Array<uint32_t> bounds, Array<uint32_t, nb::shape<-1, 4>> rows, bool byte_level) {
-               const Tokens tokens = checked_tokens(data, bounds);
-               const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
-               for (const Merge& merge : merges) {
-                 if (std::max({merge.left, merge.right, merge.result}) >= tokens.size()) {
-                   throw std::invalid_argument("a merge has an id that is out of range");
-                 }
-               }
-               return to_bytes(without_gil([&] { return reachable_merges(tokens, merges, byte_level); }));
-             });
+  module.def("reachable_merges", [](Array<uint8_t> data, Array<uint32_t> bounds,
+                                    Array<uint32_t, nb::shape<-1, 4>> rows, bool byte_level) {
+    const Tokens tokens = checked_tokens(data, bounds);
+    const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
+    for (const Merge& merge : merges) {
+      if (std::max({merge.left, merge.right, merge.result}) >= tokens.size()) {
+        throw std::invalid_argument("a merge has an id that is out of range");
+      }
+    }
+    return to_bytes(without_gil([&] { return reachable_merges(tokens, merges, byte_level); }));
+  });
 }

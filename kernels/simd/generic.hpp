@@ -16,7 +16,8 @@ namespace {
 
 template <class Simd>
 struct Generic {
-  BYTEMILL_TARGET static size_t find(const Rules& rules, const uint8_t* text, size_t blocks, uint64_t& last_mask) {
+  BYTEMILL_TARGET static size_t find(const Rules& rules, const uint8_t* text, size_t blocks,
+                                     uint64_t& last_mask) {
     size_t tried = 0;
     uint64_t mask;
     do {
@@ -63,7 +64,8 @@ struct Generic {
     lookups.missed_count = missed;
   }
 
-  BYTEMILL_TARGET static void emit(const Payload* const* payloads, size_t count, const Packing& shared, Ids& ids) {
+  BYTEMILL_TARGET static void emit(const Payload* const* payloads, size_t count, const Packing& shared,
+                                   Ids& ids) {
     const Packing packing = shared;
     uint32_t* out = ids.room(8 * count);
     for (size_t i = 0; i < count; ++i) {
@@ -82,7 +84,8 @@ struct Generic {
 
   // Each round makes one merge in every word, so that the table reads of different words overlap.
   template <size_t kLanes>
-  BYTEMILL_TARGET static void lockstep(const MergeTable::View table, Words& words, std::vector<uint32_t>& list) {
+  BYTEMILL_TARGET static void lockstep(const MergeTable::View table, Words& words,
+                                       std::vector<uint32_t>& list) {
     uint32_t *symbols = words.symbols.data(), *ranks = words.ranks.data(), *active = list.data();
     Word* all = words.words.data();
     for (size_t count = list.size(); count > 0;) {
@@ -115,7 +118,8 @@ struct Generic {
     const MergeTable::View table = merges.view();
     const uint32_t* symbols = words.symbols.data();
     uint32_t* ranks = words.ranks.data();
-    for (size_t i = 0, end = words.symbols.size - 1; i < end; ++i) ranks[i] = table.rank(symbols[i], symbols[i + 1]);
+    for (size_t i = 0, end = words.symbols.size - 1; i < end; ++i)
+      ranks[i] = table.rank(symbols[i], symbols[i + 1]);
     lockstep<16>(table, words, words.by_size[0]);
     lockstep<32>(table, words, words.by_size[1]);
     lockstep<64>(table, words, words.by_size[2]);

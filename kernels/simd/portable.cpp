@@ -8,14 +8,16 @@ struct Portable : Plain {
   static uint64_t match(const Rules& rules, const uint8_t* p) {
     uint64_t mask = 0;
     for (int i = 0; i < 64; ++i) {
-      mask |= uint64_t{(rules.tables[0][p[i]] & rules.tables[1][p[i + 1]] & rules.tables[2][p[i + 2]]) != 0} << i;
+      mask |= uint64_t{(rules.tables[0][p[i]] & rules.tables[1][p[i + 1]] & rules.tables[2][p[i + 2]]) != 0}
+              << i;
     }
     return mask;
   }
 
   static void unpack(const Payload& payload, const Packing& packing, uint32_t* out) {
     const uint32_t mask = (1 << 8 * packing.width) - 1;
-    for (size_t i = 0; i < payload.count(); ++i) out[i] = load<uint32_t>(payload.bytes + i * packing.width) & mask;
+    for (size_t i = 0; i < payload.count(); ++i)
+      out[i] = load<uint32_t>(payload.bytes + i * packing.width) & mask;
   }
 };
 

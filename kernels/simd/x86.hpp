@@ -9,7 +9,9 @@ namespace bytemill {
 namespace {
 
 struct X86 : Plain {
-  BYTEMILL_TARGET static __m256i load32(const void* p) { return _mm256_loadu_si256(static_cast<const __m256i*>(p)); }
+  BYTEMILL_TARGET static __m256i load32(const void* p) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(p));
+  }
 
   BYTEMILL_TARGET static __m256i load16_twice(const void* p) {
     return _mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(p)));

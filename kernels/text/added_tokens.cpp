@@ -29,7 +29,8 @@ AddedTokens::AddedTokens(std::vector<Token> tokens, const Rules& starts, bool re
   for (size_t index = 0; index < pending.size(); ++index) {
     auto [below, depth] = pending[index];
     Node node{uint32_t(pending.size()), 0, nullptr};
-    for (; !below.empty() && below[0].content.size() == depth; below = below.subspan(1)) node.token = &below[0];
+    for (; !below.empty() && below[0].content.size() == depth; below = below.subspan(1))
+      node.token = &below[0];
     for (size_t count; !below.empty(); below = below.subspan(count), ++node.children) {
       const char label = below[0].content[depth];
       for (count = 1; count < below.size() && below[count].content[depth] == label;) ++count;
@@ -44,7 +45,8 @@ const AddedTokens::Token* AddedTokens::longest_at(const Text& text, size_t at, c
   const Token* best = nullptr;
   const Node* node = nodes_.data();
   for (size_t end = at; end < text.size();) {
-    const size_t child = std::string_view(&labels_[node->first_child], node->children).find(text.bytes[end++]);
+    const size_t child =
+        std::string_view(&labels_[node->first_child], node->children).find(text.bytes[end++]);
     if (child == std::string_view::npos) break;
     node = &nodes_[node->first_child + child];
     if (node->token && (!permits || allowed(*node->token, text, {at, end}, *permits))) best = node->token;

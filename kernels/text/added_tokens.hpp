@@ -51,7 +51,8 @@ class AddedTokens {
         const Token* token = longest_at(text, at, refused_hide_ ? nullptr : &permits);
         Range found{at, at + (token ? token->content.size() : 1)};
         at = found.end;
-        if (!token || !allowed(*token, text, found, permits) || in_word(*token, text, found, traits)) continue;
+        if (!token || !allowed(*token, text, found, permits) || in_word(*token, text, found, traits))
+          continue;
         if (token->lstrip) found.start = std::max(done, text.skip_spaces_back(traits, found.start, done));
         if (token->rstrip) found.end = spaces_end = text.skip_spaces(traits, std::max(at, spaces_end));
         if (done < found.start) on_span(text.slice(done, found.start));

@@ -7,12 +7,13 @@
 
 namespace bytemill {
 
-std::optional<Place> first_invalid(const Documents& documents) {
+std::vector<Place> invalid_places(const Documents& documents) {
+  std::vector<Place> places;
   for (size_t index = 0; index < documents.texts.size(); ++index) {
     const size_t offset = valid_prefix(documents.texts[index]);
-    if (offset < documents.texts[index].size()) return Place{index, offset};
+    if (offset < documents.texts[index].size()) places.push_back({index, offset});
   }
-  return std::nullopt;
+  return places;
 }
 
 std::vector<int64_t> find_all(std::string_view text, std::string_view needle) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -19,8 +18,8 @@ struct Place {
   size_t offset;
 };
 
-// Where the first byte that is not UTF-8 lies.
-std::optional<Place> first_invalid(const Documents& documents);
+// The first byte that is not UTF-8 in each document that has one.
+std::vector<Place> invalid_places(const Documents& documents);
 
 // The offsets of `needle`, which is not empty, from the left and without overlap.
 std::vector<int64_t> find_all(std::string_view text, std::string_view needle);

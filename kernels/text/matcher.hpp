@@ -24,8 +24,8 @@ struct Automaton {
   void each(std::string_view text, Found found) const {
     DeadEnds dead_ends;
     for (size_t start = 0, due = kStint; start < text.size();) {
-      const size_t end = start < dead_ends.end ? match<true>(text, start, dead_ends)
-                                               : match<false>(text, start, dead_ends);
+      const size_t end =
+          start < dead_ends.end ? match<true>(text, start, dead_ends) : match<false>(text, start, dead_ends);
       if (end > start) found(start, end);
       start = end > start ? end : start + read_char(bytes_of(text) + start).size;
       if (start > due) checkpoint(), due = start + kStint;

@@ -30,7 +30,8 @@ void populate([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
 Pages::Pages(size_t size) {
   const size_t slack = size >= kHugePage ? kHugePage : 0;
   mapped_ = std::max<size_t>(1, size + slack);
-  mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  mapping_ =
+      mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping_ == MAP_FAILED) throw std::bad_alloc();
   start_ = static_cast<char*>(mapping_) + (slack ? -reinterpret_cast<uintptr_t>(mapping_) % slack : 0);
 }

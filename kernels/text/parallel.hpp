@@ -28,7 +28,8 @@ class Polling {
 // every few microseconds to milliseconds.
 void checkpoint();
 
-// A static mutex that no fork happens under, so that a child never finds it locked. None is held with another.
+// A static mutex that no fork happens under, so that a child never finds it locked. None is held with
+// another.
 class ForkSafeMutex : public std::mutex {
  public:
   ForkSafeMutex();

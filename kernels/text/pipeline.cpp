@@ -21,7 +21,9 @@ bool holds(const Pipeline& pipeline, std::string_view text, size_t cut) {
 
 }  // namespace
 
-size_t Pipeline::reach() const { return 4 * margin + 8 + std::max(raw_tokens.longest(), normal_tokens.longest()); }
+size_t Pipeline::reach() const {
+  return 4 * margin + 8 + std::max(raw_tokens.longest(), normal_tokens.longest());
+}
 
 std::optional<size_t> Pipeline::next_cut(std::string_view text, size_t from) const {
   if (!cuts || text.size() < 2 * reach()) return std::nullopt;

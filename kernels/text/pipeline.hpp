@@ -63,8 +63,9 @@ class Walker {
   void spans(const Part& part, const Permits& permits, bool traced, OnToken on_token, OnSpan on_span) {
     validate(part.bytes);
     const Pipeline& p = pipeline_;
-    const Text whole{part.bytes, part.resumed ? 0u : 1u, part.resumed, traced || permits.stretches.size() > 1,
-                     nullptr,    part.base};
+    const Text whole{part.bytes,   part.resumed ? 0u : 1u,
+                     part.resumed, traced || permits.stretches.size() > 1,
+                     nullptr,      part.base};
     p.raw_tokens.each(whole, permits, p.traits, on_token, [&](const Text& raw) {
       p.normal_tokens.each(normalize(raw), permits, p.traits, on_token, [&](const Text& normal) {
         on_span(apply_all(p.preparers, normal, p.steps.size() + p.normalizers.size()));
@@ -86,20 +87,23 @@ class Walker {
         pieces(text.slice(start, end), on_piece, step + 1);
       });
     } else {
-      pieces(apply(std::get<Rewrite>(steps[step]), text, pipeline_.traits, drafts_[step]), on_piece, step + 1);
+      pieces(apply(std::get<Rewrite>(steps[step]), text, pipeline_.traits, drafts_[step]), on_piece,
+             step + 1);
     }
   }
 
   // The bytes held for rewritten texts.
   size_t held() const {
     size_t bytes = 0;
-    for (const Draft& draft : drafts_) bytes += draft.bytes.capacity() + draft.origins.capacity() * sizeof(Range);
+    for (const Draft& draft : drafts_)
+      bytes += draft.bytes.capacity() + draft.origins.capacity() * sizeof(Range);
     return bytes;
   }
 
  private:
   Text apply_all(const std::vector<Rewrite>& rewrites, Text text, size_t first_draft) {
-    for (const Rewrite& rewrite : rewrites) text = apply(rewrite, text, pipeline_.traits, drafts_[first_draft++]);
+    for (const Rewrite& rewrite : rewrites)
+      text = apply(rewrite, text, pipeline_.traits, drafts_[first_draft++]);
     return text;
   }
 

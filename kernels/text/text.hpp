@@ -27,8 +27,12 @@ struct Text {
   size_t size() const { return bytes.size(); }
 
   Text slice(size_t start, size_t end) const {
-    return {{bytes.data() + start, end - start}, head - std::min(head, start),       resumed && start == 0,
-            traced,                              origins ? origins + start : nullptr, base + start};
+    return {{bytes.data() + start, end - start},
+            head - std::min(head, start),
+            resumed && start == 0,
+            traced,
+            origins ? origins + start : nullptr,
+            base + start};
   }
 
   // The part of the document behind some bytes, which are not none.
@@ -69,7 +73,8 @@ class Editor {
       draft_.origins.clear();
       edited_ = true;
     }
-    if (text_.head > done_ && start > done_) head_ = draft_.bytes.size() + std::min(text_.head, start) - done_;
+    if (text_.head > done_ && start > done_)
+      head_ = draft_.bytes.size() + std::min(text_.head, start) - done_;
     draft_.bytes.append(text_.bytes, done_, start - done_);
     for (size_t i = done_; text_.traced && i < start; ++i) draft_.origins.push_back(text_.origin(i, i + 1));
     done_ = end;

@@ -15,7 +15,8 @@ struct Tile {
 
   size_t size() const { return bounds[count]; }
   std::string_view operator[](size_t segment) const {
-    return {reinterpret_cast<const char*>(bytes) + bounds[segment], size_t(bounds[segment + 1] - bounds[segment])};
+    return {reinterpret_cast<const char*>(bytes) + bounds[segment],
+            size_t(bounds[segment + 1] - bounds[segment])};
   }
 };
 

@@ -9,7 +9,7 @@
 
 namespace bytemill {
 
-// Says nothing of where: whoever holds the documents finds the first bad byte with `first_invalid`, so
+// Says nothing of where: whoever holds the documents finds the first bad byte with `invalid_places`, so
 // that the report does not depend on which thread got there first.
 struct InvalidText : std::exception {};
 
@@ -23,7 +23,9 @@ struct Char {
   uint32_t size;  // 0 where the bytes are not a character
 };
 
-inline const uint8_t* bytes_of(std::string_view text) { return reinterpret_cast<const uint8_t*>(text.data()); }
+inline const uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
 inline bool is_continuation(uint8_t byte) { return (byte & 0xC0) == 0x80; }
 
 template <class Word>

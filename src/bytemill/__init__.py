@@ -1,5 +1,62 @@
 """Train BPE tokenizers and tokenize text, with exactly the ids of tokenizers and tiktoken."""
 
-from bytemill.errors import Error
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["Error"]
+from bytemill.errors import Error, InvalidTextError, TokenizerWarning, UnsupportedError
+
+if TYPE_CHECKING:
+    from bytemill import compat as compat
+    from bytemill import shards as shards
+    from bytemill.comparison import compare
+    from bytemill.compat.transformers import accelerate as accelerate
+    from bytemill.compat.transformers import patch_transformers as patch_transformers
+    from bytemill.compat.transformers import unpatch_transformers as unpatch_transformers
+    from bytemill.conversation import Conversation
+    from bytemill.corpus import Corpus
+    from bytemill.decoding import StreamDecoder
+    from bytemill.loading import load
+    from bytemill.tokenizer import Tokenizer
+    from bytemill.tokens import Tokens
+
+# Without the drop-ins, which need the library that they speed up.
+__all__ = [
+    "Conversation",
+    "Corpus",
+    "Error",
+    "InvalidTextError",
+    "StreamDecoder",
+    "Tokenizer",
+    "TokenizerWarning",
+    "Tokens",
+    "UnsupportedError",
+    "compare",
+    "load",
+]
+
+# Each name is imported when it is first used, so that importing bytemill costs nothing.
+_HOMES = {
+    "Conversation": "conversation",
+    "Corpus": "corpus",
+    "StreamDecoder": "decoding",
+    "Tokenizer": "tokenizer",
+    "Tokens": "tokens",
+    "accelerate": "compat.transformers",
+    "compare": "comparison",
+    "load": "loading",
+    "patch_transformers": "compat.transformers",
+    "unpatch_transformers": "compat.transformers",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in ("compat", "shards"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

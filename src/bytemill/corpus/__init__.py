@@ -2,7 +2,7 @@
 
 from bytemill.corpus.batch import BadRecord, Batch, Cuts
 from bytemill.corpus.corpus import Corpus
-from bytemill.corpus.documents import Documents, as_batches
+from bytemill.corpus.documents import Documents, as_batches, is_columnar
 from bytemill.corpus.units import Unit
 
-__all__ = ["BadRecord", "Batch", "Corpus", "Cuts", "Documents", "Unit", "as_batches"]
+__all__ = ["BadRecord", "Batch", "Corpus", "Cuts", "Documents", "Unit", "as_batches", "is_columnar"]

@@ -23,10 +23,15 @@ def as_batches(documents: Documents, cuts: Cuts | None = None, *, size: int = BA
             f"expected documents, not one {type(documents).__name__}: "
             "put a text in a list, or a path in bytemill.Corpus(...)"
         )
-    arrow = sys.modules.get("pyarrow")
-    if arrow and isinstance(documents, arrow.Array | arrow.ChunkedArray):
+    if is_columnar(documents):
         return _arrow_batches(documents, size)
     return _packed_batches(iter(documents), size)
+
+
+def is_columnar(documents: Documents) -> bool:
+    """Whether batches can be had without a Python object for each document."""
+    arrow = sys.modules.get("pyarrow")
+    return isinstance(documents, (Corpus, arrow.Array, arrow.ChunkedArray) if arrow else Corpus)
 
 
 def _packed_batches(documents: Iterator[str | bytes], size: int) -> Iterator[Batch]:
@@ -38,10 +43,10 @@ def _packed_batches(documents: Iterator[str | bytes], size: int) -> Iterator[Bat
         group.append(document)
         room -= len(document)
         if room <= 0 or len(group) == _MOST_DOCUMENTS:
-            yield Batch(*pack(group))
+            yield pack(group)
             group, room = [], size
     if group:
-        yield Batch(*pack(group))
+        yield pack(group)
 
 
 def _arrow_batches(array: Any, size: int) -> Iterator[Batch]:

@@ -7,9 +7,9 @@ from itertools import chain
 
 import numpy as np
 
+from bytemill._encoder import invalid_places
 from bytemill.corpus.batch import BadRecord, Batch, empty_batch
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.scan import first_invalid
 
 
 def valid_only(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -35,13 +35,10 @@ def _runs(batch: Batch) -> Iterator[Batch]:
 def _without_invalid(batch: Batch) -> Batch:
     kept = np.ones(len(batch), bool)
     skipped = []
-    first = 0
-    while (fault := first_invalid(batch.data, batch.starts[first:], batch.ends[first:])) is not None:
-        document = first + fault[0]
+    for document, offset in invalid_places(batch):
         assert batch.blame is not None
-        skipped.append(batch.blame(int(batch.starts[document]) + fault[1]))
+        skipped.append(batch.blame(int(batch.starts[document]) + offset))
         kept[document] = False
-        first = document + 1
     return replace(
         batch, starts=batch.starts[kept], ends=batch.ends[kept], skipped=(*batch.skipped, *skipped)
     )

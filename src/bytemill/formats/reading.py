@@ -2,14 +2,12 @@
 
 import codecs
 import re
-import warnings
 from pathlib import Path
 
 from msgspec import structs
 
-from bytemill.errors import Error, TokenizerWarning
+from bytemill.errors import Error
 from bytemill.formats.config import Config, read_config
-from bytemill.formats.extras import Extras
 from bytemill.formats.json_reader import parse_json, read_json
 from bytemill.formats.live import read_live
 from bytemill.formats.rank_reader import (
@@ -44,18 +42,9 @@ def read(
     if isinstance(pattern, str):
         pattern = resolve(pattern)
     try:
-        spec = _read(source, pattern, special_tokens)
+        return _read(source, pattern, special_tokens)
     except Error as error:
         raise type(error)(f"{source.name}: {error}") from None
-    extras = Extras.of(spec)
-    if stored := [name for name in ("truncation", "padding") if getattr(extras, name)]:
-        warnings.warn(
-            f"{source.name} is set up for {' and '.join(stored)}, which bytemill does not apply: "
-            "use encode(limit=...) and Tokens.to_padded",
-            TokenizerWarning,
-            stacklevel=3,
-        )
-    return spec
 
 
 def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens | None) -> Spec:

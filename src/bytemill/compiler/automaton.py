@@ -1,0 +1,147 @@
+"""A pattern to a deterministic automaton that prefers what a backtracking matcher would.
+
+A state is a list of threads, the preferred first. The next character decides look-aheads before it is
+consumed, so a state accepts or not *given* that character, or the end of the text.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.compiler import tables
+from bytemill.compiler.codes import Flags, Partition, code_table, in_or_out, refine
+from bytemill.patterns.syntax import Atomic, Chars, Concat, Either, Look, Node, Repeat, may_be_empty, walk
+
+# A pattern past any of these takes the slower path.
+MOST_CLASSES = 255
+MOST_INSTRUCTIONS = 5_000
+MOST_STATES = 2_000
+MOST_STEPS = 1_000_000
+
+_MATCH, _CONSUME, _PEEK, _FORK = range(4)
+
+
+class _TooHardError(Exception):
+    pass
+
+
+class Automaton(NamedTuple):
+    """State 0 is dead and state 1 is the start. The last column is the end of the text."""
+
+    partition: Partition
+    next: NDArray[np.int64]
+    accepts: Flags
+
+    def table(self) -> tables.Automaton:
+        width = self.next.shape[1]
+        classes = code_table(self.partition.spread(np.arange(width - 1, dtype=np.uint8)))
+        return tables.Automaton(
+            classes, (self.next * width * 2 + self.accepts).astype(np.uint32).tobytes(), width
+        )
+
+
+def build_automaton(tree: Node) -> Automaton | None:
+    """None if the pattern needs backtracking, or the automaton would be too large."""
+    sets = {node.ranges: None for node in walk(tree) if isinstance(node, Chars)}
+    if may_be_empty(tree) or len(sets) > 2 * MOST_CLASSES:
+        return None
+    members = [in_or_out(ranges) for ranges in sets]
+    partition = refine(members)
+    if partition.size > MOST_CLASSES:
+        return None
+    examples = partition.examples()
+    masks = [sum(1 << int(index) for index in np.flatnonzero(member.of(examples))) for member in members]
+    program = _Program(dict(zip(map(Chars, sets), masks, strict=True)))
+    try:
+        return _determinize(program, program.emit(tree, 0), partition)
+    except _TooHardError:
+        return None
+
+
+class _Program:
+    """Instructions are (kind, mask of classes or the preferred branch, next). Number 0 is the match."""
+
+    def __init__(self, masks: dict[Chars, int]) -> None:
+        self.masks = masks
+        self.code = [(_MATCH, 0, 0)]
+        self.steps = 0
+
+    def add(self, kind: int, argument: int, then: int) -> int:
+        if len(self.code) > MOST_INSTRUCTIONS:
+            raise _TooHardError
+        self.code.append((kind, argument, then))
+        return len(self.code) - 1
+
+    def emit(self, node: Node, then: int) -> int:
+        match node:
+            case Chars():
+                return self.add(_CONSUME, self.masks[node], then)
+            case Look(Chars() as chars, False, negated):
+                return self.add(_PEEK, ~self.masks[chars] if negated else self.masks[chars], then)
+            case Concat(items):
+                for item in reversed(items):
+                    then = self.emit(item, then)
+                return then
+            case Either(options) if options:
+                start = self.emit(options[-1], then)
+                for option in reversed(options[:-1]):
+                    start = self.add(_FORK, self.emit(option, then), start)
+                return start
+            case Repeat(item) if not may_be_empty(item):
+                return self.repeat(node, then, then)
+            case Atomic(Repeat(Chars() as chars, lazy=False) as repeat):
+                return self.repeat(repeat, self.add(_PEEK, ~self.masks[chars], then), then)
+        raise _TooHardError
+
+    def repeat(self, node: Repeat, early: int, then: int) -> int:
+        """Goes on to `then` after the most rounds, and to `early` after fewer."""
+
+        def choice(again: int) -> tuple[int, int, int]:
+            return (_FORK, early, again) if node.lazy else (_FORK, again, early)
+
+        if node.most is None:
+            start = self.add(_FORK, 0, 0)
+            self.code[start] = choice(self.emit(node.item, start))
+        else:
+            start = then
+            for _ in range(node.most - node.least):
+                start = self.add(*choice(self.emit(node.item, start)))
+        for _ in range(node.least):
+            start = self.emit(node.item, start)
+        return start
+
+    def step(self, threads: tuple[int, ...], bit: int) -> tuple[tuple[int, ...], bool]:
+        """The threads after a character of one class, and whether a match ends before it."""
+        pending, seen = list(reversed(threads)), set()
+        after: dict[int, None] = {}
+        while pending and (at := pending.pop()):
+            if at in seen:
+                continue
+            seen.add(at)
+            kind, argument, then = self.code[at]
+            if kind == _FORK:
+                pending += then, argument
+            elif argument & bit and kind == _PEEK:
+                pending.append(then)
+            elif argument & bit:
+                after[then] = None
+        self.steps += len(seen) + 1
+        # A match ends all the threads that it is preferred to.
+        return tuple(after), bool(threads) and at == 0
+
+
+def _determinize(program: _Program, start: int, partition: Partition) -> Automaton:
+    states: list[tuple[int, ...]] = [(), (start,)]
+    numbers = {threads: number for number, threads in enumerate(states)}
+    width, rows = partition.size + 1, []
+    for threads in states:
+        if len(states) > MOST_STATES or program.steps > MOST_STEPS:
+            raise _TooHardError
+        for column in range(width):
+            after, accepts = program.step(threads, 1 << column)
+            if numbers.setdefault(after, len(states)) == len(states):
+                states.append(after)
+            rows.append((numbers[after], accepts))
+    table = np.array(rows, np.int64).reshape(len(states), width, 2)
+    return Automaton(partition, table[..., 0], table[..., 1] == 1)

@@ -1,0 +1,78 @@
+"""Tables over all code points, and searches for the starts of strings."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.compiler.tables import CodeTable
+from bytemill.unicode import Ranges
+
+CODES = 0x110000
+Flags = NDArray[np.bool_]
+
+
+class Partition(NamedTuple):
+    """The code points from `starts[i]` up to the next start are of class `classes[i]`."""
+
+    starts: NDArray[np.int64]
+    classes: NDArray[np.int64]
+
+    @property
+    def size(self) -> int:
+        return int(self.classes.max()) + 1
+
+    def of(self, codes: NDArray[np.int64]) -> NDArray[np.int64]:
+        return self.classes[np.searchsorted(self.starts, codes, "right") - 1]
+
+    def examples(self) -> NDArray[np.int64]:
+        """A code point of each class."""
+        return self.starts[np.unique(self.classes, return_index=True)[1]]
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """For every code point, the value of its class."""
+        return np.repeat(values[self.classes], np.diff(self.starts, append=CODES))
+
+
+def in_or_out(ranges: Ranges) -> Partition:
+    """Class 1 is the set, and class 0 the rest."""
+    bounds = np.array([0, *(bound for first, last in ranges for bound in (first, last + 1))])
+    classes = np.arange(len(bounds)) % 2
+    filled = np.diff(bounds, append=CODES) > 0
+    return Partition(bounds[filled], classes[filled])
+
+
+def refine(partitions: Sequence[Partition]) -> Partition:
+    """The fewest classes that tell apart all that any of `partitions` does."""
+    starts = np.array(sorted({0}.union(*(partition.starts.tolist() for partition in partitions))))
+    classes = np.zeros(len(starts), np.int64)
+    for partition in partitions:
+        classes = np.unique(classes * partition.size + partition.of(starts), return_inverse=True)[1]
+    return Partition(starts, classes)
+
+
+def code_table(values: NDArray[Any]) -> CodeTable:
+    """`values` has a multiple of 64, and at least 256."""
+    rows = values.reshape(-1, 64)
+    differs = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
+    differs[:4] = True
+    kept = [row.tobytes() for row in rows[:4]]
+    known = {row: index for index, row in enumerate(kept)}
+    numbers = [0, 1, 2, 3]
+    for row in map(np.ndarray.tobytes, rows[differs][4:]):
+        if known.setdefault(row, len(kept)) == len(kept):
+            kept.append(row)
+        numbers.append(known[row])
+    return CodeTable(np.array(numbers, np.uint16)[np.cumsum(differs) - 1].tobytes(), b"".join(kept))
+
+
+def starts_of(strings: Iterable[bytes]) -> bytes:
+    """Rules that match at least wherever one of the strings starts."""
+    tables = np.zeros((3, 256), np.uint8)
+    rules: dict[int, int] = {}
+    for start in sorted({string[:3] for string in strings}):
+        bit = rules.setdefault(start[0], 1 << len(rules) % 8)
+        tables[range(len(start)), list(start)] |= bit
+        tables[len(start) :] |= bit
+    return tables.tobytes()

@@ -1,0 +1,123 @@
+"""Which places in a text are safe cuts. docs/architecture.md has the argument.
+
+A place is known by the classes `a | b c` of the characters around it, where `c` may be the end of the
+text. Arrays here are indexed [a, b, c], and then by the three bytes that a rule sees.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bytemill.compiler.automaton import Automaton
+from bytemill.compiler.codes import CODES, Flags, Partition, refine
+from bytemill.compiler.cover import PAST_END, cover
+from bytemill.spec import Split
+
+_MOST_CLASSES = 96
+
+
+def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Flags | None) -> bytes:
+    """Rules for a chain of splits, or nothing if it has no cuts.
+
+    With `joins`, the model comes right after the chain, and no merge crosses from byte x to byte y unless
+    `joins[x, y]`. Then a piece may be cut there too.
+    """
+    partition = refine([automaton.partition for _, automaton in stages])
+    if partition.size > _MOST_CLASSES:
+        return cut_rules(stages[:-1], None)
+    shape = (partition.size, partition.size, partition.size + 1)
+    parted, whole = np.zeros(shape, bool), np.ones(shape, bool)
+    for split, automaton in reversed(stages):
+        classes = automaton.partition.of(partition.examples())
+        parts, passes, inert = _judge(split, automaton, classes)
+        # Unless this stage takes no notice of c, it may end the piece before it.
+        keeps_c = np.append(inert, True)
+        parted, whole = (passes & later & (keeps_c | later[..., -1:]) for later in (parted, whole))
+        parted |= parts
+    if joins is None:
+        whole, joins = parted, np.ones((256, 256), bool)
+    return _rules(partition, parted, parted | whole, joins)
+
+
+def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Flags, Flags, Flags]:
+    """Where a stage surely parts the text, where it surely does nothing, and the classes it never matches."""
+    columns = np.append(classes, -1)
+    after, accepts = automaton.next[:, columns], automaton.accepts[:, columns]
+    on_b = after[:, :-1]
+
+    # No search that has read `a` may end past the bar, or end at it only because of what follows.
+    lives = accepts | (after != 0)
+    crosses = lives[on_b] | (accepts[:, :-1] != accepts[:, -1:])[..., None]
+    reached = np.zeros((len(classes), len(after)), np.float32)
+    reached[np.arange(len(classes)), on_b] = 1
+    restarts = np.tensordot(reached, crosses.astype(np.float32), 1) == 0
+
+    # A state is bound to match if, whatever comes, it matches now or moves to one that is.
+    bound = accepts[:, -1]
+    while not np.array_equal(bound, fewer := bound & (accepts | bound[after]).all(axis=1)):
+        bound = fewer
+    sure, inert = bound[on_b[1]], (on_b == 0).all(axis=0)
+
+    delimits, plain = (inert, sure) if split.invert else (sure, inert)
+    edge = sure[:, None] | sure
+    parts = {
+        "isolated": edge,
+        "removed": edge | split.invert,
+        "merged_with_previous": edge & (delimits[:, None] | plain),
+        "merged_with_next": edge & (plain[:, None] | delimits),
+        "contiguous": sure[:, None] & inert | inert[:, None] & sure,
+    }[split.behavior]
+    passes = inert[:, None] & inert & (not split.invert or split.behavior in ("isolated", "contiguous"))
+    return restarts & parts[..., None], passes[..., None], inert
+
+
+def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags) -> bytes:
+    """A window of bytes is safe if it is so for all the characters that those bytes could belong to."""
+    ending, starting, opening = _classes_by_byte(partition)
+    # Bytes that could end the same classes, and that merge alike, are judged once.
+    kinds = _kinds(np.hstack([ending, joins]))
+    firsts = np.unique(kinds, return_index=True)[1]
+
+    def unsafe(safe: Flags) -> Flags:
+        by_class = np.tensordot(ending[firsts], (~safe).astype(np.float32), 1)
+        windows = np.zeros((len(firsts), 256, 256), bool)
+        windows[:, :0x80] = (by_class @ starting.T > 0)[:, partition.of(np.arange(0x80))]
+        windows[:, 0x80:0xC0] = True
+        windows[:, 0xC0:] = np.tensordot(by_class.sum(axis=2), opening, (1, 2)) > 0
+        return windows
+
+    windows = unsafe(if_joined)
+    if not joins.all():
+        windows = np.where(joins[firsts][..., None], windows, unsafe(if_apart))
+    second_kinds = _kinds(windows.transpose(1, 0, 2))
+    windows = windows[:, np.unique(second_kinds, return_index=True)[1]]
+    third_kinds = _kinds(windows.transpose(2, 0, 1))
+    windows = windows[..., np.unique(third_kinds, return_index=True)[1]]
+    return cover(~windows, (kinds, second_kinds, third_kinds))
+
+
+def _kinds(rows: np.ndarray) -> np.ndarray:
+    """The same number for equal rows, counting up in order of first appearance."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+
+
+def _classes_by_byte(partition: Partition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The classes that may [end in a byte], [start with a byte], and [start with 0xC0 + x, then y]."""
+    # The first 64 code points of a run show every last byte that it has, and each block its first two bytes.
+    lengths = np.minimum(np.diff(partition.starts, append=CODES), 64)
+    early = np.repeat(partition.starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    codes = np.concatenate([np.arange(0x800), np.arange(0x800, CODES, 64), early])
+    codes = codes[(codes < 0xD800) | (codes > 0xDFFF)]
+    classes = partition.of(codes)
+    rest = (codes >= 0x80).astype(int) + (codes >= 0x800) + (codes >= 0x10000)
+    first = np.array([0, 0xC0, 0xE0, 0xF0])[rest] | codes >> 6 * rest
+    wide = rest > 0
+
+    ending = np.zeros((256, partition.size), np.float32)
+    ending[np.where(wide, 0x80 | codes & 0x3F, codes), classes] = 1
+    starting = np.zeros((256, partition.size + 1), np.float32)
+    starting[first, classes] = starting[PAST_END, -1] = 1
+    opening = np.zeros((64, 256, partition.size), np.float32)
+    opening[first[wide] - 0xC0, 0x80 | codes[wide] >> 6 * (rest[wide] - 1) & 0x3F, classes[wide]] = 1
+    return ending, starting, opening

@@ -1,0 +1,106 @@
+"""The tables of a BPE model."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import _vocabulary
+from bytemill._encoder import NO_TOKEN
+from bytemill.compiler import tables
+from bytemill.compiler.atoms import atoms_and_threats
+from bytemill.compiler.codes import CODES, Flags, code_table
+from bytemill.errors import UnsupportedError
+from bytemill.spec import Model
+
+_NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
+
+
+def compile_model(model: Model) -> tuple[tables.Model, Flags | None]:
+    """The tables, and which pairs of bytes some merge crosses, if pieces may be cut between the others."""
+    if max(model.size, len(model.merges)) >= NO_TOKEN:
+        raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
+    units = _units(model)
+    fallback = np.array([NO_TOKEN if id < 0 else id for id in model.byte_fallback], np.uint32)
+    missing = _missing_bytes(units) if model.byte_level else []
+    if missing and model.byte_fallback:
+        raise UnsupportedError("byte_fallback in a byte-level model that lacks some bytes is not supported")
+
+    # In a plain model, a token is only ever made of the units that spell it.
+    others = np.zeros(NO_TOKEN + 1, bool)
+    others[[*fallback, *model.unmatchable, NO_TOKEN if model.unknown is None else model.unknown]] = True
+    plain = len(units) == 1 and not others[model.merges[:, :2]].any()
+    merges, joins, atoms, threats = model.merges, None, b"", b""
+    if plain:
+        reachable = _vocabulary.reachable_merges(model.token_data, model.bounds, merges, model.byte_level)
+        merges = merges[np.frombuffer(reachable, bool)]
+        joins = _joins(model, merges, units[0], fallback)
+        if model.byte_level and (model.unknown is None or not missing):
+            atoms, threats = atoms_and_threats(model, merges, units[0])
+
+    wholes = {}
+    if model.ignore_merges:
+        apart = np.diff(model.bounds) > 0
+        apart[list(model.unmatchable)] = False
+        if plain:
+            apart[merges[:, 2]] = apart[units[0][units[0] != NO_TOKEN]] = False
+        wholes = _by_spelling(model, apart)
+    table = tables.Model(
+        model.size,
+        merges.tobytes(),
+        model.byte_level,
+        tuple(map(code_table, units)),
+        fallback.tobytes(),
+        model.continuing_prefix,
+        model.end_of_word_suffix,
+        NO_TOKEN if model.unknown is None else model.unknown,
+        model.fuse_unknown,
+        wholes,
+        atoms,
+        threats,
+        b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
+        bytes(missing if model.unknown is None else ()),
+    )
+    return table, None if wholes else joins
+
+
+def _by_spelling(model: Model, chosen: Flags) -> dict[bytes, int]:
+    ids = np.flatnonzero(chosen)
+    spans = zip(ids.tolist(), model.bounds[ids].tolist(), model.bounds[ids + 1].tolist(), strict=True)
+    return {model.token_data[start:end]: id for id, start, end in spans}
+
+
+def _units(model: Model) -> list[NDArray[np.uint32]]:
+    """The id of each byte or character. With affixes: as the first unit, the only, a middle and the last."""
+    prefix, suffix = model.continuing_prefix, model.end_of_word_suffix
+    short = np.diff(model.bounds) <= len(prefix) + len(suffix) + (1 if model.byte_level else 4)
+    short[list(model.unmatchable)] = False
+    tokens = _by_spelling(model, short)
+    all_units = []
+    for start in (b"", prefix) if prefix or suffix else (b"",):
+        for end in (b"", suffix) if prefix or suffix else (b"",):
+            units = np.full(256 if model.byte_level else CODES, NO_TOKEN, np.uint32)
+            for token, id in tokens.items():
+                if token.startswith(start) and token.endswith(end):
+                    middle = token[len(start) : len(token) - len(end)]
+                    if len(unit := middle.decode("latin-1" if model.byte_level else "utf-8")) == 1:
+                        units[ord(unit)] = id
+            all_units.append(units)
+    return all_units
+
+
+def _missing_bytes(units: list[NDArray[np.uint32]]) -> list[int]:
+    """None count as missing if no text can have any of them."""
+    missing = np.flatnonzero((np.array(units) == NO_TOKEN).any(axis=0)).tolist()
+    return missing if set(missing).difference(_NEVER_IN_TEXT) else []
+
+
+def _joins(
+    model: Model, merges: NDArray[np.uint32], units: NDArray[np.uint32], fallback: NDArray[np.uint32]
+) -> Flags:
+    data = np.frombuffer(model.token_data, np.uint8)
+    joins = np.zeros((256, 256), bool)
+    joins[data[model.bounds[merges[:, 0] + 1] - 1], data[model.bounds[merges[:, 1]]]] = True
+    if model.byte_level or not len(fallback) or (fallback == NO_TOKEN).any():
+        # What is dropped lets its neighbours meet, and what is unknown may fuse.
+        doubtful = (units[:256] == NO_TOKEN) | (np.arange(256) >= (256 if model.byte_level else 0x80))
+        joins[doubtful] = joins[:, doubtful] = True
+    return joins

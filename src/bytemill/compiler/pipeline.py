@@ -1,0 +1,123 @@
+"""The tables of a Plan: all that comes before the model."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import takewhile
+
+import numpy as np
+
+from bytemill import unicode
+from bytemill.compiler import tables
+from bytemill.compiler.automaton import Automaton, build_automaton
+from bytemill.compiler.char_maps import char_map
+from bytemill.compiler.codes import CODES, Flags, code_table, in_or_out, starts_of
+from bytemill.compiler.cuts import cut_rules
+from bytemill.compiler.plan import Lead, Plan, Rewrite
+from bytemill.patterns import parse, sets
+from bytemill.patterns.syntax import ANY, Chars, Look, Node, children, may_be_empty
+from bytemill.spec import AddedToken, Lowercase, Pattern, Replace, Split, Strip, UnicodeForm
+
+_SPACE, _WORD, _CALM = 1, 2, 4
+# Which neighbours a behaviour makes one piece of, by whether each is a delimiter.
+_JOINED = {
+    "merged_with_previous": [(False, True)],
+    "merged_with_next": [(True, False)],
+    "contiguous": [(True, True), (False, False)],
+}
+
+
+def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
+    """`joins` lets pieces be cut where no merge crosses."""
+    preparers = [step for step in takewhile(lambda step: not isinstance(step, Split), plan.steps)]  # noqa: C416
+    steps = plan.steps[len(preparers) :]
+    rewrites = [step for step in (*plan.normalizers, *preparers) if not isinstance(step, Split)]
+    # The three characters that a rule judges, one more for each rewrite to eat into, and a whole token.
+    longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
+    return tables.Pipeline(
+        _traits(rewrites),
+        _added_tokens(plan.raw_tokens, plan.refused_hide),
+        tuple(map(_rewrite, plan.normalizers)),
+        _added_tokens(plan.normal_tokens, plan.refused_hide),
+        tuple(map(_rewrite, rewrites[len(plan.normalizers) :])),
+        _cuts(steps, joins),
+        tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
+        3 + len(rewrites) + longest,
+    )
+
+
+def _cuts(steps: Sequence[Rewrite | Split], joins: Flags | None) -> bytes:
+    if any(isinstance(step, Lead) and step.only_at_start for step in steps):
+        return b""  # The same segment would have other ids at the start of a document.
+    stages = []
+    for step in steps:
+        if not isinstance(step, Split) or (automaton := _automaton(step.pattern)) is None:
+            joins = None
+            break
+        stages.append((step, automaton))
+    return cut_rules(stages, joins) if stages or joins is not None else b""
+
+
+@lru_cache(maxsize=16)
+def _automaton(pattern: Pattern) -> Automaton | None:
+    return build_automaton(parse(pattern))
+
+
+def _matcher(pattern: Pattern) -> tables.Matcher:
+    if pattern.dialect == "literal" and pattern.source:
+        return pattern.source.encode()
+    if automaton := _automaton(pattern):
+        return automaton.table()
+    backtracker = tables.Backtracker(pattern)
+    backtracker.find(b"")  # Whatever is wrong with it is an error now, and not at the first text.
+    return backtracker
+
+
+def _split(step: Split) -> tables.Split:
+    pairs = _JOINED.get(step.behavior, [])
+    joins = sum(1 << 2 * (left != step.invert) + (right != step.invert) for left, right in pairs)
+    drops = (1 if step.invert else 2) * (step.behavior == "removed")
+    return tables.Split(_matcher(step.pattern), joins, drops)
+
+
+def _rewrite(step: Rewrite) -> tables.Rewrite:
+    match step:
+        case Lead(text, unless_present, only_at_start):
+            return tables.Prepend(text.encode(), unless_present, only_at_start)
+        case Replace(pattern, content):
+            return tables.Replace(_matcher(pattern), content.encode())
+        case Strip(left, right):
+            return tables.Strip(left, right)
+    return char_map(getattr(step, "form", "Lowercase"))[0]
+
+
+def _added_tokens(tokens: tuple[AddedToken, ...], refused_hide: bool) -> tables.AddedTokens:
+    return tables.AddedTokens(tokens, starts_of(token.content.encode() for token in tokens), refused_hide)
+
+
+def _traits(rewrites: Sequence[Rewrite]) -> tables.CodeTable:
+    def flags(ranges: unicode.Ranges) -> Flags:
+        return in_or_out(ranges).spread(np.array([False, True]))
+
+    spaces, restless = flags(unicode.ranges("White_Space")), np.zeros(CODES, bool)
+    for step in rewrites:
+        match step:
+            case UnicodeForm() | Lowercase():
+                restless |= char_map(getattr(step, "form", "Lowercase"))[1]
+            case Strip():
+                restless |= spaces
+            case Replace(pattern):
+                tree = parse(pattern)
+                restless |= flags(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
+    traits = np.where(restless, np.uint8(0), np.uint8(_CALM))
+    traits[spaces] |= _SPACE
+    traits[flags(unicode.ranges("rust_word"))] |= _WORD
+    return code_table(traits)
+
+
+def _sets_read(node: Node) -> Iterator[unicode.Ranges]:
+    """The characters that a match can pass over. A look at one neighbour passes over none."""
+    if isinstance(node, Chars):
+        yield node.ranges
+    elif not (isinstance(node, Look) and isinstance(node.item, Chars)):
+        for child in children(node):
+            yield from _sets_read(child)

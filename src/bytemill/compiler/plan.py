@@ -1,0 +1,96 @@
+"""A Spec restated in the few steps that the kernels have."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, structs
+
+from bytemill import spec as specs
+from bytemill.formats.vocabulary import flatten
+from bytemill.spec import AddedToken, Lowercase, Model, Pattern, Replace, Split, Strip, UnicodeForm
+
+
+class Lead(Struct, frozen=True):
+    """Text to put in front."""
+
+    text: str
+    unless_present: bool = False
+    only_at_start: bool = False
+
+
+Rewrite = UnicodeForm | Lowercase | Lead | Replace | Strip
+
+
+class Plan(Struct, frozen=True):
+    raw_tokens: tuple[AddedToken, ...] = ()
+    normalizers: tuple[Rewrite, ...] = ()
+    normal_tokens: tuple[AddedToken, ...] = ()  # spelled as they will be found
+    steps: tuple[Rewrite | Split, ...] = ()
+    refused_hide: bool = False
+
+
+def rewrites_of(normalizers: tuple[specs.Normalizer, ...]) -> tuple[Rewrite, ...]:
+    return tuple(Lead(step.text) if isinstance(step, specs.Prepend) else step for step in normalizers)
+
+
+def steps_of(splitters: tuple[specs.Splitter, ...]) -> Iterator[Rewrite | Split]:
+    for splitter in splitters:
+        match splitter:
+            case specs.PrefixSpace():
+                yield Lead(" ", unless_present=True)
+            case specs.Metaspace(mark, prepend, split):
+                yield Replace(Pattern(" ", "literal"), mark)
+                if prepend != "never":
+                    yield Lead(mark, unless_present=True, only_at_start=prepend == "first")
+                if split:
+                    yield Split(Pattern(mark, "literal"), "merged_with_next")
+            case _:
+                yield splitter
+
+
+def keep_spaces(plan: Plan, model: Model) -> tuple[Plan, Model]:
+    """Where a tokenizer turns every space into a mark, turn the mark into a space instead, in its tokens too.
+
+    The ids stay the same, and ordinary text is then never rewritten.
+    """
+    chain = [*plan.normalizers, *plan.steps]
+    for index, step in enumerate(chain):
+        if isinstance(step, Replace) and step.pattern == Pattern(" ", "literal") and len(step.content) == 1:
+            mark, kept = step.content, index
+            break
+    else:
+        return plan, model
+    swap = str.maketrans(" " + mark, mark + " ")
+    swapped = [_swapped(step, swap) for step in chain[kept:]]
+    added = plan.normal_tokens
+    if kept < len(plan.normalizers):
+        if any(token.lstrip or token.rstrip or token.single_word for token in added):
+            return plan, model
+        added = tuple(structs.replace(token, content=token.content.translate(swap)) for token in added)
+    if None in swapped or model.byte_level or model.continuing_prefix or model.end_of_word_suffix:
+        return plan, model
+    tokens, spelled = model.tokens(), mark.encode()
+    if spelled not in tokens or tokens.index(spelled) in model.unmatchable:
+        return plan, model
+
+    # No text reaches a token that holds a real space.
+    data, bounds = flatten([b"" if b" " in token else token.replace(spelled, b" ") for token in tokens])
+    chain[kept:] = filter(None, swapped)
+    normalizers = tuple(chain[: len(plan.normalizers)])
+    return (
+        structs.replace(
+            plan, normalizers=normalizers, normal_tokens=added, steps=tuple(chain[len(normalizers) :])
+        ),
+        structs.replace(model, token_data=data, token_bounds=bounds.tobytes()),
+    )
+
+
+def _swapped(step: Rewrite | Split, swap: dict[int, int]) -> Rewrite | Split | None:
+    """The step for a text whose spaces and marks have changed places, unless it adds spaces or is no literal."""
+    match step:
+        case Lead(text) if " " not in text:
+            return structs.replace(step, text=text.translate(swap))
+        case Replace(Pattern(source, "literal"), content) if " " not in content:
+            return Replace(Pattern(source.translate(swap), "literal"), content.translate(swap))
+        case Split(Pattern(source, "literal")):
+            return structs.replace(step, pattern=Pattern(source.translate(swap), "literal"))
+    return None

@@ -1,0 +1,74 @@
+"""Compiling a whole tokenizer, or only a pattern."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import structs
+
+from bytemill import _encoder
+from bytemill.compiler import tables
+from bytemill.compiler.model import compile_model
+from bytemill.compiler.pipeline import compile_pipeline
+from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
+from bytemill.errors import UnsupportedError
+from bytemill.formats.vocabulary import keep_matches
+from bytemill.spec import AddedToken, Normalizer, Pattern, Spec
+
+MOST_STEPS = 64
+LONGEST_ADDED_TOKEN = 4096
+
+
+def compile_spec(spec: Spec) -> tables.Tables:
+    plan, model = keep_spaces(_plan(spec), spec.model)
+    model_tables, joins = compile_model(model)
+    return tables.Tables(compile_pipeline(plan, joins), model_tables)
+
+
+def compile_pieces(spec: Spec) -> tables.Pipeline:
+    """A pipeline whose pieces are the tokenizer's own, and are never cut."""
+    return compile_pipeline(_plan(spec))
+
+
+def compile_pattern(pattern: Pattern, special_tokens: Sequence[str]) -> tables.Pipeline:
+    tokens = tuple(AddedToken(id, content) for id, content in enumerate(special_tokens))
+    return compile_pipeline(Plan(_checked(tokens), steps=keep_matches(pattern)))
+
+
+def normalize(normalizers: tuple[Normalizer, ...], text: str) -> str:
+    return _normalizing(normalizers).normalize(text) if normalizers else text
+
+
+@lru_cache(maxsize=4)
+def _normalizing(normalizers: tuple[Normalizer, ...]) -> _encoder.Pipeline:
+    return _encoder.Pipeline(compile_pipeline(Plan(normalizers=rewrites_of(normalizers))))
+
+
+def _plan(spec: Spec) -> Plan:
+    if len(spec.normalizers) + len(spec.splitters) > MOST_STEPS:
+        raise UnsupportedError(
+            f"the tokenizer is over the limit of {MOST_STEPS} normalizers and pre-tokenizers"
+        )
+    raw = {token.content: token for token in spec.added_tokens if not token.normalized}
+    normal: dict[str, AddedToken] = {}
+    for token in spec.added_tokens:
+        if token.normalized:
+            content = token.content if token.verbatim else normalize(spec.normalizers, token.content)
+            if not content:
+                raise UnsupportedError(f"the added token {token.content!r} is empty once it is normalized")
+            normal.setdefault(content, structs.replace(token, content=content))
+    return Plan(
+        _checked(tuple(raw.values())),
+        rewrites_of(spec.normalizers),
+        _checked(tuple(normal.values())),
+        tuple(steps_of(spec.splitters)),
+        refused_hide=spec.reference == "tokenizers",
+    )
+
+
+def _checked(tokens: tuple[AddedToken, ...]) -> tuple[AddedToken, ...]:
+    for token in tokens:
+        if len(token.content.encode()) > LONGEST_ADDED_TOKEN:
+            raise UnsupportedError(
+                f"the added token {token.content[:20]!r}... is over the limit of {LONGEST_ADDED_TOKEN:,} bytes"
+            )
+    return tokens

@@ -1,0 +1,72 @@
+"""From whatever names a tokenizer to one that is ready."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from bytemill import formats
+from bytemill.compiler.store import stored
+from bytemill.compiler.tables import Tables
+from bytemill.engine import Engine
+from bytemill.errors import Error, TokenizerWarning
+from bytemill.formats.extras import Extras
+from bytemill.spec import Spec
+from bytemill.tokenizer import Tokenizer
+
+
+class _Loaded(Struct):
+    spec: Spec
+    tables: Tables
+
+
+def load(
+    source: object,
+    *,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | Iterable[str] | None = None,
+    revision: str | None = None,
+) -> Tokenizer:
+    """A tokenizer from a file, folder, Hub id, tiktoken name, or tokenizers, transformers or tiktoken object.
+
+    `pattern` and `special_tokens` are for rank files, which hold neither, and `revision` is for Hub ids.
+    """
+    if isinstance(source, Tokenizer) and pattern is special_tokens is revision is None:
+        return source
+    found = formats.locate(source, revision=revision)
+    if isinstance(special_tokens, Mapping):
+        special_tokens = dict(special_tokens)
+    elif special_tokens is not None and not isinstance(special_tokens, str):
+        special_tokens = list(special_tokens)
+
+    def make() -> _Loaded:
+        from bytemill.compiler.whole import compile_spec
+
+        spec = formats.read(found, pattern=pattern, special_tokens=special_tokens)
+        try:
+            return _Loaded(spec, compile_spec(spec))
+        except Error as error:
+            raise type(error)(f"{found.name}: {error}") from None
+
+    try:
+        if found.files and all(path.is_file() for path in found.files):
+            loaded = stored((found.key, pattern, special_tokens), found.files, _Loaded, make)
+        else:
+            loaded = make()
+    except OSError as error:
+        raise Error(f"{error.filename or found.name}: {error.strerror}") from None
+    for message in _cautions(loaded):
+        warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
+    return Tokenizer(loaded.spec, Engine(loaded.tables))
+
+
+def _cautions(loaded: _Loaded) -> Iterator[str]:
+    if dropped := loaded.tables.model.dropped:
+        yield (
+            f"has no token for {len(dropped)} bytes, which are dropped from the text, as tokenizers drops "
+            f"them: {dropped[:24].hex(' ').upper()}{' ...' * (len(dropped) > 24)}"
+        )
+    extras = Extras.of(loaded.spec)
+    for name, remedy in (("truncation", "encode(limit=...)"), ("padding", "Tokens.to_padded")):
+        if getattr(extras, name):
+            yield f"is set up for {name}, which bytemill does not apply: use {remedy}"

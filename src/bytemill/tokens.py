@@ -1,0 +1,80 @@
+"""The ids of many documents, in one array."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any, Literal, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import _encoder
+from bytemill.errors import Error
+
+
+class Tokens:
+    """Document `i` is `ids[offsets[i]:offsets[i + 1]]`."""
+
+    def __init__(self, ids: NDArray[np.uint32], offsets: NDArray[np.int64]) -> None:
+        self.ids = ids
+        self.offsets = offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> NDArray[np.uint32]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Tokens": ...
+    def __getitem__(self, index: SupportsIndex | slice) -> "NDArray[np.uint32] | Tokens":
+        """A document's ids, or a slice of the documents. Without a step, neither is a copy."""
+        if not isinstance(index, slice):
+            if not -len(self) <= (row := operator.index(index)) < len(self):
+                raise IndexError(f"document {row} is out of range: there are {len(self)}")
+            return self.ids[self.offsets[row % len(self)] : self.offsets[row % len(self) + 1]]
+        rows = range(len(self))[index]
+        if rows.step != 1:
+            documents = [self[row] for row in rows]
+            return Tokens(np.concatenate([self.ids[:0], *documents]), np.cumsum([0, *map(len, documents)]))
+        offsets = self.offsets[rows.start : rows.start + len(rows) + 1]
+        return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+    def __iter__(self) -> Iterator[NDArray[np.uint32]]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Tokens: {len(self.ids):,} ids in {len(self):,} documents>"
+
+    def to_lists(self) -> list[list[int]]:
+        return _encoder.to_lists(self.ids, self.offsets)
+
+    def to_padded(
+        self, pad_id: int, length: int | None = None, side: Literal["left", "right"] = "right"
+    ) -> NDArray[np.uint32]:
+        """A row for each document, filled on `side` up to `length`, by default the longest's."""
+        sizes = np.diff(self.offsets)
+        longest = int(sizes.max(initial=0))
+        if side not in ("left", "right"):
+            raise Error(f"side must be 'left' or 'right', not {side!r}")
+        if not 0 <= operator.index(pad_id) < 2**32:
+            raise Error(f"pad_id must be a token id, not {pad_id}")
+        if length is not None and length < longest:
+            raise Error(
+                f"a document has {longest:,} ids, more than length={length}: encode with limit={length}"
+            )
+        columns = np.arange(longest if length is None else length)
+        matrix = np.full((len(self), len(columns)), pad_id, np.uint32)
+        matrix[(columns if side == "right" else columns[::-1]) < sizes[:, None]] = self.ids
+        return matrix
+
+    def to_arrow(self) -> Any:
+        """A pyarrow LargeListArray over the same memory."""
+        import pyarrow
+
+        return pyarrow.LargeListArray.from_arrays(self.offsets, self.ids)
+
+    def to_awkward(self) -> Any:
+        """An Awkward Array over the same memory. It needs the awkward package."""
+        import awkward
+
+        ids = awkward.contents.NumpyArray(self.ids)
+        return awkward.Array(awkward.contents.ListOffsetArray(awkward.index.Index64(self.offsets), ids))
