@@ -39,13 +39,13 @@ def stored(settings: object, files: Iterable[Path], kind: type[Value], make: Cal
 
 
 def _name(settings: object, files: list[Path]) -> str:
-    digest = xxhash.xxh3_128(ascii((settings, _build())))
+    digest = xxhash.xxh3_128(repr((settings, _build())).encode())
     block = bytearray(1 << 18)
     for path in files:
         with path.open("rb", buffering=0) as file:
             while size := file.readinto(block):
                 digest.update(memoryview(block)[:size])
-            digest.update(f" {file.tell()} ")
+            digest.update(b" %d " % file.tell())
     return digest.hexdigest()
 
 
