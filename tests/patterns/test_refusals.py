@@ -63,7 +63,7 @@ def test_what_the_library_misreads(source, dialect, text, surprise):
         ("(" * 40 + "a" + ")" * 40, "(" * 41 + "a" + ")" * 41, "nesting deeper than 40"),
         ("[" * 40 + "a" + "]" * 40, "[" * 10_000, "nesting deeper than 40"),
         ("a" + "{2}" * 5, "a" + "{1,2}" * 41, "nesting deeper than 40"),
-        ("(?:a|b(?:" * 20 + "c" + ")?)?" * 20, "(?i)" * 4_000, "nesting deeper than 40"),
+        ("x" + "(?:a|b(?:" * 20 + "c" + ")?)?" * 20, "(?i)" * 4_000, "nesting deeper than 40"),
         ("a" * 20_000, "a" * 20_001, "more than 20,000 characters"),
         ("(?:a{300}){300}", "(?:a{400}){400}", "more than 100,000 parts"),
         ("(" * 9 + "a" + ")+" * 9, "(" * 20 + "a" + ")+" * 20, "more than 100,000 parts"),

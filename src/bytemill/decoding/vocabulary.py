@@ -6,11 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from bytemill.decoding.steps import ALPHABET, SentencePiece, Step
-from bytemill.spec import Spec
+from bytemill.spec import AddedToken, Spec
 
 
 def in_alphabet(data: bytes) -> str:
     return codecs.charmap_decode(data, "strict", ALPHABET)[0]
+
+
+def _as_decoded(token: AddedToken, spec: Spec) -> str:
+    if not (token.normalized and spec.normalizers) or token.verbatim:
+        return token.content
+    from bytemill.compiler.whole import normalize  # Most decoding is spared the compiler.
+
+    return normalize(spec.normalizers, token.content)
 
 
 class Vocabulary:
@@ -23,7 +31,12 @@ class Vocabulary:
         for token in spec.added_tokens:
             # To tokenizers an added token is in the alphabet already, so that "é" means one byte.
             raw = model.byte_level and spec.reference != "tokenizers"
-            self.named[token.id] = in_alphabet(token.content.encode()) if raw else token.content
+            self.named[token.id] = in_alphabet(token.content.encode()) if raw else _as_decoded(token, spec)
+        if (
+            spec.reference == "tokenizers"
+        ):  # It tells a special token by its text, even once that is normalized.
+            contents = {token.content for token in spec.added_tokens if token.special}
+            self.special = {token.id for token in spec.added_tokens if self.named[token.id] in contents}
         if steps and isinstance(steps[0], SentencePiece):
             self.special.update(set(model.unmatchable) - set(model.byte_fallback))
             if model.unknown is not None:
