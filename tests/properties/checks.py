@@ -57,3 +57,7 @@ def check_cuts(tokenizer, text, label):
             f"{label}, in parts",
         )
     return len(cuts)
+
+
+def lists(tokens):
+    return [tokens[index].tolist() for index in range(len(tokens))]

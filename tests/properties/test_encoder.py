@@ -8,7 +8,7 @@ import bytemill
 from bytemill.formats import from_json, from_ranks
 from bytemill.formats.sentencepiece import read_sentencepiece
 from bytemill.spec import Pattern
-from tests.properties.checks import agree, check_cuts, texts_for
+from tests.properties.checks import agree, check_cuts, lists, texts_for
 from tests.properties.random_texts import random_alphabet
 from tests.properties.random_tokenizers import (
     random_contents,
@@ -93,20 +93,19 @@ def compare(tokenizer, encode, decode, texts, label):
 
         agree(ours, lambda text, allow=allow: plain.encode(text, allow), texts, f"{label}, plain, {allow}")
         agree(ours, lambda text, allow=allow: answered(encode)(text, allow), texts, f"{label}, {allow}")
-    lists = [tokenizer.encode_list(text, allow_special=True) for text in texts]
+    encoded = [tokenizer.encode_list(text, allow_special=True) for text in texts]
     for skip in (True,) if tokenizer.spec.reference == "sentencepiece" else (False, True):
         agree(
             lambda ids, skip=skip: tokenizer.decode(ids, skip_special=skip),
             lambda ids, skip=skip: answered(decode)(ids, skip),
-            lists,
+            encoded,
             f"{label}, decode, {skip}",
         )
 
 
 def check_other_calls(tokenizer, texts, rng, label):
     expected = [tokenizer.encode_list(text, allow_special=True) for text in texts]
-    tokens = tokenizer.encode_batch(texts, allow_special=True)
-    assert [tokens[index].tolist() for index in range(len(texts))] == expected, label
+    assert lists(tokenizer.encode_batch(texts, allow_special=True)) == expected, label
     for text, ids in zip(texts, expected, strict=True):
         limit = rng.randint(0, len(ids) + 1)
         assert tokenizer.encode_list(text, allow_special=True, limit=limit) == ids[:limit], label
