@@ -1,4 +1,12 @@
+import io
 import json
+import sys
+from importlib import import_module
+
+import pyarrow
+import pyarrow.parquet
+
+zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
 class SpaceCuts:
@@ -32,3 +40,16 @@ def documents_of(batches):
 
 def json_lines(documents, **options):
     return "".join(json.dumps({"text": text}, **options) + "\n" for text in documents).encode()
+
+
+def parquet(columns, **options):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns), file, **options)
+    return file.getvalue()
+
+
+def arrow(columns, new=pyarrow.ipc.new_file):
+    file, table = io.BytesIO(), pyarrow.table(columns)
+    with new(file, table.schema) as writer:
+        writer.write_table(table, max_chunksize=7)
+    return file.getvalue()

@@ -41,6 +41,12 @@ class Output:
         if self.folder.exists() and not self.folder.is_dir():
             raise Error(f"{self.folder} is not a folder")
         self.folder.mkdir(parents=True, exist_ok=True)
+        for name in token_files(self.folder):
+            if not OURS.fullmatch(name):
+                raise Error(
+                    f"{self.folder} already holds {name}, which is not bytemill's to replace, and which a "
+                    "trainer would take for a shard; move it, or choose another folder"
+                )
         try:
             return self._inspect(units, skips)
         except Error as error:
@@ -79,7 +85,10 @@ class Output:
     def finish(self, manifest: Manifest) -> None:
         partial = self.work / f"{os.urandom(8).hex()}.partial"
         try:
-            partial.write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+            with partial.open("wb") as file:
+                file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())  # the receipts are about to go
             partial.replace(self.folder / MANIFEST)
         except FileNotFoundError:
             if not (self.folder / MANIFEST).exists():  # else another rank was quicker

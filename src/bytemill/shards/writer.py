@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -76,8 +77,9 @@ class _Draft:
     def discard(self) -> None:
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
             path.unlink()
-        with self.ids, self.ends:
-            pass
+        for file in (self.ids, self.ends):
+            with suppress(OSError):  # closing flushes, and the disk may be full
+                file.close()
 
 
 class ShardWriter:
