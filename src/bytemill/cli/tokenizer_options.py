@@ -10,6 +10,9 @@ Source = Annotated[
         "--tokenizer", "-t", metavar="TOKENIZER", help="A file, a folder, a Hub id or a tiktoken name."
     ),
 ]
+Argument = Annotated[
+    str, typer.Argument(metavar="TOKENIZER", help="A file, a folder, a Hub id or a tiktoken name.")
+]
 Pattern = Annotated[
     str | None,
     typer.Option(
