@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bytemill.loading import load
     from bytemill.tokenizer import Tokenizer
     from bytemill.tokens import Tokens
+    from bytemill.training import Tally, tally, train
 
 # Without the drop-ins, which need the library that they speed up.
 __all__ = [
@@ -26,12 +27,15 @@ __all__ = [
     "Error",
     "InvalidTextError",
     "StreamDecoder",
+    "Tally",
     "Tokenizer",
     "TokenizerWarning",
     "Tokens",
     "UnsupportedError",
     "compare",
     "load",
+    "tally",
+    "train",
 ]
 
 # Each name is imported when it is first used, so that importing bytemill costs nothing.
@@ -39,12 +43,15 @@ _HOMES = {
     "Conversation": "conversation",
     "Corpus": "corpus",
     "StreamDecoder": "decoding",
+    "Tally": "training",
     "Tokenizer": "tokenizer",
     "Tokens": "tokens",
     "accelerate": "compat.transformers",
     "compare": "comparison",
     "load": "loading",
     "patch_transformers": "compat.transformers",
+    "tally": "training",
+    "train": "training",
     "unpatch_transformers": "compat.transformers",
 }
 

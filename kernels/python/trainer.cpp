@@ -1,0 +1,76 @@
+// bytemill._trainer: texts to counts, and counts to merges.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/tables.hpp"
+#include "train/merger.hpp"
+#include "train/tallier.hpp"
+
+namespace bytemill {
+namespace {
+
+using BlockArrays = std::tuple<Column<const uint8_t>, Column<const int64_t>, Column<const uint64_t>>;
+
+nb::tuple to_arrays(Block block) {
+  return nb::make_tuple(to_numpy(std::move(block.data)), to_numpy(std::move(block.offsets)),
+                        to_numpy(std::move(block.counts)));
+}
+
+// Python has checked that the offsets rise within the data.
+nb::tuple combine_blocks(const std::vector<BlockArrays>& blocks) {
+  std::vector<BlockView> views;
+  for (const auto& [data, offsets, counts] : blocks) {
+    views.push_back({view(data).data(), offsets.data(), counts.data(), counts.size()});
+  }
+  Block block = without_gil([&] { return combine(views); });
+  std::vector<size_t> left;
+  for (const BlockView& view : views) left.push_back(view.size);
+  return nb::make_tuple(to_arrays(std::move(block)), left);
+}
+
+MergeRules merge_rules(nb::handle t) {
+  using namespace tables;
+  const auto forbidden = each(t.attr("forbidden"), text);
+  return {each(t.attr("spellings"), text), {forbidden.begin(), forbidden.end()},
+          get<size_t>(t, "merges"),        get<size_t>(t, "longest"),
+          get<uint64_t>(t, "least_count"), get<bool>(t, "ties_by_bytes"),
+          get<size_t>(t, "cells"),         get<size_t>(t, "positions"),
+          get<size_t>(t, "kept_pairs"),    get<size_t>(t, "most_spelled")};
+}
+
+}  // namespace
+}  // namespace bytemill
+
+NB_MODULE(_trainer, m) {
+  using namespace bytemill;
+  nb::module_::import_("bytemill._encoder");  // which binds Pipeline
+  translate_limit_errors();
+
+  m.def("combine", &combine_blocks);
+
+  nb::class_<Tallier>(m, "Tallier")
+      .def(nb::init<const Pipeline&, size_t, size_t>(), nb::keep_alive<1, 2>())
+      .def("add",
+           [](Tallier& self, nb::handle batch, size_t first) {
+             const HeldDocuments documents(batch);
+             return naming_invalid_text(
+                 documents, [&] { return without_gil([&] { return self.add(documents, first); }); });
+           })
+      .def("sort", [](Tallier& self) { without_gil([&] { self.sort(); }); })
+      .def("next_block",
+           [](Tallier& self, size_t counter) { return to_arrays(self.counters.at(counter)->next_block()); });
+
+  nb::class_<Merger>(m, "Merger")
+      .def("__init__", [](Merger* self, nb::handle rules) { new (self) Merger(merge_rules(rules)); })
+      .def("add",
+           [](Merger& self, Column<const uint32_t> symbols, Column<const int64_t> offsets,
+              Column<const uint64_t> counts, uint64_t least_count) {
+             for (size_t i = 0; i < counts.size(); ++i) {
+               if (counts(i) < least_count) continue;
+               self.add({symbols.data() + offsets(i), symbols.data() + offsets(i + 1)}, counts(i));
+             }
+           })
+      .def("run",
+           [](Merger& self, size_t count) { return packed(without_gil([&] { return self.run(count); })); });
+}

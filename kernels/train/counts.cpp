@@ -1,0 +1,79 @@
+#include "train/counts.hpp"
+
+#include "text/parallel.hpp"
+
+namespace bytemill {
+namespace {
+
+constexpr uint64_t kLong = uint64_t{0xFF} << 56;
+
+}  // namespace
+
+Key Counts::key_of(std::string_view text) const {
+  if (text.size() > Key::kShort) return hasher_.long_key(text);
+  uint8_t padded[16] = {};
+  std::memcpy(padded, text.data(), text.size());
+  return short_key(padded, text.size());
+}
+
+std::string_view Counts::text_of(const Slot& slot) const {
+  if (slot.key.is_short()) return {reinterpret_cast<const char*>(&slot.key), slot.key.high >> 56};
+  const char* record = &long_[slot.key.high ^ kLong];
+  return {record + sizeof(uint32_t), load<uint32_t>(record)};
+}
+
+void Counts::insert(Slot& slot, Key key, std::string_view text, uint64_t count) {
+  if (!key.is_short()) {
+    if (text.size() > INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
+    const uint32_t size = text.size();
+    key.high = kLong | long_.size;
+    long_.append(reinterpret_cast<const char*>(&size), sizeof size);
+    long_.append(text.data(), size);
+  }
+  slot = {key, count};
+  if (++size_ > capacity() / 4 * 3) resize(2 * capacity());
+}
+
+void Counts::resize(size_t capacity) {
+  const std::span<const Slot> old(slots_, slots_ ? mask_ + 1 : 0);
+  const Pages old_pages = std::exchange(pages_, Pages(capacity * sizeof(Slot)));
+  slots_ = pages_.as<Slot>(), mask_ = capacity - 1, shift_ = std::countl_zero(mask_);
+  prefer_huge_pages(slots_, table_bytes());
+  for (const Slot& slot : old) {
+    if (slot.count == 0) continue;
+    size_t index = hash(slot.key) >> shift_;
+    while (slots_[index].count) index = (index + 1) & mask_;
+    slots_[index] = slot;
+  }
+}
+
+void Counts::clear() {
+  std::fill_n(slots_, capacity(), Slot{});
+  size_ = long_.size = 0;
+}
+
+// The low word becomes the first eight bytes as a big-endian number, which decides most comparisons.
+std::span<const Counts::Slot> Counts::sort() {
+  Slot* end = slots_;
+  for (const Slot slot : slots()) {
+    if (slot.count == 0) continue;
+    const uint64_t start = slot.key.is_short() ? slot.key.low : load<uint64_t>(text_of(slot).data());
+    *end++ = {{__builtin_bswap64(start), slot.key.high}, slot.count};
+  }
+  size_t comparisons = 0;
+  std::sort(slots_, end, [&](const Slot& a, const Slot& b) {
+    if (++comparisons % (1 << 20) == 0) checkpoint();
+    if (a.key.low != b.key.low) return a.key.low < b.key.low;
+    Key first, second;
+    return sorted_text(a, first) < sorted_text(b, second);
+  });
+  return {slots_, end};
+}
+
+std::string_view Counts::sorted_text(const Slot& slot, Key& scratch) const {
+  if (!slot.key.is_short()) return text_of(slot);
+  scratch = {__builtin_bswap64(slot.key.low), slot.key.high};
+  return {reinterpret_cast<const char*>(&scratch), slot.key.high >> 56};
+}
+
+}  // namespace bytemill

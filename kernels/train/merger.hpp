@@ -1,0 +1,86 @@
+// Choosing merges. Each pair has a list of its positions, so a merge visits nothing else.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "train/pairs.hpp"
+
+namespace bytemill {
+
+struct MergeRules {
+  std::vector<std::string> spellings;         // of the tokens that there are; an empty one never merges
+  std::unordered_set<std::string> forbidden;  // spellings that no new token may have
+  size_t merges;                              // the most that will be asked for
+  size_t longest;                             // token, in bytes
+  uint64_t least_count;
+  bool ties_by_bytes;
+  size_t cells;         // one for each symbol and each piece that will be added
+  size_t positions;     // room for lists, above `cells`; when it runs out, they are made afresh
+  size_t kept_pairs;    // see `Pairs`
+  size_t most_spelled;  // bytes of all new tokens together
+};
+
+class Merger {
+ public:
+  explicit Merger(MergeRules rules);
+  Merger(const Merger&) = delete;
+
+  void add(std::span<const uint32_t> symbols, uint64_t count);
+  // Makes up to `count` more merges, and returns their left and right ids. Fewer means that no pair is left.
+  std::vector<uint32_t> run(size_t count);
+
+ private:
+  // All pieces lie in one row of cells, with a gap between them. A token's id is in its first and its last
+  // cell, and the gap's id in those between. Above the id is a number that stands for the piece's count.
+  static constexpr uint32_t kIdBits = 21, kIdMask = (1 << kIdBits) - 1, kRareWeight = UINT32_MAX >> kIdBits;
+
+  // The occurrences of one token beside another.
+  struct Beside {
+    uint64_t count;
+    uint64_t size;  // then, while their list is written, where the next one goes
+  };
+  // The tokens on one side of a token.
+  struct Side {
+    std::vector<Beside> by_id;
+    Ids seen;
+
+    void add(uint32_t id, uint64_t count) {
+      Beside& beside = by_id[id];
+      seen[seen.size] = id;
+      seen.size += beside.size++ == 0;
+      beside.count += count;
+    }
+    void clear();
+  };
+
+  uint32_t id_at(size_t position) const { return cells_[position] & kIdMask; }
+  uint64_t weight_at(size_t position) const;
+  bool allowed(uint32_t left, uint32_t right) const;
+  void open_list(uint32_t left, uint32_t right, Beside& beside);
+  void count_afresh();
+  size_t replace(const Candidate& pair, uint32_t id);
+  void merge(const Candidate& pair);
+
+  MergeRules rules_;
+  const uint32_t gap_;
+  std::vector<uint32_t> widths_;    // of each token, in cells
+  std::vector<uint64_t> lengths_;   // in bytes; `longest` for one that never merges
+  uint64_t forbidden_lengths_ = 0;  // a bit for each, modulo 64
+  size_t spelled_ = 0;
+
+  Pages cell_pages_, position_pages_, scratch_pages_;
+  uint32_t *cells_, *positions_, *scratch_;
+  size_t cell_count_ = 1, position_count_ = 0;
+  uint64_t total_ = 0;
+  std::vector<uint64_t> weights_;
+  std::unordered_map<uint64_t, uint32_t> weight_numbers_;
+  std::vector<std::pair<uint32_t, uint64_t>> rare_weights_;  // by where the piece ends
+
+  Pairs pairs_;
+  bool counted_ = false;
+  Side lefts_, rights_;
+};
+
+}  // namespace bytemill

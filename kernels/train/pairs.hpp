@@ -1,0 +1,78 @@
+// The best pairs, and their counts as they fall.
+//
+// A pair's count never rises after the merge that makes the newer of its tokens. So only so many are kept,
+// and the best that was ever let go is the floor. While some kept pair is above the floor, it is the best of
+// all.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/memory.hpp"
+
+namespace bytemill {
+
+struct Candidate {
+  uint64_t count;
+  uint32_t left, right;
+  uint64_t start, size;  // of its positions
+};
+
+class Pairs {
+ public:
+  // Equal counts go to the smallest ids, or with `spellings` to the greatest bytes.
+  Pairs(size_t kept, uint64_t least_count, const std::vector<std::string>* spellings);
+
+  void clear();
+  bool worth_keeping(const Candidate& pair) const {
+    return pair.count >= least_count_ && worse(floor_, pair);
+  }
+  void insert(const Candidate& pair);
+  void prefetch(uint32_t left, uint32_t right) const { __builtin_prefetch(slots_ + home(key(left, right))); }
+  void subtract(uint32_t left, uint32_t right, uint64_t count) {
+    if (Slot& slot = find(left, right); slot.key) slot.count -= count;
+  }
+
+  // Removes the best pair. If there is none but `incomplete`, the pairs must be counted afresh.
+  std::optional<Candidate> pop();
+  bool incomplete() const { return floor_.count > 0; }
+
+ private:
+  struct Slot {
+    uint64_t key, count;
+  };
+
+  static uint64_t key(uint32_t left, uint32_t right) { return (uint64_t{left} << 32 | right) + 1; }
+  size_t home(uint64_t key) const { return key * 0x9E3779B97F4A7C15 >> shift_; }
+
+  Slot& find(uint32_t left, uint32_t right) const {
+    const uint64_t wanted = key(left, right);
+    size_t index = home(wanted);
+    while (slots_[index].key && slots_[index].key != wanted) index = (index + 1) & mask_;
+    return slots_[index];
+  }
+
+  bool worse(const Candidate& a, const Candidate& b) const {
+    if (a.count != b.count) return a.count < b.count;
+    if (!spellings_) return key(a.left, a.right) > key(b.left, b.right);
+    const auto& spelled = *spellings_;
+    return a.left != b.left ? spelled[a.left] < spelled[b.left] : spelled[a.right] < spelled[b.right];
+  }
+  auto order() const {
+    return [this](const Candidate& a, const Candidate& b) { return worse(a, b); };
+  }
+  void let_go_of_the_worst();
+
+  const size_t kept_, mask_;
+  const int shift_;
+  const uint64_t least_count_;
+  const std::vector<std::string>* spellings_;
+  Pages pages_;
+  Slot* slots_;
+  size_t used_ = 0;
+  std::vector<Candidate> heap_;  // with counts that may be too high
+  Candidate floor_{};
+};
+
+}  // namespace bytemill

@@ -1,0 +1,61 @@
+"""bytemill tally"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bytemill.cli import corpus_options, training_options
+from bytemill.cli.progress import note, quantity, show_progress
+from bytemill.sizes import byte_count
+
+
+def tally(
+    paths: training_options.Sources,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The Arrow file to write.")],
+    special: training_options.Special = None,
+    pattern: training_options.Pattern = None,
+    weight: training_options.Weight = None,
+    extend: training_options.Extend = None,
+    memory: training_options.Memory = None,
+    checkpoint: training_options.Checkpoint = None,
+    separator: corpus_options.Separator = None,
+    field: corpus_options.Field = "text",
+    on_error: corpus_options.OnError = "raise",
+    encoding: corpus_options.Encoding = None,
+    input_format: corpus_options.InputFormat = None,
+    threads: corpus_options.Threads = None,
+    rank: corpus_options.Rank = None,
+    world_size: corpus_options.WorldSize = None,
+    ray: corpus_options.Ray = None,
+    unit_size: corpus_options.UnitSize = None,
+) -> None:
+    """Count the pieces of a corpus, or add up tallies, to train on as often as you like."""
+    from bytemill.training import trainer
+
+    sources = training_options.open_sources(
+        paths,
+        bool(weight),
+        lambda paths: corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format),
+    )
+    with show_progress() as progress:
+        result = trainer.tally(
+            sources,
+            output,
+            pattern=trainer.DEFAULT_PATTERN if pattern is None else pattern,
+            special_tokens=special or (),
+            weights=weight or None,
+            extend=extend,
+            memory=None if memory is None else byte_count("--memory", memory),
+            checkpoint=checkpoint,
+            unit_size=None if unit_size is None else byte_count("--unit-size", unit_size),
+            threads=threads,
+            rank=rank,
+            world_size=world_size,
+            ray=ray,
+            progress=progress,
+        )
+    if result is None:
+        note(f"rank {rank} has done its share; the last rank to finish writes the tally")
+    else:
+        print(f"{output}: {quantity(output.stat().st_size)}")

@@ -1,0 +1,96 @@
+"""bytemill train"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bytemill.cli import corpus_options, training_options
+from bytemill.cli.progress import show_progress
+from bytemill.errors import Error
+from bytemill.sizes import byte_count
+
+
+def train(
+    paths: training_options.Sources,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to save to.")],
+    vocab_size: Annotated[
+        list[int], typer.Option(metavar="N", help="How many ids in all. With several, each goes to DIR/N.")
+    ],
+    special: training_options.Special = None,
+    pattern: training_options.Pattern = None,
+    ties: Annotated[
+        str, typer.Option(metavar="ids|huggingface|bytes", help="Which of equally common pairs wins.")
+    ] = "ids",
+    weight: training_options.Weight = None,
+    min_count: Annotated[int, typer.Option(min=1, help="Leave out pieces that are rarer than this.")] = 1,
+    min_pair_count: Annotated[int, typer.Option(min=1, help="Merge no pair that is rarer than this.")] = 1,
+    max_token_length: Annotated[
+        int | None, typer.Option(min=1, help="The most bytes in a new token.")
+    ] = None,
+    extend: training_options.Extend = None,
+    bos: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="The special token that begins a text.")
+    ] = None,
+    eos: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="The special token that ends a text.")
+    ] = None,
+    pad: Annotated[
+        str | None, typer.Option(metavar="TOKEN", help="The special token that pads a batch.")
+    ] = None,
+    chat_template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A Jinja template to save.")
+    ] = None,
+    memory: training_options.Memory = None,
+    checkpoint: training_options.Checkpoint = None,
+    unit_size: corpus_options.UnitSize = None,
+    separator: corpus_options.Separator = None,
+    field: corpus_options.Field = "text",
+    on_error: corpus_options.OnError = "raise",
+    encoding: corpus_options.Encoding = None,
+    input_format: corpus_options.InputFormat = None,
+    threads: corpus_options.Threads = None,
+) -> None:
+    """Train a tokenizer on text or on tallies."""
+    from bytemill.training import trainer
+
+    existing = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise Error(f"cannot save to {output}: {existing} is not a folder that can be written to")
+    try:
+        template = chat_template and chat_template.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Error(f"{chat_template} is not UTF-8, at byte {error.start}") from None
+    sources = training_options.open_sources(
+        paths,
+        bool(weight),
+        lambda paths: corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format),
+    )
+    sizes = sorted(set(vocab_size))
+    with show_progress() as progress:
+        tokenizers = trainer.train(
+            sources,
+            sizes,
+            pattern=trainer.DEFAULT_PATTERN if pattern is None else pattern,
+            special_tokens=special or (),
+            ties=ties,
+            weights=weight or None,
+            min_count=min_count,
+            min_pair_count=min_pair_count,
+            max_token_length=max_token_length,
+            extend=extend,
+            bos=bos,
+            eos=eos,
+            pad=pad,
+            chat_template=template,
+            memory=None if memory is None else byte_count("--memory", memory),
+            checkpoint=checkpoint,
+            unit_size=None if unit_size is None else byte_count("--unit-size", unit_size),
+            threads=threads,
+            progress=progress,
+        )
+    for size, tokenizer in zip(sizes, tokenizers, strict=True):
+        folder = output if len(sizes) == 1 else output / str(size)
+        tokenizer.save(folder)
+        print(f"{folder}: {tokenizer.vocab_size:,} tokens")

@@ -1,0 +1,66 @@
+"""The options that `train` and `tally` share."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bytemill.cli.corpus_options import show_log
+from bytemill.cli.progress import note
+
+if TYPE_CHECKING:
+    from bytemill import Corpus, Tally
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="CORPUS...", help="Files, folders, globs, URLs or tallies; - is standard input."),
+]
+Pattern = Annotated[
+    str | None,
+    typer.Option(
+        "--pattern",
+        help="gpt2, gpt4, o200k, llama3, qwen2, nanochat, or a regex. [default: the tally's, or gpt4]",
+    ),
+]
+Special = Annotated[
+    list[str] | None, typer.Option("--special", metavar="TOKEN", help="A special token. Repeat it for more.")
+]
+Weight = Annotated[
+    list[float] | None,
+    typer.Option("--weight", metavar="W", help="What a source counts for. Give one for each, in order."),
+]
+Extend = Annotated[
+    str | None,
+    typer.Option("--extend", metavar="TOKENIZER", help="Start from this tokenizer, and keep its ids."),
+]
+Memory = Annotated[
+    str | None,
+    typer.Option(
+        "--memory", metavar="SIZE", help="The most memory to use. [default: 3/4 of what is available]"
+    ),
+]
+Checkpoint = Annotated[
+    str | None,
+    typer.Option(
+        "--checkpoint", metavar="DIR", help="Keep finished work here, so that the same command resumes."
+    ),
+]
+
+
+def open_sources(
+    paths: list[str], weighted: bool, open_corpus: Callable[[list[str]], "Corpus"]
+) -> "list[Corpus | Tally]":
+    """Without weights, neighbouring texts are one corpus."""
+    from bytemill.training.tally_file import Tally, is_tally
+
+    show_log()
+    sources: list[Corpus | Tally] = []
+    for tallies, group in groupby(paths, is_tally):
+        if tallies:
+            sources += map(Tally, group)
+        else:
+            sources += [open_corpus([path]) for path in group] if weighted else [open_corpus(list(group))]
+    if count := sum(isinstance(source, Tally) for source in sources):
+        note(f"reading {count:,} {'tally' if count == 1 else 'tallies'}")
+    return sources

@@ -1,0 +1,80 @@
+"""rustbpe's interface: `from bytemill.compat import rustbpe`."""
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from bytemill import tokenizer
+from bytemill.errors import Error
+from bytemill.formats import from_merges
+from bytemill.patterns import NAMED
+from bytemill.spec import Pattern
+from bytemill.training.trainer import EmptyCorpusError, train
+
+__all__ = ["Tokenizer"]
+
+
+class _ValueError(Error, ValueError):
+    """What rustbpe's callers catch."""
+
+
+def _text(text: object) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"expected str, not {type(text).__name__}")
+    return text
+
+
+def _without_merges(pattern: Pattern) -> tokenizer.Tokenizer:
+    return tokenizer.Tokenizer(from_merges(np.empty((0, 2), np.uint32), pattern, ()))
+
+
+class Tokenizer:
+    """Before it is trained it has the 256 bytes, and a pattern that matches nothing."""
+
+    def __init__(self) -> None:
+        self._pattern = ""
+        self._tokenizer = _without_merges(Pattern(r"[^\s\S]", "tiktoken"))
+
+    def train_from_iterator(
+        self, iterator: Iterable[str], vocab_size: int, buffer_size: int = 8192, pattern: str | None = None
+    ) -> None:
+        """`buffer_size` does not change the result, in rustbpe either. Here texts are read by their bytes."""
+        if operator.index(buffer_size) < 1:
+            raise _ValueError(f"buffer_size must be at least 1, not {buffer_size}")
+        regex = NAMED["gpt4"] if pattern is None else Pattern(_text(pattern), "tiktoken")
+        texts: Iterator[str] = map(_text, iterator)
+        try:
+            self._tokenizer = train(texts, operator.index(vocab_size), pattern=regex)
+        except EmptyCorpusError:
+            self._tokenizer = _without_merges(regex)
+        except Error as error:
+            raise _ValueError(str(error)) from None
+        self._pattern = regex.source
+
+    @property
+    def vocab_size(self) -> int:
+        return self._tokenizer.vocab_size
+
+    def get_pattern(self) -> str:
+        return self._pattern
+
+    def get_mergeable_ranks(self) -> list[tuple[bytes, int]]:
+        return [(token, id) for id, token in enumerate(self._tokenizer.spec.model.tokens())]
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode_list(_text(text).encode())
+
+    def batch_encode(self, texts: Sequence[str]) -> list[list[int]]:
+        if isinstance(texts, str):
+            raise TypeError("expected a list of str, not one str")
+        return self._tokenizer.encode_batch([_text(text).encode() for text in texts]).to_lists()
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Ids that are not whole UTF-8 are a UnicodeDecodeError."""
+        if len(ids) and min(ids) < 0:
+            raise OverflowError(f"an id cannot be negative: {min(ids)}")
+        try:
+            return self._tokenizer.decode_bytes(ids).decode()
+        except Error as error:
+            raise _ValueError(str(error)) from None

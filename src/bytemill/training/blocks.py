@@ -1,0 +1,79 @@
+"""A tally as a stream of blocks, whose pieces are all different and in the order of their bytes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import _trainer
+from bytemill.errors import Error
+
+_BLOCK_BYTES = 1 << 19
+
+
+class Block(NamedTuple):
+    """Piece `i` is `data[offsets[i]:offsets[i + 1]]`. There is at least one."""
+
+    data: NDArray[np.uint8]
+    offsets: NDArray[np.int64]
+    counts: NDArray[np.uint64]
+
+    @staticmethod
+    def of(raw: Sequence[NDArray[np.uint8]]) -> "Block":
+        return Block(raw[0], raw[1].view(np.int64), raw[2].view(np.uint64))
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.offsets[-1] - self.offsets[0]) + 16 * len(self.counts)
+
+    def rows(self, start: int, stop: int) -> "Block":
+        return Block(self.data, self.offsets[start : stop + 1], self.counts[start:stop])
+
+
+Stream = Iterable[Block]
+
+
+def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
+    heads = {stream: head for stream in map(iter, streams) if (head := next(stream, None))}
+    while heads:
+        raw, left = _trainer.combine(list(heads.values()))
+        yield Block.of(raw)
+        for (stream, head), rows in zip(list(heads.items()), left, strict=True):
+            size = len(head.counts)
+            if rest := head.rows(size - rows, size) if rows else next(stream, None):
+                heads[stream] = rest
+            else:
+                del heads[stream]
+
+
+def multiplied(stream: Stream, factor: int) -> Iterator[Block]:
+    for block in stream:
+        if int(block.counts.max()) * factor >= 2**64:
+            raise Error("a weighted count is past 64 bits: use smaller weights, with fewer decimals")
+        yield block._replace(counts=block.counts * np.uint64(factor)) if factor > 1 else block
+
+
+def in_even_blocks(stream: Stream) -> Iterator[Block]:
+    """Blocks that depend only on the pieces, so that equal tallies make equal files."""
+    parts: list[Block] = []
+    room = _BLOCK_BYTES
+    for block in stream:
+        while size := len(block.counts):
+            taken = block.offsets - block.offsets[0] + 16 * np.arange(size + 1)
+            rows = min(size, int(np.searchsorted(taken, room)))
+            parts.append(block.rows(0, rows))
+            room, block = room - int(taken[rows]), block.rows(rows, size)
+            if room <= 0:
+                yield _joined(parts)
+                parts, room = [], _BLOCK_BYTES
+    if parts:
+        yield _joined(parts)
+
+
+def _joined(parts: list[Block]) -> Block:
+    return Block(
+        np.concatenate([part.data[part.offsets[0] : part.offsets[-1]] for part in parts]),
+        np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])),
+        np.concatenate([part.counts for part in parts]),
+    )

@@ -1,0 +1,80 @@
+"""How much memory training may use, and what each stage gets of it."""
+
+import operator
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from bytemill.errors import Error
+from bytemill.sizes import byte_count
+
+MB = 10**6
+# Python, NumPy, Arrow and the corpus reader, in a process that held at most _USUAL_START when it began.
+_RESERVE = 140 * MB
+_USUAL_START = 64 * MB
+_LEAST_WORK = 40 * MB
+_LEAST_PER_THREAD = 16 * MB
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`work` is for the tables of one stage at a time. An eighth of it may hold the finished tally."""
+
+    total: int
+    work: int
+
+    @staticmethod
+    def of(memory: int | str | None) -> "Budget":
+        """The start is rounded up coarsely, so that equal runs get equal budgets."""
+        resident = _resident()
+        reserve = _RESERVE + max(0, -((_USUAL_START - resident) // (128 * MB))) * 128 * MB
+        if memory is None:
+            total = (_available() * 3 // 4 + resident) // (64 * MB) * (64 * MB)
+            return Budget(total, max(total - reserve, _LEAST_WORK))
+        total = byte_count("memory", memory) if isinstance(memory, str) else operator.index(memory)
+        if total - reserve < _LEAST_WORK:
+            raise Error(
+                f"a memory budget of {total / MB:,.0f} MB is too small: "
+                f"this process needs at least {(reserve + _LEAST_WORK) // MB:,} MB"
+            )
+        return Budget(total, total - reserve)
+
+    @property
+    def shelf(self) -> int:
+        return self.work // 8
+
+    @property
+    def stage(self) -> int:
+        return self.work - self.shelf
+
+    def threads(self, wanted: int) -> int:
+        return max(1, min(wanted, self.stage // _LEAST_PER_THREAD))
+
+
+def _numbers(path: Path) -> dict[str, int]:
+    """The lines of a kernel's report that are a name and a number."""
+    rows = (line.replace(":", " ").split() for line in path.read_text().splitlines()) if path.exists() else ()
+    return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
+
+
+def _resident() -> int:
+    return 1024 * _numbers(Path("/proc/self/status")).get("VmRSS", 0)
+
+
+def _available(root: Path = Path("/")) -> int:
+    """What the machine has free, or less if a control group that this process is in says so."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    rooms = [1024 * _numbers(root / "proc/meminfo").get("MemAvailable", physical // 1024)]
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        limit_file, held = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+        group = Path(name.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / controllers / part for part in (group, *group.parents)):
+            if (folder / limit_file).exists() and (
+                limit := (folder / limit_file).read_text().strip()
+            ) != "max":
+                rooms.append(int(limit) - _numbers(folder / "memory.stat").get(held, 0))
+    return min(rooms)

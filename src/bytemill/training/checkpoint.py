@@ -1,0 +1,132 @@
+"""A folder with a tally for each finished work unit: how a run resumes, and how machines share one."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, structs
+
+from bytemill.corpus import Corpus, Unit
+from bytemill.errors import Error
+from bytemill.files import atomic_write
+from bytemill.shards import runner
+from bytemill.training.counting import Counting
+from bytemill.training.tally_file import Header, Tally, blocks_of, save_tally
+
+VERSION = 1
+JOB = "checkpoint.json"
+
+
+class _Job(Struct, frozen=True):
+    """All that the units' tallies depend on."""
+
+    version: int
+    splitting: Header
+    corpora: tuple[str, ...]
+    unit_sizes: tuple[int, ...]
+
+
+class Checkpoint:
+    def __init__(
+        self, folder: Path, corpora: Sequence[Corpus], counting: Counting, unit_size: int | None
+    ) -> None:
+        """Begins the folder, or checks that it holds work on the same job."""
+        self.folder, self._corpora, self._counting = folder, corpora, counting
+        sizes = tuple(runner.unit_size(corpus.size) if unit_size is None else unit_size for corpus in corpora)
+        self._units = [corpus.units(size) for corpus, size in zip(corpora, sizes, strict=True)]
+        job = _Job(VERSION, counting.splitting.header(), tuple(c.fingerprint() for c in corpora), sizes)
+        folder.mkdir(parents=True, exist_ok=True)
+        if (folder / JOB).exists():
+            self._check(job)
+        elif any(folder.glob("unit-*.arrow")) and not (folder / JOB).exists():
+            raise Error(f"the checkpoint is damaged: {folder / JOB} is missing")
+        else:
+            with atomic_write(folder / JOB) as file:
+                file.write(msgspec.json.format(msgspec.json.encode(job)) + b"\n")
+
+    def _check(self, job: _Job) -> None:
+        try:
+            data = (self.folder / JOB).read_bytes()
+            if (version := msgspec.json.decode(data)["version"]) != VERSION:
+                raise Error(
+                    f"{self.folder} is a checkpoint of version {version}, which this bytemill cannot read"
+                )
+            earlier = msgspec.json.decode(data, type=_Job)
+        except (ValueError, KeyError, TypeError, msgspec.MsgspecError) as error:
+            raise Error(f"the checkpoint is damaged: {self.folder / JOB}: {error}") from None
+        for cause, same in (
+            ("the special tokens have", job.splitting.special_tokens == earlier.splitting.special_tokens),
+            ("the pattern has", job.splitting == earlier.splitting),
+            ("the corpus's files, or the options for reading them, have", job.corpora == earlier.corpora),
+            ("the size of a work unit has", job == earlier),
+        ):
+            if not same:
+                raise Error(
+                    f"{cause} changed since {self.folder} was begun: delete it, or name another folder"
+                )
+
+    def count(
+        self, placement: runner.Placement, threads: int | None, advance: Callable[[int], None]
+    ) -> list[list[Tally]] | None:
+        """The tallies of each corpus's units, or None if other ranks have yet to finish."""
+        tasks = [
+            _Task(self.folder, index, corpus, self._counting) for index, corpus in enumerate(self._corpora)
+        ]
+        paths = [[task.path(unit) for unit in units] for task, units in zip(tasks, self._units, strict=True)]
+        if done := sum(path.exists() for own in paths for path in own):
+            total = sum(map(len, paths))
+            logging.getLogger("bytemill").info(
+                "resuming: %d of %d work units are already counted", done, total
+            )
+        for task, units in zip(tasks, self._units, strict=True):
+            for _ in runner.run_units(task, units, placement, threads=threads, advance=advance, at_once=1):
+                pass
+        if not all(path.exists() for own in paths for path in own):
+            return None
+        return [[Tally(path) for path in own] for own in paths]
+
+    def remove(self) -> None:
+        for path in [*self.folder.glob("unit-*.arrow"), self.folder / JOB]:
+            path.unlink(missing_ok=True)
+        with suppress(OSError):  # it holds something else
+            self.folder.rmdir()
+
+
+@dataclass(frozen=True)
+class _Task:
+    folder: Path
+    index: int
+    corpus: Corpus
+    counting: Counting
+
+    def path(self, unit: Unit) -> Path:
+        return self.folder / f"unit-{self.index}-{unit.index:05}.arrow"
+
+    def __call__(self, unit: Unit, worker: runner.Worker) -> None:
+        path, splitting = self.path(unit), self.counting.splitting
+        if not self.folder.is_dir():
+            raise Error(f"{self.folder} is missing here: it must be on a file system that all nodes share")
+        if path.exists():
+            try:
+                for _ in blocks_of(Tally(path)):
+                    pass
+            except Error as error:
+                raise Error(f"{error}. Delete that file, and only its part is counted again") from None
+            return worker.advance(unit.size)
+        for partial in self.folder.glob(f".{path.name}.*.partial"):
+            partial.unlink(missing_ok=True)
+        skipped = self.corpus.skipped
+        with closing(
+            self.corpus.batches(splitting.splitter, unit=unit, read_ahead=worker.threads > 1)
+        ) as batches:
+            stream = self.counting.count(batches, self.corpus, worker.threads, worker.advance)
+        try:
+            save_tally(
+                path, structs.replace(splitting.header(), skipped=self.corpus.skipped - skipped), stream
+            )
+        except OSError as error:
+            raise Error(f"cannot write {path}: {error.strerror}. The finished parts are kept") from None
+        return None

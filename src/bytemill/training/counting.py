@@ -1,0 +1,91 @@
+"""From documents to the stream of their pieces' counts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+from msgspec import structs
+
+from bytemill import _trainer
+from bytemill.compiler.whole import compile_pattern, compile_pieces
+from bytemill.corpus import Batch, Corpus
+from bytemill.engine import Splitter
+from bytemill.errors import InvalidTextError
+from bytemill.spec import Model, Pattern, Spec
+from bytemill.training.blocks import Block, added_up
+from bytemill.training.budget import Budget
+from bytemill.training.spilling import Spill, Sum
+from bytemill.training.tally_file import Header
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How text becomes pieces: by a pattern, or by the steps of a Spec whose model does not matter."""
+
+    steps: Pattern | Spec
+    special_tokens: tuple[str, ...] = ()
+
+    @staticmethod
+    def like(spec: Spec, special_tokens: tuple[str, ...]) -> "Splitting":
+        steps = Spec(Model(b"", bytes(4), b"", True), spec.reference, spec.normalizers, spec.splitters)
+        return Splitting(structs.replace(steps, added_tokens=spec.added_tokens), special_tokens)
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        if isinstance(self.steps, Pattern):
+            return Splitter(compile_pattern(self.steps, self.special_tokens))
+        return Splitter(compile_pieces(self.steps))
+
+    def header(self) -> Header:
+        if isinstance(self.steps, Pattern):
+            return Header(pattern=self.steps.source, special_tokens=self.special_tokens)
+        digest = xxhash.xxh3_128_hexdigest(
+            msgspec.json.encode([self.steps.normalizers, self.steps.splitters])
+        )
+        return Header(tokenizer=digest, special_tokens=self.special_tokens)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Splitting, (self.steps, self.special_tokens)
+
+
+@dataclass(frozen=True)
+class Counting:
+    splitting: Splitting
+    budget: Budget
+    folder: Path | None  # for spills
+
+    def count(
+        self, batches: Iterable[Batch], corpus: Corpus | None, threads: int, advance: Callable[[int], None]
+    ) -> Iterator[Block]:
+        """Reads all the batches before it returns. The tables stay in memory until the stream is read."""
+        threads = self.budget.threads(threads)
+        pipeline = self.splitting.splitter.pipeline
+        spilled, documents = Sum(self.folder), 0
+        tallier = _trainer.Tallier(pipeline, threads, self.budget.stage)
+        for batch in batches:
+            task: int | None = 0
+            try:
+                while (task := tallier.add(batch, task or 0)) is not None:
+                    spill = Spill(_drain(tallier, threads), self.folder)
+                    tallier = _trainer.Tallier(pipeline, threads, self.budget.stage)
+                    spilled.add(spill)
+            except InvalidTextError as error:
+                in_order = InvalidTextError(documents + error.document, error.offset)
+                raise corpus.explain(error, batch) if corpus else in_order from None
+            documents += len(batch)
+            advance(batch.progress if corpus else int((batch.ends - batch.starts).sum()))
+        spilled.add(_drain(tallier, threads))
+        return spilled.total()
+
+
+def _drain(tallier: _trainer.Tallier, threads: int) -> Iterator[Block]:
+    def blocks(counter: int) -> Iterator[Block]:
+        while len((block := Block.of(tallier.next_block(counter))).counts):
+            yield block
+
+    tallier.sort()
+    return added_up(map(blocks, range(threads)))

@@ -1,0 +1,125 @@
+"""From a tally to merges, within a budget."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from bytemill import _trainer
+from bytemill.errors import Error
+from bytemill.progress import Progress
+from bytemill.training.blocks import Block, Stream
+from bytemill.training.budget import MB, Budget
+from bytemill.training.pruning import Census
+
+# A cell, its share of the lists of positions at their tightest, and scratch for the largest merge.
+_BYTES_PER_CELL = 4 + 6 + 4
+# The kept pairs, the tables by id, the spellings, and the finished tokenizer in Python.
+_BYTES_PER_TOKEN = 1200
+_MOST_CELLS = 2**32 - 16
+_log = logging.getLogger("bytemill")
+
+
+class MergeRules(Struct, frozen=True):
+    """kernels/train/merger.hpp says what each field means."""
+
+    spellings: list[bytes]
+    forbidden: list[bytes]
+    merges: int
+    longest: int
+    least_count: int
+    ties_by_bytes: bool
+    cells: int
+    positions: int
+    kept_pairs: int
+    most_spelled: int
+
+
+@dataclass(frozen=True)
+class Start:
+    """The tokens that merging starts from, and how pieces are written in them."""
+
+    spellings: list[bytes]  # empty for an id that must not merge
+    forbidden: list[bytes]
+    symbols: Callable[[Block], tuple[NDArray[np.uint32], NDArray[np.int64]]]
+
+
+@dataclass(frozen=True)
+class Merging:
+    budget: Budget
+    vocab_size: int
+    ties: str
+    min_count: int
+    min_pair_count: int
+    max_token_length: int | None
+
+    def __post_init__(self) -> None:
+        if self.ties not in ("ids", "huggingface", "bytes"):
+            raise Error(f"ties must be ids, huggingface or bytes, not {self.ties!r}")
+        for name in ("min_count", "min_pair_count", "max_token_length"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, int) and value >= 1):
+                raise Error(f"{name} must be a whole number of at least 1, not {value!r}")
+        if self._room < 4 * MB:
+            needed = self.budget.total + (4 * MB - self._room) * 8 // 7
+            raise Error(
+                f"a memory budget of {self.budget.total / MB:,.0f} MB is too small for {self.vocab_size:,} "
+                f"tokens: it takes at least {needed // MB + 1:,} MB"
+            )
+
+    @property
+    def _room(self) -> int:
+        return self.budget.stage - _BYTES_PER_TOKEN * self.vocab_size
+
+    def threshold(self, census: Census, unit: int) -> int:
+        """The least count of a piece that is kept, in the tally's own unit. It reports what goes."""
+        fitting = -(-census.least_that_fits(min(self._room // _BYTES_PER_CELL, _MOST_CELLS)) // unit)
+        least = max(fitting, self.min_count) * unit if max(fitting, self.min_count) > 1 else 0
+        if fitting == 1 and not least:
+            least = unit  # Only pieces whose weights add up to less than one have to go.
+        gone = census.pieces() - census.pieces(least)
+        report = (
+            f"left out {gone:,} of {census.pieces():,} distinct pieces, "
+            f"{1 - census.text(least) / max(1, census.text()):.2%} of the text"
+        )
+        if fitting * unit == least > 0 and (fitting > self.min_count or fitting == 1):
+            budget = f"{self.budget.total / MB:,.0f} MB"
+            _log.warning("to fit in %s, --min-count is %s: that %s", budget, f"{fitting:,}", report)
+        elif least:
+            _log.info("--min-count %s %s", f"{self.min_count:,}", report)
+        if gone and gone == census.pieces():
+            raise Error(f"no piece occurs {least // unit:,} times or more, so there is nothing to train on")
+        return least
+
+    def load(
+        self, tally: Stream, cells: int, least: int, unit: int, start: Start, merges: int
+    ) -> _trainer.Merger:
+        spare = self._room - _BYTES_PER_CELL * cells
+        rules = MergeRules(
+            start.spellings,
+            start.forbidden,
+            merges,
+            min(self.max_token_length or 2**40, 2**40),
+            min(self.min_pair_count * unit, 2**64 - 1) if self.min_pair_count > 1 else 1,
+            self.ties == "bytes",
+            cells + 1,
+            cells * 3 // 2 + min(cells * 3 // 2, spare // 8) + 1,
+            max(2 * merges, 4096),
+            min(16 * self.vocab_size + 2 * MB + spare // 16, 2**30),
+        )
+        merger = _trainer.Merger(rules)
+        for block in tally:
+            merger.add(*start.symbols(block), block.counts, min(least, 2**64 - 1))
+        return merger
+
+
+def run(merger: _trainer.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
+    """The (left, right) of each merge. There are fewer than asked for if the pairs run out."""
+    found = bytearray()
+    progress("merging", 0, merges, "merges")
+    while batch := merger.run(min(256, 1 + len(found) // 64)):
+        found += batch
+        progress("merging", len(found) // 8, merges, "merges")
+    return np.frombuffer(found, np.uint32).reshape(-1, 2)

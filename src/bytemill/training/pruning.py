@@ -1,0 +1,40 @@
+"""How many pieces occur how often, and so which threshold leaves how much."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from bytemill.training.blocks import Block, Stream
+
+
+class Census:
+    def __init__(self) -> None:
+        self._by_count: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # pieces, and their bytes
+
+    def watch(self, stream: Stream) -> Iterator[Block]:
+        for block in stream:
+            counts, kinds, pieces = np.unique(block.counts, return_inverse=True, return_counts=True)
+            sizes = np.bincount(kinds, np.diff(block.offsets)).astype(np.int64)
+            for count, number, size in zip(counts.tolist(), pieces.tolist(), sizes.tolist(), strict=True):
+                row = self._by_count[count]
+                row[0] += number
+                row[1] += size
+            yield block
+
+    def pieces(self, least: int = 0) -> int:
+        return sum(pieces for count, (pieces, _) in self._by_count.items() if count >= least)
+
+    def text(self, least: int = 0) -> int:
+        return sum(count * size for count, (_, size) in self._by_count.items() if count >= least)
+
+    def cells(self, least: int) -> int:
+        """What the merge stage holds: a cell for each byte, and one after each piece."""
+        return sum(sum(row) for count, row in self._by_count.items() if count >= least)
+
+    def least_that_fits(self, cells: int) -> int:
+        """The smallest threshold that leaves no more than so many cells."""
+        for count in sorted(self._by_count, reverse=True):
+            if (cells := cells - sum(self._by_count[count])) < 0:
+                return count + 1
+        return 0

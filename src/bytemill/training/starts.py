@@ -1,0 +1,153 @@
+"""What training starts from, and what it makes of the merges: a new tokenizer, or a larger one."""
+
+import re
+from collections import Counter
+from typing import Protocol
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+
+from bytemill.compiler.whole import compile_spec
+from bytemill.corpus import Batch
+from bytemill.engine import Engine
+from bytemill.errors import Error, UnsupportedError
+from bytemill.formats import vocabulary
+from bytemill.spec import Metaspace, Model, Pattern, Replace, Spec, Split
+from bytemill.training.blocks import Block, Stream
+from bytemill.training.counting import Splitting
+from bytemill.training.merging import Start
+
+# As in SentencePiece, the rarest characters of a text get no token of their own.
+_COVERAGE = 0.9995
+
+
+class Origin(Protocol):
+    splitting: Splitting
+    fixed: int  # how many ids training has no choice about
+
+    def start(self, tally: Stream, least: int, room: int) -> Start:
+        """It may use some of the `room` for new ids."""
+
+    def finish(self, merges: NDArray[np.uint32]) -> Spec: ...
+
+
+def _as_pieces(contents: tuple[str, ...], byte_level: bool) -> list[bytes]:
+    """The tokens that would clash with added tokens of these names, in a rank file or in tokenizer.json."""
+    spelled = filter(None, map(vocabulary.unspell, contents)) if byte_level else ()
+    return [*map(str.encode, contents), *spelled]
+
+
+class FromBytes:
+    def __init__(self, pattern: Pattern, special_tokens: tuple[str, ...], ties: str) -> None:
+        self.pattern, self.special_tokens = pattern, special_tokens
+        self.splitting = Splitting(pattern, special_tokens)
+        self.fixed = 256 + len(special_tokens)
+        for token in special_tokens:
+            if any(len(piece) == 1 for piece in _as_pieces((token,), True)):
+                raise Error(
+                    f"{token!r} cannot be a special token, since it already names one of the 256 bytes"
+                )
+        # The bytes, in the order that decides ties.
+        self.order = np.argsort(vocabulary.ALPHABET) if ties == "huggingface" else np.arange(256)
+
+    def start(self, tally: Stream, least: int, room: int) -> Start:
+        numbers = np.argsort(self.order).astype(np.uint32)
+        return Start(
+            [bytes([byte]) for byte in self.order],
+            _as_pieces(self.special_tokens, True),
+            lambda block: (numbers.take(block.data), block.offsets),
+        )
+
+    def finish(self, merges: NDArray[np.uint32]) -> Spec:
+        ids = np.append(self.order, np.arange(256, 256 + len(merges)))
+        return vocabulary.from_merges(ids[merges], self.pattern, self.special_tokens)
+
+
+class FromTokenizer:
+    """New ids follow the old: characters, if the model starts from those, then merges, then special tokens."""
+
+    def __init__(self, base: Spec, special_tokens: tuple[str, ...]) -> None:
+        if base.model.continuing_prefix or base.model.end_of_word_suffix:
+            raise UnsupportedError("a tokenizer that marks words with a prefix or suffix cannot be extended")
+        self.base = base
+        known = {token.content for token in base.added_tokens}
+        self.special_tokens = tuple(token for token in special_tokens if token not in known)
+        self.fixed = base.vocab_size + len(self.special_tokens)
+        self.tokens = base.model.tokens() + [b""] * (base.vocab_size - base.model.size)
+        for token in self.special_tokens:
+            if set(_as_pieces((token,), base.model.byte_level)).intersection(self.tokens):
+                raise Error(
+                    f"{token!r} cannot be a new special token, since the tokenizer has it as a plain one"
+                )
+        counted = self._with_special_tokens(structs.replace(base, splitters=base.splitters + _words(base)))
+        self.splitting = Splitting.like(counted, self.special_tokens)
+
+    def _with_special_tokens(self, spec: Spec) -> Spec:
+        first = max(spec.vocab_size, self.base.vocab_size)
+        new = vocabulary.special_tokens_at((token, id) for id, token in enumerate(self.special_tokens, first))
+        return structs.replace(spec, added_tokens=spec.added_tokens + new)
+
+    def _model(self, tokens: list[bytes], merges: NDArray[np.uint32]) -> Model:
+        data, bounds = vocabulary.flatten(tokens)
+        rows = self.base.model.merge_data + merges.tobytes()
+        return structs.replace(
+            self.base.model, token_data=data, token_bounds=bounds.tobytes(), merge_data=rows
+        )
+
+    def start(self, tally: Stream, least: int, room: int) -> Start:
+        model = self.base.model
+        names = (*(token.content for token in self.base.added_tokens), *self.special_tokens)
+        forbidden = [*filter(None, self.tokens), *_as_pieces(names, model.byte_level)]
+        if not model.byte_level:
+            self.tokens += _new_characters(tally, least, set(forbidden))[: room // 2]
+        spellings = self.tokens.copy()
+        special = (token.id for token in self.base.added_tokens if token.special)
+        for id in (*model.unmatchable, *model.byte_fallback, *special, model.unknown):
+            if id is not None and id >= 0:
+                spellings[id] = b""
+        engine = Engine(compile_spec(Spec(self._model(self.tokens, np.empty(0, np.uint32)))), cache_bytes=0)
+
+        def symbols(block: Block) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+            return engine.encode_spans(Batch(block.data, block.offsets[:-1], block.offsets[1:]), threads=1)
+
+        return Start(spellings, forbidden, symbols)
+
+    def finish(self, merges: NDArray[np.uint32]) -> Spec:
+        tokens = self.tokens.copy()
+        for left, right in merges.tolist():
+            tokens.append(tokens[left] + tokens[right])
+        steps, first_rank = np.arange(len(merges)), int(self.base.model.merges[:, 3].max(initial=0)) + 1
+        rows = np.column_stack([merges, len(self.tokens) + steps, first_rank + steps]).astype(np.uint32)
+        return self._with_special_tokens(structs.replace(self.base, model=self._model(tokens, rows)))
+
+
+def _words(spec: Spec) -> tuple[Split, ...]:
+    """A tokenizer that only marks spaces is counted word by word, as SentencePiece trains."""
+    for step in (*spec.normalizers, *spec.splitters):
+        match step:
+            case Replace(Pattern(" ", "literal"), mark) | Metaspace(mark, split=False) if len(mark) == 1:
+                return (Split(Pattern(f"{re.escape(mark)}+", "tiktoken"), "merged_with_next"),)
+    return ()
+
+
+def _new_characters(tally: Stream, least: int, known: set[bytes]) -> list[bytes]:
+    """Those of the text that have no token, the commonest first."""
+    counts: Counter[int] = Counter()
+    for block in tally:
+        data = block.data[block.offsets[0] : block.offsets[-1]]
+        weights = np.repeat(block.counts * (block.counts >= least), np.diff(block.offsets))[
+            data & 0xC0 != 0x80
+        ]
+        codes, kinds = np.unique(
+            np.frombuffer(str(data, "utf-8").encode("utf-32-le"), np.uint32), return_inverse=True
+        )
+        totals = np.zeros(len(codes), np.uint64)
+        np.add.at(totals, kinds, weights)
+        counts.update(dict(zip(codes.tolist(), totals.tolist(), strict=True)))
+    wanted, chosen = _COVERAGE * counts.total(), []
+    for code, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+        if wanted > 0 and chr(code).encode() not in known:
+            chosen.append(chr(code).encode())
+        wanted -= count
+    return chosen

@@ -1,0 +1,220 @@
+"""`train` and `tally`."""
+
+import logging
+import operator
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from msgspec import structs
+
+from bytemill._encoder import NO_TOKEN
+from bytemill.errors import Error
+from bytemill.formats import vocabulary
+from bytemill.loading import load
+from bytemill.patterns import resolve, translate
+from bytemill.progress import Progress, silent
+from bytemill.shards.runner import Placement
+from bytemill.spec import Pattern, Roles, Spec
+from bytemill.tokenizer import Tokenizer
+from bytemill.training import merging
+from bytemill.training.budget import Budget
+from bytemill.training.counting import Counting
+from bytemill.training.pruning import Census
+from bytemill.training.sources import Source, Sources, Totalling, listed
+from bytemill.training.spilling import shelved
+from bytemill.training.starts import FromBytes, FromTokenizer, Origin
+from bytemill.training.tally_file import Tally, save_tally
+
+_Path = str | os.PathLike[str]
+_log = logging.getLogger("bytemill")
+
+
+class _Unspoken(str):
+    """A default that gives way to the pattern of a tally or a tokenizer."""
+
+
+DEFAULT_PATTERN = _Unspoken("gpt4")
+
+
+class EmptyCorpusError(Error):
+    def __str__(self) -> str:
+        return "the corpus is empty: it holds no text that the pattern matches"
+
+
+@overload
+def train(documents: Sources, vocab_size: int, **options: Any) -> Tokenizer: ...
+@overload
+def train(documents: Sources, vocab_size: Sequence[int], **options: Any) -> list[Tokenizer]: ...
+def train(  # type: ignore[misc]
+    documents: Sources,
+    vocab_size: int | Sequence[int],
+    *,
+    pattern: str | Pattern = DEFAULT_PATTERN,
+    special_tokens: Iterable[str] = (),
+    ties: Literal["ids", "huggingface", "bytes"] = "ids",
+    weights: Sequence[float] | None = None,
+    min_count: int = 1,
+    min_pair_count: int = 1,
+    max_token_length: int | None = None,
+    extend: object = None,
+    bos: str | None = None,
+    eos: str | None = None,
+    pad: str | None = None,
+    chat_template: str | None = None,
+    memory: int | str | None = None,
+    checkpoint: _Path | None = None,
+    unit_size: int | None = None,
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> Tokenizer | list[Tokenizer]:
+    """Train a tokenizer of `vocab_size` ids in all, or one for each of several sizes.
+
+    `documents` is a `Corpus`, any iterable of `str` or `bytes`, a `Tally`, or a list of corpora and tallies
+    with optional `weights`. docs/training.md describes the options. What a run leaves out, and why it stops
+    early, goes to the logger "bytemill".
+    """
+    sources, budget = listed(documents), Budget.of(memory)
+    origin = _origin(sources, pattern, special_tokens, extend, ties)
+    sizes = [
+        operator.index(size) for size in (vocab_size if isinstance(vocab_size, Iterable) else [vocab_size])
+    ]
+    for size in sizes or [0]:
+        if not origin.fixed <= size < NO_TOKEN:
+            kept = "the 256 bytes" if extend is None else "the tokenizer's ids"
+            raise Error(
+                f"the vocabulary size must be from {origin.fixed:,}, for {kept} and the special tokens, "
+                f"to {NO_TOKEN - 1:,}, not {size:,}"
+            )
+    stage = merging.Merging(budget, max(sizes), ties, min_count, min_pair_count, max_token_length)
+    roles = _checked(Roles(bos, eos, pad, None, chat_template), origin)
+
+    with _naming_the_file():
+        totalling = _totalling(sources, weights, origin, budget, checkpoint, unit_size, threads, progress)
+        census = Census()
+        counts = shelved(
+            census.watch(totalling.run(Placement()) or ()), budget.shelf, totalling.counting.folder
+        )
+    if not census.pieces():
+        raise EmptyCorpusError
+    least = stage.threshold(census, totalling.header.unit)
+    start = origin.start(counts, least, min(sizes) - origin.fixed)
+    taken = len(start.spellings) + len(origin.splitting.special_tokens)
+    merger = stage.load(counts, census.cells(least), least, totalling.header.unit, start, max(sizes) - taken)
+    del counts, start
+    merges = merging.run(merger, max(sizes) - taken, progress)
+    del merger
+    if taken + len(merges) < max(sizes):
+        reached = f"{taken + len(merges):,} of {max(sizes):,}"
+        _log.warning("training stopped at %s tokens: no pair is left to merge", reached)
+    tokenizers = [Tokenizer(_with_roles(origin.finish(merges[: size - taken]), roles)) for size in sizes]
+    return tokenizers if isinstance(vocab_size, Iterable) else tokenizers[0]
+
+
+def tally(
+    documents: Sources,
+    output: _Path,
+    *,
+    pattern: str = DEFAULT_PATTERN,
+    special_tokens: Iterable[str] = (),
+    weights: Sequence[float] | None = None,
+    extend: object = None,
+    memory: int | str | None = None,
+    checkpoint: _Path | None = None,
+    unit_size: int | None = None,
+    threads: int | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    ray: str | None = None,
+    progress: Progress = silent,
+) -> Tally | None:
+    """Count the pieces of `documents`, or add up tallies, and save the result as the file `output`.
+
+    The options are those of `train`. Returns None only to a rank that finishes while others are still at work.
+    """
+    sources, budget, path = listed(documents), Budget.of(memory), Path(output)
+    origin = _origin(sources, pattern, special_tokens, extend, "ids")
+    placement = Placement(rank, world_size, ray)
+    if path.is_dir():
+        raise Error(f"{path} is a folder: a tally is one file")
+    shared = checkpoint is None and placement != Placement()
+    folder = path.absolute().with_name(path.name + ".parts") if shared else checkpoint
+    with _naming_the_file():
+        totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
+        if (stream := totalling.run(placement)) is None:
+            return None
+        if (first := next(stream, None)) is None:
+            raise EmptyCorpusError
+        save_tally(path, totalling.header, chain([first], stream))
+        # Another rank may be adding up the same parts.
+        if shared and totalling.checkpoint and (world_size or 1) == 1:
+            totalling.checkpoint.remove()
+    return Tally(path)
+
+
+def _origin(
+    sources: list[Source], pattern: str | Pattern, special_tokens: Iterable[str], extend: object, ties: str
+) -> Origin:
+    if isinstance(special_tokens, str | bytes):
+        raise TypeError("special_tokens takes a list of strings, not one string")
+    tallies = [source for source in sources if isinstance(source, Tally)]
+    tokens = tuple(special_tokens) or (tallies[0].special_tokens if tallies else ())
+    vocabulary.special_tokens_at((token, 0) for token in tokens)
+    if extend is not None:
+        if pattern is not DEFAULT_PATTERN:
+            raise Error("a pattern cannot be given with a tokenizer to extend, which has its own")
+        if ties == "huggingface":
+            raise Error("ties='huggingface' numbers the bytes anew, which extending cannot do")
+        return FromTokenizer(load(extend).spec, tokens)
+    if pattern is DEFAULT_PATTERN and tallies and tallies[0].pattern:
+        pattern = Pattern(tallies[0].pattern, "tiktoken")
+    if isinstance(pattern, str):
+        pattern = resolve(str(pattern))
+    translate(pattern, "tokenizers")  # What could not be saved is refused before the work.
+    return FromBytes(pattern, tokens, ties)
+
+
+def _totalling(
+    sources: list[Source],
+    weights: Sequence[float] | None,
+    origin: Origin,
+    budget: Budget,
+    checkpoint: _Path | None,
+    unit_size: int | None,
+    threads: int | None,
+    progress: Progress,
+) -> Totalling:
+    folder = None if checkpoint is None else Path(checkpoint).absolute()
+    totalling = Totalling(sources, weights, Counting(origin.splitting, budget, folder), threads, progress)
+    if folder:
+        totalling.keep_in(folder, unit_size)
+    elif unit_size is not None:
+        raise Error("a unit size applies only with a checkpoint, ranks or Ray")
+    return totalling
+
+
+def _checked(roles: Roles, origin: Origin) -> Roles:
+    steps = origin.splitting.steps
+    added = [token.content for token in steps.added_tokens] if isinstance(steps, Spec) else []
+    for name in ("bos", "eos", "pad"):
+        if (token := getattr(roles, name)) not in (None, *origin.splitting.special_tokens, *added):
+            raise Error(f"the {name} token {token!r} must be one of the special tokens")
+    return roles
+
+
+def _with_roles(spec: Spec, roles: Roles) -> Spec:
+    given = {name: value for name, value in structs.asdict(roles).items() if value is not None}
+    return structs.replace(spec, roles=structs.replace(spec.roles, **given))
+
+
+@contextmanager
+def _naming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise Error(f"{error.filename}: {error.strerror}") from None
