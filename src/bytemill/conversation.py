@@ -22,7 +22,7 @@ class Conversation:
 
     def __init__(self, tokenizer: "Tokenizer", allow_special: "AllowSpecial" = False) -> None:
         self._tokenizer = tokenizer
-        self._default = tokenizer.stretch(allow_special)
+        self._default = tokenizer._stretch(allow_special)
         self._ids = np.empty(256, np.uint32)
         self._size = self._settled = 0
         self._tail = b""
@@ -46,10 +46,10 @@ class Conversation:
 
         A special token matches only if all the texts that spell it allow it.
         """
-        data = self._tokenizer.utf8(text)
+        data = self._tokenizer._utf8(text)
         if faults := _encoder.invalid_places([data]):
             raise InvalidTextError(*faults[0])
-        _, every, named = self._default if allow_special is None else self._tokenizer.stretch(allow_special)
+        _, every, named = self._default if allow_special is None else self._tokenizer._stretch(allow_special)
         if not data:
             return self._size
         tail = self._tail + data

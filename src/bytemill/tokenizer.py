@@ -26,25 +26,37 @@ if TYPE_CHECKING:
 AllowSpecial = bool | Collection[str]
 _LISTED_AT_ONCE = 1 << 14
 _BATCH_SIZE = 32 << 20
+_ID = np.dtype(np.uint32)
+_PLAIN = _encoder.Options([], (), (), None)
+_set = object.__setattr__
 
 
 class Tokenizer:
-    """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks."""
+    """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
+    The constructor, `spec` and `engine` are for bytemill's own modules, and may change in any release.
+    """
+
+    __slots__ = (
+        "__weakref__", "_decoder", "_engine", "_ids_by_token", "_usual_options", "spec", "special_tokens",
+    )  # fmt: skip
     spec: Spec
     special_tokens: Mapping[str, int]
     _engine: Engine | None
-    _decoder: "Decoder | None" = None
-    _ids_by_token: dict[bytes, int] | None = None
+    _decoder: "Decoder | None"
+    _ids_by_token: dict[bytes, int] | None
     _usual_options: dict[tuple[bool, bool], _encoder.Options]
 
     def __init__(self, spec: Spec, engine: Engine | None = None) -> None:
         if not isinstance(spec, Spec):
             raise TypeError("a Tokenizer is made by bytemill.load or bytemill.train")
         special = {token.content: token.id for token in spec.added_tokens if token.special}
-        vars(self).update(
-            spec=spec, special_tokens=MappingProxyType(special), _engine=engine, _usual_options={}
-        )
+        _set(self, "spec", spec)
+        _set(self, "special_tokens", MappingProxyType(special))
+        _set(self, "_engine", engine)
+        _set(self, "_decoder", None)
+        _set(self, "_ids_by_token", None)
+        _set(self, "_usual_options", {})
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("a Tokenizer is immutable")
@@ -64,11 +76,11 @@ class Tokenizer:
 
     @property
     def engine(self) -> Engine:
-        """Compiled on first use. No lock guards that, since a fork could leave it locked."""
+        """Internal. Compiled on first use. No lock guards that, since a fork could leave it locked."""
         if (engine := self._engine) is None:
             from bytemill.compiler.whole import compile_spec
 
-            vars(self)["_engine"] = engine = Engine(compile_spec(self.spec))
+            _set(self, "_engine", engine := Engine(compile_spec(self.spec)))
         return engine
 
     @property
@@ -91,14 +103,13 @@ class Tokenizer:
 
     def token_id(self, token: str | bytes) -> int | None:
         """The id of the added token or the model's token that is exactly this, if there is one."""
-        data = token.encode("utf-8", "surrogatepass") if isinstance(token, str) else token
+        data = self._utf8(token)
         added = (token.id for token in self.spec.added_tokens if token.content.encode() == data)
         if (id := next(added, None)) is not None or not data:
             return id
         if (ids := self._ids_by_token) is None:
-            vars(self)["_ids_by_token"] = ids = {
-                token: id for id, token in enumerate(self.spec.model.tokens())
-            }
+            ids = {token: id for id, token in enumerate(self.spec.model.tokens())}
+            _set(self, "_ids_by_token", ids)
         return ids.get(data)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -119,11 +130,12 @@ class Tokenizer:
         `add_special_tokens` adds those of the post-processor, such as BOS. With `limit` there are at most
         that many ids, those included, and the rest of the text is not read.
         """
-        options = self._options(allow_special, add_special_tokens, limit)
+        plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
+        options = _PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
         if threads is not None:
             thread_count(threads)
         if (data := (self._engine or self.engine).encoder.encode_short(text, options, False)) is not None:
-            return np.frombuffer(data, np.uint32)
+            return np.frombuffer(data, _ID)
         if limit is not None and isinstance(text, str) and not text.isascii():
             # Python would make UTF-8 of it all.
             size = 1024 + 8 * limit
@@ -146,7 +158,8 @@ class Tokenizer:
         threads: int | None = None,
     ) -> list[int]:
         """As `encode`, but a list, and faster than making one of the array."""
-        options = self._options(allow_special, add_special_tokens, limit)
+        plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
+        options = _PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
         if threads is not None:
             thread_count(threads)
         if (ids := (self._engine or self.engine).encoder.encode_short(text, options, True)) is not None:
@@ -177,7 +190,7 @@ class Tokenizer:
     ) -> Tokens:
         """The ids of a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document."""
         options = self._options(allow_special, add_special_tokens, limit)
-        if isinstance(documents, list | tuple):
+        if isinstance(documents, (list, tuple)):
             return Tokens(*gathered(self._encode_all(documents, options, threads)))
         from bytemill.corpus import Corpus, as_batches, is_columnar
 
@@ -213,7 +226,7 @@ class Tokenizer:
         """
         if unit not in ("char", "byte"):
             raise Error(f"unit must be 'char' or 'byte', not {unit!r}")
-        data = self.utf8(text)
+        data = self._utf8(text)
         found = self.engine.encoder.trace([data], self._options(allow_special))
         ids, spans = np.frombuffer(found[0], np.uint32), np.frombuffer(found[1], np.int64).reshape(-1, 2)
         if unit == "char" and not data.isascii():
@@ -245,7 +258,7 @@ class Tokenizer:
         """A decoder for ids that come one by one, after those of `prompt`."""
         return (self._decoder or self._new_decoder()).stream(prompt, skip_special)
 
-    def utf8(self, text: str | bytes) -> bytes:
+    def _utf8(self, text: str | bytes) -> bytes:
         """A text as the engine reads it. tiktoken mends lone surrogates; for others they stay invalid."""
         if not isinstance(text, str | bytes):
             raise TypeError(f"a text must be str or bytes, not {type(text).__name__}")
@@ -255,21 +268,21 @@ class Tokenizer:
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return text.encode("utf-8", "surrogatepass")
 
-    def stretch(self, allow_special: AllowSpecial, end: int = EVERYWHERE) -> Stretch:
-        """What the engine makes of `allow_special`, for the text up to `end`."""
+    def _stretch(self, allow_special: AllowSpecial) -> Stretch:
+        """What the engine makes of `allow_special`."""
         if isinstance(allow_special, str | bytes):
             raise TypeError("allow_special takes True, False or a collection of tokens, not one string")
         if not isinstance(allow_special, Iterable):
-            return end, bool(allow_special), ()
+            return EVERYWHERE, bool(allow_special), ()
         try:
-            return end, False, sorted({self.special_tokens[name] for name in allow_special})
+            return EVERYWHERE, False, sorted({self.special_tokens[name] for name in allow_special})
         except KeyError as error:
             raise Error(f"allow_special: {error} is not one of the tokenizer's special tokens") from None
 
     def _new_decoder(self) -> "Decoder":
         from bytemill.decoding import Decoder
 
-        vars(self)["_decoder"] = decoder = Decoder(self.spec)
+        _set(self, "_decoder", decoder := Decoder(self.spec))
         return decoder
 
     def _options(self, allow: AllowSpecial, add: bool = False, limit: int | None = None) -> _encoder.Options:
@@ -281,7 +294,7 @@ class Tokenizer:
             if operator.index(limit) < len(before + after):
                 raise Error(f"limit must be at least {len(before + after)}, not {limit}")
             limit = min(limit - len(before + after), 2**62)
-        stretch = self.stretch(allow)
+        stretch = self._stretch(allow)
         options = _encoder.Options([stretch] if stretch[1] or stretch[2] else [], before, after, limit)
         if usual:
             self._usual_options[allow is True, add] = options
@@ -298,7 +311,7 @@ class Tokenizer:
                     encode(group, options, threads, output)
                 except InvalidTextError:
                     output.rewind(done)
-                    encode([self.utf8(text) for text in group], options, threads, output)
+                    encode([self._utf8(text) for text in group], options, threads, output)
             except InvalidTextError as error:
                 raise InvalidTextError(done + error.document, error.offset) from None
             done += len(group)

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import tokenizers
 
-from bytemill.compat import encodings
+from bytemill.compat import detours, encodings
 
 FIELDS = [
     "ids", "attention_mask", "type_ids", "special_tokens_mask", "n_sequences", "offsets", "tokens",
@@ -51,13 +51,13 @@ def outcome(function, *arguments, **options):
 
 @contextlib.contextmanager
 def fast_only(monkeypatch):
-    """Fail if an accelerated backend leaves anything to the original."""
+    """Fail if an accelerated backend leaves anything to the original, which both reach by this name."""
 
-    def refuse(*arguments, **options):
-        raise AssertionError("the original was asked")
+    class Refusing:
+        def __getattr__(self, name):
+            raise AssertionError("the original was asked")
 
     with monkeypatch.context() as patch:
-        for name in ("encode", "encode_batch", "encode_batch_fast", "decode", "decode_batch"):
-            patch.setattr(vars(tokenizers.Tokenizer)[name], "_original", property(lambda _: refuse))
-        patch.setattr(encodings.Call, "ask_original", refuse)
+        patch.setattr(detours, "Tokenizer", Refusing())
+        patch.setattr(encodings, "Tokenizer", Refusing())
         yield

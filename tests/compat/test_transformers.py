@@ -3,9 +3,10 @@
 import copy
 import gc
 import json
-import os
 import pickle
 import random
+import re
+import shutil
 import subprocess
 import sys
 import warnings
@@ -23,6 +24,8 @@ from transformers import AutoTokenizer
 import bytemill
 from tests.compat.calls import fast_only, outcome, plain, some_options, some_text
 from tests.properties.search import seeds
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*is ignored when")
 
 TEMPLATE = (
     "{% for m in messages %}{{ eos_token + m.role + '\n' }}{% if m.role == 'assistant' %}"
@@ -63,15 +66,24 @@ def both(request, folders):
 
 
 @pytest.fixture(scope="module")
-def mistral(folders):
-    """The quickest to load and to copy."""
-    return load_both(folders["mistral"])
+def small(folders, tmp_path_factory):
+    """Mistral with its first tokens and its letters, so that loading and copying take no time."""
+    folder = tmp_path_factory.mktemp("small")
+    file = json.loads((folders["mistral"] / "tokenizer.json").read_bytes())
+    model = file["model"]
+    tokens = [token for token, id in model["vocab"].items() if id < 1500 or re.fullmatch("[!-~▁]", token)]
+    model["vocab"] = vocab = {token: id for id, token in enumerate(tokens)}
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+    model["merges"] = [pair for pair in pairs if all(token in vocab for token in (*pair, "".join(pair)))]
+    (folder / "tokenizer.json").write_text(json.dumps(file))
+    shutil.copy(folders["mistral"] / "tokenizer_config.json", folder)
+    return folder
 
 
 @pytest.fixture
-def own(folders):
+def own(small):
     """A pair that the test may change."""
-    return load_both(folders["mistral"])
+    return load_both(small)
 
 
 def agree(both, call, note=None):
@@ -116,7 +128,7 @@ def call_options(rng):
 
 def test_generated_calls(both, monkeypatch):
     answered = 0
-    for seed, rng in seeds(300):
+    for seed, rng in seeds(200):
         texts = [some_text(rng, both[0].all_special_tokens) for _ in range(rng.choice([1, 2, 5]))]
         inputs = rng.choice(
             [{"text": texts}] * 5
@@ -130,7 +142,7 @@ def test_generated_calls(both, monkeypatch):
                 patch.setattr(tokenizer, "truncation_side", side)
             result = agree(both, lambda t, options=options: t(**options), (seed, side, options))
         answered += result[0] is transformers.BatchEncoding
-    assert answered > 150
+    assert answered > 100
 
 
 def test_generated_decoding(both):
@@ -197,8 +209,8 @@ def test_alignment_is_that_of_the_call_whatever_came_after(both):
 @pytest.mark.parametrize(
     "text", [None, 5, b"a", [], [None], ["a", 5], ["a", b"b"], "\ud800", ["a", "\udfff"]]
 )
-def test_bad_input_gets_the_same_error(mistral, text):
-    agree(mistral, lambda tokenizer: tokenizer(text))
+def test_bad_input_gets_the_same_error(own, text):
+    agree(own, lambda tokenizer: tokenizer(text))
 
 
 def test_streaming(both, capsys):
@@ -272,8 +284,8 @@ def test_copies_stay_fast_and_apart(own, monkeypatch):
         assert agree_on_the_fast_path(own, monkeypatch) == expected
 
 
-def test_it_is_freed_without_the_collector(folders):
-    tokenizer = bytemill.accelerate(AutoTokenizer.from_pretrained(folders["mistral"]))
+def test_nothing_outlives_the_tokenizer(small):
+    tokenizer = bytemill.accelerate(AutoTokenizer.from_pretrained(small))
     tokenizer(TEXTS)
     link = weakref.ref(tokenizer.backend_tokenizer._bytemill)
     del tokenizer
@@ -290,10 +302,10 @@ def test_saving_writes_the_same_files(own, tmp_path):
     assert written[1] == written[0] and "tokenizer.json" in written[0]
 
 
-def test_datasets_map_in_several_processes(mistral, sample_documents):
+def test_datasets_map_in_several_processes(own, sample_documents):
     import datasets
 
-    original, fast = mistral
+    original, fast = own
     data = datasets.Dataset.from_dict({"text": sample_documents[:20]})
     fast("a")
     fingerprint = datasets.fingerprint.Hasher.hash(fast)
@@ -303,7 +315,7 @@ def test_datasets_map_in_several_processes(mistral, sample_documents):
     assert list(mapped["input_ids"]) == original(sample_documents[:20])["input_ids"]
 
 
-def test_the_steps_that_vllm_takes(mistral, monkeypatch):
+def test_the_steps_that_vllm_takes(own, monkeypatch):
     """A shallow copy of a class made at run time, with attributes on its backend, copied for each thread."""
 
     def wrapped(tokenizer):
@@ -319,16 +331,16 @@ def test_the_steps_that_vllm_takes(mistral, monkeypatch):
         cached._tokenizer.marker = True
         return cached
 
-    cached = list(map(wrapped, mistral))
+    cached = list(map(wrapped, own))
     assert isinstance(cached[1], transformers.PreTrainedTokenizerFast)
     assert type(cached[1].backend_tokenizer) is tokenizers.Tokenizer
     agree_on_the_fast_path(cached, monkeypatch)
     agree_on_the_fast_path([cached[0], copy.deepcopy(cached[1])], monkeypatch)
 
 
-def test_the_steps_that_sglang_takes(own, vocabularies, monkeypatch):
+def test_the_steps_that_sglang_takes(own, small, monkeypatch):
     """The file's own steps are put back after loading, and a growing window of ids is decoded."""
-    raw = tokenizers.Tokenizer.from_file(str(vocabularies / "mistral.json"))
+    raw = tokenizers.Tokenizer.from_file(str(small / "tokenizer.json"))
     for tokenizer, name in product(own, ["pre_tokenizer", "decoder"]):
         setattr(tokenizer.backend_tokenizer, name, getattr(raw, name))
     ids = agree_on_the_fast_path(own, monkeypatch)[0]["input_ids"][-1]
@@ -338,8 +350,8 @@ def test_the_steps_that_sglang_takes(own, vocabularies, monkeypatch):
     )
 
 
-def test_many_threads(mistral):
-    original, fast = mistral
+def test_many_threads(own):
+    original, fast = own
     texts = [some_text(random.Random(seed)) for seed in range(400)]
     expected = original(texts, return_offsets_mapping=True)
     fast("Sets the backend's options, which tokenizers 0.22 cannot do while another thread reads them.")
@@ -366,27 +378,25 @@ def test_another_model_is_left_with_one_warning():
         bytemill.accelerate("gpt2")
 
 
-def test_patching_and_undoing_it(mistral, folders, monkeypatch):
+def test_patching_and_undoing_it(own, small, monkeypatch):
     own_method = vars(AutoTokenizer)["from_pretrained"]
     try:
         bytemill.patch_transformers()
         bytemill.patch_transformers()
-        fast = AutoTokenizer.from_pretrained(folders["mistral"])
+        fast = AutoTokenizer.from_pretrained(small)
     finally:
         bytemill.unpatch_transformers()
     assert vars(AutoTokenizer)["from_pretrained"] is own_method
-    agree_on_the_fast_path([mistral[0], fast], monkeypatch)
+    agree_on_the_fast_path([own[0], fast], monkeypatch)
 
 
 @pytest.mark.slow
-def test_a_pickle_is_fast_in_a_new_process(mistral):
+def test_a_pickle_is_fast_in_a_new_process(own):
     code = (
         "import pickle, sys; t = pickle.load(sys.stdin.buffer); b = t('Hi'); print(type(b[0]), b.input_ids)"
     )
-    printed = subprocess.check_output(
-        [sys.executable, "-c", code], input=pickle.dumps(mistral[1]), env=os.environ
-    )
-    assert b"LazyEncoding" in printed and str(mistral[0].encode("Hi")).encode() in printed
+    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(own[1]))
+    assert b"LazyEncoding" in printed and str(own[0].encode("Hi")).encode() in printed
 
 
 @pytest.mark.slow

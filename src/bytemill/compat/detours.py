@@ -69,7 +69,7 @@ def _batch_encoder(name: str) -> Callable[..., Any]:
 
 
 def decode(backend: Any, ids: Any, skip_special_tokens: Any = True) -> Any:
-    if isinstance(ids, list | tuple) and len(ids) >= FEW_IDS:
+    if isinstance(ids, (list, tuple)) and len(ids) >= FEW_IDS:
         texts = _decoded(backend, [ids], skip_special_tokens)
         if texts:
             return texts[0]
@@ -83,7 +83,8 @@ def decode_batch(backend: Any, sequences: Any, skip_special_tokens: Any = True) 
 
 
 def _decoded(backend: Any, rows: Any, skip_special: Any) -> list[str] | None:
-    if isinstance(skip_special, bool) and (twin := backend._bytemill.twin_of(backend, sum(map(len, rows)))):
+    twin = backend._bytemill.twin_of(backend, sum(map(len, rows)))
+    if twin and twin.decodes and isinstance(skip_special, bool):
         with suppress(Error):  # The original skips an unknown id, and has its own errors for the rest.
             return [twin.tokenizer.decode(ids, skip_special=skip_special) for ids in rows]
     return None

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
-import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from bytemill.compat.twin import Twin
@@ -13,27 +13,29 @@ from bytemill.errors import Error
 
 # The values of TOKENIZERS_PARALLELISM that mean one thread.
 _OFF = ("", "off", "false", "f", "no", "n", "0")
-
-
-def _options(backend: Any) -> tuple[Any, Any, bool]:
-    """transformers sets these anew on every call."""
-    return backend.truncation, backend.padding, backend.encode_special_tokens
+# Too few to be worth asking how many threads there may be.
+_FEW_CHARACTERS = 1 << 14
+# transformers sets these anew on every call.
+_options = attrgetter("truncation", "padding", "encode_special_tokens")
 
 
 def encode_lazily(backend: Any, texts: Any, add_special_tokens: Any, method: str) -> list["LazyEncoding"]:
     """What the backend's `method` returns, or nothing for a call that only the original can answer."""
-    if not (isinstance(texts, list | tuple) and isinstance(add_special_tokens, bool)):
+    if not (isinstance(texts, (list, tuple)) and texts and isinstance(add_special_tokens, bool)):
         return []
-    if not texts or not all(map(isinstance, texts, repeat(str))):
+    if not all(map(isinstance, texts, repeat(str))):
         return []
-    twin = backend._bytemill.twin_of(backend, sum(map(len, texts)))
+    characters = sum(map(len, texts))
+    twin = backend._bytemill.twin_of(backend, characters)
     if twin is None:
         return []
     call = Call(backend, twin, tuple(texts), add_special_tokens, method)
+    alone = characters < _FEW_CHARACTERS or os.environ.get("TOKENIZERS_PARALLELISM", "1").lower() in _OFF
     try:
-        return list(map(LazyEncoding, repeat(call), range(len(texts)))) if call.encode() else []
+        encoded = call.encode(1 if alone else None)
     except Error:  # The original has its own errors.
         return []
+    return list(map(LazyEncoding, repeat(call), range(len(texts)))) if encoded else []
 
 
 class Call:
@@ -44,51 +46,52 @@ class Call:
     ) -> None:
         self._backend = backend
         self._options = _options(backend)
+        self._truncation, self.padding, self._specials_are_text = self._options
         self._texts = texts
         self._add_special = add_special
         self._method = method
         self.twin = twin
         self.originals: list[Any] = []
         spec = twin.tokenizer.spec
-        self.before, self.after = (spec.before, spec.after) if add_special else ((), ())
-        self.padding = self._options[1]
+        # How many ids the post-processor adds on each side.
+        self.before, self.after = (len(spec.before), len(spec.after)) if add_special else (0, 0)
         self.width = 0
 
-    def encode(self) -> bool:
-        truncation, padding, specials_are_text = self._options
-        room = limit = None
-        if truncation:
-            room = truncation["max_length"] - len(self.before) - len(self.after)
+    def encode(self, threads: int | None) -> bool:
+        if truncation := self._truncation:
+            room = truncation["max_length"] - self.before - self.after
             if room <= truncation["stride"] or truncation["strategy"] == "only_second":
                 return False  # These are errors, but only for some texts.
-            limit = room if truncation["direction"] == "right" else None
-        self._tokens = self.twin.tokenizer.encode_batch(
-            self._texts,
-            allow_special=not specials_are_text,
-            limit=limit,
-            threads=1 if os.environ.get("TOKENIZERS_PARALLELISM", "1").lower() in _OFF else None,
-        )
-        self._room = room
-        self._unread: list[list[int] | None] = []
-        lengths = np.diff(self._tokens.offsets)
-        self.lengths = (np.minimum(lengths, room or lengths) + len(self.before) + len(self.after)).tolist()
-        if padding:
+        rows = self._encoded(self._texts, threads)
+        self._unread = dict(enumerate(rows))
+        self.lengths = list(map(len, rows))
+        if padding := self.padding:
             self.width = max(self.lengths) if padding["length"] is None else padding["length"]
             self.width += -self.width % (padding["pad_to_multiple_of"] or 1)
         return True
 
     def ids(self, row: int) -> list[int]:
-        """A new list on each reading. The first are made all at once, which is several times faster."""
-        if not self._unread:
-            self._unread = [*self._tokens.to_lists()]
-        ids, self._unread[row] = self._unread[row], None
-        if ids is None:
-            ids = self._tokens[row].tolist()
-        if self._room:
-            del ids[: -self._room]
-        ids[:0] = self.before
-        ids += self.after
-        return ids
+        """A new list on each reading. Most are read once, and encoding again costs little more than a copy."""
+        return self._unread.pop(row, None) or self._encoded([self._texts[row]], 1)[0]
+
+    def _encoded(self, texts: Sequence[str], threads: int | None) -> list[list[int]]:
+        tokenizer, truncation = self.twin.tokenizer, self._truncation
+        allow, add = not self._specials_are_text, self._add_special
+        limit = truncation["max_length"] if truncation and truncation["direction"] == "right" else None
+        if len(texts) == 1:
+            rows = [
+                tokenizer.encode_list(
+                    texts[0], allow_special=allow, add_special_tokens=add, limit=limit, threads=threads
+                )
+            ]
+        else:
+            rows = tokenizer.encode_batch(
+                texts, allow_special=allow, add_special_tokens=add, limit=limit, threads=threads
+            ).to_lists()
+        if truncation and limit is None:
+            for ids in rows:
+                del ids[self.before : self.before + max(0, len(ids) - truncation["max_length"])]
+        return rows
 
     def ask_original(self) -> list[Any]:
         """For the whole batch, since whoever reads one row's offsets will read the others'."""
@@ -154,7 +157,7 @@ class LazyEncoding:
         call = self._call
         if call.originals:
             return self._original().special_tokens_mask
-        before, after = len(call.before), len(call.after)
+        before, after = call.before, call.after
         return self._padded([1] * before + [0] * (call.lengths[self._row] - before - after) + [1] * after, 1)
 
     @property

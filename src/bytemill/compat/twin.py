@@ -51,6 +51,25 @@ class Twin:
         processor = backend.post_processor
         self.has_type_ids = processor is not None and any(processor.process(probe).type_ids)
         self._spares: list[Any] = []
+        self.decodes = self._try_normalized_tokens(backend)
+
+    def _try_normalized_tokens(self, backend: Any) -> bool:
+        """Refuse a backend that matches them otherwise, and say whether it decodes them as we do.
+
+        tokenizers 0.22 matches them by the normalizer of the day they were added, and only 0.23 decodes them
+        in their normalized form.
+        """
+        added = {token.id: token.content for token in self.tokenizer.spec.added_tokens if token.normalized}
+        allow = not backend.encode_special_tokens
+        for id, content in added.items():
+            try:
+                found = id in tokenizers.Tokenizer.encode(backend, content, add_special_tokens=False).ids
+            except Exception:  # What it raises where it may not truncate.
+                found = False
+            if found != (id in self.tokenizer.encode_list(content, allow_special=allow)):
+                raise UnsupportedError(f"the normalizer has changed since the token {content!r} was added")
+        ids = [*added] * 2  # A decoder may treat the first apart.
+        return not ids or bool(self.tokenizer.decode(ids) == tokenizers.Tokenizer.decode(backend, ids, False))
 
     def borrow(self) -> Any:
         """A private backend as that one was. No lock guards them, since a fork could leave it locked."""

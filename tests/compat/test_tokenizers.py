@@ -1,0 +1,169 @@
+"""An accelerated `tokenizers.Tokenizer` against a plain one."""
+
+import copy
+import json
+import pickle
+import warnings
+
+import pytest
+from tokenizers import Encoding, Tokenizer, normalizers, pre_tokenizers, processors, trainers
+from tokenizers.models import BPE
+
+import bytemill
+from tests.compat.calls import fast_only, outcome, plain, some_options, some_text
+from tests.properties.random_texts import random_alphabet, random_text
+from tests.properties.random_tokenizers import random_json
+from tests.properties.search import seeds
+
+TEXTS = ["Hello, World", "", " the naïve theory 🙂 <s>" * 9]
+POST_PROCESSORS = [
+    None,
+    processors.ByteLevel(trim_offsets=True),
+    processors.RobertaProcessing(("b", 2), ("a", 1)),
+    processors.TemplateProcessing("a:1 $A:2 b b", "$A $B:1", [("a", 1), ("b", 2)]),
+    processors.TemplateProcessing("$A b:1", "$A $B:1", [("b", 2)]),
+    processors.TemplateProcessing("$A a $A", "$A $B", [("a", 1)]),
+    processors.TemplateProcessing("a", "$A $B", [("a", 1)]),
+    processors.TemplateProcessing("a $A", "$A $B", [{"id": "a", "ids": [1, 2], "tokens": ["a", "b"]}]),
+    processors.Sequence([processors.ByteLevel(), processors.BertProcessing(("b", 2), ("a", 1))]),
+    processors.Sequence([processors.BertProcessing(("b", 2), ("a", 1))] * 2),
+]
+
+
+def compare_calls(both, rng, texts, note):
+    sides = ["left", "right"]
+    strategies = ["longest_first", "only_first", "only_second"]
+    truncation = some_options(rng, stride=[0, 0, 2], strategy=strategies, direction=sides)
+    truncation = rng.choice([None, truncation | {"max_length": rng.choice([0, 1, 3, 6, 20])}])
+    padding = some_options(
+        rng, direction=sides, pad_id=[3], pad_type_id=[2], length=[0, 9], pad_to_multiple_of=[0, 1, 4]
+    )
+    padding, as_text = rng.choice([None, padding]), rng.random() < 0.3
+    method = rng.choice(["encode", "encode_batch", "encode_batch_fast"])
+    inputs = rng.choice([texts] * 6 + [tuple(texts), [], [(texts[0], texts[-1])]])
+    options = some_options(rng, add_special_tokens=[True, False])
+    ids = rng.choices([*range(both[0].get_vocab_size() + 1)][-400:], k=rng.choice([0, 3, 60]))
+    skip = some_options(rng, skip_special_tokens=[True, False])
+
+    def encode(tokenizer):
+        tokenizer.enable_truncation(**truncation) if truncation else tokenizer.no_truncation()
+        tokenizer.no_padding() if padding is None else tokenizer.enable_padding(**padding)
+        tokenizer.encode_special_tokens = as_text
+        return getattr(tokenizer, method)(texts[0] if method == "encode" else inputs, **options)
+
+    for call in (encode, lambda t: t.decode(ids, **skip), lambda t: t.decode_batch([ids, ids[::2]], **skip)):
+        expected = outcome(call, both[0])
+        if expected[0] != "PanicException":
+            assert outcome(call, both[1]) == expected, (note, method, texts, truncation, padding, options)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2", "roberta", "qwen", "mistral"])
+def test_generated_calls_on_published_tokenizers(vocabularies, name, monkeypatch):
+    original, fast = both = [Tokenizer.from_file(str(vocabularies / f"{name}.json")) for _ in range(2)]
+    assert bytemill.accelerate(fast) is fast
+    with fast_only(monkeypatch):
+        assert fast.encode(TEXTS[2]).ids == original.encode(TEXTS[2]).ids
+    specials = [token.content for token in original.get_added_tokens_decoder().values()][:4]
+    for seed, rng in seeds(50):
+        compare_calls(both, rng, [some_text(rng, specials) for _ in range(rng.choice([1, 3]))], seed)
+
+
+@pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
+def test_generated_calls_on_random_tokenizers():
+    for seed, rng in seeds(40):
+        alphabet = random_alphabet(rng)
+        file = random_json(rng, alphabet)
+        try:
+            both = [Tokenizer.from_str(json.dumps(file)) for _ in range(2)]
+        except Exception:  # A pattern that tokenizers refuses.
+            continue
+        both[0].post_processor = both[1].post_processor = POST_PROCESSORS[seed % len(POST_PROCESSORS)]
+        bytemill.accelerate(both[1])
+        alphabet += [token["content"] for token in file["added_tokens"]]
+        for _ in range(15):
+            compare_calls(
+                both, rng, [random_text(rng, alphabet, 10) for _ in range(rng.choice([1, 3]))], seed
+            )
+
+
+def trained(tokenizer, size=40):
+    tokenizer.train_from_iterator(TEXTS, trainers.BpeTrainer(vocab_size=size, show_progress=False))
+    return tokenizer
+
+
+@pytest.fixture
+def both():
+    original = Tokenizer(BPE())
+    original.normalizer = normalizers.Sequence([normalizers.NFC()])
+    original.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    return trained(original), bytemill.accelerate(copy.deepcopy(original))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: setattr(t.pre_tokenizer, "add_prefix_space", True),
+        lambda t: t.normalizer.__setitem__(0, normalizers.Lowercase()),
+        lambda t: t.add_special_tokens(["<s>"]),
+        lambda t: trained(t, 30),
+        lambda t: t.__setstate__(trained(Tokenizer(BPE())).__getstate__()),
+    ],
+)
+def test_changes_in_place_are_followed(both, change, monkeypatch):
+    before = both[1].encode_batch(TEXTS)
+    expected_before = plain(both[0].encode_batch(TEXTS))
+    for tokenizer in both:
+        change(tokenizer)
+    # A copy, since the original's cache outlives training.
+    expected = plain(copy.deepcopy(both[0]).encode_batch(TEXTS))
+    with fast_only(monkeypatch):
+        found = both[1].encode_batch(TEXTS)
+    assert plain(found) == expected != expected_before == plain(before)
+
+
+def test_a_step_written_in_python_leaves_all_to_the_original(both):
+    class Upper:
+        def normalize(self, text):
+            text.uppercase()
+
+    for tokenizer in both:
+        tokenizer.normalizer = normalizers.Normalizer.custom(Upper())
+    with pytest.warns(bytemill.TokenizerWarning, match="written in Python") as caught:
+        for text in TEXTS:
+            assert plain(both[1].encode(text)) == plain(both[0].encode(text))
+    assert len(caught) == 1
+
+
+def test_settings_that_change_on_every_call_are_not_compiled_each_time(both):
+    fast_calls = 0
+    for turn in range(40):
+        for tokenizer in both:
+            tokenizer.pre_tokenizer.add_prefix_space = turn % 2 == 0
+        found = both[1].encode(TEXTS[0])
+        fast_calls += type(found) is not Encoding
+        assert found.ids == both[0].encode(TEXTS[0]).ids
+    assert 0 < fast_calls < 25
+
+
+def test_encodings_can_be_changed_merged_and_copied(both):
+    def call(tokenizer):
+        first, second, third = tokenizer.encode_batch(TEXTS)
+        first.ids.append(-1)
+        read_again = first.ids
+        third.truncate(5, stride=1)
+        second.pad(4, direction="left")
+        merged = Encoding.merge([first, third], growing_offsets=True)
+        processed = POST_PROCESSORS[2].process(first, pair=second), tokenizer.post_process(first, third)
+        copies = copy.deepcopy(first), pickle.loads(pickle.dumps(third))
+        return read_again, repr(first), second, third, merged, processed, copies, hasattr(first, "missing")
+
+    assert plain(call(both[1])) == plain(call(both[0]))
+
+
+def test_other_tokenizers_keep_their_own_methods(both):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert bytemill.accelerate(both[1]) is both[1]
+    assert type(both[0].encode("Hello")) is Encoding
+    assert b"bytemill" not in pickle.dumps(both[0])
+    assert both[1].to_str() == both[0].to_str()
