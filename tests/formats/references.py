@@ -95,3 +95,14 @@ KINDS = {".json": Tokenizers, ".tiktoken": Tiktoken, ".model": SentencePiece, ".
 @lru_cache(maxsize=1)
 def reference_for(path):
     return KINDS[path.suffix](path)
+
+
+def short_texts(cases, run_bytes=3000):
+    """The cases that every reference accepts, with each long run cut to a length that they are quick on."""
+
+    def shortened(case):
+        return case["prefix"] + case["unit"] * (run_bytes // len(case["unit"].encode())) + case["suffix"]
+
+    return [
+        shortened(case) if "unit" in case else case["text"] for case in cases if case["kind"] != "surrogate"
+    ]

@@ -21,8 +21,8 @@ from tests.properties.search import seeds
 from tests.reference.encoder import Encoder
 
 
-class Panic(Exception):
-    """The library has no answer."""
+class NoAnswerError(Exception):
+    """The library panics, or answers at random."""
 
 
 def answered(function):
@@ -32,7 +32,7 @@ def answered(function):
         except BaseException as error:
             if type(error).__name__ != "PanicException":
                 raise
-            raise Panic from None
+            raise NoAnswerError from None
 
     return call
 
@@ -43,6 +43,9 @@ def json_case(rng, alphabet):
 
     file = json.dumps(random_json(rng, alphabet))
     spec, theirs = from_json(file), answered(tokenizers.Tokenizer.from_str)(file)
+    normal = [Encoder(spec).normal_content(token) for token in spec.added_tokens if token.normalized]
+    if len(set(normal)) < len(normal):  # Which of them tokenizers finds changes from one load to the next.
+        raise NoAnswerError
 
     def encode(text, allow):
         theirs.encode_special_tokens = not allow
@@ -124,7 +127,7 @@ def try_seed(case, rng, label):
         check_other_calls(tokenizer, texts, rng, label)
         cuts = check_cuts(tokenizer, texts[-1] + "".join(texts_for(rng, alphabet, spec)), label)
         compare(tokenizer, encode, decode, texts, label)
-    except (bytemill.UnsupportedError, Panic):
+    except (bytemill.UnsupportedError, NoAnswerError):
         return False, 0
     return True, cuts
 

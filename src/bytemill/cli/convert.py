@@ -1,0 +1,73 @@
+"""bytemill convert"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bytemill
+from bytemill.cli import tokenizer_options
+from bytemill.cli.progress import note
+from bytemill.errors import Error
+
+
+def convert(
+    tokenizer: tokenizer_options.Argument,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="PATH", help="NAME.json, NAME.tiktoken, or a folder for all that fit."
+        ),
+    ],
+    pattern: tokenizer_options.Pattern = None,
+    special: Annotated[
+        list[str] | None,
+        typer.Option("--special", metavar="TOKEN=ID", help="A rank file's special token. May be repeated."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")] = False,
+) -> None:
+    """Write a tokenizer as a tokenizer.json or a rank file, unless that would change its ids.
+
+    A rank file holds no pattern and no special tokens, so those are printed, as JSON.
+    """
+    from bytemill.files import atomic_write
+    from bytemill.formats import to_json
+    from bytemill.formats.rank_writer import to_ranks
+    from bytemill.formats.sources import CONFIG_FILES, TOKENIZER_FILES
+
+    is_file = output.suffix in (".json", ".tiktoken") and not output.is_dir()
+    if not is_file and output.suffix.isascii() and output.suffix[1:].isalpha() and not output.is_dir():
+        raise Error(
+            f"{output}: the output is NAME.json, NAME.tiktoken or a folder, not a {output.suffix} file"
+        )
+    for path in [output] if is_file else [output / name for name in TOKENIZER_FILES + CONFIG_FILES]:
+        if path.exists() and not overwrite:
+            raise Error(f"{path} exists: give --overwrite to replace it")
+    loaded = bytemill.load(tokenizer, pattern=pattern, special_tokens=_special_tokens(special))
+
+    if is_file:
+        ranks = to_ranks(loaded.spec) if output.suffix == ".tiktoken" else None
+        data = ranks.file() if ranks else to_json(loaded.spec)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(output) as file:
+            file.write(data)
+        if ranks:
+            print(json.dumps({"pattern": ranks.pattern, "special_tokens": ranks.special_tokens}, indent=1))
+            if around := [*loaded.spec.before, *loaded.spec.after]:
+                note(f"warning: a rank file has no post-processor, and this one adds {around} when asked")
+    else:
+        loaded.save(output)
+    note(f"wrote {output}")
+
+
+def _special_tokens(options: list[str] | None) -> dict[str, int] | None:
+    tokens: dict[str, int] = {}
+    for option in options or ():
+        token, _, id = option.rpartition("=")
+        if not (token and id.isdecimal() and len(id) < 19):
+            raise Error(f"--special takes a token and its id, such as '<|endoftext|>=50256', not {option!r}")
+        if token in tokens:
+            raise Error(f"the special token {token!r} is listed twice")
+        tokens[token] = int(id)
+    return tokens or None

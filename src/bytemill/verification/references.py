@@ -1,0 +1,101 @@
+"""A tokenizer in the library that defines its ids, which reads the files for itself where it can."""
+
+import base64
+import codecs
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from msgspec import Struct
+
+from bytemill.errors import Error
+from bytemill.formats import Source
+from bytemill.formats.config import token_fields
+from bytemill.spec import Spec, Split
+
+Encode = Callable[[list[str]], list[list[int]]]
+Decode = Callable[[list[int]], str]
+
+
+class Reference(Struct, frozen=True):
+    name: str
+    encode: Encode
+    decode: Decode
+    skips_special: bool = False  # in decoding
+
+
+def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Reference:
+    """`spec` supplies only what the tokenizer's file does not hold: added tokens, and a rank file's pattern."""
+    data = source.files[0].read_bytes().removeprefix(codecs.BOM_UTF8)
+    is_tekken = spec.reference == "tiktoken" and not source.encoding and data.lstrip().startswith(b"{")
+    library = "mistral-common" if is_tekken else spec.reference
+    try:
+        name = f"{library} {version(library)}"
+    except PackageNotFoundError:
+        raise Error(f"the reference for {source.name} is not installed: pip install {library}") from None
+    if allow_special and library not in ("tokenizers", "tiktoken"):
+        raise Error(f"--allow-special cannot be verified: {library} never finds special tokens in text")
+    try:
+        match library:
+            case "tokenizers":
+                return Reference(name, *_tokenizers(data, spec, allow_special))
+            case "tiktoken":
+                return Reference(name, *_tiktoken(source.encoding, data, spec, allow_special))
+            case "sentencepiece":
+                return Reference(name, *_sentencepiece(data), skips_special=True)
+        return Reference(name, *_tekken(source.files[0]))
+    except Exception as error:  # tokenizers raises no narrower kind
+        raise Error(f"{name} cannot load {source.name}: {error}") from error
+
+
+def _tokenizers(data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, Decode]:
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_buffer(data)
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    listed = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    more = [token_fields(token) for token in spec.added_tokens if token.content not in listed]
+    tokenizer.add_tokens([tokenizers.AddedToken(**fields) for fields in more])
+    tokenizer.encode_special_tokens = not allow_special
+    return (
+        lambda texts: [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)],
+        lambda ids: tokenizer.decode(ids, skip_special_tokens=False),
+    )
+
+
+def _tiktoken(name: str | None, data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, Decode]:
+    import tiktoken
+
+    if name:
+        ranks = tiktoken.get_encoding(name)._mergeable_ranks
+    else:  # tiktoken's own reader keeps a copy by the file's name, and would not see a change.
+        words = data.split()
+        ranks = dict(zip(map(base64.b64decode, words[::2]), map(int, words[1::2]), strict=True))
+    [split] = spec.splitters
+    assert isinstance(split, Split)
+    special = {token.content: token.id for token in spec.added_tokens}
+    encoding = tiktoken.Encoding(
+        "", pat_str=split.pattern.source, mergeable_ranks=ranks, special_tokens=special
+    )
+
+    def encode(text: str) -> list[int]:
+        return (
+            encoding.encode(text, allowed_special="all") if allow_special else encoding.encode_ordinary(text)
+        )
+
+    return lambda texts: list(map(encode, texts)), encoding.decode
+
+
+def _sentencepiece(data: bytes) -> tuple[Encode, Decode]:
+    import sentencepiece
+
+    processor = sentencepiece.SentencePieceProcessor(model_proto=data)
+    return processor.encode, processor.decode
+
+
+def _tekken(path: Path) -> tuple[Encode, Decode]:
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    tokenizer = Tekkenizer.from_file(path)
+    return lambda texts: [tokenizer.encode(text, bos=False, eos=False) for text in texts], tokenizer.decode
