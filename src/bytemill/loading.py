@@ -11,6 +11,7 @@ from bytemill.compiler.tables import Tables
 from bytemill.engine import Engine
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras
+from bytemill.formats.sources import MAX_FILE_SIZE
 from bytemill.spec import Spec
 from bytemill.tokenizer import Tokenizer
 
@@ -18,6 +19,7 @@ from bytemill.tokenizer import Tokenizer
 class _Loaded(Struct):
     spec: Spec
     tables: Tables
+    cautions: list[str]  # the reader's, kept so that every load warns alike
 
 
 def load(
@@ -42,14 +44,17 @@ def load(
     def make() -> _Loaded:
         from bytemill.compiler.whole import compile_spec
 
-        spec = formats.read(found, pattern=pattern, special_tokens=special_tokens)
+        cautions: list[str] = []
+        spec = formats.read(found, pattern=pattern, special_tokens=special_tokens, warn=cautions.append)
         try:
-            return _Loaded(spec, compile_spec(spec))
+            return _Loaded(spec, compile_spec(spec), cautions)
         except Error as error:
             raise type(error)(f"{found.name}: {error}") from None
 
     try:
-        if found.files and all(path.is_file() for path in found.files):
+        if found.files and all(
+            path.is_file() and path.stat().st_size <= MAX_FILE_SIZE for path in found.files
+        ):
             loaded = stored((found.key, pattern, special_tokens), found.files, _Loaded, make)
         else:
             loaded = make()
@@ -61,6 +66,7 @@ def load(
 
 
 def _cautions(loaded: _Loaded) -> Iterator[str]:
+    yield from loaded.cautions
     if dropped := loaded.tables.model.dropped:
         yield (
             f"has no token for {len(dropped)} bytes, which are dropped from the text, as tokenizers drops "

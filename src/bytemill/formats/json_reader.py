@@ -1,19 +1,25 @@
 """tokenizer.json to a Spec, as tokenizers 0.23 reads it."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct, structs
 
 from bytemill._vocabulary import TokenizerJson
-from bytemill.errors import Error, TokenizerWarning, UnsupportedError
+from bytemill.errors import Error, UnsupportedError
 from bytemill.formats import json_steps, vocabulary
 from bytemill.formats.config import Config, ListedToken
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import Json
 from bytemill.spec import AddedToken, Model, Spec
+
+# Hears what is odd about a file, in words that follow its name.
+Warn = Callable[[str], object]
+
+
+def unheard(message: str) -> None:
+    pass
 
 
 class JsonModel(Struct):
@@ -57,7 +63,7 @@ def from_json(data: bytes | str) -> Spec:
     return read_json(*parse_json(data.encode() if isinstance(data, str) else data), Config())
 
 
-def read_json(file: JsonFile, vocab: TokenizerJson, config: Config) -> Spec:
+def read_json(file: JsonFile, vocab: TokenizerJson, config: Config, warn: Warn = unheard) -> Spec:
     source = _bpe_model(file)
     pre_tokenizer = json_steps.read_pre_tokenizer(file.pre_tokenizer)
     before, after = json_steps.read_post_processor(file.post_processor)
@@ -66,7 +72,7 @@ def read_json(file: JsonFile, vocab: TokenizerJson, config: Config) -> Spec:
         model,
         normalizers=json_steps.read_normalizers(file.normalizer),
         splitters=pre_tokenizer.splitters,
-        added_tokens=_number_added_tokens(file.added_tokens, config.added_tokens, vocab),
+        added_tokens=_number_added_tokens(file.added_tokens, config.added_tokens, vocab, warn),
         before=before,
         after=after,
         decoders=json_steps.read_decoders(file.decoder),
@@ -161,7 +167,7 @@ def _check_utf8(model: Model) -> None:
 
 
 def _number_added_tokens(
-    in_file: Sequence[ListedToken], in_config: Sequence[ListedToken], vocab: TokenizerJson
+    in_file: Sequence[ListedToken], in_config: Sequence[ListedToken], vocab: TokenizerJson, warn: Warn
 ) -> tuple[AddedToken, ...]:
     """Give the ids that tokenizers gives, which ignores those that the file states.
 
@@ -178,13 +184,13 @@ def _number_added_tokens(
         if id is None:
             id, next_id = next_id, next_id + 1
         if listed.id not in (id, None):
-            moved.append(f"{listed.content!r} is listed with the id {listed.id} but gets {id}")
+            moved.append(f"{listed.content!r} with the id {listed.id}, but it gets {id}")
         token = listed.at(id)
         tokens[listed.content] = (
             structs.replace(token, special=True) if earlier and earlier.special else token
         )
     if moved:
         others = f" (and {len(moved) - 1} more like it)" if len(moved) > 1 else ""
-        warnings.warn(f"the added token {moved[0]}, as in tokenizers{others}", TokenizerWarning, stacklevel=2)
+        warn(f"lists the added token {moved[0]}, as in tokenizers{others}")
     by_id = {token.id: token for token in tokens.values()}
     return tuple(by_id[id] for id in sorted(by_id))

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from bytemill.errors import Error
 from bytemill.formats.config import Config, read_config
-from bytemill.formats.json_reader import parse_json, read_json
+from bytemill.formats.json_reader import Warn, parse_json, read_json, unheard
 from bytemill.formats.live import read_live
 from bytemill.formats.rank_reader import (
     SpecialTokens,
@@ -18,12 +18,10 @@ from bytemill.formats.rank_reader import (
     read_rank_file,
 )
 from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
-from bytemill.formats.sources import Source
+from bytemill.formats.sources import MAX_FILE_SIZE, Source
 from bytemill.formats.tekken import read_tekken
 from bytemill.patterns import resolve
 from bytemill.spec import Pattern, Spec
-
-MAX_FILE_SIZE = 2**30
 
 _OTHER_FILES = {
     b"version https://git-lfs": "this is a Git LFS pointer, not the file itself: run `git lfs pull`",
@@ -36,18 +34,22 @@ _OTHER_FILES = {
 
 
 def read(
-    source: Source, *, pattern: str | Pattern | None = None, special_tokens: SpecialTokens | None = None
+    source: Source,
+    *,
+    pattern: str | Pattern | None = None,
+    special_tokens: SpecialTokens | None = None,
+    warn: Warn = unheard,
 ) -> Spec:
     """`pattern` and `special_tokens` are for rank files, which hold neither."""
     if isinstance(pattern, str):
         pattern = resolve(pattern)
     try:
-        return _read(source, pattern, special_tokens)
+        return _read(source, pattern, special_tokens, warn)
     except Error as error:
         raise type(error)(f"{source.name}: {error}") from None
 
 
-def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens | None) -> Spec:
+def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens | None, warn: Warn) -> Spec:
     def refuse_options() -> None:
         for name, value in (("pattern", pattern), ("special_tokens", special_tokens)):
             if value is not None:
@@ -76,7 +78,7 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
         file, vocab = parse_json(data)
         if file.config and file.model is None:
             return _with_config(read_tekken(data), config)
-        return read_json(file, vocab, config)
+        return read_json(file, vocab, config, warn)
     for start, problem in _OTHER_FILES.items():
         if data.startswith(start):
             raise Error(problem)

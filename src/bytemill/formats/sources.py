@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from bytemill.errors import Error
 
+MAX_FILE_SIZE = 2**30
 # A folder's or repository's tokenizer is the first of these that it has.
 TOKENIZER_FILES = (
     "tokenizer.json",
