@@ -29,6 +29,7 @@ class Integers {
   nb::object list(std::span<const uint32_t> ids) {
     nb::object list = nb::steal(PyList_New(ids.size()));
     if (!list) throw nb::python_error();
+    PyObject_GC_UnTrack(list.ptr());  // Integers make no cycles, but the collector would walk them all.
     PyObject** objects = objects_.as<PyObject*>();
     for (size_t i = 0; i < ids.size(); ++i) {
       PyObject* object = ids[i] < size_ ? objects[ids[i]] : nullptr;
@@ -121,11 +122,12 @@ NB_MODULE(_encoder, m) {
   using namespace bytemill;
   using Bytes = Column<const uint8_t>;
   using Stretch = std::tuple<size_t, bool, std::vector<uint32_t>>;
-  translate_limit_errors();
+  prepare_module();
   m.attr("NO_TOKEN") = kNoToken;
 
   m.def("instruction_set", [] { return loops().name; });
   m.def("to_lists", &to_lists);
+  m.def("untracked", [](nb::list integers) { return PyObject_GC_UnTrack(integers.ptr()), integers; });
   m.def("pack", &pack);
   m.def("find_all", [](Bytes data, nb::bytes needle) {
     return packed(without_gil([&] { return find_all(view(data), {needle.c_str(), needle.size()}); }));

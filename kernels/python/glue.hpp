@@ -113,7 +113,8 @@ auto naming_invalid_text(const Documents& documents, auto work) {
   }
 }
 
-inline void translate_limit_errors() {
+inline void prepare_module() {
+  nb::set_leak_warnings(false);  // A tokenizer may well be alive when Python exits.
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

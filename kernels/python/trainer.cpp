@@ -45,7 +45,7 @@ MergeRules merge_rules(nb::handle t) {
 NB_MODULE(_trainer, m) {
   using namespace bytemill;
   nb::module_::import_("bytemill._encoder");  // which binds Pipeline
-  translate_limit_errors();
+  prepare_module();
 
   m.def("combine", &combine_blocks);
 

@@ -31,7 +31,7 @@ Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds)
 }  // namespace
 
 NB_MODULE(_vocabulary, module) {
-  translate_limit_errors();
+  prepare_module();
   module.attr("ID_LIMIT") = kIdLimit;
 
   nb::class_<TokenizerJson>(module, "TokenizerJson")
