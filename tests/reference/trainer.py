@@ -1,0 +1,47 @@
+"""BPE training in the plainest way: count every pair afresh before each merge."""
+
+from collections import Counter
+from itertools import pairwise
+
+from bytemill.formats.vocabulary import ALPHABET
+
+
+def train(pieces, merges, ties="ids", longest=None, least=1):
+    """`pieces` maps bytes to counts. Returns the merges, each as the bytes of its two sides."""
+    order = sorted(range(256), key=ALPHABET.__getitem__) if ties == "huggingface" else range(256)
+    ids = {bytes([byte]): id for id, byte in enumerate(order)}
+    words = [([bytes([byte]) for byte in piece], count) for piece, count in pieces.items()]
+    return go_on(words, ids, merges, ties, longest, least)
+
+
+def go_on(words, ids, merges, ties="ids", longest=None, least=1):
+    """`words` are lists of tokens with their counts, and `ids` numbers the tokens."""
+    found = []
+    while len(found) < merges:
+        counts = Counter()
+        for word, count in words:
+            for pair in pairwise(word):
+                counts[pair] += count
+        pairs = [
+            pair for pair in counts if counts[pair] >= least and len(b"".join(pair)) <= (longest or 2**40)
+        ]
+        if not pairs:
+            break
+        if ties == "bytes":
+            best = max(pairs, key=lambda pair: (counts[pair], pair))
+        else:
+            best = min(pairs, key=lambda pair: (-counts[pair], ids[pair[0]], ids[pair[1]]))
+        found.append(best)
+        ids[b"".join(best)] = max(ids.values()) + 1
+        words = [(merged(word, best), count) for word, count in words]
+    return found
+
+
+def merged(word, pair):
+    result = []
+    for token in word:
+        if result and (result[-1], token) == pair:
+            result[-1] += token
+        else:
+            result.append(token)
+    return result
