@@ -1,27 +1,20 @@
 """Opening a file: what it holds, and its bytes without compression, as UTF-8."""
 
 import codecs
-import importlib
 import io
 import json
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
+from bytemill.corpus.compression import compression_of, decompressed
 from bytemill.corpus.settings import Format, Settings
 from bytemill.corpus.sources import File
 from bytemill.errors import Error
 
 _HEAD_SIZE = 8192
-_COMPRESSION_MARKS = {
-    "gzip": re.compile(rb"\x1f\x8b"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # a frame, or a skippable one
-    "xz": re.compile(rb"\xfd7zXZ\x00"),
-    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
-}
 _COMPRESSION_SUFFIXES = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "xz": "xz", "bz2": "bzip2"}
 _FORMAT_SUFFIXES: dict[str, Format] = {
     "txt": "text",
@@ -104,9 +97,9 @@ def open_content(file: File, settings: Settings) -> Iterator[Content]:
     with file.open() as raw:
         stream = stored = Stream(raw, file.name)
         named_format, named_compression = named_kind(file)
-        compression = next((key for key, mark in _COMPRESSION_MARKS.items() if mark.match(stored.head)), None)
+        compression = compression_of(stored.head)
         if compression:
-            stream = Stream(_decompressor(stored, compression), file.name, compression)
+            stream = Stream(decompressed(stored, compression), file.name, compression)
         elif named_compression and len(stored.head) < 10:
             raise Error(f"{file.name}: truncated {named_compression} data: only {len(stored.head)} bytes")
         format = settings.format or _table_format(stream.head) or named_format
@@ -136,17 +129,6 @@ def why_not_text(head: bytes, settings: Settings) -> str | None:
     if b"\0" in head and controls * 100 > len(head) and not settings.encoding:
         return "binary data, not text (if it is text after all, set --encoding)"
     return None
-
-
-def _decompressor(stream: Stream, compression: str) -> BinaryIO:
-    if compression == "zstd":
-        zstd = importlib.import_module(
-            "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        )
-        window = zstd.DecompressionParameter.window_log_max
-        return cast(BinaryIO, zstd.open(stream, options={window: window.bounds()[1]}))
-    module = {"gzip": "isal.igzip", "xz": "lzma", "bzip2": "bz2"}[compression]
-    return cast(BinaryIO, importlib.import_module(module).open(stream))
 
 
 def _table_format(head: bytes) -> Format | None:

@@ -37,8 +37,11 @@ class File(Struct, frozen=True):
         elif self.remote:
             with _remote_errors(self.name):
                 system, path = _file_system(self.location)
+                system.invalidate_cache()
                 remote = system.open(path, "rb")
             with remote:
+                if self.size is not None and getattr(remote, "size", None) not in (None, self.size):
+                    raise Error(f"{self.name} has changed since the corpus was opened")
                 yield cast(BinaryIO, io.BufferedReader(_RemoteFile(remote, self.name)))
         else:
             with _local_errors(self.name):

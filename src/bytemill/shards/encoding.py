@@ -187,7 +187,7 @@ class _Encoding:
                 try:
                     ids, offsets = engine.encode_spans(
                         batch,
-                        threads=worker.threads,
+                        threads=worker.threads + worker.spare(),
                         allow_special=job.settings["allow_special"],
                         before=mark if job.eot == "before" else (),
                         after=mark if job.eot == "after" else (),

@@ -19,6 +19,8 @@ class Worker:
     threads: int
     # Reports bytes read. Call it once a batch: it also raises when the run has been called off.
     advance: Callable[[int], None]
+    # How many threads it may use besides, for now, because other tasks have ended and none is waiting.
+    spare: Callable[[], int] = lambda: 0
 
 
 Task = Callable[[Unit, Worker], Result]
@@ -87,7 +89,7 @@ def run_units(
     if at_once <= 1:
         yield from ((unit, task(unit, Worker(threads, advance))) for unit in units)
     else:
-        yield from _run_on_threads(task, units, at_once, threads // at_once, advance)
+        yield from _run_on_threads(task, units, at_once, threads, advance)
 
 
 class _CalledOffError(Exception):
@@ -108,7 +110,8 @@ def _run_on_threads(
         with reporting:
             advance(count)
 
-    worker = Worker(threads, report)
+    each, unfinished = threads // at_once, len(units)
+    worker = Worker(each, report, lambda: threads // min(at_once, unfinished) - each)
     waiting = iter(units)
     with ThreadPoolExecutor(at_once, "bytemill-unit") as pool:
         try:
@@ -116,6 +119,7 @@ def _run_on_threads(
             while running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     result = running.pop(future), future.result()
+                    unfinished -= 1
                     running |= {pool.submit(task, unit, worker): unit for unit in islice(waiting, 1)}
                     yield result
         finally:
