@@ -163,3 +163,17 @@ def test_special_tokens_of_a_rank_file(tmp_path):
         assert bytemill.load(path, pattern="gpt2", special_tokens=given).special_tokens == {"<s>": id}
     with pytest.raises(Error, match="only for a rank file"):
         bytemill.load(written(tmp_path, tokenizer_json()), special_tokens=["<s>"])
+
+
+def test_a_config_cannot_move_a_token_of_tekken(tmp_path):
+    written(tmp_path, tekken_json(), "tekken.json")
+    written(tmp_path, b'{"added_tokens_decoder": {"300": {"content": "<s>"}}}', "tokenizer_config.json")
+    assert bytemill.load(tmp_path).bos_id == 1
+
+
+def test_a_normalized_token_decodes_as_it_is_matched(tmp_path):
+    token = added("<New>", normalized=True, special=True)
+    path = written(tmp_path, tokenizer_json(added_tokens=[token], normalizer={"type": "Lowercase"}))
+    theirs = tokenizers.Tokenizer.from_file(str(path))
+    for skip in (False, True):
+        assert bytemill.load(path).decode([260], skip_special=skip) == theirs.decode([260], skip) == "<new>"

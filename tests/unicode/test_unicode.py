@@ -3,12 +3,15 @@
 import random
 
 import pytest
+import tiktoken
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
+import bytemill
 from bytemill import unicode
+from bytemill.compiler.whole import normalize
 from bytemill.patterns import parse, sets
 from bytemill.patterns.classes import ASCII_CLASSES
-from bytemill.spec import Pattern
+from bytemill.spec import Lowercase, Pattern, UnicodeForm
 from scripts.make_unicode_data import EVERY, pieces, tiktoken_matches, tokenizers_matches
 from tests.reference.normal_forms import normal_form
 
@@ -101,9 +104,11 @@ def test_the_word_characters_of_single_word():
 
 
 def test_lowercase():
-    assert EVERY.translate(
-        {code: "".join(map(chr, lower)) for code, lower in unicode.lowercase().items()}
-    ) == (normalizers.Lowercase().normalize_str(EVERY))
+    assert (
+        EVERY.translate({code: "".join(map(chr, lower)) for code, lower in unicode.lowercase().items()})
+        == normalize((Lowercase(),), EVERY)
+        == normalizers.Lowercase().normalize_str(EVERY)
+    )
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFD", "NFKC", "NFKD"])
@@ -120,9 +125,9 @@ def test_normal_forms(form):
     )
     reference = getattr(normalizers, form)()
     text = "".join(texts) + members(unicode.ranges("Assigned"))[:-137_000]  # all but private use
-    assert normal_form(form, text) == reference.normalize_str(text)
+    assert normal_form(form, text) == normalize((UnicodeForm(form),), text) == reference.normalize_str(text)
     rest = members(sets.union(unicode.ranges("Cn"), unicode.ranges("Co")))
-    assert reference.normalize_str(rest) == rest
+    assert reference.normalize_str(rest) == normalize((UnicodeForm(form),), rest) == rest
 
 
 @pytest.mark.parametrize("dialect", LIBRARIES)
@@ -138,3 +143,11 @@ def test_letters_of_other_cases(dialect):
             tiktoken_matches(source, cased) if dialect == "tiktoken" else tokenizers_matches(source, cased)
         )
         assert set(found) == others
+
+
+@pytest.mark.parametrize("name", ["p50k_base", pytest.param("o200k_base", marks=pytest.mark.slow)])
+def test_every_code_point_through_the_engine(name):
+    """What a character is to the pattern decides whether the apostrophe and the s stay together."""
+    text = "'s".join(EVERY)
+    same = bytemill.load(name).encode_list(text) == tiktoken.get_encoding(name).encode_ordinary(text)
+    assert same

@@ -71,7 +71,9 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
     if is_rank_file(data):
         spec = read_rank_file(data, pattern, special_tokens)
         return _with_config(
-            spec, config if special_tokens is None else structs.replace(config, added_tokens=())
+            spec,
+            config if special_tokens is None else structs.replace(config, added_tokens=()),
+            may_move=True,
         )
     if re.match(rb"\s*\{", data):
         refuse_options()
@@ -93,15 +95,19 @@ def _contents(path: Path) -> bytes:
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
-def _with_config(spec: Spec, config: Config) -> Spec:
-    """Add a config's tokens to a format that has no rule for numbering them, at the ids that it states."""
+def _with_config(spec: Spec, config: Config, *, may_move: bool = False) -> Spec:
+    """Add a config's tokens to a format that has no rule for numbering them, at the ids that it states.
+
+    A token that the tokenizer's own file names keeps its id, unless the config `may_move` it.
+    """
     if config == Config():
         return spec
     bounds = spec.model.bounds
+    fixed = {} if may_move else {token.content: token.id for token in spec.added_tokens}
     listed = {
         token.id: token.at(token.id)
         for token in config.added_tokens
-        if token.id is not None and token.content
+        if token.id is not None and token.content and fixed.get(token.content, token.id) == token.id
         if not 0 <= token.id < spec.model.size or bounds[token.id] == bounds[token.id + 1]
     }
     names = {token.content for token in listed.values()}
