@@ -85,7 +85,7 @@ inline bool Merger::allowed(uint32_t left, uint32_t right) const {
 // Gives a pair its place among the positions, if it may ever be merged.
 inline void Merger::open_list(uint32_t left, uint32_t right, Beside& beside) {
   const Candidate pair{beside.count, left, right, position_count_, beside.size};
-  const bool kept = pairs_.worth_keeping(pair) && allowed(left, right);
+  const bool kept = std::max(left, right) < gap_ && pairs_.worth_keeping(pair) && allowed(left, right);
   beside.size = kept ? position_count_ : kUnlisted;
   if (!kept) return;
   position_count_ += pair.size;

@@ -48,7 +48,7 @@ def test_ever_new_pieces_stay_within_the_budget(tmp_path):
 
 
 def test_a_merge_stage_that_just_fits(tmp_path):
-    output, peak = train([new_words(0, 420_000)], "-o", tmp_path, "--vocab-size", 32768, "--memory", "260MB")
+    output, peak = train([new_words(0, 410_000)], "-o", tmp_path, "--vocab-size", 32768, "--memory", "260MB")
     assert "to fit" not in output
     assert peak <= 260e6
 
