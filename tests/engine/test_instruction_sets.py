@@ -1,4 +1,4 @@
-"""Each instruction set of this processor against the others. The other tests hold the best to the references."""
+"""Each instruction set that is here against the others. Other tests hold the best to the references."""
 
 import os
 import subprocess

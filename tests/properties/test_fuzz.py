@@ -24,8 +24,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
 # fmt: off
 VALUES = [
     None, True, False, 0, 1, -1, 255, 70_000, 2**31, 2**32, 2**64, 0.5, 1e300, "", " ", "a", "a b", "ab", "é",
-    "\0", "\ud800", "(", "<0x41>", "x" * 5000, "Sequence", "ByteLevel", "Strip", "Metaspace", [], [[]], [None],
-    ["a", "b"], [0, 1], {}, {"type": "Sequence"}, {"Regex": ""}, {"String": ""}, {"content": 1}, {"a": 0},
+    "\ud800", "(", "<0x41>", "x" * 5000, "Sequence", "ByteLevel", "Strip", "Metaspace", [], [[]], [None],
+    ["a", "b"], [0, 1], "\0", {}, {"type": "Sequence"}, {"Regex": ""}, {"String": ""}, {"content": 1},
+    {"a": 0},
 ]
 # fmt: on
 SYNTAX = [

@@ -85,7 +85,7 @@ def keep_spaces(plan: Plan, model: Model) -> tuple[Plan, Model]:
 
 
 def _swapped(step: Rewrite | Split, swap: dict[int, int]) -> Rewrite | Split | None:
-    """The step for a text whose spaces and marks have changed places, unless it adds spaces or is no literal."""
+    """The step for a text with spaces and marks swapped, unless it adds spaces or is no literal."""
     match step:
         case Lead(text) if " " not in text:
             return structs.replace(step, text=text.translate(swap))

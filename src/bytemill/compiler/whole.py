@@ -69,6 +69,7 @@ def _checked(tokens: tuple[AddedToken, ...]) -> tuple[AddedToken, ...]:
     for token in tokens:
         if len(token.content.encode()) > LONGEST_ADDED_TOKEN:
             raise UnsupportedError(
-                f"the added token {token.content[:20]!r}... is over the limit of {LONGEST_ADDED_TOKEN:,} bytes"
+                f"the added token {token.content[:20]!r}... is over the limit of "
+                f"{LONGEST_ADDED_TOKEN:,} bytes"
             )
     return tokens

@@ -25,7 +25,7 @@ class Reference(Struct, frozen=True):
 
 
 def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Reference:
-    """`spec` supplies only what the tokenizer's file does not hold: added tokens, and a rank file's pattern."""
+    """`spec` supplies only what the file does not hold: added tokens, and a rank file's pattern."""
     data = source.files[0].read_bytes().removeprefix(codecs.BOM_UTF8)
     is_tekken = spec.reference == "tiktoken" and not source.encoding and data.lstrip().startswith(b"{")
     library = "mistral-common" if is_tekken else spec.reference
