@@ -30,6 +30,12 @@ def test_standard_output_is_the_number_alone(count):
     assert count("-", "--allow-special", input="a<|endoftext|>").stdout == "2\n"
 
 
+@pytest.mark.parametrize(("name", "option"), [("a.jsonl", "--separator"), ("a.txt", "--field")])
+def test_an_option_that_fits_no_file_is_pointed_out(count, tmp_path, name, option):
+    (tmp_path / name).write_text('{"text": "a"}')
+    assert f"warning: {option}" in count(tmp_path, option, "x").stderr
+
+
 @pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"x" * 9000 + b"\xff", "a.txt")])
 def test_bad_corpus(count, tmp_path, content, cause):
     (tmp_path / "a.txt").write_bytes(content)

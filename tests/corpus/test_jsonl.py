@@ -15,6 +15,8 @@ BAD_LINES = [
     (b'{"text": "cut sho', "not valid JSON"),
     (b'{"id": 1, "body": "x"}', "no field 'text'; fields present: 'id', 'body'"),
     (b'{"text": "a"}{"text": "b"}', "not valid JSON"),
+    (b'{"text": "a"}\r{"text": "b"}', "the lines end with CR alone"),
+    (b"```json", "not valid JSON: Expecting value at column 1, near '```json'"),
     (b'["text"]', "the line is an array"),
     (b'{"text": "\xff"}', "not valid UTF-8"),
     (b'{"text": "\\ud800"}', "the text has a lone surrogate"),

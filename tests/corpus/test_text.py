@@ -63,6 +63,9 @@ def test_line_ends_are_kept_and_a_mismatched_separator_is_pointed_out(tmp_path, 
     assert not caplog.messages
     assert list(Corpus(tmp_path, separator="\n\n")) == ["one\r\n\r\ntwo\r\n"]
     assert "CRLF" in caplog.text
+    (tmp_path / "a.txt").write_bytes(b"one\rtwo")
+    assert list(Corpus(tmp_path, separator="\n")) == ["one\rtwo"]
+    assert "end with CR," in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "cp1252", "gb18030", "utf-8-sig"])

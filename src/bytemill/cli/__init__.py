@@ -3,7 +3,6 @@
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -53,8 +52,7 @@ def application(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        if find_spec(f"bytemill.cli.{name}"):
-            app.command()(getattr(import_module(f"bytemill.cli.{name}"), name))
+        app.command()(getattr(import_module(f"bytemill.cli.{name}"), name))
     return app
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from bytemill import sizes
 from bytemill.cli.progress import note, quantity
-from bytemill.errors import Error
 
 if TYPE_CHECKING:
     from bytemill.corpus import Corpus, settings
@@ -74,14 +74,7 @@ def show_log() -> None:
 
 
 def byte_count(option: str, text: str | None) -> int | None:
-    """Such as 4096, 400MB or 1.5GiB."""
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.lower())
-    if match is None:
-        raise Error(f"{option} takes a size, such as 400MB or 2GiB, not {text!r}")
-    scale: int = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
-    return round(float(match[1]) * scale)
+    return None if text is None else sizes.byte_count(option, text)
 
 
 def open_corpus(
@@ -104,7 +97,12 @@ def open_corpus(
         encoding=encoding,
         format=cast("settings.Format | None", input_format),
     )
-    note(f"reading {corpus.describe()}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
+    kinds = corpus.describe()
+    note(f"reading {kinds}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
+    if separator and not re.search("text|stream|other", kinds):
+        note("warning: --separator splits only text files, and there are none")
+    if field != "text" and not re.search("JSON|Parquet|Arrow|stream|other", kinds):
+        note("warning: --field does not apply to text files; if these hold records, set --input-format")
     return corpus
 
 

@@ -98,7 +98,10 @@ def _judge(line: bytes, settings: Settings) -> bytes | None:
     try:
         value = _decode(line.decode("utf-8", "surrogateescape"))
     except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}") from None
+        if re.search(rb"\}\r+\{", line):
+            raise ValueError("the lines end with CR alone; `tr '\\r' '\\n'` converts them") from None
+        fault, near = error.msg.removesuffix(" at"), error.doc[max(0, error.pos - 10) : error.pos + 20]
+        raise ValueError(f"not valid JSON: {fault} at column {error.colno}, near {near!r}") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
     if not isinstance(value, dict):

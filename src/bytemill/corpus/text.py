@@ -84,8 +84,11 @@ def _blame(
 
 def _warn_of_line_ends(content: Content, separator: bytes) -> None:
     head = content.stream.head
-    if b"\n" in separator and b"\r" not in separator and 0 < head.count(b"\r\n") == head.count(b"\n"):
+    if b"\n" in separator and b"\r" not in separator and b"\r" in head:
+        name, spelling = ("CRLF", r"\r\n") if b"\r\n" in head else ("CR", r"\r")
         logging.getLogger("bytemill").warning(
-            "%s ends its lines with CRLF, but the separator has a bare \\n; write \\r\\n to match them",
+            "%s has lines that end with %s, but the separator has a bare \\n; write %s to match them",
             content.file.name,
+            name,
+            spelling,
         )

@@ -1,0 +1,101 @@
+"""encode, check, mix and decode, as a user runs them."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+import tokenizers
+
+from bytemill import Error
+from bytemill.cli.shard_options import token_count
+from tests.corpus.helpers import json_lines
+
+
+@pytest.fixture
+def gpt2(command, vocabularies, tmp_path):
+    """Runs a command with GPT-2, in the test's folder."""
+    return lambda *arguments, **options: command(
+        *arguments, "-t", vocabularies / "gpt2.json", cwd=tmp_path, **options
+    )
+
+
+def test_from_a_folder_to_a_mix_and_back(gpt2, command, vocabularies, sample_documents, tmp_path):
+    texts = sample_documents[:30]
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a.json.gz").write_bytes(gzip.compress(json_lines(texts[:20]) + b"{\n"))
+    (tmp_path / "data/b.txt").write_bytes("\0\n".join(texts[20:]).encode())
+    result = gpt2(
+        "encode", "data", "-o", "out", "--separator", r"\0\n", "--on-error", "skip", "--unit-size", "9kB"
+    )
+    reference = tokenizers.Tokenizer.from_file(str(vocabularies / "gpt2.json"))
+    expected = [id for encoding in reference.encode_batch(texts) for id in [*encoding.ids, 50256]]
+    shards = sorted(tmp_path.glob("out/*.bin"))
+    assert np.concatenate([np.fromfile(path, "<u2") for path in shards]).tolist() == expected
+    assert (
+        result.stdout == f"out: 30 documents, {len(expected):,} tokens, {len(shards)} shards (bin, uint16)\n"
+    )
+    assert "1 JSON Lines file (gzip), 1 text file" in result.stderr and "a.json.gz, line 21" in result.stderr
+
+    whole = "".join(text + "<|endoftext|>" for text in texts).encode()
+    assert gpt2("decode", "out", encoding=None).stdout == whole
+    command("mix", "out", "-o", "mix", "--validation-tokens", "1k", "--format", "llmc", cwd=tmp_path)
+    train, validation = gpt2("check", "mix").stdout.splitlines()
+    assert train.endswith("(llmc, uint16): ok") and "1,000 tokens" in validation
+
+    shards[0].write_bytes(b"")
+    assert "has 0 bytes" in gpt2("check", "out", fails=True).stderr
+    (tmp_path / "out/manifest.json").unlink()
+    assert whole.endswith(gpt2("decode", *shards[1:], encoding=None).stdout)
+
+
+def test_encode_from_standard_input(gpt2, tmp_path):
+    gpt2("encode", "-", "-o", "out", "--eot", "before", input="Hello, world")
+    assert np.fromfile(tmp_path / "out/shard-00000-00000.bin", "<u2").tolist() == [50256, 15496, 11, 995]
+    assert "--overwrite" in gpt2("encode", "-", "-o", "out", "--eot", "before", input="x", fails=True).stderr
+
+
+def test_encode_says_if_it_cannot_tell_the_end_of_text(command, vocabularies, tmp_path):
+    description = json.loads((vocabularies / "gpt2.json").read_bytes()) | {"added_tokens": []}
+    del description["model"]["vocab"]["<|endoftext|>"]
+    (tmp_path / "t.json").write_text(json.dumps(description))
+    result = command("encode", "-", "-t", "t.json", "-o", "out", cwd=tmp_path, input="a", fails=True)
+    assert "--eot-token" in result.stderr and not (tmp_path / "out").exists()
+
+
+def test_decode_takes_ids_as_people_write_them(gpt2):
+    assert gpt2("decode", 15496, "11,", 995).stdout == "Hello, world"
+    assert (
+        gpt2("decode", "--skip-special", input="\ufeff[15496, 11,\r\n995, 50256]\r\n").stdout
+        == "Hello, world"
+    )
+
+
+@pytest.mark.parametrize(
+    ("ids", "cause"), [("15496 50257", "50257"), ("1 -1", "-1"), ("1 x", "not a token id")]
+)
+def test_a_failed_decode_writes_nothing(gpt2, tmp_path, ids, cause):
+    assert cause in gpt2("decode", "-o", "text", input=ids, fails=True).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_decode_keeps_the_spaces_between_blocks_and_shards(command, vocabularies, tmp_path):
+    """SentencePiece drops the space before a text's first word."""
+    text, model = "word " * 1_100_000 + "end", vocabularies / "mistral-v1.model"
+    (tmp_path / "a.txt").write_text(text)
+    command("encode", "a.txt", "-t", model, "-o", "out", "--shard-size", "1080k", cwd=tmp_path)
+    assert command("decode", "out", "-t", model, "--skip-special", cwd=tmp_path).stdout.split(
+        " "
+    ) == text.split(" ")
+
+
+def test_token_counts():
+    assert [token_count("-n", text) for text in ("7", "250k", "1e8", "2.5B")] == [
+        7,
+        250_000,
+        10**8,
+        25 * 10**8,
+    ]
+    for text in ("", "-1", "1.5", "1MB", "1e99"):
+        with pytest.raises(Error, match="-n takes a number of tokens"):
+            token_count("-n", text)

@@ -1,0 +1,78 @@
+"""The commands on a real Ray cluster of two nodes."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.corpus.helpers import json_lines, zstd
+from tests.shards.helpers import contents, unshared
+
+
+@pytest.fixture
+def on_ray():
+    """Runs `bytemill ARGUMENTS... --ray ADDRESS`. With `kill_in`, a worker is killed while it writes there."""
+    if not find_spec("ray"):
+        pytest.skip("Ray is not installed")
+    line = unshared(["--net"], 'ip link set lo up && [ "$(ip -o link | wc -l)" = 1 ]')
+    # Ray's sockets need a short path.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        # Each of these stops one of the ways in which Ray 2.61 reaches outside the machine.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
+        environment = os.environ | {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        }
+        line += [sys.executable, Path(__file__).with_name("cluster.py")]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(line, env=environment, cwd=home, text=True, **pipes) as cluster:
+
+            def run(*arguments, kill_in=""):
+                request = {"arguments": list(map(str, arguments)), "kill_in": str(kill_in)}
+                print(json.dumps(request), file=cluster.stdin, flush=True)
+                return json.loads(cluster.stdout.readline())
+
+            yield run
+
+
+# One test, since every process that ran a part of it would start its own cluster.
+def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sample_documents, tmp_path):
+    (tmp_path / "in").mkdir()
+    data = json_lines(sample_documents)
+    (tmp_path / "in/a.jsonl").write_bytes(data * 4)
+    (tmp_path / "in/b.jsonl.zst").write_bytes(zstd.compress(data + b"{broken\n"))
+    corpus = [tmp_path / "in", "--unit-size", "800kB"]
+    encode = [
+        "encode",
+        *corpus,
+        "-t",
+        vocabularies / "gpt2.json",
+        "--format",
+        "megatron",
+        "--shard-size",
+        "20k",
+    ]
+
+    command(*encode, "--on-error", "skip", "-o", tmp_path / "local")
+    result = on_ray(*encode, "--on-error", "skip", "-o", tmp_path / "ray", kill_in=tmp_path / "ray")
+    assert result["code"] == 0 and result["killed"], result
+    assert "skipped 1 bad record" in result["output"]
+    assert contents(tmp_path / "ray") == contents(tmp_path / "local")
+
+    tally = ["tally", *corpus, "--on-error", "skip"]
+    command(*tally, "-o", tmp_path / "local.parquet")
+    result = on_ray(*tally, "-o", tmp_path / "ray.parquet")
+    assert result["code"] == 0, result
+    assert (tmp_path / "ray.parquet").read_bytes() == (tmp_path / "local.parquet").read_bytes()
+
+    result = on_ray(*encode, "-o", tmp_path / "strict")
+    assert result["code"] == 1 and "Traceback" not in result["output"], result
+    assert f"error: {tmp_path}/in/b.jsonl.zst, line {len(sample_documents) + 1}: " in result["output"]
