@@ -54,6 +54,8 @@ std::vector<Merge> implied_merges(Tokens tokens) {
   std::vector<Merge> merges;
   std::vector<uint32_t> rights;
   for (uint32_t id = 0; id < tokens.size(); ++id) {
+    if (merges.size() >= kNoToken)
+      throw LimitError("the tokens imply more merges than the limit of 2,097,150");
     rights.clear();
     for (uint32_t right = suffixes[id]; right != kNone; right = suffixes[right]) rights.push_back(right);
     // As the left side gets shorter, the right side that would complete it gets longer.

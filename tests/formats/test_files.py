@@ -10,6 +10,8 @@ import tokenizers
 
 import bytemill
 from bytemill import Error, UnsupportedError
+from bytemill.formats import from_ranks
+from bytemill.patterns import resolve
 from tests.formats.small import BYTE_LEVEL, RANKS, TOKENS, added, tekken_json, tokenizer_json, written
 from tests.properties.checks import lists
 from tests.properties.random_tokenizers import random_sentencepiece
@@ -177,3 +179,9 @@ def test_a_normalized_token_decodes_as_it_is_matched(tmp_path):
     theirs = tokenizers.Tokenizer.from_file(str(path))
     for skip in (False, True):
         assert bytemill.load(path).decode([260], skip_special=skip) == theirs.decode([260], skip) == "<new>"
+
+
+def test_ranks_that_imply_too_many_merges():
+    runs = {b"a" * size: size for size in range(1, 3000)}
+    with pytest.raises(Error, match="more merges than the limit"):
+        from_ranks(runs, resolve("gpt2"), {})
