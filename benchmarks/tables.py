@@ -78,7 +78,7 @@ class Table:
 
     def jobs(self, corpora: Sequence[str], vocabularies: Sequence[str]) -> Iterator[Job]:
         """The usual jobs, or where the table takes any, those of the corpora and vocabularies given."""
-        axes = [
+        axes: list[Sequence[str | None]] = [
             (chosen or usual) if usual else [None]
             for chosen, usual in ((corpora, self.corpora), (vocabularies, self.vocabularies))
         ]

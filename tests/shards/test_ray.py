@@ -16,7 +16,7 @@ from tests.shards.helpers import contents, unshared
 
 @pytest.fixture
 def on_ray():
-    """Runs `bytemill ARGUMENTS... --ray ADDRESS`. With `kill_in`, a worker is killed while it writes there."""
+    """Runs `bytemill ARGUMENTS... --ray ADDRESS`. With `kill_in`, kills a worker that writes there."""
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")
     line = unshared(["--net"], 'ip link set lo up && [ "$(ip -o link | wc -l)" = 1 ]')

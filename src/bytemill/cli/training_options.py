@@ -56,11 +56,12 @@ def open_sources(
 
     show_log()
     sources: list[Corpus | Tally] = []
-    for tallies, group in groupby(paths, is_tally):
+    for tallies, neighbours in groupby(paths, is_tally):
+        group = list(neighbours)
         if tallies:
             sources += map(Tally, group)
         else:
-            sources += [open_corpus([path]) for path in group] if weighted else [open_corpus(list(group))]
+            sources += [open_corpus([path]) for path in group] if weighted else [open_corpus(group)]
     if count := sum(isinstance(source, Tally) for source in sources):
         note(f"reading {count:,} {'tally' if count == 1 else 'tallies'}")
     return sources

@@ -75,9 +75,10 @@ def curves(title: str, lines: Mapping[str, Sequence[Point]]) -> str:
     for index, (name, line) in enumerate(lines.items()):
         path = " ".join(f"{x(point.vocab_size):.1f},{y(point.bytes_per_token):.1f}" for point in line)
         end = line[-1]
+        centre = f'cx="{x(end.vocab_size):.1f}" cy="{y(end.bytes_per_token):.1f}"'
         shapes += [
             f'<polyline points="{path}" fill="none" stroke="{colour(index)}" stroke-width="2"/>',
-            f'<circle cx="{x(end.vocab_size):.1f}" cy="{y(end.bytes_per_token):.1f}" r="5" fill="{colour(index)}">'
+            f'<circle {centre} r="5" fill="{colour(index)}">'
             f"<title>{text(name)}: {end.bytes_per_token:.3f} at {end.vocab_size:,}</title></circle>",
         ]
     return _svg(title, bottom + 44, shapes)

@@ -34,7 +34,8 @@ def _side_by_side(columns: Mapping[str, tuple[str, str]]) -> str:
 
 def _runs(runs: Iterable[Run]) -> str:
     spans = [
-        f'<span title="{" ".join(map(str, run.ids))}" class="{"split" * (len(run.ids) > 1)}">{text(run.text)}</span>'
+        f'<span title="{" ".join(map(str, run.ids))}" class="{"split" * (len(run.ids) > 1)}">'
+        + f"{text(run.text)}</span>"
         + "<br>" * ("\n" in run.text)
         for run in runs
     ]

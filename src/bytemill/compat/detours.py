@@ -126,7 +126,7 @@ def _with_real_encodings(function: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def _install() -> None:
     changes = ("add_tokens", "add_special_tokens", "train", "train_from_iterator", "__setstate__")
-    replacements = {
+    replacements: dict[str, Callable[..., Any]] = {
         "encode": encode,
         "encode_batch": _batch_encoder("encode_batch"),
         "encode_batch_fast": _batch_encoder("encode_batch_fast"),

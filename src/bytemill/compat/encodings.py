@@ -71,7 +71,7 @@ class Call:
         return True
 
     def ids(self, row: int) -> list[int]:
-        """A new list on each reading. Most are read once, and encoding again costs little more than a copy."""
+        """A new list on each reading. Most are read once, and encoding again costs about a copy."""
         return self._unread.pop(row, None) or self._encoded([self._texts[row]], 1)[0]
 
     def _encoded(self, texts: Sequence[str], threads: int | None) -> list[list[int]]:

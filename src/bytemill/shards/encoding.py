@@ -162,7 +162,7 @@ class _Encoding:
     def _encode(self, unit: Unit, worker: runner.Worker, receipts: Receipts, earlier: Receipt) -> Receipt:
         job, engine = self.output.job, self.tokenizer.engine
         mark = () if job.eot_id is None else (job.eot_id,)
-        dtype = np.dtype(np.uint16 if job.dtype == "uint16" else np.uint32)
+        dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
         written = whole_documents(earlier.shards)
         skipped = 0
         records: list[str] = []
@@ -191,8 +191,8 @@ class _Encoding:
                         allow_special=job.settings["allow_special"],
                         before=mark if job.eot == "before" else (),
                         after=mark if job.eot == "after" else (),
-                        dtype=dtype.type,
-                        out=borrow(3 * BATCH_SIZE * dtype.itemsize),
+                        dtype=dtype,
+                        out=borrow(3 * BATCH_SIZE * np.dtype(dtype).itemsize),
                     )
                 except InvalidTextError as error:
                     raise self.corpus.explain(error, batch) from None

@@ -1,5 +1,6 @@
 """Tallies that wait on disk. Their files have no names, so nothing is left behind, even after a kill."""
 
+import io
 import tempfile
 from collections.abc import Iterator
 from itertools import chain
@@ -18,7 +19,8 @@ class Spill:
 
     def __init__(self, stream: Stream, folder: Path | None) -> None:
         try:
-            self._file = tempfile.TemporaryFile(dir=folder, buffering=1 << 16)  # noqa: SIM115
+            self._raw = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+            self._file = io.BufferedRandom(self._raw, 1 << 16)
             write_blocks(self._file, Header(), stream, "lz4")
             self._file.flush()
         except OSError as error:
@@ -29,8 +31,8 @@ class Spill:
         return read_blocks(self._file, Header())
 
     def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.raw.close()
+        if hasattr(self, "_raw"):
+            self._raw.close()  # Not the buffer, which would try again to write to a full disk.
 
 
 class Sum:

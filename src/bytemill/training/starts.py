@@ -65,7 +65,7 @@ class FromBytes:
 
 
 class FromTokenizer:
-    """New ids follow the old: characters, if the model starts from those, then merges, then special tokens."""
+    """New ids follow the old: characters (in a model of those), then merges, then special tokens."""
 
     def __init__(self, base: Spec, special_tokens: tuple[str, ...]) -> None:
         if base.model.continuing_prefix or base.model.end_of_word_suffix:
@@ -136,12 +136,10 @@ def _new_characters(tally: Stream, least: int, known: set[bytes]) -> list[bytes]
     counts: Counter[int] = Counter()
     for block in tally:
         data = block.data[block.offsets[0] : block.offsets[-1]]
-        weights = np.repeat(block.counts * (block.counts >= least), np.diff(block.offsets))[
-            data & 0xC0 != 0x80
-        ]
-        codes, kinds = np.unique(
-            np.frombuffer(str(data, "utf-8").encode("utf-32-le"), np.uint32), return_inverse=True
-        )
+        by_byte = np.repeat(block.counts * (block.counts >= least), np.diff(block.offsets))
+        weights = by_byte[data & 0xC0 != 0x80]
+        characters = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), np.uint32)
+        codes, kinds = np.unique(characters, return_inverse=True)
         totals = np.zeros(len(codes), np.uint64)
         np.add.at(totals, kinds, weights)
         counts.update(dict(zip(codes.tolist(), totals.tolist(), strict=True)))

@@ -133,7 +133,7 @@ def tally(
 ) -> Tally | None:
     """Count the pieces of `documents`, or add up tallies, and save the result as the file `output`.
 
-    The options are those of `train`. Returns None only to a rank that finishes while others are still at work.
+    The options are those of `train`. Returns None only to a rank that finishes before the others.
     """
     sources, budget, path = listed(documents), Budget.of(memory), Path(output)
     origin = _origin(sources, pattern, special_tokens, extend, "ids")

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Collection, Iterable, Sequence, Set
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -60,7 +60,8 @@ class Encoding:
         self._pat_str = pat_str
         self._mergeable_ranks = mergeable_ranks
         self._special_tokens = special_tokens
-        self.max_token_value = max(max(mergeable_ranks.values()), *special_tokens.values(), 0)
+        self.max_token_value = max(max(mergeable_ranks.values()), *map(_id, special_tokens.values()), 0)
+        _id(min(mergeable_ranks.values()))
         count = len(mergeable_ranks) + len(special_tokens)
         if explicit_n_vocab and not explicit_n_vocab == count == self.n_vocab:
             raise AssertionError(f"{count} tokens with ids below {self.n_vocab} are not {explicit_n_vocab}")
@@ -139,7 +140,8 @@ class Encoding:
         disallowed_special: Disallowed = "all",
     ) -> list[list[int]]:
         threads, texts = _threads(num_threads), list(text)
-        allowed = self._screen(texts, allowed_special, disallowed_special)
+        disallowed: Disallowed = "all" if disallowed_special == "all" else frozenset(disallowed_special)
+        allowed = self._screen(texts, allowed_special, disallowed)
         return self._tokenizer.encode_batch(texts, allow_special=allowed, threads=threads).to_lists()
 
     def encode_with_unstable(
@@ -216,8 +218,8 @@ class Encoding:
         names = self._special_names
         if allowed == "all":
             allowed = names
-        elif not isinstance(allowed, Set):
-            raise TypeError(f'allowed_special is a set or "all", not {type(allowed).__name__}')
+        elif not isinstance(allowed, (frozenset, set, Set)) or not all(map(isinstance, allowed, repeat(str))):
+            raise TypeError(f'allowed_special is a set of str or "all", not {allowed!r}')
         if disallowed == "all":
             disallowed = names - allowed if allowed else names
         find = _finder(frozenset(disallowed)).search if disallowed else None

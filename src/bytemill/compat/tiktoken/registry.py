@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from bytemill.compat.tiktoken.core import Encoding
+from bytemill.errors import Error
 from bytemill.formats import encodings
 from bytemill.formats.rank_reader import load_encoding
 
@@ -16,7 +17,10 @@ ENCODINGS: dict[str, Encoding] = {}
 
 
 def _published(name: str) -> dict[str, Any]:
-    pattern, ranks, special_tokens = load_encoding(name)
+    try:
+        pattern, ranks, special_tokens = load_encoding(name)
+    except Error as error:  # Only a download that failed has a cause; one that is wrong has none.
+        raise (OSError if error.__cause__ else ValueError)(str(error)) from error.__cause__
     return {"name": name, "pat_str": pattern, "mergeable_ranks": ranks, "special_tokens": special_tokens}
 
 
