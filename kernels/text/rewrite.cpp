@@ -5,7 +5,7 @@ namespace {
 
 struct Unit {
   uint32_t code, mark;
-  size_t source;
+  int32_t replaces;  // how many of the old characters; as in tokenizers, units take those in their new order
 };
 
 void expand(const CharMap& map, const Text& text, Range run, std::vector<Unit>& units) {
@@ -13,10 +13,10 @@ void expand(const CharMap& map, const Text& text, Range run, std::vector<Unit>& 
   for (size_t at = run.start; at < run.end;) {
     const Char c = text.char_at(at);
     const CharMap::Entry entry = map.entries[c.code];
-    if (entry.size == 0) units.push_back({c.code, entry.mark, at});
+    if (entry.size == 0) units.push_back({c.code, entry.mark, 1});
     for (uint32_t i = 0; i < entry.size; ++i) {
       const uint32_t code = map.expansions[entry.offset + i];
-      units.push_back({code, map.entries[code].mark, at});
+      units.push_back({code, map.entries[code].mark, i == 0});
     }
     at += c.size;
   }
@@ -39,6 +39,7 @@ void compose(const CharMap& map, std::vector<Unit>& units) {
       const auto found = std::ranges::lower_bound(map.compositions, pair << 21);
       if (found != map.compositions.end() && *found >> 21 == pair) {
         starter->code = *found & 0x1FFFFF;
+        starter->replaces += unit.replaces;
         continue;
       }
     }
@@ -82,10 +83,12 @@ Text apply_one(const CharMap& map, const Text& text, const Traits&, Draft& draft
     for (const Unit& unit : units) append_char(spelling, unit.code);
     if (spelling == text.slice(run.start, run.end).bytes) continue;
     editor.remove(run.start, run.end);
-    for (size_t i = 0, done = 0; i < units.size(); ++i) {
+    size_t done = 0, latest = run.start, next = run.start;
+    for (const Unit& unit : units) {
       const size_t size = read_char(bytes_of(spelling) + done).size;
-      editor.insert({&spelling[done], size}, units[i].source);
+      editor.insert({&spelling[done], size}, unit.replaces ? next : latest);
       done += size;
+      for (int32_t i = 0; i < unit.replaces; ++i) next += text.char_at(latest = next).size;
     }
   }
   return editor.finish();

@@ -1,5 +1,6 @@
 """Encoding a text that grows at its end."""
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,9 @@ class Conversation:
 
     def __len__(self) -> int:
         return self._size
+
+    def __copy__(self) -> "Conversation":
+        return copy.deepcopy(self)  # A branch must not write into this one's ids.
 
     def __getitem__(self, index: Any) -> Any:
         """A copy of some of the ids."""

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from types import MappingProxyType
@@ -222,7 +223,7 @@ class Tokenizer:
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         """The ids, and for each its (start, end) in the text, in characters or in bytes of UTF-8.
 
-        A token that is part of a character spans that whole character. One that was added spans (0, 0).
+        In characters, a token that is part of one spans all of it. One that was added spans (0, 0).
         """
         if unit not in ("char", "byte"):
             raise Error(f"unit must be 'char' or 'byte', not {unit!r}")
@@ -232,6 +233,9 @@ class Tokenizer:
         if unit == "char" and not data.isascii():
             begun = np.cumsum(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
             spans = np.column_stack([begun[spans[:, 0]] - 1, begun[spans[:, 1] - 1]])
+            if isinstance(text, str) and begun[-1] < len(text):  # Pairs of surrogates became one character.
+                seconds = [pair.start() + 1 for pair in re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)]
+                spans = np.delete(np.arange(len(text) + 1), seconds)[spans]
         if add_special_tokens:
             before, after = (np.array(added, np.uint32) for added in (self.spec.before, self.spec.after))
             return np.concatenate([before, ids, after]), np.pad(spans, ((len(before), len(after)), (0, 0)))
@@ -314,5 +318,8 @@ class Tokenizer:
                     encode([self._utf8(text) for text in group], options, threads, output)
             except InvalidTextError as error:
                 raise InvalidTextError(done + error.document, error.offset) from None
+            except TypeError as error:
+                index = next(i for i, text in enumerate(group) if not isinstance(text, str | bytes))
+                raise TypeError(f"document {done + index}: {error}") from None
             done += len(group)
         return output

@@ -77,7 +77,7 @@ class Page(HTMLParser):
 
 
 def test_names_tokens_and_samples_stay_text():
-    tokenizer = bytemill.train([MARKUP] * 2, 300, pattern=r"[\s\S]+")
+    tokenizer = bytemill.train([MARKUP] * 2, 320, pattern=r"[\s\S]+")
     found = compare({MARKUP: tokenizer}, {MARKUP: [MARKUP]})
     assert found.tokenizers[MARKUP].longest[0].text == MARKUP
     page = Page(found.to_html())

@@ -34,7 +34,7 @@ def generated():
         file = random_json(rng, alphabet)
         try:
             reference = tokenizers.Tokenizer.from_str(json.dumps(file))
-        except Exception:  # A pattern that tokenizers refuses.
+        except BaseException:  # A file that tokenizers refuses, or panics on.
             continue
         try:
             tokenizer = quietly_loaded(reference)

@@ -77,7 +77,7 @@ LONG_CALLS = {
     "batch": lambda tokenizer, text: tokenizer.encode_batch([text[:1000], text]),
     "count": lambda tokenizer, text: tokenizer.count(text),
     "offsets": lambda tokenizer, text: tokenizer.encode_with_offsets(text, unit="byte"),
-    "one word": lambda tokenizer, text: tokenizer.encode(text[: len(text) // 4].replace(b" ", b"")),
+    "one word": lambda tokenizer, text: tokenizer.encode(text.replace(b" ", b""), threads=1),
 }
 
 

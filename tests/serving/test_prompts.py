@@ -7,6 +7,7 @@ import pytest
 import tiktoken
 
 import bytemill
+from bytemill.compiler.model import compile_model
 from tests.compat.calls import some_text
 from tests.properties.random_texts import random_text
 from tests.properties.search import seeds
@@ -31,18 +32,40 @@ def test_offsets_of_published_tokenizers(published, sample_documents):
         check_offsets(*published, text, index)
 
 
+def has_a_token_for_all(model):
+    """Otherwise tokenizers drops a character, or moves it, and then shifts the offsets of what follows."""
+    if model.byte_fallback:
+        return -1 not in model.byte_fallback and not (model.continuing_prefix or model.end_of_word_suffix)
+    return model.unknown is not None or (model.byte_level and not compile_model(model)[0].dropped)
+
+
 def test_offsets_of_random_tokenizers(generated):
+    checked = 0
     for seed, tokenizer, reference, alphabet in generated:
         rng = random.Random(seed)
-        for _ in range(20):
-            check_offsets(tokenizer, reference, random_text(rng, alphabet, 8), seed)
+        for _ in range(20 * has_a_token_for_all(tokenizer.spec.model)):
+            text = random_text(rng, alphabet, 8)
+            try:
+                reference.encode(text)
+            except BaseException as error:
+                assert type(error).__name__ == "PanicException"
+                continue
+            check_offsets(tokenizer, reference, text, seed)
+            checked += 1
+    assert checked > 400
+
+
+def test_offsets_after_a_dropped_byte_are_not_shifted(vocabularies):
+    with pytest.warns(bytemill.TokenizerWarning):
+        smollm2 = bytemill.load(vocabularies / "smollm2.json")
+    assert smollm2.encode_with_offsets("\x04!")[1].tolist() == [[1, 2]]
 
 
 def test_offsets_of_part_of_a_character_and_of_added_tokens(vocabularies):
     roberta = bytemill.load(vocabularies / "roberta.json")
     spans = roberta.encode_with_offsets("a🙂 b", add_special_tokens=True)[1]
     assert spans.tolist() == [[0, 0], [0, 1], [1, 2], [1, 2], [2, 4], [0, 0]]
-    assert roberta.encode_with_offsets("a🙂 b", unit="byte")[1].tolist() == [[0, 1], [1, 5], [1, 5], [5, 7]]
+    assert roberta.encode_with_offsets("a🙂 b", unit="byte")[1].tolist() == [[0, 1], [1, 3], [3, 5], [5, 7]]
 
 
 def check_limits(tokenizer, text, limits, note):

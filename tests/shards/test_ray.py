@@ -50,16 +50,7 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     (tmp_path / "in/a.jsonl").write_bytes(data * 4)
     (tmp_path / "in/b.jsonl.zst").write_bytes(zstd.compress(data + b"{broken\n"))
     corpus = [tmp_path / "in", "--unit-size", "800kB"]
-    encode = [
-        "encode",
-        *corpus,
-        "-t",
-        vocabularies / "gpt2.json",
-        "--format",
-        "megatron",
-        "--shard-size",
-        "20k",
-    ]
+    encode = ["encode", *corpus, "-t", vocabularies / "gpt2.json", "--format=megatron", "--shard-size=20k"]
 
     command(*encode, "--on-error", "skip", "-o", tmp_path / "local")
     result = on_ray(*encode, "--on-error", "skip", "-o", tmp_path / "ray", kill_in=tmp_path / "ray")
@@ -67,11 +58,11 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     assert "skipped 1 bad record" in result["output"]
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
 
-    tally = ["tally", *corpus, "--on-error", "skip"]
-    command(*tally, "-o", tmp_path / "local.parquet")
-    result = on_ray(*tally, "-o", tmp_path / "ray.parquet")
+    tally = ["tally", tmp_path / "in", "--on-error", "skip"]
+    command(*tally, "-o", tmp_path / "local.arrow")
+    result = on_ray(*tally, "--unit-size", "800kB", "-o", tmp_path / "ray.arrow")
     assert result["code"] == 0, result
-    assert (tmp_path / "ray.parquet").read_bytes() == (tmp_path / "local.parquet").read_bytes()
+    assert (tmp_path / "ray.arrow").read_bytes() == (tmp_path / "local.arrow").read_bytes()
 
     result = on_ray(*encode, "-o", tmp_path / "strict")
     assert result["code"] == 1 and "Traceback" not in result["output"], result

@@ -218,7 +218,7 @@ class Encoding:
         names = self._special_names
         if allowed == "all":
             allowed = names
-        elif not isinstance(allowed, (frozenset, set, Set)) or not all(map(isinstance, allowed, repeat(str))):
+        elif not isinstance(allowed, (frozenset, set)) or not all(map(isinstance, allowed, repeat(str))):
             raise TypeError(f'allowed_special is a set of str or "all", not {allowed!r}')
         if disallowed == "all":
             disallowed = names - allowed if allowed else names
