@@ -27,13 +27,16 @@ def gigatoken_ids(tokenizer: Any, source: Any) -> tuple[Any, Any]:
 
 
 def encode(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
-    """A file to uint32 ids. A library that reads no files is handed strings before the clock starts."""
+    """A file to uint32 ids. A library that reads no files is handed strings before the clock starts.
+
+    The peers always match special tokens, so bytemill is told to.
+    """
     tokenizer = load(library, vocabulary)
     if library == "bytemill":
         from bytemill import Corpus
 
         with clock.running():
-            tokens = tokenizer.encode_batch(Corpus(corpus, separator=SEPARATOR))
+            tokens = tokenizer.encode_batch(Corpus(corpus, separator=SEPARATOR), allow_special=True)
         ids, offsets = tokens.ids, tokens.offsets
     elif library == "gigatoken":
         import awkward  # noqa: F401 (gigatoken would import it on the clock)
@@ -82,6 +85,8 @@ def shards(
     dtype = np.uint16 if tokenizer.vocab_size <= 1 << 16 else np.uint32
     output = Path("shards")
     if library == "bytemill":
+        import pyarrow.parquet  # noqa: F401 (bytemill would import it on the clock)
+
         from bytemill import Corpus
         from bytemill.shards import write_shards
 

@@ -1,112 +1,93 @@
-// The ids of segments seen before, shared by all threads. An entry is written once, and read without a lock.
+// The ids of segments seen before. Each thread has a small table of the latest, in front of a shared one.
 #pragma once
 
 #include <atomic>
 #include <memory>
-#include <mutex>
-#include <span>
 
+#include "encode/payload.hpp"
 #include "text/key.hpp"
 #include "text/memory.hpp"
-#include "text/tile.hpp"
 
 namespace bytemill {
 
-// A few ids and their count in the last byte, or where to find more of them.
-struct Payload {
-  static constexpr uint8_t kSpilled = 0xFF;
-  alignas(16) uint8_t bytes[16];
-
-  size_t count() const { return bytes[15]; }
-  std::span<const uint32_t> spilled() const {
-    return {load<const uint32_t*>(bytes), load<uint32_t>(bytes + 8)};
-  }
-  static Payload spill(std::span<const uint32_t> ids);
-};
-
-// A payload holds seven ids of two bytes, or five of three.
-struct Packing {
-  explicit Packing(size_t id_limit);
-  Payload pack(std::span<const uint32_t> ids) const;  // spills those that do not fit
-
-  alignas(32) uint8_t shuffle[32];  // which byte of a payload goes to each byte of eight ids; 0x80 gives 0
-  uint32_t width;
-};
-
 struct Entry {
-  std::atomic<uint64_t> low, high;  // `high` is written last: 0 while empty, 1 while being filled
+  Key key;
   Payload payload;
+};
 
-  bool holds(Key key) const {
-    const uint64_t published = high.load(std::memory_order_acquire);
-    return ((published ^ key.high) | (low.load(std::memory_order_relaxed) ^ key.low)) == 0;
+// A short segment has one place here, and takes it from whichever was there. The table is small enough for
+// the processor's caches, which a read from a larger one misses at five times the cost.
+class Recent {
+ public:
+  static constexpr int kBits = 15;
+
+  Recent() : pages_(sizeof(Entry) << kBits) { populate(entries(), sizeof(Entry) << kBits); }
+  Entry* entries() const { return pages_.as<Entry>(); }
+  void clear() { std::fill_n(entries(), size_t{1} << kBits, Entry{}); }
+  // A collision costs only a miss, so the hash need be neither strong nor secret.
+  static size_t place(Key key) {
+    return (key.low ^ std::rotl(key.high, 28)) * 0x9E3779B97F4A7C15 >> (64 - kBits);
   }
+
+ private:
+  Pages pages_;
 };
 
-// Two entries fill a line of the processor's cache. A key lies in its home line, or else in the next.
-struct Lines {
-  static constexpr size_t kWays = 4;
-  Entry* entries;
-  size_t mask;  // of the bytes
-
-  Entry* home(uint64_t hash) const { return entries + (hash & mask) / sizeof(Entry); }
-};
-
-// Room for what entries cannot hold: the ids that spill, and after them the bytes of a long segment.
-struct Arena {
-  explicit Arena(size_t bytes) : pages(bytes), capacity(bytes) {}
-  Pages pages;
-  size_t capacity;
-  std::atomic<size_t> used = 0;
-};
-
+// Entries lie in a log, in the order in which they came, so the common ones share a few pages. After an entry
+// come the ids that it spills, and then the bytes of a long segment. An entry is written once, is published
+// by a store to the index, and is read without a lock.
 class Table {
  public:
   static constexpr size_t kLongestSegment = 256;
 
-  Table(size_t bytes, std::shared_ptr<Arena> arena);
+  Table(size_t bytes, size_t number);
 
-  const Payload* find(Key key, std::string_view segment) const;
-  // Returns whether it was stored. The caller adds those up and reports them, and the bytes that it claims.
-  bool insert(Key key, std::string_view segment, Payload payload, std::span<char>& claimed);
-  void copy_from(const Table& smaller);
-  bool crowded() const { return count > size / sizeof(Entry) / 2; }
+  void prefetch(uint64_t hash) const { __builtin_prefetch(bucket(hash)); }
 
-  const size_t size;
-  const std::shared_ptr<Arena> arena;
-  std::atomic<size_t> count = 0;
+  // The only entry that may hold the key with this hash. If there is none, one that holds no key.
+  const Entry* candidate(uint64_t hash) const {
+    uint32_t least = UINT32_MAX;
+    for (const Slot& slot : std::span(bucket(hash), kWays)) {
+      least = std::min(least, slot.load(std::memory_order_acquire) ^ tag(hash));
+    }
+    return reinterpret_cast<const Entry*>(log_.as<char>() + (least >> kPlaceBits ? 0 : least) * kGrain);
+  }
+
+  // Whether the entry of a long segment's key is that of the segment.
+  static bool spells(const Entry& entry, std::string_view segment) {
+    return std::memcmp(std::to_address(entry.payload.spilled().end()), segment.data(), segment.size()) == 0;
+  }
+
+  // Returns the table's own copy, or nothing if it is full. `claimed` is the caller's stretch of the log.
+  const Entry* insert(const Entry& entry, uint64_t hash, std::string_view segment, std::span<char>& claimed);
+  bool full() const { return used_.load(std::memory_order_relaxed) > log_size_; }
+
+  const size_t number;  // among those of its cache, from 1
 
  private:
-  Entry* claim(Key key);
+  // Some bits of the hash, which are not all 0, above the entry's place in the log.
+  using Slot = std::atomic<uint32_t>;
+  static constexpr size_t kWays = 4, kGrain = 16, kPlaceBits = 22;
 
-  Pages pages_;
+  static uint32_t tag(uint64_t hash) { return uint32_t(hash >> 32 >> kPlaceBits | 1) << kPlaceBits; }
+  Slot* bucket(uint64_t hash) const { return index_.as<Slot>() + (hash & mask_); }
 
- public:
-  const Lines lines;
+  const size_t index_size_, log_size_, mask_;
+  Pages index_, log_;
+  alignas(64) std::atomic<size_t> used_ = sizeof(Entry);
 };
 
-// Starts small, grows to a bound, and then starts again. Those who still read the old table keep it alive.
+// When the table is full, a new one takes its place. Those who still read the old one keep it alive.
 class Cache {
  public:
-  explicit Cache(size_t bytes) : bound_(bytes / 2) {}
+  explicit Cache(size_t bytes) : bytes_(bytes) {}
 
-  // Makes `table` the current one, after replacing that if it is full.
+  // Makes `table` the current one.
   void refresh(std::shared_ptr<Table>& table);
 
  private:
-  size_t bound_;  // for the table, and again for the arena
+  size_t bytes_;
   std::shared_ptr<Table> table_;
-  std::atomic<const Table*> current_ = nullptr;
-};
-
-// What `Loops::look_up` makes of a tile.
-struct Lookups {
-  std::shared_ptr<Table> table;
-  Key keys[Tile::kSize];
-  const Entry* homes[Tile::kSize];
-  const Payload* payloads[Tile::kSize];
-  uint16_t missed[Tile::kSize + 1];
-  size_t missed_count;
 };
 
 }  // namespace bytemill

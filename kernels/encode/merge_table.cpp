@@ -76,8 +76,8 @@ bool MergeTable::find_pilots(std::span<const Merge> merges) {
       }
       for (const uint32_t home : members) {
         if (std::exchange(taken[home ^ pilot], 1)) return false;
+        pilots_[bucket] |= pilot << 16 | 1 << home % 16;
       }
-      pilots_[bucket] = pilot;
     }
   }
   return true;

@@ -18,21 +18,27 @@ struct MergeTable {
     uint64_t multiplier;
     int bucket_shift, slot_shift;
     uint64_t slot_mask;
-    const uint16_t* pilots;   // one for each bucket, which moves its pairs to free slots
+    // One for each bucket. Its upper half moves the bucket's pairs to free slots, and its lower half has a
+    // bit for each of them, which spares most pairs that have no merge a read of the slots.
+    const uint32_t* pilots;
     const uint64_t* slots;    // pair << 21 | rank
     const uint32_t* results;  // for each slot; none if every rank is its merge's result
 
     static uint64_t pair(uint32_t left, uint32_t right) { return uint64_t{left} << 21 | right; }
 
-    size_t slot(uint64_t pair) const {
+    // The only one that may hold the pair.
+    uint32_t slot(uint64_t pair) const {
       const uint64_t hash = pair * multiplier;
-      return (hash >> slot_shift ^ pilots[hash >> bucket_shift]) & slot_mask;
+      const uint32_t pilot = pilots[hash >> bucket_shift], home = hash >> slot_shift;
+      return (home ^ pilot >> 16) & slot_mask & -(pilot >> home % 16 & 1);
     }
 
     // The XOR clears the pair if it is the right one, and leaves a number past all ranks if not.
+    uint32_t rank_in(uint32_t slot, uint64_t pair) const {
+      return std::min<uint64_t>(slots[slot] ^ pair << 21, kNoToken);
+    }
     uint32_t rank(uint32_t left, uint32_t right) const {
-      const uint64_t key = pair(left, right);
-      return std::min<uint64_t>(slots[slot(key)] ^ key << 21, kNoToken);
+      return rank_in(slot(pair(left, right)), pair(left, right));
     }
 
     uint32_t result(uint32_t rank, uint32_t left, uint32_t right) const {
@@ -50,8 +56,7 @@ struct MergeTable {
 
   View view_{};
   Pages slots_{0};
-  std::vector<uint16_t> pilots_;
-  std::vector<uint32_t> results_;
+  std::vector<uint32_t> pilots_, results_;
 };
 
 }  // namespace bytemill

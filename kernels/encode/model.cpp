@@ -85,7 +85,7 @@ void Model::add(std::string_view piece, Words& words) const {
   for (size_t size; !piece.empty(); piece.remove_prefix(size)) {
     append_symbols(piece.substr(0, size = first_word_size(piece)), words.symbols);
     words.close(merges);
-    if (words.words.size() % 4096 == 0) checkpoint();
+    if (words.words.size % 4096 == 0) checkpoint();
   }
 }
 

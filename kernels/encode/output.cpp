@@ -22,8 +22,9 @@ void Output::add(size_t task, Encoded& encoded) {
     for (const int64_t end : result.ends) offsets.push_back(start + end);
     reserve(size_ += result.ids.size);
     ++turn_;
+    const Range fresh = claim_fresh();
     lock.unlock();
-    copy(result, start);
+    copy(result, start, fresh);
     result.clear();
     lock.lock();
     if (encoded.ids.capacity() == 0) {
@@ -34,12 +35,23 @@ void Output::add(size_t task, Encoded& encoded) {
   }
 }
 
-void Output::copy(const Encoded& encoded, size_t start) {
+// Two threads that touch a new huge page together would each clear one. So in a large output, one thread
+// touches it, a page ahead of the ids.
+Range Output::claim_fresh() {
+  const size_t base = reinterpret_cast<uintptr_t>(memory_.data());
+  size_t end = size_ * width_;
+  if (end > kHugePage)
+    end = std::min(memory_.size(), ((base + end + kHugePage) | (kHugePage - 1)) + 1 - base);
+  if (is_lent() || end <= touched_) return {};
+  return {std::exchange(touched_, end), end};
+}
+
+void Output::copy(const Encoded& encoded, size_t start, Range fresh) {
   std::shared_lock lock(moving_);
   const std::span ids(encoded.ids.data(), encoded.ids.size);
   if (width_ == 0 || ids.empty()) return;
   char* to = memory_.data() + start * width_;
-  if (!is_lent()) populate(to, ids.size() * width_);
+  populate(memory_.data() + fresh.start, fresh.end - fresh.start);
   if (width_ == 4) std::memcpy(to, ids.data(), ids.size_bytes());
   if (width_ == 2) std::ranges::copy(ids, reinterpret_cast<uint16_t*>(to));
 }
@@ -52,7 +64,7 @@ void Output::rewind(size_t texts) {
 
 Buffer<char> Output::take_ids() {
   owned_.set_capacity(owned_.size = size_ * width_);
-  memory_ = {};
+  memory_ = {}, touched_ = 0;
   return std::move(owned_);
 }
 

@@ -29,12 +29,13 @@ class Output {
   std::vector<int64_t> offsets{0};  // where each text starts, and the last one ends
 
  private:
-  void copy(const Encoded& encoded, size_t start);
+  Range claim_fresh();
+  void copy(const Encoded& encoded, size_t start, Range fresh);
 
   const size_t width_;
-  size_t size_ = 0;
+  size_t size_ = 0, touched_ = 0;  // in ids, and in bytes
 
-  std::mutex order_;  // guards the offsets, the size and these three
+  std::mutex order_;  // guards the offsets, the sizes and these three
   size_t turn_ = 0;
   std::map<size_t, Encoded> early_;
   std::vector<Encoded> spare_;

@@ -39,8 +39,8 @@ class Tournament {
 void Words::clear() {
   symbols.size = open_ = 0;
   symbols.push(kNoToken);
-  words.clear();
-  for (auto& list : by_size) list.clear();
+  words.size = 0;
+  for (auto& list : by_size) list.size = 0;
 }
 
 void Words::merge(const MergeTable& table) {
@@ -49,7 +49,6 @@ void Words::merge(const MergeTable& table) {
 }
 
 void Words::merge_long(const MergeTable& merges, Word& word, size_t size) {
-  if (size > INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
   const MergeTable::View table = merges.view();
   uint32_t* symbol = &symbols[word.start];
   Tournament ranks(size + 1);

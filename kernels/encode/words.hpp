@@ -2,16 +2,23 @@
 #pragma once
 
 #include "encode/merge_table.hpp"
+#include "text/utf8.hpp"
 
 namespace bytemill {
 
 struct Word {
-  size_t start;         // the kNoToken before its symbols; another follows them
+  uint32_t start;       // the kNoToken before its symbols; another follows them
   uint32_t size;        // of the row as it was given
   uint32_t count;       // of the symbols that are left
-  uint64_t alive;       // a bit for each of those, and for the two kNoToken
   uint32_t best;        // rank << 6 | position of the next merge
+  uint64_t alive;       // a bit for each symbol that is left, and for the two kNoToken
   uint32_t last_right;  // the right symbol of the latest merge
+};
+
+// A pair whose rank is being fetched.
+struct Probe {
+  uint64_t pair;
+  uint32_t slot, position;
 };
 
 // Many rows, merged together. A symbol that is merged away becomes kNoToken.
@@ -19,8 +26,9 @@ struct Words {
   static constexpr size_t kShort = 62;
 
   Ids symbols, ranks;
-  std::vector<Word> words;
-  std::vector<uint32_t> by_size[3];  // the short words that may have merges
+  Buffer<Word> words;
+  Buffer<uint32_t> by_size[3];  // the short words that may have merges
+  Buffer<Probe> probes;
 
   Words() { clear(); }
   void clear();
@@ -28,13 +36,15 @@ struct Words {
   // Makes a word of the symbols appended since the last one.
   void close(const MergeTable& table) {
     const size_t start = open_, size = symbols.size - start - 1;
-    open_ = symbols.size;
+    if ((open_ = symbols.size) > INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
     symbols.push(kNoToken);
-    words.push_back({start, uint32_t(size), uint32_t(size), 0, 0, kNoToken});
-    if (size < 2) return;
-    if (size > kShort) return merge_long(table, words.back(), size);
-    words.back().alive = ~uint64_t{0} >> (kShort - size);
-    by_size[(size > 16) + (size > 32)].push_back(words.size() - 1);
+    words.push(
+        {uint32_t(start), uint32_t(size), uint32_t(size), 0, ~uint64_t{0} >> (kShort - size) % 64, kNoToken});
+    if (size > kShort) [[unlikely]]
+      return merge_long(table, words[words.size - 1], size);
+    Buffer<uint32_t>& list = by_size[(size > 16) + (size > 32)];
+    *list.room(1) = words.size - 1;
+    list.size += size > 1;
   }
 
   void merge(const MergeTable& table);

@@ -41,70 +41,84 @@ void Worker::add_up_to_limit(const Part& part, const Options& options) {
 
 void Worker::take_tile() {
   if (tile_.count > 0) {
-    cache_.refresh(lookups_.table);
-    loops().look_up(tile_, lookups_);
-    look_again();
-    if (!misses_.empty()) merge_misses();
+    if (!table_ || table_->full()) refresh_table();
+    const size_t missed = loops().look_up(tile_, recent_, payloads_, missed_);
+    const std::span misses = search_table({missed_, missed});
+    if (!misses.empty()) merge_misses(misses);
   }
   size_t done = 0;
   for (const auto [segment, id] : marks_) {
-    if (segment > done) loops().emit(lookups_.payloads + done, segment - done, packing_, encoded.ids);
+    if (segment > done) loops().emit(payloads_ + done, segment - done, packing_, encoded.ids);
     done = segment;
     id == kEnd ? encoded.ends.push_back(encoded.ids.size) : encoded.ids.push(id);
   }
   marks_.clear();
-  loops().emit(lookups_.payloads + done, tile_.count - done, packing_, encoded.ids);
+  loops().emit(payloads_ + done, tile_.count - done, packing_, encoded.ids);
 }
 
-// Finds the segments that are long or away from home, and splits the rest into words.
-void Worker::look_again() {
-  const Table& table = *lookups_.table;
-  const Hasher& hasher = Hasher::shared();
-  const std::span missed(lookups_.missed, lookups_.missed_count);
-  for (const size_t index : missed) {
-    const std::string_view segment = tile_[index];
-    if (segment.size() > Table::kLongestSegment) continue;
-    Key& key = lookups_.keys[index];
-    if (!key.is_short()) key = hasher.long_key(segment);
-    const Entry* home = table.lines.home(hasher(key));
-    __builtin_prefetch(home);
-    __builtin_prefetch(home + 2);
+void Worker::refresh_table() {
+  cache_.refresh(table_);
+  if (table_->number == known_table_) return;
+  if (std::exchange(known_table_, table_->number) != 0) recent_.clear();
+  claimed_ = {};
+}
+
+// Three passes, each of which fetches what the next will read. Returns the segments that are new.
+std::span<Worker::Search> Worker::search_table(std::span<const uint16_t> segments) {
+  const Table& table = *table_;
+  const Hasher hasher = Hasher::shared();
+  const std::span searches(searches_, segments.size());
+  for (size_t i = 0; i < segments.size(); ++i) {
+    const std::string_view text = tile_[searches[i].segment = segments[i]];
+    const Key key =
+        text.size() <= Key::kShort ? short_key(bytes_of(text), text.size()) : hasher.long_key(text);
+    table.prefetch(searches[i].hash = hasher(searches[i].key = key));
   }
-  misses_.clear();
-  words_.clear();
-  for (const size_t index : missed) {
-    const std::string_view segment = tile_[index];
-    if (segment.size() <= Table::kLongestSegment) {
-      if ((lookups_.payloads[index] = table.find(lookups_.keys[index], segment))) continue;
+  for (Search& search : searches) {
+    __builtin_prefetch(search.candidate = table.candidate(search.hash));
+    __builtin_prefetch(&search.candidate->payload);
+  }
+  Entry* recent = recent_.entries();
+  size_t misses = 0;
+  for (const Search search : searches) {
+    const Entry entry = *search.candidate;
+    bool found = entry.key == search.key;
+    if (search.key.is_short()) {
+      recent[Recent::place(search.key)] = entry;  // A wrong one is only out of place, until it is merged.
+    } else {
+      found = found && Table::spells(*search.candidate, tile_[search.segment]);
     }
-    split_segment(segment, [&](std::string_view piece) { model_.add(piece, words_); });
-    misses_.push_back({index, words_.words.size()});
+    payloads_[search.segment] = entry.payload;
+    searches[misses] = search;
+    misses += !found;
   }
+  return searches.first(misses);
 }
 
-void Worker::merge_misses() {
-  Table& table = *lookups_.table;
-  if (claimed_from_.owner_before(table.arena) || table.arena.owner_before(claimed_from_)) {
-    claimed_from_ = table.arena, claimed_ = {};
+void Worker::merge_misses(std::span<Search> misses) {
+  words_.clear();
+  for (Search& miss : misses) {
+    split_segment(tile_[miss.segment], [&](std::string_view piece) { model_.add(piece, words_); });
+    miss.words_end = words_.words.size;
   }
   words_.merge(model_.merges);
   merged_.size = 0;
   words_.collect(merged_);
-  fresh_.resize(std::max(fresh_.size(), misses_.size()));
+  std::fill_n(merged_.room(8), 8, 0);
 
   const uint32_t* next = merged_.data();
-  size_t word = 0, stored = 0;
-  Payload* payload = fresh_.data();
-  for (const auto [index, words_end] : misses_) {
+  size_t word = 0;
+  for (const Search& miss : misses) {
     const uint32_t* first = next;
-    while (word < words_end) next += words_.words[word++].count;
-    const Key key = lookups_.keys[index];
-    *payload = key.is_short() ? packing_.pack({first, next}) : Payload::spill({first, next});
-    if (tile_[index].size() <= Table::kLongestSegment)
-      stored += table.insert(key, tile_[index], *payload, claimed_);
-    lookups_.payloads[index] = payload++;
+    while (word < miss.words_end) next += words_.words[word++].count;
+    const bool is_short = miss.key.is_short();
+    const Entry entry{miss.key, is_short ? packing_.pack({first, next}) : Payload::spill({first, next})};
+    payloads_[miss.segment] = entry.payload;
+    const std::string_view segment = tile_[miss.segment];
+    if (segment.size() > Table::kLongestSegment) continue;
+    const Entry* kept = table_->insert(entry, miss.hash, segment, claimed_);
+    if (kept && is_short) recent_.entries()[Recent::place(miss.key)] = *kept;
   }
-  table.count.fetch_add(stored, std::memory_order_relaxed);
 }
 
 void Worker::take_oversized(std::string_view segment) {
@@ -135,7 +149,7 @@ void Worker::trace(std::string_view text, const Permits& permits, std::vector<Ra
 
 bool Worker::rest() {
   constexpr size_t kMostKept = 16 << 20;
-  lookups_.table.reset();
+  table_.reset();
   encoded.clear();
   return walker_.held() + sizeof(uint32_t) * (encoded.ids.capacity() + 2 * words_.symbols.capacity()) <
          kMostKept;

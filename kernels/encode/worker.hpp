@@ -3,6 +3,7 @@
 
 #include "encode/cache.hpp"
 #include "encode/model.hpp"
+#include "text/tile.hpp"
 
 namespace bytemill {
 
@@ -43,8 +44,12 @@ class Worker : Tiler {
   struct Mark {
     uint32_t segment, id;
   };
-  struct Miss {
-    size_t segment, words_end;
+  // A segment that is not recent.
+  struct Search {
+    Key key;
+    uint64_t hash;
+    const Entry* candidate;
+    uint32_t segment, words_end;
   };
 
   void mark(uint32_t id);
@@ -52,20 +57,23 @@ class Worker : Tiler {
   void add_up_to_limit(const Part& part, const Options& options);
   void take_tile() override;
   void take_oversized(std::string_view segment) override;
-  void look_again();
-  void merge_misses();
+  void refresh_table();
+  std::span<Search> search_table(std::span<const uint16_t> segments);
+  void merge_misses(std::span<Search> misses);
 
   const Model& model_;
   const Packing& packing_;
   Cache& cache_;
   std::vector<Mark> marks_;
-  std::vector<Miss> misses_;
   Words words_;
   Ids merged_;
-  std::vector<Payload> fresh_;
-  std::weak_ptr<Arena> claimed_from_;
+  std::shared_ptr<Table> table_;
+  size_t known_table_ = 0;  // the number of the one that the next two point into
   std::span<char> claimed_;
-  Lookups lookups_;
+  Recent recent_;
+  Payload payloads_[Tile::kSize + Tile::kRun];
+  uint16_t missed_[Tile::kSize + 64];
+  Search searches_[Tile::kSize];
 };
 
 }  // namespace bytemill

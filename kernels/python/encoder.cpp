@@ -20,7 +20,7 @@ constexpr size_t kLongestWithGil = 4 << 10;
 // One int object for each id, made when it is first needed: lists share them, and take no allocations.
 class Integers {
  public:
-  explicit Integers(size_t size) : objects_(size * sizeof(PyObject*)), size_(size) {}
+  explicit Integers(size_t size) : objects_((size + 1) * sizeof(PyObject*)), size_(size) {}
   Integers(const Integers&) = delete;
   ~Integers() {
     for (PyObject* object : std::span(objects_.as<PyObject*>(), size_)) Py_XDECREF(object);
@@ -30,22 +30,32 @@ class Integers {
     nb::object list = nb::steal(PyList_New(ids.size()));
     if (!list) throw nb::python_error();
     PyObject_GC_UnTrack(list.ptr());  // Integers make no cycles, but the collector would walk them all.
-    PyObject** objects = objects_.as<PyObject*>();
-    for (size_t i = 0; i < ids.size(); ++i) {
-      PyObject* object = ids[i] < size_ ? objects[ids[i]] : nullptr;
-      if (object) [[likely]] {
-        Py_INCREF(object);
-      } else {
-        if (!(object = PyLong_FromUnsignedLong(ids[i]))) throw nb::python_error();
-        if (ids[i] < size_) objects[ids[i]] = Py_NewRef(object);
+    PyObject** items = PySequence_Fast_ITEMS(list.ptr());
+    // Most of the objects are out of the processor's cache, so a run of them is fetched before any is
+    // touched.
+    for (size_t first = 0; first < ids.size(); first += 128) {
+      const size_t end = std::min(ids.size(), first + 128);
+      PyObject* found[128];
+      for (size_t i = first; i < end; ++i) {
+        __builtin_prefetch(found[i - first] = objects_.as<PyObject*>()[std::min<size_t>(ids[i], size_)], 1);
       }
-      PyList_SET_ITEM(list.ptr(), i, object);
+      for (size_t i = first; i < end; ++i)
+        items[i] = found[i - first] ? Py_NewRef(found[i - first]) : make(ids[i]);
     }
     return list;
   }
 
  private:
-  Pages objects_;
+  PyObject* make(uint32_t id) {
+    PyObject** kept = objects_.as<PyObject*>();
+    if (id < size_ && kept[id]) return Py_NewRef(kept[id]);
+    PyObject* object = PyLong_FromUnsignedLong(id);
+    if (!object) throw nb::python_error();
+    if (id < size_) kept[id] = Py_NewRef(object);
+    return object;
+  }
+
+  Pages objects_;  // and a last one that stays null
   size_t size_;
 };
 

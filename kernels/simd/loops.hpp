@@ -8,10 +8,10 @@
 namespace bytemill {
 
 struct Ids;
-struct Lookups;
 struct MergeTable;
 struct Packing;
 struct Payload;
+class Recent;
 struct Rules;
 struct Tile;
 struct Words;
@@ -23,9 +23,9 @@ struct Loops {
   size_t (*find)(const Rules& rules, const uint8_t* text, size_t blocks, uint64_t& last_mask);
   // Stores i + 1 for each of the `windows` positions from `start` at which a rule matches, and counts them.
   size_t (*cut)(const Rules& rules, const uint8_t* text, size_t start, size_t windows, uint16_t* cuts);
-  // Finds the segments that lie where the cache likes them best, and lists the others.
-  void (*look_up)(const Tile& tile, Lookups& lookups);
-  void (*emit)(const Payload* const* payloads, size_t count, const Packing& packing, Ids& ids);
+  // Gives the recent segments their payloads, and lists and counts the others.
+  size_t (*look_up)(const Tile& tile, const Recent& recent, Payload* payloads, uint16_t* missed);
+  void (*emit)(const Payload* payloads, size_t count, const Packing& packing, Ids& ids);
   // Merges all the short words.
   void (*merge)(const MergeTable& table, Words& words);
 };

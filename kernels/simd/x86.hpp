@@ -17,6 +17,10 @@ struct X86 : Plain {
     return _mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(p)));
   }
 
+  BYTEMILL_TARGET static bool differ(Bytes16 a, Bytes16 b) {
+    return _mm_movemask_epi8(__m128i(a == b)) != 0xFFFF;
+  }
+
   BYTEMILL_TARGET static void unpack(const Payload& payload, const Packing& packing, uint32_t* out) {
     const __m256i ids = _mm256_shuffle_epi8(load16_twice(payload.bytes), load32(packing.shuffle));
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), ids);

@@ -14,14 +14,17 @@ namespace bytemill {
 
 static_assert(std::endian::native == std::endian::little);
 
-// A short segment's key is its bytes, zeros, and its size in the last of 16 bytes. So "ab" differs from
-// "ab\0", and a key whose last byte is 0 is free to mean something else.
+using Bytes16 [[gnu::vector_size(16)]] = uint8_t;
+
+// A short segment's key is its bytes, and then 0xFF, which valid text never has. A key whose last byte is
+// another is free to mean something else.
 struct Key {
   static constexpr size_t kShort = 15;
   uint64_t low, high;
 
-  bool operator==(const Key&) const = default;
-  bool is_short() const { return high >> 56 <= kShort; }
+  bool operator==(const Key& other) const { return ((low ^ other.low) | (high ^ other.high)) == 0; }
+  bool is_short() const { return high >> 56 == 0xFF; }
+  size_t short_size() const { return 16 - (~high ? std::countl_one(high) : 64 + std::countl_one(low)) / 8; }
 };
 
 // Mixes keys with numbers drawn once per process, so that no text can be made to collide.
@@ -50,29 +53,22 @@ struct Hasher {
     };
     for (size_t at = 0; at + 16 < segment.size(); at += 16) absorb(&segment[at]);
     absorb(&segment[segment.size() - 16]);
-    return {digest, uint64_t{Key::kShort + 2} << 56 | segment.size()};
+    return {digest, segment.size()};
   }
 };
 
-struct KeyShape {
-  Key mask, size;
-};
-
-inline constexpr auto kKeyShapes = [] {
-  std::array<KeyShape, Key::kShort + 2> shapes{};
-  for (uint64_t size = 0; size < shapes.size(); ++size) {
-    for (size_t i = 0; i < size && size <= Key::kShort; ++i) {
-      (i < 8 ? shapes[size].mask.low : shapes[size].mask.high) |= uint64_t{0xFF} << (i % 8 * 8);
-    }
-    shapes[size].size.high = size << 56;
-  }
-  return shapes;
+// For each size, 16 bytes to OR into the text. All segments that are not short get one key, which no table
+// holds.
+alignas(16) inline constexpr auto kPadding = [] {
+  std::array<uint8_t, 16 * (Key::kShort + 2)> rows{};
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = i % 16 < i / 16 % 16 ? 0 : 0xFF;
+  return rows;
 }();
 
-// Reads 16 bytes at `p`. All segments that are not short get one key, which no table holds.
+// Reads 16 bytes at `p`.
 inline Key short_key(const uint8_t* p, size_t size) {
-  const KeyShape& shape = kKeyShapes[std::min(size, Key::kShort + 1)];
-  return {load<uint64_t>(p) & shape.mask.low, (load<uint64_t>(p + 8) & shape.mask.high) | shape.size.high};
+  return std::bit_cast<Key>(load<Bytes16>(p) |
+                            load<Bytes16>(&kPadding[16 * std::min(size, Key::kShort + 1)]));
 }
 
 }  // namespace bytemill

@@ -6,8 +6,6 @@
 namespace bytemill {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
-
 [[maybe_unused]] void advise(void* start, size_t size, int advice) {
   const size_t into_page = reinterpret_cast<uintptr_t>(start) % getpagesize();
   madvise(static_cast<char*>(start) - into_page, size + into_page, advice);
@@ -23,7 +21,7 @@ void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t siz
 
 void populate([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
 #ifdef MADV_POPULATE_WRITE
-  if (size >= 1 << 16) advise(start, size, MADV_POPULATE_WRITE);
+  if (size >= 1 << 15) advise(start, size, MADV_POPULATE_WRITE);
 #endif
 }
 

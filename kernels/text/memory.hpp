@@ -10,6 +10,8 @@
 
 namespace bytemill {
 
+constexpr size_t kHugePage = 2 << 20;
+
 // Hints to the system, which change no content.
 void prefer_huge_pages(void* start, size_t size);
 void populate(void* start, size_t size);  // one call is cheaper than a fault for each page
@@ -46,6 +48,8 @@ struct Buffer {
   ~Buffer() { std::free(data_); }
 
   T* data() const { return data_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size; }
   T& operator[](size_t index) const { return data_[index]; }
   size_t capacity() const { return capacity_; }
 

@@ -15,8 +15,12 @@ struct Rules {
   explicit Rules(std::string_view three_tables);
 
   alignas(64) uint8_t tables[3][256];
-  // Each row of 16 XORed with the row before it in its half, for processors that look up 16 at a time.
-  alignas(64) uint8_t changes[3][256];
+
+  // For processors that look up 16 values at a time. Bytes that the rules treat alike are of one kind, and
+  // ASCII has the lowest. These tables hold each row of 16 XORed with the row before it in its half.
+  uint8_t kinds[256];
+  alignas(64) uint8_t kind_changes[256], value_changes[3][256];
+  int ascii_rows, rows;  // how many of `value_changes` have a kind
 };
 
 // The positions in a text at which some rule matches.

@@ -7,7 +7,7 @@ namespace bytemill {
 void Tiler::flush() {
   take_tile();
   tile_.count = 0;
-  if (++flushes_ % 64 == 0) checkpoint();
+  if (++flushes_ % 16 == 0) checkpoint();
 }
 
 void Tiler::add_segment(std::string_view segment) {

@@ -5,7 +5,7 @@
 namespace bytemill {
 namespace {
 
-constexpr uint64_t kLong = uint64_t{0xFF} << 56;
+constexpr uint64_t kLong = uint64_t{1} << 56, kSortedLong = 0x80;
 
 }  // namespace
 
@@ -17,7 +17,7 @@ Key Counts::key_of(std::string_view text) const {
 }
 
 std::string_view Counts::text_of(const Slot& slot) const {
-  if (slot.key.is_short()) return {reinterpret_cast<const char*>(&slot.key), slot.key.high >> 56};
+  if (slot.key.is_short()) return {reinterpret_cast<const char*>(&slot.key), slot.key.short_size()};
   const char* record = &long_[slot.key.high ^ kLong];
   return {record + sizeof(uint32_t), load<uint32_t>(record)};
 }
@@ -52,18 +52,24 @@ void Counts::clear() {
   size_ = long_.size = 0;
 }
 
-// The low word becomes the first eight bytes as a big-endian number, which decides most comparisons.
+// A key becomes two big-endian numbers, which decide most comparisons: the first 15 bytes and the size, or
+// for a long string the first 8 bytes, and where it lies above kSortedLong.
 std::span<const Counts::Slot> Counts::sort() {
   Slot* end = slots_;
   for (const Slot slot : slots()) {
     if (slot.count == 0) continue;
-    const uint64_t start = slot.key.is_short() ? slot.key.low : load<uint64_t>(text_of(slot).data());
-    *end++ = {{__builtin_bswap64(start), slot.key.high}, slot.count};
+    const std::string_view text = text_of(slot);
+    Key key{};
+    std::memcpy(&key, text.data(), std::min(text.size(), Key::kShort));
+    key.high =
+        slot.key.is_short() ? __builtin_bswap64(key.high) | text.size() : slot.key.high << 8 | kSortedLong;
+    *end++ = {{__builtin_bswap64(key.low), key.high}, slot.count};
   }
   size_t comparisons = 0;
   std::sort(slots_, end, [&](const Slot& a, const Slot& b) {
-    if (++comparisons % (1 << 20) == 0) checkpoint();
     if (a.key.low != b.key.low) return a.key.low < b.key.low;
+    if (((a.key.high | b.key.high) & kSortedLong) == 0) return a.key.high < b.key.high;
+    if (++comparisons % (1 << 18) == 0) checkpoint();
     Key first, second;
     return sorted_text(a, first) < sorted_text(b, second);
   });
@@ -71,9 +77,9 @@ std::span<const Counts::Slot> Counts::sort() {
 }
 
 std::string_view Counts::sorted_text(const Slot& slot, Key& scratch) const {
-  if (!slot.key.is_short()) return text_of(slot);
-  scratch = {__builtin_bswap64(slot.key.low), slot.key.high};
-  return {reinterpret_cast<const char*>(&scratch), slot.key.high >> 56};
+  if (slot.key.high & kSortedLong) return text_of({{0, kLong | slot.key.high >> 8}, 0});
+  scratch = {__builtin_bswap64(slot.key.low), __builtin_bswap64(slot.key.high)};
+  return {reinterpret_cast<const char*>(&scratch), slot.key.high & 0xFF};
 }
 
 }  // namespace bytemill

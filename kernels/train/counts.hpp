@@ -52,7 +52,7 @@ class Counts {
 
  private:
   bool holds_long(const Slot& slot, std::string_view text) const {
-    return !slot.key.is_short() && text_of(slot) == text;
+    return slot.count && !slot.key.is_short() && text_of(slot) == text;
   }
   void insert(Slot& slot, Key key, std::string_view text, uint64_t count);
   void resize(size_t capacity);

@@ -72,7 +72,7 @@ class Conversation:
         shared = min(self._size, end) - start
         kept = start + int(np.append(self._ids[start : start + shared] != ids[:shared], True).argmax())
         if end > len(self._ids):
-            self._ids = np.concatenate([self._ids[:start], np.empty(end, np.uint32)])
+            self._ids = np.concatenate([self._ids[:start], np.empty(2 * end - start, np.uint32)])
         self._ids[start:end] = ids
         self._size, self._settled = end, start + len(settled)
         self._tail, self._resumed, self._stretches = tail[cut:], resumed, stretches

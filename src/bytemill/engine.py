@@ -15,7 +15,7 @@ from bytemill.errors import Error
 if TYPE_CHECKING:
     from bytemill.corpus import Batch
 
-CACHE_BYTES = 128 << 20
+CACHE_BYTES = 64 << 20
 MOST_THREADS = 1024
 # (where it ends, whether all special tokens may match in it, or else the sorted ids of those that may)
 Stretch = tuple[int, bool, Sequence[int]]

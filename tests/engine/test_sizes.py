@@ -12,7 +12,7 @@ from tests.properties.random_texts import of_size
 
 UNITS = ["a", "thequickbrownfox", " ", "1", "\0", "é", "中文", "😀", " a", "a,", "\n", "e\u0301"]
 SHORT = [*range(1, 70), *range(126, 131), *range(254, 259)]
-LONG = [*range(4094, 4099), 8191, 8192, 8193]
+LONG = [4095, 4096, 4097, *range(8190, 8195), 16_383, 16_384, 16_385]
 
 
 def differences(tokenizer, texts, expected):
@@ -36,7 +36,7 @@ def test_runs_around_two_to_the_sixteenth(pair):
 def test_every_kind_of_segment_at_the_end_of_a_tile(pair):
     tokenizer, expected = pair
     endings = [" internationalization's", "   \n\n  中文😀", " " + "z" * 300, " [MASK] <s> e\u0301"]
-    texts = [of_size("ab cd ", size) + ending for size in range(4074, 4099) for ending in endings]
+    texts = [of_size("ab cd ", size) + ending for size in range(8170, 8195) for ending in endings]
     assert differences(tokenizer, texts, expected) == []
 
 

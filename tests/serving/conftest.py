@@ -40,6 +40,9 @@ def generated():
             tokenizer = quietly_loaded(reference)
         except bytemill.UnsupportedError:
             continue
+        normal = [tokenizer.engine.pipeline.normalize(t.content) for t in tokenizer.spec.added_tokens]
+        if len(set(normal)) < len(normal):
+            continue  # Which of them tokenizers finds is arbitrary.
         rows.append((seed, tokenizer, reference, alphabet + [t["content"] for t in file["added_tokens"]]))
     assert len(rows) > 30
     return rows

@@ -8,6 +8,8 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
+from bytemill._encoder import untracked
+from bytemill.compat.lists import encode_lists
 from bytemill.compat.twin import Twin
 from bytemill.errors import Error
 
@@ -85,9 +87,9 @@ class Call:
                 )
             ]
         else:
-            rows = tokenizer.encode_batch(
-                texts, allow_special=allow, add_special_tokens=add, limit=limit, threads=threads
-            ).to_lists()
+            rows = encode_lists(
+                tokenizer, texts, allow_special=allow, add_special_tokens=add, limit=limit, threads=threads
+            )
         if truncation and limit is None:
             for ids in rows:
                 del ids[self.before : self.before + max(0, len(ids) - truncation["max_length"])]
@@ -141,7 +143,7 @@ class LazyEncoding:
         call = self._call
         if call.originals:
             return self._original().attention_mask
-        mask = [1] * call.lengths[self._row]
+        mask = untracked([1] * call.lengths[self._row])
         return self._padded(mask, 0) if call.width else mask
 
     @property
@@ -149,7 +151,7 @@ class LazyEncoding:
         call = self._call
         if call.originals or call.twin.has_type_ids:
             return self._original().type_ids
-        types = [0] * call.lengths[self._row]
+        types = untracked([0] * call.lengths[self._row])
         return self._padded(types, call.padding["pad_type_id"]) if call.width else types
 
     @property

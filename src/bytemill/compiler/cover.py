@@ -37,6 +37,10 @@ def cover(safe: Flags, kinds: Sequence[np.ndarray]) -> bytes:
     second = [np.bincount(kinds[1], weights) for weights in (ascii, leads)]
     third = [np.bincount(kinds[2], weights) for weights in (starts / starts.sum(), rest)]
     left = safe * first[:, None, None] * (np.outer(second[0], third[0]) + np.outer(second[1], third[1]))
+    # Where two letters may be parted, it is mostly because the vocabulary seldom saw them meet.
+    letters = ascii * [bytes([byte]).isalpha() for byte in range(256)]
+    both = np.outer(*(np.bincount(kind, letters) for kind in kinds[:2]))
+    left = (left - 0.98 * safe * both[..., None] * third[0]).astype(np.float32)
 
     rows = [[int.from_bytes(row, "little") for row in plane] for plane in np.packbits(safe, 2, "little")]
     tables = np.zeros((3, 256), np.uint8)
@@ -45,11 +49,21 @@ def cover(safe: Flags, kinds: Sequence[np.ndarray]) -> bytes:
         if not seeds:
             break
         boxes = [_grow(rows, left, seed, favoured) for seed in seeds for favoured in range(3)]
-        box = max(boxes, key=lambda box: left[np.ix_(*box)].sum())
+        box = boxes[_totals(left, boxes).argmax()]
         left[np.ix_(*box)] = 0
         for place, members in enumerate(box):
             tables[place, np.isin(kinds[place], members)] |= 1 << rule
     return tables.tobytes() if tables.any() else b""
+
+
+def _totals(left: np.ndarray, boxes: list[list[list[int]]]) -> np.ndarray:
+    """What is left in each box."""
+    inside = [np.zeros((len(boxes), size), np.float32) for size in left.shape]
+    for index, box in enumerate(boxes):
+        for place, members in enumerate(box):
+            inside[place][index, members] = 1
+    planes = np.tensordot(inside[0], left, 1)
+    return np.asarray((planes * inside[1][:, :, None] * inside[2][:, None]).sum(axis=(1, 2)))
 
 
 def _seeds(left: np.ndarray) -> list[tuple[int, int, int]]:

@@ -89,6 +89,8 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags
     windows = unsafe(if_joined)
     if not joins.all():
         windows = np.where(joins[firsts][..., None], windows, unsafe(if_apart))
+    alike = _kinds(windows)
+    kinds, windows = alike[kinds], windows[np.unique(alike, return_index=True)[1]]
     second_kinds = _kinds(windows.transpose(1, 0, 2))
     windows = windows[:, np.unique(second_kinds, return_index=True)[1]]
     third_kinds = _kinds(windows.transpose(2, 0, 1))

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from bytemill.compat.lists import encode_lists
 from bytemill.compat.tiktoken import unstable
 from bytemill.engine import thread_count
 from bytemill.errors import Error
@@ -142,7 +143,7 @@ class Encoding:
         threads, texts = _threads(num_threads), list(text)
         disallowed: Disallowed = "all" if disallowed_special == "all" else frozenset(disallowed_special)
         allowed = self._screen(texts, allowed_special, disallowed)
-        return self._tokenizer.encode_batch(texts, allow_special=allowed, threads=threads).to_lists()
+        return encode_lists(self._tokenizer, texts, allow_special=allowed, threads=threads)
 
     def encode_with_unstable(
         self, text: str, *, allowed_special: Allowed = frozenset(), disallowed_special: Disallowed = "all"
