@@ -23,8 +23,8 @@ Table::Table(size_t bytes, size_t number)
 
 const Entry* Table::insert(const Entry& entry, uint64_t hash, std::string_view segment,
                            std::span<char>& claimed) {
-  const bool spills = entry.payload.count() == Payload::kSpilled;
-  const auto ids = spills ? entry.payload.spilled() : std::span<const uint32_t>();
+  const bool spills = entry.value.count() == Payload::kSpilled;
+  const auto ids = spills ? entry.value.spilled() : std::span<const uint32_t>();
   const size_t text = entry.key.is_short() ? 0 : segment.size();
   const size_t size = (sizeof entry + ids.size_bytes() + text + kGrain - 1) / kGrain * kGrain;
   if (size > claimed.size()) {
@@ -38,7 +38,7 @@ const Entry* Table::insert(const Entry& entry, uint64_t hash, std::string_view s
   if (spills) {
     auto* copy = reinterpret_cast<uint32_t*>(kept + 1);
     std::memcpy(std::copy(ids.begin(), ids.end(), copy), segment.data(), text);
-    kept->payload = Payload::spill({copy, ids.size()});
+    kept->value = Payload::spill({copy, ids.size()});
   }
   const uint32_t place = (claimed.data() - log_.as<char>()) / kGrain;
   claimed = claimed.subspan(size);

@@ -1,37 +1,15 @@
-// The ids of segments seen before. Each thread has a small table of the latest, in front of a shared one.
+// The ids of segments seen before. All threads share them, and look here for those that are not recent.
 #pragma once
 
 #include <atomic>
 #include <memory>
 
 #include "encode/payload.hpp"
-#include "text/key.hpp"
-#include "text/memory.hpp"
+#include "text/recent.hpp"
 
 namespace bytemill {
 
-struct Entry {
-  Key key;
-  Payload payload;
-};
-
-// A short segment has one place here, and takes it from whichever was there. The table is small enough for
-// the processor's caches, which a read from a larger one misses at five times the cost.
-class Recent {
- public:
-  static constexpr int kBits = 15;
-
-  Recent() : pages_(sizeof(Entry) << kBits) { populate(entries(), sizeof(Entry) << kBits); }
-  Entry* entries() const { return pages_.as<Entry>(); }
-  void clear() { std::fill_n(entries(), size_t{1} << kBits, Entry{}); }
-  // A collision costs only a miss, so the hash need be neither strong nor secret.
-  static size_t place(Key key) {
-    return (key.low ^ std::rotl(key.high, 28)) * 0x9E3779B97F4A7C15 >> (64 - kBits);
-  }
-
- private:
-  Pages pages_;
-};
+using Entry = Recent<Payload>::Entry;
 
 // Entries lie in a log, in the order in which they came, so the common ones share a few pages. After an entry
 // come the ids that it spills, and then the bytes of a long segment. An entry is written once, is published
@@ -55,7 +33,7 @@ class Table {
 
   // Whether the entry of a long segment's key is that of the segment.
   static bool spells(const Entry& entry, std::string_view segment) {
-    return std::memcmp(std::to_address(entry.payload.spilled().end()), segment.data(), segment.size()) == 0;
+    return std::memcmp(std::to_address(entry.value.spilled().end()), segment.data(), segment.size()) == 0;
   }
 
   // Returns the table's own copy, or nothing if it is full. `claimed` is the caller's stretch of the log.

@@ -76,19 +76,18 @@ std::span<Worker::Search> Worker::search_table(std::span<const uint16_t> segment
   }
   for (Search& search : searches) {
     __builtin_prefetch(search.candidate = table.candidate(search.hash));
-    __builtin_prefetch(&search.candidate->payload);
+    __builtin_prefetch(&search.candidate->value);
   }
-  Entry* recent = recent_.entries();
   size_t misses = 0;
   for (const Search search : searches) {
     const Entry entry = *search.candidate;
     bool found = entry.key == search.key;
     if (search.key.is_short()) {
-      recent[Recent::place(search.key)] = entry;  // A wrong one is only out of place, until it is merged.
+      recent_[search.key] = entry;  // A wrong one is only out of place, until it is merged.
     } else {
       found = found && Table::spells(*search.candidate, tile_[search.segment]);
     }
-    payloads_[search.segment] = entry.payload;
+    payloads_[search.segment] = entry.value;
     searches[misses] = search;
     misses += !found;
   }
@@ -113,11 +112,11 @@ void Worker::merge_misses(std::span<Search> misses) {
     while (word < miss.words_end) next += words_.words[word++].count;
     const bool is_short = miss.key.is_short();
     const Entry entry{miss.key, is_short ? packing_.pack({first, next}) : Payload::spill({first, next})};
-    payloads_[miss.segment] = entry.payload;
+    payloads_[miss.segment] = entry.value;
     const std::string_view segment = tile_[miss.segment];
     if (segment.size() > Table::kLongestSegment) continue;
     const Entry* kept = table_->insert(entry, miss.hash, segment, claimed_);
-    if (kept && is_short) recent_.entries()[Recent::place(miss.key)] = *kept;
+    if (kept && is_short) recent_[miss.key] = *kept;
   }
 }
 

@@ -70,7 +70,7 @@ class Worker : Tiler {
   std::shared_ptr<Table> table_;
   size_t known_table_ = 0;  // the number of the one that the next two point into
   std::span<char> claimed_;
-  Recent recent_;
+  Recent<Payload> recent_;
   Payload payloads_[Tile::kSize + Tile::kRun];
   uint16_t missed_[Tile::kSize + 64];
   Search searches_[Tile::kSize];

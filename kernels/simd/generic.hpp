@@ -7,9 +7,10 @@
 //   lowest<N>(ranks, count)     the least of ranks[i] << 6 | i below `count`, reading N ranks
 #pragma once
 
-#include "encode/cache.hpp"
+#include "encode/payload.hpp"
 #include "encode/words.hpp"
 #include "simd/loops.hpp"
+#include "text/recent.hpp"
 #include "text/tile.hpp"
 
 namespace bytemill {
@@ -40,22 +41,24 @@ struct Generic {
     return count;
   }
 
-  // While one run of segments is compared with its entries, those of the next are fetched.
-  BYTEMILL_TARGET static size_t look_up(const Tile& tile, const Recent& recent, Payload* payloads,
-                                        uint16_t* missed) {
+  // Calls visit(segment, value, differ) with the entry in each segment's place. While one run of segments is
+  // compared, the entries of the next are fetched.
+  template <class Value, class Visit>
+  BYTEMILL_TARGET static size_t compare(const Tile& tile, const Recent<Value>& recent, uint16_t* missed,
+                                        Visit visit) {
     constexpr size_t kRun = Tile::kRun;
-    const Entry* const entries = recent.entries();
+    auto* const entries = recent.entries().data();
     const size_t count = tile.count;
     uint16_t paddings[kRun];
     Bytes16 keys[kRun];
-    const Entry* homes[kRun];
+    typename Recent<Value>::Entry* homes[kRun];
     const auto measure = [&](const uint16_t* bounds) {
       for (size_t i = 0; i < kRun; ++i)
         paddings[i] = 16 * std::min<uint16_t>(bounds[i + 1] - bounds[i], Key::kShort + 1);
     };
     const auto fetch = [&](const uint16_t* bounds, size_t i) {
       keys[i] = load<Bytes16>(tile.bytes + bounds[i]) | load<Bytes16>(kPadding.data() + paddings[i]);
-      __builtin_prefetch(homes[i] = entries + Recent::place(std::bit_cast<Key>(keys[i])));
+      __builtin_prefetch(homes[i] = entries + Recent<Value>::place(std::bit_cast<Key>(keys[i])));
     };
     measure(tile.bounds);
     for (size_t i = 0; i < kRun; ++i) fetch(tile.bounds, i);
@@ -66,12 +69,22 @@ struct Generic {
       measure(next);
 #pragma GCC unroll 16
       for (size_t i = 0; i < kRun; ++i) {
-        differs[first + i] = Simd::differ(keys[i], load<Bytes16>(&homes[i]->key));
-        payloads[first + i] = homes[i]->payload;
+        const bool differ = Simd::differ(keys[i], load<Bytes16>(&homes[i]->key));
+        differs[first + i] = differ;
+        visit(first + i, homes[i]->value, differ);
         fetch(next, i);
       }
     }
     return list(differs, count, missed);
+  }
+
+  BYTEMILL_TARGET static size_t look_up(const Tile& tile, const Recent<Payload>& recent, Payload* payloads,
+                                        uint16_t* missed) {
+    return compare(tile, recent, missed, [=](size_t i, const Payload& found, bool) { payloads[i] = found; });
+  }
+
+  BYTEMILL_TARGET static size_t count(const Tile& tile, Recent<uint64_t>& recent, uint16_t* missed) {
+    return compare(tile, recent, missed, [](size_t, uint64_t& found, bool differ) { found += !differ; });
   }
 
   // The positions of the flags that are 1, and their number. There is room after both arrays for 64 more.
@@ -179,7 +192,9 @@ struct Generic {
     }
   }
 
-  static constexpr Loops named(std::string_view name) { return {name, find, cut, look_up, emit, merge}; }
+  static constexpr Loops named(std::string_view name) {
+    return {name, find, cut, look_up, count, emit, merge};
+  }
 };
 
 // Parts of `Simd` for instruction sets with nothing better.

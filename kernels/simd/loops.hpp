@@ -11,6 +11,7 @@ struct Ids;
 struct MergeTable;
 struct Packing;
 struct Payload;
+template <class Value>
 class Recent;
 struct Rules;
 struct Tile;
@@ -24,7 +25,9 @@ struct Loops {
   // Stores i + 1 for each of the `windows` positions from `start` at which a rule matches, and counts them.
   size_t (*cut)(const Rules& rules, const uint8_t* text, size_t start, size_t windows, uint16_t* cuts);
   // Gives the recent segments their payloads, and lists and counts the others.
-  size_t (*look_up)(const Tile& tile, const Recent& recent, Payload* payloads, uint16_t* missed);
+  size_t (*look_up)(const Tile& tile, const Recent<Payload>& recent, Payload* payloads, uint16_t* missed);
+  // Adds one to the count of each recent segment, and lists and counts the others.
+  size_t (*count)(const Tile& tile, Recent<uint64_t>& recent, uint16_t* missed);
   void (*emit)(const Payload* payloads, size_t count, const Packing& packing, Ids& ids);
   // Merges all the short words.
   void (*merge)(const MergeTable& table, Words& words);

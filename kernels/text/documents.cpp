@@ -33,6 +33,7 @@ std::vector<int64_t> find_all(std::string_view text, std::string_view needle) {
   std::vector<int64_t> found;
   for (size_t at = 0; at + needle.size() <= text.size();) {
     const size_t end = std::min(at + 64, text.size() - needle.size() + 1);
+    __builtin_prefetch(&text[std::min(at + 2048, text.size() - 1)]);
     if (end == at + 64 && !has_both_ends(&text[at], needle)) at = end;
     while (at < end) {
       const bool whole = text[at] == needle[0] && text.substr(at).starts_with(needle);

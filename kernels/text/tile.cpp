@@ -5,6 +5,7 @@
 namespace bytemill {
 
 void Tiler::flush() {
+  std::fill_n(tile_.bounds + tile_.count + 1, 2 * Tile::kRun, tile_.size());
   take_tile();
   tile_.count = 0;
   if (++flushes_ % 16 == 0) checkpoint();

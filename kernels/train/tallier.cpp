@@ -1,5 +1,7 @@
 #include "train/tallier.hpp"
 
+#include "simd/loops.hpp"
+
 namespace bytemill {
 namespace {
 
@@ -12,24 +14,27 @@ void Counter::add(const Part& part) {
   walker_.spans(part, all, false, [](uint32_t, Range) {}, [&](const Text& span) { add_span(span); });
 }
 
+// A short segment takes its place among the recent ones, and the one that it displaces joins `segments_`.
 void Counter::take_tile() {
-  constexpr size_t kAhead = 16;
-  for (size_t i = 0; i < tile_.count + kAhead; ++i) {
-    if (i < tile_.count) {
-      const std::string_view segment = tile_[i];
-      keys_[i] = segment.size() <= Key::kShort ? short_key(bytes_of(segment), segment.size())
-                                               : segments_.key_of(segment.substr(0, kLongestSegment));
-      segments_.prefetch(hashes_[i] = segments_.hash(keys_[i]));
-    }
-    if (const size_t done = i - kAhead; i >= kAhead) {
-      const std::string_view segment = tile_[done];
-      if (segment.size() > kLongestSegment) {
-        add_pieces(segment, 1);
-      } else {
-        segments_.add(keys_[done], hashes_[done], segment, 1);
-      }
+  Addition* end = additions_;
+  for (const size_t index : std::span(missed_, loops().count(tile_, recent_, missed_))) {
+    const std::string_view segment = tile_[index];
+    if (segment.size() <= Key::kShort) {
+      const Key key = short_key(bytes_of(segment), segment.size());
+      auto& entry = recent_[key];
+      const bool same = entry.key == key;
+      *end = {entry.key, 0, entry.value, index};
+      end += !same & (entry.value > 0);
+      entry = {key, same * entry.value + 1};
+    } else if (segment.size() <= kLongestSegment) {
+      *end++ = {segments_.key_of(segment), 0, 1, index};
+    } else {
+      add_pieces(segment, 1);
     }
   }
+  const std::span additions(additions_, end);
+  for (Addition& each : additions) segments_.prefetch(each.hash = segments_.hash(each.key));
+  for (const Addition& each : additions) segments_.add(each.key, each.hash, tile_[each.segment], each.count);
   if (segments_.size() > std::min(kMostSegments, most_bytes_ / 1024)) split_segments();
 }
 
@@ -64,13 +69,19 @@ void Counter::split_segments() {
 }
 
 bool Counter::full() const {
-  const bool may_double = pieces_.size() + 2 * segments_.size() + kTask / 4 > pieces_.capacity() / 4 * 3;
-  return 2 * segments_.bytes() + pieces_.bytes() + may_double * 2 * pieces_.table_bytes() > most_bytes_;
+  const bool may_double =
+      pieces_.size() + 2 * (segments_.size() + recent_.kSize) + kTask / 4 > pieces_.capacity() / 4 * 3;
+  return recent_.entries().size_bytes() + 2 * segments_.bytes() + pieces_.bytes() +
+             may_double * 2 * pieces_.table_bytes() >
+         most_bytes_;
 }
 
 void Counter::sort() {
   flush();
   split_segments();
+  for (const auto& [key, count] : recent_.entries()) {
+    if (count) add_pieces({reinterpret_cast<const char*>(&key), key.short_size()}, count);
+  }
   add_waiting();
   sorted_ = pieces_.sort();
 }

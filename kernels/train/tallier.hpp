@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "text/recent.hpp"
 #include "text/tile.hpp"
 #include "train/blocks.hpp"
 #include "train/counts.hpp"
@@ -22,7 +23,12 @@ class Counter : Tiler {
   Block next_block();
 
  private:
-  // An addition whose slot is being fetched.
+  // A segment, and then a piece, whose slot is being fetched.
+  struct Addition {
+    Key key;
+    uint64_t hash, count;
+    size_t segment;  // in the tile, for the text of a long one
+  };
   struct Waiting {
     Key key;
     uint64_t hash, count;
@@ -40,8 +46,9 @@ class Counter : Tiler {
   std::vector<Waiting> waiting_;
   std::string waiting_bytes_;
   std::span<const Counts::Slot> sorted_;
-  Key keys_[Tile::kSize];
-  uint64_t hashes_[Tile::kSize];
+  Recent<uint64_t> recent_;
+  uint16_t missed_[Tile::kSize + 64];
+  Addition additions_[Tile::kSize];
 };
 
 class Tallier {
