@@ -78,11 +78,13 @@ class Table:
 
     def jobs(self, corpora: Sequence[str], vocabularies: Sequence[str]) -> Iterator[Job]:
         """The usual jobs, or where the table takes any, those of the corpora and vocabularies given."""
-        axes: list[Sequence[str | None]] = [
-            (chosen or usual) if usual else [None]
+        unused: Sequence[str | None] = [None]
+        axes = [
+            (chosen or usual) if usual else unused
             for chosen, usual in ((corpora, self.corpora), (vocabularies, self.vocabularies))
         ]
-        for corpus, vocabulary, variant in product(*axes, list(self.variants) or [None]):
+        axes.append(list(self.variants) if self.variants else unused)
+        for corpus, vocabulary, variant in product(*axes):
             yield Job(self, corpus, vocabulary, variant)
 
 

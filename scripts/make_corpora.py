@@ -101,7 +101,8 @@ def linux(work: Path) -> Iterator[str]:
     [archive] = unpack(work, "linux-source-6.1").glob("usr/src/linux-source-*.tar.xz")
     with tarfile.open(archive, "r|xz") as tar:
         for member in tar:
-            if member.isfile() and b"\0" not in (data := tar.extractfile(member).read()):
+            file = tar.extractfile(member) if member.isfile() else None
+            if file and b"\0" not in (data := file.read()):
                 yield data.decode(errors="ignore")
 
 

@@ -32,7 +32,8 @@ def untied(model: Model) -> NDArray[np.uint32]:
                 "tokenizer.json cannot express this tokenizer: "
                 f"the pieces {pieces[0]!r} and {pieces[1]!r} have the same score"
             )
-    return merges[np.lexsort((-np.diff(model.bounds.astype(np.int64))[left], rank))]
+    order: NDArray[np.intp] = np.lexsort((-np.diff(model.bounds.astype(np.int64))[left], rank))
+    return merges[order]
 
 
 def _grows_from_the_left(lengths: set[int]) -> bool:
