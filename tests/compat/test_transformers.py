@@ -309,7 +309,7 @@ def test_datasets_map_in_several_processes(own, sample_documents):
     data = datasets.Dataset.from_dict({"text": sample_documents[:20]})
     fast("a")
     fingerprint = datasets.fingerprint.Hasher.hash(fast)
-    fast(sample_documents[:20])
+    fast(sample_documents[:20], verbose=False)  # transformers would note that it has warned of their length.
     assert datasets.fingerprint.Hasher.hash(fast) == fingerprint
     mapped = data.map(lambda rows: fast(rows["text"]), batched=True, num_proc=2)
     assert list(mapped["input_ids"]) == original(sample_documents[:20])["input_ids"]
