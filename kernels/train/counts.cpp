@@ -67,9 +67,9 @@ std::span<const Counts::Slot> Counts::sort() {
   }
   size_t comparisons = 0;
   std::sort(slots_, end, [&](const Slot& a, const Slot& b) {
+    if (++comparisons % (1 << 20) == 0) checkpoint();
     if (a.key.low != b.key.low) return a.key.low < b.key.low;
     if (((a.key.high | b.key.high) & kSortedLong) == 0) return a.key.high < b.key.high;
-    if (++comparisons % (1 << 18) == 0) checkpoint();
     Key first, second;
     return sorted_text(a, first) < sorted_text(b, second);
   });

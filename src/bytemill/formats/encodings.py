@@ -108,29 +108,28 @@ def by_digest(data: bytes) -> Encoding | None:
     return next((known for known in (ENCODINGS | OTHER_PUBLISHERS).values() if known.sha256 == sha256), None)
 
 
-def _cache_path(name: str) -> Path:
-    """Where tiktoken keeps the file, so that the two share downloads."""
+def cache_path(url: str) -> Path:
+    """Where tiktoken keeps a download, so that the two share them."""
     import tempfile
 
     folder = os.environ.get("TIKTOKEN_CACHE_DIR") or os.environ.get("DATA_GYM_CACHE_DIR")
-    key = hashlib.sha1((HOST + ENCODINGS[name].path).encode(), usedforsecurity=False).hexdigest()
+    key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
     return Path(folder or os.path.join(tempfile.gettempdir(), "data-gym-cache"), key)
 
 
 def is_cached(name: str) -> bool:
-    path = _cache_path(name)
+    path = cache_path(HOST + ENCODINGS[name].path)
     return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == ENCODINGS[name].sha256
 
 
 def fetch(name: str) -> Path:
     """The file of one of ENCODINGS, downloaded unless a sound copy is in the cache."""
-    path = _cache_path(name)
+    path = cache_path(url := HOST + ENCODINGS[name].path)
     if is_cached(name):
         return path
     from http.client import HTTPException
     from urllib.request import urlopen
 
-    url = HOST + ENCODINGS[name].path
     try:
         with urlopen(url, timeout=60) as response:
             data = response.read()

@@ -3,12 +3,12 @@
 import base64
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from bytemill.errors import Error
 from bytemill.files import atomic_write
+from bytemill.formats.encodings import cache_path
 from bytemill.formats.rank_reader import parse_ranks
 
 
@@ -32,11 +32,8 @@ def read_file(blobpath: str) -> bytes:
 
 def read_file_cached(blobpath: str, expected_hash: str | None = None) -> bytes:
     """A download is kept where tiktoken keeps it. A local file is read anew, so that it is never stale."""
-    usual = os.environ.get("DATA_GYM_CACHE_DIR", os.path.join(tempfile.gettempdir(), "data-gym-cache"))
-    folder = "://" in blobpath and os.environ.get("TIKTOKEN_CACHE_DIR", usual)
-    kept = (
-        Path(folder, hashlib.sha1(blobpath.encode(), usedforsecurity=False).hexdigest()) if folder else None
-    )
+    cached = "://" in blobpath and os.environ.get("TIKTOKEN_CACHE_DIR") != ""
+    kept = cache_path(blobpath) if cached else None
     if kept and kept.is_file():
         data = kept.read_bytes()
         if not expected_hash or check_hash(data, expected_hash):
