@@ -17,6 +17,7 @@ from benchmarks.runner import ROOT, run_round
 from benchmarks.tables import TABLES, Job
 from bytemill.cli import describe
 from bytemill.cli.progress import note
+from bytemill.engine import instruction_set
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,7 +45,7 @@ def machine() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"{models[0] if models else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"{models[0] if models else platform.machine()} ({instruction_set()}), {len(os.sched_getaffinity(0))} cores, "
         f"{memory:.0f} GiB, {platform.system()}, Python {platform.python_version()}"
     )
 

@@ -1,5 +1,7 @@
 """Every real vocabulary against its reference, on the cases and on a sample of real text."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -42,7 +44,7 @@ def test_long_runs(vocabularies, cases, name):
         try:
             check(tokenizer, reference, [case["text"]])
         except BaseException as error:
-            if reference.library == "tokenizers" or "StackOverflow" not in str(error):
+            if reference.library == "tokenizers" or not re.search("StackOverflow|Max stack size", str(error)):
                 raise
             assert tokenizer.decode(tokenizer.encode(case["text"])) == case["text"]
 
