@@ -45,8 +45,8 @@ def machine() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"{models[0] if models else platform.machine()} ({instruction_set()}), {len(os.sched_getaffinity(0))} cores, "
-        f"{memory:.0f} GiB, {platform.system()}, Python {platform.python_version()}"
+        f"{models[0] if models else platform.machine()} ({instruction_set()}), "
+        f"{len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, {platform.system()}, Python {platform.python_version()}"
     )
 
 

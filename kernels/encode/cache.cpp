@@ -16,8 +16,8 @@ Table::Table(size_t bytes, size_t number)
       index_size_(std::bit_floor(std::max<size_t>(64, bytes / 16))),
       log_size_(std::clamp<size_t>(bytes - std::min(bytes, index_size_), 2 * kClaim, kGrain << kPlaceBits)),
       mask_(index_size_ / sizeof(Slot) - kWays),
-      index_(index_size_),
-      log_(log_size_) {
+      index_(Pages::scattered(index_size_)),
+      log_(Pages::scattered(log_size_)) {
   populate(index_.as<void>(), index_size_);
 }
 

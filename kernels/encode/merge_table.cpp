@@ -32,8 +32,7 @@ MergeTable::MergeTable(std::span<const Merge> merges) {
   }
 
   const size_t size = view_.slot_mask + 1;
-  slots_ = Pages(size * sizeof(uint64_t));
-  prefer_huge_pages(slots_.as<void>(), size * sizeof(uint64_t));
+  slots_ = Pages::scattered(size * sizeof(uint64_t));
   uint64_t* slots = slots_.as<uint64_t>();
   std::fill_n(slots, size, ~uint64_t{0});
   if (!results_rise) results_.resize(size);

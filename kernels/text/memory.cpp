@@ -34,6 +34,13 @@ Pages::Pages(size_t size) {
   start_ = static_cast<char*>(mapping_) + (slack ? -reinterpret_cast<uintptr_t>(mapping_) % slack : 0);
 }
 
+Pages Pages::scattered(size_t size) {
+  if (size >= kHugePage / 2) size = (size + kHugePage - 1) / kHugePage * kHugePage;
+  Pages pages(size);
+  prefer_huge_pages(pages.start_, size);
+  return pages;
+}
+
 Pages& Pages::operator=(Pages&& other) noexcept {
   std::swap(mapping_, other.mapping_), std::swap(start_, other.start_), std::swap(mapped_, other.mapped_);
   return *this;

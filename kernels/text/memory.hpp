@@ -20,6 +20,8 @@ void populate(void* start, size_t size);  // one call is cheaper than a fault fo
 class Pages {
  public:
   explicit Pages(size_t size);
+  // For a table that is read at random: huge pages, unless most of one would go to waste.
+  static Pages scattered(size_t size);
   Pages(Pages&& other) noexcept { *this = std::move(other); }
   Pages& operator=(Pages&& other) noexcept;
   ~Pages();

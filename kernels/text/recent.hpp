@@ -20,7 +20,9 @@ class Recent {
   static constexpr int kBits = 15;
   static constexpr size_t kSize = 1 << kBits;
 
-  Recent() : pages_(kSize * sizeof(Entry)) { populate(entries().data(), entries().size_bytes()); }
+  Recent() : pages_(Pages::scattered(kSize * sizeof(Entry))) {
+    populate(entries().data(), entries().size_bytes());
+  }
 
   std::span<Entry, kSize> entries() const { return std::span<Entry, kSize>(pages_.as<Entry>(), kSize); }
   Entry& operator[](Key key) const { return entries()[place(key)]; }

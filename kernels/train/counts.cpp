@@ -36,9 +36,8 @@ void Counts::insert(Slot& slot, Key key, std::string_view text, uint64_t count) 
 
 void Counts::resize(size_t capacity) {
   const std::span<const Slot> old(slots_, slots_ ? mask_ + 1 : 0);
-  const Pages old_pages = std::exchange(pages_, Pages(capacity * sizeof(Slot)));
+  const Pages old_pages = std::exchange(pages_, Pages::scattered(capacity * sizeof(Slot)));
   slots_ = pages_.as<Slot>(), mask_ = capacity - 1, shift_ = std::countl_zero(mask_);
-  prefer_huge_pages(slots_, table_bytes());
   for (const Slot& slot : old) {
     if (slot.count == 0) continue;
     size_t index = hash(slot.key) >> shift_;

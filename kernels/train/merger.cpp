@@ -11,11 +11,7 @@ namespace {
 constexpr uint64_t kUnlisted = UINT64_MAX;
 constexpr size_t kStint = 1 << 20;
 
-uint32_t* words(Pages& pages, size_t count) {
-  pages = Pages(count * sizeof(uint32_t));
-  prefer_huge_pages(pages.as<void>(), count * sizeof(uint32_t));
-  return pages.as<uint32_t>();
-}
+Pages words(size_t count) { return Pages::scattered(count * sizeof(uint32_t)); }
 
 }  // namespace
 
@@ -24,12 +20,12 @@ Merger::Merger(MergeRules rules)
       gap_(rules_.spellings.size() + rules_.merges),
       widths_(gap_ + 1, 1),
       lengths_(gap_ + 1, rules_.longest),
-      cell_pages_(0),
-      position_pages_(0),
-      scratch_pages_(0),
-      cells_(words(cell_pages_, rules_.cells + 2)),
-      positions_(words(position_pages_, rules_.positions + 64)),
-      scratch_(words(scratch_pages_, rules_.cells + 2)),
+      cell_pages_(words(rules_.cells + 2)),
+      position_pages_(words(rules_.positions + 64)),
+      scratch_pages_(words(rules_.cells + 2)),
+      cells_(cell_pages_.as<uint32_t>()),
+      positions_(position_pages_.as<uint32_t>()),
+      scratch_(scratch_pages_.as<uint32_t>()),
       pairs_(rules_.kept_pairs, rules_.least_count, rules_.ties_by_bytes ? &rules_.spellings : nullptr) {
   if (gap_ > kIdMask || rules_.cells >= UINT32_MAX - 2 || rules_.positions < rules_.cells) {
     throw std::invalid_argument("the sizes do not fit the merger");

@@ -10,9 +10,8 @@ Pairs::Pairs(size_t kept, uint64_t least_count, const std::vector<std::string>* 
       shift_(std::countl_zero(mask_)),
       least_count_(std::max<uint64_t>(1, least_count)),
       spellings_(spellings),
-      pages_((mask_ + 1) * sizeof(Slot)),
+      pages_(Pages::scattered((mask_ + 1) * sizeof(Slot))),
       slots_(pages_.as<Slot>()) {
-  prefer_huge_pages(slots_, (mask_ + 1) * sizeof(Slot));
   heap_.reserve(2 * kept);
 }
 

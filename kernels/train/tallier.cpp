@@ -6,6 +6,7 @@ namespace bytemill {
 namespace {
 
 constexpr size_t kLongestSegment = 48, kMostSegments = 1 << 19, kMostWaiting = 64, kTask = 128 << 10;
+constexpr size_t kRecentBytes = kHugePage;
 
 }  // namespace
 
@@ -71,8 +72,7 @@ void Counter::split_segments() {
 bool Counter::full() const {
   const bool may_double =
       pieces_.size() + 2 * (segments_.size() + recent_.kSize) + kTask / 4 > pieces_.capacity() / 4 * 3;
-  return recent_.entries().size_bytes() + 2 * segments_.bytes() + pieces_.bytes() +
-             may_double * 2 * pieces_.table_bytes() >
+  return kRecentBytes + 2 * segments_.bytes() + pieces_.bytes() + may_double * 2 * pieces_.table_bytes() >
          most_bytes_;
 }
 
