@@ -44,10 +44,9 @@ def parse_arguments() -> argparse.Namespace:
 def machine() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return (
-        f"{models[0] if models else platform.machine()} ({instruction_set()}), "
-        f"{len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, {platform.system()}, Python {platform.python_version()}"
-    )
+    processor = f"{models[0] if models else platform.machine()} ({instruction_set()})"
+    system = f"{platform.system()}, Python {platform.python_version()}"
+    return f"{processor}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, {system}"
 
 
 def measure(jobs: list[Job], results: Results, arguments: argparse.Namespace) -> None:
