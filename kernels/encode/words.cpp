@@ -73,7 +73,7 @@ void Words::merge_long(const MergeTable& merges, Word& word, size_t size) {
 
 void Words::collect(Ids& ids) const {
   uint32_t* out = ids.room(symbols.size);
-  for (const uint32_t symbol : std::span(symbols.data(), symbols.size)) {
+  for (const uint32_t symbol : symbols) {
     *out = symbol;
     out += symbol != kNoToken;
   }

@@ -67,7 +67,7 @@ inline uint64_t Merger::weight_at(size_t position) const {
 }
 
 void Merger::Side::clear() {
-  for (const uint32_t id : std::span(seen.data(), seen.size)) by_id[id] = {};
+  for (const uint32_t id : seen) by_id[id] = {};
   seen.size = 0;
 }
 
@@ -111,7 +111,7 @@ void Merger::count_afresh() {
       rights_.add(id_at(scratch_[i] + width), weight_at(scratch_[i]));
       if (i % kStint == 0) checkpoint();
     }
-    for (const uint32_t right : std::span(rights_.seen.data(), rights_.seen.size)) {
+    for (const uint32_t right : rights_.seen) {
       open_list(left, right, rights_.by_id[right]);
     }
     for (size_t i = 0; i < size; ++i) {
@@ -157,8 +157,7 @@ void Merger::merge(const Candidate& pair) {
   widths_[id] = widths_[pair.left] + widths_[pair.right];
   lengths_[id] = rules_.spellings[id].size();
   const size_t done = replace(pair, id);
-  const std::span befores(lefts_.seen.data(), lefts_.seen.size),
-      afters(rights_.seen.data(), rights_.seen.size);
+  const Ids &befores = lefts_.seen, &afters = rights_.seen;
 
   counted_ = position_count_ + 2 * done <= rules_.positions;
   if (counted_) {

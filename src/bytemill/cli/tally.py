@@ -7,7 +7,6 @@ import typer
 
 from bytemill.cli import corpus_options, training_options
 from bytemill.cli.progress import note, quantity, show_progress
-from bytemill.sizes import byte_count
 
 
 def tally(
@@ -46,9 +45,9 @@ def tally(
             special_tokens=special or (),
             weights=weight or None,
             extend=extend,
-            memory=None if memory is None else byte_count("--memory", memory),
+            memory=corpus_options.byte_count("--memory", memory),
             checkpoint=checkpoint,
-            unit_size=None if unit_size is None else byte_count("--unit-size", unit_size),
+            unit_size=corpus_options.byte_count("--unit-size", unit_size),
             threads=threads,
             rank=rank,
             world_size=world_size,

@@ -9,7 +9,6 @@ import typer
 from bytemill.cli import corpus_options, training_options
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
-from bytemill.sizes import byte_count
 
 
 def train(
@@ -84,9 +83,9 @@ def train(
             eos=eos,
             pad=pad,
             chat_template=template,
-            memory=None if memory is None else byte_count("--memory", memory),
+            memory=corpus_options.byte_count("--memory", memory),
             checkpoint=checkpoint,
-            unit_size=None if unit_size is None else byte_count("--unit-size", unit_size),
+            unit_size=corpus_options.byte_count("--unit-size", unit_size),
             threads=threads,
             progress=progress,
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import takewhile
 
 import numpy as np
 
@@ -28,9 +27,9 @@ _JOINED = {
 
 def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
     """`joins` lets pieces be cut where no merge crosses."""
-    preparers = [step for step in takewhile(lambda step: not isinstance(step, Split), plan.steps)]  # noqa: C416
+    preparers = tuple(_before_first_split(plan.steps))
     steps = plan.steps[len(preparers) :]
-    rewrites = [step for step in (*plan.normalizers, *preparers) if not isinstance(step, Split)]
+    rewrites = plan.normalizers + preparers
     # The three characters that a rule judges, one more for each rewrite to eat into, and a whole token.
     longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
     return tables.Pipeline(
@@ -38,11 +37,18 @@ def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
         _added_tokens(plan.raw_tokens, plan.refused_hide),
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.refused_hide),
-        tuple(map(_rewrite, rewrites[len(plan.normalizers) :])),
+        tuple(map(_rewrite, preparers)),
         _cuts(steps, joins),
         tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         3 + len(rewrites) + longest,
     )
+
+
+def _before_first_split(steps: Sequence[Rewrite | Split]) -> Iterator[Rewrite]:
+    for step in steps:
+        if isinstance(step, Split):
+            return
+        yield step
 
 
 def _cuts(steps: Sequence[Rewrite | Split], joins: Flags | None) -> bytes:
