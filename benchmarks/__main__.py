@@ -17,7 +17,7 @@ from benchmarks.runner import ROOT, run_round
 from benchmarks.tables import TABLES, Job
 from bytemill.cli import describe
 from bytemill.cli.progress import note
-from bytemill.engine import instruction_set
+from bytemill.runtime.engine import instruction_set
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from bytemill.compat.transformers import accelerate as accelerate
     from bytemill.compat.transformers import patch_transformers as patch_transformers
     from bytemill.compat.transformers import unpatch_transformers as unpatch_transformers
-    from bytemill.conversation import Conversation
     from bytemill.corpus import Corpus
-    from bytemill.decoding import StreamDecoder
-    from bytemill.loading import load
+    from bytemill.runtime.conversation import Conversation
+    from bytemill.runtime.decoding import StreamDecoder
+    from bytemill.runtime.tokens import Tokens
     from bytemill.tokenizer import Tokenizer
-    from bytemill.tokens import Tokens
+    from bytemill.tokenizer.loading import load
     from bytemill.training import Tally, tally, train
 
 # Without the drop-ins, which need the library that they speed up.
@@ -40,15 +40,15 @@ __all__ = [
 
 # Each name is imported when it is first used, so that importing bytemill costs nothing.
 _HOMES = {
-    "Conversation": "conversation",
+    "Conversation": "runtime.conversation",
     "Corpus": "corpus",
-    "StreamDecoder": "decoding",
+    "StreamDecoder": "runtime.decoding",
     "Tally": "training",
     "Tokenizer": "tokenizer",
-    "Tokens": "tokens",
+    "Tokens": "runtime.tokens",
     "accelerate": "compat.transformers",
     "compare": "comparison",
-    "load": "loading",
+    "load": "tokenizer.loading",
     "patch_transformers": "compat.transformers",
     "tally": "training",
     "train": "training",

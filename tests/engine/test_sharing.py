@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from bytemill.compiler.whole import compile_spec
-from bytemill.engine import Engine
+from bytemill.runtime.engine import Engine
 from bytemill.tokenizer import Tokenizer
 from tests.properties.checks import check_cuts, lists
 

@@ -11,8 +11,8 @@ import numpy as np
 
 import bytemill
 from bytemill import _encoder
-from bytemill.engine import instruction_set
 from bytemill.formats import from_json
+from bytemill.runtime.engine import instruction_set
 from tests.engine.test_invalid_text import EDGES
 from tests.engine.test_sizes import LONG, SHORT, UNITS
 from tests.properties.checks import all_cuts, texts_for

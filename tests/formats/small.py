@@ -3,7 +3,7 @@
 import base64
 import json
 
-from bytemill.formats.vocabulary import spell
+from bytemill.vocabulary import spell
 
 TOKENS = [*(bytes([byte]) for byte in range(256)), b"ab", b" ab", b"bc", b"  "]
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}

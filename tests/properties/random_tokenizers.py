@@ -1,8 +1,8 @@
 """Random tokenizers in each format. Their merges ignore all boundaries, so that a wrong split shows."""
 
 from bytemill.formats.json_steps import BEHAVIORS
-from bytemill.formats.vocabulary import spell
 from bytemill.patterns import NAMED
+from bytemill.vocabulary import spell
 from tests.properties.random_patterns import splitting_regex
 from tests.properties.random_texts import random_text
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
-from bytemill.formats.vocabulary import ALPHABET
+from bytemill.vocabulary import ALPHABET
 
 
 def train(pieces, merges, ties="ids", longest=None, least=1):

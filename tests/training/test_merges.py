@@ -12,8 +12,8 @@ from msgspec import structs
 
 import bytemill
 from bytemill import _trainer
-from bytemill.formats.vocabulary import unspell
 from bytemill.patterns import NAMED
+from bytemill.vocabulary import unspell
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.search import seeds
 from tests.reference import trainer as reference

@@ -8,7 +8,7 @@ import typer
 from bytemill.cli import corpus_options
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error
-from bytemill.files import atomic_write
+from bytemill.support.files import atomic_write
 
 
 def compare(

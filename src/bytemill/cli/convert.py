@@ -31,10 +31,10 @@ def convert(
 
     A rank file holds no pattern and no special tokens, so those are printed, as JSON.
     """
-    from bytemill.files import atomic_write
     from bytemill.formats import to_json
     from bytemill.formats.rank_writer import to_ranks
     from bytemill.formats.sources import CONFIG_FILES, TOKENIZER_FILES
+    from bytemill.support.files import atomic_write
 
     is_file = output.suffix in (".json", ".tiktoken") and not output.is_dir()
     if not is_file and output.suffix.isascii() and output.suffix[1:].isalpha() and not output.is_dir():

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from bytemill import sizes
 from bytemill.cli.progress import note, quantity
+from bytemill.support import sizes
 
 if TYPE_CHECKING:
     from bytemill.corpus import Corpus, settings

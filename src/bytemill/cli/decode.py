@@ -17,10 +17,10 @@ import bytemill
 from bytemill.cli import tokenizer_options
 from bytemill.cli.progress import note
 from bytemill.errors import Error
-from bytemill.files import atomic_write
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
 from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files, tokenizer_digest
 from bytemill.shards.reader import Shards, document_ends, open_shards
+from bytemill.support.files import atomic_write
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer

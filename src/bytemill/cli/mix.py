@@ -7,8 +7,8 @@ import typer
 
 from bytemill.cli import corpus_options, shard_options
 from bytemill.cli.progress import show_progress
-from bytemill.display import printable
 from bytemill.errors import Error
+from bytemill.tokenizer.display import printable
 
 
 def mix(

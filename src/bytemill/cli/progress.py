@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from bytemill.display import printable
-from bytemill.progress import Progress
+from bytemill.support.progress import Progress
+from bytemill.tokenizer.display import printable
 
 SECONDS_BETWEEN_LINES = 10
 

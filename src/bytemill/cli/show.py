@@ -10,7 +10,7 @@ import typer
 import bytemill
 from bytemill.cli import tokenizer_options
 from bytemill.cli.progress import note
-from bytemill.display import printable, token_runs
+from bytemill.tokenizer.display import printable, token_runs
 
 BACKGROUNDS = (153, 223, 157, 218, 189)  # pale ones, of a terminal's 256 colours
 

@@ -11,11 +11,11 @@ import bytemill
 from bytemill.comparison.reading import Reading
 from bytemill.comparison.results import Comparison, Findings, Point, Run, Sample, Source, Token
 from bytemill.corpus import Documents
-from bytemill.display import token_runs
 from bytemill.errors import Error
-from bytemill.progress import Progress, silent
 from bytemill.spec import Spec
+from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
+from bytemill.tokenizer.display import token_runs
 
 LONGEST = 20
 CURVE_POINTS = 24

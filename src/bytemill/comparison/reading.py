@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bytemill.corpus import Corpus, Cuts, Documents, as_batches
 from bytemill.corpus.batch import Bytes
 from bytemill.errors import Error, InvalidTextError
-from bytemill.progress import Progress
+from bytemill.support.progress import Progress
 from bytemill.tokenizer import Tokenizer
 
 OPENING_BYTES = 400

@@ -1,7 +1,7 @@
 """A comparison for a terminal."""
 
 from bytemill.comparison.results import Comparison, Token
-from bytemill.display import columns, printable
+from bytemill.tokenizer.display import columns, printable
 
 LISTED = 5
 WIDEST_TOKEN = 24

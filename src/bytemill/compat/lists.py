@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bytemill.engine import thread_count
+from bytemill.runtime.engine import thread_count
 from bytemill.tokenizer import Tokenizer
 
 _GROUP = 1 << 19

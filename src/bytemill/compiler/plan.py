@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from bytemill import spec as specs
-from bytemill.formats.vocabulary import flatten
 from bytemill.spec import AddedToken, Lowercase, Model, Pattern, Replace, Split, Strip, UnicodeForm
+from bytemill.vocabulary import flatten
 
 
 class Lead(Struct, frozen=True):

@@ -15,7 +15,7 @@ import msgspec
 import xxhash
 
 from bytemill import _encoder
-from bytemill.files import atomic_write, cache_folder
+from bytemill.support.files import atomic_write, cache_folder
 
 MOST_BYTES = 512 << 20
 Value = TypeVar("Value")
@@ -53,7 +53,7 @@ def _name(settings: object, files: list[Path]) -> str:
 def _build() -> list[tuple[str, int, int]]:
     """Changes with any of the code and data that the tables come from."""
     root = Path(__file__).parents[1]
-    folders = [root / name for name in ("", "compiler", "formats", "patterns", "unicode")]
+    folders = [root / name for name in ("", "compiler", "formats", "patterns", "unicode", "vocabulary")]
     paths = [entry.path for folder in folders for entry in os.scandir(folder) if entry.is_file()]
     stats = {path: os.stat(path) for path in (*paths, _encoder.__file__)}
     return sorted((os.path.basename(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats.items())

@@ -11,8 +11,8 @@ from bytemill.compiler.model import compile_model
 from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.errors import UnsupportedError
-from bytemill.formats.vocabulary import keep_matches
 from bytemill.spec import AddedToken, Normalizer, Pattern, Spec
+from bytemill.vocabulary import keep_matches
 
 MOST_STEPS = 64
 LONGEST_ADDED_TOKEN = 4096

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bytemill.formats.rank_reader import from_ranks
     from bytemill.formats.reading import read
     from bytemill.formats.saving import save
-    from bytemill.formats.vocabulary import from_merges
+    from bytemill.vocabulary import from_merges
 
 __all__ = ["Source", "from_json", "from_merges", "from_ranks", "locate", "read", "save", "to_json"]
 

@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 
 from bytemill.errors import Error
 from bytemill.formats.extras import Extras
-from bytemill.formats.vocabulary import ID_LIMIT, usual_end_of_text
 from bytemill.spec import AddedToken, Roles, Spec
+from bytemill.vocabulary import ID_LIMIT, usual_end_of_text
 
 _ROLES = ("bos", "eos", "pad", "unk")
 _OTHER_ROLES = ("sep", "cls", "mask")

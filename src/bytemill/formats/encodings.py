@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from bytemill.errors import Error
-from bytemill.files import atomic_write
+from bytemill.support.files import atomic_write
 
 HOST = "https://openaipublic.blob.core.windows.net/"
 

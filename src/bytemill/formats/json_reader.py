@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct, structs
 
+from bytemill import vocabulary
 from bytemill._vocabulary import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import json_steps, vocabulary
+from bytemill.formats import json_steps
 from bytemill.formats.config import Config, ListedToken
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import Json

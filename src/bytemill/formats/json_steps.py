@@ -8,7 +8,6 @@ from msgspec import Meta, Struct
 
 from bytemill import unicode
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.vocabulary import ID_LIMIT
 from bytemill.patterns import parse
 from bytemill.spec import (
     Behavior,
@@ -25,6 +24,7 @@ from bytemill.spec import (
     Strip,
     UnicodeForm,
 )
+from bytemill.vocabulary import ID_LIMIT
 
 Json = dict[str, Any]
 Character = Annotated[str, Meta(min_length=1, max_length=1)]
@@ -213,7 +213,7 @@ def read_decoders(root: Json | None) -> tuple[DecoderStep | Replace, ...] | None
         return None
     decoders = tuple(map(_decoder, steps(root, "decoder", "decoders")))
     if decoders != (DecoderStep("ByteLevel"),):  # the usual case is spared the import
-        from bytemill.decoding import check
+        from bytemill.runtime.decoding import check
 
         check(decoders)
     return decoders

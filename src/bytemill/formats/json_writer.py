@@ -6,8 +6,9 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from bytemill import vocabulary
 from bytemill.errors import UnsupportedError
-from bytemill.formats import json_steps, vocabulary
+from bytemill.formats import json_steps
 from bytemill.formats.config import token_fields
 from bytemill.formats.coverage import covers_all_text
 from bytemill.formats.extras import Extras

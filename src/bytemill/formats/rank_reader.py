@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import encodings, vocabulary
-from bytemill.formats.vocabulary import ID_LIMIT
+from bytemill.formats import encodings
 from bytemill.patterns import parse, resolve
 from bytemill.spec import Model, Pattern, Roles, Spec
+from bytemill.vocabulary import ID_LIMIT
 
 SpecialTokens = Mapping[str, int] | Sequence[str]
 

@@ -6,9 +6,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from bytemill import _vocabulary
+from bytemill import _vocabulary, vocabulary
 from bytemill.errors import UnsupportedError
-from bytemill.formats import vocabulary
 from bytemill.formats.coverage import covers_all_text
 from bytemill.patterns import translate
 from bytemill.spec import DecoderStep, Spec, Split

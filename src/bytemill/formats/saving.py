@@ -5,11 +5,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bytemill.errors import UnsupportedError
-from bytemill.files import atomic_write
 from bytemill.formats.config import write_config
 from bytemill.formats.json_writer import to_json
 from bytemill.formats.rank_writer import to_ranks
 from bytemill.spec import Spec
+from bytemill.support.files import atomic_write
 
 RANK_FILE = "tokenizer.tiktoken"
 TEMPLATE_FILE = "chat_template.jinja"

@@ -8,8 +8,8 @@ from enum import IntEnum
 import numpy as np
 from msgspec import Struct
 
+from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import vocabulary
 from bytemill.formats.protobuf import Message
 from bytemill.spec import AddedToken, DecoderStep, Model, Normalizer, Pattern, Prepend, Replace, Roles, Spec
 

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.progress import Progress, silent
 from bytemill.shards.manifest import Manifest, read_manifest, token_files, tokenizer_digest, whole_documents
 from bytemill.shards.output import local_folder
 from bytemill.shards.reader import Shards, document_ends
+from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer

@@ -15,8 +15,7 @@ from bytemill.corpus import Corpus, Unit
 from bytemill.corpus.batch import BATCH_SIZE
 from bytemill.corpus.buffers import borrow
 from bytemill.errors import Error, InvalidTextError
-from bytemill.progress import Progress, silent
-from bytemill.shards import runner
+from bytemill.jobs import runner
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import (
     MANIFEST,
@@ -34,6 +33,7 @@ from bytemill.shards.manifest import (
 from bytemill.shards.output import OURS, Output, local_folder
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import ShardWriter
+from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.progress import Progress, silent
 from bytemill.shards.checking import check_shards
 from bytemill.shards.drawing import Source, permute
 from bytemill.shards.formats import find_format
@@ -24,6 +23,7 @@ from bytemill.shards.manifest import MANIFEST, VERSION, WORK, Input, Job, Manife
 from bytemill.shards.output import Output, clear, local_folder
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
+from bytemill.support.progress import Progress, silent
 
 SHARD_SIZE = 100_000_000
 # The sources are shuffled together in stretches of this many tokens, each of which keeps to the weights.

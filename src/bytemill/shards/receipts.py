@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from bytemill.files import atomic_write
 from bytemill.shards.manifest import Shard
+from bytemill.support.files import atomic_write
 
 _DONE = "done"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bytemill.errors import Error
-from bytemill.sizes import byte_count
+from bytemill.support.sizes import byte_count
 
 MB = 10**6
 # Python, NumPy, Arrow and the corpus reader, in a process that held at most _USUAL_START when it began.

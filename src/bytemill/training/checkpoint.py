@@ -11,8 +11,8 @@ from msgspec import Struct, structs
 
 from bytemill.corpus import Corpus, Unit
 from bytemill.errors import Error
-from bytemill.files import atomic_write
-from bytemill.shards import runner
+from bytemill.jobs import runner
+from bytemill.support.files import atomic_write
 from bytemill.training.counting import Counting
 from bytemill.training.tally_file import Header, Tally, blocks_of, save_tally
 

@@ -13,8 +13,8 @@ from msgspec import structs
 from bytemill import _trainer
 from bytemill.compiler.whole import compile_pattern, compile_pieces
 from bytemill.corpus import Batch, Corpus
-from bytemill.engine import Splitter
 from bytemill.errors import InvalidTextError
+from bytemill.runtime.engine import Splitter
 from bytemill.spec import Model, Pattern, Spec
 from bytemill.training.blocks import Block, added_up
 from bytemill.training.budget import Budget

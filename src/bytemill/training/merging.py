@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bytemill import _trainer
 from bytemill.errors import Error
-from bytemill.progress import Progress
+from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, Stream
 from bytemill.training.budget import MB, Budget
 from bytemill.training.pruning import Census

@@ -10,10 +10,10 @@ from pathlib import Path
 from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, as_batches
-from bytemill.engine import thread_count
 from bytemill.errors import Error
-from bytemill.progress import Progress
-from bytemill.shards.runner import Placement
+from bytemill.jobs.runner import Placement
+from bytemill.runtime.engine import thread_count
+from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, multiplied
 from bytemill.training.checkpoint import Checkpoint
 from bytemill.training.counting import Counting

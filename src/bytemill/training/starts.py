@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from bytemill import vocabulary
 from bytemill.compiler.whole import compile_spec
 from bytemill.corpus import Batch
-from bytemill.engine import Engine
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import vocabulary
+from bytemill.runtime.engine import Engine
 from bytemill.spec import Metaspace, Model, Pattern, Replace, Spec, Split
 from bytemill.training.blocks import Block, Stream
 from bytemill.training.counting import Splitting

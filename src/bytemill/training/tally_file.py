@@ -12,7 +12,7 @@ import xxhash
 from msgspec import Struct
 
 from bytemill.errors import Error
-from bytemill.files import atomic_write
+from bytemill.support.files import atomic_write
 from bytemill.training.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1

@@ -11,15 +11,15 @@ from typing import Any, Literal, overload
 
 from msgspec import structs
 
+from bytemill import vocabulary
 from bytemill._encoder import NO_TOKEN
 from bytemill.errors import Error
-from bytemill.formats import vocabulary
-from bytemill.loading import load
+from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate
-from bytemill.progress import Progress, silent
-from bytemill.shards.runner import Placement
 from bytemill.spec import Pattern, Roles, Spec
+from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
+from bytemill.tokenizer.loading import load
 from bytemill.training import merging
 from bytemill.training.budget import Budget
 from bytemill.training.counting import Counting

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from bytemill.corpus import Corpus
 from bytemill.errors import Error, InvalidTextError
-from bytemill.progress import Progress, silent
+from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.verification.references import Reference
 

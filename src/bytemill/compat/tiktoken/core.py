@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from bytemill.compat.lists import encode_lists
 from bytemill.compat.tiktoken import unstable
-from bytemill.engine import thread_count
 from bytemill.errors import Error
 from bytemill.formats import from_ranks
+from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern
 from bytemill.tokenizer import Tokenizer
 

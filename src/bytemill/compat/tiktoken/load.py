@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from bytemill.errors import Error
-from bytemill.files import atomic_write
 from bytemill.formats.encodings import cache_path
 from bytemill.formats.rank_reader import parse_ranks
+from bytemill.support.files import atomic_write
 
 
 def check_hash(data: bytes, expected_hash: str) -> bool:

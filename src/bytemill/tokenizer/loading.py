@@ -8,10 +8,10 @@ from msgspec import Struct
 from bytemill import formats
 from bytemill.compiler.store import stored
 from bytemill.compiler.tables import Tables
-from bytemill.engine import Engine
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras
 from bytemill.formats.sources import MAX_FILE_SIZE
+from bytemill.runtime.engine import Engine
 from bytemill.spec import Spec
 from bytemill.tokenizer import Tokenizer
 

@@ -3,10 +3,10 @@
 import codecs
 from typing import SupportsIndex
 
-from bytemill.decoding.ids import Ids, checked_id, checked_ids
-from bytemill.decoding.steps import REPLACE_EACH_BYTE
-from bytemill.decoding.tables import Tables
-from bytemill.decoding.vocabulary import Vocabulary
+from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
+from bytemill.runtime.decoding.steps import REPLACE_EACH_BYTE
+from bytemill.runtime.decoding.tables import Tables
+from bytemill.runtime.decoding.vocabulary import Vocabulary
 
 
 class StreamDecoder:

@@ -78,11 +78,11 @@ def run_units(
     """
     units = placement.share(units)
     if placement.ray is not None:
-        from bytemill.shards.cluster import run_on_ray
+        from bytemill.jobs.cluster import run_on_ray
 
         yield from run_on_ray(task, units, placement.ray, threads or 1, advance)
         return
-    from bytemill.engine import thread_count
+    from bytemill.runtime.engine import thread_count
 
     threads = thread_count(threads)
     at_once = min(len(units), threads, at_once or threads)

@@ -3,12 +3,12 @@
 from typing import SupportsIndex
 
 from bytemill._decoder import Table
-from bytemill.decoding import steps
-from bytemill.decoding.ids import Ids, checked_id, checked_ids
-from bytemill.decoding.stream import StreamDecoder
-from bytemill.decoding.tables import compile_tables
-from bytemill.decoding.vocabulary import Vocabulary
 from bytemill.errors import UnsupportedError
+from bytemill.runtime.decoding import steps
+from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
+from bytemill.runtime.decoding.stream import StreamDecoder
+from bytemill.runtime.decoding.tables import compile_tables
+from bytemill.runtime.decoding.vocabulary import Vocabulary
 from bytemill.spec import Spec
 
 # How the kernel turns down ids: it reads only the usual containers, and does not say which id is bad.
@@ -16,7 +16,7 @@ _DECLINED = (TypeError, ValueError, LookupError)
 
 
 def _thread_count() -> int:
-    from bytemill.engine import thread_count  # The engine's compiler is of no use to most decoding.
+    from bytemill.runtime.engine import thread_count  # The engine's compiler is of no use to most decoding.
 
     return thread_count(None)
 

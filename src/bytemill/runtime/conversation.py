@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from bytemill import _encoder
 from bytemill.corpus import Batch
-from bytemill.engine import Stretch
 from bytemill.errors import InvalidTextError
+from bytemill.runtime.engine import Stretch
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import AllowSpecial, Tokenizer

@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill import _encoder, formats
-from bytemill.engine import EVERYWHERE, Engine, Stretch, gathered, thread_count
 from bytemill.errors import Error, InvalidTextError
+from bytemill.runtime.engine import EVERYWHERE, Engine, Stretch, gathered, thread_count
+from bytemill.runtime.tokens import Tokens
 from bytemill.spec import Spec
-from bytemill.tokens import Tokens
 
 if TYPE_CHECKING:
-    from bytemill.conversation import Conversation
     from bytemill.corpus import Documents
-    from bytemill.decoding import Decoder, StreamDecoder
-    from bytemill.decoding.ids import Ids
+    from bytemill.runtime.conversation import Conversation
+    from bytemill.runtime.decoding import Decoder, StreamDecoder
+    from bytemill.runtime.decoding.ids import Ids
 
 # Whether text that spells a special token becomes that token: for none, for all, or for those named.
 AllowSpecial = bool | Collection[str]
@@ -243,7 +243,7 @@ class Tokenizer:
 
     def conversation(self, *, allow_special: AllowSpecial = False) -> "Conversation":
         """An encoder for a text that grows at its end."""
-        from bytemill.conversation import Conversation
+        from bytemill.runtime.conversation import Conversation
 
         return Conversation(self, allow_special)
 
@@ -284,7 +284,7 @@ class Tokenizer:
             raise Error(f"allow_special: {error} is not one of the tokenizer's special tokens") from None
 
     def _new_decoder(self) -> "Decoder":
-        from bytemill.decoding import Decoder
+        from bytemill.runtime.decoding import Decoder
 
         _set(self, "_decoder", decoder := Decoder(self.spec))
         return decoder

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill._decoder import Spellings
-from bytemill.decoding import steps
-from bytemill.decoding.vocabulary import Vocabulary
+from bytemill.runtime.decoding import steps
+from bytemill.runtime.decoding.vocabulary import Vocabulary
 
 # Spellings::Flag. A token that passes on leaves the next one to be spelled as the first.
 KNOWN, SPECIAL, PASSES_ON = 1, 2, 4

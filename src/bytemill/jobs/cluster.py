@@ -7,7 +7,7 @@ from typing import Any
 
 from bytemill.corpus import Unit
 from bytemill.errors import Error
-from bytemill.shards.runner import Result, Task, Worker
+from bytemill.jobs.runner import Result, Task, Worker
 
 _RETRIES = 5
 _MOST_SUBMITTED = 10_000

@@ -1,0 +1,1 @@
+"""The kernels with their tables: encoding, decoding, and what holds their results."""

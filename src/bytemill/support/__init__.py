@@ -1,0 +1,1 @@
+"""What any layer may use: sizes, atomic files, progress and the platform."""
