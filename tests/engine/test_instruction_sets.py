@@ -12,9 +12,7 @@ def run(name, *arguments):
 
 
 def test_all_agree(vocabularies):
-    refusal = run(
-        "mmx", "-c", "import bytemill.runtime.engine; bytemill.runtime.engine.instruction_set()"
-    ).stderr
+    refusal = run("mmx", "-c", "from bytemill.runtime import engine; engine.instruction_set()").stderr
     _, _, names = refusal.strip().rpartition("BYTEMILL_SIMD must name an instruction set of this processor: ")
     assert names.endswith("portable"), refusal
     digests = {}

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from bytemill.formats import from_merges
 from bytemill.patterns import resolve
 from bytemill.tokenizer import Tokenizer
+from bytemill.vocabulary import from_merges
 from tests.properties.checks import lists
 from tests.properties.random_texts import of_size
 

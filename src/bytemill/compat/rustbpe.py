@@ -7,10 +7,10 @@ import numpy as np
 
 from bytemill import tokenizer
 from bytemill.errors import Error
-from bytemill.formats import from_merges
 from bytemill.patterns import NAMED
 from bytemill.spec import Pattern
 from bytemill.training.trainer import EmptyCorpusError, train
+from bytemill.vocabulary import from_merges
 
 __all__ = ["Tokenizer"]
 

@@ -14,13 +14,11 @@ if TYPE_CHECKING:
     from bytemill.formats.rank_reader import from_ranks
     from bytemill.formats.reading import read
     from bytemill.formats.saving import save
-    from bytemill.vocabulary import from_merges
 
-__all__ = ["Source", "from_json", "from_merges", "from_ranks", "locate", "read", "save", "to_json"]
+__all__ = ["Source", "from_json", "from_ranks", "locate", "read", "save", "to_json"]
 
 _MODULES = {
     "from_json": "json_reader",
-    "from_merges": "vocabulary",
     "from_ranks": "rank_reader",
     "read": "reading",
     "save": "saving",

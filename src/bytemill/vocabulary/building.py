@@ -1,4 +1,4 @@
-"""Tokens as flat arrays, and GPT-2's printable alphabet, in which tokenizer.json spells bytes."""
+"""The parts of a Spec that a trained tokenizer and a rank file both need."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,44 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _vocabulary
 from bytemill.errors import Error
 from bytemill.spec import AddedToken, Model, Pattern, Roles, Spec, Split
-
-ID_LIMIT = _vocabulary.ID_LIMIT
-
-# A byte that prints in Latin-1 stands for itself. The others take the characters from U+0100 up.
-_UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-ALPHABET = [0x100 + _UNPRINTABLE.index(byte) if byte in _UNPRINTABLE else byte for byte in range(256)]
-_BYTE_OF = {chr(code): byte for byte, code in enumerate(ALPHABET)}
+from bytemill.vocabulary.arrays import ID_LIMIT, flatten
 
 # In order of preference: a model that ends documents with one may end chat turns with a later one.
 _END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>", "</s>", "<eos>", "[EOS]")
-
-
-def spell(data: bytes) -> str:
-    return data.decode("latin-1").translate(ALPHABET)
-
-
-def unspell(spelling: str) -> bytes | None:
-    """The bytes that `spelling` stands for, or None if it strays outside the alphabet."""
-    try:
-        return bytes(map(_BYTE_OF.__getitem__, spelling))
-    except KeyError:
-        return None
-
-
-def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
-    """A Model's `token_data` and bounds."""
-    bounds = np.cumsum([0, *map(len, tokens)])
-    if len(tokens) > ID_LIMIT or bounds[-1] >= 2**32:
-        raise Error(f"the vocabulary is over the limit of {ID_LIMIT:,} tokens or 4 GB")
-    return b"".join(tokens), bounds.astype(np.uint32)
-
-
-def implied_merges(data: bytes, bounds: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """Every way to make a token of two others, ranked by the id of the result."""
-    return np.frombuffer(_vocabulary.implied_merges(data, bounds), np.uint32).reshape(-1, 4)
 
 
 def keep_matches(pattern: Pattern) -> tuple[Split]:

@@ -1,0 +1,24 @@
+"""Tokens and merges as flat arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import _vocabulary
+from bytemill.errors import Error
+
+ID_LIMIT = _vocabulary.ID_LIMIT
+
+
+def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
+    """A Model's `token_data` and bounds."""
+    bounds = np.cumsum([0, *map(len, tokens)])
+    if len(tokens) > ID_LIMIT or bounds[-1] >= 2**32:
+        raise Error(f"the vocabulary is over the limit of {ID_LIMIT:,} tokens or 4 GB")
+    return b"".join(tokens), bounds.astype(np.uint32)
+
+
+def implied_merges(data: bytes, bounds: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Every way to make a token of two others, ranked by the id of the result."""
+    return np.frombuffer(_vocabulary.implied_merges(data, bounds), np.uint32).reshape(-1, 4)
