@@ -1,7 +1,45 @@
 """The errors and warnings that bytemill raises about a user's data, files or settings."""
 
+import re
 
-class Error(Exception):
+# The marks are Unicode noncharacters, which are set aside for a program's internal use.
+_MARKED_OPTION = re.compile("\ufdd0(.*?)\ufdd1(.*?)\ufdd2")
+
+
+def option(keyword: str, value: object = None, *, flag: str | None = None) -> str:
+    """Name an option in the message of an `Error` or a `TokenizerWarning`, as its reader would write it.
+
+                                   in Python        from the command
+    option("shard_size")           shard_size       --shard-size
+    option("eot", "none")          eot='none'       --eot none
+    option("overwrite", True)      overwrite=True   --overwrite
+    option("format", flag="--to")  format           --to
+    """
+    flag = flag or "--" + keyword.replace("_", "-")
+    in_python = keyword if value is None else f"{keyword}={value!r}"
+    in_command = flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+    return f"\ufdd0{in_python}\ufdd1{in_command}\ufdd2"
+
+
+class _MessageWithOptions(Exception):  # noqa: N818 (warnings derive from it too)
+    """Its text names options by their keywords. `for_command` names them by their flags."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(_MARKED_OPTION.sub(r"\1", arg) if isinstance(arg, str) else arg for arg in args))
+        self._marked = args[0] if args and isinstance(args[0], str) and args != self.args else None
+
+
+def marked(error: BaseException) -> str:
+    """An error's text with its options still marked, to be quoted in the message of another."""
+    return getattr(error, "_marked", None) or str(error)
+
+
+def for_command(error: BaseException) -> str:
+    """An error's or a warning's text, with options named by their flags."""
+    return _MARKED_OPTION.sub(r"\2", marked(error))
+
+
+class Error(_MessageWithOptions):
     """The base of every error about a user's data, files or settings."""
 
 
@@ -21,5 +59,5 @@ class InvalidTextError(Error):
         return f"document {self.document} is not valid UTF-8 at byte {self.offset}"
 
 
-class TokenizerWarning(UserWarning):
+class TokenizerWarning(_MessageWithOptions, UserWarning):
     """Something about a tokenizer that its user would want to know, and that is no error."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bytemill.cli.progress import note
-from bytemill.errors import Error
+from bytemill.errors import Error, for_command
 
 # The command NAME is the function NAME in cli/NAME.py, imported only if it may be needed.
 COMMANDS = (
@@ -56,17 +56,19 @@ def application(arguments: list[str]) -> typer.Typer:
     return app
 
 
-def describe(error: Exception) -> str:
+def describe(error: Exception | str) -> str:
+    if isinstance(error, str):
+        return error
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "out of memory"
-    return str(error)
+    return for_command(error)
 
 
 def main() -> None:
     """Run the command line, and turn a user's mistake into one message and a non-zero exit."""
-    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {describe(message)}")
     try:
         application(sys.argv[1:])(prog_name="bytemill")
     except (Error, OSError, MemoryError) as error:
