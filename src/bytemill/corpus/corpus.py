@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
-import msgspec
-
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
 from bytemill.corpus.content import Content, named_kind, open_content, why_not_text
 from bytemill.corpus.jsonl import read_jsonl
@@ -16,6 +14,7 @@ from bytemill.corpus.sources import File, find_files
 from bytemill.corpus.text import read_text
 from bytemill.corpus.units import Part, Unit, plan
 from bytemill.corpus.validation import valid_only
+from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError
 
 _Path = str | os.PathLike[str]
@@ -88,7 +87,7 @@ class Corpus:
 
         files = [(os.fsencode(file.location), file.size, file.stamp) for file in self.files]
         salt = os.urandom(16) if self.size is None else b""
-        return hashlib.sha256(msgspec.json.encode([self.settings, files]) + salt).hexdigest()
+        return hashlib.sha256(stable_json([self.settings, files]) + salt).hexdigest()
 
     def units(self, size: int, *, whole_documents: bool = False) -> list[Unit]:
         """Units of about `size` bytes on disk. Compressed files, Arrow files and pipes stay whole.

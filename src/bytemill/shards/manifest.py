@@ -1,6 +1,5 @@
 """The record of what a folder of shards holds, and of the job that wrote it."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +9,10 @@ import msgspec
 import xxhash
 from msgspec import Meta, Struct
 
+from bytemill.digests import key as key
+from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
-from bytemill.spec import Spec
 
 MANIFEST = "manifest.json"
 WORK = ".unfinished"
@@ -147,16 +147,6 @@ def whole_documents(shards: Sequence[Shard]) -> int:
 def token_files(folder: Path) -> list[str]:
     """The names that a trainer's glob would take for shards."""
     return sorted(name for name in os.listdir(folder) if name.endswith(SUFFIXES) and name[0] != ".")
-
-
-def tokenizer_digest(spec: Spec) -> str:
-    """SHA-256 of the parts of a tokenizer that decide its ids."""
-    parts = spec.model, spec.normalizers, spec.splitters, spec.added_tokens
-    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()
-
-
-def key(*parts: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts))
 
 
 def storable(text: str) -> str:

@@ -6,13 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import xxhash
 from msgspec import structs
 
 from bytemill import _trainer
 from bytemill.compiler.whole import compile_pattern, compile_pieces
 from bytemill.corpus import Batch, Corpus
+from bytemill.digests import splitting_digest
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Splitter
 from bytemill.spec import Model, Pattern, Spec
@@ -43,10 +42,7 @@ class Splitting:
     def header(self) -> Header:
         if isinstance(self.steps, Pattern):
             return Header(pattern=self.steps.source, special_tokens=self.special_tokens)
-        digest = xxhash.xxh3_128_hexdigest(
-            msgspec.json.encode([self.steps.normalizers, self.steps.splitters])
-        )
-        return Header(tokenizer=digest, special_tokens=self.special_tokens)
+        return Header(tokenizer=splitting_digest(self.steps), special_tokens=self.special_tokens)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Splitting, (self.steps, self.special_tokens)
