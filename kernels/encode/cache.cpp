@@ -1,6 +1,6 @@
 #include "encode/cache.hpp"
 
-#include "text/parallel.hpp"
+#include "base/parallel.hpp"
 
 namespace bytemill {
 namespace {

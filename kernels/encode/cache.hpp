@@ -4,8 +4,8 @@
 #include <atomic>
 #include <memory>
 
-#include "encode/payload.hpp"
-#include "text/recent.hpp"
+#include "tables/payload.hpp"
+#include "tables/recent.hpp"
 
 namespace bytemill {
 

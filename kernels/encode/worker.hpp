@@ -2,8 +2,8 @@
 #pragma once
 
 #include "encode/cache.hpp"
-#include "encode/model.hpp"
-#include "text/tile.hpp"
+#include "models/bpe.hpp"
+#include "text/tiler.hpp"
 
 namespace bytemill {
 

@@ -7,9 +7,9 @@
 #include <span>
 
 #include "text/documents.hpp"
-#include "text/memory.hpp"
-#include "text/parallel.hpp"
-#include "text/utf8.hpp"
+#include "base/memory.hpp"
+#include "base/parallel.hpp"
+#include "base/utf8.hpp"
 
 namespace nb = nanobind;
 

@@ -3,7 +3,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include "encode/model.hpp"
+#include "models/bpe.hpp"
 #include "python/glue.hpp"
 #include "text/pipeline.hpp"
 

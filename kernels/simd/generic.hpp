@@ -7,11 +7,11 @@
 //   lowest<N>(ranks, count)     the least of ranks[i] << 6 | i below `count`, reading N ranks
 #pragma once
 
-#include "encode/payload.hpp"
-#include "encode/words.hpp"
+#include "tables/payload.hpp"
+#include "tables/words.hpp"
 #include "simd/loops.hpp"
-#include "text/recent.hpp"
-#include "text/tile.hpp"
+#include "tables/recent.hpp"
+#include "text/tiler.hpp"
 
 namespace bytemill {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "text/parallel.hpp"
-#include "text/rules.hpp"
+#include "base/parallel.hpp"
+#include "tables/rules.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {

@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "text/matcher.hpp"
-#include "text/rules.hpp"
+#include "tables/rules.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "text/code_table.hpp"
-#include "text/utf8.hpp"
+#include "tables/code_table.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 

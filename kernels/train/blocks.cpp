@@ -1,6 +1,6 @@
 #include "train/blocks.hpp"
 
-#include "text/utf8.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 

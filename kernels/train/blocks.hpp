@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/memory.hpp"
+#include "base/memory.hpp"
 
 namespace bytemill {
 

@@ -1,6 +1,6 @@
 #include "train/counts.hpp"
 
-#include "text/parallel.hpp"
+#include "base/parallel.hpp"
 
 namespace bytemill {
 namespace {

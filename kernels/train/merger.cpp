@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "text/parallel.hpp"
-#include "text/utf8.hpp"
+#include "base/parallel.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "text/memory.hpp"
+#include "base/memory.hpp"
 
 namespace bytemill {
 

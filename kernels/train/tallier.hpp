@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "text/recent.hpp"
-#include "text/tile.hpp"
+#include "tables/recent.hpp"
+#include "text/tiler.hpp"
 #include "train/blocks.hpp"
 #include "train/counts.hpp"
 

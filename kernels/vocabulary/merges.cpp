@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "encode/words.hpp"
-#include "text/utf8.hpp"
+#include "tables/words.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill::vocabulary {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "vocabulary/tokens.hpp"
+#include "tables/tokens.hpp"
 
 namespace bytemill::vocabulary {
 

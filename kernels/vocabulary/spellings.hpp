@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "vocabulary/tokens.hpp"
+#include "tables/tokens.hpp"
 
 namespace bytemill::vocabulary {
 

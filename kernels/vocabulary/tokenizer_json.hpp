@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "vocabulary/json_cursor.hpp"
+#include "base/json_cursor.hpp"
 #include "vocabulary/spellings.hpp"
-#include "vocabulary/tokens.hpp"
+#include "tables/tokens.hpp"
 
 namespace bytemill::vocabulary {
 

@@ -1,6 +1,6 @@
-#include "encode/model.hpp"
+#include "models/bpe.hpp"
 
-#include "text/parallel.hpp"
+#include "base/parallel.hpp"
 
 namespace bytemill {
 

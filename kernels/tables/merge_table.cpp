@@ -1,11 +1,11 @@
-#include "encode/merge_table.hpp"
+#include "tables/merge_table.hpp"
 
 #include <bit>
 #include <numeric>
 #include <random>
 
-#include "text/parallel.hpp"
-#include "text/utf8.hpp"
+#include "base/parallel.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 

@@ -1,6 +1,6 @@
-#include "text/utf8.hpp"
+#include "base/utf8.hpp"
 
-#include "text/rules.hpp"
+#include "tables/rules.hpp"
 
 namespace bytemill {
 namespace {

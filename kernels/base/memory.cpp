@@ -1,4 +1,4 @@
-#include "text/memory.hpp"
+#include "base/memory.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

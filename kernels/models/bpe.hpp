@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "encode/words.hpp"
-#include "text/code_table.hpp"
+#include "tables/words.hpp"
+#include "tables/code_table.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {

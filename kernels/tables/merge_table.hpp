@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "text/memory.hpp"
-#include "vocabulary/tokens.hpp"
+#include "base/memory.hpp"
+#include "tables/tokens.hpp"
 
 namespace bytemill {
 

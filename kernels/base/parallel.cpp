@@ -1,4 +1,4 @@
-#include "text/parallel.hpp"
+#include "base/parallel.hpp"
 
 #include <pthread.h>
 

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "text/key.hpp"
-#include "text/memory.hpp"
+#include "tables/key.hpp"
+#include "base/memory.hpp"
 
 namespace bytemill {
 

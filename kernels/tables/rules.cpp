@@ -1,12 +1,12 @@
-#include "text/rules.hpp"
+#include "tables/rules.hpp"
 
 #include <cstring>
 #include <map>
 #include <stdexcept>
 
 #include "simd/loops.hpp"
-#include "text/parallel.hpp"
-#include "text/utf8.hpp"
+#include "base/parallel.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 

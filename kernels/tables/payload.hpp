@@ -4,7 +4,7 @@
 #include <bit>
 #include <span>
 
-#include "text/utf8.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 

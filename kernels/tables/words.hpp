@@ -1,8 +1,8 @@
 // Exact BPE on rows of symbols: always the pair of lowest rank, and of those the leftmost.
 #pragma once
 
-#include "encode/merge_table.hpp"
-#include "text/utf8.hpp"
+#include "tables/merge_table.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 

@@ -1,4 +1,4 @@
-#include "text/tile.hpp"
+#include "text/tiler.hpp"
 
 #include "simd/loops.hpp"
 

@@ -1,10 +1,10 @@
-#include "encode/words.hpp"
+#include "tables/words.hpp"
 
 #include <bit>
 
 #include "simd/loops.hpp"
-#include "text/parallel.hpp"
-#include "text/utf8.hpp"
+#include "base/parallel.hpp"
+#include "base/utf8.hpp"
 
 namespace bytemill {
 namespace {
