@@ -1,22 +1,14 @@
-// Reading, checking and writing UTF-8.
+// Reading and writing the characters of UTF-8.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "base/errors.hpp"
+
 namespace bytemill {
-
-// Says nothing of where: whoever holds the documents finds the first bad byte with `invalid_places`, so
-// that the report does not depend on which thread got there first.
-struct InvalidText : std::exception {};
-
-// Input past a stated limit. The message is for the user.
-struct LimitError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 struct Char {
   uint32_t code;
@@ -72,18 +64,18 @@ inline Char read_char(const uint8_t* p) {
   return {(three << 6 | (p[3] & 0x3F)) & 0x1FFFFF, 4};
 }
 
-// The offset of the first byte that is no part of a character, or the size.
-size_t valid_prefix(std::string_view text);
-
-inline void validate(std::string_view text) {
-  if (valid_prefix(text) < text.size()) throw InvalidText{};
+// Writes up to four bytes, and returns their end.
+inline char* write_char(char* out, uint32_t code) {
+  static constexpr uint8_t kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
+  const int rest = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+  *out++ = static_cast<char>(kLead[rest] | code >> (6 * rest));
+  for (int i = rest - 1; i >= 0; --i) *out++ = static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+  return out;
 }
 
 inline void append_char(std::string& text, uint32_t code) {
-  static constexpr uint8_t kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
-  const int rest = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text.push_back(static_cast<char>(kLead[rest] | code >> (6 * rest)));
-  for (int i = rest - 1; i >= 0; --i) text.push_back(static_cast<char>(0x80 | (code >> (6 * i) & 0x3F)));
+  char bytes[4];
+  text.append(bytes, write_char(bytes, code));
 }
 
 }  // namespace bytemill

@@ -100,7 +100,7 @@ void Worker::merge_misses(std::span<Search> misses) {
     split_segment(tile_[miss.segment], [&](std::string_view piece) { model_.add(piece, words_); });
     miss.words_end = words_.words.size;
   }
-  words_.merge(model_.merges);
+  loops().merge(model_.merges, words_);
   merged_.size = 0;
   words_.collect(merged_);
   std::fill_n(merged_.room(8), 8, 0);
@@ -122,7 +122,7 @@ void Worker::merge_misses(std::span<Search> misses) {
 
 void Worker::take_oversized(std::string_view segment) {
   const auto drain = [&] {
-    words_.merge(model_.merges);
+    loops().merge(model_.merges, words_);
     words_.collect(encoded.ids);
     words_.clear();
   };

@@ -1,6 +1,7 @@
 #include "models/bpe.hpp"
 
 #include "base/parallel.hpp"
+#include "simd/loops.hpp"
 
 namespace bytemill {
 
@@ -99,7 +100,7 @@ void Model::trace(std::string_view piece, Words& words, Ids& ids, std::vector<Ra
   const size_t first = kept;
   each_symbol(piece, [&](uint32_t id, Range range) { words.symbols.push(id), ranges.push_back(range); });
   words.close(merges);
-  words.merge(merges);
+  loops().merge(merges, words);
   words.collect(ids);
   for (size_t i = first; i < ranges.size(); ++i) {
     if (words.symbols[1 + i - first] != kNoToken) ranges[kept++] = ranges[i];

@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "tables/words.hpp"
 #include "tables/code_table.hpp"
+#include "tables/words.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {

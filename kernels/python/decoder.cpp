@@ -1,4 +1,4 @@
-// bytemill._decoder: ids to bytes, written straight into the Python object.
+// Ids to bytes, written straight into the Python object.
 #include <algorithm>
 #include <optional>
 
@@ -123,8 +123,7 @@ nb::object join(const Table& table, nb::handle ids, bool skip_special, bool whol
 }  // namespace
 }  // namespace bytemill
 
-NB_MODULE(_decoder, m) {
-  using namespace bytemill;
+void bytemill::bind_decoder(nb::module_& m) {
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

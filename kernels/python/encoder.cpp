@@ -1,4 +1,4 @@
-// bytemill._encoder: texts to ids.
+// Texts to ids.
 #include "encode/encoder.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -128,11 +128,9 @@ nb::tuple pack(nb::list source) {
 }  // namespace
 }  // namespace bytemill
 
-NB_MODULE(_encoder, m) {
-  using namespace bytemill;
+void bytemill::bind_encoder(nb::module_& m) {
   using Bytes = Column<const uint8_t>;
   using Stretch = std::tuple<size_t, bool, std::vector<uint32_t>>;
-  prepare_module();
   m.attr("NO_TOKEN") = kNoToken;
 
   m.def("instruction_set", [] { return loops().name; });

@@ -6,10 +6,10 @@
 
 #include <span>
 
-#include "text/documents.hpp"
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "base/utf8.hpp"
+#include "text/documents.hpp"
 
 namespace nb = nanobind;
 
@@ -113,15 +113,10 @@ auto naming_invalid_text(const Documents& documents, auto work) {
   }
 }
 
-inline void prepare_module() {
-  nb::set_leak_warnings(false);  // A tokenizer may well be alive when Python exits.
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const LimitError& error) {
-      set_error("Error", error.what());
-    }
-  });
-}
+void bind_decoder(nb::module_& module);
+void bind_encoder(nb::module_& module);
+void bind_records(nb::module_& module);
+void bind_trainer(nb::module_& module);
+void bind_vocabulary(nb::module_& module);
 
 }  // namespace bytemill

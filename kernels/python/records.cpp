@@ -1,4 +1,4 @@
-// bytemill._records: the texts of JSON Lines, without a Python object for each.
+// The texts of JSON Lines, without a Python object for each.
 #include "python/glue.hpp"
 #include "records/json_lines.hpp"
 
@@ -16,4 +16,4 @@ nb::tuple extract(Column<const uint8_t> data, nb::bytes field, bool last, Column
 }  // namespace
 }  // namespace bytemill
 
-NB_MODULE(_records, module) { module.def("extract_field", &bytemill::extract); }
+void bytemill::bind_records(nb::module_& module) { module.def("extract_field", &extract); }

@@ -1,4 +1,4 @@
-// bytemill._trainer: texts to counts, and counts to merges.
+// Texts to counts, and counts to merges.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -42,11 +42,7 @@ MergeRules merge_rules(nb::handle t) {
 }  // namespace
 }  // namespace bytemill
 
-NB_MODULE(_trainer, m) {
-  using namespace bytemill;
-  nb::module_::import_("bytemill._encoder");  // which binds Pipeline
-  prepare_module();
-
+void bytemill::bind_trainer(nb::module_& m) {
   m.def("combine", &combine_blocks);
 
   nb::class_<Tallier>(m, "Tallier")

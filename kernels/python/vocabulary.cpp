@@ -1,4 +1,4 @@
-// bytemill._vocabulary: the loops over every token of a tokenizer file.
+// The loops over every token of a tokenizer file.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -30,8 +30,7 @@ Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds)
 
 }  // namespace
 
-NB_MODULE(_vocabulary, module) {
-  prepare_module();
+void bytemill::bind_vocabulary(nb::module_& module) {
   module.attr("ID_LIMIT") = kIdLimit;
 
   nb::class_<TokenizerJson>(module, "TokenizerJson")

@@ -7,11 +7,12 @@
 //   lowest<N>(ranks, count)     the least of ranks[i] << 6 | i below `count`, reading N ranks
 #pragma once
 
-#include "tables/payload.hpp"
-#include "tables/words.hpp"
 #include "simd/loops.hpp"
+#include "tables/payload.hpp"
 #include "tables/recent.hpp"
-#include "text/tiler.hpp"
+#include "tables/rules.hpp"
+#include "tables/tile.hpp"
+#include "tables/words.hpp"
 
 namespace bytemill {
 namespace {
@@ -179,6 +180,7 @@ struct Generic {
   // Each round makes one merge in every word, so that the table reads of different words overlap.
   BYTEMILL_TARGET static void merge(const MergeTable& merges, Words& words) {
     const MergeTable::View table = merges.view();
+    words.ranks.room(words.symbols.size + 64);
     rank_all(table, words.symbols.data(), words.symbols.size - 1, words.ranks.data());
     Probe* const probes = words.probes.room(2 * words.words.size);
     while (true) {

@@ -1,8 +1,6 @@
 // Eight rules over windows of three bytes: the one search that runs over all of a text.
 #pragma once
 
-#include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <string_view>
 
@@ -21,33 +19,6 @@ struct Rules {
   uint8_t kinds[256];
   alignas(64) uint8_t kind_changes[256], value_changes[3][256];
   int ascii_rows, rows;  // how many of `value_changes` have a kind
-};
-
-// The positions in a text at which some rule matches.
-class Matches {
- public:
-  Matches(const Rules& rules, std::string_view text) : rules_(rules), text_(text) {}
-
-  // The first at or after `from`, or the text's size. `from` must not go backwards.
-  size_t next(size_t from) {
-    while (from < text_.size()) {
-      if (from >= end_) scan(from);
-      from = std::max(from, end_ - 64);
-      if (const uint64_t ahead = mask_ >> (from + 64 - end_)) {
-        return std::min(text_.size(), from + std::countr_zero(ahead));
-      }
-      from = end_;
-    }
-    return text_.size();
-  }
-
- private:
-  void scan(size_t from);
-
-  const Rules& rules_;
-  std::string_view text_;
-  size_t end_ = 0;  // of the 64 positions in `mask_`
-  uint64_t mask_ = 0;
 };
 
 }  // namespace bytemill

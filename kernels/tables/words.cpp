@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "simd/loops.hpp"
 #include "base/parallel.hpp"
 #include "base/utf8.hpp"
 
@@ -41,11 +40,6 @@ void Words::clear() {
   symbols.push(kNoToken);
   words.size = 0;
   for (auto& list : by_size) list.size = 0;
-}
-
-void Words::merge(const MergeTable& table) {
-  ranks.room(symbols.size + 64);
-  loops().merge(table, *this);
 }
 
 void Words::merge_long(const MergeTable& merges, Word& word, size_t size) {

@@ -1,8 +1,8 @@
 // Exact BPE on rows of symbols: always the pair of lowest rank, and of those the leftmost.
 #pragma once
 
-#include "tables/merge_table.hpp"
 #include "base/utf8.hpp"
+#include "tables/merge_table.hpp"
 
 namespace bytemill {
 
@@ -47,7 +47,6 @@ struct Words {
     list.size += size > 1;
   }
 
-  void merge(const MergeTable& table);
   // Appends what is left of all the words.
   void collect(Ids& ids) const;
 

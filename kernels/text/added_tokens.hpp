@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/parallel.hpp"
-#include "tables/rules.hpp"
+#include "text/matches.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/utf8.hpp"
+#include "text/validation.hpp"
 
 namespace bytemill {
 namespace {

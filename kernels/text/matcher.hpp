@@ -6,9 +6,9 @@
 #include <string>
 #include <variant>
 
-#include "tables/code_table.hpp"
 #include "base/parallel.hpp"
 #include "base/utf8.hpp"
+#include "tables/code_table.hpp"
 
 namespace bytemill {
 

@@ -6,6 +6,7 @@
 #include "text/added_tokens.hpp"
 #include "text/documents.hpp"
 #include "text/rewrite.hpp"
+#include "text/validation.hpp"
 
 namespace bytemill {
 

@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "text/matcher.hpp"
-#include "tables/rules.hpp"
+#include "text/matches.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {

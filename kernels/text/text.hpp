@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tables/code_table.hpp"
 #include "base/utf8.hpp"
+#include "tables/code_table.hpp"
 
 namespace bytemill {
 

@@ -1,25 +1,10 @@
-// Segments, gathered a few kilobytes at a time, so that each pass over them is one tight loop.
+// From normalized text to tiles of segments.
 #pragma once
 
+#include "tables/tile.hpp"
 #include "text/pipeline.hpp"
 
 namespace bytemill {
-
-// The text is a copy with room after it, so that loops may read whole vectors.
-struct Tile {
-  static constexpr size_t kSize = 8 << 10;
-  static constexpr size_t kRun = 32;  // loops read this many segments at once, so empty ones follow the last
-
-  alignas(64) uint8_t bytes[kSize + 128] = {};
-  uint16_t bounds[kSize + 72] = {};
-  size_t count = 0;
-
-  size_t size() const { return bounds[count]; }
-  std::string_view operator[](size_t segment) const {
-    return {reinterpret_cast<const char*>(bytes) + bounds[segment],
-            size_t(bounds[segment + 1] - bounds[segment])};
-  }
-};
 
 // Parts spans into segments, and hands them on in order. In a pipeline without cuts, each piece is a segment.
 class Tiler {

@@ -1,6 +1,6 @@
-#include "base/utf8.hpp"
+#include "text/validation.hpp"
 
-#include "tables/rules.hpp"
+#include "text/matches.hpp"
 
 namespace bytemill {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "tables/key.hpp"
 #include "base/memory.hpp"
+#include "tables/key.hpp"
 
 namespace bytemill {
 

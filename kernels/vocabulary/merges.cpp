@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <string>
 
-#include "tables/words.hpp"
 #include "base/utf8.hpp"
+#include "simd/loops.hpp"
+#include "tables/words.hpp"
 
 namespace bytemill::vocabulary {
 namespace {
@@ -93,7 +94,7 @@ std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merg
       }
       words.close(table);
     }
-    words.merge(table);
+    loops().merge(table, words);
     for (const Word& word : words.words) {
       if (word.count == 1 && words.symbols[word.start + 1] == first) rights[first] = word.last_right;
       ++first;

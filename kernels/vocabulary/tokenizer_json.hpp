@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/json_cursor.hpp"
-#include "vocabulary/spellings.hpp"
 #include "tables/tokens.hpp"
+#include "vocabulary/spellings.hpp"
 
 namespace bytemill::vocabulary {
 

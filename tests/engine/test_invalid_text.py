@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import bytemill
-from bytemill import _encoder
+from bytemill import _kernels
 from tests.properties.random_texts import of_size
 from tests.properties.search import seeds
 
@@ -34,7 +34,7 @@ def test_every_short_sequence(before, after):
     sequences += map(bytes, itertools.product(b"\xf0\xf1\xf4\xf5", EDGES, b"a\x80\xbf\xc2", b"a\x80\xbf\xc2"))
     texts = [b"a" * before + sequence + b"a" * after for sequence in sequences]
     expected = [(index, bad) for index, bad in enumerate(map(first_bad_byte, texts)) if bad is not None]
-    assert _encoder.invalid_places(texts) == expected
+    assert _kernels.invalid_places(texts) == expected
 
 
 def test_damaged_texts(gpt2):

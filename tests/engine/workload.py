@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import bytemill
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.formats import from_json
 from bytemill.runtime.engine import instruction_set
 from tests.engine.test_invalid_text import EDGES
@@ -45,7 +45,7 @@ def outcomes(vocabularies):
         + b"a" * rng.randrange(99)
         for _, rng in seeds(5000)
     ]
-    yield "invalid", [_encoder.invalid_places(damaged)]
+    yield "invalid", [_kernels.invalid_places(damaged)]
 
 
 if __name__ == "__main__":

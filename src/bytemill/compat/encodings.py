@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
-from bytemill._encoder import untracked
+from bytemill._kernels import untracked
 from bytemill.compat.lists import encode_lists
 from bytemill.compat.twin import Twin
 from bytemill.errors import Error

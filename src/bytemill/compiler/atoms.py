@@ -7,7 +7,7 @@ Doing those merges early changes nothing if, besides, the token itself takes par
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill._encoder import NO_TOKEN
+from bytemill._kernels import NO_TOKEN
 from bytemill.spec import Model
 
 # Above an atom's id is a bit that says "never", then bits for kinds of byte before it, and after it.

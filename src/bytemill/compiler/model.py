@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _vocabulary
-from bytemill._encoder import NO_TOKEN
+from bytemill import _kernels
+from bytemill._kernels import NO_TOKEN
 from bytemill.compiler import tables
 from bytemill.compiler.atoms import atoms_and_threats
 from bytemill.compiler.codes import CODES, Flags, code_table
@@ -30,7 +30,7 @@ def compile_model(model: Model) -> tuple[tables.Model, Flags | None]:
     plain = len(units) == 1 and not others[model.merges[:, :2]].any()
     merges, joins, atoms, threats = model.merges, None, b"", b""
     if plain:
-        reachable = _vocabulary.reachable_merges(model.token_data, model.bounds, merges, model.byte_level)
+        reachable = _kernels.reachable_merges(model.token_data, model.bounds, merges, model.byte_level)
         merges = merges[np.frombuffer(reachable, bool)]
         joins = _joins(model, merges, units[0], fallback)
         if model.byte_level and (model.unknown is None or not missing):

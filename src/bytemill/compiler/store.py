@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 import xxhash
 
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.support.files import atomic_write, cache_folder
 
 MOST_BYTES = 512 << 20
@@ -55,7 +55,7 @@ def _build() -> list[tuple[str, int, int]]:
     root = Path(__file__).parents[1]
     folders = [root / name for name in ("", "compiler", "formats", "patterns", "unicode", "vocabulary")]
     paths = [entry.path for folder in folders for entry in os.scandir(folder) if entry.is_file()]
-    stats = {path: os.stat(path) for path in (*paths, _encoder.__file__)}
+    stats = {path: os.stat(path) for path in (*paths, _kernels.__file__)}
     return sorted((os.path.basename(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats.items())
 
 

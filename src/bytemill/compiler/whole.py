@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.compiler.model import compile_model
 from bytemill.compiler.pipeline import compile_pipeline
@@ -39,8 +39,8 @@ def normalize(normalizers: tuple[Normalizer, ...], text: str) -> str:
 
 
 @lru_cache(maxsize=4)
-def _normalizing(normalizers: tuple[Normalizer, ...]) -> _encoder.Pipeline:
-    return _encoder.Pipeline(compile_pipeline(Plan(normalizers=rewrites_of(normalizers))))
+def _normalizing(normalizers: tuple[Normalizer, ...]) -> _kernels.Pipeline:
+    return _kernels.Pipeline(compile_pipeline(Plan(normalizers=rewrites_of(normalizers))))
 
 
 def _plan(spec: Spec) -> Plan:

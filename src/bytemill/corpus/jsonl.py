@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bytemill._records import extract_field
+from bytemill._kernels import extract_field
 from bytemill.corpus.batch import BadRecord, Batch, Offsets
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.content import Content

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.corpus.batch import Batch, Bytes, Offsets
 
 
 def find_all(data: Bytes, needle: bytes) -> Offsets:
-    return np.frombuffer(_encoder.find_all(data, needle), np.int64)
+    return np.frombuffer(_kernels.find_all(data, needle), np.int64)
 
 
 def pack(documents: list[str | bytes]) -> Batch:
     """A lone surrogate becomes bytes that are not UTF-8."""
-    data, packed = _encoder.pack(documents)
+    data, packed = _kernels.pack(documents)
     bounds = np.frombuffer(packed, np.int64)
     return Batch(data, bounds[:-1], bounds[1:])

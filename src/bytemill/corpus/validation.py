@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from bytemill._encoder import invalid_places
+from bytemill._kernels import invalid_places
 from bytemill.corpus.batch import BadRecord, Batch, empty_batch
 from bytemill.corpus.buffers import borrow
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Raw, Struct, structs
 
 from bytemill import vocabulary
-from bytemill._vocabulary import TokenizerJson
+from bytemill._kernels import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats import json_steps
 from bytemill.formats.config import Config, ListedToken

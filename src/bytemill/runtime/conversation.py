@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.corpus import Batch
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Stretch
@@ -51,7 +51,7 @@ class Conversation:
         A special token matches only if all the texts that spell it allow it.
         """
         data = self._tokenizer._utf8(text)
-        if faults := _encoder.invalid_places([data]):
+        if faults := _kernels.invalid_places([data]):
             raise InvalidTextError(*faults[0])
         _, every, named = self._default if allow_special is None else self._tokenizer._stretch(allow_special)
         if not data:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.errors import Error
 
@@ -21,7 +21,7 @@ MOST_THREADS = 1024
 Stretch = tuple[int, bool, Sequence[int]]
 EVERYWHERE = 2**63
 
-instruction_set = _encoder.instruction_set
+instruction_set = _kernels.instruction_set
 
 
 def thread_count(threads: int | None) -> int:
@@ -38,7 +38,7 @@ class Splitter:
 
     def __init__(self, pipeline: tables.Pipeline) -> None:
         instruction_set()  # A wrong BYTEMILL_SIMD is an error here, and not in the middle of a text.
-        self.pipeline = _encoder.Pipeline(pipeline)
+        self.pipeline = _kernels.Pipeline(pipeline)
         self.reach = self.pipeline.reach
 
     def next_cut(self, data: NDArray[np.uint8], start: int) -> int | None:
@@ -53,7 +53,7 @@ class Engine(Splitter):
 
     def __init__(self, compiled: tables.Tables, cache_bytes: int = CACHE_BYTES) -> None:
         super().__init__(compiled.pipeline)
-        self.encoder = _encoder.Encoder(self.pipeline, compiled.model, cache_bytes)
+        self.encoder = _kernels.Encoder(self.pipeline, compiled.model, cache_bytes)
 
     def encode_spans(
         self,
@@ -70,14 +70,14 @@ class Engine(Splitter):
         if isinstance(allow_special, bool):
             allow_special = [(EVERYWHERE, True, ())] * allow_special
         width = np.dtype(dtype).itemsize
-        output = _encoder.Output(width) if out is None else _encoder.Output(width, out)
-        options = _encoder.Options(allow_special, before, after, None)
+        output = _kernels.Output(width) if out is None else _kernels.Output(width, out)
+        options = _kernels.Options(allow_special, before, after, None)
         self.encoder.encode(batch, options, thread_count(threads), output)
         return gathered(output, dtype, out)
 
 
 def gathered(
-    output: _encoder.Output,
+    output: _kernels.Output,
     dtype: type[np.uint16 | np.uint32] = np.uint32,
     out: NDArray[np.uint8] | None = None,
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _encoder
+from bytemill import _kernels
 from bytemill.errors import Error
 
 
@@ -45,7 +45,7 @@ class Tokens:
         return f"<Tokens: {len(self.ids):,} ids in {len(self):,} documents>"
 
     def to_lists(self) -> list[list[int]]:
-        return _encoder.to_lists(self.ids, self.offsets)
+        return _kernels.to_lists(self.ids, self.offsets)
 
     def to_padded(
         self, pad_id: int, length: int | None = None, side: Literal["left", "right"] = "right"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _encoder, formats
+from bytemill import _kernels, formats
 from bytemill.errors import Error, InvalidTextError
 from bytemill.runtime.engine import EVERYWHERE, Engine, Stretch, gathered, thread_count
 from bytemill.runtime.tokens import Tokens
@@ -28,7 +28,7 @@ AllowSpecial = bool | Collection[str]
 _LISTED_AT_ONCE = 1 << 14
 _BATCH_SIZE = 32 << 20
 _ID = np.dtype(np.uint32)
-_PLAIN = _encoder.Options([], (), (), None)
+_PLAIN = _kernels.Options([], (), (), None)
 _set = object.__setattr__
 
 
@@ -46,7 +46,7 @@ class Tokenizer:
     _engine: Engine | None
     _decoder: "Decoder | None"
     _ids_by_token: dict[bytes, int] | None
-    _usual_options: dict[tuple[bool, bool], _encoder.Options]
+    _usual_options: dict[tuple[bool, bool], _kernels.Options]
 
     def __init__(self, spec: Spec, engine: Engine | None = None) -> None:
         if not isinstance(spec, Spec):
@@ -172,7 +172,7 @@ class Tokenizer:
             limit=limit,
             threads=threads,
         )
-        return _encoder.to_lists(array, np.array([0, len(array)]))[0]
+        return _kernels.to_lists(array, np.array([0, len(array)]))[0]
 
     def count(
         self, text: str | bytes, *, allow_special: AllowSpecial = False, threads: int | None = None
@@ -198,7 +198,7 @@ class Tokenizer:
         batches = as_batches(documents, self.engine if limit is None else None, size=_BATCH_SIZE)
         if not is_columnar(documents):
             return Tokens(*gathered(self._encode_all(documents, options, threads)))
-        output, threads, done = _encoder.Output(4), thread_count(threads), 0
+        output, threads, done = _kernels.Output(4), thread_count(threads), 0
         corpus = documents if isinstance(documents, Corpus) else None
         if corpus and limit is None:
             output.reserve(min((corpus.size or 0) // 2, 1 << 29))
@@ -289,7 +289,7 @@ class Tokenizer:
         _set(self, "_decoder", decoder := Decoder(self.spec))
         return decoder
 
-    def _options(self, allow: AllowSpecial, add: bool = False, limit: int | None = None) -> _encoder.Options:
+    def _options(self, allow: AllowSpecial, add: bool = False, limit: int | None = None) -> _kernels.Options:
         usual = limit is None and (allow is False or allow is True)
         if usual and (options := self._usual_options.get((allow is True, add))):
             return options
@@ -299,16 +299,16 @@ class Tokenizer:
                 raise Error(f"limit must be at least {len(before + after)}, not {limit}")
             limit = min(limit - len(before + after), 2**62)
         stretch = self._stretch(allow)
-        options = _encoder.Options([stretch] if stretch[1] or stretch[2] else [], before, after, limit)
+        options = _kernels.Options([stretch] if stretch[1] or stretch[2] else [], before, after, limit)
         if usual:
             self._usual_options[allow is True, add] = options
         return options
 
     def _encode_all(
-        self, texts: Iterable[str | bytes], options: _encoder.Options, threads: int | None, width: int = 4
-    ) -> _encoder.Output:
+        self, texts: Iterable[str | bytes], options: _kernels.Options, threads: int | None, width: int = 4
+    ) -> _kernels.Output:
         encode, threads = self.engine.encoder.encode, thread_count(threads)
-        output, remaining, done = _encoder.Output(width), iter(texts), 0
+        output, remaining, done = _kernels.Output(width), iter(texts), 0
         while group := list(islice(remaining, _LISTED_AT_ONCE)):
             try:
                 try:

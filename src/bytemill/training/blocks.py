@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _trainer
+from bytemill import _kernels
 from bytemill.errors import Error
 
 _BLOCK_BYTES = 1 << 19
@@ -37,7 +37,7 @@ Stream = Iterable[Block]
 def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
     heads = {stream: head for stream in map(iter, streams) if (head := next(stream, None))}
     while heads:
-        raw, left = _trainer.combine(list(heads.values()))
+        raw, left = _kernels.combine(list(heads.values()))
         yield Block.of(raw)
         for (stream, head), rows in zip(list(heads.items()), left, strict=True):
             size = len(head.counts)

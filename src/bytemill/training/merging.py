@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from bytemill import _trainer
+from bytemill import _kernels
 from bytemill.errors import Error
 from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, Stream
@@ -95,7 +95,7 @@ class Merging:
 
     def load(
         self, tally: Stream, cells: int, least: int, unit: int, start: Start, merges: int
-    ) -> _trainer.Merger:
+    ) -> _kernels.Merger:
         spare = self._room - _BYTES_PER_CELL * cells
         rules = MergeRules(
             start.spellings,
@@ -109,13 +109,13 @@ class Merging:
             max(2 * merges, 4096),
             min(16 * self.vocab_size + 2 * MB + spare // 16, 2**30),
         )
-        merger = _trainer.Merger(rules)
+        merger = _kernels.Merger(rules)
         for block in tally:
             merger.add(*start.symbols(block), block.counts, min(least, 2**64 - 1))
         return merger
 
 
-def run(merger: _trainer.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
+def run(merger: _kernels.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
     """The (left, right) of each merge. There are fewer than asked for if the pairs run out."""
     found = bytearray()
     progress("merging", 0, merges, "merges")

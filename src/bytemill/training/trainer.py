@@ -12,7 +12,7 @@ from typing import Any, Literal, overload
 from msgspec import structs
 
 from bytemill import vocabulary
-from bytemill._encoder import NO_TOKEN
+from bytemill._kernels import NO_TOKEN
 from bytemill.errors import Error
 from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _vocabulary
+from bytemill import _kernels
 from bytemill.errors import Error
 
-ID_LIMIT = _vocabulary.ID_LIMIT
+ID_LIMIT = _kernels.ID_LIMIT
 
 
 def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
@@ -21,4 +21,4 @@ def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
 
 def implied_merges(data: bytes, bounds: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """Every way to make a token of two others, ranked by the id of the result."""
-    return np.frombuffer(_vocabulary.implied_merges(data, bounds), np.uint32).reshape(-1, 4)
+    return np.frombuffer(_kernels.implied_merges(data, bounds), np.uint32).reshape(-1, 4)

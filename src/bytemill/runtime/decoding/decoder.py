@@ -2,7 +2,7 @@
 
 from typing import SupportsIndex
 
-from bytemill._decoder import Table
+from bytemill._kernels import Table
 from bytemill.errors import UnsupportedError
 from bytemill.runtime.decoding import steps
 from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill._decoder import Spellings
+from bytemill._kernels import Spellings
 from bytemill.runtime.decoding import steps
 from bytemill.runtime.decoding.vocabulary import Vocabulary
 

@@ -1,0 +1,19 @@
+// bytemill._kernels, the one extension module. _kernels.pyi describes it.
+#include "python/glue.hpp"
+
+NB_MODULE(_kernels, module) {
+  using namespace bytemill;
+  nb::set_leak_warnings(false);  // A tokenizer may well be alive when Python exits.
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const LimitError& error) {
+      set_error("Error", error.what());
+    }
+  });
+  bind_decoder(module);
+  bind_encoder(module);
+  bind_records(module);
+  bind_trainer(module);
+  bind_vocabulary(module);
+}
