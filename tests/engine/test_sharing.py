@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from bytemill.compiler.whole import compile_spec
+from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 from bytemill.tokenizer import Tokenizer
 from tests.properties.checks import check_cuts, lists

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import bytemill
-from bytemill.compiler import store, whole
+from bytemill.runtime import compiling, store
 from tests.formats.small import RANKS, added, tokenizer_json, written
 
 
@@ -27,7 +27,7 @@ def test_a_later_load_compiles_nothing_and_warns_alike(tmp_path, monkeypatch):
             assert ids(path) == [256, 99, 257]
         moved, truncation = (str(warning.message) for warning in caught)
         assert "'<s>' with the id 300, but it gets 260" in moved and "truncation" in truncation
-        monkeypatch.setattr(whole, "compile_spec", None)
+        monkeypatch.setattr(compiling, "compile_spec", None)
 
 
 def test_a_change_of_the_same_size_and_time_is_seen(tmp_path):

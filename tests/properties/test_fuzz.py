@@ -9,7 +9,7 @@ import tiktoken
 import bytemill
 from bytemill import formats
 from bytemill.compiler.tables import Backtracker
-from bytemill.compiler.whole import compile_spec
+from bytemill.runtime.compiling import compile_spec
 from bytemill.spec import Pattern
 from tests.formats.small import RANKS, TOKENS, added, tekken_json, tokenizer_json, written
 from tests.properties.checks import agree, check_cuts

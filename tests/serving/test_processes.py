@@ -114,7 +114,7 @@ ENDLESS = """
 import re, sys
 import numpy as np
 import bytemill
-from bytemill.compiler.whole import compile_spec
+from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 
 tokenizer, cache, size = bytemill.load(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])

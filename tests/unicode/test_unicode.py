@@ -8,9 +8,9 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 import bytemill
 from bytemill import unicode
-from bytemill.compiler.whole import normalize
 from bytemill.patterns import parse, sets
 from bytemill.patterns.classes import ASCII_CLASSES
+from bytemill.runtime.compiling import normalize
 from bytemill.spec import Lowercase, Pattern, UnicodeForm
 from scripts.make_unicode_data import EVERY, pieces, tiktoken_matches, tokenizers_matches
 from tests.reference.normal_forms import normal_form

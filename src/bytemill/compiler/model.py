@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from bytemill import _kernels
 from bytemill._kernels import NO_TOKEN
 from bytemill.compiler import tables
-from bytemill.compiler.atoms import atoms_and_threats
+from bytemill.compiler.characters import atoms_and_threats
 from bytemill.compiler.codes import CODES, Flags, code_table
 from bytemill.errors import UnsupportedError
 from bytemill.spec import Model

@@ -79,7 +79,7 @@ class Tokenizer:
     def engine(self) -> Engine:
         """Internal. Compiled on first use. No lock guards that, since a fork could leave it locked."""
         if (engine := self._engine) is None:
-            from bytemill.compiler.whole import compile_spec
+            from bytemill.runtime.compiling import compile_spec
 
             _set(self, "_engine", engine := Engine(compile_spec(self.spec)))
         return engine

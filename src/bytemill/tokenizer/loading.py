@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from bytemill import formats
-from bytemill.compiler.store import stored
 from bytemill.compiler.tables import Tables
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras
 from bytemill.formats.sources import MAX_FILE_SIZE
 from bytemill.runtime.engine import Engine
+from bytemill.runtime.store import stored
 from bytemill.spec import Spec
 from bytemill.tokenizer import Tokenizer
 
@@ -42,7 +42,7 @@ def load(
         special_tokens = list(special_tokens)
 
     def make() -> _Loaded:
-        from bytemill.compiler.whole import compile_spec
+        from bytemill.runtime.compiling import compile_spec
 
         cautions: list[str] = []
         spec = formats.read(found, pattern=pattern, special_tokens=special_tokens, warn=cautions.append)

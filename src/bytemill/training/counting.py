@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import structs
 
 from bytemill import _kernels
-from bytemill.compiler.whole import compile_pattern, compile_pieces
 from bytemill.corpus import Batch, Corpus
 from bytemill.digests import splitting_digest
 from bytemill.errors import InvalidTextError
+from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
 from bytemill.spec import Model, Pattern, Spec
 from bytemill.training.blocks import Block, added_up

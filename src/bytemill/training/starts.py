@@ -9,9 +9,9 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from bytemill import vocabulary
-from bytemill.compiler.whole import compile_spec
 from bytemill.corpus import Batch
 from bytemill.errors import Error, UnsupportedError
+from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 from bytemill.spec import Metaspace, Model, Pattern, Replace, Spec, Split
 from bytemill.training.blocks import Block, Stream

@@ -16,7 +16,7 @@ def in_alphabet(data: bytes) -> str:
 def _as_decoded(token: AddedToken, spec: Spec) -> str:
     if not (token.normalized and spec.normalizers) or token.verbatim:
         return token.content
-    from bytemill.compiler.whole import normalize  # Most decoding is spared the compiler.
+    from bytemill.runtime.compiling import normalize  # Most decoding is spared the compiler.
 
     return normalize(spec.normalizers, token.content)
 

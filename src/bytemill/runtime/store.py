@@ -53,7 +53,9 @@ def _name(settings: object, files: list[Path]) -> str:
 def _build() -> list[tuple[str, int, int]]:
     """Changes with any of the code and data that the tables come from."""
     root = Path(__file__).parents[1]
-    folders = [root / name for name in ("", "compiler", "formats", "patterns", "unicode", "vocabulary")]
+    folders = [
+        root / name for name in ("", "compiler", "formats", "patterns", "runtime", "unicode", "vocabulary")
+    ]
     paths = [entry.path for folder in folders for entry in os.scandir(folder) if entry.is_file()]
     stats = {path: os.stat(path) for path in (*paths, _kernels.__file__)}
     return sorted((os.path.basename(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats.items())
