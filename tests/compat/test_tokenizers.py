@@ -11,6 +11,7 @@ from tokenizers.models import BPE
 
 import bytemill
 from tests.compat.calls import fast_only, outcome, plain, some_options, some_text
+from tests.compat.witness import Witness
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
 from tests.properties.search import seeds
@@ -30,7 +31,7 @@ POST_PROCESSORS = [
 ]
 
 
-def compare_calls(both, rng, texts, note):
+def compare_calls(both, witness, rng, texts, note):
     sides = ["left", "right"]
     strategies = ["longest_first", "only_first", "only_second"]
     truncation = some_options(rng, stride=[0, 0, 2], strategy=strategies, direction=sides)
@@ -51,10 +52,16 @@ def compare_calls(both, rng, texts, note):
         tokenizer.encode_special_tokens = as_text
         return getattr(tokenizer, method)(texts[0] if method == "encode" else inputs, **options)
 
-    for call in (encode, lambda t: t.decode(ids, **skip), lambda t: t.decode_batch([ids, ids[::2]], **skip)):
+    for kind, call in (
+        ("encode", encode),
+        ("decode", lambda t: t.decode(ids, **skip)),
+        ("decode_batch", lambda t: t.decode_batch([ids, ids[::2]], **skip)),
+    ):
         expected = outcome(call, both[0])
         if expected[0] != "PanicException":
-            assert outcome(call, both[1]) == expected, (note, method, texts, truncation, padding, options)
+            with witness.watching(kind):
+                found = outcome(call, both[1])
+            assert found == expected, (note, method, texts, truncation, padding, options)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "smollm2", "roberta", "qwen", "mistral"])
@@ -64,26 +71,27 @@ def test_generated_calls_on_published_tokenizers(vocabularies, name, monkeypatch
     with fast_only(monkeypatch):
         assert fast.encode(TEXTS[2]).ids == original.encode(TEXTS[2]).ids
     specials = [token.content for token in original.get_added_tokens_decoder().values()][:4]
+    witness = Witness()
     for seed, rng in seeds(50):
-        compare_calls(both, rng, [some_text(rng, specials) for _ in range(rng.choice([1, 3]))], seed)
+        compare_calls(both, witness, rng, [some_text(rng, specials) for _ in range(rng.choice([1, 3]))], seed)
+    # The rest are left to the original on purpose: pairs, impossible truncations, and decoding a few ids.
+    witness.require(encode=0.55, decode=0.25, decode_batch=0.9)
 
 
 @pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
 def test_generated_calls_on_random_tokenizers():
+    witness = Witness()
     for seed, rng in seeds(40):
         alphabet = random_alphabet(rng)
         file = random_json(rng, alphabet)
-        try:
-            both = [Tokenizer.from_str(json.dumps(file)) for _ in range(2)]
-        except Exception:  # A pattern that tokenizers refuses.
-            continue
+        both = [Tokenizer.from_str(json.dumps(file)) for _ in range(2)]
         both[0].post_processor = both[1].post_processor = POST_PROCESSORS[seed % len(POST_PROCESSORS)]
         bytemill.accelerate(both[1])
         alphabet += [token["content"] for token in file["added_tokens"]]
         for _ in range(15):
-            compare_calls(
-                both, rng, [random_text(rng, alphabet, 10) for _ in range(rng.choice([1, 3]))], seed
-            )
+            texts = [random_text(rng, alphabet, 10) for _ in range(rng.choice([1, 3]))]
+            compare_calls(both, witness, rng, texts, seed)
+    witness.require(encode=0.42, decode=0.14, decode_batch=0.53)
 
 
 def trained(tokenizer, size=40):
@@ -157,6 +165,7 @@ def test_encodings_can_be_changed_merged_and_copied(both):
         copies = copy.deepcopy(first), pickle.loads(pickle.dumps(third))
         return read_again, repr(first), second, third, merged, processed, copies, hasattr(first, "missing")
 
+    assert type(both[1].encode(TEXTS[0])) is not Encoding
     assert plain(call(both[1])) == plain(call(both[0]))
 
 

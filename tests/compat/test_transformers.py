@@ -23,6 +23,7 @@ from transformers import AutoTokenizer
 
 import bytemill
 from tests.compat.calls import fast_only, outcome, plain, some_options, some_text
+from tests.compat.witness import Witness
 from tests.properties.search import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is ignored when")
@@ -127,7 +128,7 @@ def call_options(rng):
 
 
 def test_generated_calls(both, monkeypatch):
-    answered = 0
+    answered, witness = 0, Witness()
     for seed, rng in seeds(200):
         texts = [some_text(rng, both[0].all_special_tokens) for _ in range(rng.choice([1, 2, 5]))]
         inputs = rng.choice(
@@ -137,27 +138,33 @@ def test_generated_calls(both, monkeypatch):
             + [{"text": texts, "text_pair": texts[::-1]}, {"text": texts[0], "text_pair": texts[-1]}]
         )
         options, side = inputs | call_options(rng), rng.choice(["left", "right"])
-        with monkeypatch.context() as patch:
+        with monkeypatch.context() as patch, witness.watching("encode"):
             for tokenizer in both:
                 patch.setattr(tokenizer, "truncation_side", side)
             result = agree(both, lambda t, options=options: t(**options), (seed, side, options))
         answered += result[0] is transformers.BatchEncoding
     assert answered > 100
+    witness.require(encode=0.65)
 
 
 def test_generated_decoding(both):
-    special = both[0].all_special_ids
+    special, witness = both[0].all_special_ids, Witness()
     for seed, rng in seeds(60):
         pool = [*both[0].encode(some_text(rng)), *special, *rng.sample(range(len(both[0])), 10)]
         pool += rng.choice([[], [], [], [], [len(both[0]) + 5], [-1], [2**32], [1.0], [np.int64(7)]])
         rows = [rng.choices(pool, k=rng.choice([0, 1, 5, 60, 200])) for _ in range(3)]
         flags = [True, False]
         options = some_options(rng, skip_special_tokens=flags, clean_up_tokenization_spaces=flags)
-        agree(both, lambda t, r=rows, o=options: [t.decode(np.array(r[0]), **o), t.decode(r[1], **o)], seed)
-        agree(both, lambda t, r=rows, o=options: t.batch_decode(r, **o), seed)
+        with witness.watching("decode"):
+            agree(
+                both, lambda t, r=rows, o=options: [t.decode(np.array(r[0]), **o), t.decode(r[1], **o)], seed
+            )
+            agree(both, lambda t, r=rows, o=options: t.batch_decode(r, **o), seed)
+    witness.require(decode=0.33)
 
 
 def test_generated_chats(both):
+    witness = Witness()
     for seed, rng in seeds(30):
         roles = ["user", "assistant", "user"][: rng.randint(1, 3)]
         chat = [{"role": role, "content": some_text(rng)} for role in roles]
@@ -167,7 +174,9 @@ def test_generated_chats(both):
             return_dict=[True], return_assistant_tokens_mask=flags, return_tensors=["np"],
         )  # fmt: skip
         chats = rng.choice([chat, [chat, chat[:1]]])
-        agree(both, lambda t, c=chats, o=options: t.apply_chat_template(c, **o), seed)
+        with witness.watching("chat"):
+            agree(both, lambda t, c=chats, o=options: t.apply_chat_template(c, **o), seed)
+    witness.require(chat=0.95)
 
 
 def test_real_text(both, sample_documents, cases):

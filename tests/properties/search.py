@@ -1,4 +1,4 @@
-"""Seeds for the property tests, and shrinking of what they find.
+"""Seeds for the property tests, a floor under how much they compare, and shrinking of what they find.
 
 BYTEMILL_TEST_SCALE=50 tries fifty times as many seeds, and BYTEMILL_TEST_SEED is the first one.
 """
@@ -11,6 +11,14 @@ def seeds(count):
     first = int(os.environ.get("BYTEMILL_TEST_SEED", "0"))
     for seed in range(first, first + max(1, int(count * float(os.environ.get("BYTEMILL_TEST_SCALE", "1"))))):
         yield seed, random.Random(seed)
+
+
+def require_share(outcomes, outcome, share):
+    """Fail unless `outcome` is at least that share of a Counter, so that no test passes by comparing little.
+
+    Each share is set a little below what the default seeds give. Other seeds may need a larger scale.
+    """
+    assert outcomes[outcome] >= share * outcomes.total() > 0, f"under {share:.0%} {outcome}: {outcomes}"
 
 
 def shrink(items, fails, tries=400):

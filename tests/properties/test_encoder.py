@@ -1,6 +1,7 @@
 """The engine against the plain reference and the three libraries, on random tokenizers and texts."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.properties.random_tokenizers import (
     random_regex,
     random_sentencepiece,
 )
-from tests.properties.search import seeds
+from tests.properties.search import require_share, seeds
 from tests.reference.encoder import Encoder
 
 
@@ -117,24 +118,33 @@ def check_other_calls(tokenizer, texts, rng, label):
 
 
 def try_seed(case, rng, label):
-    """Whether the library answered, and how many cuts were tried."""
+    """What became of the seed, and how many cuts were tried. Only compiling may refuse a tokenizer."""
     alphabet = random_alphabet(rng)
     try:
         spec, encode, decode = case(rng, alphabet)
         tokenizer = bytemill.Tokenizer(spec)
-        texts = texts_for(rng, alphabet, spec)
-        texts.append("".join(texts))
-        check_other_calls(tokenizer, texts, rng, label)
-        cuts = check_cuts(tokenizer, texts[-1] + "".join(texts_for(rng, alphabet, spec)), label)
+        tokenizer.encode("")  # The first call compiles the tables.
+    except bytemill.UnsupportedError:
+        return "refused", 0
+    except NoAnswerError:
+        return "unanswered", 0
+    texts = texts_for(rng, alphabet, spec)
+    texts.append("".join(texts))
+    check_other_calls(tokenizer, texts, rng, label)
+    cuts = check_cuts(tokenizer, texts[-1] + "".join(texts_for(rng, alphabet, spec)), label)
+    try:
         compare(tokenizer, encode, decode, texts, label)
-    except (bytemill.UnsupportedError, NoAnswerError):
-        return False, 0
-    return True, cuts
+    except NoAnswerError:
+        return "unanswered", cuts
+    return "compared", cuts
 
 
 @pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
-@pytest.mark.parametrize(("case", "count"), [(json_case, 120), (ranks_case, 40), (sentencepiece_case, 40)])
-def test_random_tokenizers(case, count):
+@pytest.mark.parametrize(
+    ("case", "count", "compared", "with_cuts"),
+    [(json_case, 120, 0.93, 0.4), (ranks_case, 40, 0.8, 0.8), (sentencepiece_case, 40, 0.9, 0.5)],
+)
+def test_random_tokenizers(case, count, compared, with_cuts):
     results = [try_seed(case, rng, f"seed {seed}") for seed, rng in seeds(count)]
-    assert sum(compared for compared, _ in results) > 0.6 * len(results)
-    assert sum(cuts > 0 for _, cuts in results) > 0.15 * len(results)
+    require_share(Counter(outcome for outcome, _ in results), "compared", compared)
+    require_share(Counter("cut" if cuts else "whole" for _, cuts in results), "cut", with_cuts)

@@ -1,6 +1,7 @@
 """Damaged files and arbitrary patterns either work or raise bytemill.Error. Nothing else may happen."""
 
 import json
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -16,7 +17,7 @@ from tests.properties.checks import agree, check_cuts
 from tests.properties.random_patterns import SYNTAX_TEXT, any_regex, looping_regex
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json, random_ranks, random_sentencepiece
-from tests.properties.search import seeds
+from tests.properties.search import require_share, seeds
 from tests.reference.encoder import Encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
@@ -110,7 +111,7 @@ def try_file(rng, folder):
         tokenizer = bytemill.load(folder, pattern="gpt2" if data[:2] == RANKS[:2] else None)
     except bytemill.Error as error:
         assert str(folder) in str(error)
-        return False
+        return "refused"
     text = random_text(rng, alphabet + list(tokenizer.special_tokens), 60)
     tokenizer.decode(tokenizer.encode(text, allow_special=True))
     with suppress(bytemill.Error):
@@ -119,12 +120,13 @@ def try_file(rng, folder):
         )
     with suppress(bytemill.Error):
         formats.to_json(tokenizer.spec)
-    return True
+    return "loaded"
 
 
 def test_damaged_files(tmp_path):
-    loaded = [try_file(rng, tmp_path) for _, rng in seeds(200)]
-    assert any(loaded) and not all(loaded)
+    outcomes = Counter(try_file(rng, tmp_path) for _, rng in seeds(200))
+    require_share(outcomes, "loaded", 0.09)
+    require_share(outcomes, "refused", 0.5)
 
 
 def try_pattern(rng, label):
@@ -137,16 +139,17 @@ def try_pattern(rng, label):
     try:
         tokenizer = bytemill.Tokenizer(formats.from_ranks(random_ranks(rng, alphabet), pattern, {}))
     except bytemill.Error:
-        return False
+        return "refused"
     texts = ["".join(rng.choices(alphabet, k=rng.randint(0, 12))) for _ in range(10)]
     agree(tokenizer.encode_list, Encoder(tokenizer.spec).encode, texts, label)
     check_cuts(tokenizer, "\n".join(texts), label)
-    return True
+    return "compared"
 
 
 def test_arbitrary_patterns():
-    compiled = [try_pattern(rng, f"seed {seed}") for seed, rng in seeds(200)]
-    assert any(compiled) and not all(compiled)
+    outcomes = Counter(try_pattern(rng, f"seed {seed}") for seed, rng in seeds(200))
+    require_share(outcomes, "compared", 0.42)
+    require_share(outcomes, "refused", 0.3)
 
 
 @pytest.mark.parametrize(
