@@ -1,4 +1,4 @@
-"""Time bytemill beside its peers, and print the tables. docs/benchmarks.md describes the method."""
+"""Time bytemill beside its peers, and print the tables. docs/benchmark-results.md has the method."""
 
 import argparse
 import math
@@ -11,7 +11,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import chart, inputs, peers, report
+from benchmarks import inputs, peers, report
+from benchmarks.publishing import publish
 from benchmarks.results import Record, Results
 from benchmarks.runner import ROOT, run_round
 from benchmarks.tables import TABLES, Job
@@ -32,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--patient", action="store_true", help="run slow peers to their end, and in every round")
     add("--alone", action="store_true", help="for tuning: leave out the peers, and so the check of results")
     add("--results", type=Path, default=peers.FOLDER / "results.json", help="where results accumulate")
-    add("--publish", action="store_true", help="write all recorded results to docs/, with the chart")
+    add("--publish", action="store_true", help="write all recorded results to the docs and the README")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.tables if name not in TABLES]:
         parser.error(f"no table is named {unknown[0]}; there are {', '.join(TABLES)}")
@@ -70,13 +71,6 @@ def measure(jobs: list[Job], results: Results, arguments: argparse.Namespace) ->
                     results.write(arguments.results)
 
 
-def publish(results: Results) -> None:
-    page = ROOT / "docs/benchmarks.md"
-    page.write_text(report.fill(page.read_text(encoding="utf-8"), results), encoding="utf-8")
-    if image := chart.draw(results):
-        page.with_name("encode.svg").write_text(image, encoding="utf-8")
-
-
 def main() -> bool:
     arguments = parse_arguments()
     tables = [TABLES[name] for name in arguments.tables or TABLES]
@@ -96,7 +90,7 @@ def main() -> bool:
             print(f"## {table.name}\n\n{report.markdown(table, records)}\n")
             sound &= report.sound(table, records)
     if arguments.publish:
-        publish(results)
+        publish(results, ROOT)
     return sound
 
 

@@ -1,10 +1,10 @@
 """Results as Markdown tables. No time of ours is shown unless a peer got the same result."""
 
-import re
+from dataclasses import replace
 from statistics import median
 
 from benchmarks.results import Record, Results
-from benchmarks.tables import FASTEST, TABLES, Entrant, Ratio, Table
+from benchmarks.tables import FASTEST, Entrant, Ratio, Table
 
 ABSENT = "–"
 
@@ -100,14 +100,18 @@ def rows(table: Table, records: dict[str, Record]) -> list[Row]:
     ]
 
 
-def markdown(table: Table, records: dict[str, Record]) -> str:
-    header = ["", *(entrant.name for entrant in table.entrants), *(r.title for r in table.ratios), "rounds"]
-    body = [row.cells() for row in rows(table, records)]
+def grid(header: list[str], body: list[list[str]]) -> list[str]:
+    """The lines of a Markdown table whose columns line up."""
     widths = [max(3, *map(len, column)) for column in zip(header, *body, strict=True)]
-    lines = [
+    return [
         "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |"
         for cells in (header, ["-" * width for width in widths], *body)
     ]
+
+
+def markdown(table: Table, records: dict[str, Record]) -> str:
+    header = ["", *(entrant.name for entrant in table.entrants), *(r.title for r in table.ratios), "rounds"]
+    lines = grid(header, [row.cells() for row in rows(table, records)])
     failures: dict[str, None] = {
         f"- {name}: `{run.failure.replace('`', '')[:200]}`": None
         for record in records.values()
@@ -128,13 +132,9 @@ def sound(table: Table, records: dict[str, Record]) -> bool:
     )
 
 
-def fill(page: str, results: Results) -> str:
-    """Replace what stands between <!-- NAME --> and <!-- end --> by the table NAME, or the machine."""
-    versions = ", ".join(f"{name} {version}" for name, version in sorted(results.versions.items()))
-    parts = {name: markdown(TABLES[name], records) for name, records in results.tables.items()}
-    parts["machine"] = f"{results.machine}.\nVersions: {versions}."
-    return re.sub(
-        r"(?s)<!-- ([\w-]+) -->\n.*?<!-- end -->",
-        lambda match: f"<!-- {match[1]} -->\n{parts.get(match[1], 'Not measured.')}\n<!-- end -->",
-        page,
-    )
+def published(table: Table, results: Results) -> str:
+    """A table for the docs: without the project's targets, and with where and on what it was measured."""
+    plain = replace(table, ratios=[replace(ratio, targets={}) for ratio in table.ratios])
+    libraries = dict.fromkeys(entrant.library for entrant in table.entrants)
+    versions = ", ".join(f"{name} {results.versions[name]}" for name in libraries if name in results.versions)
+    return f"{markdown(plain, results.tables[table.name])}\n\nMeasured on {results.machine}, with {versions}."

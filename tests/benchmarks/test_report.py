@@ -1,12 +1,10 @@
 """What the benchmark concludes from its measurements. Nothing here is timed."""
 
-from xml.etree import ElementTree
-
 import pytest
 
-from benchmarks import chart, report
-from benchmarks.results import Record, Results, Run
-from benchmarks.runner import ROOT, contenders, run_round
+from benchmarks import report
+from benchmarks.results import Record, Run
+from benchmarks.runner import contenders, run_round
 from benchmarks.tables import TABLES, Job
 from benchmarks.trials.common import SEPARATOR, Measurement, documents
 
@@ -47,18 +45,6 @@ def test_slow_and_refusing_peers_run_once():
     job = Job(TABLE, "english", "gpt2", None)
     assert [each.name for each in contenders(job, Record([first]), False)] == ["bytemill", "gigatoken"]
     assert len(contenders(job, Record([first]), True)) == 3
-
-
-def test_page_has_a_place_for_every_table_and_results_fill_it(tmp_path):
-    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
-    assert all(f"<!-- {name} -->" in page for name in TABLES)
-    record = Record([{"bytemill": run(1), "gigatoken": run(4)}])
-    Results(machine="A & B", tables={"encode": {"english, gpt2": record}}).write(tmp_path / "results.json")
-    results = Results.read(tmp_path / "results.json")
-    filled = report.fill(page, results)
-    assert "4.00x (3x)" in filled and "4.00x (1.5x)" in filled and report.fill(filled, results) == filled
-    _, ours, theirs = ElementTree.fromstring(chart.draw(results)).findall("{*}rect")
-    assert float(ours.get("width")) == 4 * float(theirs.get("width"))
 
 
 def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(tmp_path, vocabularies, sample_documents):

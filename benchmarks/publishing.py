@@ -1,0 +1,36 @@
+"""Writing results into the docs.
+
+The page of full tables is the record: a run replaces the tables that it has results for. The summary, the
+charts and the README's figures are all made from that page, so they cannot disagree with it.
+"""
+
+from pathlib import Path
+
+from benchmarks import chart, pages, report, summary
+from benchmarks.results import Results
+from benchmarks.tables import TABLES
+from bytemill.support.files import atomic_write
+
+RECORD = "docs/benchmark-results.md"
+SUMMARIES = ("docs/benchmarks.md", "README.md")
+
+
+def render(results: Results, root: Path) -> dict[str, str]:
+    """The text of each file that holds figures, by its path below `root`."""
+    measured = {name: report.published(TABLES[name], results) for name in results.tables}
+    record = pages.fill((root / RECORD).read_text(encoding="utf-8"), measured)
+    tables = pages.read_tables(record)
+    parts = summary.parts(tables) | {
+        "machine": f"Measured on {'; and on '.join(pages.read_machines(record))}."
+    }
+    return {
+        RECORD: record,
+        **{path: pages.fill((root / path).read_text(encoding="utf-8"), parts) for path in SUMMARIES},
+        **{f"docs/{name}": image for name, image in chart.charts(tables).items()},
+    }
+
+
+def publish(results: Results, root: Path) -> None:
+    for path, text in render(results, root).items():
+        with atomic_write(root / path, durable=False) as file:
+            file.write(text.encode())
