@@ -1,0 +1,45 @@
+"""A MkDocs hook that fills the reference pages from the package, so that new names appear by themselves."""
+
+from importlib import import_module
+
+from typer.testing import CliRunner
+
+import bytemill
+from bytemill import cli
+
+PLACE = "<!-- The site's build puts the reference here: run `mkdocs serve`. -->"
+
+
+def public_names():
+    """Each module's public names. The package loads its own on first use, and lists them in `_HOMES`."""
+    return {
+        "bytemill": sorted({*bytemill.__all__, *bytemill._HOMES}),
+        "bytemill.shards": sorted(import_module("bytemill.shards").__all__),
+    }
+
+
+def python_reference():
+    """An instruction to mkdocstrings for each name, with the functions before the classes."""
+    parts = []
+    for module, names in public_names().items():
+        parts.append(f"## `{module}`")
+        parts += [f"::: {module}.{name}" for name in sorted(names, key=lambda name: name[0].isupper())]
+    return "\n\n".join(parts)
+
+
+def command_reference():
+    parts = []
+    for name in cli.COMMANDS:
+        result = CliRunner().invoke(cli.application([]), [name, "--help"], prog_name="bytemill")
+        if result.exit_code:
+            raise RuntimeError(f"bytemill {name} --help failed") from result.exception
+        parts.append(f"## `bytemill {name}`\n\n```text\n{result.output}```")
+    return "\n\n".join(parts)
+
+
+PAGES = {"reference/python.md": python_reference, "reference/commands.md": command_reference}
+
+
+def on_page_markdown(markdown, page, **_):
+    make = PAGES.get(page.file.src_uri)
+    return markdown.replace(PLACE, make()) if make else markdown
