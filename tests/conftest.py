@@ -14,6 +14,8 @@ import pytest
 
 from scripts import make_vocabularies
 
+pytest_plugins = ["tests.skips"]
+
 LANGUAGES = "am ar bn de el es fa fr he hi hy ja ka km ko pl ru ta th tr uk vi zh_CN zh_TW".split()  # noqa: SIM905
 
 
