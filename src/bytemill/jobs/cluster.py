@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from bytemill.corpus import Unit
-from bytemill.errors import Error
-from bytemill.jobs.runner import Result, Task, Worker
+from bytemill.errors import Error, option
+from bytemill.jobs.task import Result, Task, Worker
 
 _RETRIES = 5
 _MOST_SUBMITTED = 10_000
@@ -22,10 +22,10 @@ def run_on_ray(
         import ray
     except ImportError:
         raise Error(
-            "--ray needs Ray: install bytemill with its extra, such as pip install '.[ray]'"
+            f"{option('ray')} needs Ray: install bytemill with its extra, such as pip install '.[ray]'"
         ) from None
     if address in ("", "local"):
-        raise Error("--ray needs the address of a running cluster, such as HOST:6379 or auto")
+        raise Error(f"{option('ray')} needs the address of a running cluster, such as HOST:6379 or auto")
     connected = ray.is_initialized()
     if not connected:
         try:
@@ -34,7 +34,8 @@ def run_on_ray(
             raise Error(f"cannot connect to the Ray cluster at {address}: {error}") from error
     running: dict[Any, Unit] = {}
     try:
-        # In a list, the reference reaches the worker as it is, and is fetched only if need be.
+        # Ray fetches the object behind a bare reference for every call. It leaves one in a list alone, so
+        # a worker that still has the task does not unpickle it again.
         shared = [ray.put(task)]
         remote = ray.remote(num_cpus=threads, max_retries=_RETRIES)(_run_task)
         waiting = iter(units)

@@ -4,26 +4,13 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 from bytemill.corpus import Unit
-from bytemill.errors import Error
+from bytemill.errors import Error, option
+from bytemill.jobs.cluster import run_on_ray
+from bytemill.jobs.task import Result, Task, Worker
 
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class Worker:
-    """What a task is given beside its unit."""
-
-    threads: int
-    # Reports bytes read. Call it once a batch: it also raises when the run has been called off.
-    advance: Callable[[int], None]
-    # How many threads it may use besides, for now, because other tasks have ended and none is waiting.
-    spare: Callable[[], int] = lambda: 0
-
-
-Task = Callable[[Unit, Worker], Result]
+__all__ = ["Placement", "Worker", "run_units", "unit_size"]
 
 
 @dataclass(frozen=True)
@@ -35,18 +22,19 @@ class Placement:
     ray: str | None = None
 
     def __post_init__(self) -> None:
+        rank, world_size = option("rank"), option("world_size")
         if (self.rank is None) != (self.world_size is None):
-            raise Error("--rank and --world-size go together")
+            raise Error(f"{rank} and {world_size} go together")
         if self.rank is not None and self.world_size is not None:
             if self.ray is not None:
-                raise Error("--ray shares out the work itself, and cannot be combined with --rank")
+                raise Error(f"{option('ray')} shares out the work itself, and cannot be combined with {rank}")
             if not 0 <= self.rank < self.world_size:
                 raise Error(
-                    f"--rank must be from 0 to --world-size - 1, not {self.rank} of {self.world_size}"
+                    f"{rank} must be from 0 to {world_size} - 1, not {self.rank} of {self.world_size}"
                 )
 
     def share(self, units: Sequence[Unit]) -> list[Unit]:
-        """The units that this process answers for."""
+        """The units that this process has to do."""
         if self.ray is not None or self.world_size is not None:
             for file in (part.file for unit in units for part in unit.parts):
                 if file.size is None and not file.remote:
@@ -57,7 +45,8 @@ class Placement:
 def unit_size(corpus_size: int | None) -> int:
     """The default size of a unit. It depends on the corpus alone, so that every placement agrees.
 
-    It is a power of two, so that mending one file seldom moves the units of the others.
+    It is a power of two, so that a small change to one file seldom changes it, which would make all work so
+    far useless.
     """
     return min(max(1 << ((corpus_size or 0) // 32).bit_length(), 32 << 20), 1 << 30)
 
@@ -74,12 +63,10 @@ def run_units(
     """Run `task` on this process's share of `units`, and yield the results as they come.
 
     Locally, up to `at_once` units share `threads`. On Ray each unit gets `threads`, by default one; the
-    task is pickled, and may be run again on a unit whose worker died. `advance` hears of bytes read.
+    task is pickled, and may be run again on a unit whose worker died. `advance` is told the bytes read.
     """
     units = placement.share(units)
     if placement.ray is not None:
-        from bytemill.jobs.cluster import run_on_ray
-
         yield from run_on_ray(task, units, placement.ray, threads or 1, advance)
         return
     from bytemill.runtime.engine import thread_count
@@ -92,7 +79,7 @@ def run_units(
         yield from _run_on_threads(task, units, at_once, threads, advance)
 
 
-class _CalledOffError(Exception):
+class _CancelledError(Exception):
     """Ends a task whose result is no longer wanted."""
 
 
@@ -101,12 +88,12 @@ def _run_on_threads(
 ) -> Generator[tuple[Unit, Result], None, None]:
     from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
-    called_off = threading.Event()
+    cancelled = threading.Event()
     reporting = threading.Lock()
 
     def report(count: int) -> None:
-        if called_off.is_set():
-            raise _CalledOffError
+        if cancelled.is_set():
+            raise _CancelledError
         with reporting:
             advance(count)
 
@@ -123,4 +110,4 @@ def _run_on_threads(
                     running |= {pool.submit(task, unit, worker): unit for unit in islice(waiting, 1)}
                     yield result
         finally:
-            called_off.set()
+            cancelled.set()
