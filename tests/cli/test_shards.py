@@ -2,14 +2,22 @@
 
 import gzip
 import json
+import os
+import shutil
+import sys
 
 import numpy as np
 import pytest
 import tokenizers
 
+import bytemill
 from bytemill import Error
+from bytemill.cli import decode
+from bytemill.cli.compare import compare
 from bytemill.cli.shard_options import token_count
+from bytemill.shards import open_shards, write_shards
 from tests.corpus.helpers import json_lines
+from tests.shards.helpers import contents
 
 
 @pytest.fixture
@@ -87,6 +95,71 @@ def test_decode_keeps_the_spaces_between_blocks_and_shards(command, vocabularies
     assert command("decode", "out", "-t", model, "--skip-special", cwd=tmp_path).stdout.split(
         " "
     ) == text.split(" ")
+
+
+@pytest.mark.parametrize("name", ["gpt2.json", "mistral-v1.model"])
+@pytest.mark.parametrize("skip_special", [False, True])
+def test_decode_gives_the_text_of_each_document_by_itself(
+    name, skip_special, vocabularies, tmp_path, monkeypatch
+):
+    texts = ["One word", "", " é語 " * 9, "a", "", "word " * 30, "The end"] * 3
+    (tmp_path / "a.jsonl").write_bytes(json_lines(texts))
+    tokenizer, out = bytemill.load(vocabularies / name), tmp_path / "out"
+    monkeypatch.setattr("bytemill.shards.formats.BLOCK", 2)
+    for eot, block in [("after", 1), ("none", 3), ("before", 7), ("none", 100)]:
+        monkeypatch.setattr(decode, "_BLOCK", block)
+        write_shards(
+            bytemill.Corpus(tmp_path / "a.jsonl"), tokenizer, out, eot=eot, shard_size=20, overwrite=True
+        )
+        decode.decode(str(vocabularies / name), [str(out)], tmp_path / "text", skip_special)
+        expected = [tokenizer.decode_bytes(ids, skip_special=skip_special) for ids in open_shards(out)]
+        assert (tmp_path / "text").read_bytes() == b"".join(expected)
+
+
+def test_decode_spells_out_escapes_on_a_terminal_only(vocabularies, tmp_path, monkeypatch):
+    model, data = str(vocabularies / "gpt2.json"), "\x1b[2J\x9b\t語".encode()
+    ids = [str(id) for id in bytemill.load(model).encode_list(data)]
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as stdout:
+        monkeypatch.setattr(sys, "stdout", stdout)
+        decode.decode(model, ids)
+        assert shown.readline().decode() == "\\x1b[2J\\x9b\t語\r\n"
+    decode.decode(model, ids, tmp_path / "text")
+    assert (tmp_path / "text").read_bytes() == data
+
+
+def test_decode_and_compare_never_write_over_an_input(vocabularies, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("model")
+    shutil.copy(vocabularies / "gpt2.json", "model/tokenizer.json")
+    (tmp_path / "ids.txt").write_text("1 2 3")
+    os.symlink("ids.txt", "link")
+    write_shards(bytemill.Corpus("ids.txt"), bytemill.load("model"), "out")
+    before = contents(tmp_path)
+    for item, output in [
+        ("ids.txt", "link"),
+        ("1", "model/tokenizer.json"),
+        ("out", "out/shard-00000-00000.bin"),
+        ("out/shard-00000-00000.bin", "out/manifest.json"),
+        ("out/manifest.json", "out/shard-00000-00000.ends"),
+    ]:
+        with pytest.raises(Error, match="would overwrite the input"):
+            decode.decode("model", [item], tmp_path / output)
+    for output in ("link", "model/tokenizer.json"):
+        with pytest.raises(Error, match="would overwrite the input"):
+            compare(["model"], ["ids.txt"], html=tmp_path / output)
+    with pytest.raises(Error, match="both name"):
+        compare(["model"], ["ids.txt"], json=tmp_path / "a", html=tmp_path / "a")
+    assert contents(tmp_path) == before
+
+
+def test_encode_names_the_tokenizer_as_nanotron_loads_it(command, vocabularies, tmp_path):
+    (tmp_path / "model").mkdir()
+    shutil.copy(vocabularies / "mistral-v1.model", tmp_path / "model/tokenizer.model")
+    options = ["-t", "model/tokenizer.model", "-o", "out", "--format", "datatrove", "--eot", "both"]
+    result = command("encode", "-", *options, cwd=tmp_path, input="a")
+    assert "<s> (id 1) is before" in result.stderr and "</s> (id 2) is after" in result.stderr
+    assert (tmp_path / "out/shard-00000-00000.ds.metadata").read_text().startswith(f"{tmp_path}/model|2\n")
 
 
 def test_token_counts():

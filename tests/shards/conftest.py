@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import pytest
 import tokenizers
 
@@ -6,8 +9,13 @@ from tests.corpus.helpers import json_lines
 
 
 @pytest.fixture(scope="session")
-def gpt2(vocabularies):
-    return bytemill.load(vocabularies / "gpt2.json")
+def gpt2(vocabularies, tmp_path_factory):
+    """As its Hub folder has it: the end-of-text token is its BOS too."""
+    folder = tmp_path_factory.mktemp("gpt2")
+    shutil.copy(vocabularies / "gpt2.json", folder / "tokenizer.json")
+    roles = dict.fromkeys(["bos_token", "eos_token"], "<|endoftext|>")
+    (folder / "tokenizer_config.json").write_text(json.dumps(roles))
+    return bytemill.load(folder)
 
 
 @pytest.fixture(scope="session")

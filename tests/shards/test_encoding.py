@@ -37,8 +37,10 @@ def test_any_settings_give_the_reference_ids_and_any_placement_the_same_bytes(
         )
         (tmp_path / f"in/{number}.{suffix}").write_bytes(data)
         expected += reference(held)
-    eot = generator.choice(["after", "before", "none"])
-    expected = [[EOT] * (eot == "before") + ids + [EOT] * (eot == "after") for ids in expected]
+    eot = generator.choice(["after", "before", "both", "none"])
+    expected = [
+        [EOT] * (eot in ("before", "both")) + ids + [EOT] * (eot in ("after", "both")) for ids in expected
+    ]
     options = {
         "format": FORMATS[seed % 5],
         "eot": eot,
@@ -135,7 +137,7 @@ def test_another_job_is_never_overwritten_unasked(change, finished, corpus, gpt2
         (tmp_path / "corpus.jsonl").write_bytes(json_lines(["other"]))
     arguments = Corpus(tmp_path / "corpus.jsonl"), cl100k if change == "tokenizer" else gpt2
     options = {"unit_size": 9000} | {"format": {"format": "olmo"}, "eot": {"eot": "none"}}.get(change, {})
-    with pytest.raises(Error, match=f"differs in {change}.*--overwrite" if finished else "unfinished job"):
+    with pytest.raises(Error, match=f"differs in {change}.*overwrite=True" if finished else "unfinished job"):
         write_shards(*arguments, out, **options)
     assert contents(out) == before
     write_shards(*arguments, out, overwrite=True, **options)
@@ -160,7 +162,7 @@ def test_an_output_inside_the_corpus_is_not_read(corpus, gpt2, tmp_path):
     ("options", "message"),
     [
         ({"format": "npz"}, "format must be one of"),
-        ({"eot": "both"}, "after, before or none"),
+        ({"eot": "around"}, "^eot must be after, before, both or none"),
         ({"eot_token": "<nothing>"}, "has no token"),
         ({"eot": "none", "eot_token": "a"}, "cannot be combined"),
         ({"shard_size": 0}, "from 1 to"),

@@ -146,7 +146,7 @@ def test_sources_that_do_not_go_together(sources, corpus, gpt2, cl100k, tmp_path
     path.write_bytes(path.read_bytes()[::-1])
     others = {
         "wide": "different tokenizers",
-        "bare": "different --eot",
+        "bare": "different eot",
         "damaged": "checksum",
         sources[0]: "the same",
     }

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options
+from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error
-from bytemill.support.files import atomic_write
+from bytemill.support.files import atomic_write, refuse_to_overwrite
 
 
 def compare(
@@ -43,10 +44,16 @@ def compare(
     for path in filter(None, (json, html)):
         if not path.parent.is_dir():
             raise Error(f"cannot write {path}: there is no folder {path.parent}")
+    if json and html and json.resolve() == html.resolve() and not json.is_char_device():
+        raise Error(f"--json and --html both name {json}")
     corpora = {
         source: corpus_options.open_corpus([source], separator, field, on_error, encoding, input_format)
         for source in sources
     }
+    files = [file.location for corpus in corpora.values() for file in corpus.files]
+    for path in filter(None, (json, html)):
+        refuse_to_overwrite(path, ["/dev/stdin" if file == "-" else file for file in files])
+        refuse_to_overwrite(path, (file for source in tokenizers for file in tokenizer_files(source)))
     with show_progress() as progress:
         found = comparison.compare(
             tokenizers, corpora, samples=samples or None, threads=threads, progress=progress

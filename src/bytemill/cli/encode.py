@@ -15,13 +15,18 @@ def encode(
     output: shard_options.Output,
     format: Annotated[str, typer.Option(metavar=shard_options.FORMATS, help="The shards' format.")] = "bin",
     eot: Annotated[
-        str, typer.Option(metavar="after|before|none", help="Where a document's end-of-text token goes.")
+        str,
+        typer.Option(
+            metavar="after|before|both|none",
+            help="Where a document's end-of-text token goes. both is after, with BOS before.",
+        ),
     ] = "after",
     eot_token: Annotated[
         str | None, typer.Option(metavar="TOKEN", help="The end-of-text token. [default: the tokenizer's]")
     ] = None,
     shard_size: Annotated[str, typer.Option(metavar="TOKENS", help="The most tokens in a shard.")] = "1B",
     dtype: shard_options.Dtype = None,
+    tokenizer_name: shard_options.TokenizerName = None,
     overwrite: shard_options.Overwrite = False,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
@@ -43,6 +48,8 @@ def encode(
     unit_bytes = corpus_options.byte_count("--unit-size", unit_size)
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     loaded = bytemill.load(tokenizer, pattern=pattern)
+    if format == "datatrove" and tokenizer_name is None:
+        tokenizer_name = shard_options.name_for_transformers(tokenizer)
     with show_progress() as progress:
         manifest = write_shards(
             corpus,
@@ -55,6 +62,7 @@ def encode(
             dtype=dtype,
             allow_special=allow_special,
             unit_size=unit_bytes,
+            tokenizer_name=tokenizer_name,
             overwrite=overwrite,
             threads=threads,
             rank=rank,
@@ -66,7 +74,12 @@ def encode(
         note(f"rank {rank} has done its share; the last rank to finish writes the manifest")
         return
     corpus_options.report_skipped(manifest.skipped)
-    if manifest.eot_id is not None:
-        token = loaded.token_bytes(manifest.eot_id).decode(errors="backslashreplace")
-        note(f"the end-of-text token {token} (id {manifest.eot_id}) is {eot} each document")
+    marks = [
+        ("BOS", manifest.bos_id, "before"),
+        ("end-of-text", manifest.eot_id, "before" if eot == "before" else "after"),
+    ]
+    for role, id, place in marks:
+        if id is not None:
+            token = loaded.token_bytes(id).decode(errors="backslashreplace")
+            note(f"the {role} token {token} (id {id}) is {place} each document")
     print(shard_options.summary(output, manifest))

@@ -40,6 +40,7 @@ def mix(
         int | None, typer.Option(metavar="N", help="Instead, this many training shards of equal size.")
     ] = None,
     dtype: shard_options.Dtype = None,
+    tokenizer_name: shard_options.TokenizerName = None,
     overwrite: shard_options.Overwrite = False,
 ) -> None:
     """Shuffle encoded corpora into DIR/train and DIR/validation, without tokenizing again."""
@@ -62,6 +63,7 @@ def mix(
             shard_size=shard_options.token_count("--shard-size", shard_size),
             shards=shards,
             dtype=dtype,
+            tokenizer_name=tokenizer_name,
             overwrite=overwrite,
             progress=progress,
         )

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.shards.manifest import Manifest, read_manifest, token_files, tokenizer_digest, whole_documents
+from bytemill.shards.manifest import Manifest, read_manifest, tokenizer_digest
 from bytemill.shards.output import local_folder
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.support.progress import Progress, silent
@@ -24,11 +24,7 @@ def check_shards(
     folder = local_folder(folder)
     manifest = read_manifest(folder)
     shards = Shards(folder, manifest)
-    listed = {name for shard in manifest.shards for name in shard.files}
-    faults = [f"{folder / name} is not in the manifest" for name in token_files(folder) if name not in listed]
-    totals = whole_documents(manifest.shards), sum(shard.tokens for shard in manifest.shards)
-    if totals != (manifest.documents, manifest.tokens):
-        faults.append("the manifest's totals are not the sums over its shards")
+    faults = manifest.listing_faults(folder)
     if tokenizer is not None and tokenizer_digest(tokenizer.spec) != manifest.tokenizer_digest:
         faults.append("the shards were written with another tokenizer")
 

@@ -40,8 +40,9 @@ def permute(positions: Offsets, count: int, *seed: object) -> Offsets:
 
 
 class Source:
-    """Deals out documents as rows of (start, length), counted in tokens over all of the shards.
+    """Draws documents, as rows of (start, length), counted in tokens over all of the shards.
 
+    `bounds` is an empty file, which is given the place where each document starts, as an int64.
     Every document comes once before any comes again. Files are read, not mapped, since mapped pages
     would count as the process's memory.
     """
@@ -54,20 +55,21 @@ class Source:
         for number, shard in enumerate(listed):
             for ends in document_ends(shards, number):
                 bounds.write((ends + self._shard_starts[number]).data)
+            # The end of a shard is no document's end if that goes on, so the next entry overwrites it.
             bounds.seek(-8 * shard.continues, os.SEEK_CUR)
         bounds.flush()
         self.tokens = shards.manifest.tokens  # of the documents that are not held out
-        self._held = self._dealt = self._dealt_tokens = 0
+        self._held = self._drawn = self._drawn_tokens = 0
         self._ahead: Offsets = np.empty((0, 2), np.int64)
 
     def hold_out(self) -> None:
-        """Never deal again what has been dealt so far."""
-        self._held, self.tokens = self._dealt, self.tokens - self._dealt_tokens
+        """Never draw again what has been drawn so far."""
+        self._held, self.tokens = self._drawn, self.tokens - self._drawn_tokens
         self._ahead = self._ahead[:0]
 
-    def deal(self, tokens: int, *, at_least_one: bool = False) -> Offsets:
+    def draw(self, tokens: int, *, at_least_one: bool = False) -> Offsets:
         """The next documents, as many as fit in `tokens`."""
-        dealt = [self._ahead[:0]]
+        drawn = [self._ahead[:0]]
         while tokens > 0:
             if not len(self._ahead):
                 self._ahead = self._look_ahead()
@@ -75,16 +77,16 @@ class Source:
             if not (count := max(count, at_least_one)):
                 break
             rows, self._ahead = np.split(self._ahead, [count])
-            dealt.append(rows)
+            drawn.append(rows)
             size, at_least_one = int(rows[:, 1].sum()), False
             tokens -= size
-            self._dealt += count
-            self._dealt_tokens += size
-        return np.concatenate(dealt)
+            self._drawn += count
+            self._drawn_tokens += size
+        return np.concatenate(drawn)
 
     def _look_ahead(self) -> Offsets:
         count = len(self.shards) - self._held
-        epoch, first = divmod(self._dealt - self._held, count)
+        epoch, first = divmod(self._drawn - self._held, count)
         places = np.arange(first, min(count, first + _LOOK_AHEAD))
         if epoch:
             places = permute(places, count, *self._seed, epoch)

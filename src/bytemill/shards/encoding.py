@@ -3,24 +3,28 @@
 import copy
 import logging
 import os
+import string
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
 from bytemill.corpus import Corpus, Unit
 from bytemill.corpus.batch import BATCH_SIZE
 from bytemill.corpus.buffers import borrow
-from bytemill.errors import Error, InvalidTextError
+from bytemill.errors import Error, InvalidTextError, option
 from bytemill.jobs import runner
+from bytemill.jobs.task import Worker
+from bytemill.shards import trainers
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import (
     MANIFEST,
     MOST_LISTED_SKIPS,
     VERSION,
+    Eot,
     Input,
     Job,
     Manifest,
@@ -30,8 +34,9 @@ from bytemill.shards.manifest import (
     tokenizer_digest,
     whole_documents,
 )
-from bytemill.shards.output import OURS, Output, local_folder
+from bytemill.shards.output import SHARD_FILE, Output, local_folder
 from bytemill.shards.receipts import Receipt, Receipts
+from bytemill.shards.records import recorded_files
 from bytemill.shards.writer import ShardWriter
 from bytemill.support.progress import Progress, silent
 
@@ -39,7 +44,8 @@ if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
 SHARD_SIZE = 1_000_000_000
-# Each unit in hand holds buffers. Further threads share the units' batches instead.
+# Each unit that is being encoded has buffers of its own, so this limits memory. With more threads than
+# this, several work on each unit.
 _MOST_AT_ONCE = 16
 _log = logging.getLogger("bytemill")
 
@@ -50,10 +56,11 @@ def write_shards(
     output: str | os.PathLike[str],
     *,
     format: str = "bin",
-    eot: Literal["after", "before", "none"] = "after",
+    eot: Eot = "after",
     eot_token: str | None = None,
     shard_size: int = SHARD_SIZE,
     dtype: str | None = None,
+    tokenizer_name: str | None = None,
     allow_special: bool = False,
     unit_size: int | None = None,
     overwrite: bool = False,
@@ -73,10 +80,14 @@ def write_shards(
     placement = runner.Placement(rank, world_size, ray)
     shared = (world_size or 1) > 1
     if overwrite and shared:
-        raise Error("--overwrite cannot be combined with --rank, since ranks would delete each other's work")
+        raise Error(
+            f"{option('overwrite')} cannot be combined with {option('rank')}, "
+            "since ranks would delete each other's work"
+        )
     folder = local_folder(output).absolute() if ray else local_folder(output)
     corpus = _without_output(corpus, folder)
     layout = find_format(format)
+    trainers.check_tokenizer_name(tokenizer_name, format)
     unit_size = runner.unit_size(corpus.size) if unit_size is None else unit_size
     reading = corpus.settings
     job = Job(
@@ -95,6 +106,7 @@ def write_shards(
             "input_format": reading.format,
             "allow_special": bool(allow_special),
             "unit_size": unit_size,
+            **({"bos_id": _beginning_of_text(tokenizer)} if eot == "both" else {}),
         },
         tuple(Input(storable(file.location), file.size, file.stamp) for file in corpus.files),
     )
@@ -103,18 +115,21 @@ def write_shards(
     task = _Encoding(corpus, tokenizer, Output(folder, job), max(5, len(str(len(units) - 1))))
     with task.output.writing():
         finished = task.output.claim(set(map(task.name, units)), overwrite, skips=task.skips)
+        task = replace(task, tokenizer_name=trainers.choose_tokenizer_name(job, tokenizer_name, [folder]))
         if finished:
             mine = _damaged(task, finished, mine, shared)
         try:
             _run(task, mine, placement, threads, progress)
-            if not finished:
-                return _finish(task, units)
+            manifest = _finish_again(task, finished, shared) if finished else _finish(task, units)
         except BaseException:
             if not shared:
                 task.output.tidy()
             raise
-        task.output.remove_work()
-        return finished
+    if finished and not mine:
+        _log.info("%s is already complete", folder)
+    if manifest:
+        trainers.warn_of_misreading(manifest)
+    return manifest
 
 
 @dataclass(frozen=True)
@@ -124,7 +139,8 @@ class _Encoding:
     corpus: Corpus
     tokenizer: "Tokenizer"
     output: Output
-    digits: int
+    digits: int  # of a unit's number in the names of its shards
+    tokenizer_name: str = ""
 
     @property
     def skips(self) -> bool:
@@ -140,7 +156,7 @@ class _Encoding:
     def receipts(self, unit: Unit) -> Receipts:
         return Receipts(self.output.work / self.name(unit))
 
-    def __call__(self, unit: Unit, worker: runner.Worker) -> None:
+    def __call__(self, unit: Unit, worker: Worker) -> None:
         if not self.output.folder.is_dir():
             raise Error(
                 f"{self.output.folder} is missing here: it must be on a file system that all nodes share"
@@ -150,7 +166,8 @@ class _Encoding:
             earlier, done = receipts.recover(self.output.folder, self.skips)
             if any(part.file.size is None for part in unit.parts) and (done or earlier.shards):
                 raise Error(
-                    f"{self.output.folder} holds unfinished work on a pipe; start again with --overwrite"
+                    f"{self.output.folder} holds unfinished work on a pipe; "
+                    f"start again with {option('overwrite', True)}"
                 )
             if done:
                 worker.advance(unit.size)
@@ -159,9 +176,10 @@ class _Encoding:
         finally:
             receipts.tidy()
 
-    def _encode(self, unit: Unit, worker: runner.Worker, receipts: Receipts, earlier: Receipt) -> Receipt:
+    def _encode(self, unit: Unit, worker: Worker, receipts: Receipts, earlier: Receipt) -> Receipt:
         job, engine = self.output.job, self.tokenizer.engine
-        mark = () if job.eot_id is None else (job.eot_id,)
+        first = job.eot_id if job.eot == "before" else job.bos_id
+        last = None if job.eot == "before" else job.eot_id
         dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
         written = whole_documents(earlier.shards)
         skipped = 0
@@ -171,6 +189,7 @@ class _Encoding:
             self.output.folder,
             receipts.folder,
             self.prefix(unit),
+            tokenizer_name=self.tokenizer_name,
             shards=earlier.shards,
             record=lambda shard: receipts.add(Receipt((shard,), skipped)),
         )
@@ -180,7 +199,7 @@ class _Encoding:
                 worker.advance(batch.progress)
                 skipped += len(batch.skipped)
                 records += [storable(str(bad)) for bad in batch.skipped[: MOST_LISTED_SKIPS - len(records)]]
-                if written:
+                if written:  # pass over the documents that earlier shards hold
                     written, batch = max(0, written - (len(batch) - batch.unfinished)), batch[written:]
                 if len(batch) == 0:
                     continue
@@ -189,8 +208,8 @@ class _Encoding:
                         batch,
                         threads=worker.threads + worker.spare(),
                         allow_special=job.settings["allow_special"],
-                        before=mark if job.eot == "before" else (),
-                        after=mark if job.eot == "after" else (),
+                        before=() if first is None else (first,),
+                        after=() if last is None else (last,),
                         dtype=dtype,
                         out=borrow(3 * BATCH_SIZE * np.dtype(dtype).itemsize),
                     )
@@ -249,7 +268,23 @@ def _finish(task: _Encoding, units: Sequence[Unit]) -> Manifest | None:
         raise Error(
             "the corpus is empty: it holds no documents" + " but skipped ones" * bool(manifest.skipped)
         )
+    manifest = trainers.with_tokenizer_name(manifest, output.folder, task.tokenizer_name)
     output.finish(manifest)
+    return manifest
+
+
+def _finish_again(task: _Encoding, finished: Manifest, shared: bool) -> Manifest:
+    """End a run on a folder that had its manifest already. Ranks only read such a folder."""
+    output = task.output
+    manifest = (
+        finished if shared else trainers.with_tokenizer_name(finished, output.folder, task.tokenizer_name)
+    )
+    if manifest == finished:
+        output.verify(manifest)
+        output.remove_work()
+    else:
+        _log.info("the .ds.metadata files were rewritten to name the tokenizer %s", task.tokenizer_name)
+        output.finish(manifest)
     return manifest
 
 
@@ -258,46 +293,57 @@ def _damaged(task: _Encoding, manifest: Manifest, units: Sequence[Unit], shared:
     by_prefix = {task.prefix(unit): unit for unit in units}
     damaged = {}
     for shard in manifest.shards:
-        if (unit := by_prefix.get(shard.name[:-5])) and (faults := shard.faults(task.output.folder)):
+        unit = by_prefix.get(shard.name.rstrip(string.digits))
+        if unit and (faults := shard.faults(task.output.folder)):
             if shared:
-                raise Error(f"{faults[0]}; to write it again, run the same command without --rank")
+                raise Error(f"{faults[0]}; to write it again, run the same command without {option('rank')}")
             _log.warning("%s, and is written again", faults[0])
             damaged[unit.index] = unit
-    if not damaged:
-        _log.info("%s is already complete", task.output.folder)
     return list(damaged.values())
 
 
 def _end_of_text(tokenizer: "Tokenizer", eot: str, token: str | None) -> int | None:
-    if eot not in ("after", "before", "none"):
-        raise Error(f"--eot must be after, before or none, not {eot!r}")
+    if eot not in get_args(Eot):
+        raise Error(f"{option('eot')} must be after, before, both or none, not {eot!r}")
     if eot == "none":
         if token is not None:
-            raise Error("--eot-token cannot be combined with --eot none")
+            raise Error(f"{option('eot_token')} cannot be combined with {option('eot', 'none')}")
         return None
     if token is not None:
         if (id := tokenizer.token_id(token)) is None:
-            raise Error(f"--eot-token: the tokenizer has no token {token!r}")
+            raise Error(f"{option('eot_token')}: the tokenizer has no token {token!r}")
         return id
     if tokenizer.eos_id is None:
         special = ", ".join(list(tokenizer.special_tokens)[:8]) or "none"
         raise Error(
             f"cannot tell which is the tokenizer's end-of-text token (its special tokens: {special}); "
-            "name it with --eot-token, or leave it out with --eot none"
+            f"name it with {option('eot_token')}, or leave it out with {option('eot', 'none')}"
         )
     return tokenizer.eos_id
 
 
+def _beginning_of_text(tokenizer: "Tokenizer") -> int:
+    if tokenizer.bos_id is None:
+        raise Error(
+            f"{option('eot', 'both')} puts the tokenizer's BOS before each document, and it names none; "
+            "load it from a folder whose tokenizer_config.json has a bos_token"
+        )
+    return tokenizer.bos_id
+
+
 def _without_output(corpus: Corpus, folder: Path) -> Corpus:
     """An output inside the corpus's folder must not become input when the job is resumed."""
-    real = folder.resolve()
+    real_folder = folder.resolve()
+    names_in_folder = {}
+    for file in corpus.files:
+        name = os.path.basename(file.location)
+        if name == MANIFEST or SHARD_FILE.fullmatch(name) or os.path.islink(file.location):
+            real = Path(file.location).resolve()
+            if real.parent == real_folder:
+                names_in_folder[file] = real.name
+    recorded = recorded_files(folder) if names_in_folder else set()
     kept = copy.copy(corpus)
-    kept.files = tuple(
-        file
-        for file in corpus.files
-        if not ((name := os.path.basename(file.location)) == MANIFEST or OURS.fullmatch(name))
-        or Path(file.location).parent.resolve() != real
-    )
+    kept.files = tuple(file for file in corpus.files if names_in_folder.get(file) not in recorded)
     if not kept.files:
         raise Error(f"the corpus holds nothing but the output in {folder}")
     return kept

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 
-# Documents to a block of an index. An index is streamed, since that of short documents is large.
+# An index is read and written this many documents at a time, since that of short documents is large.
 BLOCK = 1 << 16
 # llm.c's header and Megatron's lengths count tokens in signed 32 bits.
 MOST_TOKENS = 2**31 - 1
@@ -27,7 +28,7 @@ _MEGATRON_CODES = {"uint16": 8, "int32": 4}
 class Contents:
     """A finished shard. `ends` gives, as often as it is called, blocks of where its documents end."""
 
-    tokenizer: str
+    tokenizer_name: str
     dtype: str
     tokens: int
     documents: int
@@ -88,12 +89,15 @@ class Llmc(Bin):
 
 class Datatrove(Bin):
     suffix, index_suffix = ".ds", ".ds.index"
+    metadata_suffix = ".ds.metadata"
     has_documents = True
 
     def extras(self, contents: Contents) -> dict[str, bytes]:
-        width = np.dtype(contents.dtype).itemsize
-        lines = f"{contents.tokenizer}|{width}\n{contents.tokens}\n{contents.tokens:,} T"
-        return {".ds.metadata": lines.encode()}
+        return {self.metadata_suffix: self.metadata(contents.tokenizer_name, contents.dtype, contents.tokens)}
+
+    @staticmethod
+    def metadata(tokenizer_name: str, dtype: str, tokens: int) -> bytes:
+        return os.fsencode(f"{tokenizer_name}|{np.dtype(dtype).itemsize}\n{tokens}\n{tokens:,} T")
 
 
 class Megatron(Bin):

@@ -19,6 +19,7 @@ WORK = ".unfinished"
 VERSION = 1
 MOST_LISTED_SKIPS = 1000
 
+Eot = Literal["after", "before", "both", "none"]
 Count = Annotated[int, Meta(ge=0)]
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # so that a manifest cannot point out of its folder
 
@@ -34,6 +35,10 @@ class Checksum(Struct, frozen=True):
             while count := file.readinto(buffer):
                 digest.update(buffer[:count])
             return cls(file.tell(), digest.hexdigest())
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> "Checksum":
+        return cls(len(data), xxhash.xxh3_128_hexdigest(data))
 
 
 class Shard(Struct, frozen=True):
@@ -72,7 +77,7 @@ class Job(Struct, frozen=True):
     vocab_size: Count
     format: str
     dtype: Annotated[str, Meta(pattern="^(uint16|u?int32)$")]
-    eot: Literal["after", "before", "none"]
+    eot: Eot
     eot_id: int | None
     shard_size: int
     settings: dict[str, Any]
@@ -83,6 +88,11 @@ class Job(Struct, frozen=True):
             raise ValueError(f"unknown format {self.format!r}")
         if not 1 <= self.shard_size <= MOST_TOKENS:
             raise Error(f"a shard holds from 1 to {MOST_TOKENS:,} tokens, not {self.shard_size:,}")
+
+    @property
+    def bos_id(self) -> int | None:
+        """The token before each document if `eot` is "both", and otherwise None."""
+        return self.settings.get("bos_id")
 
     def differences(self, other: "Job") -> list[str]:
         mine, theirs = (
@@ -116,6 +126,20 @@ class Manifest(Job, frozen=True):
             shards=tuple(shards),
             **more,
         )
+
+    def listing_faults(self, folder: Path) -> list[str]:
+        """Signs that a shard is missing from this manifest. No shard is read."""
+        listed = {name for shard in self.shards for name in shard.files}
+        faults = [
+            f"{folder / name} is not in the manifest" for name in token_files(folder) if name not in listed
+        ]
+        return faults + self.total_faults(folder)
+
+    def total_faults(self, folder: Path) -> list[str]:
+        totals = whole_documents(self.shards), sum(shard.tokens for shard in self.shards)
+        if totals == (self.documents, self.tokens):
+            return []
+        return [f"the totals of {folder / MANIFEST} are not the sums over its shards"]
 
 
 class _Versioned(Struct):

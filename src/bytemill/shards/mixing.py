@@ -3,9 +3,8 @@
 import logging
 import math
 import os
-import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from itertools import accumulate, pairwise
@@ -15,13 +14,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from bytemill.corpus.batch import Offsets
-from bytemill.errors import Error
+from bytemill.errors import Error, option
+from bytemill.shards import records, trainers
 from bytemill.shards.checking import check_shards
 from bytemill.shards.drawing import Source, permute
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import MANIFEST, VERSION, WORK, Input, Job, Manifest, key, storable
-from bytemill.shards.output import Output, clear, local_folder
+from bytemill.shards.output import Output, local_folder
 from bytemill.shards.reader import Shards, open_shards
+from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
 from bytemill.support.progress import Progress, silent
 
@@ -29,6 +30,12 @@ SHARD_SIZE = 100_000_000
 # The sources are shuffled together in stretches of this many tokens, each of which keeps to the weights.
 _STRETCH = 1 << 20
 _log = logging.getLogger("bytemill")
+_MUST_AGREE = {
+    "tokenizer_digest": "tokenizers",
+    "eot": option("eot"),
+    "eot_id": option("eot_token"),
+    "bos_id": "BOS tokens",
+}
 _Path = str | os.PathLike[str]
 
 
@@ -44,6 +51,7 @@ def mix_shards(
     shard_size: int | None = None,
     shards: int | None = None,
     dtype: str | None = None,
+    tokenizer_name: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Manifest]:
@@ -60,6 +68,7 @@ def mix_shards(
     shares = _shares(weights, opened)
     first = opened[0].manifest
     format = format or first.format
+    trainers.check_tokenizer_name(tokenizer_name, format)
     job = Job(
         VERSION,
         first.tokenizer_digest,
@@ -75,6 +84,7 @@ def mix_shards(
             "validation_tokens": validation_tokens,
             "seed": seed,
             "shards": shards,
+            **({"bos_id": first.bos_id} if first.eot == "both" else {}),
         },
         tuple(_input(source) for source in opened),
     )
@@ -82,11 +92,12 @@ def mix_shards(
     for source, count in zip(opened, held, strict=True):
         if count and count >= source.manifest.tokens:
             raise Error(
-                f"--validation-tokens takes {count:,} tokens from {source.folder}, "
+                f"{option('validation_tokens')} takes {count:,} tokens from {source.folder}, "
                 f"which has only {source.manifest.tokens:,}"
             )
     for source in opened:
         check_shards(source.folder, progress=progress)
+    name = trainers.choose_tokenizer_name(job, tokenizer_name, [source.folder for source in opened])
 
     with ExitStack() as stack:
         outputs = {}
@@ -97,21 +108,22 @@ def mix_shards(
             outputs[split].claim({split}, overwrite)
         if not validation_tokens:
             _remove_validation(folder / "validation", overwrite)
-        dealers = [
+        drawn = [
             Source(source, stack.enter_context(tempfile.TemporaryFile(dir=folder)), (seed, number))
             for number, source in enumerate(opened)
         ]
         manifests = {}
         if validation_tokens:
-            manifests["validation"] = _write(outputs["validation"], dealers, held, seed, None, progress)
-        for dealer, share in zip(dealers, shares, strict=True):
-            dealer.hold_out()
-            if share and not dealer.tokens:
-                raise Error(f"the validation split leaves no document of {dealer.shards.folder} to train on")
-        quotas = _training_quotas(dealers, None if weights is None else shares, tokens)
-        manifests["train"] = _write(outputs["train"], dealers, quotas, seed, shards, progress)
+            manifests["validation"] = _write(outputs["validation"], drawn, held, seed, None, name, progress)
+        for drawing, share in zip(drawn, shares, strict=True):
+            drawing.hold_out()
+            if share and not drawing.tokens:
+                raise Error(f"the validation split leaves no document of {drawing.shards.folder} to train on")
+        quotas = _training_quotas(drawn, None if weights is None else shares, tokens)
+        manifests["train"] = _write(outputs["train"], drawn, quotas, seed, shards, name, progress)
         for split, manifest in manifests.items():
             outputs[split].finish(manifest)
+        trainers.warn_of_misreading(manifests["train"])
         return manifests
 
 
@@ -125,7 +137,7 @@ def _check_sources(sources: Sequence[Shards], output: Path) -> None:
         raise Error("a mix needs at least one source")
     seen: dict[str, Path] = {}
     for source in sources:
-        for field, what in (("tokenizer_digest", "tokenizers"), ("eot", "--eot"), ("eot_id", "--eot-token")):
+        for field, what in _MUST_AGREE.items():
             if getattr(source.manifest, field) != getattr(sources[0].manifest, field):
                 raise Error(f"{sources[0].folder} and {source.folder} were encoded with different {what}")
         if source.folder.resolve() in [(output / name).resolve() for name in ("", "train", "validation")]:
@@ -135,18 +147,18 @@ def _check_sources(sources: Sequence[Shards], output: Path) -> None:
         if (content := key(source.manifest.shards)) in seen:
             raise Error(f"{seen[content]} and {source.folder} are the same; name one, and give it a weight")
         seen[content] = source.folder
-    if (output / MANIFEST).exists() or (output / WORK).exists():
+    if (output / MANIFEST).exists() or records.unfinished_jobs(output):
         raise Error(f"{output} holds the output of another job; choose another folder")
 
 
 def _check_sizes(tokens: int | None, validation: int, shard_size: int | None, shards: int | None) -> None:
-    for name, value in (("--tokens", tokens), ("--shard-size", shard_size), ("--shards", shards)):
+    for name, value in (("tokens", tokens), ("shard_size", shard_size), ("shards", shards)):
         if value is not None and value < 1:
-            raise Error(f"{name} must be positive, not {value}")
+            raise Error(f"{option(name)} must be positive, not {value}")
     if validation < 0:
-        raise Error(f"--validation-tokens cannot be negative, as {validation} is")
+        raise Error(f"{option('validation_tokens')} cannot be negative, as {validation} is")
     if shard_size and shards:
-        raise Error("give --shard-size or --shards, not both")
+        raise Error(f"give {option('shard_size')} or {option('shards')}, not both")
 
 
 def _shares(weights: Sequence[float] | None, sources: Sequence[Shards]) -> list[Fraction]:
@@ -183,20 +195,37 @@ def _stretches(sources: Sequence[Source], quotas: Sequence[int], seed: int) -> I
     """Rows of (start, length, source), with exactly `sum(quotas)` tokens. Only the very last is cut short."""
     given = [0] * len(sources)
 
-    def deal(number: int, tokens: int, at_least_one: bool = False) -> Offsets:
-        rows = sources[number].deal(tokens, at_least_one=at_least_one)
+    def draw(number: int, tokens: int, at_least_one: bool = False) -> Offsets:
+        rows = sources[number].draw(tokens, at_least_one=at_least_one)
         given[number] += int(rows[:, 1].sum())
         return np.column_stack([rows, np.full(len(rows), number)])
 
     total = sum(quotas)
     for end in [*range(_STRETCH, total, _STRETCH), total]:
-        rows = np.concatenate([deal(n, quota * end // total - given[n]) for n, quota in enumerate(quotas)])
+        rows = np.concatenate([draw(n, quota * end // total - given[n]) for n, quota in enumerate(quotas)])
         yield rows[permute(np.arange(len(rows)), len(rows), seed, "stretch", end)]
     # Whole documents have left each source a little short.
     while (missing := total - sum(given)) > 0:
-        rows = deal(int(np.argmax(np.subtract(quotas, given))), 1, at_least_one=True)
+        rows = draw(int(np.argmax(np.subtract(quotas, given))), 1, at_least_one=True)
         rows[:, 1] = np.minimum(rows[:, 1], missing)
         yield rows
+
+
+def _shard_sizes(job: Job, total: int, count: int | None) -> list[int]:
+    """The tokens in each shard of a split: `count` equal shards, or else full ones and the rest."""
+    if count and count > total:
+        raise Error(f"{total:,} tokens cannot fill {count:,} shards")
+    if (count or -(-total // job.shard_size)) > MOST_SHARDS:
+        raise Error(f"a split has at most {MOST_SHARDS:,} shards; make them larger")
+    if count:
+        replace(job, shard_size=-(-total // count))  # refuses shards that are too large
+        return [(total + count - 1 - number) // count for number in range(count)]
+    full, rest = divmod(total, job.shard_size)
+    sizes = [job.shard_size] * full + [rest] * (rest > 0)
+    if job.format == "llmc" and full and rest and trainers.too_small_for_llmc(rest, job.shard_size):
+        both = job.shard_size + rest
+        sizes[-2:] = [both - both // 2, both // 2]
+    return sizes
 
 
 def _write(
@@ -205,21 +234,24 @@ def _write(
     quotas: Sequence[int],
     seed: int,
     count: int | None,
+    tokenizer_name: str,
     progress: Progress,
 ) -> Manifest:
     job, split, total = output.job, output.folder.name, sum(quotas)
-    if count and count > total:
-        raise Error(f"{total:,} tokens cannot fill {count:,} shards")
-    if (count or -(-total // job.shard_size)) > MOST_SHARDS:
-        raise Error(f"a split has at most {MOST_SHARDS:,} shards; make them larger")
-    if count:
-        replace(job, shard_size=-(-total // count))  # refuses shards that are too large
-    sizes: Callable[[int], int] = lambda n: (total + count - 1 - n) // count if count else job.shard_size  # noqa: E731
-    scratch = output.work / split
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
+    sizes = _shard_sizes(job, total, count)
+    # A mix is never resumed. Its receipts say which files are its own, for a later job that replaces it.
+    receipts = Receipts(output.work / split)
+    receipts.prepare()
     given = np.zeros(len(sources), np.int64)
-    with ShardWriter(job, output.folder, scratch, f"{split}-", sizes=sizes) as writer:
+    with ShardWriter(
+        job,
+        output.folder,
+        receipts.folder,
+        f"{split}-",
+        tokenizer_name=tokenizer_name,
+        sizes=sizes.__getitem__,
+        record=lambda shard: receipts.add(Receipt((shard,), 0)),
+    ) as writer:
         for rows in _stretches(sources, quotas, seed):
             progress(f"writing {split}", int(given.sum()), total, "tokens")
             _copy(sources, rows, writer)
@@ -255,8 +287,8 @@ def _copy(sources: Sequence[Source], rows: Offsets, writer: ShardWriter) -> None
 
 def _give_up(output: Output) -> None:
     """Leave no trace of a mix that failed before its first shard."""
-    if output.work.exists() and os.listdir(output.folder) == [WORK]:
-        shutil.rmtree(output.work)
+    if records.unfinished_jobs(output.folder) == [output.work] and os.listdir(output.folder) == [WORK]:
+        output.remove_work()
     output.tidy()
     with suppress(OSError):
         output.folder.rmdir()
@@ -264,9 +296,11 @@ def _give_up(output: Output) -> None:
 
 def _remove_validation(folder: Path, overwrite: bool) -> None:
     """The validation split of an earlier mix would overlap this one's training split."""
-    if (folder / MANIFEST).exists() or (folder / WORK).exists():
+    if records.recorded_files(folder) or records.unfinished_jobs(folder):
         if not overwrite:
-            raise Error(f"{folder} holds the output of another job; remove it with --overwrite")
-        clear(folder)
+            raise Error(
+                f"{folder} holds the output of another job; remove it with {option('overwrite', True)}"
+            )
+        records.remove_output(folder)
         with suppress(OSError):
             folder.rmdir()

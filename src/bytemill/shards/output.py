@@ -11,17 +11,18 @@ same bytes, and renames them into place.
 
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from bytemill.errors import Error
-from bytemill.shards.manifest import MANIFEST, WORK, Job, Manifest, key, read_manifest, token_files
+from bytemill.errors import Error, option
+from bytemill.shards import records
+from bytemill.shards.formats import FORMATS, SUFFIXES
+from bytemill.shards.manifest import MANIFEST, WORK, Job, Manifest, key, read_manifest
 
-OURS = re.compile(r"(shard-\d+|train|validation)-\d{5}\.[a-z.]+")
+SHARD_FILE = re.compile(r"(shard-\d+|train|validation)-\d{5}\.[a-z.]+")
 
 
 def local_folder(path: str | os.PathLike[str]) -> Path:
@@ -41,27 +42,50 @@ class Output:
         if self.folder.exists() and not self.folder.is_dir():
             raise Error(f"{self.folder} is not a folder")
         self.folder.mkdir(parents=True, exist_ok=True)
-        for name in token_files(self.folder):
-            if not OURS.fullmatch(name):
-                raise Error(
-                    f"{self.folder} already holds {name}, which is not bytemill's to replace, and which a "
-                    "trainer would take for a shard; move it, or choose another folder"
-                )
+        names = sorted(filter(self._is_in_the_way, os.listdir(self.folder)))
+        # A job that is under way checked the folder when it began, and `finish` checks it again. So ranks
+        # need not read each other's receipts.
+        begun = self.work.exists()
+        self._refuse_unrecorded([name for name in names if not (begun and SHARD_FILE.fullmatch(name))])
         try:
             return self._inspect(units, skips)
         except Error as error:
             if not overwrite:
                 self.tidy()
-                raise Error(f"{error}; choose another folder, or replace that with --overwrite") from None
-        clear(self.folder)
+                advice = f"choose another folder, or replace that with {option('overwrite', True)}"
+                raise Error(f"{error}; {advice}") from None
+        self._refuse_unrecorded(names)
+        records.remove_output(self.folder)
         self.work.mkdir(parents=True)
         return None
 
+    def _is_in_the_way(self, name: str) -> bool:
+        """Whether this job might write over such a file, or a trainer's glob take it for a shard."""
+        if name == MANIFEST or (name.endswith(SUFFIXES) and not name.startswith(".")):
+            return True
+        format = FORMATS[self.job.format]
+        return bool(SHARD_FILE.fullmatch(name)) and name.endswith((format.index_suffix, ".ds.metadata"))
+
+    def _refuse_unrecorded(self, names: list[str]) -> None:
+        recorded = records.recorded_files(self.folder) if names else set()
+        for name in sorted(names, key=lambda name: name != MANIFEST):
+            if name not in recorded:
+                self.tidy()
+                raise Error(self._why_not_replaced(name) + "; move it, or choose another folder")
+
+    def _why_not_replaced(self, name: str) -> str:
+        if name == MANIFEST:
+            try:
+                read_manifest(self.folder)
+            except Error as error:
+                return str(error)
+        return (
+            f"{self.folder} already holds {name}, which is in no manifest or receipt of bytemill, and which "
+            "a trainer would take for part of a shard"
+        )
+
     def _inspect(self, units: Collection[str], skips: bool) -> Manifest | None:
-        # Other ranks make the work folder, then shards, then the manifest, and then remove the work folder.
-        # Looking in this order, shards of this job are never seen without one or the other.
-        shards = token_files(self.folder)
-        begun = self.work.exists()
+        """Raise an `Error` if the folder holds another job's work."""
         if (self.folder / MANIFEST).exists():
             manifest = read_manifest(self.folder)
             differences = self.job.differences(manifest)
@@ -70,21 +94,32 @@ class Output:
             if differences:
                 named = ", ".join(dict.fromkeys(differences))
                 raise Error(f"{self.folder} holds the output of another job, which differs in {named}")
+            if faults := manifest.listing_faults(self.folder):
+                raise Error(faults[0])
             return manifest
-        if set(_listing(self.work.parent)) <= {self.work.name} and shards and not begun:
-            raise Error(f"{self.folder} already holds {shards[0]}")
-        # Of two jobs that start at once, at least one sees the other.
+        # Each job makes its work folder before it looks for another's. So of two that start at once, at
+        # least one sees the other.
         with suppress(FileNotFoundError):  # another rank has just finished the job
             self.work.mkdir(parents=True, exist_ok=True)
-        if not set(_listing(self.work.parent)) <= {self.work.name}:
+        if any(work != self.work for work in records.unfinished_jobs(self.folder)):
             raise Error(f"{self.folder} holds an unfinished job with other inputs or settings")
-        if any(name not in units and not name.endswith(".partial") for name in _listing(self.work)):
+        if any(name not in units and not name.endswith(".partial") for name in records.listing(self.work)):
             raise Error(f"{self.folder} holds an unfinished job whose input files have changed since")
         return None
 
+    def verify(self, manifest: Manifest) -> None:
+        """Raise an `Error` unless the folder holds just the manifest's shards, each at its full size."""
+        for shard in manifest.shards:
+            if faults := shard.faults(self.folder, sizes_only=True):
+                raise Error(f"{faults[0]}; to write it again, run the same command in a single process")
+        if faults := manifest.listing_faults(self.folder):
+            raise Error(f"{faults[0]}; move it, and run the same command again")
+
     def finish(self, manifest: Manifest) -> None:
+        self.verify(manifest)
         partial = self.work / f"{os.urandom(8).hex()}.partial"
         try:
+            self.work.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
                 file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
                 file.flush()
@@ -96,10 +131,10 @@ class Output:
         self.remove_work()
 
     def remove_work(self) -> None:
-        shutil.rmtree(self.work.parent, ignore_errors=True)
+        records.remove_work(self.folder)
 
     def tidy(self) -> None:
-        """Give up a claim under which nothing has been written."""
+        """Remove the work folder if it is empty, so that it does not keep another job out."""
         for folder in (self.work, self.work.parent):
             with suppress(OSError):
                 folder.rmdir()
@@ -113,19 +148,3 @@ class Output:
                 f"{error.filename or self.folder}: {error.strerror}; "
                 "once that is put right, the same command goes on"
             ) from error
-
-
-def clear(folder: Path) -> None:
-    """Remove what bytemill wrote in a folder, and nothing else."""
-    (folder / MANIFEST).unlink(missing_ok=True)
-    for name in filter(OURS.fullmatch, _listing(folder)):
-        (folder / name).unlink()
-    if (folder / WORK).exists():
-        shutil.rmtree(folder / WORK)
-
-
-def _listing(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except FileNotFoundError:
-        return []

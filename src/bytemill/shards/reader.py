@@ -27,6 +27,8 @@ def open_shards(folder: str | os.PathLike[str]) -> "Shards":
     """Open what `encode`, or a split of what `mix`, wrote. It checks sizes; `check_shards` checks more."""
     folder = local_folder(folder)
     manifest = read_manifest(folder)
+    if faults := manifest.total_faults(folder):
+        raise Error(faults[0])
     for shard in manifest.shards:
         if faults := shard.faults(folder, sizes_only=True):
             raise Error(faults[0])

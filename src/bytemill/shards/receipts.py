@@ -1,5 +1,6 @@
 """What a work unit has written so far, kept on disk so that it can go on from there."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,11 +36,25 @@ class Receipts:
     def done(self) -> Receipt | None:
         return _read(self.folder / _DONE)
 
-    def recover(self, output: Path, skips: bool) -> tuple[Receipt, bool]:
-        """The sound work so far, up to the end of a document, and whether that is the whole unit."""
+    def shards(self) -> list[Shard]:
+        """Every shard that has a receipt, whether or not its files are sound."""
+        try:
+            receipts = [
+                _read(self.folder / name) for name in os.listdir(self.folder) if ".partial" not in name
+            ]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [shard for receipt in receipts if receipt for shard in receipt.shards]
+
+    def prepare(self) -> None:
+        """Make the folder, and remove the half-written files that a stopped run left in it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         for partial in self.folder.glob("*.partial"):
             partial.unlink(missing_ok=True)
+
+    def recover(self, output: Path, skips: bool) -> tuple[Receipt, bool]:
+        """The sound work so far, up to the end of a document, and whether that is the whole unit."""
+        self.prepare()
         shards: list[Shard] = []
         for number, path in enumerate(sorted(self.folder.glob("shard-*"))):
             receipt = _read(path)
@@ -56,7 +71,7 @@ class Receipts:
         return Receipt(tuple(shards), 0), False
 
     def tidy(self) -> None:
-        """Remove the folder if it records nothing, so that the unit's inputs are free to be mended."""
+        """Remove the folder if it records nothing, so that a change to the unit's inputs is no obstacle."""
         with suppress(OSError):
             self.folder.rmdir()
 

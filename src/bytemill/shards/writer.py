@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
 from bytemill.shards.manifest import Checksum, Job, Shard
 
@@ -25,7 +25,7 @@ class _Draft:
     def __init__(self, job: Job, scratch: Path) -> None:
         self.job, self.format = job, FORMATS[job.format]
         self.dtype = np.dtype(job.dtype).newbyteorder("<")
-        # A worker that was given up for dead may still be writing the same shard.
+        # The name is random, since a worker that Ray wrongly took for dead may be writing the same shard.
         self.stem = scratch / os.urandom(8).hex()
         self.ids = self.path(self.format.suffix).open("w+b")
         self.ids.seek(self.format.header_size)
@@ -51,7 +51,7 @@ class _Draft:
         self.ids.truncate(position)
         other.tokens, self.tokens = self.tokens - self.last_end, self.last_end
 
-    def seal(self, name: str) -> Shard:
+    def seal(self, name: str, tokenizer_name: str) -> Shard:
         continues = self.tokens > self.last_end
         if continues:
             self.append(np.empty(0, self.dtype), np.zeros(1, np.int64))
@@ -60,7 +60,7 @@ class _Draft:
             self.ends.seek(0)
             return read_blocks(self.ends)
 
-        contents = Contents(self.job.tokenizer_digest, self.job.dtype, self.tokens, self.documents, ends)
+        contents = Contents(tokenizer_name, self.job.dtype, self.tokens, self.documents, ends)
         self.ids.seek(0)
         self.ids.write(self.format.header(contents))
         self.ids.close()
@@ -87,7 +87,7 @@ class ShardWriter:
 
     A document is split only if it is longer than a shard, and where it is split does not depend on how
     the ids arrive. With `sizes`, shard `n` is instead filled with exactly `sizes(n)` tokens. `shards` are
-    those already written, and `record` hears of each new one just before it appears.
+    those already written, and `record` is called with each new one just before it appears.
     """
 
     def __init__(
@@ -97,12 +97,14 @@ class ShardWriter:
         scratch: Path,
         prefix: str,
         *,
+        tokenizer_name: str | None = None,
         shards: tuple[Shard, ...] = (),
         sizes: Callable[[int], int] | None = None,
         record: Callable[[Shard], None] = lambda shard: None,
     ) -> None:
         self._job, self._folder, self._scratch, self._prefix = job, folder, scratch, prefix
         self._sizes, self._record = sizes, record
+        self._tokenizer_name = tokenizer_name or job.tokenizer_digest
         self.shards = list(shards)
         self._drafts = [_Draft(job, scratch)]
 
@@ -136,9 +138,11 @@ class ShardWriter:
 
     def _publish(self) -> None:
         if len(self.shards) == MOST_SHARDS:
-            raise Error(f"--shard-size is too small: it gives more than {MOST_SHARDS:,} shards in a row")
+            raise Error(
+                f"{option('shard_size')} is too small: it gives more than {MOST_SHARDS:,} shards in a row"
+            )
         draft = self._drafts[0]
-        shard = draft.seal(f"{self._prefix}{len(self.shards):05}")
+        shard = draft.seal(f"{self._prefix}{len(self.shards):05}", self._tokenizer_name)
         self._record(shard)
         for name in shard.files:
             draft.path(name.removeprefix(shard.name)).replace(self._folder / name)

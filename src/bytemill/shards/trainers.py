@@ -1,0 +1,83 @@
+"""What trainers need of a folder of shards, beyond the layout of each file."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bytemill.errors import Error, option
+from bytemill.shards.formats import Datatrove
+from bytemill.shards.manifest import Checksum, Job, Manifest, Shard
+from bytemill.support.files import atomic_write
+
+# llm.c refuses a shard that holds less than one batch of all its processes. This is twice the batch of
+# eight processes with 64 rows of 1,024 tokens each.
+_LLMC_ENOUGH = 1 << 20
+_log = logging.getLogger("bytemill")
+
+
+def too_small_for_llmc(tokens: int, full_size: int) -> bool:
+    """The batch is not known here. Someone who asks for small shards has a smaller batch still."""
+    return tokens < min(_LLMC_ENOUGH, full_size // 4)
+
+
+def warn_of_misreading(manifest: Manifest) -> None:
+    """Warn of shards that are sound, but that their format's usual reader gets wrong."""
+    if manifest.format == "olmo" and manifest.eot in ("before", "none"):
+        message = (
+            "OLMo finds the documents of a local shard by the end-of-text token after each, so with "
+            f"{option('eot', manifest.eot)} it finds wrong ones or none; encode with "
+            f"{option('eot', 'after')}, or have OLMo read the .csv.gz files (use_array_if_local=False)"
+        )
+        _log.warning(Error(message))
+    if manifest.format == "llmc":
+        sizes = [shard.tokens for shard in manifest.shards]
+        if too_small_for_llmc(min(sizes), max(sizes)):
+            _log.warning(
+                "llm.c refuses a shard that is smaller than one batch, and one of these has only %s tokens; "
+                "mixing them gives shards of even size",
+                f"{min(sizes):,}",
+            )
+
+
+def check_tokenizer_name(name: str | None, format: str) -> None:
+    if name is not None and format != "datatrove":
+        raise Error(f"{option('tokenizer_name')} is only for {option('format', 'datatrove')}")
+    if name is not None and not re.fullmatch(r"[^|\r\n]+", name):
+        raise Error(f"{option('tokenizer_name')} must be one line of text without a |, not {name!r}")
+
+
+def choose_tokenizer_name(job: Job, given: str | None, folders: list[Path]) -> str:
+    """The name for datatrove's metadata: the given one, else the one that shards in `folders` carry."""
+    if given is not None or job.format != "datatrove":
+        return given or job.tokenizer_digest
+    for folder in folders:
+        for path in sorted(folder.glob("*" + Datatrove.metadata_suffix))[:1]:
+            found = re.match(rb"([^|\n]+)\|[24]\n", path.read_bytes())
+            if found and (name := os.fsdecode(found[1])) != job.tokenizer_digest:
+                return name
+    message = (
+        "nanotron loads the tokenizer that the .ds.metadata files name, and these give only its digest; "
+        f"pass its Hub id or folder as {option('tokenizer_name')}"
+    )
+    _log.warning(Error(message))
+    return job.tokenizer_digest
+
+
+def with_tokenizer_name(manifest: Manifest, folder: Path, name: str) -> Manifest:
+    """Rewrite the metadata of shards that an earlier run wrote under another name, or under the digest."""
+
+    def renamed(shard: Shard) -> Shard:
+        file_name = shard.name + Datatrove.metadata_suffix
+        data = Datatrove.metadata(name, manifest.dtype, shard.tokens)
+        checksum = Checksum.of_bytes(data)
+        if shard.files.get(file_name) != checksum:
+            with atomic_write(folder / file_name, durable=False) as file:
+                file.write(data)
+        return replace(shard, files=shard.files | {file_name: checksum})
+
+    if manifest.format != "datatrove":
+        return manifest
+    return replace(manifest, shards=tuple(map(renamed, manifest.shards)))

@@ -1,0 +1,88 @@
+"""What trainers need of the shards beyond their layout."""
+
+import pytest
+
+import bytemill
+from bytemill import Corpus, Error
+from bytemill.shards import check_shards, mix_shards, write_shards
+from tests.corpus.helpers import json_lines
+from tests.shards.helpers import FORMATS, contents, documents
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_bos_before_and_end_of_text_after(format, vocabularies, tmp_path):
+    mistral = bytemill.load(vocabularies / "mistral-v1.model")
+    (tmp_path / "a.jsonl").write_bytes(json_lines(["The mill turns slowly.", ""]))
+    write_shards(Corpus(tmp_path / "a.jsonl"), mistral, tmp_path / "out", format=format, eot="both")
+    expected = [[1, 415, 2545, 8617, 7160, 28723, 2], [1, 2]]
+    assert documents(tmp_path / "out") == expected
+    mix_shards([tmp_path / "out"], tmp_path / "mix")
+    assert sorted(documents(tmp_path / "mix/train")) == sorted(expected)
+    manifest = check_shards(tmp_path / "mix/train", mistral)
+    assert (manifest.eot, manifest.bos_id, manifest.eot_id) == ("both", 1, 2)
+
+
+def test_both_needs_a_bos(corpus, cl100k, tmp_path):
+    with pytest.raises(Error, match=r"eot='both' .* names none"):
+        write_shards(corpus, cl100k, tmp_path / "out", eot="both")
+
+
+def first_lines(folder):
+    return {path.read_text().split("\n")[0] for path in folder.glob("*.metadata")}
+
+
+@pytest.mark.parametrize("world_size", [1, 2], ids=["finished", "unfinished"])
+def test_metadata_that_held_the_digest_is_given_the_name(world_size, corpus, gpt2, tmp_path, caplog):
+    def run(name, **options):
+        return write_shards(corpus, gpt2, tmp_path / name, format="datatrove", unit_size=9000, **options)
+
+    run("out", rank=0, world_size=world_size)
+    assert "only its digest" in caplog.text
+    inodes = {path: path.stat().st_ino for path in tmp_path.glob("out/*.ds")}
+    for name in ("out", "fresh"):
+        run(name, tokenizer_name="openai-community/gpt2")
+    assert first_lines(tmp_path / "out") == {"openai-community/gpt2|2"}
+    assert all(path.stat().st_ino == inode for path, inode in inodes.items())
+
+    # Without a name, a repair and a mix take the one that is there.
+    (tmp_path / "out/shard-00000-00000.ds.metadata").unlink()
+    assert run("out") == check_shards(tmp_path / "out")
+    assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
+    mix_shards([tmp_path / "out"], tmp_path / "mix", dtype="uint32")
+    assert first_lines(tmp_path / "mix/train") == {"openai-community/gpt2|4"}
+
+
+@pytest.mark.parametrize(("format", "name"), [("bin", "gpt2"), ("datatrove", "a|b"), ("datatrove", "")])
+def test_a_name_that_cannot_be_written(format, name, corpus, gpt2, tmp_path):
+    with pytest.raises(Error, match="tokenizer_name"):
+        write_shards(corpus, gpt2, tmp_path / "out", format=format, tokenizer_name=name)
+
+
+@pytest.mark.parametrize("eot", ["after", "before", "both", "none"])
+def test_olmo_without_an_end_of_text_after_gets_a_warning(eot, corpus, gpt2, tmp_path, caplog):
+    write_shards(corpus, gpt2, tmp_path / "out", format="olmo", eot=eot)
+    mix_shards([tmp_path / "out"], tmp_path / "mix")
+    assert caplog.text.count("OLMo finds") == (2 if eot in ("before", "none") else 0)
+
+
+@pytest.mark.parametrize(
+    ("format", "tokens", "sizes"),
+    [
+        ("llmc", 3003, [1000, 1000, 502, 501]),
+        ("llmc", 2250, [1000, 1000, 250]),
+        ("llmc", 2000, [1000, 1000]),
+        ("llmc", 3, [3]),
+        ("bin", 2003, [1000, 1000, 3]),
+    ],
+)
+def test_an_llmc_mix_does_not_end_in_a_tiny_shard(format, tokens, sizes, corpus, gpt2, tmp_path, caplog):
+    write_shards(corpus, gpt2, tmp_path / "out")
+    mix_shards([tmp_path / "out"], tmp_path / "mix", format=format, tokens=tokens, shard_size=1000)
+    assert [shard.tokens for shard in check_shards(tmp_path / "mix/train").shards] == sizes
+    assert "llm.c" not in caplog.text
+
+
+def test_a_tiny_llmc_shard_of_encode_gets_a_warning(gpt2, tmp_path, caplog):
+    (tmp_path / "a.txt").write_text(" a" * 102)
+    write_shards(Corpus(tmp_path / "a.txt"), gpt2, tmp_path / "out", format="llmc", shard_size=100)
+    assert "only 3 tokens" in caplog.text
