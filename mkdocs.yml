@@ -27,8 +27,8 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_"]
             heading_level: 3
+            inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true

@@ -8,6 +8,12 @@ import bytemill
 from bytemill import cli
 
 PLACE = "<!-- The site's build puts the reference here: run `mkdocs serve`. -->"
+# Members that only bytemill's other packages use. To list one would be to promise that it stays.
+INTERNAL = {
+    "Corpus": "batches|explain|fingerprint|settings|units",
+    "Manifest": "differences|listing_faults|of|total_faults",
+    "Tokenizer": "engine|spec",
+}
 
 
 def public_names():
@@ -18,12 +24,18 @@ def public_names():
     }
 
 
+def entry(module, name):
+    """An instruction to mkdocstrings."""
+    hidden = "|".join(filter(None, ["_.*", INTERNAL.get(name)]))
+    return f'::: {module}.{name}\n    options:\n      filters: ["!^({hidden})$"]'
+
+
 def python_reference():
-    """An instruction to mkdocstrings for each name, with the functions before the classes."""
+    """The functions come before the classes."""
     parts = []
     for module, names in public_names().items():
         parts.append(f"## `{module}`")
-        parts += [f"::: {module}.{name}" for name in sorted(names, key=lambda name: name[0].isupper())]
+        parts += [entry(module, name) for name in sorted(names, key=lambda name: name[0].isupper())]
     return "\n\n".join(parts)
 
 
