@@ -21,5 +21,5 @@ def test_all_agree(vocabularies):
         assert result.returncode == 0, result.stderr
         used, *digests[name] = result.stdout.splitlines()
         assert used == name
-    assert len(digests["portable"]) > 10
+    assert len(digests["portable"]) > 17
     assert digests == dict.fromkeys(digests, digests["portable"])

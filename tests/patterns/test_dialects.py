@@ -99,7 +99,7 @@ def test_random_regexes_and_their_translations(dialect, make, alphabets):
                 break
             assert our_matches(pattern, texts, target) == expected, (seed, pattern, translated, texts)
             compared += 1
-    assert compared > tried
+    assert compared > 1.35 * tried
 
 
 def test_a_translation_changes_only_what_it_must(vocabularies):

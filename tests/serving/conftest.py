@@ -44,5 +44,5 @@ def generated():
         if len(set(normal)) < len(normal):
             continue  # Which of them tokenizers finds is arbitrary.
         rows.append((seed, tokenizer, reference, alphabet + [t["content"] for t in file["added_tokens"]]))
-    assert len(rows) > 30
+    assert len(rows) > 50
     return rows

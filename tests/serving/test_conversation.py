@@ -51,7 +51,7 @@ def test_random_sentencepiece_models(tmp_path):
             continue
         check_growth(tokenizer, "".join(random_text(rng, alphabet) for _ in range(30)), rng, seed)
         checked += 1
-    assert checked > 5
+    assert checked > 12
 
 
 def test_only_the_tail_is_encoded_again(published, sample_text):

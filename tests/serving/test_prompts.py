@@ -52,7 +52,7 @@ def test_offsets_of_random_tokenizers(generated):
                 continue
             check_offsets(tokenizer, reference, text, seed)
             checked += 1
-    assert checked > 400
+    assert checked > 750
 
 
 def test_offsets_after_a_dropped_byte_are_not_shifted(vocabularies):
