@@ -41,3 +41,12 @@ def test_bad_corpus(count, tmp_path, content, cause):
     (tmp_path / "a.txt").write_bytes(content)
     result = count(tmp_path / "a.txt", fails=True)
     assert result.stdout == "" and cause in result.stderr.splitlines()[-1]
+
+
+def test_bookkeeping_is_named_and_a_csv_is_read_by_rows(count, tmp_path):
+    (tmp_path / "README.md").write_text("A card")
+    (tmp_path / "a.csv").write_text("id,body\n1,Hello\n2,Hello\n")
+    result = count(tmp_path, "--field", "body")
+    assert result.stdout == "2\n" and "README.md" in result.stderr and "warning" not in result.stderr
+    assert "--field chooses a column" in count(tmp_path).stderr
+    assert "(choose one with --field)" in count(tmp_path, "--field", "text", fails=True).stderr

@@ -54,7 +54,15 @@ def test_nested_fields(tmp_path):
         list(Corpus(tmp_path, field="a.b"))
 
 
-@pytest.mark.parametrize("text", ['[{"text": "a"}]', '[\n  {"text": "a"}\n]\n', '{\n  "text": "a"\n}\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '["a", "b"]',
+        '{\n  "text": "a"\n}\n',
+        '{"data": [\n{"text": "a"},\n{"text": "b"}\n]}\n',
+        '{\n"data": [\n{"text": "a"},\n{"text": "b"}\n]\n}\n',
+    ],
+)
 def test_one_json_value_is_told_from_json_lines(text, tmp_path):
     (tmp_path / "a.json").write_text(text)
     with pytest.raises(Error, match="one JSON value, not JSON Lines"):

@@ -7,10 +7,18 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from bytemill.cli.progress import note, quantity
+from bytemill.errors import Error, for_command
 from bytemill.support import sizes
 
 if TYPE_CHECKING:
     from bytemill.corpus import Corpus, settings
+
+
+def _if_given(context: typer.Context, field: str) -> str | None:
+    """A CSV file that lacks the column is an error only if the column was asked for."""
+    source = context.get_parameter_source("field")
+    return None if source is None or source.name == "DEFAULT" else field
+
 
 Paths = Annotated[
     list[str],
@@ -23,7 +31,10 @@ Separator = Annotated[
     ),
 ]
 Field = Annotated[
-    str, typer.Option("--field", help="The field of a record that holds its text; a.b is a nested one.")
+    str | None,
+    typer.Option(
+        "--field", callback=_if_given, help="The field or column that holds the text; a.b is a nested one."
+    ),
 ]
 OnError = Annotated[
     str, typer.Option("--on-error", metavar="raise|skip", help="Stop at a bad record, or log and skip it.")
@@ -33,7 +44,7 @@ InputFormat = Annotated[
     str | None,
     typer.Option(
         "--input-format",
-        metavar="text|jsonl|parquet|arrow",
+        metavar="text|jsonl|csv|tsv|parquet|arrow",
         help="Read every file as this, whatever its name and content suggest.",
     ),
 ]
@@ -54,12 +65,17 @@ UnitSize = Annotated[
     ),
 ]
 
+_MOST_NAMED = 6
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "\\": "\\"}
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        message = record.getMessage()
+        for argument in record.args or ():
+            if isinstance(argument, Error):
+                message = message.replace(str(argument), for_command(argument))
+        note("warning: " * (record.levelno >= logging.WARNING) + message)
 
 
 _NOTES = _Notes()
@@ -80,7 +96,7 @@ def byte_count(option: str, text: str | None) -> int | None:
 def open_corpus(
     paths: list[str],
     separator: str | None,
-    field: str,
+    field: str | None,
     on_error: str,
     encoding: str | None,
     input_format: str | None = None,
@@ -99,9 +115,13 @@ def open_corpus(
     )
     kinds = corpus.describe()
     note(f"reading {kinds}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
+    if corpus.left_out:
+        names = ", ".join(file.name for file in corpus.left_out[:_MOST_NAMED])
+        more = len(corpus.left_out) - _MOST_NAMED
+        note(f"left out as the dataset's bookkeeping: {names}" + f" and {more:,} more" * (more > 0))
     if separator and not re.search("text|stream|other", kinds):
         note("warning: --separator splits only text files, and there are none")
-    if field != "text" and not re.search("JSON|Parquet|Arrow|stream|other", kinds):
+    if field not in (None, "text") and not re.search("JSON|CSV|TSV|Parquet|Arrow|stream|other", kinds):
         note("warning: --field does not apply to text files; if these hold records, set --input-format")
     return corpus
 

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
+
+from bytemill.errors import Error
+
+if TYPE_CHECKING:
+    from bytemill.corpus.units import Part
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
@@ -33,8 +38,12 @@ class BadRecord(Struct, frozen=True):
     place: str
     cause: str
 
+    def error(self) -> Error:
+        place = f", {self.place}" if self.place else ""
+        return Error(f"{self.file}{place}: {self.cause}")
+
     def __str__(self) -> str:
-        return f"{self.file}, {self.place}: {self.cause}" if self.place else f"{self.file}: {self.cause}"
+        return str(self.error())
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,14 @@ class Batch:
     skipped: tuple[BadRecord, ...] = ()
     # Turns a position in `data` that is not UTF-8 into the record at fault.
     blame: Callable[[int], BadRecord] | None = None
+    # Where the documents come from, in a batch of a `Corpus`: a file, or the part of one that a unit reads.
+    part: "Part | None" = None
+    # Each document's number among the part's records, from 0. Bad records count; blank lines do not.
+    # A document that began in an earlier part of the file has the number -1.
+    records: Offsets | None = None
+    # How many records of the part have been read. In the part's last batch, that is all of them, so a
+    # record's number in its file is its number here plus those totals of the file's earlier parts.
+    records_read: int = 0
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -67,6 +84,7 @@ class Batch:
             self,
             starts=self.starts[first:stop],
             ends=self.ends[first:stop],
+            records=None if self.records is None else self.records[first:stop],
             resumed=self.resumed and first == 0 < stop,
             unfinished=self.unfinished and first < stop == len(self),
             progress=0,
@@ -76,4 +94,4 @@ class Batch:
 
 def empty_batch(*, progress: int = 0, skipped: tuple[BadRecord, ...] = ()) -> Batch:
     nowhere = np.empty(0, np.int64)
-    return Batch(np.empty(0, np.uint8), nowhere, nowhere, progress=progress, skipped=skipped)
+    return Batch(np.empty(0, np.uint8), nowhere, nowhere, progress=progress, skipped=skipped, records=nowhere)

@@ -1,4 +1,4 @@
-"""Compressed streams, read to their very end or not at all."""
+"""Compressed streams, in which truncation or damage is always an error."""
 
 import importlib
 import io
@@ -22,6 +22,7 @@ def compression_of(head: bytes) -> str | None:
 
 
 def decompressed(source: io.RawIOBase, compression: str) -> Any:
+    """Each library is loaded when it is needed, since a Python may be built without bz2 or lzma."""
     if compression == "gzip":
         return importlib.import_module("isal.igzip").open(source)
     if compression == "bzip2":
@@ -34,7 +35,7 @@ def decompressed(source: io.RawIOBase, compression: str) -> Any:
 
 
 class _Members(io.RawIOBase):
-    """One member after another.
+    """Decompresses a file of several members (or frames), such as `cat a.xz b.xz` makes.
 
     The file classes of bz2 and lzma take a damaged member for the end of the file, without a word. That
     of zstd takes the GIL back after every 8 kB, which stalls the other threads.

@@ -10,26 +10,20 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 from bytemill.corpus.compression import compression_of, decompressed
+from bytemill.corpus.csv_header import Header, find_header
+from bytemill.corpus.failed_downloads import check_download
+from bytemill.corpus.names import named_kind
 from bytemill.corpus.settings import Format, Settings
 from bytemill.corpus.sources import File
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 
 _HEAD_SIZE = 8192
-_COMPRESSION_SUFFIXES = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "xz": "xz", "bz2": "bzip2"}
-_FORMAT_SUFFIXES: dict[str, Format] = {
-    "txt": "text",
-    "json": "jsonl",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "parquet": "parquet",
-    "arrow": "arrow",
-    "feather": "arrow",
-}
 _PARQUET_MARK = re.compile(rb"PAR1[\x00-\x1f]")
 _ARROW_MARK = re.compile(rb"ARROW1\x00\x00|\xff\xff\xff\xff..\x00\x00", re.DOTALL)
+_ARRAY_OF_RECORDS = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"[^"]*"\s*:')
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b"))
 
-# Undecodable bytes become a lone surrogate, and so invalid UTF-8, which is found and blamed as any other.
+# Undecodable bytes become a lone surrogate, and so invalid UTF-8, which is later reported with its line.
 codecs.register_error("bytemill.mark", lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
 
 
@@ -85,7 +79,9 @@ class Content:
     compression: str | None
     raw: BinaryIO  # the file itself; seek in it only if `seekable`
     stored: Stream  # the bytes on disk
-    stream: Stream  # what they stand for
+    stream: Stream  # the same, decompressed and in UTF-8
+    header: Header | None  # of a CSV or TSV file
+    doubt: str | None  # a warning about the file, in words that follow its name
 
     @property
     def seekable(self) -> bool:
@@ -100,34 +96,43 @@ def open_content(file: File, settings: Settings) -> Iterator[Content]:
         compression = compression_of(stored.head)
         if compression:
             stream = Stream(decompressed(stored, compression), file.name, compression)
-        elif named_compression and len(stored.head) < 10:
-            raise Error(f"{file.name}: truncated {named_compression} data: only {len(stored.head)} bytes")
+        doubt = None
+        if not compression and not _table_format(stored.head):
+            doubt = check_download(file, stored.head, settings)
+            if named_compression and len(stored.head) < 10:
+                raise Error(f"{file.name}: truncated {named_compression} data: only {len(stored.head)} bytes")
+        if named_format in ("csv", "tsv") and settings.version == 1:
+            named_format = None
         format = settings.format or _table_format(stream.head) or named_format
         if settings.transcoded and format not in ("parquet", "arrow"):
             stream = Stream(cast(BinaryIO, _Transcoded(stream, str(settings.encoding))), file.name)
-        format = format or ("jsonl" if _starts_with_record(stream.head) else "text")
-        yield Content(file, format, compression, raw, stored, stream)
-
-
-def named_kind(file: File) -> tuple[Format | None, str | None]:
-    """The format and the compression that a file's name claims."""
-    name = file.name.partition("::")[0].partition("?")[0] if file.remote else file.name
-    suffixes = ["", "", *name.lower().rpartition("/")[2].split(".")[1:]]
-    compression = _COMPRESSION_SUFFIXES.get(suffixes[-1])
-    return _FORMAT_SUFFIXES.get(suffixes[-2 if compression else -1]), compression
+        header = None
+        if format in ("csv", "tsv"):
+            header = find_header(stream.head, format, settings.field)
+            if not (header.columns(settings.field) or settings.field_chosen or settings.format):
+                format = None
+                doubt = doubt or (
+                    f"has no column {settings.field!r}, so it is not read by rows, but as it is; "
+                    f"{option('field')} chooses a column"
+                )
+        if format is None:
+            # Under a name, an array may be source code to be read as text. A pipe has no name to go by.
+            piped_array = file.size is None and _ARRAY_OF_RECORDS.match(stream.head)
+            format = "jsonl" if piped_array or _starts_with_record(stream.head) else "text"
+        yield Content(file, format, compression, raw, stored, stream, header, doubt)
 
 
 def why_not_text(head: bytes, settings: Settings) -> str | None:
     """Why a file that starts like this is not text, even where it happens to be valid UTF-8."""
     if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "the text is UTF-32, not UTF-8; set --encoding utf-32"
+        return f"the text is UTF-32, not UTF-8; set {option('encoding', 'utf-32')}"
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "the text is UTF-16, not UTF-8; set --encoding utf-16"
+        return f"the text is UTF-16, not UTF-8; set {option('encoding', 'utf-16')}"
     if head.startswith(b"%PDF-"):
         return "a PDF file, not text"
     controls = len(head) - len(head.translate(None, _CONTROLS))
     if b"\0" in head and controls * 100 > len(head) and not settings.encoding:
-        return "binary data, not text (if it is text after all, set --encoding)"
+        return f"binary data, not text (if it is text after all, set {option('encoding')})"
     return None
 
 

@@ -1,14 +1,24 @@
 """A corpus: files of any supported kind, read as one stream of documents."""
 
-import logging
+import copy
+import glob
+import hashlib
 import os
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
+
+from msgspec import structs
 
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
-from bytemill.corpus.content import Content, named_kind, open_content, why_not_text
+from bytemill.corpus.bookkeeping import find_bookkeeping
+from bytemill.corpus.content import Content, open_content, why_not_text
+from bytemill.corpus.json_arrays import is_array
 from bytemill.corpus.jsonl import read_jsonl
+from bytemill.corpus.names import named_kind, suffixes
+from bytemill.corpus.notices import Notices, log_skipped
 from bytemill.corpus.settings import Format, OnError, Settings
 from bytemill.corpus.sources import File, find_files
 from bytemill.corpus.text import read_text
@@ -18,16 +28,26 @@ from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError
 
 _Path = str | os.PathLike[str]
-_FORMAT_NAMES = {"text": "text", "jsonl": "JSON Lines", "parquet": "Parquet", "arrow": "Arrow"}
+# Looking into every file of a larger corpus would hold up the start.
+_MOST_OPENED = 100
+_FORMAT_NAMES = {
+    "text": "text",
+    "jsonl": "JSON Lines",
+    "csv": "CSV",
+    "tsv": "TSV",
+    "parquet": "Parquet",
+    "arrow": "Arrow",
+}
 
 
 class Corpus:
     """Files, folders, globs, URLs or "-" for standard input, iterated as `str` documents.
 
-    A text file is one document, or is split at `separator`. JSON Lines, Parquet and Arrow files hold a
-    document in each record's `field`, which may be nested ("meta.body"). Each file is read by its own
-    format and compression, unless `format` names one for all. A bad record raises an `Error`; with
-    `on_error="skip"` it is logged, counted in `skipped`, and left out.
+    A text file is one document, or is split at `separator`. JSON Lines, JSON arrays, CSV, TSV, Parquet and
+    Arrow files hold a document in each record's `field`, which is "text" by default and may be nested
+    ("meta.body"). Each file is read by its own format and compression, unless `format` names one for all.
+    A bad record raises an `Error`; with `on_error="skip"` it is logged, counted in `skipped`, and left out.
+    The files that only describe a dataset, such as its card, are listed in `left_out`, and are not read.
     """
 
     def __init__(
@@ -35,21 +55,35 @@ class Corpus:
         paths: _Path | Iterable[_Path],
         *,
         separator: str | bytes | None = None,
-        field: str = "text",
+        field: str | None = None,
         on_error: OnError = "raise",
         encoding: str | None = None,
         format: Format | None = None,
     ) -> None:
         if isinstance(separator, str):
             separator = separator.encode("utf-8", "surrogateescape")
-        self.settings = Settings(separator, field, on_error, encoding, format)
+        self.settings = Settings(
+            separator, "text" if field is None else field, on_error, encoding, format, field is not None
+        )
         listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
         if not listed:
             raise Error("the corpus names no files")
-        self.files = tuple(file for path in listed for file in find_files(os.fsdecode(path)))
+        # Every file that was found, with whether it is read.
+        self._found: list[tuple[File, bool]] = []
+        for path in map(os.fsdecode, listed):
+            files = find_files(path)
+            bookkeeping = find_bookkeeping(files, format, whole_folder=not glob.has_magic(path))
+            self._found += [(file, file not in bookkeeping) for file in files]
+        self.files = tuple(file for file, is_read in self._found if is_read)
+        self.left_out = tuple(file for file, is_read in self._found if not is_read)
+        self._notices = Notices()
         # The bad records left out since the last pass over the whole corpus began.
         self.skipped = 0
         self._drained: set[File] = set()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle from bytemill 0.1 lacks some attributes."""
+        self.__dict__.update({"left_out": (), "_found": [], "_notices": Notices()} | state)
 
     def __repr__(self) -> str:
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
@@ -83,14 +117,61 @@ class Corpus:
 
     def fingerprint(self) -> str:
         """Changes when the settings do, or a file's place, size or time. A pipe's is never the same."""
-        import hashlib
-
         files = [(os.fsencode(file.location), file.size, file.stamp) for file in self.files]
         salt = os.urandom(16) if self.size is None else b""
-        return hashlib.sha256(stable_json([self.settings, files]) + salt).hexdigest()
+        job = [self.settings, files, *self.reading_version().values()]
+        return hashlib.sha256(stable_json(job) + salt).hexdigest()
+
+    def reading_version(self) -> dict[str, int]:
+        """What a job has to store beside its files and options, to tell by which rules they were read.
+
+        It is empty where version 1, which stored nothing, reads the files alike.
+        """
+        settings = self.settings
+        if settings.version == 1:
+            return {}
+        has_csv = not settings.format and any(named_kind(file)[0] in ("csv", "tsv") for file in self.files)
+        json_files = [file for file in self.files if "json" in suffixes(file) and file.size is not None]
+        if has_csv or len(json_files) > _MOST_OPENED or any(_holds_array(f, settings) for f in json_files):
+            return {"reading_version": settings.version}
+        return {}
+
+    def as_begun(self, matches: Callable[["Corpus"], bool]) -> "Corpus":
+        """The corpus to resume a stored job with. `matches` tells whether the job was begun with a corpus.
+
+        That is this one, unless the job was begun under version 1 of the rules, which read bookkeeping as
+        documents and CSV as text. Such a job is finished by those rules, so that its parts fit together.
+        """
+        if not (self.left_out or self.reading_version()) or matches(self):
+            return self
+        earlier = copy.copy(self)
+        earlier.settings = structs.replace(self.settings, version=1)
+        if self.left_out:
+            kept = set(self.files)  # a caller may have narrowed them
+            earlier.files = tuple(file for file, is_read in self._found if file in kept or not is_read)
+            earlier.left_out = ()
+        if not matches(earlier):
+            return self
+        self._notices.warn(
+            "version",
+            "this job",
+            "was begun by an earlier bytemill, and keeps its way of reading: a dataset's card and other "
+            "bookkeeping are documents, CSV is text, and JSON is read by lines. Start afresh to change that",
+        )
+        return earlier
+
+    def warn_of_rewritten_files(self) -> None:
+        """For the end of a job. A change to a file that is being read, or is yet to be, is an error."""
+        for file in self.files:
+            if file.was_rewritten():
+                self._notices.warn(
+                    "rewritten",
+                    file.name,
+                    "has changed during the run; the result is of its earlier contents",
+                )
 
     def units(self, size: int, *, whole_documents: bool = False) -> list[Unit]:
-        """Units of about `size` bytes on disk. Compressed files, Arrow files and pipes stay whole.
+        """Units of about `size` bytes on disk. Compressed files, CSV, Arrow and pipes stay whole.
 
         Unless `whole_documents`, a text file that is one document is split too, at the `cuts` that its
         units are later read with.
@@ -104,7 +185,8 @@ class Corpus:
             if named_kind(file)[1]:
                 return False
             with open_content(file, settings) as content:
-                return content.seekable and {"text": text_splits, "arrow": False}.get(content.format, True)
+                splits = text_splits if content.format == "text" else content.format in ("jsonl", "parquet")
+                return content.seekable and splits
 
         return plan(self.files, size, splittable)
 
@@ -129,25 +211,28 @@ class Corpus:
         if read_ahead and all(part.file.size is not None for part in parts):
             batches = _read_ahead(batches)
         for batch in batches:
-            for record in batch.skipped:
-                logging.getLogger("bytemill").warning("skipped %s", record)
-            self.skipped += len(batch.skipped)
+            if batch.skipped:
+                log_skipped(batch.skipped, self.skipped)
+                self.skipped += len(batch.skipped)
             yield batch
+        if unit is None:
+            self.warn_of_rewritten_files()
 
     def explain(self, error: InvalidTextError, batch: Batch) -> Error:
         """The same fault, by file, line and offset."""
         if batch.blame is None:
             return error
-        return Error(str(batch.blame(int(batch.starts[error.document]) + error.offset)))
+        return batch.blame(int(batch.starts[error.document]) + error.offset).error()
 
     def _kind(self, file: File) -> tuple[str, str | None]:
         if file.size is None:
             return "stream", None
         format, compression = named_kind(file)
-        # Looking into every file of a large corpus would hold up the start.
-        if len(self.files) <= 100 or (format is None and not file.remote):
+        if len(self.files) <= _MOST_OPENED or (format is None and not file.remote):
             with open_content(file, self.settings) as content:
                 format, compression = content.format, content.compression
+                if format == "jsonl" and is_array(content.stream.head):
+                    return "JSON file", compression
         format = self.settings.format or format
         return f"{_FORMAT_NAMES[format]} file" if format else "other file", compression
 
@@ -159,19 +244,23 @@ class Corpus:
             self._drained.add(file)
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
+        records_read = 0
         with open_content(file, self.settings) as content:
+            if content.doubt:
+                self._notices.warn(content.doubt[:16], file.name, content.doubt)
             batches = self._read_content(content, part, cuts, size)
             for batch in valid_only(batches) if self.settings.on_error == "skip" else batches:
-                if file.size is not None and batch.progress > left:
-                    batch = replace(batch, progress=left)
-                left -= batch.progress
-                yield batch
+                file.check_unchanged(content.raw)
+                progress = batch.progress if file.size is None else min(batch.progress, left)
+                left -= progress
+                records_read = max(records_read, batch.records_read)
+                yield replace(batch, progress=progress, part=part, records_read=records_read)
         if left > 0:
-            yield empty_batch(progress=left)
+            yield replace(empty_batch(progress=left), part=part, records_read=records_read)
 
     def _read_content(self, content: Content, part: Part, cuts: Cuts | None, size: int) -> Iterable[Batch]:
         if content.format in ("parquet", "arrow"):
-            from bytemill.corpus.tables import read_table
+            from bytemill.corpus.tables import read_table  # loads pyarrow
 
             return read_table(content, part, self.settings, size)
         if cause := why_not_text(content.stream.head, self.settings):
@@ -179,14 +268,24 @@ class Corpus:
             return [] if part.start else [empty_batch(skipped=(record,))]
         if content.format == "jsonl":
             return read_jsonl(content, part, self.settings, size)
-        return read_text(content, part, self.settings, cuts, size)
+        if content.format in ("csv", "tsv"):
+            from bytemill.corpus.csv_rows import read_csv  # loads pyarrow
+
+            return read_csv(content, self.settings, size, self._notices)
+        return read_text(content, part, self.settings, cuts, size, self._notices)
+
+
+@lru_cache(_MOST_OPENED)
+def _holds_array(file: File, settings: Settings) -> bool:
+    with open_content(file, settings) as content:
+        return content.format == "jsonl" and is_array(content.stream.head)
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
-    from concurrent.futures import ThreadPoolExecutor
+    """The same batches, each prepared by another thread while the caller works on the one before."""
 
     def gather() -> list[Batch]:
-        """Small files go several at a time, since each hand-over costs as much as reading one."""
+        """Small files go several at a time, since waking a thread costs as much as reading one."""
         group, size = [], 0
         for batch in batches:
             group.append(batch)

@@ -1,48 +1,45 @@
-"""JSON Lines: one object a line, with the document in one of its fields."""
+"""JSON Lines and JSON arrays: a document in one field of each object."""
 
 import codecs
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from bytemill._kernels import extract_field
-from bytemill.corpus.batch import BadRecord, Batch, Offsets
+from bytemill.corpus.batch import BadRecord, Batch, Offsets, empty_batch
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.content import Content
 from bytemill.corpus.fields import missing_field
+from bytemill.corpus.json_arrays import Elements, array_as_lines, is_array
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import Part, line_boundary, resolve
-from bytemill.corpus.windows import Slider, lines_before
+from bytemill.corpus.windows import Slider, Window, lines_before
 from bytemill.errors import Error
 
+# The length that the kernel gives a line which it leaves to Python's parser.
 _DOUBTFUL = -1
-# An array of objects, or an object laid out over several lines.
-_WHOLE_FILE_JSON = re.compile(rb'\s*(\[\s*[{"]|\{[ \t]*\r?\n\s*")')
+# An array, an object laid out over several lines, or an object that wraps an array with a record a line.
+_WHOLE_FILE_JSON = re.compile(rb'\s*(\[\s*[{"]|\{[ \t]*\r?\n\s*"|\{.*\[\s*\n\s*\{)')
 _KINDS = {type(None): "null", bool: "a boolean", float: "a number", list: "an array", dict: "an object"}
 _decode = json.JSONDecoder(parse_int=float).decode  # no number is needed, and a huge int would be refused
 
 
 @dataclass(frozen=True)
 class _Lines:
-    """Where the lines of one window lie in their file."""
+    """The lines of one window. Line `i` is from `bounds[i]` to `bounds[i + 1]`."""
 
-    content: Content
+    file: str
     settings: Settings
-    origin: int  # the byte at which counting began
-    counted: int  # lines from there to the window
-    offset: int
     bounds: Offsets
+    # Names a line in its file, given its index and its start in the window.
+    place: Callable[[int, int], str]
 
     def record(self, line: int, cause: str) -> BadRecord:
-        before = lines_before(self.content.file, self.origin)
-        if before is None:
-            place = f"the line at byte offset {self.offset + self.bounds[line]}"
-        else:
-            place = f"line {before + self.counted + line + 1}"
-        return BadRecord(self.content.file.name, place, cause)
+        return BadRecord(self.file, self.place(line, int(self.bounds[line])), cause)
 
     def blame(self, position: int) -> BadRecord:
         return self.record(
@@ -51,46 +48,100 @@ class _Lines:
 
 
 def read_jsonl(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
-    head = content.stream.head.removeprefix(codecs.BOM_UTF8)
-    if _WHOLE_FILE_JSON.match(head) and not re.search(rb"\n\{.*\}\r?\n", head):
-        raise Error(
-            f"{content.file.name}, line 1: this is one JSON value, not JSON Lines with an object on each "
-            "line; `jq -c '.[]'` converts an array, and `jq -c .` indented objects"
-        )
+    if settings.version > 1 and is_array(content.stream.head):
+        yield from _read_array(content, part, settings, size)
+        return
+    _refuse_one_value(content, settings)
     span = resolve(content, part, line_boundary, 1)
     if span is None:
         return
     slider = Slider(content, size, *span)
-    field = settings.field.encode(errors="surrogateescape")
-    counted = keep = 0
+    lines_read = records_read = keep = 0
     while True:
         window = slider.advance(keep)
-        # Each text is written where its line starts, and is never longer than the line.
-        texts = borrow(len(window.data))
-        found = extract_field(window.data, field, window.last, texts)
-        bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
-        lines = _Lines(content, settings, span[0], counted, window.offset, bounds)
-        skipped = []
-        for line in np.flatnonzero(lengths == _DOUBTFUL).tolist():
-            start = bounds[line]
-            try:
-                text = _judge(window.data[start : bounds[line + 1]].tobytes(), settings)
-            except ValueError as error:
-                skipped.append(settings.reject(lines.record(line, str(error))))
-                continue
-            if text is not None:
-                texts.data[start : start + len(text)] = text
-                lengths[line] = len(text)
-        starts = bounds[:-1][lengths >= 0]
-        ends = starts + lengths[lengths >= 0]
-        yield Batch(texts, starts, ends, progress=window.progress, skipped=tuple(skipped), blame=lines.blame)
+        place = partial(_place_of_line, content, span[0], lines_read, window.offset)
+        batch, bounds = _extract(content, window, settings, place, records_read)
+        yield batch
         if window.last:
             return
-        counted += len(lengths)
+        lines_read += len(bounds) - 1
+        records_read = batch.records_read
         keep = len(window.data) - int(bounds[-1])
 
 
-def _judge(line: bytes, settings: Settings) -> bytes | None:
+def _read_array(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
+    """No element's start can be told from the middle of an array, so the file's first part reads it all."""
+    if part.start:
+        return
+    share = part.size / content.file.size if content.file.size else 1
+    batch = empty_batch()
+    for elements in array_as_lines(content, size):
+        place = partial(_place_of_element, elements, batch.records_read)
+        batch, _ = _extract(content, elements.window, settings, place, batch.records_read)
+        yield replace(batch, progress=int(batch.progress * share))
+
+
+def _refuse_one_value(content: Content, settings: Settings) -> None:
+    head = content.stream.head.removeprefix(codecs.BOM_UTF8)
+    # JSON Lines with a damaged first line can start alike, but no comma follows their records.
+    has_commas = settings.version > 1 and re.search(rb"\},\r?\n|\n\s*\]", head)
+    if _WHOLE_FILE_JSON.match(head) and (has_commas or not re.search(rb"\n\{.*\}\r?\n", head)):
+        raise Error(
+            f"{content.file.name}, line 1: this is one JSON value, not JSON Lines or an array of objects; "
+            "`jq -c .` converts indented objects, and `jq -c '.data[]'` an array under the key \"data\""
+        )
+
+
+def _place_of_line(content: Content, origin: int, earlier: int, offset: int, line: int, start: int) -> str:
+    """The window is at byte `offset` of the file, `earlier` lines after the part's start at byte `origin`."""
+    before = lines_before(content.file, origin)
+    if before is None:
+        return f"the line at byte offset {offset + start}"
+    return f"line {before + earlier + line + 1}"
+
+
+def _place_of_element(elements: Elements, earlier: int, index: int, start: int) -> str:
+    return f"line {elements.line_at(start)}, record {earlier + index + 1}"
+
+
+def _extract(
+    content: Content, window: Window, settings: Settings, place: Callable[[int, int], str], records_read: int
+) -> tuple[Batch, Offsets]:
+    """The documents of a window's whole lines, and the bounds of those lines."""
+    # Each text is written where its line starts, and is never longer than the line.
+    texts = borrow(len(window.data))
+    found = extract_field(window.data, settings.field.encode(errors="surrogateescape"), window.last, texts)
+    bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
+    lines = _Lines(content.file.name, settings, bounds, place)
+    skipped, blank = [], []
+    for line in np.flatnonzero(lengths == _DOUBTFUL).tolist():
+        start = bounds[line]
+        try:
+            text = _parse_line(window.data[start : bounds[line + 1]].tobytes(), settings)
+        except ValueError as error:
+            skipped.append(settings.reject(lines.record(line, str(error))))
+            continue
+        if text is None:
+            blank.append(line)
+        else:
+            texts.data[start : start + len(text)] = text
+            lengths[line] = len(text)
+    good = np.flatnonzero(lengths >= 0)
+    starts = bounds[good]
+    batch = Batch(
+        texts,
+        starts,
+        starts + lengths[good],
+        progress=window.progress,
+        skipped=tuple(skipped),
+        blame=lines.blame,
+        records=records_read + (good - np.searchsorted(blank, good) if blank else good),
+        records_read=records_read + len(lengths) - len(blank),
+    )
+    return batch, bounds
+
+
+def _parse_line(line: bytes, settings: Settings) -> bytes | None:
     """A line's document, or None for a blank line. A ValueError says what is wrong with any other."""
     line = line.removeprefix(codecs.BOM_UTF8).rstrip()  # files joined by cat keep their marks
     if not line:

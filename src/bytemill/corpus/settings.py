@@ -6,10 +6,11 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from bytemill.corpus.batch import BadRecord
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 
-Format = Literal["text", "jsonl", "parquet", "arrow"]
+Format = Literal["text", "jsonl", "csv", "tsv", "parquet", "arrow"]
 OnError = Literal["raise", "skip"]
+AS_TEXT = option("format", "text", flag="--input-format")
 
 
 class Settings(Struct, frozen=True):
@@ -18,6 +19,11 @@ class Settings(Struct, frozen=True):
     on_error: OnError
     encoding: str | None
     format: Format | None
+    # Whether the caller chose `field`. If not, a CSV file without that column is read as text.
+    field_chosen: bool = False
+    # The rules of reading. Under version 1, which unfinished jobs may have begun with, a CSV file is text
+    # and a JSON array is taken for JSON Lines.
+    version: int = 2
 
     def __post_init__(self) -> None:
         if self.separator == b"":
@@ -25,7 +31,7 @@ class Settings(Struct, frozen=True):
         if not self.field:
             raise Error("the field's name is empty")
         if self.on_error not in get_args(OnError):
-            raise Error(f"on_error must be 'raise' or 'skip', not {self.on_error!r}")
+            raise Error(f"{option('on_error')} must be 'raise' or 'skip', not {self.on_error!r}")
         if self.format not in (None, *get_args(Format)):
             raise Error(f"the format must be one of {', '.join(get_args(Format))}, not {self.format!r}")
         try:
@@ -42,10 +48,10 @@ class Settings(Struct, frozen=True):
         """The cause to give for bytes that are not text."""
         if self.encoding:
             return f"not valid {self.encoding}"
-        return "not valid UTF-8 (for text in another encoding, set --encoding)"
+        return f"not valid UTF-8 (for text in another encoding, set {option('encoding')})"
 
     def reject(self, record: BadRecord) -> BadRecord:
         """Stop at a bad record, unless such are to be skipped."""
         if self.on_error == "raise":
-            raise Error(str(record))
+            raise record.error()
         return record

@@ -5,6 +5,8 @@ import io
 import os
 import re
 import stat
+import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
@@ -17,6 +19,11 @@ STANDARD_INPUT = "-"
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 # What the file systems of fsspec call the value that changes when a file does.
 _STAMPS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
+# The links of a chained URL that keep a copy of a file, and have no path of their own.
+_CACHES = re.compile(r"(?:(?:simplecache|filecache|blockcache|cached)(?:://)?::)*")
+# These file systems list a file's whole folder to open it, so a listing is kept for so many seconds.
+_LISTING_LIFETIMES = {"hf": 60, "ftp": 60}
+_listed_at: "weakref.WeakKeyDictionary[Any, float]" = weakref.WeakKeyDictionary()
 
 
 class File(Struct, frozen=True):
@@ -29,6 +36,13 @@ class File(Struct, frozen=True):
     def remote(self) -> bool:
         return _URL.match(self.location) is not None
 
+    @property
+    def path(self) -> str:
+        """The name with forward slashes, and without a URL's query or the other links of its chain."""
+        if self.remote:
+            return _split_chain(self.name)[1].partition("?")[0]
+        return self.name.replace(os.sep, "/")
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         if self.location == STANDARD_INPUT:
@@ -36,8 +50,9 @@ class File(Struct, frozen=True):
                 yield stream
         elif self.remote:
             with _remote_errors(self.name):
+                # `system` has to outlive the file: that of an archive closes it when it is freed.
                 system, path = _file_system(self.location)
-                system.invalidate_cache()
+                _forget_old_listings(system, self.location)
                 remote = system.open(path, "rb")
             with remote:
                 if self.size is not None and getattr(remote, "size", None) not in (None, self.size):
@@ -47,9 +62,28 @@ class File(Struct, frozen=True):
             with _local_errors(self.name):
                 stream = open(self.location, "rb")  # noqa: SIM115
             with stream:
-                if self.size is not None and _local_file(self.name, self.location) != self:
-                    raise Error(f"{self.name} has changed since the corpus was opened")
-                yield stream
+                self.check_unchanged(stream)
+                try:
+                    yield stream
+                except Error:
+                    self.check_unchanged(stream)  # a change is the real cause of whatever went wrong
+                    raise
+                self.check_unchanged(stream)
+
+    def check_unchanged(self, stream: BinaryIO) -> None:
+        """Raises an error if the local file that `stream` reads has been written to since it was listed."""
+        if self.size is not None and not self.remote and not self._matches(os.fstat(stream.fileno())):
+            raise Error(f"{self.name} has changed since the corpus was opened")
+
+    def was_rewritten(self) -> bool:
+        """Whether a local file's name stands for other contents than when it was listed."""
+        try:
+            return self.size is not None and not self.remote and not self._matches(os.stat(self.location))
+        except OSError:
+            return False  # a script may well delete the inputs that have been read
+
+    def _matches(self, status: os.stat_result) -> bool:
+        return (status.st_size, str(status.st_mtime_ns)) == (self.size, self.stamp)
 
 
 def find_files(path: str) -> list[File]:
@@ -92,11 +126,42 @@ def _file_system(url: str) -> tuple[Any, str]:
     return cast(tuple[Any, str], fsspec.core.url_to_fs(url))
 
 
+def _split_chain(url: str) -> tuple[str, str, str]:
+    """A chained URL's link that names files, between what stands before it and after it.
+
+    "simplecache::zip://*.txt::s3://b/a.zip" gives "simplecache::", "zip://*.txt" and "::s3://b/a.zip".
+    """
+    caches = cast(re.Match[str], _CACHES.match(url))[0]
+    link, chained, outer = url[len(caches) :].partition("::")
+    return caches, link, chained + outer
+
+
+def _forget_old_listings(system: Any, url: str) -> None:
+    """An old listing would hide that a file's size has changed."""
+    lifetime = _LISTING_LIFETIMES.get(_split_chain(url)[1].partition("://")[0], 0)
+    now = time.monotonic()
+    if now - _listed_at.setdefault(system, now) >= lifetime:
+        system.invalidate_cache()
+        _listed_at[system] = now
+
+
+def _url_of(name: str, system: Any, url: str) -> str:
+    """The URL of a file that was listed under `url`, given the name that its file system has for it."""
+    caches, link, outer = _split_chain(url)
+    # The names of ftp, sftp, hdfs and others leave out the host, and those of abfs the account.
+    if server := re.match(r"[^:/]+://([^/]+)", link):
+        root = system._strip_protocol(server[0] + "/").rstrip("/")
+        if server[1] not in root and name.startswith(root):
+            return f"{caches}{server[0]}/{name[len(root) :].lstrip('/')}{outer}"
+    return f"{caches}{(system.fs if caches else system).unstrip_protocol(name)}{outer}"
+
+
 def _remote_files(url: str) -> list[File]:
     system, path = _file_system(url)
     system.invalidate_cache()
+    _listed_at[system] = time.monotonic()
     # In a web address, "?" starts the query.
-    pattern = glob.has_magic(path.partition("?")[0] if url.startswith("http") else path)
+    pattern = glob.has_magic(path.partition("?")[0] if path.startswith("http") else path)
     found = {}
     for match, info in (system.glob(path, detail=True) if pattern else {path: system.info(path)}).items():
         if info["type"] != "directory":
@@ -105,10 +170,9 @@ def _remote_files(url: str) -> list[File]:
         for name, entry in system.find(match, detail=True).items():
             if "/." not in name[len(match.rstrip("/")) :] and not name.endswith("/"):
                 found[name] = entry
-    _, chained, outer = url.partition("::")
     files = []
     for name, info in sorted(found.items()):
-        location = url if name == path else system.unstrip_protocol(name) + chained + outer
+        location = url if name == path else _url_of(name, system, url)
         stamp = next((str(info[key]) for key in _STAMPS if info.get(key)), "")
         files.append(File(location, location, info.get("size"), stamp))
     return files

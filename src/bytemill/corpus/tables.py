@@ -59,11 +59,13 @@ def nulls(array: Any) -> Any:
 
 def read_table(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
     name = content.file.name
+    records_read = 0
     read = _parquet_chunks if content.format == "parquet" else _arrow_chunks
     try:
         with ExitStack() as stack:
             for array, row, progress in read(_open(content, stack), content, part, settings.field, size):
                 absent = nulls(array)
+                first, records_read = records_read, records_read + len(array)
                 for batch, rows in array_batches(array, 2 * size):
                     skipped = []
                     if absent is not None:
@@ -73,6 +75,7 @@ def read_table(content: Content, part: Part, settings: Settings, size: int) -> I
                             skipped.append(settings.reject(BadRecord(name, f"row {row + null + 1}", cause)))
                         batch, rows = Batch(batch.data, batch.starts[kept], batch.ends[kept]), rows[kept]
                     blame = partial(_blame, name, batch.ends, row + rows)
+                    batch = replace(batch, records=first + rows, records_read=records_read)
                     yield replace(batch, progress=progress, skipped=tuple(skipped), blame=blame)
                     progress = 0
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -102,7 +105,7 @@ def _share(part: Part, count: int) -> range:
 
 
 def _parquet_chunks(source: Any, content: Content, part: Part, field: str, size: int) -> Iterator[_Chunk]:
-    import pyarrow.parquet as pq
+    import pyarrow.parquet as pq  # slow to load, and Arrow arrays do without it
 
     file = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     keys = _find_column(file.schema_arrow, field, content)

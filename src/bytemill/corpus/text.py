@@ -1,27 +1,32 @@
 """Text files: one document, or many between separators."""
 
-import logging
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from bytemill.corpus.batch import BadRecord, Batch, Cuts
+from bytemill.corpus.batch import BadRecord, Batch, Bytes, Cuts
 from bytemill.corpus.content import Content
+from bytemill.corpus.notices import Notices
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import Part, resolve, separator_boundary
 from bytemill.corpus.windows import Slider, Window, count_lines, lines_before
+from bytemill.errors import option
+
+# What people put between the documents of one text file.
+_USUAL_SEPARATORS = ("<|endoftext|>", "<|end_of_text|>", "<|endofdocument|>", "<｜end▁of▁sentence｜>")
+_SEARCHED_FOR_SEPARATORS = 1 << 20
 
 
 def read_text(
-    content: Content, part: Part, settings: Settings, cuts: Cuts | None, size: int
+    content: Content, part: Part, settings: Settings, cuts: Cuts | None, size: int, notices: Notices
 ) -> Iterator[Batch]:
     separator = settings.separator
     if separator:
         span = resolve(content, part, separator_boundary(separator), len(separator))
         if part.start == 0:
-            _warn_of_line_ends(content, separator)
+            _warn_of_line_ends(content, separator, notices)
     elif cuts:
         span = resolve(content, part, cuts.next_cut, cuts.reach)
     else:
@@ -31,10 +36,12 @@ def read_text(
     start, stop = span
     slider = Slider(content, size, start, stop)
     resumed = start > 0 and not separator
-    lines = keep = 0
+    lines = records_read = keep = 0
     while True:
         window = slider.advance(keep)
         data = window.data
+        if not separator and window.offset < _SEARCHED_FOR_SEPARATORS:
+            _warn_of_separators(content, data, notices)
         found = find_all(data, separator) if separator else np.empty(0, np.int64)
         starts = np.append(0, found + len(separator or b""))
         ends = np.append(found, len(data))
@@ -47,7 +54,19 @@ def read_text(
         filled = ends > starts
         blame = partial(_blame, content, settings, window, None if content.seekable else lines, [0, 0])
         begun = resumed and bool(filled[0])
-        yield Batch(data, starts[filled], ends[filled], begun, unfinished, window.progress, blame=blame)
+        records = records_read - begun + np.arange(np.count_nonzero(filled))
+        records_read += len(records) - begun
+        yield Batch(
+            data,
+            starts[filled],
+            ends[filled],
+            begun,
+            unfinished,
+            window.progress,
+            blame=blame,
+            records=records,
+            records_read=records_read,
+        )
         if window.last:
             return
         if used:
@@ -58,7 +77,10 @@ def read_text(
 
 
 def _end_of_open_document(window: Window, start: int, separator: bytes | None, cuts: Cuts | None) -> int:
-    """How much of a document that runs past the window to hand on now. A short one waits, whole."""
+    """Where this batch ends in the window's last document, which begins at `start` and may go on.
+
+    One that fills half of the window is parted at its last cut. A shorter one is left for the next batch.
+    """
     if cuts is None or start > len(window.data) // 2:
         return start
     # The window may end inside a separator, which is no part of the document.
@@ -82,13 +104,25 @@ def _blame(
     return BadRecord(content.file.name, ", ".join(place), settings.undecodable)
 
 
-def _warn_of_line_ends(content: Content, separator: bytes) -> None:
+def _warn_of_line_ends(content: Content, separator: bytes, notices: Notices) -> None:
     head = content.stream.head
     if b"\n" in separator and b"\r" not in separator and b"\r" in head:
         name, spelling = ("CRLF", r"\r\n") if b"\r\n" in head else ("CR", r"\r")
-        logging.getLogger("bytemill").warning(
-            "%s has lines that end with %s, but the separator has a bare \\n; write %s to match them",
+        notices.warn(
+            "line ends",
             content.file.name,
-            name,
-            spelling,
+            f"has lines that end with {name}, but the separator has a bare \\n; "
+            f"write {spelling} to match them",
         )
+
+
+def _warn_of_separators(content: Content, data: Bytes, notices: Notices) -> None:
+    start = data[:_SEARCHED_FOR_SEPARATORS]
+    for separator in _USUAL_SEPARATORS:
+        if len(find_all(start, separator.encode())) > 1:
+            notices.warn(
+                "separator",
+                content.file.name,
+                f"holds {separator} several times, but is read as one document; "
+                f"if that parts its documents, give it as {option('separator')}",
+            )

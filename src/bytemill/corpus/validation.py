@@ -23,7 +23,7 @@ def valid_only(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _runs(batch: Batch) -> Iterator[Batch]:
-    """A batch in parts, each either whole documents or a stretch of a long one."""
+    """Splits a batch, so that a stretch of a document that spans batches is in a batch of its own."""
     first, stop = int(batch.resumed), len(batch) - batch.unfinished
     if batch.resumed:
         yield batch[:1]
@@ -40,7 +40,11 @@ def _without_invalid(batch: Batch) -> Batch:
         skipped.append(batch.blame(int(batch.starts[document]) + offset))
         kept[document] = False
     return replace(
-        batch, starts=batch.starts[kept], ends=batch.ends[kept], skipped=(*batch.skipped, *skipped)
+        batch,
+        starts=batch.starts[kept],
+        ends=batch.ends[kept],
+        records=None if batch.records is None else batch.records[kept],
+        skipped=(*batch.skipped, *skipped),
     )
 
 
@@ -59,10 +63,11 @@ def _long_document(runs: Iterator[Batch]) -> Iterator[Batch]:
             if not run.unfinished:
                 break
         if faults:
-            yield empty_batch(skipped=faults)
+            yield replace(empty_batch(skipped=faults), records_read=run.records_read)
             return
         waiting.seek(0)
         for index, size in enumerate(sizes):
             data = borrow(size)
             waiting.readinto(data.data)
-            yield Batch(data, np.array([0]), np.array([size]), index > 0, index < len(sizes) - 1)
+            batch = Batch(data, np.array([0]), np.array([size]), index > 0, index < len(sizes) - 1)
+            yield replace(batch, records=run.records, records_read=run.records_read)

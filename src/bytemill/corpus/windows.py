@@ -2,7 +2,6 @@
 
 import codecs
 import functools
-import mmap
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +12,8 @@ from bytemill.corpus.content import Content
 from bytemill.corpus.sources import File
 from bytemill.errors import Error
 
-_SMALLEST_MAPPED = 1 << 18
 _LINE_BLOCK = 4 << 20
-# Naming a line means reading all that comes before it. Further into a file, the byte has to do.
+# Naming a line means reading all that comes before it. Further into a file, a byte offset is given.
 _FURTHEST_LINE = 16 << 30
 
 
@@ -62,15 +60,8 @@ class Slider:
         return Window(self._data, offset, last, progress)
 
     def _read_at(self, offset: int, size: int) -> Bytes:
+        # The file is not mapped, since touching a mapping of a file that has shrunk kills the process.
         raw, file = self._content.raw, self._content.file
-        if size >= _SMALLEST_MAPPED and not file.remote:
-            # Each window is a mapping of its own, so that its pages leave the process with it.
-            slack = offset % mmap.ALLOCATIONGRANULARITY
-            try:
-                pages = mmap.mmap(raw.fileno(), slack + size, access=mmap.ACCESS_READ, offset=offset - slack)
-                return np.frombuffer(pages, np.uint8, size, slack)
-            except (OSError, ValueError):
-                pass  # not every file system maps files, and a file that has shrunk is reported below
         data = borrow(size)
         raw.seek(offset)
         if raw.readinto(data) < size:  # type: ignore[attr-defined]
