@@ -37,6 +37,7 @@ from bytemill.shards.manifest import (
 from bytemill.shards.output import SHARD_FILE, Output, local_folder
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.records import recorded_files
+from bytemill.shards.resuming import as_begun
 from bytemill.shards.writer import ShardWriter
 from bytemill.support.progress import Progress, silent
 
@@ -88,7 +89,6 @@ def write_shards(
     corpus = _without_output(corpus, folder)
     layout = find_format(format)
     trainers.check_tokenizer_name(tokenizer_name, format)
-    unit_size = runner.unit_size(corpus.size) if unit_size is None else unit_size
     reading = corpus.settings
     job = Job(
         VERSION,
@@ -105,12 +105,15 @@ def write_shards(
             "encoding": reading.encoding,
             "input_format": reading.format,
             "allow_special": bool(allow_special),
-            "unit_size": unit_size,
+            "unit_size": runner.unit_size(corpus.size) if unit_size is None else unit_size,
+            **corpus.reading_version(),
             **({"bos_id": _beginning_of_text(tokenizer)} if eot == "both" else {}),
         },
         tuple(Input(storable(file.location), file.size, file.stamp) for file in corpus.files),
     )
-    units = corpus.units(unit_size, whole_documents=layout.has_documents)
+    if not overwrite:
+        corpus, job = as_begun(corpus, job, folder, unit_size)
+    units = corpus.units(job.settings["unit_size"], whole_documents=layout.has_documents)
     mine = placement.share(units)
     task = _Encoding(corpus, tokenizer, Output(folder, job), max(5, len(str(len(units) - 1))))
     with task.output.writing():
@@ -125,6 +128,7 @@ def write_shards(
             if not shared:
                 task.output.tidy()
             raise
+    corpus.warn_of_rewritten_files()
     if finished and not mine:
         _log.info("%s is already complete", folder)
     if manifest:

@@ -34,6 +34,8 @@ class Checkpoint:
         self, folder: Path, corpora: Sequence[Corpus], counting: Counting, unit_size: int | None
     ) -> None:
         """Begins the folder, or checks that it holds work on the same job."""
+        stored = (folder / JOB).read_bytes() if (folder / JOB).is_file() else b""
+        corpora = [corpus.as_begun(lambda c: c.fingerprint().encode() in stored) for corpus in corpora]
         self.folder, self._corpora, self._counting = folder, corpora, counting
         sizes = tuple(runner.unit_size(corpus.size) if unit_size is None else unit_size for corpus in corpora)
         self._units = [corpus.units(size) for corpus, size in zip(corpora, sizes, strict=True)]
@@ -84,6 +86,7 @@ class Checkpoint:
         for task, units in zip(tasks, self._units, strict=True):
             for _ in runner.run_units(task, units, placement, threads=threads, advance=advance, at_once=1):
                 pass
+            task.corpus.warn_of_rewritten_files()
         if not all(path.exists() for own in paths for path in own):
             return None
         return [[Tally(path) for path in own] for own in paths]
