@@ -1,0 +1,172 @@
+"""Records of chats, in the shapes that people keep them in, as one kind of messages."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from bytemill.errors import Error
+
+Message = dict[str, Any]
+
+# The fields of a record that a chat is made from.
+CHAT_FIELDS = ("messages", "conversations", "prompt", "completion", "system", "tools", "chat_template_kwargs")
+_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
+_REASONING = ("reasoning_content", "thinking", "reasoning")
+_USUAL_KEYS = {"role", "content"}
+
+
+class Chat(NamedTuple):
+    messages: list[Message]
+    tools: list[Any] | None = None
+    # Further variables for the template, such as `enable_thinking`.
+    variables: dict[str, Any] | None = None
+    # How many messages are the prompt of a record that has a completion. They are not trained on.
+    prompt_size: int = 0
+    # Whether the record was a prompt and a completion that are both plain strings.
+    plain: bool = False
+
+
+def is_chat(fields: Mapping[str, Any]) -> bool:
+    """Whether a record with these fields is meant as a chat."""
+    present = {name for name in CHAT_FIELDS if fields.get(name) is not None}
+    return bool(present & {"messages", "conversations"}) or {"prompt", "completion"} <= present
+
+
+def read_chat(record: object) -> Chat:
+    """The chat in a record of JSON or Parquet. The record itself is left as it is."""
+    if not isinstance(record, dict):
+        raise Error(f"a chat must be an object, not {_kind(record)}")
+    prompt_size, plain = 0, False
+    if (turns := record.get("messages")) is not None or (turns := record.get("conversations")) is not None:
+        messages = read_messages(_unpacked(turns, "the list of messages"))
+    elif is_chat(record):
+        prompt, completion = record["prompt"], record["completion"]
+        plain = isinstance(prompt, str) and isinstance(completion, str)
+        messages = _side(prompt, "user")
+        prompt_size = len(messages)
+        messages += _side(completion, "assistant")
+    else:
+        raise Error(
+            "a chat needs 'messages', 'conversations', or 'prompt' and 'completion', "
+            f"and this record has {', '.join(map(repr, list(record)[:20])) or 'no field'}"
+        )
+    if (system := record.get("system")) and messages[0]["role"] != "system":
+        messages = [*_side(system, "system"), *messages]
+        prompt_size += bool(prompt_size)
+    if variables := record.get("chat_template_kwargs"):
+        variables = _unpacked(variables, "'chat_template_kwargs'")
+        if not isinstance(variables, dict):
+            raise Error(f"'chat_template_kwargs' must be an object, not {_kind(variables)}")
+    # Some templates announce tools even for an empty list, by which a record means that it has none.
+    tools = (read_tools(tools) or None) if (tools := record.get("tools")) else None
+    return Chat(messages, tools, variables or None, prompt_size, plain)
+
+
+def read_messages(turns: object) -> list[Message]:
+    """Copies of the messages, as transformers hands them to a template."""
+    if not isinstance(turns, list | tuple):
+        raise Error(f"the messages must be a list, not {_kind(turns)}")
+    if not turns:
+        raise Error("the chat has no messages")
+    messages = []
+    for turn in turns:
+        if (
+            type(turn) is dict
+            and turn.keys() == _USUAL_KEYS
+            and type(turn["role"]) is str
+            and type(turn["content"]) is str
+        ):
+            messages.append(turn.copy())
+        else:
+            messages.append(_message(turn, f"message {len(messages) + 1}"))
+    return messages
+
+
+def read_tools(tools: object) -> list[Any]:
+    tools = _unpacked(tools, "'tools'")
+    if not isinstance(tools, list | tuple):
+        raise Error(f"'tools' must be a list, not {_kind(tools)}")
+    schemas = [_unpacked(tool, "a tool") for tool in tools]
+    for schema in schemas:
+        if not isinstance(schema, dict):
+            raise Error(f"a tool must be a JSON schema, not {_kind(schema)}")
+    return schemas
+
+
+def content_text(content: object) -> str:
+    """The text of a message's content, which is a string or a list of text parts."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else msgspec.json.encode(content).decode()
+
+
+def chat_text(chat: Chat) -> str:
+    """What is said in a chat, without any template: each text on a line of its own."""
+    texts = []
+    for message in chat.messages:
+        for name in ("reasoning_content", "content", "tool_calls"):
+            if message.get(name):
+                texts.append(content_text(message[name]) if name == "content" else _json(message[name]))
+    return "\n".join(texts)
+
+
+def _json(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _side(value: object, role: str) -> list[Message]:
+    return [{"role": role, "content": value}] if isinstance(value, str) else read_messages(value)
+
+
+def _message(turn: object, name: str) -> Message:
+    turn = _unpacked(turn, name)
+    if not isinstance(turn, Mapping):
+        raise Error(f"{name} must be an object with a role and content, not {_kind(turn)}")
+    message = {key: value for key, value in turn.items() if value is not None}
+    if "role" not in message and isinstance(speaker := message.pop("from", None), str):
+        message["role"] = _SHAREGPT_ROLES.get(speaker, speaker)
+        if speaker == "function_call":
+            calls = _unpacked(message.pop("value", None), f"the function call of {name}")
+            calls = calls if isinstance(calls, list) else [calls]
+            message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
+            message["content"] = ""
+        elif "value" in message:
+            message["content"] = message.pop("value")
+    if not isinstance(message.get("role"), str):
+        raise Error(f"{name} has no role")
+    if isinstance(content := message.get("content"), list | tuple):
+        if message["role"] == "tool" and not all(map(_is_text_part, content)):
+            message["content"] = _json(content)  # a tool's result, which happens to be an array
+        elif all(map(_is_text_part, content)):
+            message["content"] = [{"type": "text", "text": part["text"]} for part in content]
+        else:
+            raise Error(f"{name} has a part that is not text, such as an image")
+    elif content is None:
+        if not any(map(message.get, ("tool_calls", "function_call", "function_calls", *_REASONING))):
+            raise Error(f"{name} has no content")
+    elif not isinstance(content, str) and message["role"] != "tool":
+        raise Error(f"the content of {name} must be a string or a list of text parts, not {_kind(content)}")
+    # Templates know the reasoning under two names.
+    if (reasoning := next((message[key] for key in _REASONING if key in message), None)) is not None:
+        message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
+    return message
+
+
+def _is_text_part(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type", "text") == "text" and isinstance(part.get("text"), str)
+
+
+def _unpacked(value: object, name: str) -> object:
+    """Tables often hold what has no fixed shape as a string of JSON."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Error(f"{name} is a string that does not hold JSON: {error}") from None
+
+
+def _kind(value: object) -> str:
+    names = {dict: "an object", list: "a list", str: "a string", int: "a number", float: "a number"}
+    return "null" if value is None else names.get(type(value), type(value).__name__)

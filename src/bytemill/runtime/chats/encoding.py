@@ -1,0 +1,103 @@
+"""Rendered chats to ids and masks. This is all that chats ask of the engine."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import _kernels
+from bytemill.corpus.batch import Batch, Offsets
+from bytemill.runtime.chats.rendering import Rendered
+from bytemill.runtime.decoding import Decoder
+from bytemill.runtime.engine import EVERYWHERE, Engine, Stretch
+from bytemill.spec import Spec
+
+
+class Encoded(NamedTuple):
+    ids: NDArray[np.uint32]
+    mask: NDArray[np.bool_]
+    ends: Offsets  # of each chat
+
+
+class ChatEncoder:
+    """Encodes each chat as one text. A token is trained on if any byte of it lies in a trained span.
+
+    Tracing each token to its bytes is slow. But where the tokens decode to the very text, as they nearly
+    always do, their places are the running sum of their lengths.
+    """
+
+    def __init__(self, spec: Spec, engine: Engine, decoder: Decoder) -> None:
+        self._engine, self._decoder = engine, decoder
+        # Each token's length in bytes, or 0 until the decoder has been asked for it.
+        self._lengths = np.zeros(spec.vocab_size, np.int64)
+        if spec.model.byte_level:
+            self._lengths[: spec.model.size] = np.diff(spec.model.bounds)
+            self._lengths[[token.id for token in spec.added_tokens]] = 0
+
+    def encode(self, rendered: Rendered, threads: int = 1) -> Encoded:
+        data, edges = rendered.data, np.array(rendered.edges, np.int64)
+        bounds = np.array([0, *rendered.ends], np.int64)
+        batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
+        ids, offsets = self._engine.encode_spans(batch, threads=threads, allow_special=True)
+        places = self._places(ids)
+        sound = np.diff(places[offsets]) == np.diff(bounds)
+        if sound.all() and self._decoder.decode_bytes(ids) == data and not rendered.spelled:
+            return Encoded(ids, _mask(places[:-1], places[1:], edges), offsets[1:])
+
+        # Chats that need nothing else are still taken in runs, between those that do.
+        parts: list[tuple[NDArray[np.uint32], NDArray[np.bool_]]] = []
+        sizes, done = np.diff(offsets), 0
+
+        def own_edges(first: int, stop: int) -> Offsets:
+            low, high = np.searchsorted(edges[::2], bounds[[first, stop]])
+            return edges[2 * low : 2 * high] - int(bounds[first])
+
+        def take_run(stop: int) -> None:
+            run = places[offsets[done] : offsets[stop] + 1] - places[offsets[done]]
+            parts.append(
+                (ids[offsets[done] : offsets[stop]], _mask(run[:-1], run[1:], own_edges(done, stop)))
+            )
+
+        for number in range(len(sizes)):
+            text, spelled = data[bounds[number] : bounds[number + 1]], rendered.spelled.get(number, [])
+            own = ids[offsets[number] : offsets[number + 1]]
+            if spelled or not sound[number] or self._decoder.decode_bytes(own) != text:
+                if done < number:
+                    take_run(number)
+                own, spans = self._trace(bytes(text), spelled)
+                parts.append((own, _mask(spans[:, 0], spans[:, 1], own_edges(number, number + 1))))
+                sizes[number], done = len(own), number + 1
+        take_run(len(sizes))
+        all_ids, masks = zip(*parts, strict=True)
+        return Encoded(np.concatenate(all_ids), np.concatenate(masks), np.cumsum(sizes))
+
+    def _places(self, ids: NDArray[np.uint32]) -> Offsets:
+        """Where each token starts, and the last one ends."""
+        places = np.empty(len(ids) + 1, np.int64)
+        places[0] = 0
+        lengths = self._lengths.take(ids, out=places[1:], mode="clip")
+        if not lengths.all():
+            new = np.unique(ids[lengths == 0]).tolist()
+            self._lengths[new] = [len(self._decoder.token_bytes(id)) for id in new]
+            self._lengths.take(ids, out=lengths, mode="clip")
+        return np.cumsum(places, out=places)
+
+    def _trace(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
+        """One chat's ids and their spans. No special token may cover a byte in `spelled`."""
+        stretches: list[Stretch] = []
+        for place in spelled:
+            if place > (stretches[-1][0] if stretches else 0):
+                stretches.append((place, True, ()))
+            stretches.append((place + 1, False, ()))
+        options = _kernels.Options([*stretches, (EVERYWHERE, True, ())], (), (), None)
+        ids, spans = self._engine.encoder.trace([text], options)
+        return np.frombuffer(ids, np.uint32), np.frombuffer(spans, np.int64).reshape(-1, 2)
+
+
+def _mask(starts: Offsets, ends: Offsets, edges: Offsets) -> NDArray[np.bool_]:
+    """Which tokens overlap a span. `edges` has the start and the end of each span, in order."""
+    turns = np.empty(len(edges) + 2, np.int64)  # the tokens at which the mask turns on or off
+    turns[0], turns[-1] = 0, len(starts)
+    turns[1:-1:2] = np.searchsorted(ends, edges[::2], "right")
+    turns[2:-1:2] = np.searchsorted(starts, edges[1::2], "left")
+    return np.repeat(np.arange(len(turns) - 1) % 2 == 1, np.diff(np.maximum.accumulate(turns)))

@@ -1,0 +1,67 @@
+"""What a tokenizer gives to the code that renders and encodes chats."""
+
+from datetime import date
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.corpus.chats import Chat, read_messages, read_tools
+from bytemill.formats.extras import Extras
+from bytemill.runtime.chats.encoding import ChatEncoder
+from bytemill.runtime.chats.rendering import ChatSettings, Rendered, Renderer
+
+if TYPE_CHECKING:
+    from bytemill.tokenizer import AllowSpecial, Tokenizer
+
+_encoders: "WeakKeyDictionary[Tokenizer, ChatEncoder]" = WeakKeyDictionary()
+_renderers: "WeakKeyDictionary[Tokenizer, dict[object, Renderer]]" = WeakKeyDictionary()
+_MOST_RENDERERS = 16
+
+
+def chat_settings(
+    tokenizer: "Tokenizer", template: str | None, allow_special: "AllowSpecial", day: date
+) -> ChatSettings:
+    """`template` is Jinja text, or as in transformers the name of one of the model's templates."""
+    if not isinstance(template, str | None):
+        raise TypeError(f"a chat template is Jinja text, not {type(template).__name__}")
+    roles, config = tokenizer.spec.roles, Extras.of(tokenizer.spec).config
+    listed = config.get("chat_template")
+    named = {entry["name"]: entry["template"] for entry in listed} if isinstance(listed, list) else {}
+    names = {f"{role}_token": getattr(roles, role) for role in ("bos", "eos", "pad", "unk")}
+    for name in ("sep_token", "cls_token", "mask_token"):
+        names[name] = token.get("content") if isinstance(token := config.get(name), dict) else token
+    _, every, ids = tokenizer._stretch(allow_special)
+    special = tokenizer.special_tokens
+    return ChatSettings(
+        roles.chat_template if template is None else named.get(template, template),
+        named.get("tool_use") if template is None else None,
+        tuple((name, token) for name, token in names.items() if token),
+        tuple(special),
+        tuple(token for token, id in special.items() if every or id in ids),
+        ((tokenizer.bos_id in tokenizer.spec.before and roles.bos) or "", roles.eos or ""),
+        day,
+    )
+
+
+def chat_encoder(tokenizer: "Tokenizer") -> ChatEncoder:
+    if (encoder := _encoders.get(tokenizer)) is None:
+        decoder = tokenizer._decoder or tokenizer._new_decoder()
+        encoder = _encoders[tokenizer] = ChatEncoder(tokenizer.spec, tokenizer.engine, decoder)
+    return encoder
+
+
+def encode_chat(
+    tokenizer: "Tokenizer", messages: Any, tools: Any, template: str | None, allow_special: "AllowSpecial"
+) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+    _, every, ids = tokenizer._stretch(allow_special)
+    renderers, day = _renderers.setdefault(tokenizer, {}), date.today()
+    if (renderer := renderers.get(key := (template, every, tuple(ids), day))) is None:
+        if len(renderers) >= _MOST_RENDERERS:
+            renderers.clear()
+        renderer = renderers[key] = Renderer(chat_settings(tokenizer, template, allow_special, day))
+    rendered = Rendered()
+    renderer.add(Chat(read_messages(messages), None if tools is None else read_tools(tools)), rendered)
+    encoded = chat_encoder(tokenizer).encode(rendered)
+    return encoded.ids, encoded.mask
