@@ -3,7 +3,7 @@
 import operator
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
@@ -240,6 +240,22 @@ class Tokenizer:
             before, after = (np.array(added, np.uint32) for added in (self.spec.before, self.spec.after))
             return np.concatenate([before, ids, after]), np.pad(spans, ((len(before), len(after)), (0, 0)))
         return ids, spans
+
+    def encode_chat(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        template: str | None = None,
+        allow_special: AllowSpecial = False,
+    ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+        """A chat's ids, and a mask of what the assistant says and the tokens that end its turns.
+
+        `template` is Jinja text, by default the model's. `allow_special` is for what the messages spell.
+        """
+        from bytemill.tokenizer.chats import encode_chat
+
+        return encode_chat(self, messages, tools, template, allow_special)
 
     def conversation(self, *, allow_special: AllowSpecial = False) -> "Conversation":
         """An encoder for a text that grows at its end."""
