@@ -7,9 +7,9 @@ import pytest
 import tokenizers
 from tokenizers import decoders as theirs
 
+from bytemill.compiler.decoders import byte_level_bytes, check
 from bytemill.errors import Error, UnsupportedError
-from bytemill.runtime.decoding import Decoder, check
-from bytemill.runtime.decoding.steps import byte_level_bytes
+from bytemill.runtime.decoding import Decoder
 from bytemill.spec import AddedToken, DecoderStep, Model, Pattern, Replace, Spec
 
 CHARACTERS = [

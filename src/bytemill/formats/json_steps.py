@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from bytemill import unicode
+from bytemill.compiler.decoders import check
 from bytemill.errors import Error, UnsupportedError
 from bytemill.patterns import parse
 from bytemill.spec import (
@@ -212,10 +213,7 @@ def read_decoders(root: Json | None) -> tuple[DecoderStep | Replace, ...] | None
     if root is None:
         return None
     decoders = tuple(map(_decoder, steps(root, "decoder", "decoders")))
-    if decoders != (DecoderStep("ByteLevel"),):  # the usual case is spared the import
-        from bytemill.runtime.decoding import check
-
-        check(decoders)
+    check(decoders)
     return decoders
 
 

@@ -2,7 +2,6 @@
 
 from bytemill.runtime.decoding.decoder import Decoder
 from bytemill.runtime.decoding.ids import Ids
-from bytemill.runtime.decoding.steps import check
 from bytemill.runtime.decoding.stream import StreamDecoder
 
-__all__ = ["Decoder", "Ids", "StreamDecoder", "check"]
+__all__ = ["Decoder", "Ids", "StreamDecoder"]

@@ -3,8 +3,8 @@
 from typing import SupportsIndex
 
 from bytemill._kernels import Table
+from bytemill.compiler import decoders
 from bytemill.errors import UnsupportedError
-from bytemill.runtime.decoding import steps
 from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
 from bytemill.runtime.decoding.stream import StreamDecoder
 from bytemill.runtime.decoding.tables import compile_tables
@@ -26,7 +26,7 @@ class Decoder:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._steps = steps.check(spec.decoders)
+        self._steps = decoders.check(spec.decoders)
         self._vocabulary = Vocabulary(spec, self._steps)
         self._tables = tables = compile_tables(self._steps, self._vocabulary)
         self._table = tables and Table(tables.body, tables.first, tables.last, _thread_count)
@@ -64,7 +64,7 @@ class Decoder:
         if self._tables and self._spec.decoders is not None:
             return self._tables.body[id]
         name = self._vocabulary.names[id]
-        return steps.byte_level_bytes(name) if self._spec.model.byte_level else name.encode()
+        return decoders.byte_level_bytes(name) if self._spec.model.byte_level else name.encode()
 
     def stream(self, prompt: Ids = (), skip_special: bool = False) -> StreamDecoder:
         if not self._tables:

@@ -3,8 +3,8 @@
 import codecs
 from typing import SupportsIndex
 
+from bytemill.compiler.decoders import REPLACE_EACH_BYTE
 from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
-from bytemill.runtime.decoding.steps import REPLACE_EACH_BYTE
 from bytemill.runtime.decoding.tables import Tables
 from bytemill.runtime.decoding.vocabulary import Vocabulary
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill._kernels import Spellings
-from bytemill.runtime.decoding import steps
+from bytemill.compiler import decoders
 from bytemill.runtime.decoding.vocabulary import Vocabulary
 
 # Spellings::Flag. A token that passes on leaves the next one to be spelled as the first.
@@ -33,21 +33,23 @@ class Tables(NamedTuple):
     byte_fallback: bool = False
 
 
-def compile_tables(chain: list[steps.Step], vocabulary: Vocabulary) -> Tables | None:
+def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables | None:
     """None for a chain of another shape."""
     rest = list(chain)
 
-    def take(*kinds: type[steps.Step]) -> list[steps.Step]:
+    def take(*kinds: type[decoders.Step]) -> list[decoders.Step]:
         return [rest.pop(0)] if rest and isinstance(rest[0], kinds) else []
 
-    local: list[steps.Step] = []
-    while taken := take(steps.Substitute, steps.Strip, steps.Metaspace, steps.BPEDecoder, steps.Spaces):
+    local: list[decoders.Step] = []
+    while taken := take(
+        decoders.Substitute, decoders.Strip, decoders.Metaspace, decoders.BPEDecoder, decoders.Spaces
+    ):
         local += taken
-    local += take(steps.SentencePiece)
-    byte_level = bool(take(steps.ByteLevel))
-    sentencepiece = chain[0] if chain and isinstance(chain[0], steps.SentencePiece) else None
-    byte_fallback = bool(sentencepiece or (not byte_level and take(steps.ByteFallback)))
-    fused = bool(take(steps.Fuse)) or byte_level
+    local += take(decoders.SentencePiece)
+    byte_level = bool(take(decoders.ByteLevel))
+    sentencepiece = chain[0] if chain and isinstance(chain[0], decoders.SentencePiece) else None
+    byte_fallback = bool(sentencepiece or (not byte_level and take(decoders.ByteFallback)))
+    fused = bool(take(decoders.Fuse)) or byte_level
     strip = rest.pop() if fused and rest and _strips_one_byte(rest[-1]) else None
     first = any(hasattr(step, "first") for step in local)
     last = any(hasattr(step, "last") for step in local)
@@ -70,7 +72,7 @@ def compile_tables(chain: list[steps.Step], vocabulary: Vocabulary) -> Tables | 
     if last:
         return tables._replace(last=_pack(spell("last"), flags))
     passing_on: list[int] = []
-    if isinstance(strip, steps.Strip):
+    if isinstance(strip, decoders.Strip):
         opening = [token.removeprefix(strip.content.encode()) for token in body]
         passing_on = [id for id, token in enumerate(body) if not token]
     elif first:
@@ -84,14 +86,14 @@ def compile_tables(chain: list[steps.Step], vocabulary: Vocabulary) -> Tables | 
     return tables._replace(first=_pack(opening, flags), passing_on=frozenset(passing_on))
 
 
-def _strips_one_byte(step: steps.Step) -> bool:
-    return isinstance(step, steps.Strip) and step.content.isascii() and (step.start, step.stop) == (1, 0)
+def _strips_one_byte(step: decoders.Step) -> bool:
+    return isinstance(step, decoders.Strip) and step.content.isascii() and (step.start, step.stop) == (1, 0)
 
 
 def _to_bytes(byte_level: bool, byte_fallback: bool) -> Callable[[str], bytes]:
     if byte_fallback:
-        return lambda name: steps.fallback_byte(name) or name.encode()
-    return steps.byte_level_bytes if byte_level else str.encode
+        return lambda name: decoders.fallback_byte(name) or name.encode()
+    return decoders.byte_level_bytes if byte_level else str.encode
 
 
 def _pack(tokens: list[bytes], flags: NDArray[np.uint8]) -> Spellings:
@@ -102,7 +104,7 @@ def _pack(tokens: list[bytes], flags: NDArray[np.uint8]) -> Spellings:
 def _as_stored(vocabulary: Vocabulary, flags: NDArray[np.uint8]) -> Spellings:
     """The commonest case, without a Python object per token: the model already holds the bytes."""
     model = vocabulary.model
-    named = [steps.byte_level_bytes(name) for name in vocabulary.named.values()]
+    named = [decoders.byte_level_bytes(name) for name in vocabulary.named.values()]
     bounds = np.cumsum([len(model.token_data), *map(len, named)])
     starts, ends = np.zeros((2, vocabulary.size), np.uint32)
     starts[: model.size], ends[: model.size] = model.bounds[:-1], model.bounds[1:]

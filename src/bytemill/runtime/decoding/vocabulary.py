@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bytemill.runtime.decoding.steps import ALPHABET, SentencePiece, Step
+from bytemill.compiler.decoders import ALPHABET, SentencePiece, Step
 from bytemill.spec import AddedToken, Spec
 
 

@@ -1,6 +1,7 @@
 """What each decoder means: a function from a list of tokens to a list of tokens.
 
-These define the result for every chain. tables.py compiles the common chains to something faster.
+These define the result for every chain. runtime/decoding/tables.py turns the common chains into
+something faster.
 """
 
 import codecs
@@ -12,6 +13,7 @@ from typing import Annotated, Literal, cast
 import msgspec
 
 from bytemill.errors import Error, UnsupportedError
+from bytemill.patterns import backtracking_matcher
 from bytemill.spec import DecoderStep, Replace
 
 Character = Annotated[str, msgspec.Meta(min_length=1, max_length=1)]
@@ -109,8 +111,6 @@ class Substitute(Step, frozen=True):
         pattern, content = self.rule.pattern, self.rule.content
         if pattern.dialect == "literal":
             return [token and token.replace(pattern.source, content) for token in tokens]
-
-        from bytemill.patterns import backtracking_matcher
 
         find = backtracking_matcher(pattern)
 
