@@ -73,6 +73,8 @@ COMMON = [
     [literal("▁", " "), BYTE_FALLBACK, FUSE],
     [METASPACE],
     [METASPACE, BYTE_FALLBACK],
+    [BYTE_FALLBACK, METASPACE],
+    [BYTE_FALLBACK, METASPACE, FUSE],
     [step("BPEDecoder", suffix="</w>")],
     [step("BPEDecoder", suffix="</w>"), BYTE_LEVEL],
 ]

@@ -6,18 +6,18 @@ from bytemill._kernels import Table
 from bytemill.compiler import decoders
 from bytemill.errors import UnsupportedError
 from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
-from bytemill.runtime.decoding.stream import StreamDecoder
+from bytemill.runtime.decoding.stream import MetaspaceStream, StreamDecoder
 from bytemill.runtime.decoding.tables import compile_tables
 from bytemill.runtime.decoding.vocabulary import Vocabulary
+from bytemill.runtime.engine import thread_count
 from bytemill.spec import Spec
 
-# How the kernel turns down ids: it reads only the usual containers, and does not say which id is bad.
+# What the kernel raises for a bad id, or for a container that it cannot read. It does not say which id is
+# bad, so `checked_ids` then goes through them, and either names it or converts the container.
 _DECLINED = (TypeError, ValueError, LookupError)
 
 
 def _thread_count() -> int:
-    from bytemill.runtime.engine import thread_count  # The engine's compiler is of no use to most decoding.
-
     return thread_count(None)
 
 
@@ -67,10 +67,16 @@ class Decoder:
         return decoders.byte_level_bytes(name) if self._spec.model.byte_level else name.encode()
 
     def stream(self, prompt: Ids = (), skip_special: bool = False) -> StreamDecoder:
-        if not self._tables:
-            chain = ", ".join(getattr(step, "kind", "Replace") for step in self._spec.decoders or ())
-            raise UnsupportedError(f"the chain of decoders {chain} cannot be streamed; use decode")
-        return StreamDecoder(self._tables, self._vocabulary, prompt, skip_special)
+        if self._tables:
+            return StreamDecoder(self._tables, self._vocabulary, prompt, skip_special)
+        match self._steps:
+            case [decoders.ByteFallback() as fallback, decoders.Metaspace() as metaspace, *rest] if rest in (
+                [],
+                [decoders.Fuse()],
+            ) and (tables := compile_tables([fallback], self._vocabulary)):
+                return MetaspaceStream(metaspace, tables, self._vocabulary, prompt, skip_special)
+        chain = ", ".join(getattr(step, "kind", "Replace") for step in self._spec.decoders or ())
+        raise UnsupportedError(f"the chain of decoders {chain} cannot be streamed; use decode")
 
     def _step_by_step(self, ids: Ids, skip_special: bool) -> str:
         names = self._vocabulary.names

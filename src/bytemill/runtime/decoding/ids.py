@@ -1,4 +1,4 @@
-"""Checking the ids that a caller hands in. Only what the kernel turns down comes this way."""
+"""Checking the ids that a caller hands in. Decoding whole sequences needs this only if the kernel refuses."""
 
 import operator
 import reprlib

@@ -3,7 +3,7 @@
 import codecs
 from typing import SupportsIndex
 
-from bytemill.compiler.decoders import REPLACE_EACH_BYTE
+from bytemill.compiler.decoders import REPLACE_EACH_BYTE, Metaspace, fallback_byte
 from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
 from bytemill.runtime.decoding.tables import Tables
 from bytemill.runtime.decoding.vocabulary import Vocabulary
@@ -23,7 +23,8 @@ class StreamDecoder:
         self._errors = REPLACE_EACH_BYTE if tables.byte_fallback else "replace"
         self._first = tables.first
         self._unfinished = b""
-        # Where the last token is spelled apart: the rest of the latest token if another follows, and if not.
+        # BPEDecoder spells "mill</w>" as "mill " if a token follows, and as "mill" at the end. So "mill" is
+        # given out at once, and these hold the rest for either case: " " and "".
         self._if_more = self._if_last = b""
 
         ids = [id for id in checked_ids(prompt, self._known).tolist() if id not in self._skipped]
@@ -61,3 +62,35 @@ class StreamDecoder:
         text, used = codecs.utf_8_decode(data, self._errors, False)
         self._unfinished = data[used:]
         return text
+
+
+class MetaspaceStream(StreamDecoder):
+    """For ByteFallback and then Metaspace, where `tables` are those of ByteFallback alone.
+
+    In that order a space mark may be spelled by three byte tokens, so marks are replaced in the decoded
+    text. Metaspace drops the marks of the first token, and to it a run of byte tokens is one token.
+    """
+
+    def __init__(
+        self, metaspace: Metaspace, tables: Tables, vocabulary: Vocabulary, prompt: Ids, skip_special: bool
+    ) -> None:
+        self._metaspace = metaspace
+        self._names = vocabulary.names
+        self._started = False
+        self._in_first_token = True
+        super().__init__(tables, vocabulary, (), skip_special)
+        self.step(checked_ids(prompt, self._known))
+
+    def step(self, ids: SupportsIndex | Ids) -> str:
+        if not hasattr(ids, "__iter__") or getattr(ids, "ndim", 1) == 0:
+            return self._take(checked_id(ids, self._known))
+        return "".join(map(self._take, checked_ids(ids, self._known).tolist()))
+
+    def _take(self, id: int) -> str:
+        if id in self._skipped:
+            return ""
+        is_byte = bool(fallback_byte(self._names[id]))
+        is_first = self._in_first_token and (is_byte or not self._started)
+        self._started, self._in_first_token = True, is_first and is_byte
+        replace_marks = self._metaspace.first if is_first else self._metaspace.others
+        return replace_marks([self._emit(self._spell(id))])[0]

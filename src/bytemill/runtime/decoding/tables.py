@@ -18,7 +18,8 @@ from bytemill._kernels import Spellings
 from bytemill.compiler import decoders
 from bytemill.runtime.decoding.vocabulary import Vocabulary
 
-# Spellings::Flag. A token that passes on leaves the next one to be spelled as the first.
+# The values of Spellings::Flag in the kernel. PASSES_ON marks a token that adds no text, so that the token
+# after it still counts as the first of the text, and loses its leading space.
 KNOWN, SPECIAL, PASSES_ON = 1, 2, 4
 
 Place = Literal["first", "others", "last"]
