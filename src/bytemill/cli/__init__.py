@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from bytemill.cli.progress import note
+from bytemill.cli.repeats import CommandThatNotesRepeats
 from bytemill.errors import Error, for_command
 
 # The command NAME is the function NAME in cli/NAME.py, imported only if it may be needed.
@@ -52,7 +53,7 @@ def application(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        app.command()(getattr(import_module(f"bytemill.cli.{name}"), name))
+        app.command(cls=CommandThatNotesRepeats)(getattr(import_module(f"bytemill.cli.{name}"), name))
     return app
 
 
