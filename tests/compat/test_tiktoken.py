@@ -6,6 +6,7 @@ import hashlib
 import http.server
 import inspect
 import pickle
+import random
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 import tiktoken
 import tiktoken.load
+import tokenizers
 
 from bytemill.compat import tiktoken as ours
 from bytemill.formats import encodings
@@ -290,3 +292,25 @@ def test_rank_files_by_path_and_url(server):
         (str(server.files / "none"),),
     ]:
         agree([tiktoken, ours], lambda module, a=arguments: module.load.load_tiktoken_bpe(*a), arguments)
+
+
+def test_bytes_that_are_not_utf8():
+    mine, theirs = (module.get_encoding("cl100k_base") for module in (ours, tiktoken))
+    parts = [b" ", b"\n", b"mill", b"12", b"\xff", b"\xec\x8b", "실é".encode(), b"\x80", b"<|endoftext|>"]
+    rng = random.Random(0)
+    for _ in range(500):
+        data = b"".join(rng.choices(parts, k=rng.randrange(8)))
+        assert mine._encode_bytes(data) == theirs._encode_bytes(data), data
+
+
+@pytest.mark.parametrize("clobber", [False, True])
+def test_the_two_files_of_gpt2(vocabularies, tmp_path, monkeypatch, clobber):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    tokenizers.Tokenizer.from_file(str(vocabularies / "gpt2.json")).model.save(str(tmp_path))
+    files = str(tmp_path / "merges.txt"), str(tmp_path / "vocab.json")
+    read = ours.load.data_gym_to_mergeable_bpe_ranks
+    expected = tiktoken.load.data_gym_to_mergeable_bpe_ranks(*files, clobber_one_byte_tokens=clobber)
+    assert read(*files, clobber_one_byte_tokens=clobber) == expected
+    (tmp_path / "merges.txt").write_text("#version: 0.2\na b\n")
+    with pytest.raises(AssertionError, match="do not follow"):
+        read(*files)

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from functools import cached_property, lru_cache
 from itertools import accumulate, repeat
 from typing import Any, Literal
@@ -48,6 +48,9 @@ def _id(token: Any) -> int:
 
 
 class Encoding:
+    # The registry sets this to `get_encoding`, so that its encodings are pickled by name alone.
+    _found_by: "Callable[[str], Encoding] | None" = None
+
     def __init__(
         self,
         name: str,
@@ -79,10 +82,8 @@ class Encoding:
         return f"<Encoding {self.name!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from bytemill.compat.tiktoken import registry
-
-        if registry.ENCODINGS.get(self.name) is self:
-            return registry.get_encoding, (self.name,)
+        if self._found_by:
+            return self._found_by, (self.name,)
         parts = {"pat_str": self._pat_str, "mergeable_ranks": self._mergeable_ranks}
         return (
             object.__new__,
@@ -204,6 +205,15 @@ class Encoding:
     def decode_bytes_batch(self, batch: Iterable[Sequence[int]], *, num_threads: int = 8) -> list[bytes]:
         _threads(num_threads)  # Reading lists needs the GIL, and is most of the work.
         return list(map(self.decode_bytes, batch))
+
+    def _encode_bytes(self, text: bytes) -> list[int]:
+        """From the first byte that is not UTF-8, the rest is merged as one piece with the one before it."""
+        try:
+            return self.encode_ordinary(text.decode())
+        except UnicodeDecodeError as error:
+            valid, invalid = text[: error.start], text[error.start :]
+        stable, rest = unstable.split(self, valid, self.encode_ordinary(valid.decode()))
+        return stable + self._encode_single_piece(rest + invalid)
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
         piece = text_or_bytes.encode() if isinstance(text_or_bytes, str) else text_or_bytes

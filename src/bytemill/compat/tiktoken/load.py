@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import os
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,9 @@ from bytemill.errors import Error
 from bytemill.formats.encodings import cache_path
 from bytemill.formats.rank_reader import parse_ranks
 from bytemill.support.files import atomic_write
+from bytemill.vocabulary import spell, unspell
+
+_DATA_GYM_SPECIAL = ("<|endoftext|>", "<|startoftext|>")
 
 
 def check_hash(data: bytes, expected_hash: str) -> bool:
@@ -32,8 +35,7 @@ def read_file(blobpath: str) -> bytes:
 
 def read_file_cached(blobpath: str, expected_hash: str | None = None) -> bytes:
     """A download is kept where tiktoken keeps it. A local file is read anew, so that it is never stale."""
-    cached = "://" in blobpath and os.environ.get("TIKTOKEN_CACHE_DIR") != ""
-    kept = cache_path(blobpath) if cached else None
+    kept = cache_path(blobpath) if "://" in blobpath else None
     if kept and kept.is_file():
         data = kept.read_bytes()
         if not expected_hash or check_hash(data, expected_hash):
@@ -55,6 +57,36 @@ def load_tiktoken_bpe(tiktoken_bpe_file: str, expected_hash: str | None = None) 
         return parse_ranks(data)
     except Error as error:
         raise ValueError(f"{tiktoken_bpe_file}: {error}") from None
+
+
+def data_gym_to_mergeable_bpe_ranks(
+    vocab_bpe_file: str,
+    encoder_json_file: str,
+    vocab_bpe_hash: str | None = None,
+    encoder_json_hash: str | None = None,
+    clobber_one_byte_tokens: bool = False,
+) -> dict[bytes, int]:
+    """The ranks of GPT-2's two files, a list of merges and an object of ids, which must agree.
+
+    The single bytes rank in the order of their spellings, unless `clobber_one_byte_tokens` takes their
+    ranks from the ids.
+    """
+    merges = read_file_cached(vocab_bpe_file, vocab_bpe_hash).decode().split("\n")[1:-1]
+    ids = json.loads(read_file_cached(encoder_json_file, encoder_json_hash))
+    stated = {_token(name): id for name, id in ids.items() if name not in _DATA_GYM_SPECIAL}
+    spellings = sorted(spell(bytes(range(256)))) + [left + right for left, right in map(str.split, merges)]
+    ranks = {_token(spelling): rank for rank, spelling in enumerate(spellings)}
+    if clobber_one_byte_tokens:
+        ranks |= {token: id for token, id in stated.items() if len(token) == 1}
+    if ranks != stated:
+        raise AssertionError(f"the ids in {encoder_json_file} do not follow the merges in {vocab_bpe_file}")
+    return ranks
+
+
+def _token(spelling: str) -> bytes:
+    if (token := unspell(spelling)) is None:
+        raise KeyError(spelling)
+    return token
 
 
 def dump_tiktoken_bpe(bpe_ranks: dict[bytes, int], tiktoken_bpe_file: str) -> None:

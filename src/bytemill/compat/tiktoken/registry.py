@@ -42,5 +42,7 @@ def get_encoding(encoding_name: str) -> Encoding:
     if not isinstance(encoding_name, str) or encoding_name not in ENCODINGS | _constructors():
         raise ValueError(f"Unknown encoding {encoding_name!r}; there are {', '.join(_constructors())}")
     if encoding_name not in ENCODINGS:
-        ENCODINGS.setdefault(encoding_name, Encoding(**_constructors()[encoding_name]()))
+        encoding = Encoding(**_constructors()[encoding_name]())
+        encoding._found_by = get_encoding
+        ENCODINGS.setdefault(encoding_name, encoding)
     return ENCODINGS[encoding_name]
