@@ -155,7 +155,8 @@ def test_a_folder_adds_its_config_and_saves_it_again(tmp_path):
 def test_saving_leaves_no_rank_file_of_an_earlier_tokenizer(tmp_path):
     bytemill.load(written(tmp_path, tokenizer_json())).save(tmp_path / "saved")
     assert (tmp_path / "saved/tokenizer.tiktoken").read_bytes() == RANKS
-    bytemill.load(written(tmp_path, tokenizer_json(normalizer={"type": "NFC"}))).save(tmp_path / "saved")
+    with pytest.warns(bytemill.TokenizerWarning, match="had another tokenizer"):
+        bytemill.load(written(tmp_path, tokenizer_json(normalizer={"type": "NFC"}))).save(tmp_path / "saved")
     assert not (tmp_path / "saved/tokenizer.tiktoken").exists()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import bytemill
+from bytemill.formats import to_json
 from bytemill.patterns import resolve
 from tests.formats.references import FILES, Tiktoken, Tokenizers, reference_for, short_texts
 from tests.properties.checks import all_cuts, encode_in_parts, lists
@@ -69,10 +70,14 @@ def test_what_is_saved_gives_the_same_ids(vocabularies, cases, sample_documents,
     check(saved, Tokenizers(tmp_path / "tokenizer.json"), texts)
 
 
-def test_pieces_that_tokenizers_would_match_differently_are_not_saved(vocabularies, tmp_path):
+def test_pieces_that_tokenizers_would_match_differently_are_saved_for_sentencepiece(
+    vocabularies, cases, tmp_path
+):
+    original = bytemill.load(vocabularies / "mistral-v3.model")
     with pytest.raises(bytemill.UnsupportedError, match="user-defined piece"):
-        bytemill.load(vocabularies / "mistral-v3.model").save(tmp_path)
-    assert list(tmp_path.iterdir()) == []
+        to_json(original.spec)
+    original.save(tmp_path)
+    check(original, reference_for(tmp_path / "tokenizer.model"), short_texts(cases))
 
 
 @pytest.mark.parametrize(

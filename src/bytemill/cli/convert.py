@@ -25,31 +25,38 @@ def convert(
         list[str] | None,
         typer.Option("--special", metavar="TOKEN=ID", help="A rank file's special token. May be repeated."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace what is there, and keep a copy of it.")
+    ] = False,
 ) -> None:
     """Write a tokenizer as a tokenizer.json or a rank file, unless that would change its ids.
 
     A rank file holds no pattern and no special tokens, so those are printed, as JSON.
     """
-    from bytemill.formats import to_json
+    from bytemill.formats import locate, to_json
     from bytemill.formats.rank_writer import to_ranks
-    from bytemill.formats.sources import CONFIG_FILES, TOKENIZER_FILES
-    from bytemill.support.files import atomic_write
+    from bytemill.formats.saving import keep_aside, tokenizer_files_in
+    from bytemill.support.files import atomic_write, refuse_to_overwrite
 
     is_file = output.suffix in (".json", ".tiktoken") and not output.is_dir()
     if not is_file and output.suffix.isascii() and output.suffix[1:].isalpha() and not output.is_dir():
         raise Error(
             f"{output}: the output is NAME.json, NAME.tiktoken or a folder, not a {output.suffix} file"
         )
-    for path in [output] if is_file else [output / name for name in TOKENIZER_FILES + CONFIG_FILES]:
-        if path.exists() and not overwrite:
-            raise Error(f"{path} exists: give --overwrite to replace it")
+    existing = list(filter(Path.exists, [output])) if is_file else tokenizer_files_in(output)
+    inputs = locate(tokenizer).files if existing else ()
+    for path in existing:
+        refuse_to_overwrite(path, inputs)
+    if existing and not overwrite:
+        raise Error(f"{existing[0]} exists: give --overwrite to replace it")
     loaded = bytemill.load(tokenizer, pattern=pattern, special_tokens=_special_tokens(special))
 
     if is_file:
         ranks = to_ranks(loaded.spec) if output.suffix == ".tiktoken" else None
         data = ranks.file() if ranks else to_json(loaded.spec)
         output.parent.mkdir(parents=True, exist_ok=True)
+        if output.is_file() and output.read_bytes() != data:
+            keep_aside(output.parent, [output])
         with atomic_write(output) as file:
             file.write(data)
         if ranks:

@@ -4,15 +4,19 @@ from typing import Annotated
 
 import typer
 
+import bytemill
+from bytemill.errors import UnsupportedError
+
+_HELP = (
+    "A file, a folder, a tiktoken name, a Hub id or hf://OWNER/NAME[@REVISION][/SUBFOLDER]. "
+    "Put transformers: before a folder or a Hub id to get the ids of transformers."
+)
+
 Source = Annotated[
     str,
-    typer.Option(
-        "--tokenizer", "-t", metavar="TOKENIZER", help="A file, a folder, a Hub id or a tiktoken name."
-    ),
+    typer.Option("--tokenizer", "-t", metavar="TOKENIZER", help=_HELP),
 ]
-Argument = Annotated[
-    str, typer.Argument(metavar="TOKENIZER", help="A file, a folder, a Hub id or a tiktoken name.")
-]
+Argument = Annotated[str, typer.Argument(metavar="TOKENIZER", help=_HELP)]
 Pattern = Annotated[
     str | None,
     typer.Option(
@@ -22,3 +26,17 @@ Pattern = Annotated[
 AllowSpecial = Annotated[
     bool, typer.Option("--allow-special", help="Let text that spells a special token be that token.")
 ]
+
+
+def load_to_extend(source: str) -> "bytemill.Tokenizer":
+    """The tokenizer of --extend, refused before any training if the result could not be written."""
+    from bytemill.formats import to_json
+
+    loaded = bytemill.load(source)
+    try:
+        to_json(loaded.spec)
+    except UnsupportedError as error:
+        raise UnsupportedError(
+            f"{source} could not be saved once it is extended: {error}. Extend the model's tokenizer.json"
+        ) from None
+    return loaded

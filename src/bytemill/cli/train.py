@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bytemill.cli import corpus_options, training_options
+from bytemill.cli import corpus_options, tokenizer_options, training_options
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 
@@ -78,7 +78,7 @@ def train(
             min_count=min_count,
             min_pair_count=min_pair_count,
             max_token_length=max_token_length,
-            extend=extend,
+            extend=None if extend is None else tokenizer_options.load_to_extend(extend),
             bos=bos,
             eos=eos,
             pad=pad,

@@ -1,7 +1,8 @@
 """tokenizer_config.json and the files beside it: roles, the chat template, and further added tokens."""
 
-import codecs
-from collections.abc import Iterable
+import json
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +10,33 @@ import msgspec
 from msgspec import Struct, structs
 
 from bytemill.errors import Error
+from bytemill.formats.classes import TokenizerClass, class_of
 from bytemill.formats.extras import Extras
-from bytemill.spec import AddedToken, Roles, Spec
+from bytemill.formats.sources import MODEL_CONFIG, TEMPLATE_FOLDER
+from bytemill.spec import AddedToken, Pattern, Replace, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT, usual_end_of_text
 
 _ROLES = ("bos", "eos", "pad", "unk")
-_OTHER_ROLES = ("sep", "cls", "mask")
+# In the order in which transformers adds those that the vocabulary lacks.
+_ROLE_SETTINGS = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
-# What is saved again. The rest of a config is arguments for one model's own Python class.
+# What is saved again, with the tokens that have a role. The rest is for one model's own Python class.
 _KEPT = (
-    *(f"{role}_token" for role in _OTHER_ROLES),
     "chat_template",
     "clean_up_tokenization_spaces",
     "model_input_names",
     "model_max_length",
     "padding_side",
+    "split_special_tokens",
     "truncation_side",
 )
+
+# Is told what is odd about a tokenizer, in words that follow its name.
+Warn = Callable[[str], object]
+
+
+def unheard(message: str) -> None:
+    pass
 
 
 class ListedToken(Struct, frozen=True):
@@ -52,6 +63,17 @@ def token_fields(token: AddedToken) -> dict[str, Any]:
     return {"content": token.content} | {flag: getattr(token, flag) for flag in _FLAGS}
 
 
+def tokens_to_list(spec: Spec) -> list[AddedToken]:
+    """The added tokens, without SentencePiece's user-defined pieces that have a plain space.
+
+    sentencepiece seeks those in text whose spaces have all become marks, and so never finds them.
+    """
+    marks_spaces = Replace(Pattern(" ", "literal"), "▁") in spec.normalizers
+    return [
+        token for token in spec.added_tokens if not (marks_spaces and token.verbatim and " " in token.content)
+    ]
+
+
 class _NamedTemplate(Struct):
     name: str
     template: str
@@ -61,6 +83,27 @@ class Config(Struct, frozen=True):
     added_tokens: tuple[ListedToken, ...] = ()
     roles: Roles = Roles()
     kept: dict[str, Any] = {}
+    # All of tokenizer_config.json, and the class that transformers would load it with.
+    settings: dict[str, Any] = {}
+    tokenizer_class: TokenizerClass | None = None
+    # The tokens of added_tokens_decoder, whose flags win over those in the tokenizer's own file.
+    overriding: tuple[ListedToken, ...] = ()
+
+    def flag(self, name: str) -> bool | None:
+        value = self.settings.get(name)
+        if value is None or isinstance(value, bool):
+            return value
+        raise Error(f"{name} in tokenizer_config.json must be true or false, not {value!r}")
+
+    def with_class_roles(self, has_token: Callable[[str], bool]) -> "Config":
+        """Fill the roles that no file mentions from the class, with tokens that the tokenizer has."""
+        if self.tokenizer_class is None:
+            return self
+        listed = {token.content for token in self.added_tokens}
+        roles = self.tokenizer_class.roles.items()
+        defaults = {f"{role}_token": token for role, token in roles if token in listed or has_token(token)}
+        filled = from_settings(defaults | self.settings)
+        return structs.replace(filled, tokenizer_class=self.tokenizer_class, overriding=self.overriding)
 
     def apply(self, spec: Spec) -> Spec:
         """`spec` with these roles and settings. Its added tokens are left to each format."""
@@ -72,29 +115,76 @@ class Config(Struct, frozen=True):
         return structs.replace(spec, roles=Roles(**roles), extras=extras.encode())
 
 
-def read_config(paths: Iterable[Path]) -> Config:
-    """From any of sources.CONFIG_FILES, with the precedence that transformers gives them."""
-    files = {path.name: _read_file(path) for path in paths}
-    settings = files.get("tokenizer_config.json", {})
+def read_config(paths: Iterable[Path], warn: Warn = unheard) -> Config:
+    """From the files beside a tokenizer, with the precedence that transformers gives them."""
+    files, templates, model_config = {}, {}, {}
+    for path in paths:
+        if path.suffix == ".jinja":
+            templates[path.stem if path.parent.name == TEMPLATE_FOLDER else "default"] = _read_text(path)
+        elif path.name != MODEL_CONFIG:
+            files[path.name] = _read_object(path)
+        else:
+            try:
+                model_config = _read_object(path)
+            except Error as error:  # Any program may keep a file of this name beside a tokenizer.
+                warn(f"is read without the model's type, since {error}")
     try:
-        if "added_tokens_decoder" not in settings:
-            ids = msgspec.convert(files.get("added_tokens.json", {}), dict[str, int])
-            settings |= files.get("special_tokens_map.json", {})
-            special = {token.content for token in _special_tokens(settings)}
-            settings["added_tokens_decoder"] = {
-                str(id): {"content": content, "special": content in special} for content, id in ids.items()
-            }
-        return from_settings(settings | files.get("chat_template.jinja", {}))
+        settings = _merged(files, templates, warn)
+        config = from_settings(settings)
+        stated = "added_tokens_decoder" in files.get("tokenizer_config.json", {})
+        overriding = tuple(token for token in config.added_tokens if stated and token.id is not None)
+        return structs.replace(
+            config, tokenizer_class=class_of(settings, model_config), overriding=overriding
+        )
     except msgspec.ValidationError as error:
         raise Error(f"{' or '.join(files)} has a setting of the wrong kind: {error}") from None
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def _merged(files: dict[str, dict[str, Any]], templates: dict[str, str], warn: Warn) -> dict[str, Any]:
+    settings = dict(files.get("tokenizer_config.json", {}))
+    older = files.get("special_tokens_map.json", {})
+    is_recent = "added_tokens_decoder" in settings  # Then transformers reads neither of the older files.
+    for name in _ROLE_SETTINGS:
+        ours, theirs = _token(settings.get(name)), _token(older.get(name))
+        if ours and theirs and ours.content != theirs.content:
+            warn(
+                f"has the {name} {ours.content!r} in tokenizer_config.json and {theirs.content!r} in "
+                f"special_tokens_map.json; the {'first' if is_recent else 'second'} wins, as in transformers"
+            )
+    if not is_recent:
+        ids = msgspec.convert(files.get("added_tokens.json", {}), dict[str, int])
+        settings |= older
+        special = {token.content for token in _special_tokens(settings)}
+        if ids:
+            settings["added_tokens_decoder"] = {
+                str(id): {"content": content, "special": content in special} for content, id in ids.items()
+            }
+    if templates:
+        listed = [{"name": name, "template": text} for name, text in templates.items()]
+        template = templates["default"] if list(templates) == ["default"] else listed
+        if settings.get("chat_template") not in (None, template, templates.get("default")):
+            warn(
+                "has one chat_template in tokenizer_config.json and another in a .jinja file; "
+                "the .jinja file wins, as in transformers"
+            )
+        settings["chat_template"] = template
+    return settings
+
+
+def _read_text(path: Path) -> str:
     try:
-        if path.suffix == ".jinja":
-            return {"chat_template": path.read_text("utf-8-sig")}
-        return msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return path.read_text("utf-8-sig")
+    except UnicodeError as error:
+        raise Error(f"{path.name} is damaged: {error}") from None
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    """Python's own reader is used, as by transformers, because it accepts Infinity and NaN."""
+    try:
+        value = json.loads(_read_text(path))
+        msgspec.json.encode(value)  # Refuses a lone surrogate, which that reader lets through.
+        return msgspec.convert(value, dict[str, Any])
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise Error(f"{path.name} is damaged: {error}") from None
 
 
@@ -103,6 +193,13 @@ def from_settings(settings: dict[str, Any]) -> Config:
     listed = [structs.replace(by_id[id], id=id) for id in sorted(by_id)]
     named = {role: _token(settings.get(f"{role}_token")) for role in _ROLES}
     kept = {name: settings[name] for name in _KEPT if settings.get(name) is not None}
+    kept |= {
+        name: value
+        for name, value in _named_tokens(settings).items()
+        if name.removesuffix("_token") not in _ROLES
+    }
+    if kept.get("model_max_length") == math.inf:  # JSON has no such number, and no limit means the same.
+        del kept["model_max_length"]
 
     template = msgspec.convert(kept.get("chat_template"), str | list[_NamedTemplate] | None)
     if isinstance(template, list):
@@ -110,7 +207,7 @@ def from_settings(settings: dict[str, Any]) -> Config:
     else:
         kept.pop("chat_template", None)
     roles = Roles(**{role: token.content for role, token in named.items() if token}, chat_template=template)
-    return Config((*listed, *_special_tokens(settings)), roles, kept)
+    return Config((*listed, *_special_tokens(settings)), roles, kept, settings)
 
 
 def _token(value: object) -> ListedToken | None:
@@ -120,16 +217,27 @@ def _token(value: object) -> ListedToken | None:
     return structs.replace(token, special=True) if token and token.content else None
 
 
+def _named_tokens(settings: dict[str, Any]) -> dict[str, Any]:
+    """The usual roles, and then a model's own, such as image_token."""
+    named = {name: settings[name] for name in _ROLE_SETTINGS if settings.get(name) is not None}
+    for name, value in settings.items():
+        is_token = isinstance(value, str) or (isinstance(value, dict) and "__type" in value)
+        if name.endswith("_token") and is_token:
+            named[name] = value
+    more = settings.get("extra_special_tokens")
+    return named | (more if isinstance(more, dict) else {})
+
+
 def _special_tokens(settings: dict[str, Any]) -> list[ListedToken]:
     """The tokens that transformers adds because they have a role, in the order in which it does."""
-    values = [settings.get(f"{role}_token") for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+    values = list(_named_tokens(settings).values())
     for name in ("additional_special_tokens", "extra_special_tokens"):
         more = msgspec.convert(settings.get(name) or [], list[Any] | dict[str, Any])
         values += more.values() if isinstance(more, dict) else more
     return list(filter(None, map(_token, values)))
 
 
-def write_config(spec: Spec) -> bytes:
+def write_config(spec: Spec, **overrides: object) -> bytes:
     settings: dict[str, Any] = {
         # The one name that both transformers 4 and 5 load without rebuilding the pipeline.
         "tokenizer_class": "PreTrainedTokenizerFast",
@@ -141,5 +249,5 @@ def write_config(spec: Spec) -> bytes:
     settings |= kept
     if spec.roles.chat_template not in (None, from_settings(kept).roles.chat_template):
         settings["chat_template"] = spec.roles.chat_template
-    settings["added_tokens_decoder"] = {token.id: token_fields(token) for token in spec.added_tokens}
-    return msgspec.json.format(msgspec.json.encode(settings)) + b"\n"
+    settings["added_tokens_decoder"] = {token.id: token_fields(token) for token in tokens_to_list(spec)}
+    return msgspec.json.format(msgspec.json.encode(settings | overrides)) + b"\n"

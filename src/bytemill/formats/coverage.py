@@ -38,7 +38,7 @@ def _sure_starts_of_sequence(items: tuple[Node, ...]) -> Ranges:
     if len(required) != 1:
         return ()
     starts = _sure_starts(items[required[0]])
-    # An optional item before the required one gives the character back, unless it is possessive.
+    # In `a?[ab]`, the optional item gives up the `a` if the required one needs it. In `a?+[ab]` it does not.
     for item in items[: required[0]]:
         match item:
             case Atomic(Repeat(Chars(taken))):

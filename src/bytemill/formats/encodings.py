@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from pathlib import Path
 
 from msgspec import Struct
@@ -108,36 +109,41 @@ def by_digest(data: bytes) -> Encoding | None:
     return next((known for known in (ENCODINGS | OTHER_PUBLISHERS).values() if known.sha256 == sha256), None)
 
 
-def cache_path(url: str) -> Path:
-    """Where tiktoken keeps a download, so that the two share them."""
-    import tempfile
+def cache_path(url: str) -> Path | None:
+    """Where tiktoken keeps a download, so that the two share them. An empty variable turns the cache off."""
+    folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
+    if folder is None:
+        folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
+    return Path(folder, hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()) if folder else None
 
-    folder = os.environ.get("TIKTOKEN_CACHE_DIR") or os.environ.get("DATA_GYM_CACHE_DIR")
-    key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
-    return Path(folder or os.path.join(tempfile.gettempdir(), "data-gym-cache"), key)
 
-
-def is_cached(name: str) -> bool:
+def cached_file(name: str) -> Path | None:
+    """The file of one of ENCODINGS, if the cache has a sound copy."""
     path = cache_path(HOST + ENCODINGS[name].path)
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == ENCODINGS[name].sha256
-
-
-def fetch(name: str) -> Path:
-    """The file of one of ENCODINGS, downloaded unless a sound copy is in the cache."""
-    path = cache_path(url := HOST + ENCODINGS[name].path)
-    if is_cached(name):
+    if path and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == ENCODINGS[name].sha256:
         return path
+    return None
+
+
+def contents(name: str) -> bytes:
+    """The bytes of one of ENCODINGS, from the cache or else downloaded."""
+    if path := cached_file(name):
+        return path.read_bytes()
+    path = cache_path(url := HOST + ENCODINGS[name].path)
+    # These two are slow to import, and most loads download nothing.
     from http.client import HTTPException
     from urllib.request import urlopen
 
     try:
         with urlopen(url, timeout=60) as response:
-            data = response.read()
+            data: bytes = response.read()
     except (OSError, HTTPException) as error:
-        raise Error(f"could not download {name} from {url} ({error}), and {path} is no copy of it") from error
+        cache = f"{path} is no copy of it" if path else "tiktoken's cache is turned off"
+        raise Error(f"could not download {name} from {url} ({error}), and {cache}") from error
     if hashlib.sha256(data).hexdigest() != ENCODINGS[name].sha256:
         raise Error(f"what was downloaded from {url} is not {name}: its SHA-256 digest differs")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as file:
-        file.write(data)
-    return path
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(data)
+    return data

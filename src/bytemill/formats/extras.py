@@ -16,6 +16,8 @@ class Extras(Struct, omit_defaults=True):
     padding: dict[str, Any] | None = None
     # The settings of tokenizer_config.json that Roles has no place for.
     config: dict[str, Any] = {}
+    # The folder's settings changed what the tokenizer's own file says, so transformers is the reference.
+    overruled: bool = False
 
     @staticmethod
     def of(spec: Spec) -> "Extras":

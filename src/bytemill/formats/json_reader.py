@@ -1,6 +1,6 @@
 """tokenizer.json to a Spec, as tokenizers 0.23 reads it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -10,22 +10,16 @@ from bytemill import vocabulary
 from bytemill._kernels import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats import json_steps
-from bytemill.formats.config import Config, ListedToken
+from bytemill.formats.config import Config, ListedToken, Warn, token_fields, unheard
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import Json
+from bytemill.formats.settings import follow_settings
 from bytemill.spec import AddedToken, Model, Spec
-
-# Hears what is odd about a file, in words that follow its name.
-Warn = Callable[[str], object]
-
-
-def unheard(message: str) -> None:
-    pass
 
 
 class JsonModel(Struct):
     type: str | None = None
-    # The kernel has emptied these two, if they are of the kind that BPE has.
+    # The kernel reads a BPE vocabulary and its merges itself, and leaves these two empty.
     vocab: dict[str, Raw] | list[Raw] | None = None
     merges: list[Raw] | None = None
     dropout: float | None = None
@@ -69,19 +63,24 @@ def read_json(file: JsonFile, vocab: TokenizerJson, config: Config, warn: Warn =
     pre_tokenizer = json_steps.read_pre_tokenizer(file.pre_tokenizer)
     before, after = json_steps.read_post_processor(file.post_processor)
     model = _read_model(source, vocab, pre_tokenizer.byte_level)
+    in_file = {token.content for token in file.added_tokens}
+    config = config.with_class_roles(lambda token: token in in_file or vocab.find(token) is not None)
+    numbered = _number_added_tokens(file.added_tokens, config.added_tokens, vocab, warn)
+    added_tokens = _with_flags_of_config(numbered, config, warn)
+    extras = Extras(file.pre_tokenizer, file.post_processor, file.truncation, file.padding)
     spec = Spec(
         model,
         normalizers=json_steps.read_normalizers(file.normalizer),
         splitters=pre_tokenizer.splitters,
-        added_tokens=_number_added_tokens(file.added_tokens, config.added_tokens, vocab, warn),
+        added_tokens=added_tokens,
         before=before,
         after=after,
         decoders=json_steps.read_decoders(file.decoder),
-        extras=Extras(file.pre_tokenizer, file.post_processor, file.truncation, file.padding).encode(),
+        extras=structs.replace(extras, overruled=added_tokens != numbered).encode(),
     )
     if (greatest := max((*before, *after), default=-1)) >= spec.vocab_size:
         raise Error(f"the post-processor adds the id {greatest}, which is not in the vocabulary")
-    return config.apply(spec)
+    return follow_settings(config.apply(spec), config, warn)
 
 
 def _bpe_model(file: JsonFile) -> JsonModel:
@@ -195,3 +194,27 @@ def _number_added_tokens(
         warn(f"lists the added token {moved[0]}, as in tokenizers{others}")
     by_id = {token.id: token for token in tokens.values()}
     return tuple(by_id[id] for id in sorted(by_id))
+
+
+def _with_flags_of_config(
+    tokens: tuple[AddedToken, ...], config: Config, warn: Warn
+) -> tuple[AddedToken, ...]:
+    """transformers adds the tokens of added_tokens_decoder again, which replaces their flags.
+
+    A token that is special stays so.
+    """
+    stated = {listed.content: listed for listed in config.overriding}
+    result, changes = [], []
+    for token in tokens:
+        new = stated[token.content].at(token.id) if token.content in stated else token
+        result.append(new := structs.replace(new, special=new.special or token.special))
+        if new != token:
+            flags = [flag for flag, value in token_fields(new).items() if value != getattr(token, flag)]
+            changes.append(f"{' and '.join(flags)} for {token.content!r}")
+    if changes:
+        others = f" (and for {len(changes) - 1} more)" if len(changes) > 1 else ""
+        warn(
+            f"has another {changes[0]}{others} in added_tokens_decoder than in tokenizer.json; "
+            "tokenizer_config.json wins, as in transformers"
+        )
+    return tuple(result)

@@ -9,7 +9,7 @@ import numpy as np
 from bytemill import vocabulary
 from bytemill.errors import UnsupportedError
 from bytemill.formats import json_steps
-from bytemill.formats.config import token_fields
+from bytemill.formats.config import token_fields, tokens_to_list
 from bytemill.formats.coverage import covers_all_text
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import Json
@@ -41,7 +41,7 @@ def _cannot(reason: str) -> UnsupportedError:
 def to_json(spec: Spec) -> bytes:
     extras = Extras.of(spec)
     spellings = _spellings(spec)
-    added = sorted(spec.added_tokens, key=lambda token: token.id)
+    added = sorted(tokens_to_list(spec), key=lambda token: token.id)
     names = spellings | {token.id: token.content for token in added}
     file = {
         "version": "1.0",
@@ -67,7 +67,11 @@ def _spellings(spec: Spec) -> dict[int, str]:
     else:
         tokens = [token.decode() for token in model.tokens()]
     spellings = {id: token for id, token in enumerate(tokens) if token}
-    return spellings | {id: model.token_data[slice(*spans[id])].decode() for id in model.unmatchable}
+    for id in model.unmatchable:
+        name = model.token_data[slice(*spans[id])].decode()
+        # tokenizers would match SentencePiece's NUL piece. No text gives <0x+0>, which decodes to a NUL.
+        spellings[id] = "<0x+0>" if name == "\0" and model.byte_fallback else name
+    return spellings
 
 
 def _model(spec: Spec, spellings: dict[int, str], added: list[AddedToken]) -> Json:

@@ -39,5 +39,6 @@ def _config_of(tokenizer: Any) -> Config:
     template = tokenizer.chat_template
     if isinstance(template, dict):
         template = [{"name": name, "template": text} for name, text in template.items()]
+    settings |= {name: value for name, value in vars(tokenizer).items() if name.startswith("clean_up_")}
     config = from_settings(settings | {"chat_template": template})
     return structs.replace(config, added_tokens=())  # the backend has all that count

@@ -1,4 +1,4 @@
-"""Just enough of the wire format of Protocol Buffers to read a SentencePiece model."""
+"""Just enough of the wire format of Protocol Buffers to read and write a SentencePiece model."""
 
 import struct
 from typing import TypeVar
@@ -74,3 +74,16 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, at + index + 1
     raise _damaged("it is cut short")
+
+
+def field(number: int, value: int | float | bytes) -> bytes:
+    """One field as it is written. A message is its fields, one after the other."""
+    if isinstance(value, bytes):
+        return _as_varint(number << 3 | 2) + _as_varint(len(value)) + value
+    if isinstance(value, float):
+        return _as_varint(number << 3 | 5) + struct.pack("<f", value)
+    return _as_varint(number << 3) + _as_varint(value)
+
+
+def _as_varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _as_varint(value >> 7)

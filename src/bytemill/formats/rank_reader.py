@@ -44,7 +44,7 @@ def parse_ranks(data: bytes) -> dict[bytes, int]:
 def load_encoding(name: str) -> tuple[str, dict[bytes, int], dict[str, int]]:
     """The pattern, ranks and special tokens of one of encodings.ENCODINGS, as tiktoken has them."""
     known = encodings.ENCODINGS[name]
-    data = encodings.fetch(name).read_bytes()
+    data = encodings.contents(name)
     if name == "gpt2":  # older than rank files: an object of printable tokens and their ids
         ids = msgspec.json.decode(data, type=dict[str, int])
         ranks = {vocabulary.unspell(t) or b"": id for t, id in ids.items() if t not in known.special_tokens}

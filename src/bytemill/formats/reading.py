@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from bytemill.errors import Error
-from bytemill.formats.config import Config, read_config
-from bytemill.formats.json_reader import Warn, parse_json, read_json, unheard
+from bytemill.errors import Error, marked
+from bytemill.formats.config import Config, Warn, read_config, unheard
+from bytemill.formats.json_reader import parse_json, read_json
 from bytemill.formats.live import read_live
 from bytemill.formats.rank_reader import (
     SpecialTokens,
@@ -46,7 +46,7 @@ def read(
     try:
         return _read(source, pattern, special_tokens, warn)
     except Error as error:
-        raise type(error)(f"{source.name}: {error}") from None
+        raise type(error)(f"{source.name}: {marked(error)}") from None
 
 
 def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens | None, warn: Warn) -> Spec:
@@ -55,7 +55,7 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
             if value is not None:
                 raise Error(f"{name} can be given only for a rank file: this tokenizer has its own")
 
-    if not source.files:
+    if source.live is not None or not (source.files or source.encoding):
         refuse_options()
         return read_live(source.live)
     if source.encoding:
@@ -64,10 +64,10 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
         return from_ranks(ranks, pattern or Pattern(regex, "tiktoken"), special_tokens)
 
     data = _contents(source.files[0])
-    config = read_config(source.files[1:])
+    config = read_config(source.files[1:], warn)
     if is_sentencepiece(data):
         refuse_options()
-        return _with_config(read_sentencepiece(data), config)
+        return read_sentencepiece(data, config, warn)
     if is_rank_file(data):
         spec = read_rank_file(data, pattern, special_tokens)
         return _with_config(
@@ -100,7 +100,7 @@ def _with_config(spec: Spec, config: Config, *, may_move: bool = False) -> Spec:
 
     A token that the tokenizer's own file names keeps its id, unless the config `may_move` it.
     """
-    if config == Config():
+    if not config.settings:
         return spec
     bounds = spec.model.bounds
     fixed = {} if may_move else {token.content: token.id for token in spec.added_tokens}

@@ -1,35 +1,93 @@
-"""Writing a tokenizer to a folder, in the formats that other libraries read."""
+"""Writing a tokenizer to a folder, in the formats that other libraries read.
+
+A tokenizer that is there already is not lost: all its files are first copied to replaced-1/, or the next
+free number. Those that the new one does not have are then removed, since a chat template or a list of
+added tokens that stayed behind would be read as part of the new one.
+"""
 
 import os
-from contextlib import ExitStack, suppress
+import shutil
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from bytemill.errors import UnsupportedError
+from bytemill.errors import TokenizerWarning, UnsupportedError
 from bytemill.formats.config import write_config
 from bytemill.formats.json_writer import to_json
 from bytemill.formats.rank_writer import to_ranks
+from bytemill.formats.sentencepiece_writer import to_sentencepiece
+from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.spec import Spec
 from bytemill.support.files import atomic_write
 
-RANK_FILE = "tokenizer.tiktoken"
-TEMPLATE_FILE = "chat_template.jinja"
-
 
 def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
-    """Write tokenizer.json, tokenizer_config.json and, where ranks give the same ids, tokenizer.tiktoken."""
-    folder = Path(folder)
-    files = {"tokenizer.json": to_json(spec), "tokenizer_config.json": write_config(spec)}
-    with suppress(UnsupportedError):
-        files[RANK_FILE] = to_ranks(spec).file()
-    # A template in a file of its own overrides the one in the config.
-    if spec.roles.chat_template is not None and (folder / TEMPLATE_FILE).exists():
-        files[TEMPLATE_FILE] = spec.roles.chat_template.encode()
-
+    """Write the files of `files_of`, in place of those of any tokenizer that the folder holds."""
+    folder, files = Path(folder), files_of(spec)
+    old = tokenizer_files_in(folder)
+    if {path: path.read_bytes() for path in old} == {folder / name: data for name, data in files.items()}:
+        return
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as renames:  # none until all are written
+    # Nothing is replaced until all is written. A link is replaced itself, and not written through, for it
+    # may lead into the Hub's cache or to a file that other models share.
+    with TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as staging:
         for name, data in files.items():
-            file = renames.enter_context(atomic_write(folder / name))
-            file.write(data)
-            file.flush()
-    if RANK_FILE not in files:
-        (folder / RANK_FILE).unlink(missing_ok=True)  # of the tokenizer that was here before
+            with atomic_write(Path(staging, name)) as file:
+                file.write(data)
+        keep_aside(folder, old)
+        for name in files:
+            Path(staging, name).replace(folder / name)
+    for path in old:
+        if path.parent == folder and path.name not in files:
+            path.unlink()
+    _remove_templates(folder / TEMPLATE_FOLDER)
+
+
+def files_of(spec: Spec) -> dict[str, bytes]:
+    """tokenizer.json, tokenizer_config.json and, where ranks give the same ids, tokenizer.tiktoken.
+
+    A SentencePiece model that no tokenizer.json can express has tokenizer.model in its place.
+    """
+    try:
+        files = {"tokenizer.json": to_json(spec), "tokenizer_config.json": write_config(spec)}
+    except UnsupportedError:
+        with suppress(UnsupportedError):
+            model, config = to_sentencepiece(spec)
+            return {"tokenizer.model": model, "tokenizer_config.json": config}
+        raise
+    with suppress(UnsupportedError):
+        files["tokenizer.tiktoken"] = to_ranks(spec).file()
+    return files
+
+
+def tokenizer_files_in(folder: Path) -> list[Path]:
+    """The files that bytemill or transformers would read as a part of this folder's tokenizer."""
+    paths = [folder / name for name in (*TOKENIZER_FILES, *CONFIG_FILES, "chat_template.json")]
+    if all(map(Path.is_file, pair := [folder / "vocab.json", folder / "merges.txt"])):
+        paths += pair
+    return [path for path in (*paths, *sorted(folder.glob(f"{TEMPLATE_FOLDER}/*.jinja"))) if path.is_file()]
+
+
+def keep_aside(folder: Path, paths: Iterable[Path]) -> None:
+    """Copy files of `folder` that are about to be replaced into a new folder within it, and say so."""
+    if not (names := [path.relative_to(folder) for path in paths]):
+        return
+    aside = next(path for number in count(1) if not os.path.lexists(path := folder / f"replaced-{number}"))
+    for name in names:
+        (aside / name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / name).open("rb") as original, atomic_write(aside / name) as copy:
+            shutil.copyfileobj(original, copy)
+    message = f"{folder} had another tokenizer, whose files are kept in {aside}: {', '.join(map(str, names))}"
+    warnings.warn(message, TokenizerWarning, stacklevel=4)
+
+
+def _remove_templates(templates: Path) -> None:
+    if templates.is_symlink():
+        templates.unlink()
+    for path in templates.glob("*.jinja"):
+        path.unlink()
+    with suppress(OSError):  # It is absent, or holds other files too.
+        templates.rmdir()

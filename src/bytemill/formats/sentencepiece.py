@@ -6,11 +6,14 @@ from collections import Counter
 from enum import IntEnum
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
+from bytemill.formats.config import Config, ListedToken, Warn, unheard
+from bytemill.formats.extras import Extras
 from bytemill.formats.protobuf import Message
+from bytemill.formats.settings import follow_settings
 from bytemill.spec import AddedToken, DecoderStep, Model, Normalizer, Pattern, Prepend, Replace, Roles, Spec
 
 _MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
@@ -44,17 +47,18 @@ def is_sentencepiece(data: bytes) -> bool:
     return bool(start and data[start.end() + start[1][0] :][:1] in (b"\x15", b"\x18"))
 
 
-def read_sentencepiece(data: bytes) -> Spec:
+def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unheard) -> Spec:  # noqa: B008
     file = Message(data)
     settings = _read_settings(file)
     pieces = [Piece(m.text(1, ""), m.get(2, 0.0), m.get(3, 1)) for m in map(Message, file.all(1, bytes))]
     _check_pieces(pieces, settings)
+    original, pieces = pieces, _renamed(pieces, config, warn)
 
     added = []
     for id, piece in enumerate(pieces):
         if piece.kind in (Kind.CONTROL, Kind.UNKNOWN):
             added.append(AddedToken(id, piece.text))
-        elif piece.kind == Kind.USER_DEFINED:
+        elif piece.kind == Kind.USER_DEFINED and not _is_unreachable(piece):
             added.append(AddedToken(id, piece.text, special=False, normalized=True, verbatim=True))
     special = {token.content: token.id for token in added if token.special}
     trainer = file.message(2)
@@ -66,7 +70,7 @@ def read_sentencepiece(data: bytes) -> Spec:
         "add_dummy_prefix": settings.add_dummy_prefix,
         "remove_extra_whitespaces": settings.remove_extra_whitespaces,
     }
-    return Spec(
+    spec = Spec(
         model,
         reference="sentencepiece",
         normalizers=_normalizers(settings),
@@ -75,6 +79,65 @@ def read_sentencepiece(data: bytes) -> Spec:
         decoders=(DecoderStep("SentencePiece", decoder),),
         roles=Roles(bos, eos, pad, unk=None if model.unknown is None else pieces[model.unknown].text),
     )
+    if not config.settings:
+        return spec
+    ids = {piece.text: id for id, piece in enumerate(pieces)}
+    config = config.with_class_roles(ids.__contains__)
+    tokens = _with_tokens_of_config(spec, ids, config)
+    # sentencepiece finds no special token in a text, so only the other changes make it differ.
+    matched = [[token for token in each if not token.special] for each in (tokens, spec.added_tokens)]
+    extras = Extras(overruled=pieces != original or matched[0] != matched[1])
+    spec = structs.replace(spec, added_tokens=tokens, extras=extras.encode())
+    return follow_settings(config.apply(spec), config, warn)
+
+
+def _is_unreachable(piece: Piece) -> bool:
+    """sentencepiece never matches a piece that is a raw NUL, as InternLM has, and falls back to <0x00>."""
+    return piece.text == "\0"
+
+
+def _renamed(pieces: list[Piece], config: Config, warn: Warn) -> list[Piece]:
+    """added_tokens_decoder may give spare pieces new names, as InternLM turns [UNUSED_TOKEN_145] into
+    <|im_end|>. A name that another piece keeps cannot be taken."""
+    stated = {
+        token.id: token
+        for token in config.overriding
+        if token.id is not None and 0 <= token.id < len(pieces) and token.content
+        if token.content != pieces[token.id].text and pieces[token.id].kind != Kind.BYTE
+    }
+    taken = {piece.text for id, piece in enumerate(pieces) if id not in stated} if stated else set()
+    renamed, changes = pieces.copy(), []
+    for id, token in stated.items():
+        if token.content not in taken:
+            taken.add(token.content)
+            kind = Kind.CONTROL if token.special else Kind.USER_DEFINED
+            renamed[id] = Piece(token.content, 0.0, Kind.UNKNOWN if pieces[id].kind == Kind.UNKNOWN else kind)
+            changes.append(f"{pieces[id].text!r} to {token.content!r}")
+    if changes:
+        others = f" (and {len(changes) - 1} more)" if len(changes) > 1 else ""
+        warn(f"renames the piece {changes[0]}{others} in added_tokens_decoder; tokenizer_config.json wins")
+    return renamed
+
+
+def _with_tokens_of_config(spec: Spec, ids: dict[str, int], config: Config) -> tuple[AddedToken, ...]:
+    """A token that is a piece has that piece's id. Any other has the id that is stated, or else the next."""
+    tokens = {token.id: token for token in spec.added_tokens}
+    listed: dict[str, ListedToken] = {}
+    for token in config.added_tokens:
+        first = listed.setdefault(token.content, token)
+        listed[token.content] = structs.replace(first, special=first.special or token.special)
+    next_id = max([spec.model.size, *(token.id + 1 for token in listed.values() if token.id is not None)])
+    for content, token in listed.items():
+        id = ids.get(content, token.id)
+        if not content or (id in tokens and not token.special and tokens[id].verbatim):
+            continue
+        if id is None or (content not in ids and 0 <= id < spec.model.size):
+            id, next_id = next_id, next_id + 1
+        # As in transformers, it is found in the raw text. Normalized, it would start with a space mark.
+        special = token.special or (id in tokens and tokens[id].special)
+        normalized = token.normalized is not False and not special and Prepend("▁") not in spec.normalizers
+        tokens[id] = structs.replace(token, special=special, normalized=normalized).at(id)
+    return tuple(tokens[id] for id in sorted(tokens))
 
 
 def _read_settings(file: Message) -> Settings:
@@ -105,6 +168,9 @@ def _check_pieces(pieces: list[Piece], settings: Settings) -> None:
     byte_pieces = {piece.text for piece in pieces if piece.kind == Kind.BYTE}
     faults = {
         "a piece is empty": not all(piece.text for piece in pieces),
+        "a piece has a NUL in it": any(
+            "\0" in piece.text and not (_is_unreachable(piece) and settings.byte_fallback) for piece in pieces
+        ),
         "a piece is listed twice": len({piece.text for piece in pieces}) < len(pieces),
         "a piece is of no known type": not set(kinds) <= set(Kind),
         "a score is not a number": any(math.isnan(piece.score) for piece in pieces),
@@ -142,12 +208,15 @@ def _model(pieces: list[Piece], settings: Settings) -> Model:
     merges[:, 3] = np.unique(-scores[merges[:, 2]], return_inverse=True)[1]
 
     ids = {piece.text: id for id, piece in enumerate(pieces)}
+    unmatchable = (
+        id for id, piece in enumerate(pieces) if piece.kind == Kind.CONTROL or _is_unreachable(piece)
+    )
     return Model(
         data,
         bounds.tobytes(),
         merges[np.argsort(merges[:, 3], kind="stable")].tobytes(),
         byte_level=False,
-        unmatchable=tuple(np.flatnonzero(kinds == Kind.CONTROL).tolist()),
+        unmatchable=tuple(unmatchable),
         byte_fallback=tuple(ids[f"<0x{byte:02X}>"] for byte in range(256) if settings.byte_fallback),
         unknown=next((id for id, piece in enumerate(pieces) if piece.kind == Kind.UNKNOWN), None),
         fuse_unknown=True,

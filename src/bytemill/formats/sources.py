@@ -1,13 +1,16 @@
 """From what a user calls a tokenizer to the files that hold it."""
 
+import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bytemill.errors import Error
+from bytemill.formats import encodings
 
 MAX_FILE_SIZE = 2**30
 # A folder's or repository's tokenizer is the first of these that it has.
@@ -26,16 +29,23 @@ CONFIG_FILES = (
     "added_tokens.json",
     "chat_template.jinja",
 )
+MODEL_CONFIG = "config.json"  # The model's own file. Its "model_type" can decide the tokenizer's class.
+TEMPLATE_FOLDER = "additional_chat_templates"
+
+VIA_TRANSFORMERS = "transformers:"
+_HUB_URL = re.compile(r"hf://(?P<id>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<subfolder>.*))?")
 
 
 class Source(Struct, frozen=True):
     """A tokenizer that has been found, but not yet read."""
 
     name: str  # for messages
-    # All the files that decide the Spec: the tokenizer, then any of CONFIG_FILES.
+    # All the files that decide the Spec: the tokenizer, then its settings and chat templates.
     files: tuple[Path, ...] = ()
     encoding: str | None = None  # one of tiktoken's names
     live: object = None
+    # What to warn of, in words that follow the name.
+    cautions: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -43,30 +53,60 @@ class Source(Struct, frozen=True):
         return " ".join([self.encoding or "", *(path.name for path in self.files[1:])])
 
 
-def locate(source: object, *, revision: str | None = None) -> Source:
+def locate(source: object, *, revision: str | None = None, subfolder: str | None = None) -> Source:
     """Find a file, folder, tiktoken name, Hub id or live object, in that order, downloading if need be."""
     if not isinstance(source, str | os.PathLike):
         found = Source(f"the {type(source).__name__} object", live=source)
-    elif os.path.exists(name := os.fsdecode(source)):
-        found = _in_folder(name) if os.path.isdir(name) else Source(name, (Path(name),))
-    elif isinstance(source, str) and _could_be_a_name(name):
-        return _by_name(name, revision)
+    elif os.path.isdir(name := os.fsdecode(source)):
+        found, subfolder = _in_folder(os.path.join(name, subfolder) if subfolder else name), None
+    elif os.path.exists(name):
+        found = Source(name, (Path(name),))
+    elif name.startswith(VIA_TRANSFORMERS):
+        inner = locate(name.removeprefix(VIA_TRANSFORMERS), revision=revision, subfolder=subfolder)
+        return structs.replace(inner, name=name, live=load_in_transformers(inner))
+    elif url := _HUB_URL.fullmatch(name):
+        if (revision and url["revision"]) or (subfolder and url["subfolder"]):
+            raise Error(f"{name} has its revision or subfolder already, so that cannot be given again")
+        return _on_hub(url["id"], revision or url["revision"], subfolder or url["subfolder"])
+    elif name == "gpt2" and (revision or subfolder or not encodings.cached_file(name)):
+        # The Hub and tiktoken both have a "gpt2", with the same ids. Whichever is at hand will do.
+        return _on_hub("openai-community/gpt2", revision, subfolder)
+    elif isinstance(source, str) and name in encodings.ENCODINGS:
+        cached = encodings.cached_file(name)
+        found = Source(name, (cached,) if cached else (), encoding=name)
+    elif isinstance(source, str) and _could_be_a_hub_id(name):
+        return _on_hub(name, revision, subfolder)
     else:
         raise Error(f"{name or repr(name)}: no such file or folder")
     if revision is not None:
         raise Error(f"a revision applies only to a Hub id, which {found.name} is not")
+    if subfolder:
+        raise Error(f"a subfolder applies only to a folder or a Hub id, which {found.name} is not")
     return found
 
 
-def _could_be_a_name(name: str) -> bool:
+def load_in_transformers(source: Source) -> object:
+    """What AutoTokenizer makes of the folder that holds these files. No code in the folder is run."""
+    if source.encoding or not source.files or os.path.isfile(source.name):
+        raise Error(f"transformers loads a model's folder or a Hub id, which {source.name} is not")
+    try:
+        from transformers import AutoTokenizer
+    except ImportError:
+        raise Error(f"{source.name} is to be read by transformers: pip install transformers") from None
+    try:
+        return AutoTokenizer.from_pretrained(str(source.files[0].parent), trust_remote_code=False)
+    except Exception as error:  # transformers raises errors of every kind.
+        raise Error(f"transformers cannot load {source.name}: {' '.join(str(error).split())}") from error
+
+
+def _could_be_a_hub_id(name: str) -> bool:
     shaped = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII)
     return bool(shaped) and not name.endswith((".json", ".model", ".tiktoken"))
 
 
-def _gather(name: str, fetch: Callable[[str], Path | None]) -> Source:
-    main = next(filter(None, map(fetch, TOKENIZER_FILES)), None)
-    if main is not None:
-        return Source(name, (main, *filter(None, map(fetch, CONFIG_FILES))))
+def _tokenizer_file(name: str, fetch: Callable[[str], Path | None]) -> Path:
+    if path := next(filter(None, map(fetch, TOKENIZER_FILES)), None):
+        return path
     if fetch("merges.txt"):
         raise Error(
             f"{name} has merges.txt but no tokenizer.json, and so does not say how text is split: "
@@ -75,44 +115,65 @@ def _gather(name: str, fetch: Callable[[str], Path | None]) -> Source:
     raise Error(f"{name} holds no tokenizer: it has none of {', '.join(TOKENIZER_FILES)}")
 
 
+def _templates(folder: Path) -> list[Path]:
+    return sorted((folder / TEMPLATE_FOLDER).glob("*.jinja"))
+
+
 def _in_folder(folder: str) -> Source:
-    return _gather(folder, lambda name: path if (path := Path(folder, name)).is_file() else None)
+    def find(name: str) -> Path | None:
+        path = Path(folder, name)
+        if path.is_symlink() and not path.exists():
+            raise Error(f"{path} is a link to a file that does not exist")
+        return path if path.is_file() else None
+
+    if not os.path.isdir(folder):
+        raise Error(f"{folder}: no such folder")
+    settings = filter(None, map(find, (*CONFIG_FILES, MODEL_CONFIG)))
+    return Source(folder, (_tokenizer_file(folder, find), *settings, *_templates(Path(folder))))
 
 
-def _by_name(name: str, revision: str | None) -> Source:
-    from bytemill.formats import encodings
+def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
+    from bytemill.formats.hub import NotFetchedError, Repository  # huggingface_hub is slow to import.
 
-    # The Hub and tiktoken both have a "gpt2", with the same ids. Whichever is at hand will do.
-    if name == "gpt2" and (revision is not None or not encodings.is_cached(name)):
-        return _on_hub("openai-community/gpt2", revision)
-    if name not in encodings.ENCODINGS:
-        return _on_hub(name, revision)
-    if revision is not None:
-        raise Error(f"a revision applies only to a Hub id, and {name} is one of tiktoken's encodings")
-    return Source(name, (encodings.fetch(name),), encoding=name)
-
-
-def _on_hub(repository: str, revision: str | None) -> Source:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
-
-    def fetch(name: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(repository, name, revision=revision))
-        except errors.LocalEntryNotFoundError:
-            # Without the Hub, only an earlier visit can have shown that a file does not exist.
-            if name in CONFIG_FILES or try_to_load_from_cache(repository, name, revision=revision):
-                return None
-            raise
-        except errors.EntryNotFoundError:
-            return None
-
+    repository = Repository(id, revision, subfolder)
+    name = f"hf://{id}/{subfolder}" if subfolder else id
+    at = "" if revision is None else f" at revision {revision}"
     try:
-        return _gather(repository, fetch)
-    except Error:
-        raise
-    except Exception as error:  # the Hub's client passes on the errors of whichever HTTP library it uses
-        at = "" if revision is None else f" at revision {revision}"
+        files = [_tokenizer_file(name, repository.fetch)]
+    except NotFetchedError as error:
         raise Error(
-            f"{repository} is not a file, a folder or one of tiktoken's encodings, "
-            f"and could not be fetched from the Hub{at}: {' '.join(str(error).split())}"
+            f"{name}: no such file or folder. Nor is it one of tiktoken's encodings, "
+            f"and as a Hub id{at}, {error}"
         ) from error
+
+    unknown = []
+    try:
+        templates = repository.names_in(TEMPLATE_FOLDER) or []
+        for file in (*CONFIG_FILES, MODEL_CONFIG, *(each for each in templates if each.endswith(".jinja"))):
+            try:
+                if (path := repository.fetch(file)) and file not in templates:
+                    files.append(path)
+            except NotFetchedError as error:
+                if not _can_do_without(file, files, offline=error.offline):
+                    raise
+                unknown.append(file)
+    except NotFetchedError as error:
+        raise Error(f"{name}{at}: {error.name} could not be fetched: {error}") from error
+    cautions = [f"is read without {', '.join(unknown)}, which it may have: the Hub's cache does not say"]
+    return Source(name, (*files, *_templates(files[0].parent)), cautions=tuple(cautions if unknown else ()))
+
+
+def _can_do_without(file: str, fetched: list[Path], *, offline: bool) -> bool:
+    """Whether to go on, with a warning, when it is unknown if a repository has this file.
+
+    A cache that another tool filled need not record which files are absent, and has to work offline. But
+    the files that name the end-of-text token are never guessed at.
+    """
+    if not offline or file == "tokenizer_config.json":
+        return False
+    if file != "special_tokens_map.json":
+        return True
+    with suppress(ValueError, TypeError, StopIteration):
+        config = next(path for path in fetched if path.name == "tokenizer_config.json")
+        return not {"eos_token", "added_tokens_decoder"}.isdisjoint(json.loads(config.read_bytes()))
+    return False

@@ -1,5 +1,7 @@
 """Merges of equal rank, of which the leftmost wins, in a format that gives each merge its own rank."""
 
+from collections import defaultdict
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,11 +25,15 @@ def untied(model: Model) -> NDArray[np.uint32]:
     for value in tied:
         ids = np.unique(result[rank == value])
         pieces = [tokens[id].decode() for id in ids]
-        runs = len(set("".join(pieces))) == 1
-        # The tied merges start from the one character, and no other merge builds on them.
+        # The tied pieces must each be a run of one character, which no merge of another rank builds on.
+        # Runs of different characters never overlap, so their order among each other does not matter.
+        runs = all(len(set(piece)) == 1 for piece in pieces)
+        lengths = defaultdict(set)
+        for piece in pieces:
+            lengths[piece[0]].add(len(piece))
         parts = np.setdiff1d(merges[rank == value, :2], ids)
-        apart = len(parts) == 1 and not np.isin(merges[rank != value, :2], ids).any()
-        if not (runs and apart and _grows_from_the_left({len(piece) for piece in pieces})):
+        apart = len(parts) == len(lengths) and not np.isin(merges[rank != value, :2], ids).any()
+        if not (runs and apart and all(map(_grows_from_the_left, lengths.values()))):
             raise UnsupportedError(
                 "tokenizer.json cannot express this tokenizer: "
                 f"the pieces {pieces[0]!r} and {pieces[1]!r} have the same score"

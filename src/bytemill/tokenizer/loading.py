@@ -19,7 +19,7 @@ from bytemill.tokenizer import Tokenizer
 class _Loaded(Struct):
     spec: Spec
     tables: Tables
-    cautions: list[str]  # the reader's, kept so that every load warns alike
+    cautions: list[str]  # The reader's warnings, stored so that a load from the cache gives them too.
 
 
 def load(
@@ -28,14 +28,17 @@ def load(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | Iterable[str] | None = None,
     revision: str | None = None,
+    subfolder: str | None = None,
 ) -> Tokenizer:
     """A tokenizer from a file, folder, Hub id, tiktoken name, or tokenizers, transformers or tiktoken object.
 
     `pattern` and `special_tokens` are for rank files, which hold neither, and `revision` is for Hub ids.
+    `subfolder` is the tokenizer's place within a folder or a repository. With `transformers:` before a
+    folder or a Hub id, the ids are those of transformers' AutoTokenizer, which must be installed.
     """
-    if isinstance(source, Tokenizer) and pattern is special_tokens is revision is None:
+    if isinstance(source, Tokenizer) and pattern is special_tokens is revision is subfolder is None:
         return source
-    found = formats.locate(source, revision=revision)
+    found = formats.locate(source, revision=revision, subfolder=subfolder)
     if isinstance(special_tokens, Mapping):
         special_tokens = dict(special_tokens)
     elif special_tokens is not None and not isinstance(special_tokens, str):
@@ -52,15 +55,14 @@ def load(
             raise type(error)(f"{found.name}: {error}") from None
 
     try:
-        if found.files and all(
-            path.is_file() and path.stat().st_size <= MAX_FILE_SIZE for path in found.files
-        ):
-            loaded = stored((found.key, pattern, special_tokens), found.files, _Loaded, make)
+        files = found.files if found.live is None else ()
+        if files and all(path.is_file() and path.stat().st_size <= MAX_FILE_SIZE for path in files):
+            loaded = stored((found.key, pattern, special_tokens), files, _Loaded, make)
         else:
             loaded = make()
     except OSError as error:
         raise Error(f"{error.filename or found.name}: {error.strerror}") from None
-    for message in _cautions(loaded):
+    for message in (*found.cautions, *_cautions(loaded)):
         warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
     return Tokenizer(loaded.spec, Engine(loaded.tables))
 

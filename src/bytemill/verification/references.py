@@ -5,12 +5,15 @@ import codecs
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from bytemill.errors import Error
 from bytemill.formats import Source
 from bytemill.formats.config import token_fields
+from bytemill.formats.extras import Extras
+from bytemill.formats.sources import load_in_transformers
 from bytemill.spec import Spec, Split
 
 Encode = Callable[[list[str]], list[list[int]]]
@@ -26,7 +29,10 @@ class Reference(Struct, frozen=True):
 
 def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Reference:
     """`spec` supplies only what the file does not hold: added tokens, and a rank file's pattern."""
-    data = source.files[0].read_bytes().removeprefix(codecs.BOM_UTF8)
+    if source.live is not None or Extras.of(spec).overruled:
+        live = load_in_transformers(source) if source.live is None else source.live
+        return Reference(f"transformers {version('transformers')}", *_transformers(live, allow_special))
+    data = b"" if source.encoding else source.files[0].read_bytes().removeprefix(codecs.BOM_UTF8)
     is_tekken = spec.reference == "tiktoken" and not source.encoding and data.lstrip().startswith(b"{")
     library = "mistral-common" if is_tekken else spec.reference
     try:
@@ -46,6 +52,11 @@ def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Refere
         return Reference(name, *_tekken(source.files[0]))
     except Exception as error:  # tokenizers raises no narrower kind
         raise Error(f"{name} cannot load {source.name}: {error}") from error
+
+
+def _transformers(tokenizer: Any, allow_special: bool) -> tuple[Encode, Decode]:
+    options = {"add_special_tokens": False, "split_special_tokens": not allow_special, "verbose": False}
+    return lambda texts: tokenizer(texts, **options)["input_ids"] if texts else [], tokenizer.decode
 
 
 def _tokenizers(data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, Decode]:

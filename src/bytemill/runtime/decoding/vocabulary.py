@@ -16,7 +16,7 @@ def in_alphabet(data: bytes) -> str:
 def _as_decoded(token: AddedToken, spec: Spec) -> str:
     if not (token.normalized and spec.normalizers) or token.verbatim:
         return token.content
-    from bytemill.runtime.compiling import normalize  # Most decoding is spared the compiler.
+    from bytemill.runtime.compiling import normalize  # Slow to import, and seldom needed here.
 
     return normalize(spec.normalizers, token.content)
 
@@ -29,16 +29,19 @@ class Vocabulary:
         self.named = {id: self.stored(id).decode() for id in model.unmatchable}
         self.special = {token.id for token in spec.added_tokens if token.special}
         for token in spec.added_tokens:
-            # To tokenizers an added token is in the alphabet already, so that "é" means one byte.
+            # tokenizers reads an added token as spelled in GPT-2's alphabet, where "é" is the byte 0xE9.
+            # The other libraries read it as UTF-8.
             raw = model.byte_level and spec.reference != "tokenizers"
             self.named[token.id] = in_alphabet(token.content.encode()) if raw else _as_decoded(token, spec)
-        if (
-            spec.reference == "tokenizers"
-        ):  # It tells a special token by its text, even once that is normalized.
+        if spec.reference == "tokenizers":
+            # tokenizers skips a token whose decoded text is that of a special token. So it does not skip
+            # a special "<New>" that Lowercase has made "<new>".
             contents = {token.content for token in spec.added_tokens if token.special}
             self.special = {token.id for token in spec.added_tokens if self.named[token.id] in contents}
         if steps and isinstance(steps[0], SentencePiece):
-            self.special.update(set(model.unmatchable) - set(model.byte_fallback))
+            # These are the control pieces. A NUL is unmatchable too, but decodes as any other piece.
+            silent = {id for id in model.unmatchable if self.stored(id) != b"\0"}
+            self.special.update(silent - set(model.byte_fallback))
             if model.unknown is not None:
                 self.named[model.unknown] = steps[0].unk_surface
                 self.special.discard(model.unknown)

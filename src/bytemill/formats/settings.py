@@ -1,0 +1,175 @@
+"""The settings of tokenizer_config.json that change a pipeline, and a warning wherever two files disagree.
+
+A setting that the config states wins if transformers 5 follows it. Where transformers departs from the
+tokenizer's file without any setting, only because its class builds a pipeline of its own, the file wins.
+"""
+
+from msgspec import structs
+
+from bytemill.formats import classes
+from bytemill.formats.config import Config, Warn
+from bytemill.formats.extras import Extras
+from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN
+from bytemill.spec import (
+    DecoderStep,
+    Metaspace,
+    Pattern,
+    PrefixSpace,
+    Prepend,
+    Replace,
+    Spec,
+    Split,
+    Splitter,
+)
+
+_REMEDY = "for the ids of transformers, put transformers: before the tokenizer's name"
+_STRIP_SPACE = DecoderStep("Strip", {"content": " ", "start": 1, "stop": 0})
+_FORCED_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+_CLEANED_UP = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+# Each is read by the code of one class or another.
+_NOT_FOLLOWED = (
+    "fast_tokenizer_files",
+    "fix_mistral_regex",
+    "language",
+    "predict_timestamps",
+    "src_lang",
+    "task",
+)
+
+
+def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
+    """`spec`, read from a tokenizer.json or a SentencePiece model, as its folder's settings change it."""
+    file = "tokenizer.json" if spec.reference == "tokenizers" else "the SentencePiece model"
+    known = config.tokenizer_class or classes.PLAIN
+    if known.name == "LlamaTokenizer" and spec.model.byte_level:  # AutoTokenizer makes the same exception.
+        known = classes.PLAIN
+    original = spec
+
+    wanted = config.flag("add_prefix_space")
+    if wanted is not None and wanted != _has_prefix_space(spec):
+        if known.reads_prefix_space:
+            spec = _with_prefix_space(spec, wanted)
+        winner = "tokenizer_config.json" if _has_prefix_space(spec) == wanted else file
+        warn(_disagreement("add_prefix_space", wanted, file, winner))
+
+    legacy = config.flag("legacy")
+    if legacy is not None and (known.name == "LlamaTokenizer" or spec.reference == "sentencepiece"):
+        before, spec = spec, _with_legacy(spec, legacy)
+        if spec != before and spec.reference == "tokenizers":
+            warn(_disagreement("legacy", legacy, file, "tokenizer_config.json"))
+
+    if config.flag("clean_up_tokenization_spaces") and config.flag(_FORCED_CLEAN_UP) and spec.decoders:
+        replacements = (Replace(Pattern(text, "literal"), text.strip()) for text in _CLEANED_UP)
+        spec = structs.replace(spec, decoders=(*spec.decoders, DecoderStep("Fuse"), *replacements))
+
+    if spec != original:
+        spec = structs.replace(spec, extras=structs.replace(Extras.of(spec), overruled=True).encode())
+    spec = _with_bos_and_eos(spec, config, warn)
+    if part := _rebuilt_part(spec, known, wanted, legacy):
+        warn(
+            f"can get other ids in transformers 5, whose {known.name} replaces the {part} of {file}. "
+            f"The file wins here: {_REMEDY}"
+        )
+    if unheeded := [name for name in _NOT_FOLLOWED if config.settings.get(name)]:
+        warn(f"sets {', '.join(unheeded)} in tokenizer_config.json, which is not followed: {_REMEDY}")
+    return spec
+
+
+def _disagreement(name: str, value: bool, file: str, winner: str) -> str:
+    return (
+        f"has {name}: {str(value).lower()} in tokenizer_config.json, and {file} says otherwise; "
+        f"{winner} wins, as in transformers"
+    )
+
+
+def _has_prefix_space(spec: Spec) -> bool:
+    return any(
+        isinstance(step, Prepend | PrefixSpace) or (isinstance(step, Metaspace) and step.prepend != "never")
+        for step in (*spec.normalizers, *spec.splitters)
+    )
+
+
+def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
+    if spec.model.byte_level:
+        steps = [step for step in spec.splitters if step != PrefixSpace()]
+        # The space is added by the ByteLevel step, which comes last, before it applies its own pattern.
+        has_pattern = steps[-1:] == [Split(BYTE_LEVEL_PATTERN)]
+        if wanted:
+            steps.insert(len(steps) - has_pattern, PrefixSpace())
+        return structs.replace(spec, splitters=tuple(steps))
+
+    # With a space mark, decoding takes off the space that encoding put on.
+    decoders = [step for step in spec.decoders or () if step != _STRIP_SPACE]
+    match decoders:
+        case [DecoderStep("SentencePiece", options)]:
+            decoders = [DecoderStep("SentencePiece", options | {"add_dummy_prefix": wanted})]
+        case [*_, DecoderStep("Fuse")] if wanted:
+            decoders.append(_STRIP_SPACE)
+    mark = Metaspace("▁", "first" if wanted else "never", split=False)
+    return structs.replace(_with_metaspace(spec, mark), decoders=spec.decoders and tuple(decoders))
+
+
+def _with_legacy(spec: Spec, legacy: bool) -> Spec:
+    """With `legacy`, the text after each added token gets a space mark. Without, only the start does."""
+    marks = [step.prepend for step in spec.splitters if isinstance(step, Metaspace)]
+    if spec.model.byte_level or not _has_prefix_space(spec) or legacy == (marks != ["first"]):
+        return spec
+    return _with_metaspace(spec, Metaspace("▁", "always" if legacy else "first", split=False))
+
+
+def _with_metaspace(spec: Spec, mark: Metaspace) -> Spec:
+    """`mark` takes the place of the steps that put a space mark before the text."""
+    normalizers = tuple(step for step in spec.normalizers if not isinstance(step, Prepend))
+    splitters: tuple[Splitter, ...] = tuple(
+        step for step in spec.splitters if not isinstance(step, Metaspace)
+    )
+    marks_spaces = Replace(Pattern(" ", "literal"), mark.replacement) in normalizers
+    if mark.prepend != "never" or not marks_spaces:
+        splitters = (mark, *splitters)
+    return structs.replace(spec, normalizers=normalizers, splitters=splitters)
+
+
+def _with_bos_and_eos(spec: Spec, config: Config, warn: Warn) -> Spec:
+    """add_bos_token and add_eos_token count only in a folder that has no tokenizer.json."""
+    ids = {token.content: token.id for token in spec.added_tokens}
+    for role, side in (("bos", "before"), ("eos", "after")):
+        name, id, added = f"add_{role}_token", ids.get(getattr(spec.roles, role)), getattr(spec, side)
+        wanted = config.flag(name)
+        if spec.reference == "tokenizers":
+            if wanted is not None and id is not None and wanted != (id in added):
+                warn(_disagreement(name, wanted, "the post-processor of tokenizer.json", "tokenizer.json"))
+            continue
+        if wanted is None and added and config.tokenizer_class not in (None, classes.CUSTOM):
+            warn(f"has no {name} in tokenizer_config.json, so none is added, as in transformers 5")
+            wanted = False
+        if wanted is not None:
+            spec = structs.replace(spec, **{side: (id,) if wanted and id is not None else ()})
+    return spec
+
+
+def _rebuilt_part(
+    spec: Spec, known: classes.TokenizerClass, prefix_space: bool | None, legacy: bool | None
+) -> str | None:
+    """The first part of the pipeline in which the class's own differs from `spec`."""
+    if known.splitters is None:
+        return None
+    built = structs.replace(spec, normalizers=known.normalizers, splitters=known.splitters)
+    if known.reads_prefix_space and prefix_space is not None:
+        built = _with_prefix_space(built, prefix_space)
+    built = _with_legacy(built, bool(legacy))
+    if _steps(spec) != _steps(built):
+        return "normalizer" if spec.splitters == built.splitters else "pre-tokenizer"
+    results = spec.model.merges[:, 2]
+    if spec.reference == "sentencepiece" and (results[1:] < results[:-1]).any():
+        return "order of merges"  # The classes rank pieces by id, where sentencepiece ranks them by score.
+    return "post-processor" if known.drops_post_processor and (spec.before or spec.after) else None
+
+
+def _steps(spec: Spec) -> list[object]:
+    """The pipeline's steps, written so that the ways to turn spaces into marks compare equal."""
+    marks_spaces = (
+        Replace(Pattern(" ", "literal"), "▁"),
+        Metaspace("▁", "never", split=False),
+        Split(Pattern(" ", "literal"), "merged_with_previous"),  # Gemma's, which finds no space left.
+    )
+    return [step for step in (*spec.normalizers, *spec.splitters) if step not in marks_spaces]
