@@ -33,11 +33,13 @@ def has_open(pid, folder):
     return any(os.readlink(link).startswith(folder) for link in Path(f"/proc/{pid}/fd").iterdir())
 
 
-def run(cluster, arguments, kill_in):
+def run(cluster, arguments, kill_in, environment):
     line = [sys.executable, "-m", "bytemill", *arguments, "--ray", cluster.address]
     killed = False
     with open("stderr", "w+") as errors:
-        command = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=errors, stderr=errors)
+        command = subprocess.Popen(
+            line, stdin=subprocess.DEVNULL, stdout=errors, stderr=errors, env=os.environ | environment
+        )
         while kill_in and not killed and command.poll() is None:
             time.sleep(0.005)
             try:
@@ -54,7 +56,7 @@ def run(cluster, arguments, kill_in):
 def main():
     answers, sys.stdout = open(os.dup(1), "w"), sys.stderr  # noqa: SIM115
     os.dup2(2, 1)
-    cluster = Cluster(enable_token_auth=False)
+    cluster = Cluster(enable_token_auth=True)
     try:
         for _ in range(2):
             cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")

@@ -13,6 +13,8 @@ import pytest
 from tests.corpus.helpers import json_lines, zstd
 from tests.shards.helpers import contents, unshared
 
+NO_CLOUD = "provider:\n  type: local\n"
+
 
 @pytest.fixture
 def on_ray():
@@ -23,7 +25,7 @@ def on_ray():
     # Ray's sockets need a short path.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         # Each of these stops one of the ways in which Ray 2.61 reaches outside the machine.
-        Path(home, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
+        Path(home, "ray_bootstrap_config.yaml").write_text(NO_CLOUD)
         environment = os.environ | {
             "HOME": home,
             "RAY_TMPDIR": home,
@@ -35,8 +37,12 @@ def on_ray():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(line, env=environment, cwd=home, text=True, **pipes) as cluster:
 
-            def run(*arguments, kill_in=""):
-                request = {"arguments": list(map(str, arguments)), "kill_in": str(kill_in)}
+            def run(*arguments, kill_in="", **variables):
+                request = {
+                    "arguments": list(map(str, arguments)),
+                    "kill_in": str(kill_in),
+                    "environment": variables,
+                }
                 print(json.dumps(request), file=cluster.stdin, flush=True)
                 return json.loads(cluster.stdout.readline())
 
@@ -63,6 +69,12 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     result = on_ray(*tally, "--unit-size", "800kB", "-o", tmp_path / "ray.arrow")
     assert result["code"] == 0, result
     assert (tmp_path / "ray.arrow").read_bytes() == (tmp_path / "local.arrow").read_bytes()
+
+    (tmp_path / "home").mkdir()  # without the cluster's token
+    (tmp_path / "home/ray_bootstrap_config.yaml").write_text(NO_CLOUD)
+    result = on_ray(*encode, "-o", tmp_path / "stranger", HOME=str(tmp_path / "home"))
+    assert result["code"] == 1 and "Traceback" not in result["output"], result
+    assert "cannot connect" in result["output"] and "ray get-auth-token" in result["output"]
 
     result = on_ray(*encode, "-o", tmp_path / "strict")
     assert result["code"] == 1 and "Traceback" not in result["output"], result
