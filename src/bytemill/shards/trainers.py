@@ -31,7 +31,7 @@ def warn_of_misreading(manifest: Manifest) -> None:
             f"{option('eot', manifest.eot)} it finds wrong ones or none; encode with "
             f"{option('eot', 'after')}, or have OLMo read the .csv.gz files (use_array_if_local=False)"
         )
-        _log.warning(Error(message))
+        _log.warning("%s", Error(message))  # as an Error, so that the command can show flags
     if manifest.format == "llmc":
         sizes = [shard.tokens for shard in manifest.shards]
         if too_small_for_llmc(min(sizes), max(sizes)):
@@ -62,7 +62,7 @@ def choose_tokenizer_name(job: Job, given: str | None, folders: list[Path]) -> s
         "nanotron loads the tokenizer that the .ds.metadata files name, and these give only its digest; "
         f"pass its Hub id or folder as {option('tokenizer_name')}"
     )
-    _log.warning(Error(message))
+    _log.warning("%s", Error(message))  # as an Error, so that the command can show flags
     return job.tokenizer_digest
 
 
