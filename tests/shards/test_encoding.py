@@ -105,6 +105,7 @@ def test_documents_are_mapped_and_survive_pickling(corpus, gpt2, tmp_path):
     write_shards(corpus, gpt2, tmp_path / "out", shard_size=3000)
     shards = pickle.loads(pickle.dumps(open_shards(tmp_path / "out")))
     assert isinstance(shards[-1], np.memmap) and not shards[-1].flags.writeable
+    assert shards[-1].data.format == "H"  # which the decoder reads in place
     assert gpt2.decode(shards[-1]) == list(corpus)[-1] + "<|endoftext|>"
     with pytest.raises(IndexError):
         shards[len(shards)]

@@ -150,7 +150,9 @@ def find_format(name: str) -> Bin:
 
 
 def map_ids(path: Path, dtype: Any, offset: int = 0) -> np.ndarray[Any, Any]:
-    dtype = np.dtype(dtype).newbyteorder("<")
+    # Parsed from its name, a little-endian type counts as native. The decoder reads only native arrays in
+    # place, and takes many times longer over a short one of any other type.
+    dtype = np.dtype(np.dtype(dtype).newbyteorder("<").str)
     size = path.stat().st_size - offset
     if size < 0 or size % dtype.itemsize:
         raise Error(f"{path} is cut short, or does not hold {dtype.name} ids")
