@@ -84,14 +84,14 @@ def test_a_message_holds_no_control_characters():
 
 
 def test_endless_backtracking_is_an_error(monkeypatch):
-    monkeypatch.setattr(backtracking, "STINT_SECONDS", 0.05)
+    monkeypatch.setattr(backtracking, "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(Error, match="backtracks too much on a text of 101 characters"):
         backtracking_matcher(ENDLESS)(b"a" * 100 + b"b")
 
 
 def test_a_search_that_advances_goes_on_after_a_stint(monkeypatch):
-    monkeypatch.setattr(backtracking, "STINT_SECONDS", 0.05)
-    monkeypatch.setattr(backtracking, "STINT_SECONDS_PER_CHARACTER", 0)
+    monkeypatch.setattr(backtracking, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(backtracking, "TIMEOUT_SECONDS_PER_CHARACTER", 0)
     spans = backtracking_matcher(Pattern("(?<=é)a", "tiktoken"))("éa".encode() * 300_000)
     assert spans.tolist() == [[end - 1, end] for end in range(3, 900_001, 3)]
 

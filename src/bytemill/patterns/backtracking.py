@@ -20,10 +20,11 @@ from bytemill.patterns.syntax import Chars, Ranges, walk
 from bytemill.patterns.writer import write
 from bytemill.spec import Pattern
 
-# Matching goes in stints of processor time, longer for a long text, in which one search may cross it all.
-# It is given up after a stint that advanced more slowly than any sound pattern does.
-STINT_SECONDS = 5.0
-STINT_SECONDS_PER_CHARACTER = 1e-6
+# A pattern can backtrack for ever, so matching has a timeout. It is longer for a long text, which a single
+# search may have to cross. After a timeout, matching goes on if it had advanced at the least rate below, and
+# is an error otherwise.
+TIMEOUT_SECONDS = 5.0
+TIMEOUT_SECONDS_PER_CHARACTER = 1e-6
 LEAST_CHARACTERS_PER_SECOND = 10_000
 
 
@@ -57,11 +58,18 @@ class _Matcher:
         return np.append(starts, len(data))[spans]
 
     def bounds(self, text: str) -> "array[int]":
-        """Both references skip a character after an empty match, and drop one that touches the last match."""
+        """The start and end of each match, in characters.
+
+        As in tiktoken and tokenizers, the search moves on by one character after an empty match, and an empty
+        match right after another match is dropped.
+        """
         bounds = array("q")
         position = 0
         while position <= len(text):
-            begun, seconds = position, STINT_SECONDS + STINT_SECONDS_PER_CHARACTER * (len(text) - position)
+            begun, seconds = (
+                position,
+                TIMEOUT_SECONDS + TIMEOUT_SECONDS_PER_CHARACTER * (len(text) - position),
+            )
             try:
                 for found in self.compiled.finditer(text, position, timeout=seconds):
                     start, position = span = found.span()
@@ -82,7 +90,11 @@ class _Matcher:
 
 
 def _renumber(classes: set[Ranges]) -> tuple[NDArray[np.uint32], NDArray[np.uint32], dict[Ranges, Ranges]]:
-    """Where each stretch of code points ends, what is added to it, and each class in the new numbers."""
+    """Numbers the characters anew, so that each class is a few ranges.
+
+    The edges of the classes divide the code points into intervals, which are reordered whole. Returns the end
+    of each interval, what to add to its code points, and each class in the new numbers.
+    """
     ends = [last + 1 for ranges in classes for _, last in ranges]
     edges = np.unique([0, sets.LAST + 1, *(first for ranges in classes for first, _ in ranges), *ends])
     starts, lengths = edges[:-1], np.diff(edges)
@@ -91,7 +103,8 @@ def _renumber(classes: set[Ranges]) -> tuple[NDArray[np.uint32], NDArray[np.uint
         bounds = [bound for first, last in ranges for bound in (first, last + 1)]
         return np.asarray(np.searchsorted(bounds, starts, "right") % 2 == 1)
 
-    # Sorting by one class after another leaves the largest in the fewest parts.
+    # Each stable sort brings one class's intervals together, and may split those of earlier classes. So the
+    # class with the most ranges goes last.
     order = np.arange(len(starts))
     for ranges in sorted(classes, key=lambda ranges: (len(ranges), ranges)):
         order = order[np.argsort(members(ranges)[order], kind="stable")]

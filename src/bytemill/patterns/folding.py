@@ -14,7 +14,10 @@ def any_case(code: int) -> Chars:
 
 
 def fold_text(codes: Codes) -> Node:
-    """A run of literal characters. It is parted from the left, the longest folding first."""
+    """What matches a run of literal characters in any case.
+
+    The run is read from the left, taking the longest folding at each place: "sss" is "ss" and then "s".
+    """
     parts = []
     while codes:
         length = _folding_length(codes)
@@ -41,6 +44,7 @@ def _folding_length(codes: Codes) -> int:
 
 
 def _simple(codes: Codes) -> Codes:
+    """Each character replaced by the one that stands for all its cases."""
     groups = unicode.case_groups()
     return tuple([groups[code][0] if code in groups else code for code in codes])
 

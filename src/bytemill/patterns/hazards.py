@@ -46,13 +46,17 @@ def prefers_empty(node: Node) -> bool:
     return any(map(prefers_empty, children(node)))
 
 
-def empty_at_times(node: Node) -> bool:
+def conditionally_empty(node: Node) -> bool:
     """Whether the text decides if the node can match nothing. Oniguruma may then end {2,} after one round."""
     return may_be_empty(node) and any(isinstance(part, Look | Atomic) for part in walk(node))
 
 
 def refers_into_repeat(tree: Node) -> bool:
-    """tiktoken rewrites (a+)? as (a*), and the regex library prunes loops whatever they captured."""
+    """Whether a back-reference names a group that is inside a repeat.
+
+    Engines disagree on what such a group holds: tiktoken rewrites (a+)? as (a*), and the regex library skips
+    rounds of a loop that it has tried before, even if they would capture something else.
+    """
     repeats = (node for node in walk(tree) if isinstance(node, Repeat))
     repeated = {node.number for repeat in repeats for node in walk(repeat) if isinstance(node, Group)}
     return any(isinstance(node, BackReference) and node.number in repeated for node in walk(tree))
@@ -80,7 +84,7 @@ def _same_loop(left: Node, right: Node) -> bool:
 
 
 def _looped(node: Node) -> Node | None:
-    """What one or more greedy repeats, nested directly, repeat without bound."""
+    """The `a` of a+, a* or (?:a+)?: what greedy repeats repeat without bound. None for any other node."""
     endless = False
     while isinstance(node, Repeat) and not node.lazy:
         endless |= node.most is None
@@ -104,7 +108,7 @@ def misread_alternatives(options: list[Node]) -> bool:
 
 
 def _first(node: Node) -> Ranges:
-    """At least the characters that a match can start with."""
+    """The characters that a match can start with, and possibly more."""
     if isinstance(node, Chars):
         return node.ranges
     firsts = []

@@ -55,8 +55,9 @@ class Parser(Cursor):
         self.group_count = 0
         self.closed_groups: dict[str, int] = {}  # by number and by name
         self.behind = False
-        # The latest literal characters whose case Oniguruma ignores, if they may join the next ones.
-        self.recent: folding.Codes = ()
+        # When Oniguruma ignores case, "ss" also matches U+00DF. These are the last literal characters read,
+        # kept to notice such a sequence that is written in two parts, as in s(?:s).
+        self.last_literals: folding.Codes = ()
         # How the pattern spells its nodes, so that a translation can keep those spellings.
         self.spellings: dict[Node, str] = {}
 
@@ -81,7 +82,7 @@ class Parser(Cursor):
     def alternatives(self) -> Node:
         options = [self.sequence()]
         while self.take("|"):
-            self.recent = ()
+            self.last_literals = ()
             options.append(self.sequence())
         if not self.oniguruma and hazards.misread_alternatives(options):
             raise self.unsupported("the form a*ab|a*c, whose alternatives tiktoken may try out of order,")
@@ -115,8 +116,8 @@ class Parser(Cursor):
         if self.take("["):
             return self.bracket()
         if not self.sees(".", "^", "$"):
-            return self.text(self.run())
-        self.recent = ()
+            return self.text(self.literal_run())
+        self.last_literals = ()
         letter = self.next()
         if letter == ".":
             return ANY if "s" in self.flags else NOT_LINE_FEED
@@ -128,25 +129,25 @@ class Parser(Cursor):
             return LINE_START if letter == "^" else LINE_END
         return TEXT_START if letter == "^" else TEXT_END
 
-    def run(self) -> folding.Codes:
+    def literal_run(self) -> folding.Codes:
         """The next literal character, or as many as Oniguruma would fold together."""
         together = self.oniguruma and "i" in self.flags and "x" not in self.flags
         found = together and self.take_match(r"[^\\^$.|?*+()\[{]+(?![?*+{]|\(\?#)")
         return tuple(map(ord, found[0] if found else self.next()))
 
     def text(self, codes: folding.Codes) -> Node:
-        before, self.recent = self.recent, ()
+        before, self.last_literals = self.last_literals, ()
         if "i" not in self.flags:
             return Chars(((codes[0], codes[0]),))
         if not self.oniguruma:
             return folding.any_case(codes[0])
         if folding.folds_across(before, codes) and not self.sees("?", "*", "+"):
             raise self.unsupported('a case folding such as "ss" that is not written in one piece')
-        self.recent = (before + codes)[-2:]
+        self.last_literals = (before + codes)[-2:]
         return self.folded(folding.fold_text(codes))
 
     def bracket(self) -> Node:
-        self.recent = ()
+        self.last_literals = ()
         negated = self.sees("^")
         ranges = classes.bracket(self)
         if self.oniguruma and "i" in self.flags and not negated:
@@ -167,7 +168,7 @@ class Parser(Cursor):
             return self.text((escaped,))
         else:
             node = Chars(escaped)
-        self.recent = ()
+        self.last_literals = ()
         return node
 
     def special(self, letter: str) -> Node:
@@ -292,7 +293,7 @@ class Parser(Cursor):
             raise self.unsupported("a possessive repeat in a look-behind")
         self.check_repeatable(item, least, most)
         if bounds != (1, 1):
-            self.recent = ()
+            self.last_literals = ()
             item = Repeat(item, least, most, lazy and least != most)
         return Atomic(item) if possessive else item
 
@@ -302,7 +303,7 @@ class Parser(Cursor):
             raise self.unsupported("repeating an anchor, a look-around or nothing")
         if most not in (0, 1) and hazards.prefers_empty(item):
             raise self.unsupported("repeating a group that prefers to match nothing")
-        if least > 1 and hazards.empty_at_times(item):
+        if least > 1 and hazards.conditionally_empty(item):
             raise self.unsupported("counting the rounds of a group that matches nothing in some places")
         if most == least == 1 and self.oniguruma and isinstance(item, Concat) and self.sees(*REPEATS, "{"):
             raise self.unsupported("a repeat after (?:ab){1}, which tokenizers applies to the last letter,")

@@ -11,8 +11,19 @@ from bytemill.patterns.writer import write
 from bytemill.spec import Dialect, Pattern
 
 # Tried for a node whose own spelling means something else in the other dialect.
-STOCK = (r"\A", r"\z", "$", "(?m:$)", "(?m:^)", ".", "(?s:.)", "(?m:.)")
-BASES = (r"\w", r"\p{L}", r"\p{Alphabetic}", r"\p{Lu}", r"\p{Ll}", r"\p{P}", r"\p{S}", r"\p{N}", r"\p{Cn}")
+COMMON_SPELLINGS = (r"\A", r"\z", "$", "(?m:$)", "(?m:^)", ".", "(?s:.)", "(?m:.)")
+# Classes from which a set of characters may be spelled, by adding and removing a few.
+BASE_CLASSES = (
+    r"\w",
+    r"\p{L}",
+    r"\p{Alphabetic}",
+    r"\p{Lu}",
+    r"\p{Ll}",
+    r"\p{P}",
+    r"\p{S}",
+    r"\p{N}",
+    r"\p{Cn}",
+)
 
 
 def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
@@ -32,20 +43,21 @@ def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
         return Pattern(pattern.source, dialect)
     parser = Parser(pattern)
     parser.parse()
-    stock = {meaning(source): source for source in reversed(STOCK)}
+    common = {meaning(source): source for source in reversed(COMMON_SPELLINGS)}
 
     @cache
-    def anew(node: Node) -> str | None:
-        return stock.get(node) or (_spell(node.ranges, dialect) if isinstance(node, Chars) else None)
+    def respelled(node: Node) -> str | None:
+        return common.get(node) or (_spell(node.ranges, dialect) if isinstance(node, Chars) else None)
 
     @cache
     def as_given(node: Node) -> str | None:
         own = parser.spellings.get(node)
         ways = (own, f"(?i:{own})") if own else ()
-        return next((way for way in ways if meaning(way) == node), None) or anew(node)
+        return next((way for way in ways if meaning(way) == node), None) or respelled(node)
 
-    # A spelling that is right alone can still change, or be changed by, its neighbours.
-    for spell in (as_given, anew):
+    # The pattern's own spellings are tried first. One that is right alone can mean something else beside its
+    # neighbours, so the whole is parsed again, and if it differs every node is respelled.
+    for spell in (as_given, respelled):
         if meaning(source := write(tree, spell)) == tree:
             return Pattern(source, dialect)
     raise UnsupportedError(f"regex {quoted(pattern.source)} cannot be written for {dialect}")
@@ -59,7 +71,7 @@ def _spell(ranges: Ranges, dialect: Dialect) -> str:
     for sign, wanted in (("", ranges), ("^", sets.complement(ranges))):
         if wanted:
             ways.append(f"[{sign}{_listed(wanted)}]")
-        for base in BASES:
+        for base in BASE_CLASSES:
             known = parse(Pattern(f"[{base}]", dialect))
             assert isinstance(known, Chars)
             missing, surplus = sets.difference(wanted, known.ranges), sets.difference(known.ranges, wanted)
