@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from bytemill.comparison.results import Point
+from bytemill.comparison.findings import Point
 from bytemill.tokenizer.display import printable
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#6a3d9a")
@@ -70,7 +70,7 @@ def curves(title: str, lines: Mapping[str, Sequence[Point]]) -> str:
     for size in (2**power for power in range(low, high + 1)):
         shapes.append(f'<path class="grid" d="M{x(size):.1f} {top}V{bottom}"/>')
         shapes.append(
-            _label(x(size), bottom + 18, f"{size // 1024}k" if size >= 1024 else str(size), "middle")
+            _label(x(size), bottom + 18, f"{size // 1024}Ki" if size >= 1024 else str(size), "middle")
         )
     for index, (name, line) in enumerate(lines.items()):
         path = " ".join(f"{x(point.vocab_size):.1f},{y(point.bytes_per_token):.1f}" for point in line)

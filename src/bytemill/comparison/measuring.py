@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import bytemill
+from bytemill.comparison.findings import Findings, Point, Run, Sample, Source, Token
 from bytemill.comparison.reading import Reading
-from bytemill.comparison.results import Comparison, Findings, Point, Run, Sample, Source, Token
+from bytemill.comparison.results import Comparison
 from bytemill.corpus import Documents
 from bytemill.errors import Error
 from bytemill.spec import Spec
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.display import token_runs
+from bytemill.tokenizer.loading import load
 
 LONGEST = 20
 CURVE_POINTS = 24
@@ -42,8 +43,7 @@ def compare(
     if not named or not sources:
         raise Error("a comparison needs at least one tokenizer and one source")
     loaded = {
-        _label(name): each if isinstance(each, Tokenizer) else bytemill.load(each)
-        for name, each in named.items()
+        _label(name): each if isinstance(each, Tokenizer) else load(each) for name, each in named.items()
     }
     shown = None if samples is None else [_sample(text, loaded) for text in samples]
     readings = [Reading(_label(name), source, list(loaded.values())) for name, source in sources.items()]
@@ -123,9 +123,9 @@ def _truncations(spec: Spec, uses: Counts) -> list[tuple[int, int]]:
     """
     merges, total = spec.model.merges, int(uses.sum())
     order = np.arange(len(merges))
-    born = np.full(spec.vocab_size, -1)
-    born[merges[:, 2]] = order
-    in_order = (born[merges[:, 2]] == order).all() and (born[merges[:, :2]].max(axis=1) < order).all()
+    made_by = np.full(spec.vocab_size, -1)  # for each id, the number of the merge that makes it
+    made_by[merges[:, 2]] = order
+    in_order = (made_by[merges[:, 2]] == order).all() and (made_by[merges[:, :2]].max(axis=1) < order).all()
     if spec.model.ignore_merges or not in_order or len(np.unique(merges[:, 3])) < len(merges):
         return [(spec.vocab_size, total)]
     counts, totals = uses.tolist(), [total]

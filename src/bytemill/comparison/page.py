@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 
 from bytemill.comparison.charts import bars, colour, curves, text
-from bytemill.comparison.results import Comparison, Run, Token
+from bytemill.comparison.findings import Results, Run, Token
 from bytemill.comparison.table import summary
 
 NEVER_USED = 150
@@ -56,7 +56,7 @@ def _longest(tokens: Iterable[Token]) -> str:
     return _table([["token", "bytes", "uses"], *rows])
 
 
-def _charts(comparison: Comparison) -> str:
+def _charts(comparison: Results) -> str:
     findings = comparison.tokenizers
     legend = "".join(f"<span>{_key(index, name)}</span>" for index, name in enumerate(findings))
     by_source = {
@@ -75,7 +75,7 @@ merges. A dot without a line is a tokenizer whose merges cannot be undone one by
 </div>"""
 
 
-def page(comparison: Comparison) -> str:
+def page(comparison: Results) -> str:
     findings = comparison.tokenizers.items()
     sources = "; ".join(
         f"{text(name)}: {source.documents:,} documents, {source.bytes:,} bytes"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bytemill.corpus import Corpus, Cuts, Documents, as_batches
 from bytemill.corpus.batch import Bytes
 from bytemill.errors import Error, InvalidTextError
+from bytemill.support.mistakes import warn_of_file_names
 from bytemill.support.progress import Progress
 from bytemill.tokenizer import Tokenizer
 
@@ -49,12 +50,15 @@ class Reading:
     def encode(
         self, progress: Progress, threads: int | None, allow_special: bool = False
     ) -> Iterator[tuple[int, NDArray[Any]]]:
-        """A tokenizer's index and its ids, for each batch and tokenizer. The next overwrites the ids."""
+        """Yields a tokenizer's index and its ids, for each batch and tokenizer.
+
+        The ids lie in one shared buffer, so each must be used before the next is asked for.
+        """
         corpus = self.source if isinstance(self.source, Corpus) else None
         stage, done, total = f"encoding {self.name}", 0, corpus.size if corpus else None
         progress(stage, done, total)
         buffer = np.empty(0, np.uint8)
-        for batch in as_batches(self.source, SharedCuts(self.engines)):
+        for batch in as_batches(warn_of_file_names(self.source), SharedCuts(self.engines)):
             lengths = batch.ends - batch.starts
             size = int(lengths.sum())
             if len(buffer) < 4 * size:

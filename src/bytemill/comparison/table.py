@@ -1,13 +1,13 @@
 """A comparison for a terminal."""
 
-from bytemill.comparison.results import Comparison, Token
+from bytemill.comparison.findings import Results, Token
 from bytemill.tokenizer.display import columns, printable
 
 LISTED = 5
 WIDEST_TOKEN = 24
 
 
-def summary(comparison: Comparison) -> list[list[str]]:
+def summary(comparison: Results) -> list[list[str]]:
     """A header, and a row for each figure with a column for each tokenizer."""
     findings = comparison.tokenizers.values()
     rows = [["", *comparison.tokenizers]]
@@ -35,7 +35,7 @@ def listing(tokens: list[Token]) -> str:
     return ", ".join(shown) or "none"
 
 
-def table(comparison: Comparison) -> str:
+def table(comparison: Results) -> str:
     lines = [columns(summary(comparison))]
     for name, findings in comparison.tokenizers.items():
         lines += [
