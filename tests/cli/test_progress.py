@@ -52,3 +52,13 @@ def test_notes_keep_lines_and_spell_out_controls(capsys):
 @pytest.mark.parametrize(("number", "text"), [(0, "0 bytes"), (999, "999 bytes"), (1_308_000_000, "1.3 GB")])
 def test_quantity(number, text):
     assert quantity(number) == text
+
+
+def test_a_short_stage_has_no_rate(monkeypatch, capsys):
+    report(monkeypatch, [(0, "reading", 0, 2_000_000), (0.001, "reading", 2_000_000, 2_000_000)])
+    assert capsys.readouterr().err == "reading: 2.0 MB, 0.0 s\n"
+
+
+def test_a_stage_lasts_until_the_next_begins(monkeypatch, capsys):
+    report(monkeypatch, [(0, "reading", 0, 4000), (0.001, "reading", 4000, 4000), (2, "merging", 0, 1)])
+    assert capsys.readouterr().err.startswith("reading: 4.0 kB, 2.0 kB/s, 2.0 s\n")

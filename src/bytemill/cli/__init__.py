@@ -1,5 +1,6 @@
 """The `bytemill` command. Results go to standard output, all else to standard error."""
 
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bytemill.cli.progress import note
+from bytemill.cli.progress import discard, note
 from bytemill.cli.repeats import CommandThatNotesRepeats
 from bytemill.errors import Error, for_command
 
@@ -67,11 +68,26 @@ def describe(error: Exception | str) -> str:
     return for_command(error)
 
 
+def flush_results() -> None:
+    """A reader that has left, as `head` does, must not change the status of a command that has finished."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        discard(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
 def main() -> None:
     """Run the command line, and turn a user's mistake into one message and a non-zero exit."""
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {describe(message)}")
     try:
-        application(sys.argv[1:])(prog_name="bytemill")
+        try:
+            application(sys.argv[1:])(prog_name="bytemill")
+        finally:
+            flush_results()
     except (Error, OSError, MemoryError) as error:
         note(f"error: {describe(error)}")
         sys.exit(1)

@@ -1,5 +1,6 @@
 """Progress and messages on standard error: bars on a terminal, plain lines elsewhere."""
 
+import os
 import re
 import sys
 import time
@@ -7,16 +8,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import TextIO
 
 from bytemill.support.progress import Progress
 from bytemill.tokenizer.display import printable
 
 SECONDS_BETWEEN_LINES = 10
+# Over a shorter time, a rate says more about buffers and start-up than about the work.
+LEAST_SECONDS_FOR_A_RATE = 1
 
 
 def note(message: str) -> None:
-    """Tell the user something that is not a result."""
-    print(re.sub(".+", lambda line: printable(line[0]), message), file=sys.stderr, flush=True)
+    """Tell the user something that is not a result. The work goes on even if that cannot be written."""
+    try:
+        print(re.sub(".+", lambda line: printable(line[0]), message), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def report(line: str) -> None:
+    """Print what a command has saved. It has succeeded even if nobody reads on, as after `| head`."""
+    try:
+        print(line, flush=True)
+    except BrokenPipeError:
+        discard(sys.stdout)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a broken stream nowhere, or Python would fail to flush it at exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def quantity(number: float, unit: str = "bytes") -> str:
@@ -48,7 +69,7 @@ class Stage:
         parts = [quantity(self.done, self.unit)]
         if unfinished and self.total:
             parts[0] += f" of {quantity(self.total, self.unit)}"
-        if seconds > 0 and (rate := (self.done - self.first) / seconds) > 0:
+        if seconds >= LEAST_SECONDS_FOR_A_RATE and (rate := (self.done - self.first) / seconds) > 0:
             parts.append(f"{quantity(rate, self.unit)}/s")
             if unfinished and self.total:
                 parts.append(f"{timedelta(seconds=round((self.total - self.done) / rate))} left")
@@ -65,16 +86,22 @@ class Display:
     def __call__(self, stage: str, done: int, total: int | None, unit: str = "bytes") -> None:
         now = time.monotonic()
         if self.stage is None or self.stage.name != stage:
+            self.end()
             self.begin()
             self.stage = Stage(stage, unit, done, total, now, now)
         self.stage.done, self.stage.total, self.stage.updated = done, total, now
         self.show(self.stage)
 
+    def end(self) -> None:
+        """A stage lasts until the next begins, since input is often reported before the work on it."""
+        if self.stage:
+            self.stage.updated = time.monotonic()
+            self.show(self.stage, last=True)
+
     def begin(self) -> None:
         """Make room for a new stage."""
-        raise NotImplementedError
 
-    def show(self, stage: Stage) -> None:
+    def show(self, stage: Stage, *, last: bool = False) -> None:
         raise NotImplementedError
 
 
@@ -82,17 +109,10 @@ class Lines(Display):
     def __init__(self) -> None:
         self.printed = time.monotonic()
 
-    def begin(self) -> None:
-        self.flush()
-
-    def show(self, stage: Stage) -> None:
-        if stage.updated - self.printed >= SECONDS_BETWEEN_LINES:
-            self.flush()
-
-    def flush(self) -> None:
-        if self.stage:
-            note(f"{self.stage.name}: {self.stage.status()}")
-            self.printed = self.stage.updated
+    def show(self, stage: Stage, *, last: bool = False) -> None:
+        if last or stage.updated - self.printed >= SECONDS_BETWEEN_LINES:
+            note(f"{stage.name}: {stage.status()}")
+            self.printed = stage.updated
 
 
 class Bars(Display):
@@ -110,7 +130,7 @@ class Bars(Display):
     def begin(self) -> None:
         self.task = self.bars.add_task("", total=None, status="")
 
-    def show(self, stage: Stage) -> None:
+    def show(self, stage: Stage, *, last: bool = False) -> None:
         self.bars.update(
             self.task,
             description=printable(stage.name),
@@ -127,7 +147,8 @@ def show_progress() -> Iterator[Progress]:
         display = Bars()
         with display.bars:
             yield display
+            display.end()
     else:
         lines = Lines()
         yield lines
-        lines.flush()
+        lines.end()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options, training_options
-from bytemill.cli.progress import note, quantity, show_progress
+from bytemill.cli.progress import note, quantity, report, show_progress
 
 
 def tally(
@@ -57,4 +57,4 @@ def tally(
     if result is None:
         note(f"rank {rank} has done its share; the last rank to finish writes the tally")
     else:
-        print(f"{output}: {quantity(output.stat().st_size)}")
+        report(f"{output}: {quantity(output.stat().st_size)}")
