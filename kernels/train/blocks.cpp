@@ -17,7 +17,8 @@ Block combine(std::span<BlockView> views) {
       std::ranges::pop_heap(heap, later);
       BlockView& view = *heap.back();
       if (__builtin_add_overflow(total, *view.counts, &total)) throw LimitError("a count is past 64 bits");
-      ++view.offsets, ++view.counts;
+      ++view.offsets;
+      ++view.counts;
       if (--view.size == 0) {
         heap.pop_back();
       } else if (view.front() <= piece) {

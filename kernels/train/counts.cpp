@@ -37,7 +37,9 @@ void Counts::insert(Slot& slot, Key key, std::string_view text, uint64_t count) 
 void Counts::resize(size_t capacity) {
   const std::span<const Slot> old(slots_, slots_ ? mask_ + 1 : 0);
   const Pages old_pages = std::exchange(pages_, Pages::scattered(capacity * sizeof(Slot)));
-  slots_ = pages_.as<Slot>(), mask_ = capacity - 1, shift_ = std::countl_zero(mask_);
+  slots_ = pages_.as<Slot>();
+  mask_ = capacity - 1;
+  shift_ = std::countl_zero(mask_);
   for (const Slot& slot : old) {
     if (slot.count == 0) continue;
     size_t index = hash(slot.key) >> shift_;
@@ -51,8 +53,9 @@ void Counts::clear() {
   size_ = long_.size = 0;
 }
 
-// A key becomes two big-endian numbers, which decide most comparisons: the first 15 bytes and the size, or
-// for a long string the first 8 bytes, and where it lies above kSortedLong.
+// Each key is rewritten as two big-endian numbers, so that comparing numbers mostly orders the strings.
+// `low` holds the first 8 bytes. For a short string, `high` holds the next 7 and then the size. For a long
+// one it holds the offset in `long_` and then the flag kSortedLong, and a tie in `low` compares the texts.
 std::span<const Counts::Slot> Counts::sort() {
   Slot* end = slots_;
   for (const Slot slot : slots()) {

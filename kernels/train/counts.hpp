@@ -10,7 +10,7 @@ namespace bytemill {
 
 class Counts {
  public:
-  // A long string's key is its digest, and where it lies in `long_`.
+  // A string of up to 15 bytes is its own key. A longer one's key holds its hash and its offset in `long_`.
   struct Slot {
     Key key;
     uint64_t count;  // 0 in a free slot
@@ -46,7 +46,8 @@ class Counts {
   }
   void clear();
 
-  // Ends the table's life as one: the strings in the order of their bytes, for `sorted_text` to read.
+  // Sorts the slots in place by their strings' bytes, so the table cannot be searched afterwards. Read the
+  // string of a sorted slot with `sorted_text`.
   std::span<const Slot> sort();
   std::string_view sorted_text(const Slot& slot, Key& scratch) const;
 
@@ -62,7 +63,7 @@ class Counts {
   Slot* slots_ = nullptr;
   size_t mask_ = 0, size_ = 0;
   int shift_ = 0;
-  Buffer<char> long_;  // each string after its size
+  Buffer<char> long_;  // the long strings, each preceded by its size as a uint32
 };
 
 }  // namespace bytemill

@@ -8,10 +8,10 @@
 namespace bytemill {
 namespace {
 
-constexpr uint64_t kUnlisted = UINT64_MAX;
-constexpr size_t kStint = 1 << 20;
+constexpr uint64_t kUnlisted = UINT64_MAX;       // marks a pair whose positions are not recorded
+constexpr size_t kStepsBetweenChecks = 1 << 20;  // for Ctrl-C
 
-Pages words(size_t count) { return Pages::scattered(count * sizeof(uint32_t)); }
+Pages uint32_pages(size_t count) { return Pages::scattered(count * sizeof(uint32_t)); }
 
 }  // namespace
 
@@ -20,9 +20,9 @@ Merger::Merger(MergeRules rules)
       gap_(rules_.spellings.size() + rules_.merges),
       widths_(gap_ + 1, 1),
       lengths_(gap_ + 1, rules_.longest),
-      cell_pages_(words(rules_.cells + 2)),
-      position_pages_(words(rules_.positions + 64)),
-      scratch_pages_(words(rules_.cells + 2)),
+      cell_pages_(uint32_pages(rules_.cells + 2)),
+      position_pages_(uint32_pages(rules_.positions + 64)),
+      scratch_pages_(uint32_pages(rules_.cells + 2)),
       cells_(cell_pages_.as<uint32_t>()),
       positions_(position_pages_.as<uint32_t>()),
       scratch_(scratch_pages_.as<uint32_t>()),
@@ -33,7 +33,10 @@ Merger::Merger(MergeRules rules)
   for (size_t id = 0; id < rules_.spellings.size(); ++id) {
     if (!rules_.spellings[id].empty()) lengths_[id] = rules_.spellings[id].size();
   }
-  for (Side* side : {&lefts_, &rights_}) side->by_id.resize(gap_ + 1), side->seen.room(gap_ + 2);
+  for (Side* side : {&lefts_, &rights_}) {
+    side->by_id.resize(gap_ + 1);
+    side->seen.room(gap_ + 2);
+  }
   for (const std::string& spelling : rules_.forbidden)
     forbidden_lengths_ |= uint64_t{1} << spelling.size() % 64;
   cells_[0] = gap_;
@@ -78,22 +81,25 @@ inline bool Merger::allowed(uint32_t left, uint32_t right) const {
   return !rules_.forbidden.contains(rules_.spellings[left] + rules_.spellings[right]);
 }
 
-// Gives a pair its place among the positions, if it may ever be merged.
-inline void Merger::open_list(uint32_t left, uint32_t right, Beside& beside) {
-  const Candidate pair{beside.count, left, right, position_count_, beside.size};
+// Reserves room for a pair's list of positions and makes it a candidate, unless it can never be merged.
+// `neighbour.size` becomes the start of that list, or kUnlisted.
+inline void Merger::open_list(uint32_t left, uint32_t right, Neighbour& neighbour) {
+  const Candidate pair{neighbour.count, left, right, position_count_, neighbour.size};
   const bool kept = std::max(left, right) < gap_ && pairs_.worth_keeping(pair) && allowed(left, right);
-  beside.size = kept ? position_count_ : kUnlisted;
+  neighbour.size = kept ? position_count_ : kUnlisted;
   if (!kept) return;
   position_count_ += pair.size;
   pairs_.insert(pair);
 }
 
-// Sorts all positions by their token, and then those of each token by the next one.
+// Rebuilds every pair's count and list from the cells, with two counting sorts: all positions by their token,
+// and then those of each token by the token that follows.
 void Merger::count_afresh() {
   std::vector<uint32_t> ends(gap_ + 2);
   const auto each_token = [&](auto visit) {
     for (size_t at = 1; at < cell_count_; checkpoint()) {
-      for (const size_t stop = std::min(cell_count_, at + kStint); at < stop; at += widths_[id_at(at)])
+      for (const size_t stop = std::min(cell_count_, at + kStepsBetweenChecks); at < stop;
+           at += widths_[id_at(at)])
         visit(at);
     }
   };
@@ -109,7 +115,7 @@ void Merger::count_afresh() {
     for (size_t i = 0; i < size; ++i) {
       __builtin_prefetch(cells_ + scratch_[std::min(i + 16, size - 1)]);
       rights_.add(id_at(scratch_[i] + width), weight_at(scratch_[i]));
-      if (i % kStint == 0) checkpoint();
+      if (i % kStepsBetweenChecks == 0) checkpoint();
     }
     for (const uint32_t right : rights_.seen) {
       open_list(left, right, rights_.by_id[right]);
@@ -134,19 +140,21 @@ size_t Merger::replace(const Candidate& pair, uint32_t id) {
   for (size_t i = 0; i < std::min<size_t>(16, pair.size); ++i) __builtin_prefetch(cells_ + list[i]);
   for (size_t i = 0; i < pair.size; ++i) {
     __builtin_prefetch(cells_ + list[i + 16]);
-    if (i % kStint == kStint - 1) checkpoint();
+    if (i % kStepsBetweenChecks == kStepsBetweenChecks - 1) checkpoint();
     const size_t at = list[i];
     if (id_at(at) != left || id_at(at + left_width) != right) continue;
     const uint64_t count = weight_at(at);
     const uint32_t before = id_at(at - 1), weight = cells_[at] & ~kIdMask;
     uint32_t after = id_at(at + width);
-    // Where the pair follows at once, that occurrence accounts for what lies between the two.
+    // In "abab", the pair "ba" between two occurrences must be subtracted only once. The second occurrence
+    // does that, as its left neighbour, so the first takes no right neighbour.
     if (after == left && id_at(at + width + left_width) == right) after = gap;
     cells_[at + left_width] = gap;
     cells_[at] = cells_[at + width - 1] = weight | id;
     lefts_.add(before, count);
     rights_.add(after, count);
-    scratch_[2 * done] = before, scratch_[2 * done + 1] = after;
+    scratch_[2 * done] = before;
+    scratch_[2 * done + 1] = after;
     list[done++] = at;
   }
   return done;
@@ -159,6 +167,7 @@ void Merger::merge(const Candidate& pair) {
   const size_t done = replace(pair, id);
   const Ids &befores = lefts_.seen, &afters = rights_.seen;
 
+  // If the new pairs' lists do not fit, `run` rebuilds all the lists before the next merge.
   counted_ = position_count_ + 2 * done <= rules_.positions;
   if (counted_) {
     for (const uint32_t before : befores) pairs_.prefetch(before, pair.left);
@@ -169,7 +178,7 @@ void Merger::merge(const Candidate& pair) {
     for (const uint32_t after : afters) pairs_.subtract(pair.right, after, rights_.by_id[after].count);
     for (const uint32_t before : befores) open_list(before, id, lefts_.by_id[before]);
     for (const uint32_t after : afters) open_list(id, after, rights_.by_id[after]);
-    // Positions that nobody wants go to a spare slot, which saves a branch.
+    // A position of an unlisted pair is written to the free slot after the last list, which saves a branch.
     const auto list = [&](uint64_t& next, uint32_t position) {
       const bool wanted = next != kUnlisted;
       positions_[wanted ? next : position_count_] = position;
@@ -181,7 +190,8 @@ void Merger::merge(const Candidate& pair) {
       list(rights_.by_id[after].size, at);
     }
   }
-  lefts_.clear(), rights_.clear();
+  lefts_.clear();
+  rights_.clear();
 }
 
 std::vector<uint32_t> Merger::run(size_t count) {
@@ -194,9 +204,9 @@ std::vector<uint32_t> Merger::run(size_t count) {
       counted_ = false;
       continue;
     }
-    if ((spelled_ += lengths_[pair->left] + lengths_[pair->right]) > rules_.most_spelled) {
-      throw LimitError(
-          "the new tokens are too long to fit in memory: limit their length, or allow more memory");
+    spelled_ += lengths_[pair->left] + lengths_[pair->right];
+    if (spelled_ > rules_.most_spelled) {
+      throw LimitError("the new tokens are too long, taken together");
     }
     rules_.spellings.push_back(rules_.spellings[pair->left] + rules_.spellings[pair->right]);
     merge(*pair);

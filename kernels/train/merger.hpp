@@ -13,13 +13,13 @@ struct MergeRules {
   std::vector<std::string> spellings;         // of the tokens that there are; an empty one never merges
   std::unordered_set<std::string> forbidden;  // spellings that no new token may have
   size_t merges;                              // the most that will be asked for
-  size_t longest;                             // token, in bytes
-  uint64_t least_count;
+  size_t longest;                             // the most bytes in a new token
+  uint64_t least_count;                       // of a pair that is merged
   bool ties_by_bytes;
   size_t cells;         // one for each symbol and each piece that will be added
-  size_t positions;     // room for lists, above `cells`; when it runs out, they are made afresh
+  size_t positions;     // room for all lists, at least `cells`; when it runs out, they are rebuilt
   size_t kept_pairs;    // see `Pairs`
-  size_t most_spelled;  // bytes of all new tokens together
+  size_t most_spelled;  // the most bytes of all new tokens together
 };
 
 class Merger {
@@ -33,24 +33,26 @@ class Merger {
 
  private:
   // All pieces lie in one row of cells, with a gap between them. A token's id is in its first and its last
-  // cell, and the gap's id in those between. Above the id is a number that stands for the piece's count.
+  // cell, and the gap's id in those between. So a token's neighbours on both sides are one read away.
+  // The bits above the id are an index into `weights_`, which holds the piece's count. If there are more
+  // distinct counts than indices, the rest get kRareWeight, and are looked up by position in `rare_weights_`.
   static constexpr uint32_t kIdBits = 21, kIdMask = (1 << kIdBits) - 1, kRareWeight = UINT32_MAX >> kIdBits;
 
   // The occurrences of one token beside another.
-  struct Beside {
+  struct Neighbour {
     uint64_t count;
-    uint64_t size;  // then, while their list is written, where the next one goes
+    uint64_t size;  // how many positions; while their list is written, the index for the next one
   };
   // The tokens on one side of a token.
   struct Side {
-    std::vector<Beside> by_id;
+    std::vector<Neighbour> by_id;
     Ids seen;
 
     void add(uint32_t id, uint64_t count) {
-      Beside& beside = by_id[id];
+      Neighbour& neighbour = by_id[id];
       seen[seen.size] = id;
-      seen.size += beside.size++ == 0;
-      beside.count += count;
+      seen.size += neighbour.size++ == 0;
+      neighbour.count += count;
     }
     void clear();
   };
@@ -58,7 +60,7 @@ class Merger {
   uint32_t id_at(size_t position) const { return cells_[position] & kIdMask; }
   uint64_t weight_at(size_t position) const;
   bool allowed(uint32_t left, uint32_t right) const;
-  void open_list(uint32_t left, uint32_t right, Beside& beside);
+  void open_list(uint32_t left, uint32_t right, Neighbour& neighbour);
   void count_afresh();
   size_t replace(const Candidate& pair, uint32_t id);
   void merge(const Candidate& pair);
@@ -67,7 +69,7 @@ class Merger {
   const uint32_t gap_;
   std::vector<uint32_t> widths_;    // of each token, in cells
   std::vector<uint64_t> lengths_;   // in bytes; `longest` for one that never merges
-  uint64_t forbidden_lengths_ = 0;  // a bit for each, modulo 64
+  uint64_t forbidden_lengths_ = 0;  // bit n % 64 is set if a forbidden spelling has n bytes
   size_t spelled_ = 0;
 
   Pages cell_pages_, position_pages_, scratch_pages_;
@@ -79,7 +81,7 @@ class Merger {
   std::vector<std::pair<uint32_t, uint64_t>> rare_weights_;  // by where the piece ends
 
   Pairs pairs_;
-  bool counted_ = false;
+  bool counted_ = false;  // whether `pairs_` and the lists agree with the cells
   Side lefts_, rights_;
 };
 

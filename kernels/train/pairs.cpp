@@ -26,10 +26,10 @@ void Pairs::insert(const Candidate& pair) {
   find(pair.left, pair.right) = {key(pair.left, pair.right), pair.count};
   heap_.push_back(pair);
   std::ranges::push_heap(heap_, order());
-  if (++used_ == 2 * kept_) let_go_of_the_worst();
+  if (++used_ == 2 * kept_) drop_the_worst();
 }
 
-void Pairs::let_go_of_the_worst() {
+void Pairs::drop_the_worst() {
   for (Candidate& pair : heap_) pair.count = find(pair.left, pair.right).count;
   std::erase_if(heap_, [&](const Candidate& pair) { return !worth_keeping(pair); });
   if (heap_.size() > kept_) {
@@ -48,9 +48,9 @@ std::optional<Candidate> Pairs::pop() {
     std::ranges::pop_heap(heap_, order());
     Candidate pair = heap_.back();
     heap_.pop_back();
-    const uint64_t believed = std::exchange(pair.count, find(pair.left, pair.right).count);
+    const uint64_t count_in_heap = std::exchange(pair.count, find(pair.left, pair.right).count);
     if (!worth_keeping(pair)) continue;
-    if (pair.count == believed) return pair;
+    if (pair.count == count_in_heap) return pair;
     heap_.push_back(pair);
     std::ranges::push_heap(heap_, order());
   }

@@ -62,7 +62,7 @@ class Pairs {
   auto order() const {
     return [this](const Candidate& a, const Candidate& b) { return worse(a, b); };
   }
-  void let_go_of_the_worst();
+  void drop_the_worst();
 
   const size_t kept_, mask_;
   const int shift_;

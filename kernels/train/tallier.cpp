@@ -15,7 +15,8 @@ void Counter::add(const Part& part) {
   walker_.spans(part, all, false, [](uint32_t, Range) {}, [&](const Text& span) { add_span(span); });
 }
 
-// A short segment takes its place among the recent ones, and the one that it displaces joins `segments_`.
+// Counts the segments that missed the recent table. A short one takes over its entry there, and the count of
+// the segment that it evicts is added to `segments_`. Additions are gathered first, to prefetch their slots.
 void Counter::take_tile() {
   Addition* end = additions_;
   for (const size_t index : std::span(missed_, loops().count(tile_, recent_, missed_))) {
@@ -59,7 +60,8 @@ void Counter::add_waiting() {
   waiting_bytes_.clear();
 }
 
-// Slots are in the order of their hashes, which would crowd one end of a smaller table of pieces.
+// Splits each counted segment into its pieces. The segments come in the order of their hashes, and most are
+// one piece, so they would pile up at the start of a smaller table. That is why it is enlarged first.
 void Counter::split_segments() {
   pieces_.reserve(segments_.size());
   for (const Counts::Slot& slot : segments_.slots()) {

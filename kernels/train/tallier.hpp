@@ -10,20 +10,21 @@
 
 namespace bytemill {
 
-// One thread's tally. It counts short segments as they are, and splits each distinct one only now and then.
+// One thread's tally. It counts short segments whole. Only when their table is full, or at the end, is each
+// distinct one split into pieces, so the pattern runs once for many occurrences.
 class Counter : Tiler {
  public:
   Counter(const Pipeline& pipeline, size_t most_bytes) : Tiler(pipeline), most_bytes_(most_bytes) {}
 
   void add(const Part& part);
-  // Whether more text could take it past its bytes.
+  // Whether one more task could take its memory past `most_bytes`.
   bool full() const;
   // Ends the counting. The blocks then follow from `next_block`, and the last is empty.
   void sort();
   Block next_block();
 
  private:
-  // A segment, and then a piece, whose slot is being fetched.
+  // A segment (Addition) or a piece (Waiting) that is held back while its slot is prefetched.
   struct Addition {
     Key key;
     uint64_t hash, count;

@@ -1,5 +1,10 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
+import bytemill
 from bytemill.cli import COMMANDS
 
 
@@ -18,3 +23,19 @@ def test_a_mistake_is_one_plain_message(command, tmp_path, name):
     assert result.stdout == ""
     [message] = result.stderr.splitlines()
     assert message.startswith("error: ") and "missing.json" in message and message.isprintable()
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_the_work_is_saved_though_nobody_reads(tmp_path, unbuffered):
+    """As in `bytemill train ... 2>&1 | head -1`."""
+    (tmp_path / "a.txt").write_text("the mill turns slowly")
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = "-m bytemill train a.txt -o out --vocab-size 260 --vocab-size 0.27k".split()  # noqa: SIM905
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    result = subprocess.run(
+        [sys.executable, *line], stdout=writer, stderr=writer, cwd=tmp_path, env=environment
+    )
+    os.close(writer)
+    assert result.returncode == 0
+    assert [bytemill.load(tmp_path / f"out/{size}").vocab_size for size in (260, 270)] == [260, 270]

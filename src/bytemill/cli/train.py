@@ -7,15 +7,21 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options, tokenizer_options, training_options
-from bytemill.cli.progress import show_progress
+from bytemill.cli.progress import note, report, show_progress
 from bytemill.errors import Error
+from bytemill.support.files import refuse_to_overwrite
+from bytemill.support.sizes import vocabulary_size
 
 
 def train(
     paths: training_options.Sources,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to save to.")],
     vocab_size: Annotated[
-        list[int], typer.Option(metavar="N", help="How many ids in all. With several, each goes to DIR/N.")
+        list[str],
+        typer.Option(
+            metavar="N",
+            help="How many ids in all; 32k is 32,000 and 32Ki is 32,768. With several, each goes to DIR/N.",
+        ),
     ],
     special: training_options.Special = None,
     pattern: training_options.Pattern = None,
@@ -52,11 +58,15 @@ def train(
     threads: corpus_options.Threads = None,
 ) -> None:
     """Train a tokenizer on text or on tallies."""
-    from bytemill.training import trainer
+    from bytemill.formats.sources import CONFIG_FILES, TOKENIZER_FILES
+    from bytemill.training import own_files, trainer
 
-    existing = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise Error(f"cannot save to {output}: {existing} is not a folder that can be written to")
+    sizes = sorted({read_size(text) for text in vocab_size})
+    folders = [output] if len(sizes) == 1 else [output / str(size) for size in sizes]
+    for folder in folders:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise Error(f"cannot save to {folder}: {existing} is not a folder that can be written to")
     try:
         template = chat_template and chat_template.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -66,7 +76,9 @@ def train(
         bool(weight),
         lambda paths: corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format),
     )
-    sizes = sorted(set(vocab_size))
+    for folder in folders:
+        for name in (*TOKENIZER_FILES, *CONFIG_FILES):
+            refuse_to_overwrite(folder / name, own_files.input_paths(sources))
     with show_progress() as progress:
         tokenizers = trainer.train(
             sources,
@@ -89,7 +101,13 @@ def train(
             threads=threads,
             progress=progress,
         )
-    for size, tokenizer in zip(sizes, tokenizers, strict=True):
-        folder = output if len(sizes) == 1 else output / str(size)
+    for folder, tokenizer in zip(folders, tokenizers, strict=True):
         tokenizer.save(folder)
-        print(f"{folder}: {tokenizer.vocab_size:,} tokens")
+        report(f"{folder}: {tokenizer.vocab_size:,} tokens")
+
+
+def read_size(text: str) -> int:
+    size = vocabulary_size("--vocab-size", text)
+    if text.lower().endswith("k"):
+        note(f"--vocab-size {text} is {size:,}; for multiples of 1,024, write {text[:-1]}Ki")
+    return size

@@ -35,6 +35,7 @@ Stream = Iterable[Block]
 
 
 def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
+    """Merges sorted streams into one, in which equal pieces have the sum of their counts."""
     heads = {stream: head for stream in map(iter, streams) if (head := next(stream, None))}
     while heads:
         raw, left = _kernels.combine(list(heads.values()))
@@ -55,7 +56,10 @@ def multiplied(stream: Stream, factor: int) -> Iterator[Block]:
 
 
 def in_even_blocks(stream: Stream) -> Iterator[Block]:
-    """Blocks that depend only on the pieces, so that equal tallies make equal files."""
+    """The same pieces in blocks of one size.
+
+    Where a stream's blocks end depends on threads and spills, but equal tallies must make equal files.
+    """
     parts: list[Block] = []
     room = _BLOCK_BYTES
     for block in stream:

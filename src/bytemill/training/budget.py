@@ -5,11 +5,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.support.sizes import byte_count
 
 MB = 10**6
-# Python, NumPy, Arrow and the corpus reader, in a process that held at most _USUAL_START when it began.
+# Set aside for Python, NumPy, Arrow and the corpus reader. A process that already holds more than
+# _USUAL_START when training begins has the excess set aside too.
 _RESERVE = 140 * MB
 _USUAL_START = 64 * MB
 _LEAST_WORK = 40 * MB
@@ -18,34 +19,40 @@ _LEAST_PER_THREAD = 16 * MB
 
 @dataclass(frozen=True)
 class Budget:
-    """`work` is for the tables of one stage at a time. An eighth of it may hold the finished tally."""
+    """`work` is what is left of `total` once Python and the readers have theirs.
+
+    An eighth of it may hold the finished tally. The rest goes to one stage at a time: counting, then merging.
+    """
 
     total: int
     work: int
 
     @staticmethod
     def of(memory: int | str | None) -> "Budget":
-        """The start is rounded up coarsely, so that equal runs get equal budgets."""
+        """What the process already holds is rounded up to a step of 128 MB.
+
+        It varies a little from run to run, and must not change how much is pruned to fit.
+        """
         resident = _resident()
         reserve = _RESERVE + max(0, -((_USUAL_START - resident) // (128 * MB))) * 128 * MB
         if memory is None:
             total = (_available() * 3 // 4 + resident) // (64 * MB) * (64 * MB)
             return Budget(total, max(total - reserve, _LEAST_WORK))
-        total = byte_count("memory", memory) if isinstance(memory, str) else operator.index(memory)
+        total = byte_count(option("memory"), memory) if isinstance(memory, str) else operator.index(memory)
         if total - reserve < _LEAST_WORK:
             raise Error(
-                f"a memory budget of {total / MB:,.0f} MB is too small: "
+                f"{option('memory')} of {total / MB:,.0f} MB is too small: "
                 f"this process needs at least {(reserve + _LEAST_WORK) // MB:,} MB"
             )
         return Budget(total, total - reserve)
 
     @property
-    def shelf(self) -> int:
+    def finished_tally(self) -> int:
         return self.work // 8
 
     @property
     def stage(self) -> int:
-        return self.work - self.shelf
+        return self.work - self.finished_tally
 
     def threads(self, wanted: int) -> int:
         return max(1, min(wanted, self.stage // _LEAST_PER_THREAD))

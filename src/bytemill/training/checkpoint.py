@@ -1,6 +1,7 @@
 """A folder with a tally for each finished work unit: how a run resumes, and how machines share one."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,10 +15,11 @@ from bytemill.errors import Error
 from bytemill.jobs import runner
 from bytemill.support.files import atomic_write
 from bytemill.training.counting import Counting
-from bytemill.training.tally_file import Header, Tally, blocks_of, save_tally
+from bytemill.training.tally_file import Header, Tally, blocks_of, is_tally, save_tally
 
 VERSION = 1
 JOB = "checkpoint.json"
+_UNIT = re.compile(r"unit-\d+-\d{5,}\.arrow")
 
 
 class _Job(Struct, frozen=True):
@@ -29,6 +31,13 @@ class _Job(Struct, frozen=True):
     unit_sizes: tuple[int, ...]
 
 
+def is_part_of_checkpoint(path: Path, folder: Path) -> bool:
+    """Whether a file is the record of the checkpoint in `folder`, or the tally of one of its units."""
+    if not (path.name == JOB or _UNIT.fullmatch(path.name)) or path.parent.resolve() != folder.resolve():
+        return False
+    return path.name == JOB or is_tally(str(path))
+
+
 class Checkpoint:
     def __init__(
         self, folder: Path, corpora: Sequence[Corpus], counting: Counting, unit_size: int | None
@@ -36,13 +45,16 @@ class Checkpoint:
         """Begins the folder, or checks that it holds work on the same job."""
         stored = (folder / JOB).read_bytes() if (folder / JOB).is_file() else b""
         corpora = [corpus.as_begun(lambda c: c.fingerprint().encode() in stored) for corpus in corpora]
-        self.folder, self._corpora, self._counting = folder, corpora, counting
+        self.folder = folder
         sizes = tuple(runner.unit_size(corpus.size) if unit_size is None else unit_size for corpus in corpora)
         self._units = [corpus.units(size) for corpus, size in zip(corpora, sizes, strict=True)]
         job = _Job(VERSION, counting.splitting.header(), tuple(c.fingerprint() for c in corpora), sizes)
+        self._tasks = [_Task(folder, index, corpus, counting) for index, corpus in enumerate(corpora)]
+        self._paths = [list(map(task.path, own)) for task, own in zip(self._tasks, self._units, strict=True)]
         folder.mkdir(parents=True, exist_ok=True)
         if (folder / JOB).exists():
             self._check(job)
+        # Another rank may begin the folder at any moment, so the record is looked for again.
         elif any(folder.glob("unit-*.arrow")) and not (folder / JOB).exists():
             raise Error(f"the checkpoint is damaged: {folder / JOB} is missing")
         else:
@@ -74,16 +86,13 @@ class Checkpoint:
         self, placement: runner.Placement, threads: int | None, advance: Callable[[int], None]
     ) -> list[list[Tally]] | None:
         """The tallies of each corpus's units, or None if other ranks have yet to finish."""
-        tasks = [
-            _Task(self.folder, index, corpus, self._counting) for index, corpus in enumerate(self._corpora)
-        ]
-        paths = [[task.path(unit) for unit in units] for task, units in zip(tasks, self._units, strict=True)]
+        paths = self._paths
         if done := sum(path.exists() for own in paths for path in own):
             total = sum(map(len, paths))
             logging.getLogger("bytemill").info(
                 "resuming: %d of %d work units are already counted", done, total
             )
-        for task, units in zip(tasks, self._units, strict=True):
+        for task, units in zip(self._tasks, self._units, strict=True):
             for _ in runner.run_units(task, units, placement, threads=threads, advance=advance, at_once=1):
                 pass
             task.corpus.warn_of_rewritten_files()
@@ -92,7 +101,8 @@ class Checkpoint:
         return [[Tally(path) for path in own] for own in paths]
 
     def remove(self) -> None:
-        for path in [*self.folder.glob("unit-*.arrow"), self.folder / JOB]:
+        """Removes the files of this job, and the folder if that leaves it empty."""
+        for path in [*(path for own in self._paths for path in own), self.folder / JOB]:
             path.unlink(missing_ok=True)
         with suppress(OSError):  # it holds something else
             self.folder.rmdir()
@@ -100,6 +110,8 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class _Task:
+    """Counts one unit of corpus number `index`, or checks the tally that an earlier run saved for it."""
+
     folder: Path
     index: int
     corpus: Corpus

@@ -57,7 +57,10 @@ class Counting:
     def count(
         self, batches: Iterable[Batch], corpus: Corpus | None, threads: int, advance: Callable[[int], None]
     ) -> Iterator[Block]:
-        """Reads all the batches before it returns. The tables stay in memory until the stream is read."""
+        """Reads all the batches before it returns. The tables stay in memory until the stream is read.
+
+        When the tables fill their budget, they are spilled to disk, and new ones go on from the same task.
+        """
         threads = self.budget.threads(threads)
         pipeline = self.splitting.splitter.pipeline
         spilled, documents = Sum(self.folder), 0

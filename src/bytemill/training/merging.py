@@ -9,17 +9,22 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from bytemill import _kernels
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, Stream
 from bytemill.training.budget import MB, Budget
 from bytemill.training.pruning import Census
+from bytemill.training.repeats import MOST_REPEATED, repeating_piece
 
-# A cell, its share of the lists of positions at their tightest, and scratch for the largest merge.
+# The merger holds the distinct pieces in cells, one for each symbol. A cell takes 4 bytes, the lists of
+# positions take at least 6 more for it, and the scratch space for the largest merge takes 4.
 _BYTES_PER_CELL = 4 + 6 + 4
-# The kept pairs, the tables by id, the spellings, and the finished tokenizer in Python.
+# The table of the best pairs, the tables by id, the spellings, and the finished tokenizer in Python.
 _BYTES_PER_TOKEN = 1200
 _MOST_CELLS = 2**32 - 16
+# All new tokens together may have 16 bytes for each id, and up to this many more. Building and saving the
+# tokenizer takes about 16 times their size.
+_MOST_EXTRA_TOKEN_BYTES = 32 * MB
 _log = logging.getLogger("bytemill")
 
 
@@ -58,15 +63,15 @@ class Merging:
 
     def __post_init__(self) -> None:
         if self.ties not in ("ids", "huggingface", "bytes"):
-            raise Error(f"ties must be ids, huggingface or bytes, not {self.ties!r}")
+            raise Error(f"{option('ties')} must be ids, huggingface or bytes, not {self.ties!r}")
         for name in ("min_count", "min_pair_count", "max_token_length"):
             if (value := getattr(self, name)) is not None and not (isinstance(value, int) and value >= 1):
-                raise Error(f"{name} must be a whole number of at least 1, not {value!r}")
+                raise Error(f"{option(name)} must be a whole number of at least 1, not {value!r}")
         if self._room < 4 * MB:
             needed = self.budget.total + (4 * MB - self._room) * 8 // 7
             raise Error(
-                f"a memory budget of {self.budget.total / MB:,.0f} MB is too small for {self.vocab_size:,} "
-                f"tokens: it takes at least {needed // MB + 1:,} MB"
+                f"{option('memory')} of {self.budget.total / MB:,.0f} MB is too small for "
+                f"{self.vocab_size:,} tokens: it takes at least {needed // MB + 1:,} MB"
             )
 
     @property
@@ -74,7 +79,10 @@ class Merging:
         return self.budget.stage - _BYTES_PER_TOKEN * self.vocab_size
 
     def threshold(self, census: Census, unit: int) -> int:
-        """The least count of a piece that is kept, in the tally's own unit. It reports what goes."""
+        """The least count of a piece that is kept, in the tally's own unit. It logs what is left out.
+
+        It comes from `min_count`, unless the budget demands a higher one.
+        """
         fitting = -(-census.least_that_fits(min(self._room // _BYTES_PER_CELL, _MOST_CELLS)) // unit)
         least = max(fitting, self.min_count) * unit if max(fitting, self.min_count) > 1 else 0
         if fitting == 1 and not least:
@@ -86,9 +94,11 @@ class Merging:
         )
         if fitting * unit == least > 0 and (fitting > self.min_count or fitting == 1):
             budget = f"{self.budget.total / MB:,.0f} MB"
-            _log.warning("to fit in %s, --min-count is %s: that %s", budget, f"{fitting:,}", report)
+            _log.warning(
+                "%s", Error(f"to fit in {budget}, {option('min_count')} is {fitting:,}: that {report}")
+            )
         elif least:
-            _log.info("--min-count %s %s", f"{self.min_count:,}", report)
+            _log.info("%s", Error(f"{option('min_count', self.min_count)} {report}"))
         if gone and gone == census.pieces():
             raise Error(f"no piece occurs {least // unit:,} times or more, so there is nothing to train on")
         return least
@@ -98,19 +108,26 @@ class Merging:
     ) -> _kernels.Merger:
         spare = self._room - _BYTES_PER_CELL * cells
         rules = MergeRules(
-            start.spellings,
-            start.forbidden,
-            merges,
-            min(self.max_token_length or 2**40, 2**40),
-            min(self.min_pair_count * unit, 2**64 - 1) if self.min_pair_count > 1 else 1,
-            self.ties == "bytes",
-            cells + 1,
-            cells * 3 // 2 + min(cells * 3 // 2, spare // 8) + 1,
-            max(2 * merges, 4096),
-            min(16 * self.vocab_size + 2 * MB + spare // 16, 2**30),
+            spellings=start.spellings,
+            forbidden=start.forbidden,
+            merges=merges,
+            longest=min(self.max_token_length or 2**40, 2**40),
+            least_count=min(self.min_pair_count * unit, 2**64 - 1) if self.min_pair_count > 1 else 1,
+            ties_by_bytes=self.ties == "bytes",
+            cells=cells + 1,
+            # With spare memory the lists get up to twice the room, and so are rebuilt less often.
+            positions=cells * 3 // 2 + min(cells * 3 // 2, spare // 8) + 1,
+            kept_pairs=max(2 * merges, 4096),
+            most_spelled=16 * self.vocab_size + min(2 * MB + spare // 16, _MOST_EXTRA_TOKEN_BYTES),
         )
         merger = _kernels.Merger(rules)
         for block in tally:
+            if self.max_token_length is None and (piece := repeating_piece(block, least)):
+                raise Error(
+                    f"a piece of {len(piece):,} bytes, which starts {bytes(piece[:8])!r}, repeats itself for "
+                    f"more than the limit of {MOST_REPEATED >> 20} MiB, and would give tokens as long: "
+                    f"take it out of the corpus, or set {option('max_token_length')}"
+                )
             merger.add(*start.symbols(block), block.counts, min(least, 2**64 - 1))
         return merger
 
@@ -119,7 +136,13 @@ def run(merger: _kernels.Merger, merges: int, progress: Progress) -> NDArray[np.
     """The (left, right) of each merge. There are fewer than asked for if the pairs run out."""
     found = bytearray()
     progress("merging", 0, merges, "merges")
-    while batch := merger.run(min(256, 1 + len(found) // 64)):
-        found += batch
-        progress("merging", len(found) // 8, merges, "merges")
+    try:
+        # The first merges are the slowest, so the batches between reports start small and grow.
+        while batch := merger.run(min(256, 1 + len(found) // 64)):
+            found += batch
+            progress("merging", len(found) // 8, merges, "merges")
+    except Error as error:
+        if "tokens are too long" not in str(error):
+            raise
+        raise Error(f"{error}: limit their length with {option('max_token_length')}") from None
     return np.frombuffer(found, np.uint32).reshape(-1, 2)

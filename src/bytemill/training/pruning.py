@@ -9,10 +9,13 @@ from bytemill.training.blocks import Block, Stream
 
 
 class Census:
+    """For each count, how many pieces have it and their size. `least` is a threshold on the count."""
+
     def __init__(self) -> None:
         self._by_count: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # pieces, and their bytes
 
     def watch(self, stream: Stream) -> Iterator[Block]:
+        """Passes the blocks on, and takes note of them."""
         for block in stream:
             counts, kinds, pieces = np.unique(block.counts, return_inverse=True, return_counts=True)
             sizes = np.bincount(kinds, np.diff(block.offsets)).astype(np.int64)

@@ -10,9 +10,10 @@ from pathlib import Path
 from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, as_batches
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.runtime.engine import thread_count
+from bytemill.support.mistakes import warn_of_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, multiplied
 from bytemill.training.checkpoint import Checkpoint
@@ -25,6 +26,7 @@ Source = Documents | Tally
 
 
 def listed(documents: Sources) -> list[Source]:
+    """A list of corpora and tallies is several sources. Any other list is one source, of documents."""
     if isinstance(documents, list | tuple) and documents and isinstance(documents[0], Corpus | Tally):
         if not all(isinstance(source, Corpus | Tally) for source in documents):
             raise TypeError("a list of sources may hold only Corpus and Tally objects")
@@ -49,8 +51,10 @@ class Totalling:
         weights = [1] * len(units) if self.weights is None else list(self.weights)
         if len(weights) != len(units):
             raise Error(
-                f"there are {len(weights)} weights for {len(units)} sources: give one for each, in order"
+                f"there are {len(weights)} weights for {len(units)} sources: "
+                f"give {option('weights', flag='--weight')} one for each, in order"
             )
+        # Counts stay whole numbers: with weights of 1 and 0.25, the unit is 4 and the factors are 4 and 1.
         shares = [_fraction(weight) / unit for weight, unit in zip(weights, units, strict=True)]
         self.header = structs.replace(self.header, unit=math.lcm(*(share.denominator for share in shares)))
         self._factors = [int(share * self.header.unit) for share in shares]
@@ -60,6 +64,7 @@ class Totalling:
         self.checkpoint: Checkpoint | None = None
 
     def _unit_of(self, source: Source) -> int:
+        """What one occurrence counts as in a source. A tally must have been split as this run splits."""
         if not isinstance(source, Tally):
             return 1
         theirs = header_of(source)
@@ -97,11 +102,11 @@ class Totalling:
                     skipped += header_of(part).skipped
                 continue
             corpus = source if isinstance(source, Corpus) else None
-            batches = as_batches(source, self.counting.splitting.splitter)
+            batches = as_batches(warn_of_file_names(source), self.counting.splitting.splitter)
             stream = multiplied(
                 self.counting.count(batches, corpus, thread_count(self.threads), self._advance), factor
             )
-            # The next text needs the memory of this one's tables.
+            # With several texts, each one's counts go to disk, which frees its tables for the next.
             total.add(stream if len(self._texts) == 1 else Spill(stream, self.counting.folder))
             skipped += corpus.skipped if corpus else 0
         self.header = structs.replace(self.header, skipped=skipped)

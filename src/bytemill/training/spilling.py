@@ -36,7 +36,11 @@ class Spill:
 
 
 class Sum:
-    """Adds any number of streams, a few at a time: each piece is rewritten a logarithmic number of times."""
+    """Adds up any number of streams, while only a few are open at a time.
+
+    When a level is full, its streams are added into one spill, which joins the next level. So each piece is
+    written to disk once for each level, and the number of levels is logarithmic.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -59,7 +63,7 @@ class Sum:
         return iter(streams[0]) if len(streams) == 1 else added_up(streams)
 
 
-def shelved(stream: Stream, room: int, folder: Path | None) -> Stream:
+def stored(stream: Stream, room: int, folder: Path | None) -> Stream:
     """A stream to read more than once: in memory if it fits in `room` bytes."""
     blocks, remaining = [], iter(stream)
     for block in remaining:

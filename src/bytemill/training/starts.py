@@ -23,11 +23,13 @@ _COVERAGE = 0.9995
 
 
 class Origin(Protocol):
+    """What training builds on: the 256 bytes, or an existing tokenizer."""
+
     splitting: Splitting
-    fixed: int  # how many ids training has no choice about
+    fixed_ids: int  # how many are taken before any merge: by the bytes or old ids, and by special tokens
 
     def start(self, tally: Stream, least: int, room: int) -> Start:
-        """It may use some of the `room` for new ids."""
+        """The tokens to merge from. Of the `room` for new ids, some may go to characters of the tally."""
 
     def finish(self, merges: NDArray[np.uint32]) -> Spec: ...
 
@@ -42,7 +44,7 @@ class FromBytes:
     def __init__(self, pattern: Pattern, special_tokens: tuple[str, ...], ties: str) -> None:
         self.pattern, self.special_tokens = pattern, special_tokens
         self.splitting = Splitting(pattern, special_tokens)
-        self.fixed = 256 + len(special_tokens)
+        self.fixed_ids = 256 + len(special_tokens)
         for token in special_tokens:
             if any(len(piece) == 1 for piece in _as_pieces((token,), True)):
                 raise Error(
@@ -52,11 +54,14 @@ class FromBytes:
         self.order = np.argsort(vocabulary.ALPHABET) if ties == "huggingface" else np.arange(256)
 
     def start(self, tally: Stream, least: int, room: int) -> Start:
-        numbers = np.argsort(self.order).astype(np.uint32)
+        numbers = np.argsort(self.order).astype(np.uint8).tobytes()
         return Start(
             [bytes([byte]) for byte in self.order],
             _as_pieces(self.special_tokens, True),
-            lambda block: (numbers.take(block.data), block.offsets),
+            lambda block: (
+                np.frombuffer(block.data.tobytes().translate(numbers), np.uint8).astype(np.uint32),
+                block.offsets,
+            ),
         )
 
     def finish(self, merges: NDArray[np.uint32]) -> Spec:
@@ -73,7 +78,7 @@ class FromTokenizer:
         self.base = base
         known = {token.content for token in base.added_tokens}
         self.special_tokens = tuple(token for token in special_tokens if token not in known)
-        self.fixed = base.vocab_size + len(self.special_tokens)
+        self.fixed_ids = base.vocab_size + len(self.special_tokens)
         self.tokens = base.model.tokens() + [b""] * (base.vocab_size - base.model.size)
         for token in self.special_tokens:
             if set(_as_pieces((token,), base.model.byte_level)).intersection(self.tokens):
@@ -132,7 +137,7 @@ def _words(spec: Spec) -> tuple[Split, ...]:
 
 
 def _new_characters(tally: Stream, least: int, known: set[bytes]) -> list[bytes]:
-    """Those of the text that have no token, the commonest first."""
+    """The characters of the text that have no token, the commonest first."""
     counts: Counter[int] = Counter()
     for block in tally:
         data = block.data[block.offsets[0] : block.offsets[-1]]

@@ -11,21 +11,23 @@ from typing import Any, Literal, overload
 
 from msgspec import structs
 
-from bytemill import vocabulary
+from bytemill import formats, vocabulary
 from bytemill._kernels import NO_TOKEN
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate
 from bytemill.spec import Pattern, Roles, Spec
+from bytemill.support.files import refuse_to_overwrite
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 from bytemill.training import merging
 from bytemill.training.budget import Budget
 from bytemill.training.counting import Counting
+from bytemill.training.own_files import input_paths, without_own_files
 from bytemill.training.pruning import Census
 from bytemill.training.sources import Source, Sources, Totalling, listed
-from bytemill.training.spilling import shelved
+from bytemill.training.spilling import stored
 from bytemill.training.starts import FromBytes, FromTokenizer, Origin
 from bytemill.training.tally_file import Tally, save_tally
 
@@ -33,11 +35,11 @@ _Path = str | os.PathLike[str]
 _log = logging.getLogger("bytemill")
 
 
-class _Unspoken(str):
-    """A default that gives way to the pattern of a tally or a tokenizer."""
+class _Default(str):
+    """Tells the default pattern, which a tally or a tokenizer overrides, from "gpt4" given by the caller."""
 
 
-DEFAULT_PATTERN = _Unspoken("gpt4")
+DEFAULT_PATTERN = _Default("gpt4")
 
 
 class EmptyCorpusError(Error):
@@ -83,25 +85,27 @@ def train(  # type: ignore[misc]
         operator.index(size) for size in (vocab_size if isinstance(vocab_size, Iterable) else [vocab_size])
     ]
     for size in sizes or [0]:
-        if not origin.fixed <= size < NO_TOKEN:
+        if not origin.fixed_ids <= size < NO_TOKEN:
             kept = "the 256 bytes" if extend is None else "the tokenizer's ids"
             raise Error(
-                f"the vocabulary size must be from {origin.fixed:,}, for {kept} and the special tokens, "
-                f"to {NO_TOKEN - 1:,}, not {size:,}"
+                f"{option('vocab_size')} must be from {origin.fixed_ids:,}, for {kept} and the special "
+                f"tokens, to {NO_TOKEN - 1:,}, not {size:,}"
             )
     stage = merging.Merging(budget, max(sizes), ties, min_count, min_pair_count, max_token_length)
     roles = _checked(Roles(bos, eos, pad, None, chat_template), origin)
 
     with _naming_the_file():
-        totalling = _totalling(sources, weights, origin, budget, checkpoint, unit_size, threads, progress)
+        folder = None if checkpoint is None else Path(checkpoint).absolute()
+        sources = [without_own_files(source, folder) for source in sources]
+        totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
         census = Census()
-        counts = shelved(
-            census.watch(totalling.run(Placement()) or ()), budget.shelf, totalling.counting.folder
+        counts = stored(
+            census.watch(totalling.run(Placement()) or ()), budget.finished_tally, totalling.counting.folder
         )
     if not census.pieces():
         raise EmptyCorpusError
     least = stage.threshold(census, totalling.header.unit)
-    start = origin.start(counts, least, min(sizes) - origin.fixed)
+    start = origin.start(counts, least, min(sizes) - origin.fixed_ids)
     taken = len(start.spellings) + len(origin.splitting.special_tokens)
     merger = stage.load(counts, census.cells(least), least, totalling.header.unit, start, max(sizes) - taken)
     del counts, start
@@ -141,18 +145,29 @@ def tally(
     if path.is_dir():
         raise Error(f"{path} is a folder: a tally is one file")
     shared = checkpoint is None and placement != Placement()
-    folder = path.absolute().with_name(path.name + ".parts") if shared else checkpoint
+    if shared:
+        checkpoint = path.with_name(path.name + ".parts")
+    folder = None if checkpoint is None else Path(checkpoint).absolute()
     with _naming_the_file():
+        sources = [without_own_files(source, folder, path) for source in sources]
+        refuse_to_overwrite(path, chain(input_paths(sources), _tokenizer_files(extend)))
         totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
         if (stream := totalling.run(placement)) is None:
             return None
         if (first := next(stream, None)) is None:
             raise EmptyCorpusError
         save_tally(path, totalling.header, chain([first], stream))
-        # Another rank may be adding up the same parts.
+        # With several ranks the parts stay, since another rank may still be adding them up.
         if shared and totalling.checkpoint and (world_size or 1) == 1:
             totalling.checkpoint.remove()
     return Tally(path)
+
+
+def _tokenizer_files(source: object) -> list[Path]:
+    """The local files that `load` may read a tokenizer from."""
+    if not isinstance(source, str | os.PathLike):
+        return []
+    return list(formats.locate(source).files) if os.path.isdir(source) else [Path(source)]
 
 
 def _origin(
@@ -165,9 +180,11 @@ def _origin(
     vocabulary.special_tokens_at((token, 0) for token in tokens)
     if extend is not None:
         if pattern is not DEFAULT_PATTERN:
-            raise Error("a pattern cannot be given with a tokenizer to extend, which has its own")
+            raise Error(
+                f"{option('pattern')} cannot be given with {option('extend')}: the tokenizer has its own"
+            )
         if ties == "huggingface":
-            raise Error("ties='huggingface' numbers the bytes anew, which extending cannot do")
+            raise Error(f"{option('ties', ties)} numbers the bytes anew, which {option('extend')} cannot do")
         return FromTokenizer(load(extend).spec, tokens)
     if pattern is DEFAULT_PATTERN and tallies and tallies[0].pattern:
         pattern = Pattern(tallies[0].pattern, "tiktoken")
@@ -182,17 +199,16 @@ def _totalling(
     weights: Sequence[float] | None,
     origin: Origin,
     budget: Budget,
-    checkpoint: _Path | None,
+    folder: Path | None,
     unit_size: int | None,
     threads: int | None,
     progress: Progress,
 ) -> Totalling:
-    folder = None if checkpoint is None else Path(checkpoint).absolute()
     totalling = Totalling(sources, weights, Counting(origin.splitting, budget, folder), threads, progress)
     if folder:
         totalling.keep_in(folder, unit_size)
     elif unit_size is not None:
-        raise Error("a unit size applies only with a checkpoint, ranks or Ray")
+        raise Error(f"{option('unit_size')} applies only with a checkpoint, ranks or Ray")
     return totalling
 
 
@@ -201,7 +217,10 @@ def _checked(roles: Roles, origin: Origin) -> Roles:
     added = [token.content for token in steps.added_tokens] if isinstance(steps, Spec) else []
     for name in ("bos", "eos", "pad"):
         if (token := getattr(roles, name)) not in (None, *origin.splitting.special_tokens, *added):
-            raise Error(f"the {name} token {token!r} must be one of the special tokens")
+            raise Error(
+                f"{option(name)} is {token!r}, but must be one of the special tokens: "
+                f"add it with {option('special_tokens', flag='--special')}"
+            )
     return roles
 
 

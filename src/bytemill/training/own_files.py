@@ -1,0 +1,52 @@
+"""Keeping what a run writes apart from what it reads."""
+
+import copy
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from bytemill.corpus import Corpus
+from bytemill.corpus.sources import STANDARD_INPUT
+from bytemill.errors import Error
+from bytemill.training.checkpoint import is_part_of_checkpoint
+from bytemill.training.sources import Source
+from bytemill.training.tally_file import Tally, is_tally
+
+
+def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:
+    for source in sources:
+        if isinstance(source, Tally):
+            yield source.path
+        elif isinstance(source, Corpus):
+            for file in source.files:
+                yield (
+                    "/dev/stdin" if file.location == STANDARD_INPUT else file.location.removeprefix("file://")
+                )
+        elif isinstance(name := getattr(source, "name", None), str):  # the lines of an open file
+            yield name
+
+
+def without_own_files(source: Source, checkpoint: Path | None, output: Path | None = None) -> Source:
+    """Leave out of a corpus the checkpoint and the tally that an earlier run wrote into its folder."""
+    replaces_tally = output is not None and is_tally(str(output))
+    if not isinstance(source, Corpus) or not (checkpoint or replaces_tally):
+        return source
+
+    def is_ours(location: str) -> bool:
+        if checkpoint and is_part_of_checkpoint(Path(location), checkpoint):
+            return True
+        return replaces_tally and os.path.exists(location) and os.path.samefile(location, str(output))
+
+    files = tuple(file for file in source.files if not is_ours(file.location))
+    if not files:
+        raise Error("the corpus holds nothing but this run's own checkpoint or output")
+    if len(files) == len(source.files):
+        return source
+    logging.getLogger("bytemill").info(
+        "left out of the corpus: %d of its files, which are this run's own checkpoint or output",
+        len(source.files) - len(files),
+    )
+    kept = copy.copy(source)
+    kept.files = files
+    return kept

@@ -1,0 +1,74 @@
+import logging
+import random
+
+import pytest
+
+import bytemill
+from bytemill import Error
+from bytemill.errors import for_command
+from bytemill.support.sizes import vocabulary_size
+from bytemill.training import repeats
+
+
+@pytest.mark.parametrize("kind", [list, iter])
+@pytest.mark.parametrize(
+    ("documents", "warned"),
+    [
+        (["part0.jsonl"], True),
+        (["a.txt.gz", __file__], True),
+        (["a.txt", "some text"], False),
+        (["."], False),
+    ],
+)
+def test_names_of_files_get_a_warning(monkeypatch, kind, documents, warned):
+    warnings = []
+    monkeypatch.setattr(logging.getLogger("bytemill"), "warning", lambda text, *_: warnings.append(text))
+    counts = bytemill.train(kind(documents), 258).spec.model
+    assert any("bytemill.Corpus" in text for text in warnings) == warned
+    assert counts == bytemill.train([text.encode() for text in documents], 258).spec.model
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("300", 300), ("32_768", 32768), ("32k", 32000), ("32Ki", 32768), ("1.5K", 1500)]
+)
+def test_vocabulary_sizes(text, size):
+    assert vocabulary_size("--vocab-size", text) == size
+
+
+@pytest.mark.parametrize("text", ["", "k", "32kB", "1.0001k", "3.5"])
+def test_other_vocabulary_sizes_are_refused(text):
+    with pytest.raises(Error, match="--vocab-size takes a whole number"):
+        vocabulary_size("--vocab-size", text)
+
+
+@pytest.mark.parametrize(
+    "options", [{"min_count": 0}, {"unit_size": 5}, {"memory": "much"}, {"memory": 5}, {"eos": "</s>"}]
+)
+def test_errors_name_the_keyword_or_the_flag(options):
+    [keyword] = options
+    with pytest.raises(Error, match=f"^{keyword} ") as caught:
+        bytemill.train(["a"], 300, **options)
+    assert for_command(caught.value).startswith(f"--{keyword.replace('_', '-')} ")
+
+
+@pytest.fixture
+def low_limit(monkeypatch):
+    monkeypatch.setattr(repeats, "MOST_REPEATED", 200_000)
+
+
+@pytest.mark.parametrize("unit", ["\n", "\r\n", "é", "mill"])
+def test_a_huge_piece_that_repeats_itself_is_refused(low_limit, unit):
+    documents = [unit * 300_000, "a b", "a b"]
+    with pytest.raises(Error, match="repeats itself.*max_token_length"):
+        bytemill.train(documents, 300)
+    for options in ({"max_token_length": 64}, {"min_count": 2}):
+        assert bytemill.train(documents, 257, **options).vocab_size == 257
+
+
+def test_a_huge_piece_that_does_not_is_trained_on(low_limit):
+    assert bytemill.train(["".join(random.Random(0).choices("acgt", k=300_000))], 300).vocab_size == 300
+
+
+def test_tokens_of_many_megabytes_are_refused():
+    with pytest.raises(Error, match="tokens are too long.*max_token_length"):
+        bytemill.train(["\n" * 15_000_000], 1000)
