@@ -1,167 +1,165 @@
-// Reads the strings, integers and punctuation of JSON, one at a time, without building objects.
+// Reads JSON one part at a time, without building objects.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
-#include <cstdint>
-#include <cstring>
-#include <stdexcept>
-#include <string>
-#include <string_view>
 
-namespace bytemill::vocabulary {
+#include "base/utf8.hpp"
 
-// Never reads outside its text, and throws std::invalid_argument at what it does not expect.
+namespace bytemill {
+
+// Each method reads past one part, and returns whether that is valid. If it is not, the cursor stays near
+// the fault. None reads outside the text, nor with `kOneLine` past a newline. UTF-8 is not checked.
+template <bool kOneLine>
 class JsonCursor {
  public:
-  explicit JsonCursor(std::string_view text)
-      : start_(text.data()), at_(text.data()), end_(text.data() + text.size()) {}
+  static constexpr int kDeepest = 256;
 
-  size_t offset() const { return at_ - start_; }
-  void seek(size_t offset) { at_ = start_ + offset; }
+  JsonCursor(const char* at, const char* end) : at_(at), end_(end) {}
 
-  [[noreturn]] void fail(const std::string& problem) const {
-    if (at_ == end_) throw std::invalid_argument("the JSON is cut short");
-    const auto line = std::count(start_, at_, '\n') + 1;
-    throw std::invalid_argument("line " + std::to_string(line) + ", byte " + std::to_string(offset()) + ": " +
-                                problem);
+  const char* at() const { return at_; }
+
+  void skip_spaces() {
+    while (at_ < end_ && (*at_ == ' ' || *at_ == '\t' || *at_ == '\r' || (!kOneLine && *at_ == '\n'))) {
+      ++at_;
+      // Most of an indented file is runs of spaces, so those are skipped up to eight at a time.
+      if (!kOneLine && end_ - at_ >= 8) at_ += std::countr_zero(load<uint64_t>(at_) ^ 0x2020202020202020) / 8;
+    }
   }
 
-  bool sees(char mark) {
-    skip_space();
-    return at_ != end_ && *at_ == mark;
+  // Reads past `mark`, if it comes next.
+  bool take(char mark) {
+    skip_spaces();
+    return next_is(mark);
   }
 
-  bool accept(char mark) {
-    if (!sees(mark)) return false;
-    ++at_;
+  // From after its opening quote, a string. With `kCopy` its text goes to `out`, which moves on. `out` needs
+  // room for the rest of the JSON, or for the string as it is spelled and 16 bytes more.
+  template <bool kCopy>
+  bool string(char*& out) {
+    // These are copies, because the compiler must assume that a store through `char*` changes any member.
+    const char *at = at_, *const end = end_;
+    char* to = out;
+    for (;;) {
+      if (end - at >= 16) {
+        const Bytes16 block = load<Bytes16>(at);
+        if (kCopy) std::memcpy(to, &block, 16);
+        // 0xFF for each byte that needs a look. XOR with 2 moves the quote, 0x22, next to the controls.
+        const auto [low, high] =
+            std::bit_cast<std::array<uint64_t, 2>>(((block ^ 2) <= 0x20) | (block == '\\'));
+        if (!(low | high)) {
+          at += 16;
+          to += 16 * kCopy;
+          continue;
+        }
+        const int plain = (low ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
+        at += plain;
+        to += plain * kCopy;
+      }
+      if (at == end || static_cast<uint8_t>(*at) < 0x20) return stop_at(at);
+      char byte = *at++;
+      if (byte == '"') break;
+      if (byte == '\\') {
+        if (at < end && *at == 'u') {
+          uint32_t code = 0;
+          if (!code_point(at, code)) return stop_at(at);
+          if (kCopy) to = write_char(to, code);
+          continue;
+        }
+        byte = at < end ? kEscapes[static_cast<uint8_t>(*at)] : 0;
+        if (!byte) return stop_at(at);
+        ++at;
+      }
+      if (kCopy) *to++ = byte;
+    }
+    at_ = at;
+    out = to;
     return true;
   }
 
-  void expect(char mark) {
-    if (!accept(mark)) missed(mark);
+  bool skip_string() {
+    char* unused = nullptr;
+    return string<false>(unused);
   }
 
-  // Calls read_item for each item of an array or object.
-  void each(char open, char close, auto read_item) {
-    expect(open);
-    if (accept(close)) return;
-    do read_item();
-    while (accept(','));
-    expect(close);
-  }
-
-  uint64_t integer() {
-    skip_space();
-    return number(end_, 10);
-  }
-
-  // A view of the text itself or, for a string with escapes, of `scratch`.
-  std::string_view string(std::string& scratch) {
-    expect('"');
-    const std::string_view start = plain_run();
-    if (next() == '"') return start;
-    scratch = start;
+  // A value of any kind, which lies inside `depth` others.
+  bool skip_value(int depth) {
+    if (depth >= kDeepest) return false;
+    if (take('"')) return skip_string();
+    const bool object = next_is('{');
+    if (!object && !next_is('[')) return word("true") || word("false") || word("null") || number();
+    const char close = object ? '}' : ']';
+    if (take(close)) return true;
     do {
-      unescape(scratch);
-      scratch += plain_run();
-    } while (next() != '"');
-    return scratch;
+      if (object && !(take('"') && skip_string() && take(':'))) return false;
+      if (!skip_value(depth + 1)) return false;
+    } while (take(','));
+    return take(close);
   }
 
-  // Passes over a value of any kind, checking only that its strings and brackets end.
-  void skip_value() {
-    std::string scratch;
-    for (size_t depth = 0;;) {
-      if (sees('"'))
-        string(scratch);
-      else if (!depth && (sees(',') || sees('}')))
-        return;
-      else if (const char mark = next(); mark == '[' || mark == '{')
-        ++depth;
-      else if (depth && (mark == ']' || mark == '}'))
-        --depth;
-    }
-  }
-
- private:
-  static_assert(std::endian::native == std::endian::little);
-  static constexpr uint64_t kOnes = 0x0101010101010101;
-
-  [[noreturn, gnu::noinline]] void missed(char mark) const { fail(std::string("expected '") + mark + "'"); }
-
-  char next() {
-    if (at_ == end_) missed('}');
-    return *at_++;
-  }
-
-  uint64_t eight_bytes() const {
-    uint64_t word;
-    std::memcpy(&word, at_, 8);
-    return word;
-  }
-
-  // Most of an indented file is runs of spaces, so those are skipped up to eight at a time.
-  void skip_space() {
-    while (at_ != end_ && static_cast<uint8_t>(*at_) <= ' ') {
-      ++at_;
-      if (end_ - at_ >= 8) at_ += std::countr_zero(eight_bytes() ^ (' ' * kOnes)) / 8;
-    }
-  }
-
-  // Reads up to the next quote or backslash.
-  std::string_view plain_run() {
-    const char* start = at_;
-    for (; end_ - at_ >= 8; at_ += 8) {
-      // Subtracting one sets the top bit of a zero byte: 41 00 42 gives 40 FF 41, flagged 00 80 00.
-      // The borrow can flag later bytes wrongly, but never an earlier one.
-      const uint64_t quotes = eight_bytes() ^ ('"' * kOnes), slashes = eight_bytes() ^ ('\\' * kOnes);
-      const uint64_t flags = (((quotes - kOnes) & ~quotes) | ((slashes - kOnes) & ~slashes)) & (0x80 * kOnes);
-      if (flags) return {start, at_ += std::countr_zero(flags) / 8};
-    }
-    while (at_ != end_ && *at_ != '"' && *at_ != '\\') ++at_;
-    return {start, at_};
-  }
-
-  uint64_t number(const char* stop, int base) {
-    uint64_t value = 0;
-    const auto [after, error] = std::from_chars(at_, stop, value, base);
-    if (error != std::errc()) fail("expected a whole number");
-    at_ = after;
-    return value;
-  }
-
-  uint32_t utf16_unit() {
-    const char* stop = at_ + std::min<ptrdiff_t>(4, end_ - at_);
-    const uint64_t unit = number(stop, 16);
-    if (at_ != stop) fail("a bad escape");
-    return static_cast<uint32_t>(unit);
-  }
-
-  void unescape(std::string& out) {
-    const char letter = next();
-    if (letter != 'u') {
-      const size_t named = std::string_view("bfnrt\"\\/").find(letter);
-      if (named == std::string_view::npos) fail("a bad escape");
-      out += "\b\f\n\r\t\"\\/"[named];
-      return;
-    }
-    uint32_t code = utf16_unit();
-    if (code >= 0xD800 && code < 0xDC00) {
-      const uint32_t low = next() == '\\' && next() == 'u' ? utf16_unit() : 0;
-      if (low < 0xDC00 || low > 0xDFFF) fail("half a surrogate pair");
-      code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
-    }
-    constexpr uint8_t kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
-    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    out += static_cast<char>(kLeads[following] | code >> 6 * following);
-    while (following--) out += static_cast<char>(0x80 | (code >> 6 * following & 0x3F));
-  }
-
-  const char* start_;
+ protected:
   const char* at_;
   const char* end_;
+
+ private:
+  // What the letter after a backslash stands for, or zero.
+  static constexpr auto kEscapes = [] {
+    std::array<char, 256> table{};
+    for (const char* pair = "\"\"\\\\//b\bf\fn\nr\rt\t"; *pair; pair += 2) table[pair[0]] = pair[1];
+    return table;
+  }();
+
+  bool stop_at(const char* fault) {
+    at_ = fault;
+    return false;
+  }
+
+  bool next_is(char byte) {
+    const bool found = at_ < end_ && *at_ == byte;
+    at_ += found;
+    return found;
+  }
+
+  bool word(std::string_view text) {
+    const bool found = std::string_view(at_, end_).starts_with(text);
+    at_ += found * text.size();
+    return found;
+  }
+
+  bool digits() {
+    const char* first = at_;
+    while (at_ < end_ && *at_ >= '0' && *at_ <= '9') ++at_;
+    return at_ > first;
+  }
+
+  bool number() {
+    next_is('-');
+    if (!next_is('0') && !digits()) return false;
+    if (next_is('.') && !digits()) return false;
+    if (!next_is('e') && !next_is('E')) return true;
+    if (!next_is('+')) next_is('-');
+    return digits();
+  }
+
+  // From the "u" of an escape, four hexadecimal digits.
+  bool utf16_unit(const char*& at, uint32_t& unit) const {
+    if (end_ - at < 5 || *at != 'u' || std::from_chars(at + 1, at + 5, unit, 16).ptr != at + 5) return false;
+    at += 5;
+    return true;
+  }
+
+  // One unit, or a pair of surrogates.
+  bool code_point(const char*& at, uint32_t& code) const {
+    if (!utf16_unit(at, code)) return false;
+    if (code >> 11 != 0xD800 >> 11) return true;
+    if (code >= 0xDC00 || at == end_ || *at != '\\') return false;
+    ++at;
+    uint32_t low = 0;
+    if (!utf16_unit(at, low) || low >> 10 != 0xDC00 >> 10) return false;
+    code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
+    return true;
+  }
 };
 
-}  // namespace bytemill::vocabulary
+}  // namespace bytemill

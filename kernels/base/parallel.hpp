@@ -1,11 +1,10 @@
-// Threads, and stopping them. Threads live for one call, so there is no pool for a fork to break.
+// Sharing work among threads, and stopping it.
 #pragma once
 
 #include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <functional>
-#include <mutex>
 
 namespace bytemill {
 
@@ -28,15 +27,9 @@ class Polling {
 // every few microseconds to milliseconds.
 void checkpoint();
 
-// A static mutex that no fork happens under, so that a child never finds it locked. None is held with
-// another.
-class ForkSafeMutex : public std::mutex {
- public:
-  ForkSafeMutex();
-};
-
-// Calls work(0) on this thread and work(1) to work(threads - 1) on others, and rethrows the first failure.
-// Where the system refuses a thread, that call is left out, so workers should share their tasks.
+// Calls work(0) on this thread and work(1) to work(threads - 1) on threads of the pool, and rethrows the
+// first failure. A call is left out if it has not begun when work(0) returns, or if the system refuses a
+// thread. So workers must take their tasks from a shared list, until it is empty.
 void run_workers(size_t threads, const std::function<void(size_t worker)>& work);
 
 // Calls work(task, worker) for every task below `tasks`, which are handed out in order.

@@ -10,6 +10,8 @@
 
 namespace bytemill {
 
+using Bytes16 [[gnu::vector_size(16)]] = uint8_t;
+
 struct Char {
   uint32_t code;
   uint32_t size;  // 0 where the bytes are not a character

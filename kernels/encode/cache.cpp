@@ -1,6 +1,6 @@
 #include "encode/cache.hpp"
 
-#include "base/parallel.hpp"
+#include "base/fork.hpp"
 
 namespace bytemill {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "base/fork.hpp"
+
 namespace bytemill {
 namespace {
 
@@ -10,6 +12,12 @@ constexpr size_t kLargestTask = 256 << 10;
 ForkSafeMutex leasing;
 
 }  // namespace
+
+Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes)
+    : pipeline_(pipeline), model_(model), packing_(id_limit), cache_(cache_bytes) {
+  // A lease ends in a destructor, which must not allocate.
+  idle_.reserve(std::max(4u, std::thread::hardware_concurrency()));
+}
 
 Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder) {
   if (std::lock_guard lock(leasing); !encoder.idle_.empty()) {
@@ -21,10 +29,9 @@ Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder) {
 }
 
 Encoder::Lease::~Lease() {
-  static const size_t most_idle = std::max(4u, std::thread::hardware_concurrency());
   if (std::uncaught_exceptions() > exceptions_ || !worker_->rest()) return;
   std::lock_guard lock(leasing);
-  if (encoder_.idle_.size() < most_idle) encoder_.idle_.push_back(std::move(worker_));
+  if (encoder_.idle_.size() < encoder_.idle_.capacity()) encoder_.idle_.push_back(std::move(worker_));
 }
 
 void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {

@@ -10,8 +10,8 @@ class Encoder {
   // The least text for which another thread is worth starting.
   static constexpr size_t kLeastTask = 32 << 10;
 
-  Encoder(const Pipeline& pipeline, Model model, size_t id_limit, size_t cache_bytes)
-      : pipeline_(pipeline), model_(std::move(model)), packing_(id_limit), cache_(cache_bytes) {}
+  Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes);
+  Encoder(const Encoder&) = delete;
 
   void encode(const Documents& documents, const Options& options, size_t threads, Output& output);
 
@@ -31,7 +31,7 @@ class Encoder {
 
  private:
   const Pipeline& pipeline_;
-  const Model model_;
+  const Model& model_;
   const Packing packing_;
   Cache cache_;
   std::vector<std::unique_ptr<Worker>> idle_;

@@ -13,16 +13,17 @@ void Worker::add(const Part& part, const Options& options) {
   if (!part.resumed) {
     for (const uint32_t id : options.before) mark(id);
   }
-  options.limit == SIZE_MAX ? add_text(part, options.permits) : add_up_to_limit(part, options);
+  options.limit == SIZE_MAX ? add_text(part, options.specials) : add_up_to_limit(part, options);
   if (!part.unfinished) {
     for (const uint32_t id : options.after) mark(id);
   }
   if (part.last) mark(kEnd);
 }
 
-void Worker::add_text(const Part& part, const Permits& permits) {
+void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
   walker_.spans(
-      part, permits, false, [&](uint32_t id, Range) { mark(id); }, [&](const Text& span) { add_span(span); });
+      part, specials, false, [&](uint32_t id, Range) { mark(id); },
+      [&](const Text& span) { add_span(span); });
 }
 
 // Reads on from cut to cut, by about as much as the missing ids will take.
@@ -33,7 +34,7 @@ void Worker::add_up_to_limit(const Part& part, const Options& options) {
     const size_t wanted = 64 + 4 * std::min<size_t>(end - encoded.ids.size, 1 << 16);
     const size_t stop = pipeline_.next_cut(part.bytes, start + wanted).value_or(part.bytes.size());
     add_text({part.bytes.substr(start, stop - start), start, part.resumed || start > 0, false, false},
-             options.permits);
+             options.specials);
     start = stop;
   }
   encoded.ids.size = std::min(encoded.ids.size, end);
@@ -95,21 +96,22 @@ std::span<Worker::Search> Worker::search_table(std::span<const uint16_t> segment
 }
 
 void Worker::merge_misses(std::span<Search> misses) {
-  words_.clear();
   for (Search& miss : misses) {
-    split_segment(tile_[miss.segment], [&](std::string_view piece) { model_.add(piece, words_); });
-    miss.words_end = words_.words.size;
+    miss.pieces = 0;
+    split_segment(tile_[miss.segment], [&](std::string_view piece) {
+      model_->add(piece);
+      ++miss.pieces;
+    });
   }
-  loops().merge(model_.merges, words_);
-  merged_.size = 0;
-  words_.collect(merged_);
+  merged_.size = counts_.size = 0;
+  model_->finish(merged_, counts_);
   std::fill_n(merged_.room(8), 8, 0);
 
   const uint32_t* next = merged_.data();
-  size_t word = 0;
+  const uint32_t* count = counts_.data();
   for (const Search& miss : misses) {
     const uint32_t* first = next;
-    while (word < miss.words_end) next += words_.words[word++].count;
+    for (size_t piece = 0; piece < miss.pieces; ++piece) next += *count++;
     const bool is_short = miss.key.is_short();
     const Entry entry{miss.key, is_short ? packing_.pack({first, next}) : Payload::spill({first, next})};
     payloads_[miss.segment] = entry.value;
@@ -121,28 +123,28 @@ void Worker::merge_misses(std::span<Search> misses) {
 }
 
 void Worker::take_oversized(std::string_view segment) {
+  size_t waiting = 0;
   const auto drain = [&] {
-    loops().merge(model_.merges, words_);
-    words_.collect(encoded.ids);
-    words_.clear();
+    waiting = counts_.size = 0;
+    model_->finish(encoded.ids, counts_);
   };
-  words_.clear();
   split_segment(segment, [&](std::string_view piece) {
-    model_.add(piece, words_);
-    if (words_.symbols.size > Tile::kSize) drain();
+    model_->add(piece);
+    waiting += piece.size();
+    if (waiting > Tile::kSize) drain();
   });
   drain();
 }
 
-void Worker::trace(std::string_view text, const Permits& permits, std::vector<Range>& origins) {
+void Worker::trace(std::string_view text, const AllowedSpecials& specials, std::vector<Range>& origins) {
   const auto on_token = [&](uint32_t id, Range origin) { encoded.ids.push(id), origins.push_back(origin); };
   const auto on_piece = [&](const Text& piece) {
     const size_t first = origins.size();
-    model_.trace(piece.bytes, words_, encoded.ids, origins);
+    model_->trace(piece.bytes, encoded.ids, origins);
     for (Range& range : std::span(origins).subspan(first)) range = piece.origin(range.start, range.end);
     if (origins.size() / 4096 != first / 4096) checkpoint();
   };
-  walker_.spans({text, 0, false, false, true}, permits, true, on_token,
+  walker_.spans({text, 0, false, false, true}, specials, true, on_token,
                 [&](const Text& span) { walker_.pieces(span, on_piece); });
 }
 
@@ -150,8 +152,7 @@ bool Worker::rest() {
   constexpr size_t kMostKept = 16 << 20;
   table_.reset();
   encoded.clear();
-  return walker_.held() + sizeof(uint32_t) * (encoded.ids.capacity() + 2 * words_.symbols.capacity()) <
-         kMostKept;
+  return walker_.held() + model_->held() + sizeof(uint32_t) * encoded.ids.capacity() < kMostKept;
 }
 
 }  // namespace bytemill

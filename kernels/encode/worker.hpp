@@ -2,13 +2,13 @@
 #pragma once
 
 #include "encode/cache.hpp"
-#include "models/bpe.hpp"
+#include "models/model.hpp"
 #include "text/tiler.hpp"
 
 namespace bytemill {
 
 struct Options {
-  Permits permits;
+  AllowedSpecials specials;
   std::vector<uint32_t> before, after;  // around each document
   size_t limit = SIZE_MAX;              // on the ids between those
 };
@@ -24,7 +24,7 @@ struct Encoded {
 class Worker : Tiler {
  public:
   Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache)
-      : Tiler(pipeline), model_(model), packing_(packing), cache_(cache) {}
+      : Tiler(pipeline), model_(model.session()), packing_(packing), cache_(cache) {}
 
   // With a limit, a part must be a whole document. `encoded` is complete only after `finish`.
   void add(const Part& part, const Options& options);
@@ -33,7 +33,7 @@ class Worker : Tiler {
   bool rest();
 
   // The slow way, which also gives each id's bytes in the text.
-  void trace(std::string_view text, const Permits& permits, std::vector<Range>& origins);
+  void trace(std::string_view text, const AllowedSpecials& specials, std::vector<Range>& origins);
 
   Encoded encoded;
 
@@ -49,11 +49,11 @@ class Worker : Tiler {
     Key key;
     uint64_t hash;
     const Entry* candidate;
-    uint32_t segment, words_end;
+    uint32_t segment, pieces;
   };
 
   void mark(uint32_t id);
-  void add_text(const Part& part, const Permits& permits);
+  void add_text(const Part& part, const AllowedSpecials& specials);
   void add_up_to_limit(const Part& part, const Options& options);
   void take_tile() override;
   void take_oversized(std::string_view segment) override;
@@ -61,12 +61,12 @@ class Worker : Tiler {
   std::span<Search> search_table(std::span<const uint16_t> segments);
   void merge_misses(std::span<Search> misses);
 
-  const Model& model_;
+  const std::unique_ptr<Model::Session> model_;
   const Packing& packing_;
   Cache& cache_;
   std::vector<Mark> marks_;
-  Words words_;
   Ids merged_;
+  Buffer<uint32_t> counts_;
   std::shared_ptr<Table> table_;
   size_t known_table_ = 0;  // the number of the one that the next two point into
   std::span<char> claimed_;

@@ -1,75 +1,38 @@
-// A BPE model as tables, and how a piece becomes the symbols that merging starts from.
+// Byte-pair encoding: a piece becomes a row of symbols, one for each byte or character, which then merge.
 #pragma once
 
-#include <bitset>
 #include <string>
-#include <unordered_map>
 
+#include "models/model.hpp"
 #include "tables/code_table.hpp"
-#include "tables/words.hpp"
-#include "text/text.hpp"
+#include "tables/merge_table.hpp"
 
 namespace bytemill {
 
-// The pieces that are one token although the merges would make something else of them.
-class Wholes {
- public:
-  void add(std::string_view piece, uint32_t id) {
-    ids_.emplace(piece, id);
-    filter_.set(sketch(piece));
-  }
-
-  uint32_t find(std::string_view piece) const {
-    if (ids_.empty() || !filter_[sketch(piece)]) return kNoToken;
-    const auto found = ids_.find(piece);
-    return found == ids_.end() ? kNoToken : found->second;
-  }
-
- private:
-  static uint16_t sketch(std::string_view piece) {
-    const uint8_t* p = bytes_of(piece);
-    const size_t size = piece.size();
-    return uint32_t(size << 24 | p[0] << 16 | p[size / 2] << 8 | p[size - 1]) * 0x9E3779B1 >> 16;
-  }
-
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-  std::bitset<1 << 16> filter_;
-  std::unordered_map<std::string, uint32_t, Hash, std::equal_to<>> ids_;
-};
-
-struct Model {
+// A unit is a byte in a byte-level model, and a character in any other.
+struct BpeTables {
   MergeTable merges;
-  bool byte_level;  // the units are bytes, not characters
-  // The id of each unit. With affixes there are four tables: [not the first unit][the last unit].
+  bool byte_level;
+  // The id of each unit. With a prefix or suffix there are four tables: [not the first unit][the last unit].
   std::vector<CodeTable<uint32_t>> units;
-  std::vector<uint32_t> fallback;  // the id of each byte, or empty
+  std::vector<uint32_t> fallback;  // the id of each byte, for a character that has none; or empty
   std::string prefix, suffix;
   uint32_t unknown;
   bool fuse_unknown;
-  Wholes wholes;
+  // The pieces that are one token although the merges would make something else of them.
+  std::vector<std::pair<std::string, uint32_t>> whole_pieces;
 
-  // Only for a byte-level model with no affixes or unknown bytes, else empty. A character below U+10000
-  // starts as the token in its atom's low 21 bits, unless a bit above is also in a neighbouring byte's
-  // threats.
-  std::vector<uint64_t> atoms;
-  std::vector<uint64_t> threats;  // 256 for the byte before, 256 for the byte after, and one for no byte
-  // Bit 256 * a + b: some merge joins a token that ends in byte a to one that starts with b. Empty if
-  // unknown.
+  // Characters that can start as one token instead of as their bytes; compiler/characters.py has the
+  // argument. The entry of a code point below U+10000 has the token in its low 21 bits. The bits above say
+  // which kinds of neighbouring byte could merge with an end of the character first, and so rule that out.
+  std::vector<uint64_t> characters;       // empty if the model is not plain byte-level BPE
+  std::vector<uint64_t> neighbour_kinds;  // 256 for the byte before, 256 for the byte after, one for no byte
+
+  // Bit 256 * a + b: some merge joins a token that ends in byte a to one that starts with b. It is empty
+  // where that is not known.
   std::vector<uint8_t> joins;
-
-  // Adds one or more words, which merge to the ids of a piece.
-  void add(std::string_view piece, Words& words) const;
-  // Appends the ids of a piece, and for each the bytes of the piece that it stands for. `words` is scratch.
-  void trace(std::string_view piece, Words& words, Ids& ids, std::vector<Range>& ranges) const;
-
- private:
-  template <class Found>
-  void each_symbol(std::string_view piece, Found found) const;
-  void append_atoms(std::string_view piece, Ids& symbols) const;
-  void append_symbols(std::string_view piece, Ids& symbols) const;
-  size_t first_word_size(std::string_view piece) const;
 };
+
+std::unique_ptr<Model> make_bpe(BpeTables tables);
 
 }  // namespace bytemill

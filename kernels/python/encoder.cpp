@@ -6,7 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "python/tables.hpp"
+#include "python/glue.hpp"
 #include "simd/loops.hpp"
 
 using namespace nb::literals;
@@ -29,7 +29,6 @@ class Integers {
   nb::object list(std::span<const uint32_t> ids) {
     nb::object list = nb::steal(PyList_New(ids.size()));
     if (!list) throw nb::python_error();
-    PyObject_GC_UnTrack(list.ptr());  // Integers make no cycles, but the collector would walk them all.
     PyObject** items = PySequence_Fast_ITEMS(list.ptr());
     // Most of the objects are out of the processor's cache, so a run of them is fetched before any is
     // touched.
@@ -110,7 +109,7 @@ nb::tuple trace(Encoder& encoder, nb::list source, const Options& options) {
   return naming_invalid_text(documents, [&] {
     Encoder::Lease worker(encoder);
     std::vector<Range> origins;
-    without_gil([&] { worker->trace(documents.texts.at(0), options.permits, origins); });
+    without_gil([&] { worker->trace(documents.texts.at(0), options.specials, origins); });
     return nb::make_tuple(packed(std::span(worker->encoded.ids.data(), origins.size())), packed(origins));
   });
 }
@@ -129,13 +128,10 @@ nb::tuple pack(nb::list source) {
 }  // namespace bytemill
 
 void bytemill::bind_encoder(nb::module_& m) {
-  using Bytes = Column<const uint8_t>;
   using Stretch = std::tuple<size_t, bool, std::vector<uint32_t>>;
-  m.attr("NO_TOKEN") = kNoToken;
 
   m.def("instruction_set", [] { return loops().name; });
   m.def("to_lists", &to_lists);
-  m.def("untracked", [](nb::list integers) { return PyObject_GC_UnTrack(integers.ptr()), integers; });
   m.def("pack", &pack);
   m.def("find_all", [](Bytes data, nb::bytes needle) {
     return packed(without_gil([&] { return find_all(view(data), {needle.c_str(), needle.size()}); }));
@@ -149,19 +145,6 @@ void bytemill::bind_encoder(nb::module_& m) {
     return places;
   });
 
-  nb::class_<Pipeline>(m, "Pipeline")
-      .def("__init__", [](Pipeline* self, nb::handle t) { new (self) Pipeline(tables::pipeline(t)); })
-      .def_prop_ro("reach", &Pipeline::reach)
-      .def("next_cut",
-           [](const Pipeline& self, Bytes data, size_t start) {
-             return without_gil([&] { return self.next_cut(view(data), start); });
-           })
-      .def("last_cut", [](const Pipeline& self,
-                          Bytes data) { return without_gil([&] { return self.last_cut(view(data)); }); })
-      .def("normalize", [](const Pipeline& self, std::string_view text) {
-        return std::string(Walker(self).normalize({text}).bytes);
-      });
-
   nb::class_<Options>(m, "Options")
       .def(
           "__init__",
@@ -169,9 +152,10 @@ void bytemill::bind_encoder(nb::module_& m) {
              std::vector<uint32_t> after, std::optional<size_t> limit) {
             new (self) Options{{}, std::move(before), std::move(after), limit.value_or(SIZE_MAX)};
             for (auto& [end, all, ids] : stretches)
-              self->permits.stretches.push_back({end, all, std::move(ids)});
+              self->specials.stretches.push_back({end, all, std::move(ids)});
           },
-          "stretches"_a, "before"_a, "after"_a, "limit"_a.none());
+          "stretches"_a, "before"_a, "after"_a, "limit"_a.none())
+      .def_prop_ro("limited", [](const Options& self) { return self.limit != SIZE_MAX; });
 
   nb::class_<Output>(m, "Output")
       .def(nb::init<size_t>())
@@ -189,13 +173,8 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def("take_ids", [](Output& self) { return self.is_lent() ? nb::none() : to_numpy(self.take_ids()); });
 
   nb::class_<Encoder>(m, "Encoder")
-      .def(
-          "__init__",
-          [](Encoder* self, const Pipeline& pipeline, nb::handle model, size_t cache_bytes) {
-            new (self)
-                Encoder(pipeline, tables::model(model), tables::get<size_t>(model, "size"), cache_bytes);
-          },
-          nb::keep_alive<1, 2>())
+      .def(nb::init<const Pipeline&, const Model&, size_t, size_t>(), nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>())
       .def("encode_short", &encode_short, "text"_a.none(), "options"_a, "as_list"_a)
       .def("encode", &encode)
       .def("trace", &trace);

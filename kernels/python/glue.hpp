@@ -1,4 +1,4 @@
-// What all the bindings share: Python's texts and arrays as views, Ctrl-C, and errors.
+// What all the bindings share: Python's texts and arrays as views, and errors.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -7,18 +7,18 @@
 #include <span>
 
 #include "base/memory.hpp"
-#include "base/parallel.hpp"
 #include "base/utf8.hpp"
+#include "python/gil.hpp"
 #include "text/documents.hpp"
-
-namespace nb = nanobind;
 
 namespace bytemill {
 
 template <class T>
 using Column = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-inline std::string_view view(const Column<const uint8_t>& bytes) {
+using Bytes = Column<const uint8_t>;
+
+inline std::string_view view(const Bytes& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
@@ -32,22 +32,6 @@ nb::object to_numpy(Buffer<T> buffer) {
   auto* kept = new Buffer<T>(std::move(buffer));
   const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<Buffer<T>*>(p); });
   return nb::ndarray<nb::numpy, uint8_t>(kept->data(), {kept->size * sizeof(T)}, owner).cast();
-}
-
-// While one lives, other Python threads run, and `checkpoint` notices Ctrl-C.
-class Released {
-  static void check_signals() {
-    nb::gil_scoped_acquire held;
-    if (PyErr_CheckSignals()) throw nb::python_error();
-  }
-
-  nb::gil_scoped_release released_;
-  Polling polling_{check_signals};
-};
-
-auto without_gil(auto work) {
-  Released released;
-  return work();
 }
 
 // The UTF-8 of a str or bytes, in which a lone surrogate is three bytes that are not valid. `keep` is set to
@@ -115,6 +99,8 @@ auto naming_invalid_text(const Documents& documents, auto work) {
 
 void bind_decoder(nb::module_& module);
 void bind_encoder(nb::module_& module);
+void bind_models(nb::module_& module);
+void bind_tables(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_trainer(nb::module_& module);
 void bind_vocabulary(nb::module_& module);

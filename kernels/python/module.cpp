@@ -11,6 +11,8 @@ NB_MODULE(_kernels, module) {
       set_error("Error", error.what());
     }
   });
+  bind_tables(module);
+  bind_models(module);
   bind_decoder(module);
   bind_encoder(module);
   bind_records(module);

@@ -3,7 +3,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "python/tables.hpp"
+#include "python/glue.hpp"
 #include "train/merger.hpp"
 #include "train/tallier.hpp"
 
@@ -29,14 +29,27 @@ nb::tuple combine_blocks(const std::vector<BlockArrays>& blocks) {
   return nb::make_tuple(to_arrays(std::move(block)), left);
 }
 
+template <class T>
+T field(nb::handle rules, const char* name) {
+  return nb::cast<T>(rules.attr(name));
+}
+
+std::vector<std::string> strings(nb::handle rules, const char* name) {
+  std::vector<std::string> all;
+  for (const nb::handle item : rules.attr(name)) {
+    const auto bytes = nb::cast<nb::bytes>(item);
+    all.emplace_back(bytes.c_str(), bytes.size());
+  }
+  return all;
+}
+
 MergeRules merge_rules(nb::handle t) {
-  using namespace tables;
-  const auto forbidden = each(t.attr("forbidden"), text);
-  return {each(t.attr("spellings"), text), {forbidden.begin(), forbidden.end()},
-          get<size_t>(t, "merges"),        get<size_t>(t, "longest"),
-          get<uint64_t>(t, "least_count"), get<bool>(t, "ties_by_bytes"),
-          get<size_t>(t, "cells"),         get<size_t>(t, "positions"),
-          get<size_t>(t, "kept_pairs"),    get<size_t>(t, "most_spelled")};
+  const auto forbidden = strings(t, "forbidden");
+  return {strings(t, "spellings"),           {forbidden.begin(), forbidden.end()},
+          field<size_t>(t, "merges"),        field<size_t>(t, "longest"),
+          field<uint64_t>(t, "least_count"), field<bool>(t, "ties_by_bytes"),
+          field<size_t>(t, "cells"),         field<size_t>(t, "positions"),
+          field<size_t>(t, "kept_pairs"),    field<size_t>(t, "most_spelled")};
 }
 
 }  // namespace

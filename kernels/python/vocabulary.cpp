@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "python/glue.hpp"
+#include "tables/merge_table.hpp"
 #include "vocabulary/merges.hpp"
 #include "vocabulary/tokenizer_json.hpp"
 
@@ -32,6 +33,7 @@ Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds)
 
 void bytemill::bind_vocabulary(nb::module_& module) {
   module.attr("ID_LIMIT") = kIdLimit;
+  module.attr("NO_TOKEN") = kNoToken;
 
   nb::class_<TokenizerJson>(module, "TokenizerJson")
       .def("__init__",

@@ -18,7 +18,7 @@ struct CodeTable {
 enum Trait : uint8_t {
   kSpace = 1,
   kWord = 2,
-  kCalm = 4,  // no rewrite changes it, or its neighbours because of it
+  kUntouched = 4,  // no rewrite changes it, or its neighbours because of it
 };
 using Traits = CodeTable<uint8_t>;
 

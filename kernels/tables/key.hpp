@@ -14,8 +14,6 @@ namespace bytemill {
 
 static_assert(std::endian::native == std::endian::little);
 
-using Bytes16 [[gnu::vector_size(16)]] = uint8_t;
-
 // A short segment's key is its bytes, and then 0xFF, which valid text never has. A key whose last byte is
 // another is free to mean something else.
 struct Key {

@@ -4,7 +4,7 @@
 
 namespace bytemill {
 
-bool Permits::allow(uint32_t id, Range range) const {
+bool AllowedSpecials::allow(uint32_t id, Range range) const {
   auto stretch = std::ranges::upper_bound(stretches, range.start, {}, &Stretch::end);
   for (; stretch != stretches.end(); ++stretch) {
     if (!stretch->all && !std::ranges::binary_search(stretch->ids, id)) return false;
@@ -13,8 +13,8 @@ bool Permits::allow(uint32_t id, Range range) const {
   return false;
 }
 
-AddedTokens::AddedTokens(std::vector<Token> tokens, const Rules& starts, bool refused_hide)
-    : tokens_(std::move(tokens)), starts_(starts), labels_(1, 0), refused_hide_(refused_hide) {
+AddedTokens::AddedTokens(std::vector<Token> tokens, const Rules& starts, bool disallowed_block)
+    : tokens_(std::move(tokens)), starts_(starts), labels_(1, 0), disallowed_block_(disallowed_block) {
   std::ranges::sort(tokens_, {}, &Token::content);
   for (const Token& token : tokens_) {
     longest_ = std::max(longest_, token.content.size());
@@ -41,7 +41,8 @@ AddedTokens::AddedTokens(std::vector<Token> tokens, const Rules& starts, bool re
   }
 }
 
-const AddedTokens::Token* AddedTokens::longest_at(const Text& text, size_t at, const Permits* permits) const {
+const AddedTokens::Token* AddedTokens::longest_at(const Text& text, size_t at,
+                                                  const AllowedSpecials* specials) const {
   const Token* best = nullptr;
   const Node* node = nodes_.data();
   for (size_t end = at; end < text.size();) {
@@ -49,7 +50,7 @@ const AddedTokens::Token* AddedTokens::longest_at(const Text& text, size_t at, c
         std::string_view(&labels_[node->first_child], node->children).find(text.bytes[end++]);
     if (child == std::string_view::npos) break;
     node = &nodes_[node->first_child + child];
-    if (node->token && (!permits || allowed(*node->token, text, {at, end}, *permits))) best = node->token;
+    if (node->token && (!specials || allowed(*node->token, text, {at, end}, *specials))) best = node->token;
   }
   return best;
 }

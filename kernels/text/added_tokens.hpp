@@ -10,7 +10,7 @@
 namespace bytemill {
 
 // Which special tokens may match where. One matches only if every stretch that it touches allows it.
-struct Permits {
+struct AllowedSpecials {
   struct Stretch {
     size_t end;  // in the document
     bool all;
@@ -29,9 +29,9 @@ class AddedTokens {
     bool special, lstrip, rstrip, single_word;
   };
 
-  // The contents differ, and none is empty. With `refused_hide`, a special token that is not allowed still
-  // keeps the tokens that overlap it from matching.
-  AddedTokens(std::vector<Token> tokens, const Rules& starts, bool refused_hide);
+  // The contents differ, and none is empty. With `disallowed_block`, a special token that is not allowed
+  // still keeps the tokens that overlap it from matching.
+  AddedTokens(std::vector<Token> tokens, const Rules& starts, bool disallowed_block);
 
   size_t longest() const { return longest_; }
   bool strip() const { return strip_; }
@@ -41,17 +41,17 @@ class AddedTokens {
 
   // Calls on_token(id, origin) for the tokens, and on_span(Text) for what lies between them.
   template <class OnToken, class OnSpan>
-  void each(const Text& text, const Permits& permits, const Traits& traits, OnToken on_token,
+  void each(const Text& text, const AllowedSpecials& specials, const Traits& traits, OnToken on_token,
             OnSpan on_span) const {
     size_t done = 0;
-    if (any_plain_ || (!tokens_.empty() && !permits.stretches.empty())) {
+    if (any_plain_ || (!tokens_.empty() && !specials.stretches.empty())) {
       Matches starts(starts_, text.bytes);
       for (size_t at = 0, spaces_end = 0, tries = 0; (at = starts.next(at)) < text.size();) {
         if (++tries % 4096 == 0) checkpoint();
-        const Token* token = longest_at(text, at, refused_hide_ ? nullptr : &permits);
+        const Token* token = longest_at(text, at, disallowed_block_ ? nullptr : &specials);
         Range found{at, at + (token ? token->content.size() : 1)};
         at = found.end;
-        if (!token || !allowed(*token, text, found, permits) || in_word(*token, text, found, traits))
+        if (!token || !allowed(*token, text, found, specials) || in_word(*token, text, found, traits))
           continue;
         if (token->lstrip) found.start = std::max(done, text.skip_spaces_back(traits, found.start, done));
         if (token->rstrip) found.end = spaces_end = text.skip_spaces(traits, std::max(at, spaces_end));
@@ -69,19 +69,19 @@ class AddedTokens {
     const Token* token;
   };
 
-  static bool allowed(const Token& token, const Text& text, Range found, const Permits& permits) {
-    return !token.special || permits.allow(token.id, text.origin(found.start, found.end));
+  static bool allowed(const Token& token, const Text& text, Range found, const AllowedSpecials& specials) {
+    return !token.special || specials.allow(token.id, text.origin(found.start, found.end));
   }
   static bool in_word(const Token& token, const Text& text, Range found, const Traits& traits);
-  // Of the tokens that `permits` allows, or without them of all.
-  const Token* longest_at(const Text& text, size_t at, const Permits* permits) const;
+  // Of the tokens that `specials` allows, or without them of all.
+  const Token* longest_at(const Text& text, size_t at, const AllowedSpecials* specials) const;
 
   std::vector<Token> tokens_;
   Rules starts_;
   std::vector<Node> nodes_;  // a trie in which siblings are neighbours
   std::string labels_;       // the byte that leads to each node
   size_t longest_ = 0;
-  bool refused_hide_, any_plain_ = false, strip_ = false;
+  bool disallowed_block_, any_plain_ = false, strip_ = false;
 
  public:
   AddedTokens(AddedTokens&&) = default;  // a copy's nodes would point to the original's tokens

@@ -23,17 +23,17 @@ struct Automaton {
   template <class Found>
   void each(std::string_view text, Found found) const {
     DeadEnds dead_ends;
-    for (size_t start = 0, due = kStint; start < text.size();) {
+    for (size_t start = 0, due = kBytesPerCheckpoint; start < text.size();) {
       const size_t end =
           start < dead_ends.end ? match<true>(text, start, dead_ends) : match<false>(text, start, dead_ends);
       if (end > start) found(start, end);
       start = end > start ? end : start + read_char(bytes_of(text) + start).size;
-      if (start > due) checkpoint(), due = start + kStint;
+      if (start > due) checkpoint(), due = start + kBytesPerCheckpoint;
     }
   }
 
  private:
-  static constexpr size_t kStint = 1 << 16, kStride = 32;
+  static constexpr size_t kBytesPerCheckpoint = 1 << 16, kStride = 32;
 
   // A search may read far past its match, and the next would read it all again. After such a search, those
   // that follow note their state every kStride bytes, and stop where an earlier one got nowhere.
@@ -44,7 +44,7 @@ struct Automaton {
   };
 
   // The end of the match at `start`, or `start` if there is none.
-  template <bool kWary>
+  template <bool kNoteDeadEnds>
   size_t match(std::string_view text, size_t start, DeadEnds& dead_ends) const {
     const uint8_t* p = bytes_of(text);
     size_t at = start, end = start;
@@ -55,20 +55,20 @@ struct Automaton {
         break;
       }
       if (at != start) checkpoint();
-      for (const size_t stop = std::min(text.size(), at + kStint); at < stop && row;) {
+      for (const size_t stop = std::min(text.size(), at + kBytesPerCheckpoint); at < stop && row;) {
         const Char c = read_char(p + at);
         const uint32_t step = steps[row + (c.size == 1 ? classes.values[c.code] : classes[c.code])];
         end = step & 1 ? at : end;
         row = step >> 1;
         at += c.size;
-        if (kWary && at % kStride < c.size) {
+        if (kNoteDeadEnds && at % kStride < c.size) {
           dead_ends.trail.emplace_back(at, row);
           if (dead_ends.known.contains({at, row})) row = 0;
         }
       }
     }
     if (at - end > kStride) dead_ends.end = std::max(dead_ends.end, at);
-    if constexpr (kWary) {
+    if constexpr (kNoteDeadEnds) {
       dead_ends.known.erase(dead_ends.known.begin(), dead_ends.known.lower_bound({end, 0}));
       for (const auto& visit : dead_ends.trail) {
         if (visit.first > end) dead_ends.known.insert(visit);

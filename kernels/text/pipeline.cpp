@@ -11,7 +11,7 @@ bool holds(const Pipeline& pipeline, std::string_view text, size_t cut) {
     const Char before = peek_char_before(text, near.start), after = peek_char(text, near.end);
     if (!before.size || !after.size) return false;
     const uint8_t left = pipeline.traits[before.code], right = pipeline.traits[after.code];
-    if (!(left & right & kCalm)) return false;
+    if (!(left & right & kUntouched)) return false;
     // A token that strips spaces must not reach across the cut, or take the character after the next.
     if (strip && (i == 0 ? left : i == 1 ? right : 0) & kSpace) return false;
     near = {near.start - before.size, near.end + after.size};

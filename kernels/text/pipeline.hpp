@@ -16,7 +16,7 @@ struct Pipeline {
   AddedTokens raw_tokens;
   std::vector<Rewrite> normalizers;
   AddedTokens normal_tokens;
-  std::vector<Rewrite> preparers;
+  std::vector<Rewrite> before_cuts;
   // Where a rule matches at i in a span, `steps` make the same of it if it is first cut at i + 1.
   std::optional<Rules> cuts;
   std::vector<std::variant<Split, Rewrite>> steps;
@@ -57,19 +57,20 @@ class Walker {
  public:
   explicit Walker(const Pipeline& pipeline)
       : pipeline_(pipeline),
-        drafts_(pipeline.normalizers.size() + pipeline.preparers.size() + pipeline.steps.size()) {}
+        drafts_(pipeline.normalizers.size() + pipeline.before_cuts.size() + pipeline.steps.size()) {}
 
   // Checks that `part` is UTF-8, and calls on_token(id, origin) and on_span(Text) in order.
   template <class OnToken, class OnSpan>
-  void spans(const Part& part, const Permits& permits, bool traced, OnToken on_token, OnSpan on_span) {
+  void spans(const Part& part, const AllowedSpecials& specials, bool traced, OnToken on_token,
+             OnSpan on_span) {
     validate(part.bytes);
     const Pipeline& p = pipeline_;
     const Text whole{part.bytes,   part.resumed ? 0u : 1u,
-                     part.resumed, traced || permits.stretches.size() > 1,
+                     part.resumed, traced || specials.stretches.size() > 1,
                      nullptr,      part.base};
-    p.raw_tokens.each(whole, permits, p.traits, on_token, [&](const Text& raw) {
-      p.normal_tokens.each(normalize(raw), permits, p.traits, on_token, [&](const Text& normal) {
-        on_span(apply_all(p.preparers, normal, p.steps.size() + p.normalizers.size()));
+    p.raw_tokens.each(whole, specials, p.traits, on_token, [&](const Text& raw) {
+      p.normal_tokens.each(normalize(raw), specials, p.traits, on_token, [&](const Text& normal) {
+        on_span(apply_all(p.before_cuts, normal, p.steps.size() + p.normalizers.size()));
       });
     });
   }
@@ -109,7 +110,7 @@ class Walker {
   }
 
   const Pipeline& pipeline_;
-  std::vector<Draft> drafts_;  // for the steps, the normalizers and the preparers
+  std::vector<Draft> drafts_;  // for the steps, the normalizers and the before_cuts
 };
 
 }  // namespace bytemill

@@ -11,7 +11,7 @@ constexpr size_t kRecentBytes = kHugePage;
 }  // namespace
 
 void Counter::add(const Part& part) {
-  static const Permits all{{{SIZE_MAX, true, {}}}};
+  static const AllowedSpecials all{{{SIZE_MAX, true, {}}}};
   walker_.spans(part, all, false, [](uint32_t, Range) {}, [&](const Text& span) { add_span(span); });
 }
 

@@ -27,11 +27,11 @@ char* write_bytes(std::string_view spelling, const ByteOfCharacter& byte_of, cha
 }
 
 // Calls read_value(key) for each member of an object.
-void each_member(JsonCursor& cursor, auto read_value) {
+void each_member(JsonFile& cursor, auto read_value) {
   std::set<std::string> seen;
   cursor.each('{', '}', [&] {
     std::string scratch;
-    const auto [key, is_new] = seen.emplace(cursor.string(scratch));
+    const auto [key, is_new] = seen.emplace(cursor.text(scratch));
     if (!is_new) cursor.fail("a key is repeated");
     cursor.expect(':');
     read_value(*key);
@@ -48,9 +48,9 @@ TokenizerJson::TokenizerJson(std::string_view json) : size_(json.size()) {
     rest_ += json.substr(copied, first + 1 - copied);
     copied = last;
   };
-  JsonCursor cursor(json);
+  JsonFile cursor(json);
   each_member(cursor, [&](const std::string& key) {
-    key == "model" && cursor.sees('{') ? read_model(cursor, leave_out) : cursor.skip_value();
+    key == "model" && cursor.sees('{') ? read_model(cursor, leave_out) : cursor.skip();
   });
   rest_ += json.substr(copied);
 
@@ -65,7 +65,7 @@ TokenizerJson::TokenizerJson(std::string_view json) : size_(json.size()) {
 }
 
 // Merges depend on the vocabulary and the prefix. They are read again if either comes after them.
-void TokenizerJson::read_model(JsonCursor& cursor, auto leave_out) {
+void TokenizerJson::read_model(JsonFile& cursor, auto leave_out) {
   size_t merges_start = 0;
   bool stale = false;
   each_member(cursor, [&](const std::string& key) {
@@ -81,27 +81,27 @@ void TokenizerJson::read_model(JsonCursor& cursor, auto leave_out) {
       stale = false;
     } else if (key == "continuing_subword_prefix" && cursor.sees('"')) {
       std::string scratch;
-      prefix_length_ = cursor.string(scratch).size();
+      prefix_length_ = cursor.text(scratch).size();
       stale = true;
     } else {
-      cursor.skip_value();
+      cursor.skip();
     }
   });
   if (merges_start && stale) {
-    JsonCursor again = cursor;
+    JsonFile again = cursor;
     again.seek(merges_start);
     read_merges(again);
   }
 }
 
-void TokenizerJson::read_vocab(JsonCursor& cursor) {
+void TokenizerJson::read_vocab(JsonFile& cursor) {
   // Room for the most that the file could hold. Pages that stay untouched cost nothing.
   std::vector<Spellings::Entry> entries;
   entries.reserve(size_ / 8);
   std::string text, scratch;
   text.reserve(size_);
   cursor.each('{', '}', [&] {
-    const std::string_view token = cursor.string(scratch);
+    const std::string_view token = cursor.text(scratch);
     cursor.expect(':');
     const uint64_t id = cursor.integer();
     if (std::max<uint64_t>(id, entries.size()) >= kIdLimit) {
@@ -116,20 +116,20 @@ void TokenizerJson::read_vocab(JsonCursor& cursor) {
 }
 
 // An array of ["left", "right"] or, in older files, of "left right".
-void TokenizerJson::read_merges(JsonCursor& cursor) {
+void TokenizerJson::read_merges(JsonFile& cursor) {
   merges_.clear();
   merges_.reserve(size_ / 16);
   std::array<std::string, Spellings::kBatch> scratch;
   std::array<std::string_view, Spellings::kBatch> sides;
   size_t count = 0;
   cursor.each('[', ']', [&] {
-    if (cursor.accept('[')) {
-      sides[count] = cursor.string(scratch[count]);
+    if (cursor.take('[')) {
+      sides[count] = cursor.text(scratch[count]);
       cursor.expect(',');
-      sides[count + 1] = cursor.string(scratch[count + 1]);
+      sides[count + 1] = cursor.text(scratch[count + 1]);
       cursor.expect(']');
     } else {
-      const std::string_view line = cursor.string(scratch[count]);
+      const std::string_view line = cursor.text(scratch[count]);
       if (line.starts_with("#version")) return;
       if (std::ranges::count(line, ' ') != 1) cursor.fail("a merge is not two tokens");
       sides[count] = line.substr(0, line.find(' '));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/json_cursor.hpp"
 #include "tables/tokens.hpp"
+#include "vocabulary/json_file.hpp"
 #include "vocabulary/spellings.hpp"
 
 namespace bytemill::vocabulary {
@@ -33,9 +33,9 @@ class TokenizerJson {
   FlatTokens flatten(std::span<const uint32_t> alphabet) const;
 
  private:
-  void read_model(JsonCursor& cursor, auto leave_out);
-  void read_vocab(JsonCursor& cursor);
-  void read_merges(JsonCursor& cursor);
+  void read_model(JsonFile& cursor, auto leave_out);
+  void read_vocab(JsonFile& cursor);
+  void read_merges(JsonFile& cursor);
   void add_merges(std::span<const std::string_view> sides);
   uint32_t find_result(std::string_view left, std::string_view right) const;
   void drop_repeated_merges();

@@ -4,7 +4,6 @@ from typing import Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill.compiler import tables
 from bytemill.corpus import Batch
 from bytemill.training.blocks import Block
 from bytemill.training.merging import MergeRules
@@ -15,13 +14,64 @@ _Documents = Batch | Sequence[str | bytes]
 
 def instruction_set() -> str: ...
 def to_lists(ids: NDArray[np.uint32], offsets: NDArray[np.int64], /) -> list[list[int]]: ...
-def untracked(integers: list[int], /) -> list[int]: ...
 def pack(texts: list[str | bytes], /) -> tuple[_Bytes, bytearray]: ...
 def find_all(data: _Bytes, needle: bytes, /) -> bytearray: ...
 def invalid_places(documents: _Documents, /) -> list[tuple[int, int]]: ...
 
+_CodeTable = tuple[bytes, bytes]
+AddedTokenTables = tuple[list[tuple[str, int, bool, bool, bool, bool]], bytes, bool]
+
+class Matcher:
+    @staticmethod
+    def literal(literal: bytes, /) -> Matcher: ...
+    @staticmethod
+    def automaton(classes: _CodeTable, steps: bytes, width: int, /) -> Matcher: ...
+    @staticmethod
+    def backtracker(find: Callable[[bytes], bytes], /) -> Matcher: ...
+
+class Step:
+    @staticmethod
+    def split(matcher: Matcher, joins: int, drops: int, /) -> Step: ...
+    @staticmethod
+    def char_map(triggers: bytes, entries: _CodeTable, expansions: bytes, compositions: bytes, /) -> Step: ...
+    @staticmethod
+    def prepend(text: bytes, unless_present: bool, only_at_start: bool, /) -> Step: ...
+    @staticmethod
+    def replace(matcher: Matcher, content: bytes, /) -> Step: ...
+    @staticmethod
+    def strip(left: bool, right: bool, /) -> Step: ...
+
+class Model:
+    @staticmethod
+    def bpe(
+        *,
+        merges: bytes,
+        byte_level: bool,
+        units: Sequence[_CodeTable],
+        fallback: bytes,
+        prefix: bytes,
+        suffix: bytes,
+        unknown: int,
+        fuse_unknown: bool,
+        whole_pieces: list[tuple[bytes, int]],
+        characters: bytes,
+        neighbour_kinds: bytes,
+        joins: bytes,
+    ) -> Model: ...
+
 class Pipeline:
-    def __init__(self, tables: tables.Pipeline, /) -> None: ...
+    def __init__(
+        self,
+        traits: _CodeTable,
+        raw_tokens: AddedTokenTables,
+        normalizers: list[Step],
+        normal_tokens: AddedTokenTables,
+        before_cuts: list[Step],
+        cuts: bytes,
+        steps: list[Step],
+        margin: int,
+        /,
+    ) -> None: ...
     @property
     def reach(self) -> int: ...
     def next_cut(self, data: _Bytes, start: int, /) -> int | None: ...
@@ -36,6 +86,8 @@ class Options:
         after: Sequence[int],
         limit: int | None,
     ) -> None: ...
+    @property
+    def limited(self) -> bool: ...
 
 class Output:
     def __init__(self, width: int, lent: _Bytes = ..., /) -> None: ...
@@ -47,7 +99,7 @@ class Output:
     def take_ids(self) -> _Bytes | None: ...
 
 class Encoder:
-    def __init__(self, pipeline: Pipeline, model: tables.Model, cache_bytes: int, /) -> None: ...
+    def __init__(self, pipeline: Pipeline, model: Model, id_limit: int, cache_bytes: int, /) -> None: ...
     @overload
     def encode_short(
         self, text: str | bytes, options: Options, as_list: Literal[True]

@@ -90,7 +90,7 @@ def test_a_long_call_lets_other_threads_run_and_stops_at_ctrl_c(gpt2, expected, 
 
     def handle(number, frame):
         seen.append((frame.f_code.co_filename, frame.f_lasti))
-        if seen[-2:] == [seen[-1]] * 2 and seen[-1][0].endswith("tokenizer.py") and not done.is_set():
+        if seen[-2:] == [seen[-1]] * 2 and "bytemill" in seen[-1][0] and not done.is_set():
             done.set()
             raise KeyboardInterrupt
 

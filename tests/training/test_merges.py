@@ -11,8 +11,8 @@ import tokenizers
 from msgspec import structs
 
 import bytemill
-from bytemill import _kernels
 from bytemill.patterns import NAMED
+from bytemill.runtime import training as kernels
 from bytemill.vocabulary import unspell
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.search import seeds
@@ -29,7 +29,7 @@ def cramped(merger, kept_pairs, rules):
 
 @pytest.mark.parametrize("ties", ["ids", "huggingface", "bytes"])
 def test_merges_equal_the_references(ties, monkeypatch):
-    merger = _kernels.Merger
+    merger = kernels.Merger
     for seed, rng in seeds(40):
         alphabet = random_alphabet(rng)
         documents = [
@@ -39,7 +39,7 @@ def test_merges_equal_the_references(ties, monkeypatch):
         pattern, special = rng.choice(PATTERNS), rng.choice([(), ("<s>",), ("<s>", "<s>a")])
         count, longest, least = rng.choice([3, 60]), rng.choice([None, None, 1, 2, 5]), rng.choice([1, 1, 3])
         kept = rng.choice([1, 3, 20, None])
-        monkeypatch.setattr(_kernels, "Merger", partial(cramped, merger, kept) if kept else merger)
+        monkeypatch.setattr(kernels, "Merger", partial(cramped, merger, kept) if kept else merger)
         tokenizer = bytemill.train(
             documents,
             256 + count + len(special),

@@ -8,7 +8,6 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
-from bytemill._kernels import untracked
 from bytemill.compat.lists import encode_lists
 from bytemill.compat.twin import Twin
 from bytemill.errors import Error
@@ -143,7 +142,7 @@ class LazyEncoding:
         call = self._call
         if call.originals:
             return self._original().attention_mask
-        mask = untracked([1] * call.lengths[self._row])
+        mask = [1] * call.lengths[self._row]
         return self._padded(mask, 0) if call.width else mask
 
     @property
@@ -151,7 +150,7 @@ class LazyEncoding:
         call = self._call
         if call.originals or call.twin.has_type_ids:
             return self._original().type_ids
-        types = untracked([0] * call.lengths[self._row])
+        types = [0] * call.lengths[self._row]
         return self._padded(types, call.padding["pad_type_id"]) if call.width else types
 
     @property

@@ -1,26 +1,33 @@
-"""Characters of two or three bytes that can start merging as one token.
+"""Characters of two or three bytes that can start merging as one token, which saves their own merges.
 
-A character's bytes merge into its token whatever surrounds them, unless a neighbour takes an end of it first.
-Doing those merges early changes nothing if, besides, the token itself takes part only in later merges.
+Take "é", the bytes C3 A9, whose merge has rank 300. Only two things can keep that merge from happening: the
+token on its left takes C3 first, or the token on its right takes A9 first. If " " + C3 has rank 200, a
+space before "é" is such a rival; if it has rank 400, it is not, since "é" is whole by then. So for each
+character we note the kinds of neighbouring byte that end, or start, a rival token. Where neither neighbour
+is of such a kind, the character is sure to become its token.
+
+Making that token early must also leave the order of the other merges as it is. That holds if every merge
+that uses the token ranks after those that make it. A character for which this fails always starts as bytes.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill._kernels import NO_TOKEN
 from bytemill.spec import Model
+from bytemill.vocabulary import NO_TOKEN
 
-# Above an atom's id is a bit that says "never", then bits for kinds of byte before it, and after it.
+# A character's entry has its token in the low 21 bits. Then comes a bit that matches every neighbour, for
+# "never", then a bit for each of 28 kinds of byte before the character, and for each of 14 kinds after it.
 _NEVER = 21
 _BYTES = np.arange(256)
 _BEFORE = _NEVER + 1 + np.select([_BYTES == 0x20, _BYTES < 0x80], [0, 1], 2 + _BYTES % 26)
 _AFTER = _NEVER + 29 + np.where(_BYTES < 0x80, 0, 1 + _BYTES % 13)
 
 
-def atoms_and_threats(
+def character_tables(
     model: Model, merges: NDArray[np.uint32], units: NDArray[np.uint32]
 ) -> tuple[bytes, bytes]:
-    """`merges` has at most one for each token."""
+    """Each character's entry, and each byte's kind as a neighbour. `merges` has at most one for a token."""
     data, bounds = np.frombuffer(model.token_data + b"\0\0", np.uint8).astype(np.int64), model.bounds
     sizes = np.diff(bounds)
     left, right, result, rank = merges.astype(np.int64).T
@@ -42,8 +49,12 @@ def atoms_and_threats(
     inner = np.where(sizes[right[rows]] > 1, row_of[right[rows]], inner)
     done = np.maximum(rank[rows], rank[inner])
 
-    def threatened(side: np.ndarray, bits: np.ndarray) -> np.ndarray:
-        """The bits of the neighbours whose merges with this end rank no later than it is used up."""
+    def rival_kinds(side: np.ndarray, bits: np.ndarray) -> np.ndarray:
+        """For one end of each character, the kinds of neighbour that can merge with that end too early.
+
+        `side[0]` is each merge's token at that end, and `side[1]` its other token. `bits` is the kind of the
+        byte that each merge would find beside the character.
+        """
         ends = np.concatenate([side[0][rows], side[0][inner]])
         tokens, numbers = np.unique(ends, return_inverse=True)
         rivals = np.flatnonzero(np.isin(side[1], tokens))
@@ -54,12 +65,12 @@ def atoms_and_threats(
         flags = (outer_end <= done[:, None]) | (exposed & (inner_end <= rank[inner][:, None]))
         return np.packbits(flags, axis=1, bitorder="little").view(np.uint64).ravel()
 
-    before = threatened(np.array([left, right]), _BEFORE[data[bounds[left + 1] - 1]])
-    after = threatened(np.array([right, left]), _AFTER[data[bounds[right]]])
-    atoms = np.full(0x10000, ~np.uint64(0))
+    before = rival_kinds(np.array([left, right]), _BEFORE[data[bounds[left + 1] - 1]])
+    after = rival_kinds(np.array([right, left]), _AFTER[data[bounds[right]]])
+    entries = np.full(0x10000, ~np.uint64(0))
     late = first_use[result[rows]] > done
-    atoms[codes[late]] = (result[rows].astype(np.uint64) | before | after)[late]
+    entries[codes[late]] = (result[rows].astype(np.uint64) | before | after)[late]
 
     # Past a byte that is dropped, anything may be the neighbour.
     bits = np.where(np.tile(units == NO_TOKEN, 2), -1 << _NEVER, 1 << np.append(_BEFORE, _AFTER))
-    return atoms.tobytes(), (np.append(bits, 0) | 1 << _NEVER).astype(np.int64).tobytes()
+    return entries.tobytes(), (np.append(bits, 0) | 1 << _NEVER).astype(np.int64).tobytes()

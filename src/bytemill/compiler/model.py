@@ -1,21 +1,28 @@
 """The tables of a BPE model."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _kernels
-from bytemill._kernels import NO_TOKEN
 from bytemill.compiler import tables
-from bytemill.compiler.characters import atoms_and_threats
+from bytemill.compiler.characters import character_tables
 from bytemill.compiler.codes import CODES, Flags, code_table
 from bytemill.errors import UnsupportedError
 from bytemill.spec import Model
+from bytemill.vocabulary import NO_TOKEN, reachable_merges
 
 _NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
 
 
-def compile_model(model: Model) -> tuple[tables.Model, Flags | None]:
-    """The tables, and which pairs of bytes some merge crosses, if pieces may be cut between the others."""
+class CompiledModel(NamedTuple):
+    table: tables.Model
+    # If given, no token crosses from byte x to byte y unless joins[x, y], so a piece may be cut elsewhere.
+    joins: Flags | None = None
+    dropped: bytes = b""  # the bytes that have no token
+
+
+def compile_model(model: Model) -> CompiledModel:
     if max(model.size, len(model.merges)) >= NO_TOKEN:
         raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
     units = _units(model)
@@ -28,23 +35,21 @@ def compile_model(model: Model) -> tuple[tables.Model, Flags | None]:
     others = np.zeros(NO_TOKEN + 1, bool)
     others[[*fallback, *model.unmatchable, NO_TOKEN if model.unknown is None else model.unknown]] = True
     plain = len(units) == 1 and not others[model.merges[:, :2]].any()
-    merges, joins, atoms, threats = model.merges, None, b"", b""
+    merges, joins, characters, neighbour_kinds = model.merges, None, b"", b""
     if plain:
-        reachable = _kernels.reachable_merges(model.token_data, model.bounds, merges, model.byte_level)
-        merges = merges[np.frombuffer(reachable, bool)]
+        merges = merges[reachable_merges(model)]
         joins = _joins(model, merges, units[0], fallback)
         if model.byte_level and (model.unknown is None or not missing):
-            atoms, threats = atoms_and_threats(model, merges, units[0])
+            characters, neighbour_kinds = character_tables(model, merges, units[0])
 
-    wholes = {}
+    whole_pieces = {}
     if model.ignore_merges:
         apart = np.diff(model.bounds) > 0
         apart[list(model.unmatchable)] = False
         if plain:
             apart[merges[:, 2]] = apart[units[0][units[0] != NO_TOKEN]] = False
-        wholes = _by_spelling(model, apart)
-    table = tables.Model(
-        model.size,
+        whole_pieces = _by_spelling(model, apart)
+    table = tables.Bpe(
         merges.tobytes(),
         model.byte_level,
         tuple(map(code_table, units)),
@@ -53,13 +58,14 @@ def compile_model(model: Model) -> tuple[tables.Model, Flags | None]:
         model.end_of_word_suffix,
         NO_TOKEN if model.unknown is None else model.unknown,
         model.fuse_unknown,
-        wholes,
-        atoms,
-        threats,
+        whole_pieces,
+        characters,
+        neighbour_kinds,
         b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
-        bytes(missing if model.unknown is None else ()),
     )
-    return table, None if wholes else joins
+    return CompiledModel(
+        table, None if whole_pieces else joins, bytes(missing if model.unknown is None else ())
+    )
 
 
 def _by_spelling(model: Model, chosen: Flags) -> dict[bytes, int]:

@@ -12,11 +12,11 @@ from bytemill.compiler.char_maps import char_map
 from bytemill.compiler.codes import CODES, Flags, code_table, in_or_out, starts_of
 from bytemill.compiler.cuts import cut_rules
 from bytemill.compiler.plan import Lead, Plan, Rewrite
-from bytemill.patterns import parse, sets
+from bytemill.patterns import backtracking_matcher, parse, sets
 from bytemill.patterns.syntax import ANY, Chars, Look, Node, children, may_be_empty
 from bytemill.spec import AddedToken, Lowercase, Pattern, Replace, Split, Strip, UnicodeForm
 
-_SPACE, _WORD, _CALM = 1, 2, 4
+_SPACE, _WORD, _UNTOUCHED = 1, 2, 4
 # Which neighbours a behaviour makes one piece of, by whether each is a delimiter.
 _JOINED = {
     "merged_with_previous": [(False, True)],
@@ -27,17 +27,17 @@ _JOINED = {
 
 def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
     """`joins` lets pieces be cut where no merge crosses."""
-    preparers = tuple(_before_first_split(plan.steps))
-    steps = plan.steps[len(preparers) :]
-    rewrites = plan.normalizers + preparers
+    before_cuts = tuple(_before_first_split(plan.steps))
+    steps = plan.steps[len(before_cuts) :]
+    rewrites = plan.normalizers + before_cuts
     # The three characters that a rule judges, one more for each rewrite to eat into, and a whole token.
     longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
     return tables.Pipeline(
         _traits(rewrites),
-        _added_tokens(plan.raw_tokens, plan.refused_hide),
+        _added_tokens(plan.raw_tokens, plan.disallowed_block),
         tuple(map(_rewrite, plan.normalizers)),
-        _added_tokens(plan.normal_tokens, plan.refused_hide),
-        tuple(map(_rewrite, preparers)),
+        _added_tokens(plan.normal_tokens, plan.disallowed_block),
+        tuple(map(_rewrite, before_cuts)),
         _cuts(steps, joins),
         tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         3 + len(rewrites) + longest,
@@ -73,9 +73,8 @@ def _matcher(pattern: Pattern) -> tables.Matcher:
         return pattern.source.encode()
     if automaton := _automaton(pattern):
         return automaton.table()
-    backtracker = tables.Backtracker(pattern)
-    backtracker.find(b"")  # Whatever is wrong with it is an error now, and not at the first text.
-    return backtracker
+    backtracking_matcher(pattern)  # Whatever is wrong with it is an error now, and not at the first text.
+    return tables.Backtracker(pattern)
 
 
 def _split(step: Split) -> tables.Split:
@@ -96,25 +95,25 @@ def _rewrite(step: Rewrite) -> tables.Rewrite:
     return char_map(getattr(step, "form", "Lowercase"))[0]
 
 
-def _added_tokens(tokens: tuple[AddedToken, ...], refused_hide: bool) -> tables.AddedTokens:
-    return tables.AddedTokens(tokens, starts_of(token.content.encode() for token in tokens), refused_hide)
+def _added_tokens(tokens: tuple[AddedToken, ...], disallowed_block: bool) -> tables.AddedTokens:
+    return tables.AddedTokens(tokens, starts_of(token.content.encode() for token in tokens), disallowed_block)
 
 
 def _traits(rewrites: Sequence[Rewrite]) -> tables.CodeTable:
     def flags(ranges: unicode.Ranges) -> Flags:
         return in_or_out(ranges).spread(np.array([False, True]))
 
-    spaces, restless = flags(unicode.ranges("White_Space")), np.zeros(CODES, bool)
+    spaces, touched = flags(unicode.ranges("White_Space")), np.zeros(CODES, bool)
     for step in rewrites:
         match step:
             case UnicodeForm() | Lowercase():
-                restless |= char_map(getattr(step, "form", "Lowercase"))[1]
+                touched |= char_map(getattr(step, "form", "Lowercase"))[1]
             case Strip():
-                restless |= spaces
+                touched |= spaces
             case Replace(pattern):
                 tree = parse(pattern)
-                restless |= flags(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
-    traits = np.where(restless, np.uint8(0), np.uint8(_CALM))
+                touched |= flags(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
+    traits = np.where(touched, np.uint8(0), np.uint8(_UNTOUCHED))
     traits[spaces] |= _SPACE
     traits[flags(unicode.ranges("rust_word"))] |= _WORD
     return code_table(traits)

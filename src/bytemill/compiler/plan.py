@@ -25,7 +25,7 @@ class Plan(Struct, frozen=True):
     normalizers: tuple[Rewrite, ...] = ()
     normal_tokens: tuple[AddedToken, ...] = ()  # spelled as they will be found
     steps: tuple[Rewrite | Split, ...] = ()
-    refused_hide: bool = False
+    disallowed_block: bool = False
 
 
 def rewrites_of(normalizers: tuple[specs.Normalizer, ...]) -> tuple[Rewrite, ...]:

@@ -1,5 +1,7 @@
 """What the compiler makes. The kernels' structs of the same names say what each field means."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from bytemill.spec import AddedToken, Pattern
@@ -9,7 +11,7 @@ class Table(Struct, frozen=True, tag=True):
     pass
 
 
-class CodeTable(Table, frozen=True):
+class CodeTable(NamedTuple):
     blocks: bytes
     values: bytes
 
@@ -22,11 +24,6 @@ class Automaton(Table, frozen=True):
 
 class Backtracker(Table, frozen=True):
     pattern: Pattern
-
-    def find(self, text: bytes) -> bytes:
-        from bytemill.patterns import backtracking_matcher
-
-        return backtracking_matcher(self.pattern)(text).tobytes()
 
 
 Matcher = bytes | Automaton | Backtracker
@@ -67,7 +64,7 @@ class Split(Table, frozen=True):
 class AddedTokens(Table, frozen=True):
     tokens: tuple[AddedToken, ...]
     starts: bytes
-    refused_hide: bool
+    disallowed_block: bool
 
 
 class Pipeline(Table, frozen=True):
@@ -75,14 +72,13 @@ class Pipeline(Table, frozen=True):
     raw_tokens: AddedTokens
     normalizers: tuple[Rewrite, ...]
     normal_tokens: AddedTokens
-    preparers: tuple[Rewrite, ...]
+    before_cuts: tuple[Rewrite, ...]
     cuts: bytes  # empty if there are none
     steps: tuple[Split | Rewrite, ...]
     margin: int
 
 
-class Model(Table, frozen=True):
-    size: int
+class Bpe(Table, frozen=True):
     merges: bytes
     byte_level: bool
     units: tuple[CodeTable, ...]
@@ -91,13 +87,18 @@ class Model(Table, frozen=True):
     suffix: bytes
     unknown: int
     fuse_unknown: bool
-    wholes: dict[bytes, int]
-    atoms: bytes
-    threats: bytes
+    whole_pieces: dict[bytes, int]
+    characters: bytes
+    neighbour_kinds: bytes
     joins: bytes
-    dropped: bytes  # the bytes that have no token, to warn of
+
+
+Model = Bpe
 
 
 class Tables(Table, frozen=True):
     pipeline: Pipeline
     model: Model
+    id_limit: int  # the model's ids are below it
+    dropped: bytes  # the bytes that have no token, to warn of
+    mends_surrogates: bool  # a lone one becomes U+FFFD, as in tiktoken, instead of an error

@@ -1,4 +1,7 @@
-"""Compiling a whole tokenizer, or only a pattern."""
+"""Running the compiler on a whole tokenizer, or only on a pattern.
+
+An added token is matched in its normalized form, and only the kernels can normalize. Hence this is here.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,6 +14,7 @@ from bytemill.compiler.model import compile_model
 from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.errors import UnsupportedError
+from bytemill.runtime import native
 from bytemill.spec import AddedToken, Normalizer, Pattern, Spec
 from bytemill.vocabulary import keep_matches
 
@@ -20,8 +24,9 @@ LONGEST_ADDED_TOKEN = 4096
 
 def compile_spec(spec: Spec) -> tables.Tables:
     plan, model = keep_spaces(_plan(spec), spec.model)
-    model_tables, joins = compile_model(model)
-    return tables.Tables(compile_pipeline(plan, joins), model_tables)
+    compiled = compile_model(model)
+    pipeline = compile_pipeline(plan, compiled.joins)
+    return tables.Tables(pipeline, compiled.table, model.size, compiled.dropped, spec.reference == "tiktoken")
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:
@@ -40,7 +45,7 @@ def normalize(normalizers: tuple[Normalizer, ...], text: str) -> str:
 
 @lru_cache(maxsize=4)
 def _normalizing(normalizers: tuple[Normalizer, ...]) -> _kernels.Pipeline:
-    return _kernels.Pipeline(compile_pipeline(Plan(normalizers=rewrites_of(normalizers))))
+    return native.pipeline(compile_pipeline(Plan(normalizers=rewrites_of(normalizers))))
 
 
 def _plan(spec: Spec) -> Plan:
@@ -61,7 +66,7 @@ def _plan(spec: Spec) -> Plan:
         rewrites_of(spec.normalizers),
         _checked(tuple(normal.values())),
         tuple(steps_of(spec.splitters)),
-        refused_hide=spec.reference == "tokenizers",
+        disallowed_block=spec.reference == "tokenizers",
     )
 
 

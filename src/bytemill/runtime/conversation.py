@@ -1,18 +1,29 @@
 """Encoding a text that grows at its end."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.corpus import Batch
-from bytemill.errors import InvalidTextError
-from bytemill.runtime.engine import Stretch
+from bytemill.errors import Error, InvalidTextError
+from bytemill.runtime.engine import Engine
+from bytemill.runtime.options import AllowSpecial, Stretch, whole_text_stretch
 
-if TYPE_CHECKING:
-    from bytemill.tokenizer import AllowSpecial, Tokenizer
+# Text without a cut is encoded again at every append. That may cost this many bytes, and this many times
+# the text's own size besides.
+MOST_REPEATED_BYTES = 4 << 20
+MOST_REPEATS = 64
+
+
+class Tokenizer(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+    @property
+    def special_tokens(self) -> Mapping[str, int]: ...
 
 
 class Conversation:
@@ -21,9 +32,11 @@ class Conversation:
     One thread at a time may use it.
     """
 
-    def __init__(self, tokenizer: "Tokenizer", allow_special: "AllowSpecial" = False) -> None:
+    _repeated = 0  # the bytes that were encoded again since the last cut
+
+    def __init__(self, tokenizer: Tokenizer, allow_special: AllowSpecial = False) -> None:
         self._tokenizer = tokenizer
-        self._default = tokenizer._stretch(allow_special)
+        self._default = whole_text_stretch(allow_special, tokenizer.special_tokens)
         self._ids = np.empty(256, np.uint32)
         self._size = self._settled = 0
         self._tail = b""
@@ -45,15 +58,21 @@ class Conversation:
         """A copy of all the ids."""
         return self._ids[: self._size].copy()
 
-    def append(self, text: str | bytes, *, allow_special: "AllowSpecial | None" = None) -> int:
+    def append(self, text: str | bytes, *, allow_special: AllowSpecial | None = None) -> int:
         """Add text, and return how many of the earlier ids stay as they were.
 
-        A special token matches only if all the texts that spell it allow it.
+        A special token matches only if all the texts that spell it allow it. A run of thousands of
+        appends with no boundary between words, such as one letter repeated, is refused.
         """
-        data = self._tokenizer._utf8(text)
+        engine = self._tokenizer.engine
+        data = engine.utf8(text)
         if faults := _kernels.invalid_places([data]):
             raise InvalidTextError(*faults[0])
-        _, every, named = self._default if allow_special is None else self._tokenizer._stretch(allow_special)
+        _, every, named = (
+            self._default
+            if allow_special is None
+            else whole_text_stretch(allow_special, self._tokenizer.special_tokens)
+        )
         if not data:
             return self._size
         tail = self._tail + data
@@ -62,7 +81,14 @@ class Conversation:
             stretches = stretches[:-1]
         stretches = [*stretches, (len(tail), every, named)]
 
-        cut = self._tokenizer.engine.last_cut(np.frombuffer(tail, np.uint8)) or 0
+        cut = engine.last_cut(np.frombuffer(tail, np.uint8)) or 0
+        repeated = 0 if cut else self._repeated + len(self._tail)
+        if engine.has_cuts and repeated > MOST_REPEATED_BYTES + MOST_REPEATS * len(tail):
+            raise Error(
+                f"the last {len(tail):,} bytes of the conversation have no safe boundary, such as the "
+                "start of a word, so every append encodes them all again, and that has passed its limit; "
+                "nothing was appended: append the rest of this run as one text, with what follows it"
+            )
         settled = self._encode(tail[:cut], self._resumed, stretches)
         stretches = [(end - cut, every, named) for end, every, named in stretches if end > cut]
         resumed = self._resumed or cut > 0
@@ -76,6 +102,7 @@ class Conversation:
         self._ids[start:end] = ids
         self._size, self._settled = end, start + len(settled)
         self._tail, self._resumed, self._stretches = tail[cut:], resumed, stretches
+        self._repeated = repeated
         return kept
 
     def _encode(self, data: bytes, resumed: bool, stretches: list[Stretch]) -> NDArray[np.uint32]:

@@ -1,8 +1,8 @@
 """The kernels, loaded with a tokenizer's tables."""
 
 import operator
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,16 +10,17 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.compiler import tables
-from bytemill.errors import Error
+from bytemill.errors import Error, InvalidTextError
+from bytemill.runtime import native
+from bytemill.runtime.options import EVERYWHERE, Options, Stretch
+from bytemill.support.cores import usable_cores
 
 if TYPE_CHECKING:
     from bytemill.corpus import Batch
 
 CACHE_BYTES = 64 << 20
 MOST_THREADS = 1024
-# (where it ends, whether all special tokens may match in it, or else the sorted ids of those that may)
-Stretch = tuple[int, bool, Sequence[int]]
-EVERYWHERE = 2**63
+_LISTED_AT_ONCE = 1 << 14
 
 instruction_set = _kernels.instruction_set
 
@@ -27,10 +28,21 @@ instruction_set = _kernels.instruction_set
 def thread_count(threads: int | None) -> int:
     """The number asked for, or by default that of the processors that this process may use."""
     if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return usable_cores()
     if operator.index(threads) < 1:
         raise Error(f"threads must be at least 1, not {threads}")
     return min(operator.index(threads), MOST_THREADS)
+
+
+def utf8(text: str | bytes, mend_surrogates: bool) -> bytes:
+    """A text as the kernels read it. A lone surrogate that is not mended stays invalid."""
+    if not isinstance(text, str | bytes):
+        raise TypeError(f"a text must be str or bytes, not {type(text).__name__}")
+    if isinstance(text, bytes):
+        return text
+    if mend_surrogates and not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.encode("utf-8", "surrogatepass")
 
 
 class Splitter:
@@ -38,7 +50,8 @@ class Splitter:
 
     def __init__(self, pipeline: tables.Pipeline) -> None:
         instruction_set()  # A wrong BYTEMILL_SIMD is an error here, and not in the middle of a text.
-        self.pipeline = _kernels.Pipeline(pipeline)
+        self.pipeline = native.pipeline(pipeline)
+        self.has_cuts = bool(pipeline.cuts)
         self.reach = self.pipeline.reach
 
     def next_cut(self, data: NDArray[np.uint8], start: int) -> int | None:
@@ -53,7 +66,50 @@ class Engine(Splitter):
 
     def __init__(self, compiled: tables.Tables, cache_bytes: int = CACHE_BYTES) -> None:
         super().__init__(compiled.pipeline)
-        self.encoder = _kernels.Encoder(self.pipeline, compiled.model, cache_bytes)
+        self.encoder = _kernels.Encoder(
+            self.pipeline, native.model(compiled.model), compiled.id_limit, cache_bytes
+        )
+        self._mends_surrogates = compiled.mends_surrogates
+
+    def utf8(self, text: str | bytes) -> bytes:
+        return utf8(text, self._mends_surrogates)
+
+    def encode_text(
+        self, text: str | bytes, options: Options, limit: int | None, threads: int | None
+    ) -> NDArray[np.uint32]:
+        """One text of any length. `limit` is the one that `options` were made with."""
+        if limit is not None and isinstance(text, str) and not text.isascii():
+            # Making UTF-8 of the whole text would cost more than encoding the start that is wanted.
+            size = 1024 + 8 * limit
+            while size < len(text):
+                start = text[:size].encode("utf-8", "surrogatepass")
+                opening = start[: self.last_cut(np.frombuffer(start, np.uint8)) or 0]
+                ids = gathered(self.encode_texts([opening.decode("utf-8", "surrogatepass")], options, 1))[0]
+                if len(ids) == limit:
+                    return ids
+                size *= 4
+        return gathered(self.encode_texts([text], options, threads))[0]
+
+    def encode_texts(
+        self, texts: Iterable[str | bytes], options: Options, threads: int | None, width: int = 4
+    ) -> _kernels.Output:
+        """An id takes `width` bytes. With 0, the ids are only counted."""
+        encode, threads = self.encoder.encode, thread_count(threads)
+        output, remaining, done = _kernels.Output(width), iter(texts), 0
+        while group := list(islice(remaining, _LISTED_AT_ONCE)):
+            try:
+                try:
+                    encode(group, options, threads, output)
+                except InvalidTextError:
+                    output.rewind(done)
+                    encode([self.utf8(text) for text in group], options, threads, output)
+            except InvalidTextError as error:
+                raise InvalidTextError(done + error.document, error.offset) from None
+            except TypeError as error:
+                index = next(i for i, text in enumerate(group) if not isinstance(text, str | bytes))
+                raise TypeError(f"document {done + index}: {error}") from None
+            done += len(group)
+        return output
 
     def encode_spans(
         self,
@@ -71,7 +127,7 @@ class Engine(Splitter):
             allow_special = [(EVERYWHERE, True, ())] * allow_special
         width = np.dtype(dtype).itemsize
         output = _kernels.Output(width) if out is None else _kernels.Output(width, out)
-        options = _kernels.Options(allow_special, before, after, None)
+        options = Options(allow_special, before, after, None)
         self.encoder.encode(batch, options, thread_count(threads), output)
         return gathered(output, dtype, out)
 

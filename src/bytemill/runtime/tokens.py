@@ -11,6 +11,11 @@ from bytemill import _kernels
 from bytemill.errors import Error
 
 
+def as_list(ids: NDArray[np.uint32]) -> list[int]:
+    """Faster than `tolist`, since all lists share one int object for each id."""
+    return _kernels.to_lists(ids, np.array([0, len(ids)]))[0]
+
+
 class Tokens:
     """Document `i` is `ids[offsets[i]:offsets[i + 1]]`."""
 

@@ -1,5 +1,6 @@
 """The public class, and loading one. Stored pickles name this package, so its names must stay."""
 
-from bytemill.tokenizer.core import AllowSpecial, Tokenizer
+from bytemill.runtime.options import AllowSpecial
+from bytemill.tokenizer.core import Tokenizer
 
 __all__ = ["AllowSpecial", "Tokenizer"]

@@ -1,20 +1,18 @@
 """A tokenizer: what users ask of it, put to the engine and the decoder."""
 
-import operator
 import os
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _kernels, formats
-from bytemill.errors import Error, InvalidTextError
-from bytemill.runtime.engine import EVERYWHERE, Engine, Stretch, gathered, thread_count
-from bytemill.runtime.tokens import Tokens
+from bytemill import formats
+from bytemill.runtime import offsets
+from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
+from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
+from bytemill.runtime.tokens import Tokens, as_list
 from bytemill.spec import Spec
 
 if TYPE_CHECKING:
@@ -23,12 +21,7 @@ if TYPE_CHECKING:
     from bytemill.runtime.decoding import Decoder, StreamDecoder
     from bytemill.runtime.decoding.ids import Ids
 
-# Whether text that spells a special token becomes that token: for none, for all, or for those named.
-AllowSpecial = bool | Collection[str]
-_LISTED_AT_ONCE = 1 << 14
-_BATCH_SIZE = 32 << 20
 _ID = np.dtype(np.uint32)
-_PLAIN = _kernels.Options([], (), (), None)
 _set = object.__setattr__
 
 
@@ -46,7 +39,7 @@ class Tokenizer:
     _engine: Engine | None
     _decoder: "Decoder | None"
     _ids_by_token: dict[bytes, int] | None
-    _usual_options: dict[tuple[bool, bool], _kernels.Options]
+    _usual_options: dict[tuple[bool, bool], Options]
 
     def __init__(self, spec: Spec, engine: Engine | None = None) -> None:
         if not isinstance(spec, Spec):
@@ -104,7 +97,7 @@ class Tokenizer:
 
     def token_id(self, token: str | bytes) -> int | None:
         """The id of the added token or the model's token that is exactly this, if there is one."""
-        data = self._utf8(token)
+        data = utf8(token, self.spec.reference == "tiktoken")
         added = (token.id for token in self.spec.added_tokens if token.content.encode() == data)
         if (id := next(added, None)) is not None or not data:
             return id
@@ -132,22 +125,12 @@ class Tokenizer:
         that many ids, those included, and the rest of the text is not read.
         """
         plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
-        options = _PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
+        options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
         if threads is not None:
             thread_count(threads)
         if (data := (self._engine or self.engine).encoder.encode_short(text, options, False)) is not None:
             return np.frombuffer(data, _ID)
-        if limit is not None and isinstance(text, str) and not text.isascii():
-            # Python would make UTF-8 of it all.
-            size = 1024 + 8 * limit
-            while size < len(text):
-                start = text[:size].encode("utf-8", "surrogatepass")
-                opening = start[: self.engine.last_cut(np.frombuffer(start, np.uint8)) or 0]
-                ids = gathered(self._encode_all([opening.decode("utf-8", "surrogatepass")], options, 1))[0]
-                if len(ids) == limit:
-                    return ids
-                size *= 4
-        return gathered(self._encode_all([text], options, threads))[0]
+        return self.engine.encode_text(text, options, limit, threads)
 
     def encode_list(
         self,
@@ -160,25 +143,18 @@ class Tokenizer:
     ) -> list[int]:
         """As `encode`, but a list, and faster than making one of the array."""
         plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
-        options = _PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
+        options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
         if threads is not None:
             thread_count(threads)
         if (ids := (self._engine or self.engine).encoder.encode_short(text, options, True)) is not None:
             return ids
-        array = self.encode(
-            text,
-            allow_special=allow_special,
-            add_special_tokens=add_special_tokens,
-            limit=limit,
-            threads=threads,
-        )
-        return _kernels.to_lists(array, np.array([0, len(array)]))[0]
+        return as_list(self.engine.encode_text(text, options, limit, threads))
 
     def count(
         self, text: str | bytes, *, allow_special: AllowSpecial = False, threads: int | None = None
     ) -> int:
         """How many ids a text has, without keeping them."""
-        return len(self._encode_all([text], self._options(allow_special), threads, width=0))
+        return len(self.engine.encode_texts([text], self._options(allow_special), threads, width=0))
 
     def encode_batch(
         self,
@@ -192,26 +168,10 @@ class Tokenizer:
         """The ids of a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document."""
         options = self._options(allow_special, add_special_tokens, limit)
         if isinstance(documents, (list, tuple)):
-            return Tokens(*gathered(self._encode_all(documents, options, threads)))
-        from bytemill.corpus import Corpus, as_batches, is_columnar
+            return Tokens(*gathered(self.engine.encode_texts(documents, options, threads)))
+        from bytemill.runtime.batches import encode_documents  # A server is spared the corpus's readers.
 
-        batches = as_batches(documents, self.engine if limit is None else None, size=_BATCH_SIZE)
-        if not is_columnar(documents):
-            return Tokens(*gathered(self._encode_all(documents, options, threads)))
-        output, threads, done = _kernels.Output(4), thread_count(threads), 0
-        corpus = documents if isinstance(documents, Corpus) else None
-        if corpus and limit is None:
-            output.reserve(min((corpus.size or 0) // 2, 1 << 29))
-        for batch in batches:
-            try:
-                self.engine.encoder.encode(batch, options, threads, output)
-            except InvalidTextError as error:
-                in_array = InvalidTextError(done + error.document, error.offset)
-                raise corpus.explain(error, batch) if corpus else in_array from None
-            if batch.unfinished:
-                output.drop_last_offset()
-            done += len(batch)
-        return Tokens(*gathered(output))
+        return encode_documents(self.engine, documents, options, threads)
 
     def encode_with_offsets(
         self,
@@ -225,17 +185,7 @@ class Tokenizer:
 
         In characters, a token that is part of one spans all of it. One that was added spans (0, 0).
         """
-        if unit not in ("char", "byte"):
-            raise Error(f"unit must be 'char' or 'byte', not {unit!r}")
-        data = self._utf8(text)
-        found = self.engine.encoder.trace([data], self._options(allow_special))
-        ids, spans = np.frombuffer(found[0], np.uint32), np.frombuffer(found[1], np.int64).reshape(-1, 2)
-        if unit == "char" and not data.isascii():
-            begun = np.cumsum(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
-            spans = np.column_stack([begun[spans[:, 0]] - 1, begun[spans[:, 1] - 1]])
-            if isinstance(text, str) and begun[-1] < len(text):  # Pairs of surrogates became one character.
-                seconds = [pair.start() + 1 for pair in re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)]
-                spans = np.delete(np.arange(len(text) + 1), seconds)[spans]
+        ids, spans = offsets.encode_with_offsets(self.engine, text, self._options(allow_special), unit)
         if add_special_tokens:
             before, after = (np.array(added, np.uint32) for added in (self.spec.before, self.spec.after))
             return np.concatenate([before, ids, after]), np.pad(spans, ((len(before), len(after)), (0, 0)))
@@ -278,64 +228,18 @@ class Tokenizer:
         """A decoder for ids that come one by one, after those of `prompt`."""
         return (self._decoder or self._new_decoder()).stream(prompt, skip_special)
 
-    def _utf8(self, text: str | bytes) -> bytes:
-        """A text as the engine reads it. tiktoken mends lone surrogates; for others they stay invalid."""
-        if not isinstance(text, str | bytes):
-            raise TypeError(f"a text must be str or bytes, not {type(text).__name__}")
-        if isinstance(text, bytes):
-            return text
-        if self.spec.reference == "tiktoken" and not text.isascii():
-            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return text.encode("utf-8", "surrogatepass")
-
-    def _stretch(self, allow_special: AllowSpecial) -> Stretch:
-        """What the engine makes of `allow_special`."""
-        if isinstance(allow_special, str | bytes):
-            raise TypeError("allow_special takes True, False or a collection of tokens, not one string")
-        if not isinstance(allow_special, Iterable):
-            return EVERYWHERE, bool(allow_special), ()
-        try:
-            return EVERYWHERE, False, sorted({self.special_tokens[name] for name in allow_special})
-        except KeyError as error:
-            raise Error(f"allow_special: {error} is not one of the tokenizer's special tokens") from None
-
     def _new_decoder(self) -> "Decoder":
         from bytemill.runtime.decoding import Decoder
 
         _set(self, "_decoder", decoder := Decoder(self.spec))
         return decoder
 
-    def _options(self, allow: AllowSpecial, add: bool = False, limit: int | None = None) -> _kernels.Options:
+    def _options(self, allow: AllowSpecial, add: bool = False, limit: int | None = None) -> Options:
         usual = limit is None and (allow is False or allow is True)
         if usual and (options := self._usual_options.get((allow is True, add))):
             return options
         before, after = (self.spec.before, self.spec.after) if add else ((), ())
-        if limit is not None:
-            if operator.index(limit) < len(before + after):
-                raise Error(f"limit must be at least {len(before + after)}, not {limit}")
-            limit = min(limit - len(before + after), 2**62)
-        stretch = self._stretch(allow)
-        options = _kernels.Options([stretch] if stretch[1] or stretch[2] else [], before, after, limit)
+        options = make_options(whole_text_stretch(allow, self.special_tokens), before, after, limit)
         if usual:
             self._usual_options[allow is True, add] = options
         return options
-
-    def _encode_all(
-        self, texts: Iterable[str | bytes], options: _kernels.Options, threads: int | None, width: int = 4
-    ) -> _kernels.Output:
-        encode, threads = self.engine.encoder.encode, thread_count(threads)
-        output, remaining, done = _kernels.Output(width), iter(texts), 0
-        while group := list(islice(remaining, _LISTED_AT_ONCE)):
-            try:
-                try:
-                    encode(group, options, threads, output)
-                except InvalidTextError:
-                    output.rewind(done)
-                    encode([self._utf8(text) for text in group], options, threads, output)
-            except InvalidTextError as error:
-                raise InvalidTextError(done + error.document, error.offset) from None
-            except TypeError as error:
-                index = next(i for i, text in enumerate(group) if not isinstance(text, str | bytes))
-                raise TypeError(f"document {done + index}: {error}") from None
-            done += len(group)
-        return output

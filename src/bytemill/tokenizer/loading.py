@@ -69,7 +69,7 @@ def load(
 
 def _cautions(loaded: _Loaded) -> Iterator[str]:
     yield from loaded.cautions
-    if dropped := loaded.tables.model.dropped:
+    if dropped := loaded.tables.dropped:
         yield (
             f"has no token for {len(dropped)} bytes, which are dropped from the text, as tokenizers drops "
             f"them: {dropped[:24].hex(' ').upper()}{' ...' * (len(dropped) > 24)}"

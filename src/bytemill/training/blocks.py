@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _kernels
 from bytemill.errors import Error
+from bytemill.runtime import training as kernels
 
 _BLOCK_BYTES = 1 << 19
 
@@ -38,7 +38,7 @@ def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
     """Merges sorted streams into one, in which equal pieces have the sum of their counts."""
     heads = {stream: head for stream in map(iter, streams) if (head := next(stream, None))}
     while heads:
-        raw, left = _kernels.combine(list(heads.values()))
+        raw, left = kernels.combine(list(heads.values()))
         yield Block.of(raw)
         for (stream, head), rows in zip(list(heads.items()), left, strict=True):
             size = len(head.counts)

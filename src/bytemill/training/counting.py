@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec import structs
 
-from bytemill import _kernels
 from bytemill.corpus import Batch, Corpus
 from bytemill.digests import splitting_digest
 from bytemill.errors import InvalidTextError
+from bytemill.runtime import training as kernels
 from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
 from bytemill.spec import Model, Pattern, Spec
@@ -64,13 +64,13 @@ class Counting:
         threads = self.budget.threads(threads)
         pipeline = self.splitting.splitter.pipeline
         spilled, documents = Sum(self.folder), 0
-        tallier = _kernels.Tallier(pipeline, threads, self.budget.stage)
+        tallier = kernels.Tallier(pipeline, threads, self.budget.stage)
         for batch in batches:
             task: int | None = 0
             try:
                 while (task := tallier.add(batch, task or 0)) is not None:
                     spill = Spill(_drain(tallier, threads), self.folder)
-                    tallier = _kernels.Tallier(pipeline, threads, self.budget.stage)
+                    tallier = kernels.Tallier(pipeline, threads, self.budget.stage)
                     spilled.add(spill)
             except InvalidTextError as error:
                 in_order = InvalidTextError(documents + error.document, error.offset)
@@ -81,7 +81,7 @@ class Counting:
         return spilled.total()
 
 
-def _drain(tallier: _kernels.Tallier, threads: int) -> Iterator[Block]:
+def _drain(tallier: kernels.Tallier, threads: int) -> Iterator[Block]:
     def blocks(counter: int) -> Iterator[Block]:
         while len((block := Block.of(tallier.next_block(counter))).counts):
             yield block

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from bytemill import _kernels
 from bytemill.errors import Error, option
+from bytemill.runtime import training as kernels
 from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, Stream
 from bytemill.training.budget import MB, Budget
@@ -105,7 +105,7 @@ class Merging:
 
     def load(
         self, tally: Stream, cells: int, least: int, unit: int, start: Start, merges: int
-    ) -> _kernels.Merger:
+    ) -> kernels.Merger:
         spare = self._room - _BYTES_PER_CELL * cells
         rules = MergeRules(
             spellings=start.spellings,
@@ -120,7 +120,7 @@ class Merging:
             kept_pairs=max(2 * merges, 4096),
             most_spelled=16 * self.vocab_size + min(2 * MB + spare // 16, _MOST_EXTRA_TOKEN_BYTES),
         )
-        merger = _kernels.Merger(rules)
+        merger = kernels.Merger(rules)
         for block in tally:
             if self.max_token_length is None and (piece := repeating_piece(block, least)):
                 raise Error(
@@ -132,7 +132,7 @@ class Merging:
         return merger
 
 
-def run(merger: _kernels.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
+def run(merger: kernels.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
     """The (left, right) of each merge. There are fewer than asked for if the pairs run out."""
     found = bytearray()
     progress("merging", 0, merges, "merges")

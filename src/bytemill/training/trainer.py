@@ -12,7 +12,6 @@ from typing import Any, Literal, overload
 from msgspec import structs
 
 from bytemill import formats, vocabulary
-from bytemill._kernels import NO_TOKEN
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate
@@ -30,6 +29,7 @@ from bytemill.training.sources import Source, Sources, Totalling, listed
 from bytemill.training.spilling import stored
 from bytemill.training.starts import FromBytes, FromTokenizer, Origin
 from bytemill.training.tally_file import Tally, save_tally
+from bytemill.vocabulary import NO_TOKEN
 
 _Path = str | os.PathLike[str]
 _log = logging.getLogger("bytemill")

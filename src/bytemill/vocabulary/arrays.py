@@ -7,8 +7,11 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.errors import Error
+from bytemill.spec import Model
 
 ID_LIMIT = _kernels.ID_LIMIT
+# In the kernels' tables this stands for no token, and every id is below it.
+NO_TOKEN = _kernels.NO_TOKEN
 
 
 def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
@@ -22,3 +25,10 @@ def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
 def implied_merges(data: bytes, bounds: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """Every way to make a token of two others, ranked by the id of the result."""
     return np.frombuffer(_kernels.implied_merges(data, bounds), np.uint32).reshape(-1, 4)
+
+
+def reachable_merges(model: Model) -> NDArray[np.bool_]:
+    """Which merges some text can reach: those that end the merging of their own token's text."""
+    return np.frombuffer(
+        _kernels.reachable_merges(model.token_data, model.bounds, model.merges, model.byte_level), bool
+    )

@@ -1,0 +1,36 @@
+// All that the encoder knows of a model: it turns pieces into ids, each piece on its own.
+#pragma once
+
+#include <memory>
+
+#include "base/memory.hpp"
+#include "text/text.hpp"
+
+namespace bytemill {
+
+// It never changes, so all threads share one. Ids are below 2^21.
+class Model {
+ public:
+  // One thread's use of the model. Pieces are valid UTF-8, are not empty, and last only for the call.
+  class Session {
+   public:
+    virtual ~Session() = default;
+
+    // A model may put off its work until `finish`, so as to do it for many pieces at once.
+    virtual void add(std::string_view piece) = 0;
+    // Appends the ids of the pieces added since the last call, and to `counts` how many each of them has.
+    virtual void finish(Ids& ids, Buffer<uint32_t>& counts) = 0;
+
+    // Appends the ids of one piece, and for each id the bytes of the piece that it stands for. No added
+    // piece may be waiting.
+    virtual void trace(std::string_view piece, Ids& ids, std::vector<Range>& ranges) = 0;
+
+    // The bytes of its buffers. A session that a long piece has made large is not kept.
+    virtual size_t held() const = 0;
+  };
+
+  virtual ~Model() = default;
+  virtual std::unique_ptr<Session> session() const = 0;
+};
+
+}  // namespace bytemill

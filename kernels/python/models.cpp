@@ -1,0 +1,45 @@
+// A way to make each kind of model from its tables.
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include "models/bpe.hpp"
+#include "python/tables.hpp"
+
+using namespace nb::literals;
+
+namespace bytemill {
+namespace {
+
+std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& units,
+                           Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
+                           const std::vector<std::pair<nb::bytes, uint32_t>>& whole_pieces, Bytes characters,
+                           Bytes neighbour_kinds, Bytes joins) {
+  BpeTables tables{.merges = MergeTable(copy_as<vocabulary::Merge>(merges)),
+                   .byte_level = byte_level,
+                   .units = {},
+                   .fallback = copy_as<uint32_t>(fallback),
+                   .prefix = text_of(prefix),
+                   .suffix = text_of(suffix),
+                   .unknown = unknown,
+                   .fuse_unknown = fuse_unknown,
+                   .whole_pieces = {},
+                   .characters = copy_as<uint64_t>(characters),
+                   .neighbour_kinds = copy_as<uint64_t>(neighbour_kinds),
+                   .joins = copy_as<uint8_t>(joins)};
+  for (const CodeTableBytes& table : units) tables.units.push_back(code_table<uint32_t>(table));
+  for (const auto& [piece, id] : whole_pieces) {
+    tables.whole_pieces.emplace_back(std::string(piece.c_str(), piece.size()), id);
+  }
+  return make_bpe(std::move(tables));
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "units"_a, "fallback"_a, "prefix"_a, "suffix"_a,
+                  "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "characters"_a, "neighbour_kinds"_a,
+                  "joins"_a);
+}
+
+}  // namespace bytemill

@@ -1,0 +1,111 @@
+// The compiler's tables, copied into the kernels' own types. bytemill/runtime/native.py makes these calls.
+#include "python/tables.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "text/pipeline.hpp"
+
+namespace bytemill {
+namespace {
+
+// nanobind cannot bind a variant as a class of its own.
+struct Step {
+  std::variant<Split, Rewrite> kind;
+};
+
+std::vector<Rewrite> rewrites(const std::vector<Step>& steps) {
+  std::vector<Rewrite> all;
+  for (const Step& step : steps) all.push_back(std::get<Rewrite>(step.kind));
+  return all;
+}
+
+void bind_matchers(nb::module_& module) {
+  nb::class_<Matcher>(module, "Matcher")
+      .def_static("literal", [](Bytes literal) { return Matcher{text_of(literal)}; })
+      .def_static("automaton",
+                  [](const CodeTableBytes& classes, Bytes steps, uint32_t width) {
+                    return Matcher{Automaton{code_table<uint8_t>(classes), copy_as<uint32_t>(steps), width}};
+                  })
+      .def_static("backtracker", [](nb::callable find) {
+        return Matcher{Backtracker([find](std::string_view text) {
+          std::vector<int64_t> bounds;
+          with_gil([&] {
+            const nb::object found = find(nb::bytes(text.data(), text.size()));
+            bounds = copy_as<int64_t>(nb::cast<Bytes>(found));
+          });
+          return bounds;
+        })};
+      });
+}
+
+void bind_steps(nb::module_& module) {
+  nb::class_<Step>(module, "Step")
+      .def_static("split", [](const Matcher& matcher, uint8_t joins,
+                              uint8_t drops) { return Step{Split{matcher, joins, drops}}; })
+      .def_static("char_map",
+                  [](Bytes triggers, const CodeTableBytes& entries, Bytes expansions, Bytes compositions) {
+                    return Step{CharMap{Rules(view(triggers)), code_table<CharMap::Entry>(entries),
+                                        copy_as<uint32_t>(expansions), copy_as<uint64_t>(compositions)}};
+                  })
+      .def_static("prepend",
+                  [](Bytes text, bool unless_present, bool only_at_start) {
+                    return Step{Prepend{text_of(text), unless_present, only_at_start}};
+                  })
+      .def_static("replace", [](const Matcher& matcher,
+                                Bytes content) { return Step{Replace{matcher, text_of(content)}}; })
+      .def_static("strip", [](bool left, bool right) { return Step{Strip{left, right}}; });
+}
+
+// (content, id, special, lstrip, rstrip, single_word) for each token, the rules for where one may start,
+// and whether a special token that is not allowed still blocks those that overlap it.
+using TokenFields = std::tuple<std::string, uint32_t, bool, bool, bool, bool>;
+using AddedTokenTables = std::tuple<std::vector<TokenFields>, Bytes, bool>;
+
+AddedTokens added_tokens(const AddedTokenTables& tables) {
+  const auto& [rows, starts, disallowed_block] = tables;
+  std::vector<AddedTokens::Token> tokens;
+  for (const auto& [content, id, special, lstrip, rstrip, single_word] : rows) {
+    tokens.push_back({content, id, special, lstrip, rstrip, single_word});
+  }
+  return {std::move(tokens), Rules(view(starts)), disallowed_block};
+}
+
+void make_pipeline(Pipeline* self, const CodeTableBytes& traits, const AddedTokenTables& raw_tokens,
+                   const std::vector<Step>& normalizers, const AddedTokenTables& normal_tokens,
+                   const std::vector<Step>& before_cuts, Bytes cuts, const std::vector<Step>& steps,
+                   size_t margin) {
+  new (self) Pipeline{code_table<uint8_t>(traits),
+                      added_tokens(raw_tokens),
+                      rewrites(normalizers),
+                      added_tokens(normal_tokens),
+                      rewrites(before_cuts),
+                      cuts.size() ? std::optional(Rules(view(cuts))) : std::nullopt,
+                      {},
+                      margin};
+  for (const Step& step : steps) self->steps.push_back(step.kind);
+}
+
+}  // namespace
+
+void bind_tables(nb::module_& module) {
+  bind_matchers(module);
+  bind_steps(module);
+  nb::class_<Pipeline>(module, "Pipeline")
+      .def("__init__", &make_pipeline)
+      .def_prop_ro("reach", &Pipeline::reach)
+      .def("next_cut",
+           [](const Pipeline& self, Bytes data, size_t start) {
+             return without_gil([&] { return self.next_cut(view(data), start); });
+           })
+      .def("last_cut", [](const Pipeline& self,
+                          Bytes data) { return without_gil([&] { return self.last_cut(view(data)); }); })
+      .def("normalize", [](const Pipeline& self, std::string_view text) {
+        return std::string(Walker(self).normalize({text}).bytes);
+      });
+}
+
+}  // namespace bytemill

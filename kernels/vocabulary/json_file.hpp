@@ -1,0 +1,77 @@
+// The JSON of a tokenizer's file, in which any fault is an error that names its line.
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/json_cursor.hpp"
+
+namespace bytemill::vocabulary {
+
+// Throws std::invalid_argument at what it does not expect.
+class JsonFile : public JsonCursor<false> {
+ public:
+  explicit JsonFile(std::string_view text)
+      : JsonCursor(text.data(), text.data() + text.size()), start_(text.data()) {}
+
+  size_t offset() const { return at_ - start_; }
+  void seek(size_t offset) { at_ = start_ + offset; }
+
+  [[noreturn, gnu::noinline]] void fail(std::string_view problem) const {
+    if (at_ == end_) throw std::invalid_argument("the JSON is cut short");
+    const auto line = std::count(start_, at_, '\n') + 1;
+    throw std::invalid_argument("line " + std::to_string(line) + ", byte " + std::to_string(offset()) + ": " +
+                                std::string(problem));
+  }
+
+  bool sees(char mark) {
+    skip_spaces();
+    return at_ != end_ && *at_ == mark;
+  }
+
+  void expect(char mark) {
+    if (!take(mark)) [[unlikely]]
+      fail(std::string("expected '") + mark + "'");
+  }
+
+  // Calls read_item for each item of an array or object.
+  void each(char open, char close, auto read_item) {
+    expect(open);
+    if (take(close)) return;
+    do read_item();
+    while (take(','));
+    expect(close);
+  }
+
+  uint64_t integer() {
+    skip_spaces();
+    uint64_t value = 0;
+    const auto [after, error] = std::from_chars(at_, end_, value);
+    if (error != std::errc()) fail("expected a whole number");
+    at_ = after;
+    return value;
+  }
+
+  // A string's text: a view of the JSON itself or, if it has escapes, of `scratch`.
+  std::string_view text(std::string& scratch) {
+    expect('"');
+    const char* first = at_;
+    if (!skip_string()) fail("a string has a bad escape, half a surrogate pair, or a control character");
+    const std::string_view spelled(first, at_ - 1);
+    if (spelled.find('\\') == spelled.npos) return spelled;
+    scratch.resize(spelled.size() + 16);
+    char* end = scratch.data();
+    at_ = first;
+    string<true>(end);
+    return {scratch.data(), end};
+  }
+
+  void skip() {
+    if (!skip_value(0)) fail("the JSON is malformed, or nested too deeply");
+  }
+
+ private:
+  const char* start_;
+};
+
+}  // namespace bytemill::vocabulary

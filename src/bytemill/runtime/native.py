@@ -1,0 +1,81 @@
+"""The compiler's tables as the kernels' own objects."""
+
+from typing import NoReturn
+
+from bytemill import _kernels
+from bytemill.compiler import tables
+
+
+def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
+    return _kernels.Pipeline(
+        table.traits,
+        _added_tokens(table.raw_tokens),
+        list(map(_step, table.normalizers)),
+        _added_tokens(table.normal_tokens),
+        list(map(_step, table.before_cuts)),
+        table.cuts,
+        list(map(_step, table.steps)),
+        table.margin,
+    )
+
+
+def model(table: tables.Model) -> _kernels.Model:
+    match table:
+        case tables.Bpe():
+            return _kernels.Model.bpe(
+                merges=table.merges,
+                byte_level=table.byte_level,
+                units=table.units,
+                fallback=table.fallback,
+                prefix=table.prefix,
+                suffix=table.suffix,
+                unknown=table.unknown,
+                fuse_unknown=table.fuse_unknown,
+                whole_pieces=list(table.whole_pieces.items()),
+                characters=table.characters,
+                neighbour_kinds=table.neighbour_kinds,
+                joins=table.joins,
+            )
+    raise _unknown(table)
+
+
+def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
+    match table:
+        case tables.Split(matcher, joins, drops):
+            return _kernels.Step.split(_matcher(matcher), joins, drops)
+        case tables.CharMap(triggers, entries, expansions, compositions):
+            return _kernels.Step.char_map(triggers, entries, expansions, compositions)
+        case tables.Prepend(text, unless_present, only_at_start):
+            return _kernels.Step.prepend(text, unless_present, only_at_start)
+        case tables.Replace(matcher, content):
+            return _kernels.Step.replace(_matcher(matcher), content)
+        case tables.Strip(left, right):
+            return _kernels.Step.strip(left, right)
+    raise _unknown(table)
+
+
+def _matcher(table: tables.Matcher) -> _kernels.Matcher:
+    match table:
+        case bytes():
+            return _kernels.Matcher.literal(table)
+        case tables.Automaton(classes, steps, width):
+            return _kernels.Matcher.automaton(classes, steps, width)
+        case tables.Backtracker(pattern):
+            from bytemill.patterns import backtracking_matcher  # Most loads need no parser of patterns.
+
+            find = backtracking_matcher(pattern)
+            return _kernels.Matcher.backtracker(lambda text: find(text).tobytes())
+    raise _unknown(table)
+
+
+def _added_tokens(table: tables.AddedTokens) -> "_kernels.AddedTokenTables":
+    rows = [
+        (token.content, token.id, token.special, token.lstrip, token.rstrip, token.single_word)
+        for token in table.tokens
+    ]
+    return rows, table.starts, table.disallowed_block
+
+
+def _unknown(table: NoReturn) -> TypeError:
+    """The parameter's type makes mypy report a kind of table that has no case above."""
+    return TypeError(f"the kernels have no {type(table).__name__}")

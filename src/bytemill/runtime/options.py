@@ -1,0 +1,38 @@
+"""What a caller asks of an encode, in the form that the kernels take."""
+
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from bytemill._kernels import Options
+from bytemill.errors import Error
+
+__all__ = ["EVERYWHERE", "PLAIN", "AllowSpecial", "Options", "Stretch", "make_options", "whole_text_stretch"]
+
+# Whether text that spells a special token becomes that token: for none, for all, or for those named.
+AllowSpecial = bool | Collection[str]
+# A part of a text, with the special tokens that may match in it:
+# (where it ends, whether all may, or else the sorted ids of those that may).
+Stretch = tuple[int, bool, Sequence[int]]
+EVERYWHERE = 2**63
+PLAIN = Options([], (), (), None)
+
+
+def whole_text_stretch(allow_special: AllowSpecial, special_tokens: Mapping[str, int]) -> Stretch:
+    if isinstance(allow_special, str | bytes):
+        raise TypeError("allow_special takes True, False or a collection of tokens, not one string")
+    if not isinstance(allow_special, Iterable):
+        return EVERYWHERE, bool(allow_special), ()
+    try:
+        return EVERYWHERE, False, sorted({special_tokens[name] for name in allow_special})
+    except KeyError as error:
+        raise Error(f"allow_special: {error} is not one of the tokenizer's special tokens") from None
+
+
+def make_options(stretch: Stretch, before: Sequence[int], after: Sequence[int], limit: int | None) -> Options:
+    """`before` and `after` go around each document, and `limit` counts them."""
+    if limit is not None:
+        added = len(before) + len(after)
+        if operator.index(limit) < added:
+            raise Error(f"limit must be at least {added}, not {limit}")
+        limit = min(limit - added, 2**62)
+    return Options([stretch] if stretch[1] or stretch[2] else [], before, after, limit)
