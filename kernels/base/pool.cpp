@@ -43,7 +43,7 @@ PoolThread* PoolThread::make() noexcept {
     auto made = std::make_unique<PoolThread>();
     std::thread([self = made.get(), headroom = Pages(1 << 20)]() mutable {
       Pages(std::move(headroom));
-      thread_local volatile int first_use;
+      [[maybe_unused]] thread_local volatile int first_use;
       first_use = std::uncaught_exceptions();
       self->serve();
       delete self;
