@@ -11,6 +11,7 @@ from bytemill.corpus.chats import Chat, read_messages, read_tools
 from bytemill.formats.extras import Extras
 from bytemill.runtime.chats.encoding import ChatEncoder
 from bytemill.runtime.chats.rendering import ChatSettings, Rendered, Renderer
+from bytemill.runtime.options import whole_text_stretch
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import AllowSpecial, Tokenizer
@@ -32,7 +33,7 @@ def chat_settings(
     names = {f"{role}_token": getattr(roles, role) for role in ("bos", "eos", "pad", "unk")}
     for name in ("sep_token", "cls_token", "mask_token"):
         names[name] = token.get("content") if isinstance(token := config.get(name), dict) else token
-    _, every, ids = tokenizer._stretch(allow_special)
+    _, every, ids = whole_text_stretch(allow_special, tokenizer.special_tokens)
     special = tokenizer.special_tokens
     return ChatSettings(
         roles.chat_template if template is None else named.get(template, template),
@@ -55,7 +56,7 @@ def chat_encoder(tokenizer: "Tokenizer") -> ChatEncoder:
 def encode_chat(
     tokenizer: "Tokenizer", messages: Any, tools: Any, template: str | None, allow_special: "AllowSpecial"
 ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
-    _, every, ids = tokenizer._stretch(allow_special)
+    _, every, ids = whole_text_stretch(allow_special, tokenizer.special_tokens)
     renderers, day = _renderers.setdefault(tokenizer, {}), date.today()
     if (renderer := renderers.get(key := (template, every, tuple(ids), day))) is None:
         if len(renderers) >= _MOST_RENDERERS:

@@ -9,7 +9,8 @@ from bytemill import _kernels
 from bytemill.corpus.batch import Batch, Offsets
 from bytemill.runtime.chats.rendering import Rendered
 from bytemill.runtime.decoding import Decoder
-from bytemill.runtime.engine import EVERYWHERE, Engine, Stretch
+from bytemill.runtime.engine import Engine
+from bytemill.runtime.options import EVERYWHERE, Stretch
 from bytemill.spec import Spec
 
 
