@@ -33,7 +33,7 @@ class Files(BaseHTTPRequestHandler):
         self.send_header("X-Repo-Commit", hashlib.sha1(str(self.path.split("/")[:5]).encode()).hexdigest())
         self.send_header("ETag", hashlib.sha1(data or b"").hexdigest())
         self.send_header("Content-Length", len(data or b""))
-        if data is None:
+        if data is None and "/inner/" not in self.path:  # That folder is served as by a plain mirror.
             self.send_header("X-Error-Code", "EntryNotFound" if "/me/model/" in self.path else "RepoNotFound")
         self.end_headers()
 

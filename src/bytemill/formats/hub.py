@@ -21,6 +21,8 @@ class Repository:
         self._id = id
         self._revision = revision
         self._prefix = f"{subfolder.strip('/')}/" if subfolder else ""
+        # A mirror may answer with a plain 404, without the headers from which the client knows the cause.
+        self._denied_by_mirror: list[str] = []
 
     def fetch(self, name: str) -> Path | None:
         """The file's place in the cache, or None if the repository is known not to have it."""
@@ -30,7 +32,10 @@ class Repository:
         except errors.LocalEntryNotFoundError as error:
             if self._known_to_lack(path):
                 return None
-            raise _not_fetched(name, error.__cause__) from error
+            if _status(error.__cause__) != 404:
+                raise _not_fetched(name, error.__cause__) from error
+            self._denied_by_mirror.append(path)
+            return None
         except errors.EntryNotFoundError:
             return None
         except Exception as error:  # The Hub's client passes on the errors of the HTTP library that it uses.
@@ -47,6 +52,18 @@ class Repository:
             if _status(error) in (None, 401, 403, 404):
                 return None
             raise _not_fetched(folder, error) from error
+
+    def record_absent_files(self, fetched: Path) -> None:
+        """Note in the cache what a mirror denied having, as the client does for the Hub's own answers.
+
+        `fetched` is any file that `fetch` gave, and shows which commit that was.
+        """
+        snapshot = fetched.parents[self._prefix.count("/")]
+        for path in self._denied_by_mirror:
+            marker = snapshot.parents[1] / ".no_exist" / snapshot.name / path
+            with suppress(OSError):  # The cache may be read-only.
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()
 
     def _known_to_lack(self, path: str) -> bool:
         """The cache records each file that the Hub denied having, and the listing of a whole download."""

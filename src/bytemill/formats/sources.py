@@ -139,7 +139,7 @@ def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
     name = f"hf://{id}/{subfolder}" if subfolder else id
     at = "" if revision is None else f" at revision {revision}"
     try:
-        files = [_tokenizer_file(name, repository.fetch)]
+        files = [_tokenizer_file(f"{name}: no such file or folder, and as a Hub id it", repository.fetch)]
     except NotFetchedError as error:
         raise Error(
             f"{name}: no such file or folder. Nor is it one of tiktoken's encodings, "
@@ -159,6 +159,7 @@ def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
                 unknown.append(file)
     except NotFetchedError as error:
         raise Error(f"{name}{at}: {error.name} could not be fetched: {error}") from error
+    repository.record_absent_files(files[0])
     cautions = [f"is read without {', '.join(unknown)}, which it may have: the Hub's cache does not say"]
     return Source(name, (*files, *_templates(files[0].parent)), cautions=tuple(cautions if unknown else ()))
 
