@@ -5,7 +5,8 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
@@ -82,6 +83,7 @@ class Content:
     stream: Stream  # the same, decompressed and in UTF-8
     header: Header | None  # of a CSV or TSV file
     doubt: str | None  # a warning about the file, in words that follow its name
+    decompressor: Executor | None  # a thread that may read `stream` ahead of its parser
 
     @property
     def seekable(self) -> bool:
@@ -89,8 +91,8 @@ class Content:
 
 
 @contextmanager
-def open_content(file: File, settings: Settings) -> Iterator[Content]:
-    with file.open() as raw:
+def open_content(file: File, settings: Settings, *, read_ahead: bool = False) -> Iterator[Content]:
+    with file.open() as raw, ExitStack() as stack:
         stream = stored = Stream(raw, file.name)
         named_format, named_compression = named_kind(file)
         compression = compression_of(stored.head)
@@ -119,7 +121,10 @@ def open_content(file: File, settings: Settings) -> Iterator[Content]:
             # Under a name, an array may be source code to be read as text. A pipe has no name to go by.
             piped_array = file.size is None and _ARRAY_OF_RECORDS.match(stream.head)
             format = "jsonl" if piped_array or _starts_with_record(stream.head) else "text"
-        yield Content(file, format, compression, raw, stored, stream, header, doubt)
+        decompressor = None
+        if read_ahead and compression:
+            decompressor = stack.enter_context(ThreadPoolExecutor(1, "bytemill-decompress"))
+        yield Content(file, format, compression, raw, stored, stream, header, doubt, decompressor)
 
 
 def why_not_text(head: bytes, settings: Settings) -> str | None:

@@ -201,14 +201,16 @@ class Corpus:
         """The corpus, or one unit of it, in batches of about `size` bytes.
 
         With `cuts`, a long text is spread over batches; without, each document is whole. With
-        `read_ahead`, another thread prepares the next batch while the caller works on this one.
+        `read_ahead`, another thread prepares the next batch while the caller works on this one, and a
+        third decompresses the text for the batch after that.
         """
         if unit is None:
             self.skipped = 0
         parts = unit.parts if unit else tuple(map(Part, self.files))
-        batches = (batch for part in parts for batch in self._read(part, cuts, size))
         # A thread that waits on a pipe could not be interrupted.
-        if read_ahead and all(part.file.size is not None for part in parts):
+        read_ahead = read_ahead and all(part.file.size is not None for part in parts)
+        batches = (batch for part in parts for batch in self._read(part, cuts, size, read_ahead))
+        if read_ahead:
             batches = _read_ahead(batches)
         for batch in batches:
             if batch.skipped:
@@ -236,7 +238,7 @@ class Corpus:
         format = self.settings.format or format
         return f"{_FORMAT_NAMES[format]} file" if format else "other file", compression
 
-    def _read(self, part: Part, cuts: Cuts | None, size: int) -> Iterator[Batch]:
+    def _read(self, part: Part, cuts: Cuts | None, size: int, read_ahead: bool) -> Iterator[Batch]:
         file = part.file
         if file.size is None and not file.remote:
             if file in self._drained:
@@ -245,7 +247,7 @@ class Corpus:
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
         records_read = 0
-        with open_content(file, self.settings) as content:
+        with open_content(file, self.settings, read_ahead=read_ahead) as content:
             if content.doubt:
                 self._notices.warn(content.doubt[:16], file.name, content.doubt)
             batches = self._read_content(content, part, cuts, size)

@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from bytemill.corpus.content import Content
 from bytemill.corpus.sources import File
 from bytemill.errors import Error
 
+# The room left before bytes that are read ahead, for the unfinished record of the window before.
+_ROOM = 1 << 20
 _LINE_BLOCK = 4 << 20
 # Naming a line means reading all that comes before it. Further into a file, a byte offset is given.
 _FURTHEST_LINE = 16 << 30
@@ -35,6 +38,7 @@ class Slider:
         self._data: Bytes = np.empty(0, np.uint8)
         self._end = start
         self._reported = start
+        self._coming: Future[Bytes] | None = None
         if start == 0 and content.stream.head.startswith(codecs.BOM_UTF8):
             self._end = len(codecs.BOM_UTF8)
             if not content.seekable:
@@ -50,14 +54,30 @@ class Slider:
             last = offset + wanted >= self._stop
             position = offset + len(self._data)
         else:
-            data = borrow(wanted)
-            data[:keep] = self._data[len(self._data) - keep :]
-            self._data = data[: keep + self._content.stream.readinto(data[keep:])]
+            self._data = self._read_on(self._data[len(self._data) - keep :], wanted)
             last = len(self._data) < wanted
             position = self._content.stored.count
+            if self._content.decompressor and not last:
+                self._coming = self._content.decompressor.submit(self._read_ahead)
         self._end = offset + len(self._data)
         progress, self._reported = position - self._reported, position
         return Window(self._data, offset, last, progress)
+
+    def _read_on(self, kept: Bytes, wanted: int) -> Bytes:
+        """`kept`, and then the stream's next bytes, `wanted` in all unless it ends."""
+        if self._coming:
+            ahead, self._coming = self._coming.result(), None
+            if len(kept) <= min(_ROOM, self._size):
+                ahead[_ROOM - len(kept) : _ROOM] = kept
+                return ahead[_ROOM - len(kept) :]
+            kept = np.concatenate([kept, ahead[_ROOM:]])
+        data = borrow(wanted)
+        data[: len(kept)] = kept
+        return data[: len(kept) + self._content.stream.readinto(data[len(kept) :])]
+
+    def _read_ahead(self) -> Bytes:
+        data = borrow(_ROOM + self._size)
+        return data[: _ROOM + self._content.stream.readinto(data[_ROOM:])]
 
     def _read_at(self, offset: int, size: int) -> Bytes:
         # The file is not mapped, since touching a mapping of a file that has shrunk kills the process.
