@@ -72,3 +72,9 @@ def test_a_huge_piece_that_does_not_is_trained_on(low_limit):
 def test_tokens_of_many_megabytes_are_refused():
     with pytest.raises(Error, match="tokens are too long.*max_token_length"):
         bytemill.train(["\n" * 15_000_000], 1000)
+
+
+def test_a_run_that_stops_early_leaves_no_work_to_do():
+    reports = []
+    bytemill.train(["abc"], 300, progress=lambda *report: reports.append(report))
+    assert reports[-1] == ("merging", 2, 2, "merges")

@@ -145,4 +145,6 @@ def run(merger: kernels.Merger, merges: int, progress: Progress) -> NDArray[np.u
         if "tokens are too long" not in str(error):
             raise
         raise Error(f"{error}: limit their length with {option('max_token_length')}") from None
+    if (made := len(found) // 8) < merges:
+        progress("merging", made, made, "merges")  # or the last line would show time left
     return np.frombuffer(found, np.uint32).reshape(-1, 2)
