@@ -5,9 +5,13 @@ import re
 from functools import cache
 from itertools import groupby
 
+import pytest
+
 import bytemill
+from bytemill.support.files import cache_folder
 from scripts import make_templates, make_vocabularies
 
+LASTING_CACHE = str(cache_folder())  # as it is before the tests are given a private one
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -57,8 +61,15 @@ def assistant(content, **more):
     return {"role": "assistant", "content": content, **more}
 
 
+@cache
+def fetched(script):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BYTEMILL_CACHE", LASTING_CACHE)
+        return script.fetch()
+
+
 def template(name):
-    return (make_templates.fetch() / f"{name}.jinja").read_text(encoding="utf-8")
+    return (fetched(make_templates) / f"{name}.jinja").read_text(encoding="utf-8")
 
 
 @cache
@@ -66,7 +77,7 @@ def pair(vocabulary):
     """A tokenizer of transformers that has the tags of every family on this vocabulary, and ours."""
     from transformers import PreTrainedTokenizerFast
 
-    theirs = PreTrainedTokenizerFast(tokenizer_file=str(make_vocabularies.fetch() / f"{vocabulary}.json"))
+    theirs = PreTrainedTokenizerFast(tokenizer_file=str(fetched(make_vocabularies) / f"{vocabulary}.json"))
     families = {name: roles for name, (own, *roles) in FAMILIES.items() if own == vocabulary}
     tags = {tag for name, roles in families.items() for tag in [*TAGS.findall(template(name)), *roles] if tag}
     theirs.add_tokens(sorted(tags), special_tokens=True)

@@ -11,6 +11,7 @@ from tests.chats.helpers import (
     TOOLS,
     assistant,
     family,
+    fetched,
     random_chats,
     template,
     trained,
@@ -111,7 +112,7 @@ def test_text_parts_give_what_a_string_gives(name):
 
 def test_every_published_template_gives_the_text_of_transformers_and_a_mask_of_the_answers():
     theirs, ours = family("smollm2")
-    paths = [path for path in sorted(make_templates.fetch().glob("*.jinja")) if "_training" not in path.name]
+    paths = [path for path in sorted(fetched(make_templates).glob("*.jinja")) if "_training" not in path.name]
     # The first of each family: compiling is what takes the time.
     sources = {
         re.match("[a-z]+[0-9]?", path.stem)[0]: path.read_text(encoding="utf-8") for path in paths[::-1]
