@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -6,6 +7,7 @@ from bytemill.shards import open_shards
 
 EOT = 50256
 FORMATS = ["bin", "megatron", "llmc", "datatrove", "olmo"]
+PLAIN_CHAT = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>\n{% endfor %}"
 
 
 def contents(folder):
@@ -16,6 +18,16 @@ def contents(folder):
 
 def documents(folder):
     return [ids.tolist() for ids in open_shards(folder)]
+
+
+def masked_documents(folder):
+    shards = open_shards(folder)
+    return [(ids.tolist(), shards.mask(number).tolist()) for number, ids in enumerate(shards)]
+
+
+def write_records(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
 
 
 def unshared(kinds, prepare):

@@ -205,7 +205,7 @@ def flip(path):
         ("shard-00000-00000.bin", lambda path: path.unlink(), "is missing"),
         ("shard-00000-00000.bin", lambda path: shutil.copy(path, path.with_stem("x")), "not in the manifest"),
         ("manifest.json", flip, "damaged"),
-        ("manifest.json", lambda path: path.write_text('{"version": 2}'), "has version 2"),
+        ("manifest.json", lambda path: path.write_text('{"version": 3}'), "has version 3"),
         (
             "manifest.json",
             lambda path: path.write_text(path.read_text().replace('"shard-', '"../')),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.corpus.helpers import json_lines, zstd
-from tests.shards.helpers import contents, unshared
+from tests.shards.helpers import PLAIN_CHAT, contents, unshared, write_records
 
 NO_CLOUD = "provider:\n  type: local\n"
 
@@ -75,6 +75,15 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     result = on_ray(*encode, "-o", tmp_path / "stranger", HOME=str(tmp_path / "home"))
     assert result["code"] == 1 and "Traceback" not in result["output"], result
     assert "cannot connect" in result["output"] and "ray get-auth-token" in result["output"]
+
+    records = [{"prompt": text[:200], "completion": text[200:400]} for text in sample_documents]
+    (tmp_path / "template").write_text("{{ strftime_now('%Y') }}" + PLAIN_CHAT)
+    chats = ["encode", write_records(tmp_path / "chats.jsonl", records), "-t", vocabularies / "gpt2.json"]
+    chats += ["--chat", "--chat-template", tmp_path / "template", "--unit-size", "50kB"]
+    command(*chats, "-o", tmp_path / "local-chats")
+    result = on_ray(*chats, "-o", tmp_path / "ray-chats")
+    assert result["code"] == 0, result
+    assert contents(tmp_path / "ray-chats") == contents(tmp_path / "local-chats")
 
     result = on_ray(*encode, "-o", tmp_path / "strict")
     assert result["code"] == 1 and "Traceback" not in result["output"], result

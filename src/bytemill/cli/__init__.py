@@ -18,6 +18,7 @@ COMMANDS = (
     "tally",
     "encode",
     "mix",
+    "pack",
     "check",
     "decode",
     "count",

@@ -11,7 +11,7 @@ from bytemill.cli.progress import show_progress
 
 
 def check(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What encode or mix wrote.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What encode, mix or pack wrote.")],
     tokenizer: Annotated[
         str | None,
         typer.Option("--tokenizer", "-t", metavar="TOKENIZER", help="Check that this one wrote the shards."),

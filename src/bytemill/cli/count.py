@@ -1,13 +1,15 @@
 """bytemill count"""
 
 import json
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
 import bytemill
-from bytemill.cli import corpus_options, tokenizer_options
+from bytemill.cli import chat_options, corpus_options, tokenizer_options
 from bytemill.cli.progress import note, quantity, show_progress
+from bytemill.support.progress import Progress
 
 
 def count(
@@ -16,6 +18,8 @@ def count(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print documents, bytes and tokens as JSON.")
     ] = False,
+    chat: chat_options.Chat = False,
+    chat_template: chat_options.Template = None,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
     separator: corpus_options.Separator = None,
@@ -25,19 +29,68 @@ def count(
     input_format: corpus_options.InputFormat = None,
     threads: corpus_options.Threads = None,
 ) -> None:
-    """Count the tokens of a corpus. No end-of-text token is added."""
-    from bytemill.comparison.reading import Reading
+    """Count the tokens of a corpus. No end-of-text token is added.
 
+    Of a chat it counts what is said, or with --chat all that the template makes of it.
+    """
+    template = chat_options.read_template(chat_template, chat)
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     loaded = bytemill.load(tokenizer, pattern=pattern)
-    reading = Reading("the corpus", corpus, [loaded])
     with show_progress() as progress:
-        tokens = sum(len(ids) for _, ids in reading.encode(progress, threads, allow_special))
-    corpus_options.report_skipped(corpus.skipped)
+        if chat:
+            totals = _count_chats(corpus, loaded, template, allow_special, threads, progress)
+        else:
+            totals = _count_texts(corpus, loaded, allow_special, threads, progress)
+    corpus_options.report_skipped(totals["skipped"])
     if as_json:
-        totals = {"documents": reading.documents, "bytes": reading.bytes, "tokens": tokens}
-        print(json.dumps(totals | {"skipped": corpus.skipped}))
+        print(json.dumps(totals))
+        return
+    documents, tokens = totals["documents"], totals["tokens"]
+    if chat:
+        note(f"{documents:,} chat{'s' * (documents != 1)}, {totals['trained_tokens']:,} tokens to train on")
     else:
-        documents = f"{reading.documents:,} document{'s' * (reading.documents != 1)}"
-        note(f"{documents}, {quantity(reading.bytes)}, {reading.bytes / max(tokens, 1):.3f} bytes per token")
-        print(tokens)
+        size = f"{quantity(totals['bytes'])}, {totals['bytes'] / max(tokens, 1):.3f} bytes per token"
+        note(f"{documents:,} document{'s' * (documents != 1)}, {size}")
+    print(tokens)
+
+
+def _count_texts(
+    corpus: "bytemill.Corpus",
+    tokenizer: "bytemill.Tokenizer",
+    allow_special: bool,
+    threads: int | None,
+    progress: Progress,
+) -> dict[str, int]:
+    from bytemill.comparison.reading import Reading
+
+    reading = Reading("the corpus", corpus, [tokenizer])
+    tokens = sum(len(ids) for _, ids in reading.encode(progress, threads, allow_special))
+    return {
+        "documents": reading.documents,
+        "bytes": reading.bytes,
+        "tokens": tokens,
+        "skipped": corpus.skipped,
+    }
+
+
+def _count_chats(
+    corpus: "bytemill.Corpus",
+    tokenizer: "bytemill.Tokenizer",
+    template: str | None,
+    allow_special: bool,
+    threads: int | None,
+    progress: Progress,
+) -> dict[str, int]:
+    from bytemill.runtime.engine import thread_count
+    from bytemill.shards.chats import ChatJob
+
+    totals = dict.fromkeys(["documents", "tokens", "trained_tokens", "skipped"], 0)
+    processes, done = thread_count(threads), 0
+    with closing(ChatJob.of(tokenizer, template, allow_special).reading(corpus, processes)) as reading:
+        for batch, (ids, mask, ends) in reading.encode(lambda: processes):
+            progress("counting", done := done + batch.progress, corpus.size)
+            for name, count in zip(
+                totals, (len(ends), len(ids), int(mask.sum()), len(batch.skipped)), strict=True
+            ):
+                totals[name] += count
+    return totals

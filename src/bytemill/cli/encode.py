@@ -5,7 +5,7 @@ from typing import Annotated, Any, cast
 import typer
 
 import bytemill
-from bytemill.cli import corpus_options, shard_options, tokenizer_options
+from bytemill.cli import chat_options, corpus_options, shard_options, tokenizer_options
 from bytemill.cli.progress import note, show_progress
 
 
@@ -14,13 +14,15 @@ def encode(
     tokenizer: tokenizer_options.Source,
     output: shard_options.Output,
     format: Annotated[str, typer.Option(metavar=shard_options.FORMATS, help="The shards' format.")] = "bin",
+    chat: chat_options.Chat = False,
+    chat_template: chat_options.Template = None,
     eot: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="after|before|both|none",
-            help="Where a document's end-of-text token goes. both is after, with BOS before.",
+            help="Where the end-of-text token goes. both is after, with BOS before. [default: after]",
         ),
-    ] = "after",
+    ] = None,
     eot_token: Annotated[
         str | None, typer.Option(metavar="TOKEN", help="The end-of-text token. [default: the tokenizer's]")
     ] = None,
@@ -41,11 +43,12 @@ def encode(
     ray: corpus_options.Ray = None,
     unit_size: corpus_options.UnitSize = None,
 ) -> None:
-    """Tokenize a corpus into training shards. If it is stopped, the same command goes on."""
+    """Tokenize a corpus, or chats, into training shards. If it is stopped, the same command goes on."""
     from bytemill.shards import write_shards
 
     most_tokens = shard_options.token_count("--shard-size", shard_size) or 0
     unit_bytes = corpus_options.byte_count("--unit-size", unit_size)
+    template = chat_options.read_template(chat_template, chat)
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     loaded = bytemill.load(tokenizer, pattern=pattern)
     if format == "datatrove" and tokenizer_name is None:
@@ -56,6 +59,8 @@ def encode(
             loaded,
             output,
             format=format,
+            chat=chat,
+            chat_template=template,
             eot=cast(Any, eot),
             eot_token=eot_token,
             shard_size=most_tokens,

@@ -57,4 +57,9 @@ def name_for_transformers(source: str) -> str:
 def summary(folder: object, manifest: "Manifest") -> str:
     counts = {"document": manifest.documents, "token": manifest.tokens, "shard": len(manifest.shards)}
     listed = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
-    return f"{folder}: {listed} ({manifest.format}, {manifest.dtype})"
+    if packing := manifest.packing:
+        padding = 1 - manifest.tokens / (packing.rows * packing.length)
+        listed += (
+            f", {packing.rows:,} row{'s' * (packing.rows != 1)} of {packing.length:,}, {padding:.2%} padding"
+        )
+    return f"{folder}: {listed} ({manifest.format}, {manifest.dtype}{', with masks' * manifest.has_masks})"

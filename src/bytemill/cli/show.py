@@ -2,22 +2,32 @@
 
 import os
 import sys
-from itertools import cycle
+from contextlib import closing
+from itertools import cycle, pairwise
 from typing import Annotated
 
 import typer
 
 import bytemill
-from bytemill.cli import tokenizer_options
+from bytemill.cli import chat_options, tokenizer_options
 from bytemill.cli.progress import note
+from bytemill.errors import Error
 from bytemill.tokenizer.display import printable, token_runs
 
 BACKGROUNDS = (153, 223, 157, 218, 189)  # pale ones, of a terminal's 256 colours
 
+_Masked = tuple[list[int], list[bool]]
+
 
 def show(
     tokenizer: tokenizer_options.Source,
-    text: Annotated[str | None, typer.Argument(help="The text. Without it, standard input is read.")] = None,
+    text: Annotated[
+        str | None,
+        typer.Argument(
+            help="The text; with --chat a file of chats; with --document or --row a folder of shards. "
+            "Without it, standard input is read."
+        ),
+    ] = None,
     ids: Annotated[bool, typer.Option("--ids", help="List each token on a line, with its id.")] = False,
     color: Annotated[
         bool | None,
@@ -25,31 +35,104 @@ def show(
             "--color/--no-color", help="Mark tokens by colour, or by bars. [default: colour on a terminal]"
         ),
     ] = None,
+    chat: chat_options.Chat = False,
+    chat_template: chat_options.Template = None,
+    document: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Show this stored document, or with --chat this chat, from 0."),
+    ] = None,
+    row: Annotated[int | None, typer.Option(min=0, metavar="N", help="Show this row of the loader.")] = None,
+    length: Annotated[
+        int | None, typer.Option(metavar="N", help="The length of a --row, in shards that are not packed.")
+    ] = None,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
 ) -> None:
-    """Show a text's tokens in colour, and then their ids."""
+    """Show the tokens of a text, a chat, or a stored document or row, and then their ids.
+
+    Where there is a mask, the trained tokens are in colour, or between ⟦ and ⟧.
+    """
+    template = chat_options.read_template(chat_template, chat)
+    if row is not None and (chat or document is not None):
+        raise Error("--row cannot be combined with --chat or --document")
+    if length is not None and row is None:
+        raise Error("--length needs --row")
     loaded = bytemill.load(tokenizer, pattern=pattern)
-    data = sys.stdin.buffer.read() if text is None else os.fsencode(text)
-    tokens = loaded.encode_list(data, allow_special=allow_special)
+    mask = None
+    if chat:
+        tokens, mask = _chat(loaded, text or "-", document or 0, template, allow_special)
+    elif document is not None or row is not None:
+        if text is None or allow_special:
+            raise Error("--document and --row need a folder of shards, and take no --allow-special")
+        tokens, mask = _stored(loaded, text, document, row, length)
+    else:
+        data = sys.stdin.buffer.read() if text is None else os.fsencode(text)
+        tokens = loaded.encode_list(data, allow_special=allow_special)
+
     runs = list(token_runs(loaded, tokens))
+    trained = None
+    if mask is not None:
+        remaining = iter(mask)
+        trained = [any([next(remaining) for _ in run]) for _, run in runs]  # noqa: C419 (all must be taken)
     if ids:
-        for spelling, run in runs:
-            print(f"{' '.join(map(str, run))}\t{spelling!r}")
+        for number, (spelling, run) in enumerate(runs):
+            mark = "\ttrained" if trained and trained[number] else ""
+            print(f"{' '.join(map(str, run))}\t{spelling!r}{mark}")
     else:
         if color is None:
             color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        print(marked([spelling for spelling, _ in runs], color))
+        print(marked([spelling for spelling, _ in runs], color, trained))
         print(*tokens)
-    note(f"{len(tokens):,} token{'s' * (len(tokens) != 1)}, {len(data):,} byte{'s' * (len(data) != 1)}")
+    size = f"{len(data):,} byte{'s' * (len(data) != 1)}" if mask is None else f"{sum(mask):,} trained"
+    note(f"{len(tokens):,} token{'s' * (len(tokens) != 1)}, {size}")
 
 
-def marked(spellings: list[str], color: bool) -> str:
+def marked(spellings: list[str], color: bool, trained: list[bool] | None = None) -> str:
     """Line ends are spelled out, and the line is broken after the token that holds them."""
     parts = []
-    for spelling, background in zip(spellings, cycle(BACKGROUNDS)):
+    changes = list(pairwise([False, *(trained or [False] * len(spellings)), False]))
+    for number, (spelling, background) in enumerate(zip(spellings, cycle(BACKGROUNDS))):
         shown = printable(spelling)
-        parts.append(f"\x1b[38;5;16;48;5;{background}m{shown}\x1b[0m" if color else f"{shown}|")
+        if not color:
+            opens, closes = changes[number] == (False, True), changes[number + 1] == (True, False)
+            parts.append("⟦" * opens + shown + ("⟧" if closes else "|"))
+        elif trained is None or trained[number]:
+            parts.append(f"\x1b[38;5;16;48;5;{background}m{shown}\x1b[0m")
+        else:
+            parts.append(shown)
         if "\n" in spelling:
             parts.append("\n")
     return "".join(parts).removesuffix("\n")
+
+
+def _chat(
+    tokenizer: "bytemill.Tokenizer", path: str, number: int, template: str | None, allow_special: bool
+) -> _Masked:
+    from bytemill.shards.chats import ChatJob
+
+    reading = ChatJob.of(tokenizer, template, allow_special).reading(bytemill.Corpus(path), 1)
+    with closing(reading):
+        ids, mask, _ = reading.encode_one(number)
+    return ids.tolist(), mask.tolist()
+
+
+def _stored(
+    tokenizer: "bytemill.Tokenizer", folder: str, document: int | None, row: int | None, length: int | None
+) -> _Masked:
+    from bytemill.digests import tokenizer_digest
+    from bytemill.shards import open_rows, open_shards
+    from bytemill.shards.rows import IGNORED
+
+    shards = open_shards(folder)
+    if shards.manifest.tokenizer_digest != tokenizer_digest(tokenizer.spec):
+        raise Error(f"{folder} was written with another tokenizer")
+    if document is not None:
+        if document >= len(shards):
+            raise Error(
+                f"{folder} has {len(shards):,} documents, so the last is --document {len(shards) - 1}"
+            )
+        return shards[document].tolist(), shards.mask(document).tolist()
+    assert row is not None
+    if row >= len(rows := open_rows(folder, length=length)):
+        raise Error(f"{folder} has {len(rows):,} rows, so the last is --row {len(rows) - 1}")
+    return rows[row]["input_ids"].tolist(), (rows[row]["labels"] != IGNORED).tolist()

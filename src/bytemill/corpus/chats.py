@@ -5,15 +5,24 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from bytemill.corpus.fields import field_of
 from bytemill.errors import Error
 
 Message = dict[str, Any]
 
 # The fields of a record that a chat is made from.
 CHAT_FIELDS = ("messages", "conversations", "prompt", "completion", "system", "tools", "chat_template_kwargs")
+NEEDS_FIELDS = "a chat needs 'messages', 'conversations', or 'prompt' and 'completion'"
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
 _REASONING = ("reasoning_content", "thinking", "reasoning")
 _USUAL_KEYS = {"role", "content"}
+
+
+class TextParts(list[dict[str, str]]):
+    """Content as a list of text parts, unlike a tool's result that happens to be an array."""
+
+    def text(self) -> str:
+        return "".join(part["text"] for part in self)
 
 
 class Chat(NamedTuple):
@@ -33,12 +42,12 @@ def is_chat(fields: Mapping[str, Any]) -> bool:
     return bool(present & {"messages", "conversations"}) or {"prompt", "completion"} <= present
 
 
-def read_chat(record: object) -> Chat:
-    """The chat in a record of JSON or Parquet. The record itself is left as it is."""
-    if not isinstance(record, dict):
-        raise Error(f"a chat must be an object, not {_kind(record)}")
+def read_chat(record: dict[str, Any], field: str | None = None) -> Chat:
+    """The chat in a record of JSON or Parquet. `field` names its messages, if they are not where usual."""
     prompt_size, plain = 0, False
-    if (turns := record.get("messages")) is not None or (turns := record.get("conversations")) is not None:
+    if field is not None:
+        messages = read_messages(_unpacked(field_of(record, field), repr(field)))
+    elif (turns := record.get("messages")) is not None or (turns := record.get("conversations")) is not None:
         messages = read_messages(_unpacked(turns, "the list of messages"))
     elif is_chat(record):
         prompt, completion = record["prompt"], record["completion"]
@@ -47,10 +56,8 @@ def read_chat(record: object) -> Chat:
         prompt_size = len(messages)
         messages += _side(completion, "assistant")
     else:
-        raise Error(
-            "a chat needs 'messages', 'conversations', or 'prompt' and 'completion', "
-            f"and this record has {', '.join(map(repr, list(record)[:20])) or 'no field'}"
-        )
+        present = [repr(name[:80]) for name, value in record.items() if value is not None]
+        raise Error(f"{NEEDS_FIELDS}, and this record has {', '.join(present[:20]) or 'no field'}")
     if (system := record.get("system")) and messages[0]["role"] != "system":
         messages = [*_side(system, "system"), *messages]
         prompt_size += bool(prompt_size)
@@ -94,25 +101,33 @@ def read_tools(tools: object) -> list[Any]:
     return schemas
 
 
-def content_text(content: object) -> str:
-    """The text of a message's content, which is a string or a list of text parts."""
-    if isinstance(content, list):
-        return "".join(part["text"] for part in content)
-    return content if isinstance(content, str) else msgspec.json.encode(content).decode()
-
-
 def chat_text(chat: Chat) -> str:
-    """What is said in a chat, without any template: each text on a line of its own."""
+    """What is said in a chat, without any template: each text on a line of its own.
+
+    Of tool calls it has the strings, so that it is never longer than the record's JSON.
+    """
     texts = []
     for message in chat.messages:
-        for name in ("reasoning_content", "content", "tool_calls"):
-            if message.get(name):
-                texts.append(content_text(message[name]) if name == "content" else _json(message[name]))
-    return "\n".join(texts)
+        content = message.get("content")
+        said = content.text() if isinstance(content, TextParts) else content
+        calls = message.get("tool_calls")
+        functions = (
+            [c.get("function", c) if isinstance(c, dict) else c for c in calls]
+            if isinstance(calls, list)
+            else calls
+        )
+        texts += _strings([message.get("reasoning_content"), said, functions])
+    return "\n".join(filter(None, texts))
 
 
-def _json(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+def _strings(value: object) -> list[str]:
+    found, waiting = [], [value]
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            found.append(value)
+        elif isinstance(value, dict | list):
+            waiting += reversed(value.values() if isinstance(value, dict) else value)
+    return found
 
 
 def _side(value: object, role: str) -> list[Message]:
@@ -136,11 +151,9 @@ def _message(turn: object, name: str) -> Message:
     if not isinstance(message.get("role"), str):
         raise Error(f"{name} has no role")
     if isinstance(content := message.get("content"), list | tuple):
-        if message["role"] == "tool" and not all(map(_is_text_part, content)):
-            message["content"] = _json(content)  # a tool's result, which happens to be an array
-        elif all(map(_is_text_part, content)):
-            message["content"] = [{"type": "text", "text": part["text"]} for part in content]
-        else:
+        if all(map(_is_text_part, content)) and (content or message["role"] != "tool"):
+            message["content"] = TextParts({"type": "text", "text": part["text"]} for part in content)
+        elif message["role"] != "tool":  # whose result may be any JSON
             raise Error(f"{name} has a part that is not text, such as an image")
     elif content is None:
         if not any(map(message.get, ("tool_calls", "function_call", "function_calls", *_REASONING))):

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
 from msgspec import structs
 
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
@@ -19,7 +20,7 @@ from bytemill.corpus.json_arrays import is_array
 from bytemill.corpus.jsonl import read_jsonl
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
-from bytemill.corpus.settings import Format, OnError, Settings
+from bytemill.corpus.settings import Chats, Format, OnError, Settings
 from bytemill.corpus.sources import File, find_files
 from bytemill.corpus.text import read_text
 from bytemill.corpus.units import Part, Unit, plan
@@ -46,6 +47,7 @@ class Corpus:
     A text file is one document, or is split at `separator`. JSON Lines, JSON arrays, CSV, TSV, Parquet and
     Arrow files hold a document in each record's `field`, which is "text" by default and may be nested
     ("meta.body"). Each file is read by its own format and compression, unless `format` names one for all.
+    A chat without that field gives what is said in it, a message on each line.
     A bad record raises an `Error`; with `on_error="skip"` it is logged, counted in `skipped`, and left out.
     The files that only describe a dataset, such as its card, are listed in `left_out`, and are not read.
     """
@@ -220,6 +222,29 @@ class Corpus:
         if unit is None:
             self.warn_of_rewritten_files()
 
+    def with_chats(self, chats: Chats) -> "Corpus":
+        """Internal. The same files, with another way of reading chats. See `Settings.chats`."""
+        other = copy.copy(self)
+        other.settings = structs.replace(self.settings, chats=chats)
+        return other
+
+    def reject(self, batch: Batch, causes: dict[int, str]) -> Batch:
+        """Internal. Treat some of a batch's documents as bad records: raise, or move them to `skipped`."""
+        if not causes:
+            return batch
+        assert batch.blame is not None and batch.records is not None
+        places = [batch.blame(int(batch.starts[document])) for document in causes]
+        bad = tuple(
+            self.settings.reject(BadRecord(place.file, place.place, cause))
+            for place, cause in zip(places, causes.values(), strict=True)
+        )
+        log_skipped(bad, self.skipped)
+        self.skipped += len(bad)
+        starts, ends, records = (
+            np.delete(each, list(causes)) for each in (batch.starts, batch.ends, batch.records)
+        )
+        return replace(batch, starts=starts, ends=ends, records=records, skipped=(*batch.skipped, *bad))
+
     def explain(self, error: InvalidTextError, batch: Batch) -> Error:
         """The same fault, by file, line and offset."""
         if batch.blame is None:
@@ -265,7 +290,15 @@ class Corpus:
             from bytemill.corpus.tables import read_table  # loads pyarrow
 
             return read_table(content, part, self.settings, size)
-        if cause := why_not_text(content.stream.head, self.settings):
+        cause = why_not_text(content.stream.head, self.settings)
+        if (
+            not cause
+            and self.settings.chats == "records"
+            and content.format != "jsonl"
+            and content.stream.head
+        ):
+            cause = "chats are read from JSON Lines, JSON, Parquet and Arrow, and this file is none of those"
+        if cause:
             record = self.settings.reject(BadRecord(content.file.name, "", cause))
             return [] if part.start else [empty_batch(skipped=(record,))]
         if content.format == "jsonl":

@@ -6,26 +6,32 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from bytemill._kernels import extract_field
-from bytemill.corpus.batch import BadRecord, Batch, Offsets, empty_batch
+from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, empty_batch
 from bytemill.corpus.buffers import borrow
+from bytemill.corpus.chats import chat_text, is_chat, read_chat
 from bytemill.corpus.content import Content
-from bytemill.corpus.fields import missing_field
+from bytemill.corpus.fields import field_of
 from bytemill.corpus.json_arrays import Elements, array_as_lines, is_array
+from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import Part, line_boundary, resolve
 from bytemill.corpus.windows import Slider, Window, lines_before
-from bytemill.errors import Error
+from bytemill.errors import Error, marked
 
 # The length that the kernel gives a line which it leaves to Python's parser.
 _DOUBTFUL = -1
 # An array, an object laid out over several lines, or an object that wraps an array with a record a line.
 _WHOLE_FILE_JSON = re.compile(rb'\s*(\[\s*[{"]|\{[ \t]*\r?\n\s*"|\{.*\[\s*\n\s*\{)')
-_KINDS = {type(None): "null", bool: "a boolean", float: "a number", list: "an array", dict: "an object"}
+_KINDS = {type(None): "null", bool: "a boolean", list: "an array", dict: "an object"}
+_KINDS |= dict.fromkeys([int, float], "a number")
 _decode = json.JSONDecoder(parse_int=float).decode  # no number is needed, and a huge int would be refused
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 @dataclass(frozen=True)
@@ -108,18 +114,17 @@ def _extract(
     content: Content, window: Window, settings: Settings, place: Callable[[int, int], str], records_read: int
 ) -> tuple[Batch, Offsets]:
     """The documents of a window's whole lines, and the bounds of those lines."""
-    # Each text is written where its line starts, and is never longer than the line.
-    texts = borrow(len(window.data))
-    found = extract_field(window.data, settings.field.encode(errors="surrogateescape"), window.last, texts)
-    bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
+    texts, bounds, lengths = (
+        _whole_lines(window) if settings.chats == "records" else _fields(window, settings)
+    )
     lines = _Lines(content.file.name, settings, bounds, place)
     skipped, blank = [], []
     for line in np.flatnonzero(lengths == _DOUBTFUL).tolist():
         start = bounds[line]
         try:
             text = _parse_line(window.data[start : bounds[line + 1]].tobytes(), settings)
-        except ValueError as error:
-            skipped.append(settings.reject(lines.record(line, str(error))))
+        except Error as error:
+            skipped.append(settings.reject(lines.record(line, marked(error))))
             continue
         if text is None:
             blank.append(line)
@@ -141,34 +146,73 @@ def _extract(
     return batch, bounds
 
 
-def _parse_line(line: bytes, settings: Settings) -> bytes | None:
-    """A line's document, or None for a blank line. A ValueError says what is wrong with any other."""
-    line = line.removeprefix(codecs.BOM_UTF8).rstrip()  # files joined by cat keep their marks
-    if not line:
-        return None
+def _fields(window: Window, settings: Settings) -> tuple[Bytes, Offsets, Offsets]:
+    """The texts, the bounds of the lines, and the length of each line's text."""
+    # Each text is written where its line starts, and is never longer than the line.
+    texts = borrow(len(window.data))
+    found = extract_field(window.data, settings.field.encode(errors="surrogateescape"), window.last, texts)
+    bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
+    return texts, bounds, lengths
+
+
+def _whole_lines(window: Window) -> tuple[Bytes, Offsets, Offsets]:
+    """As `_fields`, with each line as its own text."""
+    data = window.data
+    bounds = np.append(0, find_all(data, b"\n") + 1)
+    if window.last and bounds[-1] < len(data):
+        bounds = np.append(bounds, len(data))
+    return data.copy(), bounds, np.where(data[bounds[:-1]] == ord("{"), np.diff(bounds), _DOUBTFUL)
+
+
+def parse_record(line: bytes, settings: Settings) -> dict[str, Any]:
+    """A line's object, with exact numbers."""
     try:
-        value = _decode(line.decode("utf-8", "surrogateescape"))
+        return _decode_object(line)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        pass
+    # Python's parser takes NaN, which Python writes, and gives better messages.
+    try:
+        return _parse_object(line, json.loads, "strict")
+    except UnicodeDecodeError:
+        raise Error(settings.undecodable) from None
+    except ValueError as error:  # a number of thousands of digits
+        raise Error(f"not valid JSON: {error}") from None
+
+
+def _parse_object(line: bytes, decode: Callable[[str], Any], errors: str) -> dict[str, Any]:
+    try:
+        value = decode(line.decode("utf-8", errors))
     except json.JSONDecodeError as error:
         if re.search(rb"\}\r+\{", line):
-            raise ValueError("the lines end with CR alone; `tr '\\r' '\\n'` converts them") from None
+            raise Error("the lines end with CR alone; `tr '\\r' '\\n'` converts them") from None
         fault, near = error.msg.removesuffix(" at"), error.doc[max(0, error.pos - 10) : error.pos + 20]
-        raise ValueError(f"not valid JSON: {fault} at column {error.colno}, near {near!r}") from None
+        raise Error(f"not valid JSON: {fault} at column {error.colno}, near {near!r}") from None
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+        raise Error("the JSON is nested too deeply") from None
     if not isinstance(value, dict):
-        raise ValueError(f"the line is {_KINDS.get(type(value), 'a string')}, not a JSON object")
-    keys = [settings.field] if settings.field in value else settings.field.split(".")
-    for depth, key in enumerate(keys):
-        if not isinstance(value, dict) or key not in value:
-            raise ValueError(missing_field(keys, depth, list(value) if isinstance(value, dict) else []))
-        value = value[key]
+        raise Error(f"the line is {_KINDS.get(type(value), 'a string')}, not a JSON object")
+    return value
+
+
+def _parse_line(line: bytes, settings: Settings) -> bytes | None:
+    """A line's document, or None for a blank line. An `Error` says what is wrong with any other."""
+    line = line.removeprefix(codecs.BOM_UTF8).rstrip()  # files joined by cat keep their marks
+    if not line or settings.chats == "records":
+        return line or None
+    record = _parse_object(line, _decode, "surrogateescape")
+    if settings.field_chosen or settings.field in record or not is_chat(record):
+        value = field_of(record, settings.field)
+    elif settings.chats == "refused":
+        raise Error(settings.needs_chat)
+    else:
+        value = chat_text(read_chat(parse_record(line, settings)))
     if not isinstance(value, str):
-        raise ValueError(f"the field {settings.field!r} is {_KINDS[type(value)]}, not a string")
+        raise Error(f"the field {settings.field!r} is {_KINDS[type(value)]}, not a string")
     try:
         return value.encode()
     except UnicodeEncodeError as error:
         try:
             line.decode()
         except UnicodeDecodeError:
-            raise ValueError(settings.undecodable) from None
-        raise ValueError(f"the text has a lone surrogate, U+{ord(value[error.start]):04X}") from None
+            raise Error(settings.undecodable) from None
+        raise Error(f"the text has a lone surrogate, U+{ord(value[error.start]):04X}") from None

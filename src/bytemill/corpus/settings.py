@@ -10,6 +10,7 @@ from bytemill.errors import Error, option
 
 Format = Literal["text", "jsonl", "csv", "tsv", "parquet", "arrow"]
 OnError = Literal["raise", "skip"]
+Chats = Literal["text", "refused", "records"]
 AS_TEXT = option("format", "text", flag="--input-format")
 
 
@@ -24,10 +25,15 @@ class Settings(Struct, frozen=True):
     # The rules of reading. Under version 1, which unfinished jobs may have begun with, a CSV file is text
     # and a JSON array is taken for JSON Lines.
     version: int = 2
+    # What becomes of a record that is a chat. Where it has no "text" and no field was chosen, what is said
+    # in it is its "text", or it is "refused". With "records", every document is a whole record, as JSON.
+    chats: Chats = "text"
 
     def __post_init__(self) -> None:
         if self.separator == b"":
             raise Error("the separator is empty")
+        if self.separator and self.chats == "records":
+            raise Error(f"{option('separator')} splits text files, and does not apply to chats")
         if not self.field:
             raise Error("the field's name is empty")
         if self.on_error not in get_args(OnError):
@@ -49,6 +55,11 @@ class Settings(Struct, frozen=True):
         if self.encoding:
             return f"not valid {self.encoding}"
         return f"not valid UTF-8 (for text in another encoding, set {option('encoding')})"
+
+    @property
+    def needs_chat(self) -> str:
+        """The cause to give for a chat that is refused."""
+        return f"no field 'text', but a chat; encode chats with {option('chat', True)}"
 
     def reject(self, record: BadRecord) -> BadRecord:
         """Stop at a bad record, unless such are to be skipped."""

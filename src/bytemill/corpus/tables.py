@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from bytemill.corpus.batch import BadRecord, Batch, Offsets
+from bytemill.corpus.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.content import Content
 from bytemill.corpus.fields import missing_field
 from bytemill.corpus.settings import Settings
@@ -23,8 +24,10 @@ _NARROW = (pa.string(), pa.binary())
 _WIDE = (pa.large_string(), pa.large_binary())
 _VIEWS = (pa.string_view(), pa.binary_view())
 
-# A column's values, the row that they start at, and the bytes on disk that they account for.
-_Chunk = tuple[Any, int, int]
+# Documents as an array, and the cause for those of its nulls that were not nulls in the file.
+_Documents = tuple[Any, dict[int, str]]
+# With them, the row that they start at, and the bytes on disk that they account for.
+_Chunk = tuple[_Documents, int, int]
 
 
 def holds_text(kind: Any) -> bool:
@@ -63,7 +66,7 @@ def read_table(content: Content, part: Part, settings: Settings, size: int) -> I
     read = _parquet_chunks if content.format == "parquet" else _arrow_chunks
     try:
         with ExitStack() as stack:
-            for array, row, progress in read(_open(content, stack), content, part, settings.field, size):
+            for (array, causes), row, progress in read(_open(content, stack), content, part, settings, size):
                 absent = nulls(array)
                 first, records_read = records_read, records_read + len(array)
                 for batch, rows in array_batches(array, 2 * size):
@@ -71,7 +74,7 @@ def read_table(content: Content, part: Part, settings: Settings, size: int) -> I
                     if absent is not None:
                         kept = ~absent[rows]
                         for null in rows[~kept]:
-                            cause = f"the field {settings.field!r} is null, not a string"
+                            cause = causes.get(null) or f"the field {settings.field!r} is null, not a string"
                             skipped.append(settings.reject(BadRecord(name, f"row {row + null + 1}", cause)))
                         batch, rows = Batch(batch.data, batch.starts[kept], batch.ends[kept]), rows[kept]
                     blame = partial(_blame, name, batch.ends, row + rows)
@@ -104,11 +107,13 @@ def _share(part: Part, count: int) -> range:
     return range(part.start * count // size, count if part.stop is None else part.stop * count // size)
 
 
-def _parquet_chunks(source: Any, content: Content, part: Part, field: str, size: int) -> Iterator[_Chunk]:
+def _parquet_chunks(
+    source: Any, content: Content, part: Part, settings: Settings, size: int
+) -> Iterator[_Chunk]:
     import pyarrow.parquet as pq  # slow to load, and Arrow arrays do without it
 
     file = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-    keys = _find_column(file.schema_arrow, field, content)
+    columns, documents = _choose(file.schema_arrow, settings, content)
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     share = _share(part, len(groups))
     row = sum(group.num_rows for group in groups[: share.start])
@@ -116,26 +121,38 @@ def _parquet_chunks(source: Any, content: Content, part: Part, field: str, size:
     for index in share:
         group = groups[index]
         rows = min(_MOST_ROWS, max(1, size * group.num_rows // max(1, group.total_byte_size)))
-        for records in file.iter_batches(rows, [index], [field], use_threads=False):
-            yield _column(records, keys), row, part.size * len(records) // total
+        for records in file.iter_batches(rows, [index], columns, use_threads=False):
+            yield documents(records), row, part.size * len(records) // total
             row += len(records)
 
 
-def _arrow_chunks(source: Any, content: Content, part: Part, field: str, size: int) -> Iterator[_Chunk]:
+def _arrow_chunks(
+    source: Any, content: Content, part: Part, settings: Settings, size: int
+) -> Iterator[_Chunk]:
     if content.stream.head.startswith(b"ARROW1"):
         reader = pa.ipc.open_file(source)
         batches = map(reader.get_batch, range(reader.num_record_batches))
     else:
         batches = reader = pa.ipc.open_stream(source)
-    keys = _find_column(reader.schema, field, content)
+    _, documents = _choose(reader.schema, settings, content)
     row = 0
     for records in batches:
         records.validate()
-        column = _column(records, keys)
+        column, causes = documents(records)
         if column.type not in (*_NARROW, *_WIDE):
             column.validate(full=True)
-        yield column, row, records.get_total_buffer_size()
+        yield (column, causes), row, records.get_total_buffer_size()
         row += len(records)
+
+
+def _choose(
+    schema: Any, settings: Settings, content: Content
+) -> tuple[list[str], Callable[[Any], _Documents]]:
+    """The columns to read, and what makes documents of a record batch."""
+    if columns := chat_columns(schema.names, settings, content.file.name):
+        return columns, lambda records: chat_documents(records.select(columns), settings)
+    keys = _find_column(schema, settings.field, content)
+    return [settings.field], lambda records: (_column(records, keys), {})
 
 
 def _find_column(schema: Any, field: str, content: Content) -> list[str]:

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Callable, Iterator
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,10 +13,13 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.shards.formats import FORMATS
+from bytemill.shards.manifest import Input, key, storable
 from bytemill.shards.reader import Shards, document_ends
+from bytemill.shards.writer import Mask
 
 _LOOK_AHEAD = 4096
 _ROUNDS = 8
+_MASK_BLOCK = 1 << 20
 
 
 def permute(positions: Offsets, count: int, *seed: object) -> Offsets:
@@ -30,13 +35,19 @@ def permute(positions: Offsets, count: int, *seed: object) -> Offsets:
     pending = np.arange(len(values))
     while len(pending):
         left, right = values[pending] >> half, values[pending] & mask
-        for key in keys:
-            mixed = (right ^ key) * np.uint64(0x9E3779B97F4A7C15)
+        for round_key in keys:
+            mixed = (right ^ round_key) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
             left, right = right, left ^ mixed >> (np.uint64(64) - half)
         values[pending] = left << half | right
         pending = pending[values[pending] >= count]
     return values.astype(np.int64)
+
+
+def as_input(source: Shards) -> Input:
+    """Shards as the manifest of a mix or a pack lists them."""
+    size = sum(file.size for shard in source.manifest.shards for file in shard.files.values())
+    return Input(storable(str(source.folder.resolve())), size, key(source.manifest.shards))
 
 
 class Source:
@@ -96,10 +107,36 @@ class Source:
         starts, ends = np.frombuffer(pairs, np.int64).reshape(-1, 2).T
         return np.column_stack([starts, ends - starts])
 
-    def read(self, starts: Offsets, lengths: Offsets, places: Offsets, out: NDArray[Any]) -> None:
-        """Copy each run of tokens to its place in `out`, which has the shards' own type."""
-        width, header = out.itemsize, FORMATS[self.shards.manifest.format].header_size
-        target = out.data.cast("B")
+    def read(
+        self, starts: Offsets, lengths: Offsets, places: Offsets, out: NDArray[Any], mask: Mask | None = None
+    ) -> None:
+        """Copy each run of tokens to its place in `out`, which has the shards' own type, and in `mask`.
+
+        Where the shards have no masks, `mask` is left as it is.
+        """
+        header = FORMATS[self.shards.manifest.format].header_size
+        self._read(self.shards.path, header, starts, lengths, places, out)
+        if mask is not None and self.shards.manifest.has_masks:
+            self._read(self.shards.mask_path, 0, starts, lengths, places, mask)
+
+    def masks(self, start: int, length: int) -> Iterator[Mask]:
+        """The stored mask of one run of tokens, a block at a time."""
+        for first in range(start, start + length, _MASK_BLOCK):
+            mask = np.empty(min(_MASK_BLOCK, start + length - first), bool)
+            starts, lengths, places = np.array([[first], [len(mask)], [0]])
+            self._read(self.shards.mask_path, 0, starts, lengths, places, mask)
+            yield mask
+
+    def _read(
+        self,
+        path: Callable[[int], Path],
+        header: int,
+        starts: Offsets,
+        lengths: Offsets,
+        places: Offsets,
+        out: NDArray[Any],
+    ) -> None:
+        width, target = out.itemsize, out.data.cast("B")
         order = np.argsort(starts)
         starts, lengths, places = starts[order], lengths[order], places[order]
         while len(starts):
@@ -109,7 +146,7 @@ class Source:
             runs = np.column_stack([offsets, places * width, (places + sizes) * width])
             numbers, firsts = np.unique(shards, return_index=True)
             for shard, group in zip(numbers.tolist(), np.split(runs, firsts[1:]), strict=True):
-                with self.shards.path(shard).open("rb", buffering=0) as file:
+                with path(shard).open("rb", buffering=0) as file:
                     for offset, start, stop in group.tolist():
                         if os.preadv(file.fileno(), [target[start:stop]], offset) < stop - start:
                             raise Error(f"{file.name} became shorter while it was being read")

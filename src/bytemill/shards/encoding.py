@@ -4,25 +4,29 @@ import copy
 import logging
 import os
 import string
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
 
-from bytemill.corpus import Corpus, Unit
-from bytemill.corpus.batch import BATCH_SIZE
+from bytemill.corpus import Batch, Corpus, Unit
+from bytemill.corpus.batch import BATCH_SIZE, Offsets
 from bytemill.corpus.buffers import borrow
 from bytemill.errors import Error, InvalidTextError, option
 from bytemill.jobs import runner
 from bytemill.jobs.task import Worker
+from bytemill.runtime.engine import thread_count
 from bytemill.shards import trainers
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import (
     MANIFEST,
     MOST_LISTED_SKIPS,
+    PLAIN_VERSION,
     VERSION,
     Eot,
     Input,
@@ -38,10 +42,11 @@ from bytemill.shards.output import SHARD_FILE, Output, local_folder
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
-from bytemill.shards.writer import ShardWriter
+from bytemill.shards.writer import Mask, ShardWriter
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from bytemill.shards.chats import ChatJob, ChatReading
     from bytemill.tokenizer import Tokenizer
 
 SHARD_SIZE = 1_000_000_000
@@ -49,6 +54,8 @@ SHARD_SIZE = 1_000_000_000
 # this, several work on each unit.
 _MOST_AT_ONCE = 16
 _log = logging.getLogger("bytemill")
+# A batch as it was read, and what is to be written of it: ids, the ends of documents, and a mask for chats.
+_Encoded = tuple[Batch, tuple[NDArray[Any], Offsets, Mask | None] | None]
 
 
 def write_shards(
@@ -57,7 +64,9 @@ def write_shards(
     output: str | os.PathLike[str],
     *,
     format: str = "bin",
-    eot: Eot = "after",
+    chat: bool = False,
+    chat_template: str | None = None,
+    eot: Eot | None = None,
     eot_token: str | None = None,
     shard_size: int = SHARD_SIZE,
     dtype: str | None = None,
@@ -73,8 +82,9 @@ def write_shards(
 ) -> Manifest | None:
     """Tokenize a corpus into the folder `output`, or go on where the same call was stopped.
 
-    The arguments are the options of `bytemill encode`. Returns the manifest, or None to a rank that
-    finishes while others still have work to do.
+    The arguments are the options of `bytemill encode`. With `chat`, the records are chats, and
+    `chat_template` is Jinja text. `eot` is "after" by default, and chats have none. Returns the manifest,
+    or None to a rank that finishes while others still have work to do.
     """
     if not isinstance(corpus, Corpus):
         raise TypeError(f"expected a bytemill.Corpus, not {type(corpus).__name__}")
@@ -86,12 +96,16 @@ def write_shards(
             "since ranks would delete each other's work"
         )
     folder = local_folder(output).absolute() if ray else local_folder(output)
-    corpus = _without_output(corpus, folder)
+    corpus = _without_output(corpus, folder).with_chats("records" if chat else "refused")
+    chats = _chat_job(
+        tokenizer, chat, chat_template, allow_special, eot not in (None, "none") or bool(eot_token)
+    )
+    eot = ("none" if chat else "after") if eot is None else eot
     layout = find_format(format)
     trainers.check_tokenizer_name(tokenizer_name, format)
     reading = corpus.settings
     job = Job(
-        VERSION,
+        VERSION if chat else PLAIN_VERSION,
         tokenizer_digest(tokenizer.spec),
         tokenizer.vocab_size,
         format,
@@ -108,12 +122,13 @@ def write_shards(
             "unit_size": runner.unit_size(corpus.size) if unit_size is None else unit_size,
             **corpus.reading_version(),
             **({"bos_id": _beginning_of_text(tokenizer)} if eot == "both" else {}),
+            **(chats.settings() if chats else {}),
         },
         tuple(Input(storable(file.location), file.size, file.stamp) for file in corpus.files),
     )
     if not overwrite:
         corpus, job = as_begun(corpus, job, folder, unit_size)
-    units = corpus.units(job.settings["unit_size"], whole_documents=layout.has_documents)
+    units = corpus.units(job.settings["unit_size"], whole_documents=layout.has_documents or chat)
     mine = placement.share(units)
     task = _Encoding(corpus, tokenizer, Output(folder, job), max(5, len(str(len(units) - 1))))
     with task.output.writing():
@@ -122,7 +137,17 @@ def write_shards(
         if finished:
             mine = _damaged(task, finished, mine, shared)
         try:
-            _run(task, mine, placement, threads, progress)
+            with ExitStack() as stack:
+                if chats and chats.prints_date:
+                    day = finished.settings["date"] if finished else str(task.output.first_day())
+                    chats, task.output.job = (
+                        chats.on(day),
+                        structs.replace(job, settings=job.settings | {"date": day}),
+                    )
+                if chats:
+                    processes = threads or 1 if ray else thread_count(threads)
+                    task = replace(task, chats=stack.enter_context(closing(chats.reading(corpus, processes))))
+                _run(task, mine, placement, threads, progress)
             manifest = _finish_again(task, finished, shared) if finished else _finish(task, units)
         except BaseException:
             if not shared:
@@ -145,6 +170,7 @@ class _Encoding:
     output: Output
     digits: int  # of a unit's number in the names of its shards
     tokenizer_name: str = ""
+    chats: "ChatReading | None" = None
 
     @property
     def skips(self) -> bool:
@@ -181,15 +207,10 @@ class _Encoding:
             receipts.tidy()
 
     def _encode(self, unit: Unit, worker: Worker, receipts: Receipts, earlier: Receipt) -> Receipt:
-        job, engine = self.output.job, self.tokenizer.engine
-        first = job.eot_id if job.eot == "before" else job.bos_id
-        last = None if job.eot == "before" else job.eot_id
-        dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
-        written = whole_documents(earlier.shards)
         skipped = 0
         records: list[str] = []
         writer = ShardWriter(
-            job,
+            self.output.job,
             self.output.folder,
             receipts.folder,
             self.prefix(unit),
@@ -197,15 +218,29 @@ class _Encoding:
             shards=earlier.shards,
             record=lambda shard: receipts.add(Receipt((shard,), skipped)),
         )
-        ahead = worker.threads > 1 or unit.parts[0].file.remote
-        with writer, closing(self.corpus.batches(engine, unit=unit, read_ahead=ahead)) as batches:
-            for batch in batches:
+        encode = self._chats if self.chats else self._texts
+        with writer, closing(encode(unit, worker, whole_documents(earlier.shards))) as batches:
+            for batch, encoded in batches:
                 worker.advance(batch.progress)
                 skipped += len(batch.skipped)
                 records += [storable(str(bad)) for bad in batch.skipped[: MOST_LISTED_SKIPS - len(records)]]
-                if written:  # pass over the documents that earlier shards hold
-                    written, batch = max(0, written - (len(batch) - batch.unfinished)), batch[written:]
+                if encoded:
+                    writer.write(*encoded)
+        return Receipt(tuple(writer.shards), skipped, tuple(records))
+
+    def _texts(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
+        """It passes over the first `written` documents, which earlier shards hold."""
+        job, engine = self.output.job, self.tokenizer.engine
+        first = job.eot_id if job.eot == "before" else job.bos_id
+        last = None if job.eot == "before" else job.eot_id
+        dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
+        ahead = worker.threads > 1 or unit.parts[0].file.remote
+        with closing(self.corpus.batches(engine, unit=unit, read_ahead=ahead)) as batches:
+            for read in batches:
+                batch = read[written:] if written else read
+                written = max(0, written - (len(read) - read.unfinished))
                 if len(batch) == 0:
+                    yield read, None
                     continue
                 try:
                     ids, offsets = engine.encode_spans(
@@ -219,8 +254,17 @@ class _Encoding:
                     )
                 except InvalidTextError as error:
                     raise self.corpus.explain(error, batch) from None
-                writer.write(ids, offsets[1 : len(offsets) - batch.unfinished])
-        return Receipt(tuple(writer.shards), skipped, tuple(records))
+                yield read, (ids, offsets[1 : len(offsets) - batch.unfinished], None)
+
+    def _chats(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
+        """The chats that earlier shards hold are rendered again, since only that tells which were bad."""
+        assert self.chats
+        with closing(self.chats.encode(lambda: worker.threads + worker.spare(), unit)) as batches:
+            for batch, (ids, mask, ends) in batches:
+                passed = min(written, len(ends))
+                start = ends[passed - 1] if passed else 0
+                written -= passed
+                yield batch, (ids[start:], ends[passed:] - start, mask[start:])
 
 
 def _run(
@@ -304,6 +348,22 @@ def _damaged(task: _Encoding, manifest: Manifest, units: Sequence[Unit], shared:
             _log.warning("%s, and is written again", faults[0])
             damaged[unit.index] = unit
     return list(damaged.values())
+
+
+def _chat_job(
+    tokenizer: "Tokenizer", chat: bool, template: str | None, allow_special: bool, has_eot: bool
+) -> "ChatJob | None":
+    if not chat:
+        if template is not None:
+            raise Error(f"{option('chat_template')} needs {option('chat', True)}")
+        return None
+    if has_eot:
+        raise Error(
+            f"a chat ends as its template says, so {option('eot')} and {option('eot_token')} do not apply"
+        )
+    from bytemill.shards.chats import ChatJob  # loads Jinja
+
+    return ChatJob.of(tokenizer, template, allow_special)
 
 
 def _end_of_text(tokenizer: "Tokenizer", eot: str, token: str | None) -> int | None:

@@ -53,6 +53,7 @@ class Bin:
 
     suffix, index_suffix = ".bin", ".ends"
     header_size = 0
+    index_is_ends = True  # whether the index is a bare array of them, which can be mapped
     # Whether the trainer sees documents, and so would see a split one as two.
     has_documents = False
     narrow_vocabulary, wide = 1 << 16, "uint32"
@@ -102,6 +103,7 @@ class Datatrove(Bin):
 
 class Megatron(Bin):
     index_suffix = ".idx"
+    index_is_ends = False
     has_documents = True
     narrow_vocabulary, wide = 65_499, "int32"
 
@@ -125,6 +127,7 @@ class Olmo(Bin):
     """Despite its suffix, the array has no NumPy header."""
 
     suffix, index_suffix = ".npy", ".csv.gz"
+    index_is_ends = False
     has_documents = True
 
     def write_index(self, file: BinaryIO, contents: Contents) -> None:

@@ -1,4 +1,9 @@
-"""The record of what a folder of shards holds, and of the job that wrote it."""
+"""The record of what a folder of shards holds, and of the job that wrote it.
+
+A folder has the lowest version whose readers understand it: 2 if it has masks or rows, and otherwise 1. A
+reader ignores the fields, settings and listed files that it does not know, so whatever it may safely ignore
+can be added without a new version. A new field needs a default, and is left out while it has that value.
+"""
 
 import os
 from collections.abc import Sequence
@@ -8,6 +13,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import xxhash
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from bytemill.digests import key as key
 from bytemill.digests import tokenizer_digest as tokenizer_digest
@@ -16,7 +22,9 @@ from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
 
 MANIFEST = "manifest.json"
 WORK = ".unfinished"
-VERSION = 1
+VERSION = 2
+PLAIN_VERSION = 1
+MASK_SUFFIX, ROWS_SUFFIX = ".mask", ".rows"
 MOST_LISTED_SKIPS = 1000
 
 Eot = Literal["after", "before", "both", "none"]
@@ -41,12 +49,18 @@ class Checksum(Struct, frozen=True):
         return cls(len(data), xxhash.xxh3_128_hexdigest(data))
 
 
-class Shard(Struct, frozen=True):
+class Shard(Struct, frozen=True, omit_defaults=True):
     name: Name  # without a suffix
     tokens: Count
     documents: Count  # in its index, parts of documents included
     continues: bool  # its last document goes on in the next shard
     files: dict[Name, Checksum]
+
+    @property
+    def rows(self) -> int:
+        """How many rows it holds, if it is packed."""
+        index = self.files.get(self.name + ROWS_SUFFIX)
+        return index.size // 8 if index else 0
 
     def faults(self, folder: Path, *, sizes_only: bool = False) -> list[str]:
         found = []
@@ -94,12 +108,33 @@ class Job(Struct, frozen=True):
         """The token before each document if `eot` is "both", and otherwise None."""
         return self.settings.get("bos_id")
 
+    @property
+    def contents(self) -> str:
+        """One of "text", "chats", and for a mix of both "mixed"."""
+        return str(self.settings.get("contents", "text"))
+
+    @property
+    def has_masks(self) -> bool:
+        return self.contents != "text"
+
+    @property
+    def pad_id(self) -> int:
+        """What fills a row. It is never trained on there, so any id would do."""
+        return int(self.settings.get("pad_id", self.eot_id or 0))
+
     def differences(self, other: "Job") -> list[str]:
         mine, theirs = (
             {name: getattr(job, name) for name in Job.__struct_fields__ if name != "settings"} | job.settings
             for job in (self, other)
         )
         return [name for name in mine if mine[name] != theirs.get(name)]
+
+
+class Packing(Struct, frozen=True):
+    length: Annotated[int, Meta(ge=1)]
+    rows: Count
+    cut: Count  # chats that were cut to one row
+    dropped: Count  # chats that were too long, and left out
 
 
 class Manifest(Job, frozen=True):
@@ -112,6 +147,7 @@ class Manifest(Job, frozen=True):
     shards: tuple[Shard, ...]
     # In a mix, the tokens that each input gave.
     input_tokens: tuple[int, ...] = ()
+    packing: Packing | None = None
 
     @classmethod
     def of(
@@ -127,6 +163,14 @@ class Manifest(Job, frozen=True):
             **more,
         )
 
+    def encode(self) -> bytes:
+        """The file's bytes."""
+        later = {field.name for field in msgspec.structs.fields(self) if field.default is None}
+        fields = {
+            name: value for name, value in asdict(self).items() if value is not None or name not in later
+        }
+        return msgspec.json.format(msgspec.json.encode(fields)) + b"\n"
+
     def listing_faults(self, folder: Path) -> list[str]:
         """Signs that a shard is missing from this manifest. No shard is read."""
         listed = {name for shard in self.shards for name in shard.files}
@@ -137,9 +181,13 @@ class Manifest(Job, frozen=True):
 
     def total_faults(self, folder: Path) -> list[str]:
         totals = whole_documents(self.shards), sum(shard.tokens for shard in self.shards)
-        if totals == (self.documents, self.tokens):
-            return []
-        return [f"the totals of {folder / MANIFEST} are not the sums over its shards"]
+        rows = sum(shard.rows for shard in self.shards)
+        if totals != (self.documents, self.tokens) or (self.packing and self.packing.rows != rows):
+            return [f"the totals of {folder / MANIFEST} are not the sums over its shards"]
+        for shard in self.shards if self.has_masks else ():
+            if (mask := shard.files.get(shard.name + MASK_SUFFIX)) is None or mask.size != shard.tokens:
+                return [f"{folder / MANIFEST} lists no whole mask for {shard.name}"]
+        return []
 
 
 class _Versioned(Struct):
@@ -156,8 +204,10 @@ def read_manifest(folder: Path) -> Manifest:
         raise Error(f"{folder} has no {MANIFEST}" if folder.is_dir() else f"{folder} is not a folder")
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).version) != VERSION:
-            raise Error(f"{path} has version {version}, and this bytemill reads only version {VERSION}")
+        if (version := msgspec.json.decode(data, type=_Versioned).version) not in (1, VERSION):
+            raise Error(
+                f"{path} has version {version}, and this bytemill reads only versions 1 and {VERSION}"
+            )
         return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Error(f"{path} is damaged, or not a manifest of bytemill: {error}") from error

@@ -17,9 +17,9 @@ from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.shards import records, trainers
 from bytemill.shards.checking import check_shards
-from bytemill.shards.drawing import Source, permute
+from bytemill.shards.drawing import Source, as_input, permute
 from bytemill.shards.formats import find_format
-from bytemill.shards.manifest import MANIFEST, VERSION, WORK, Input, Job, Manifest, key, storable
+from bytemill.shards.manifest import MANIFEST, PLAIN_VERSION, VERSION, Job, Manifest, key
 from bytemill.shards.output import Output, local_folder
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.shards.receipts import Receipt, Receipts
@@ -66,11 +66,11 @@ def mix_shards(
     _check_sources(opened, folder)
     _check_sizes(tokens, validation_tokens, shard_size, shards)
     shares = _shares(weights, opened)
-    first = opened[0].manifest
-    format = format or first.format
+    first, masks = _first_text(opened).manifest, _masks(opened)
+    format = format or opened[0].manifest.format
     trainers.check_tokenizer_name(tokenizer_name, format)
     job = Job(
-        VERSION,
+        VERSION if masks else PLAIN_VERSION,
         first.tokenizer_digest,
         first.vocab_size,
         format,
@@ -85,8 +85,9 @@ def mix_shards(
             "seed": seed,
             "shards": shards,
             **({"bos_id": first.bos_id} if first.eot == "both" else {}),
+            **masks,
         },
-        tuple(_input(source) for source in opened),
+        tuple(as_input(source) for source in opened),
     )
     held = _apportion(validation_tokens, shares)
     for source, count in zip(opened, held, strict=True):
@@ -104,7 +105,7 @@ def mix_shards(
         for split in ("train", "validation")[: 1 + bool(validation_tokens)]:
             outputs[split] = Output(folder / split, job)
             stack.enter_context(outputs[split].writing())
-            stack.callback(_give_up, outputs[split])
+            stack.callback(outputs[split].give_up)
             outputs[split].claim({split}, overwrite)
         if not validation_tokens:
             _remove_validation(folder / "validation", overwrite)
@@ -127,19 +128,30 @@ def mix_shards(
         return manifests
 
 
-def _input(source: Shards) -> Input:
-    size = sum(file.size for shard in source.manifest.shards for file in shard.files.values())
-    return Input(storable(str(source.folder.resolve())), size, key(source.manifest.shards))
+def _masks(sources: Sequence[Shards]) -> dict[str, object]:
+    """The settings of a mix that has chats in it."""
+    masked = [source.manifest for source in sources if source.manifest.has_masks]
+    if not masked:
+        return {}
+    only_chats = all(source.manifest.contents == "chats" for source in sources)
+    return {"contents": "chats" if only_chats else "mixed", "pad_id": masked[0].pad_id}
+
+
+def _first_text(sources: Sequence[Shards]) -> Shards:
+    """The source that says how text is marked. Chats have their template's marks, and go with any."""
+    return next((source for source in sources if source.manifest.contents != "chats"), sources[0])
 
 
 def _check_sources(sources: Sequence[Shards], output: Path) -> None:
     if not sources:
         raise Error("a mix needs at least one source")
     seen: dict[str, Path] = {}
+    first = _first_text(sources)
     for source in sources:
         for field, what in _MUST_AGREE.items():
-            if getattr(source.manifest, field) != getattr(sources[0].manifest, field):
-                raise Error(f"{sources[0].folder} and {source.folder} were encoded with different {what}")
+            applies = field == "tokenizer_digest" or source.manifest.contents != "chats"
+            if applies and getattr(source.manifest, field) != getattr(first.manifest, field):
+                raise Error(f"{first.folder} and {source.folder} were encoded with different {what}")
         if source.folder.resolve() in [(output / name).resolve() for name in ("", "train", "validation")]:
             raise Error(f"{source.folder} cannot be both a source and the output")
         if not source.manifest.tokens:
@@ -274,24 +286,16 @@ def _copy(sources: Sequence[Source], rows: Offsets, writer: ShardWriter) -> None
         firsts = np.maximum(begins, low)
         sizes = np.minimum(ends, high) - firsts
         windows = {dtype: np.zeros(high - low, dtype) for dtype in {s.shards.manifest.dtype for s in sources}}
+        mask = np.ones(high - low, bool) if any(s.shards.manifest.has_masks for s in sources) else None
         for number in np.unique(owners[sizes > 0]).tolist():
             source, own = sources[number], (owners == number) & (sizes > 0)
             window = windows[source.shards.manifest.dtype]
-            source.read((starts + firsts - begins)[own], sizes[own], firsts[own] - low, window)
+            source.read((starts + firsts - begins)[own], sizes[own], firsts[own] - low, window, mask)
         ended = int(np.searchsorted(ends, high, "right"))
         # Each token is in one of the windows, and zero in the others.
         ids, *others = windows.values()
-        writer.write(sum(others, ids), ends[written:ended] - low)
+        writer.write(sum(others, ids), ends[written:ended] - low, mask)
         written = ended
-
-
-def _give_up(output: Output) -> None:
-    """Leave no trace of a mix that failed before its first shard."""
-    if records.unfinished_jobs(output.folder) == [output.work] and os.listdir(output.folder) == [WORK]:
-        output.remove_work()
-    output.tidy()
-    with suppress(OSError):
-        output.folder.rmdir()
 
 
 def _remove_validation(folder: Path, overwrite: bool) -> None:

@@ -3,6 +3,7 @@
     manifest.json             written last: the job is finished
     shard-*                   whole shards
     .unfinished/JOB/UNIT/     a work unit's receipts, and the shard that it is writing
+    .unfinished/JOB/DAY.day   the day on which it began, if its chat template prints the date
 
 JOB is a digest of the settings and the inputs' paths, and UNIT one of the inputs that the unit reads, so a
 listing tells whether the work so far is this job's. Nothing is locked: whoever writes a file writes the
@@ -13,6 +14,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
 
 import msgspec
@@ -20,9 +22,19 @@ import msgspec
 from bytemill.errors import Error, option
 from bytemill.shards import records
 from bytemill.shards.formats import FORMATS, SUFFIXES
-from bytemill.shards.manifest import MANIFEST, WORK, Job, Manifest, key, read_manifest
+from bytemill.shards.manifest import (
+    MANIFEST,
+    MASK_SUFFIX,
+    ROWS_SUFFIX,
+    WORK,
+    Job,
+    Manifest,
+    key,
+    read_manifest,
+)
 
-SHARD_FILE = re.compile(r"(shard-\d+|train|validation)-\d{5}\.[a-z.]+")
+SHARD_FILE = re.compile(r"(shard-\d+|train|validation|rows)-\d{5}\.[a-z.]+")
+_DAY = ".day"
 
 
 def local_folder(path: str | os.PathLike[str]) -> Path:
@@ -63,8 +75,9 @@ class Output:
         """Whether this job might write over such a file, or a trainer's glob take it for a shard."""
         if name == MANIFEST or (name.endswith(SUFFIXES) and not name.startswith(".")):
             return True
-        format = FORMATS[self.job.format]
-        return bool(SHARD_FILE.fullmatch(name)) and name.endswith((format.index_suffix, ".ds.metadata"))
+        format, beside = FORMATS[self.job.format], [".ds.metadata", MASK_SUFFIX, ROWS_SUFFIX]
+        beside += [".parquet"] * bool(self.job.settings.get("parquet"))
+        return bool(SHARD_FILE.fullmatch(name)) and name.endswith((format.index_suffix, *beside))
 
     def _refuse_unrecorded(self, names: list[str]) -> None:
         recorded = records.recorded_files(self.folder) if names else set()
@@ -103,9 +116,24 @@ class Output:
             self.work.mkdir(parents=True, exist_ok=True)
         if any(work != self.work for work in records.unfinished_jobs(self.folder)):
             raise Error(f"{self.folder} holds an unfinished job with other inputs or settings")
-        if any(name not in units and not name.endswith(".partial") for name in records.listing(self.work)):
+        if any(
+            name not in units and not name.endswith((".partial", _DAY)) for name in records.listing(self.work)
+        ):
             raise Error(f"{self.folder} holds an unfinished job whose input files have changed since")
         return None
+
+    def first_day(self) -> date:
+        """The day on which the job began, which every rank and every later run must tell a template."""
+        while len(days := self._days()) != 1:
+            if days:  # Ranks began on both sides of midnight, at the same moment.
+                (self.work / max(days)).unlink(missing_ok=True)
+            else:
+                self.work.mkdir(parents=True, exist_ok=True)
+                (self.work / f"{date.today()}{_DAY}").touch()
+        return date.fromisoformat(days[0].removesuffix(_DAY))
+
+    def _days(self) -> list[str]:
+        return [name for name in records.listing(self.work) if name.endswith(_DAY)]
 
     def verify(self, manifest: Manifest) -> None:
         """Raise an `Error` unless the folder holds just the manifest's shards, each at its full size."""
@@ -121,7 +149,7 @@ class Output:
         try:
             self.work.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
-                file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+                file.write(manifest.encode())
                 file.flush()
                 os.fsync(file.fileno())  # the receipts are about to go
             partial.replace(self.folder / MANIFEST)
@@ -135,9 +163,20 @@ class Output:
 
     def tidy(self) -> None:
         """Remove the work folder if it is empty, so that it does not keep another job out."""
+        if records.listing(self.work) == (days := self._days()):
+            for name in days:
+                (self.work / name).unlink(missing_ok=True)
         for folder in (self.work, self.work.parent):
             with suppress(OSError):
                 folder.rmdir()
+
+    def give_up(self) -> None:
+        """Leave no trace of a mix or a pack that failed before its first shard."""
+        if records.unfinished_jobs(self.folder) == [self.work] and os.listdir(self.folder) == [WORK]:
+            self.remove_work()
+        self.tidy()
+        with suppress(OSError):
+            self.folder.rmdir()
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -25,7 +25,10 @@ def too_small_for_llmc(tokens: int, full_size: int) -> bool:
 
 def warn_of_misreading(manifest: Manifest) -> None:
     """Warn of shards that are sound, but that their format's usual reader gets wrong."""
-    if manifest.format == "olmo" and manifest.eot in ("before", "none"):
+    if manifest.has_masks and manifest.format != "bin":
+        message = "the usual reader of the %s format ignores the .mask files, and would train on every token"
+        _log.warning(message, manifest.format)
+    elif manifest.format == "olmo" and manifest.eot in ("before", "none"):
         message = (
             "OLMo finds the documents of a local shard by the end-of-text token after each, so with "
             f"{option('eot', manifest.eot)} it finds wrong ones or none; encode with "

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
-from bytemill.shards.manifest import Checksum, Job, Shard
+from bytemill.shards.manifest import MASK_SUFFIX, Checksum, Job, Shard
 
 MOST_SHARDS = 100_000  # five digits, so that names sort in order
+
+Mask = NDArray[np.bool_]
 
 
 class _Draft:
@@ -31,12 +33,16 @@ class _Draft:
         self.ids.seek(self.format.header_size)
         self.ends = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20, dir=str(scratch)))  # noqa: SIM115
         self.tokens = self.documents = self.last_end = 0
+        self.mask = self.path(MASK_SUFFIX).open("w+b") if job.has_masks else None
+        self.beside = [MASK_SUFFIX] * job.has_masks  # the suffixes of further files
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.stem}{suffix}.partial")
 
-    def append(self, ids: NDArray[Any], ends: Offsets) -> None:
+    def append(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None) -> None:
         self.ids.write(ids.astype(self.dtype, copy=False).data)
+        if self.mask and mask is not None:
+            self.mask.write(mask.data)
         if len(ends):
             self.ends.write((ends + self.tokens).astype("<i8", copy=False).data)
             self.documents += len(ends)
@@ -46,9 +52,11 @@ class _Draft:
     def hand_over(self, other: "_Draft") -> None:
         """Move the document that is not yet finished to the start of another shard."""
         position = self.format.header_size + self.last_end * self.dtype.itemsize
-        self.ids.seek(position)
-        shutil.copyfileobj(self.ids, other.ids)
-        self.ids.truncate(position)
+        for file, target, start in ((self.ids, other.ids, position), (self.mask, other.mask, self.last_end)):
+            if file and target:
+                file.seek(start)
+                shutil.copyfileobj(file, target)
+                file.truncate(start)
         other.tokens, self.tokens = self.tokens - self.last_end, self.last_end
 
     def seal(self, name: str, tokenizer_name: str) -> Shard:
@@ -64,20 +72,22 @@ class _Draft:
         self.ids.seek(0)
         self.ids.write(self.format.header(contents))
         self.ids.close()
+        if self.mask:
+            self.mask.close()
         with self.path(self.format.index_suffix).open("wb") as index:
             self.format.write_index(index, contents)
         extras = self.format.extras(contents)
         for suffix, data in extras.items():
             self.path(suffix).write_bytes(data)
         # The ids come last, so that whoever finds them finds their index too.
-        suffixes = [self.format.index_suffix, *extras, self.format.suffix]
+        suffixes = [self.format.index_suffix, *extras, *self.beside, self.format.suffix]
         files = {name + suffix: Checksum.of(self.path(suffix)) for suffix in suffixes}
         return Shard(name, self.tokens, self.documents, continues, files)
 
     def discard(self) -> None:
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
             path.unlink()
-        for file in (self.ids, self.ends):
+        for file in filter(None, (self.ids, self.ends, self.mask)):
             with suppress(OSError):  # closing flushes, and the disk may be full
                 file.close()
 
@@ -119,15 +129,18 @@ class ShardWriter:
             for draft in self._drafts:
                 draft.discard()
 
-    def write(self, ids: NDArray[Any], ends: Offsets) -> None:
+    def write(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None) -> None:
         """Documents end at `ends` in `ids`. Any ids after the last belong to one that goes on."""
+        assert (mask is not None) == self._job.has_masks
         start = first = 0
         while True:
             draft = self._drafts[0]
             size = self._sizes(len(self.shards)) if self._sizes else self._job.shard_size
             stop = min(len(ids), start + size - draft.tokens)
             last = int(np.searchsorted(ends, stop, "right"))
-            draft.append(ids[start:stop], ends[first:last] - start)
+            draft.append(
+                ids[start:stop], ends[first:last] - start, None if mask is None else mask[start:stop]
+            )
             if stop == len(ids):
                 return
             start, first = stop, last
@@ -135,6 +148,15 @@ class ShardWriter:
             if draft.last_end and not self._sizes:
                 draft.hand_over(self._drafts[1])
             self._publish()
+
+    def beside(self, suffix: str) -> Path:
+        """Where to write one more file of the current shard. It must be closed before the shard ends."""
+        self._drafts[0].beside.append(suffix)
+        return self._drafts[0].path(suffix)
+
+    def end_shard(self) -> None:
+        self._drafts.append(_Draft(self._job, self._scratch))
+        self._publish()
 
     def _publish(self) -> None:
         if len(self.shards) == MOST_SHARDS:

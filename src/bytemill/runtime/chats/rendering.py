@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 
 import msgspec
 
-from bytemill.corpus.chats import Chat, Message, content_text
+from bytemill.corpus.chats import Chat, Message, TextParts
 from bytemill.errors import Error, option
 from bytemill.runtime.chats.sandbox import Rendering, Template
 from bytemill.runtime.chats.spelled import SpecialTokens
@@ -209,8 +209,8 @@ class _Dialogue:
     def fit(self, message: Message) -> Message:
         """Put a message's content in the form that the template can write."""
         content = message.get("content")
-        if isinstance(content, list) and not self._takes_parts(message["role"]):
-            content = message["content"] = content_text(content)
+        if isinstance(content, TextParts) and not self._takes_parts(message["role"]):
+            content = message["content"] = content.text()
         if isinstance(content, str) and self.needs_parts:
             message["content"] = _parts(content)
         return message
@@ -233,5 +233,5 @@ class _Dialogue:
         return ""
 
 
-def _parts(*texts: str) -> list[dict[str, str]]:
-    return [{"type": "text", "text": text} for text in texts]
+def _parts(*texts: str) -> TextParts:
+    return TextParts({"type": "text", "text": text} for text in texts)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate, groupby
 from typing import Any
 
-from bytemill.corpus.chats import Message
+from bytemill.corpus.chats import Message, TextParts
 
 _SPACES = re.compile(r"\s*")
 
@@ -71,7 +71,7 @@ class SpecialTokens:
                 texts += message["role"], content
             elif self.spelled_in(message):
                 return True
-            elif isinstance(content, list):
+            elif isinstance(content, TextParts):
                 texts.append("".join(part["text"].strip() for part in content))
         return self.spelled_in("\0".join(texts))
 
@@ -95,7 +95,7 @@ class SpecialTokens:
     def disguised_message(self, message: Message, but: Collection[str] = ()) -> Message:
         """As `disguised`. The parts of the content may also spell a token together, once they are trimmed."""
         copy: Message = self.disguised(message, but)
-        if isinstance(parts := copy.get("content"), list):
+        if isinstance(parts := copy.get("content"), TextParts):
             cores = [part["text"].strip() for part in parts]
             joined = self.disguised("".join(cores), but)
             for part, core, end in zip(parts, cores, accumulate(map(len, cores)), strict=True):

@@ -1,0 +1,91 @@
+"""A function run in other processes, for work that holds the GIL.
+
+Not multiprocessing: forking a program with threads is unsafe, and spawning runs the caller's script again.
+Each process here is a fresh interpreter that answers pickles on its standard input, and ends when that does.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from bytemill.errors import Error
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+
+class Processes(Generic[Item, Result]):
+    """Up to `count` processes, each started when it is first needed. Any thread may submit items."""
+
+    def __init__(self, function: Callable[[Item], Result], count: int) -> None:
+        self._function = function
+        # Each thread waits on a process of its own.
+        self._threads = ThreadPoolExecutor(count, "bytemill-process")
+        self._own = threading.local()
+        self._started: list[subprocess.Popen[bytes]] = []
+
+    def submit(self, item: Item) -> "Future[Result]":
+        return self._threads.submit(self._ask, item)
+
+    def close(self) -> None:
+        """Give up whatever is not finished."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in self._started:
+            process.kill()
+        self._threads.shutdown()
+        for process in self._started:
+            process.kill()
+            with suppress(OSError, ValueError), process:  # closes its pipes, and waits for it
+                pass
+
+    def _ask(self, item: Item) -> Result:
+        requests: list[Any] = [item]
+        if (process := getattr(self._own, "process", None)) is None:
+            process = self._own.process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for each core
+                start_new_session=True,  # Ctrl-C is for the caller, which then closes these.
+            )
+            self._started.append(process)
+            requests.insert(0, self._function)
+        assert process.stdin and process.stdout
+        try:
+            for request in requests:
+                pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            result: Result
+            result, error = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            process.kill()
+            raise Error(f"a worker process ended unexpectedly, with status {process.wait()}") from None
+        if error is not None:
+            raise error
+        return result
+
+
+def serve() -> None:
+    """The first pickle is the function, and the others are items."""
+    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    sys.stdout = sys.stderr
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the caller has ended
+        function = pickle.load(requests)
+        while True:
+            item = pickle.load(requests)
+            answer: tuple[object, Exception | None]
+            try:
+                answer = function(item), None
+            except Exception as error:
+                answer = None, error
+            pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
+    os._exit(0)  # At a normal exit, Python would complain of what it could not write.

@@ -1,0 +1,50 @@
+"""From a file of chats to packed rows, by the commands."""
+
+import json
+
+import pytest
+
+from bytemill.shards import open_rows
+from tests.shards.helpers import PLAIN_CHAT, write_records
+
+
+@pytest.fixture
+def options(vocabularies, tmp_path):
+    (tmp_path / "template.jinja").write_bytes(b"\xef\xbb\xbf" + PLAIN_CHAT.replace("\n", "\r\n").encode())
+    records = [
+        {"prompt": "Grain?", "completion": "rye"},
+        {"prompt": "Hi", "completion": "a b c d e f g h i j k l"},
+    ]
+    write_records(tmp_path / "chats.jsonl", records)
+    return "-t", vocabularies / "gpt2.json", "--chat", "--chat-template", "template.jinja"
+
+
+def test_encode_pack_and_show(command, options, tmp_path):
+    def run(*arguments, **more):
+        return command(*arguments, cwd=tmp_path, **more)
+
+    assert (
+        "2 documents, 34 tokens, 1 shard (bin, uint16, with masks)"
+        in run("encode", "chats.jsonl", "-o", "tokens", *options).stdout
+    )
+    packed = run("pack", "tokens", "-o", "rows", "--length", 16, "--parquet")
+    assert "2 rows of 16, 12.50% padding" in packed.stdout and "cut 1 chat to 16 tokens" in packed.stderr
+    assert len(open_rows(tmp_path / "rows")) == 2
+
+    shown = "user|:| Grain|?|<|endoftext|>|\\n|\nass|istant|:|⟦ rye|<|endoftext|>⟧\\n|\n"
+    assert run("show", "chats.jsonl", *options).stdout.startswith(shown)
+    assert run("show", "tokens", "--document", 0, *options[:2]).stdout.startswith(shown)
+    listed = [run("show", "rows", "--row", row, "--ids", *options[:2]).stdout for row in (0, 1)]
+    assert "".join(listed).count("47553\t' rye'\ttrained\n") == 1
+    assert "the last is --row 1" in run("show", "rows", "--row", 2, *options[:2], fails=True).stderr
+
+
+def test_count(command, options, tmp_path):
+    counted = json.loads(command("count", "chats.jsonl", "--json", *options, cwd=tmp_path).stdout)
+    assert counted == {"documents": 2, "tokens": 34, "trained_tokens": 15, "skipped": 0}
+    assert command("count", "chats.jsonl", *options[:2], cwd=tmp_path).stdout == "20\n"
+
+
+def test_chats_without_the_flag_are_refused(command, options, tmp_path):
+    result = command("encode", "chats.jsonl", "-o", "tokens", *options[:2], cwd=tmp_path, fails=True)
+    assert "line 1: " in result.stderr and "--chat" in result.stderr

@@ -1,0 +1,244 @@
+"""Chats from files to shards with masks."""
+
+import datetime
+import gzip
+import json
+import logging
+import pickle
+from itertools import count
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import bytemill
+from bytemill.runtime.chats import sandbox
+from bytemill.shards import chats as chat_module
+from bytemill.shards import check_shards, mix_shards, open_shards, output, write_shards
+from tests.chats.helpers import CALLS, TOOLS, assistant, random_chats, template, user
+from tests.shards.helpers import PLAIN_CHAT, contents, masked_documents, write_records
+
+
+@pytest.fixture(scope="module")
+def chats(sample_documents):
+    return random_chats(sample_documents, 80, longest=100)
+
+
+@pytest.fixture
+def path(chats, tmp_path):
+    return write_records(tmp_path / "chats.jsonl", [{"messages": messages} for messages in chats])
+
+
+def expected(tokenizer, chats, source=PLAIN_CHAT, **options):
+    pairs = (tokenizer.encode_chat(messages, template=source, **options) for messages in chats)
+    return [(ids.tolist(), mask.tolist()) for ids, mask in pairs]
+
+
+def encode(path, tokenizer, folder, source=PLAIN_CHAT, on_error="raise", field=None, **options):
+    corpus = bytemill.Corpus(path, on_error=on_error, field=field)
+    return write_shards(corpus, tokenizer, folder, chat=True, chat_template=source, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_size": 150}, {"format": "megatron", "shard_size": 999}])
+def test_shards_hold_each_chat_and_its_mask(gpt2, chats, path, tmp_path, options):
+    manifest = encode(path, gpt2, tmp_path / "out", **options)
+    assert (manifest.version, manifest.eot, manifest.documents) == (2, "none", len(chats))
+    assert masked_documents(tmp_path / "out") == expected(gpt2, chats)
+    assert check_shards(tmp_path / "out", gpt2) == manifest
+
+
+def test_plain_text_keeps_version_1_and_has_a_mask_of_ones(gpt2, corpus, tmp_path):
+    assert write_shards(corpus, gpt2, tmp_path / "out", shard_size=100).version == 1
+    assert all(mask == [True] * len(ids) for ids, mask in masked_documents(tmp_path / "out"))
+
+
+def test_a_manifest_may_gain_fields_within_its_version(gpt2, chats, path, tmp_path):
+    encode(path, gpt2, tmp_path / "out")
+    fields = json.loads((tmp_path / "out/manifest.json").read_text())
+    fields["later"] = fields["shards"][0]["later"] = fields["settings"]["later"] = 1
+    (tmp_path / "out/manifest.json").write_text(json.dumps(fields))
+    assert masked_documents(tmp_path / "out") == expected(gpt2, chats)
+
+
+def test_every_kind_of_file_gives_the_same_chats(gpt2, tmp_path):
+    """In Parquet, every message has the keys of all, and every call the arguments of all."""
+    source, other = (
+        template("qwen2_5"),
+        [{**CALLS[0], "function": {"name": "sift", "arguments": {"mesh": 3}}}],
+    )
+    chats = [[user("é?"), assistant("", tool_calls=calls)] for calls in (CALLS, other)]
+    records = [{"messages": messages, "tools": TOOLS, "score": float("nan")} for messages in chats]
+    write_records(tmp_path / "a.jsonl", records)
+    lines = (tmp_path / "a.jsonl").read_bytes()
+    (tmp_path / "saved.jsonl").write_bytes(b"\xef\xbb\xbf" + lines.replace(b"\n", b"\r\n \r\n").rstrip())
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(lines))
+    (tmp_path / "a.json").write_text(json.dumps(records, indent=1))
+    table = pa.Table.from_pylist(records)
+    pq.write_table(table, tmp_path / "a.parquet")
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as file:
+        file.write(table)
+    as_strings = [{"messages": list(map(json.dumps, each)), "tools": json.dumps(TOOLS)} for each in chats]
+    pq.write_table(pa.Table.from_pylist(as_strings), tmp_path / "strings.parquet")
+    for file in sorted(tmp_path.iterdir()):
+        encode(file, gpt2, tmp_path / f"{file.name}.out", source)
+        assert masked_documents(tmp_path / f"{file.name}.out") == expected(
+            gpt2, chats, source, tools=TOOLS
+        ), file
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.parquet"])
+def test_field_names_the_messages(gpt2, chats, tmp_path, name):
+    records = [{"prompt": "Which?", "pair": {"chosen": messages}} for messages in chats]
+    write_records(tmp_path / "in.jsonl", records)
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "in.parquet")
+    encode(tmp_path / name, gpt2, tmp_path / "out", field="pair.chosen")
+    assert masked_documents(tmp_path / "out") == expected(gpt2, chats)
+    with pytest.raises(bytemill.Error, match="no field 'pair.best'"):
+        encode(tmp_path / name, gpt2, tmp_path / "other", field="pair.best")
+
+
+def test_processes_and_ranks_give_the_same_bytes(gpt2, path, tmp_path, monkeypatch):
+    path.write_bytes(path.read_bytes() + b'{"messages": []}\n' + path.read_bytes())
+    options = {"on_error": "skip", "unit_size": 30_000, "shard_size": 3000}
+    assert encode(path, gpt2, tmp_path / "one", threads=1, **options).skipped == 1
+    for rank in (1, 0):
+        encode(path, gpt2, tmp_path / "ranks", rank=rank, world_size=2, **options)
+    monkeypatch.setattr(chat_module, "_WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(chat_module, "_BATCH_SIZE", 5000)
+    encode(path, gpt2, tmp_path / "processes", threads=2, **options)
+    assert contents(tmp_path / "one") == contents(tmp_path / "ranks") == contents(tmp_path / "processes")
+    with pytest.raises(bytemill.Error, match="chats.jsonl, line 81: the chat has no messages"):
+        encode(path, gpt2, tmp_path / "strict", threads=2)
+
+
+def test_the_work_can_be_sent_to_another_machine(gpt2, chats, path):
+    reading = chat_module.ChatJob.of(gpt2, PLAIN_CHAT, False).reading(bytemill.Corpus(path), 1)
+    ids, mask, _ = pickle.loads(pickle.dumps(reading)).encode_one(7)
+    assert [(ids.tolist(), mask.tolist())] == expected(gpt2, chats[7:8])
+
+
+BAD = {
+    b"{broken": "not valid JSON",
+    b"[1]": "not a JSON object",
+    b'{"text": "Rye."}': "a chat needs 'messages'.* has 'text'",
+    b'{"prompt": "\xff", "completion": "a"}': "not valid UTF-8",
+    b'{"prompt": "\\ud800", "completion": "a"}': "lone surrogate",
+    b'{"messages": [{"role": "user", "content": "?"}]}': "no message of the assistant",
+    b'{"prompt": "refuse", "completion": "a"}': "refuses this chat: no",
+    b'{"prompt": "loop", "completion": "a"}': "did not end",
+}
+TOUCHY = (
+    "{% if messages[0].content == 'refuse' %}{{ raise_exception('no') }}"
+    "{% elif messages[0].content == 'loop' %}"
+    "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}{% endif %}"
+) + PLAIN_CHAT
+
+
+def test_a_bad_record_is_named_or_skipped(gpt2, chats, path, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(sandbox, "MOST_SECONDS", 0.02)
+    good = path.read_bytes().splitlines()
+    for line, cause in BAD.items():
+        path.write_bytes(b"\n".join([good[0], b"", line, good[1]]))
+        with pytest.raises(bytemill.Error, match=f"chats.jsonl, line 3: .*{cause}"):
+            encode(path, gpt2, tmp_path / "out", TOUCHY)
+    path.write_bytes(b"\n".join([good[0], *BAD, good[1]]))
+    with caplog.at_level(logging.WARNING):
+        manifest = encode(path, gpt2, tmp_path / "out", TOUCHY, "skip")
+    assert manifest.skipped == len(manifest.skipped_records) == len(caplog.records) == len(BAD)
+    assert masked_documents(tmp_path / "out") == expected(gpt2, chats[:2])
+
+
+def test_a_bad_row_of_parquet_is_named(gpt2, chats, tmp_path):
+    pq.write_table(pa.table({"messages": [chats[0], None, chats[1]]}), tmp_path / "in.parquet")
+    with pytest.raises(bytemill.Error, match="in.parquet, row 2: a chat needs"):
+        encode(tmp_path / "in.parquet", gpt2, tmp_path / "out")
+
+
+class Stop(Exception):
+    pass
+
+
+def test_a_job_goes_on_with_the_date_on_which_it_began(gpt2, path, tmp_path, monkeypatch):
+    lines = path.read_bytes().splitlines(True)
+    path.write_bytes(b"".join([*lines[:3], b"{}\n", *lines[3:]]))
+    monkeypatch.setattr(chat_module, "_BATCH_SIZE", 3000)
+    options = {"source": "{{ strftime_now('%d %b %Y %H:%M:%S.%f') }}" + PLAIN_CHAT, "on_error": "skip"}
+    options |= {"shard_size": 700, "threads": 1}
+    manifest = encode(path, gpt2, tmp_path / "whole", **options)
+    printed = {gpt2.decode(ids)[:11] for ids in open_shards(tmp_path / "whole")}
+    assert printed == {f"{datetime.date.fromisoformat(manifest.settings['date']):%d %b %Y}"}
+
+    def stop_midway(*_, calls=count()):  # noqa: B008
+        if next(calls) == 6:
+            raise Stop
+
+    with pytest.raises(Stop):
+        encode(path, gpt2, tmp_path / "out", progress=stop_midway, **options)
+    assert 1 < len(list((tmp_path / "out").glob("*.mask"))) < len(manifest.shards)
+
+    class Later(datetime.date):
+        today = classmethod(lambda cls: cls(2099, 1, 1))
+
+    monkeypatch.setattr(output, "date", Later)
+    monkeypatch.setattr(chat_module, "date", Later)
+    encode(path, gpt2, tmp_path / "out", **options)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+    damaged = tmp_path / "out/shard-00000-00002.mask"
+    damaged.write_bytes(bytes(damaged.stat().st_size))
+    with pytest.raises(bytemill.Error, match="00002.mask does not match its checksum"):
+        check_shards(tmp_path / "out")
+    encode(path, gpt2, tmp_path / "out", **options)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+
+def test_another_template_is_another_job(gpt2, path, tmp_path):
+    encode(path, gpt2, tmp_path / "out")
+    with pytest.raises(bytemill.Error, match="differs in chat_template"):
+        encode(path, gpt2, tmp_path / "out", "!" + PLAIN_CHAT)
+    encode(path, gpt2, tmp_path / "out", "!" + PLAIN_CHAT, overwrite=True)
+    assert gpt2.decode(open_shards(tmp_path / "out")[0])[0] == "!"
+
+
+def test_refusals(gpt2, path, corpus, tmp_path):
+    (tmp_path / "a.txt").write_text("Rye.")
+    pq.write_table(pa.table({"text": ["Rye."]}), tmp_path / "text.parquet")
+    pq.write_table(pa.table({"prompt": ["a"], "completion": ["b"]}), tmp_path / "chats.parquet")
+    out = tmp_path / "out"
+    for call, cause in [
+        (lambda: encode(path, gpt2, out, None, "skip"), "no chat template"),
+        (lambda: encode(path, gpt2, out, "{% if %}"), "not valid Jinja"),
+        (lambda: encode(path, gpt2, out, eot="after"), "eot and eot_token do not apply"),
+        (lambda: encode(tmp_path / "a.txt", gpt2, out), "a.txt: chats are read from JSON"),
+        (lambda: encode(tmp_path / "text.parquet", gpt2, out), "text.parquet: a chat needs"),
+        (lambda: write_shards(corpus, gpt2, out, chat_template=PLAIN_CHAT), "chat_template needs chat=True"),
+        (lambda: write_shards(bytemill.Corpus(path), gpt2, out), "line 1: .*chat=True"),
+        (lambda: write_shards(bytemill.Corpus(tmp_path / "chats.parquet"), gpt2, out), "chat=True"),
+    ]:
+        with pytest.raises(bytemill.Error, match=cause):
+            call()
+
+
+def test_a_mix_keeps_masks_and_gives_text_a_mask_of_ones(gpt2, path, corpus, tmp_path):
+    encode(path, gpt2, tmp_path / "chats", shard_size=500)
+    write_shards(corpus, gpt2, tmp_path / "text")
+    manifests = mix_shards([tmp_path / "chats", tmp_path / "text"], tmp_path / "mix", shard_size=777)
+    assert (manifests["train"].version, manifests["train"].contents, manifests["train"].eot) == (
+        2,
+        "mixed",
+        "after",
+    )
+    sources = masked_documents(tmp_path / "chats") + masked_documents(tmp_path / "text")
+    assert sorted(masked_documents(tmp_path / "mix/train")) == sorted(sources)
+    check_shards(tmp_path / "mix/train")
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.parquet"])
+def test_a_corpus_reads_what_is_said_in_a_chat_as_its_text(tmp_path, name):
+    records = [{"messages": [user("Which?"), assistant("Rye.")]}, {"messages": [user("é")]}]
+    write_records(tmp_path / "in.jsonl", records)
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "in.parquet")
+    assert list(bytemill.Corpus(tmp_path / name)) == ["Which?\nRye.", "é"]
+    assert bytemill.train(bytemill.Corpus(tmp_path / name), 257).vocab_size == 257
+    with pytest.raises(bytemill.Error, match="no field 'text'"):
+        list(bytemill.Corpus(tmp_path / name, field="text"))
