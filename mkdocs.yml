@@ -49,6 +49,8 @@ nav:
       - training.md
       - comparing.md
       - shards.md
+      - fine-tuning.md
+      - loading.md
       - drop-in.md
       - serving.md
   - Reference:
