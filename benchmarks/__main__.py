@@ -1,6 +1,7 @@
 """Time bytemill beside its peers, and print the tables. docs/benchmark-results.md has the method."""
 
 import argparse
+import compileall
 import math
 import os
 import platform
@@ -11,14 +12,23 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import bytemill
 from benchmarks import inputs, peers, report
+from benchmarks.contenders import contenders
 from benchmarks.publishing import publish
 from benchmarks.results import Record, Results
 from benchmarks.runner import ROOT, run_round
-from benchmarks.tables import TABLES, Job
+from benchmarks.tables import CORES, TABLES, Job
 from bytemill.cli import describe
 from bytemill.cli.progress import note
 from bytemill.runtime.engine import instruction_set
+
+
+def counts(text: str) -> list[int]:
+    numbers = sorted({int(number) for number in text.split(",")})
+    if numbers[0] < 1 or numbers[-1] > CORES:
+        raise argparse.ArgumentTypeError(f"each count must be from 1 to {CORES}, the cores that are here")
+    return numbers
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,6 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     add("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; by default all")
     add("--corpus", action="append", default=[], help="a corpus's name, or a text file of your own")
     add("--vocabulary", action="append", default=[], help="a vocabulary's name, or a tokenizer.json")
+    add("--threads", type=counts, default=[], metavar="1,2,4", help="a row for each of these thread counts")
     add("--rounds", type=int, default=5, help="runs of each entrant (default 5; 0 only reports)")
     add("--minutes", type=float, default=math.inf, help="start nothing that would end later than this")
     add("--resume", action="store_true", help="keep the rounds already recorded, and add those missing")
@@ -47,7 +58,7 @@ def machine() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     processor = f"{models[0] if models else platform.machine()} ({instruction_set()})"
     system = f"{platform.system()}, Python {platform.python_version()}"
-    return f"{processor}, {len(os.sched_getaffinity(0))} cores, {memory:.0f} GiB, {system}"
+    return f"{processor}, {CORES} cores, {memory:.0f} GiB, {system}"
 
 
 def measure(jobs: list[Job], results: Results, arguments: argparse.Namespace) -> None:
@@ -60,14 +71,18 @@ def measure(jobs: list[Job], results: Results, arguments: argparse.Namespace) ->
     with tempfile.TemporaryDirectory(prefix="bytemill-benchmarks-") as scratch:
         for number in range(arguments.rounds):
             for job, record in sorted(pending, key=lambda pair: pair[1].wall_seconds):
-                if len(record.rounds) > number or time.monotonic() + record.wall_seconds > deadline:
+                if len(record.rounds) > (number if job.table.timed else 0):
                     continue
-                run_round(job, record, Path(scratch), arguments.patient)
+                entrants = contenders(job, record, pending, arguments.patient)
+                share = len(entrants) / len(record.rounds[-1]) if record.rounds else 0
+                if time.monotonic() + share * record.wall_seconds > deadline:
+                    continue
+                run_round(job, entrants, record, Path(scratch), arguments.patient)
                 note(f"round {number + 1}, {job.table.name} {job.label}: {record.wall_seconds:.0f} s")
                 results.tables.setdefault(job.table.name, {})[job.label] = record
                 if not arguments.alone:
                     results.machine = machine()
-                    results.versions |= {e.library: peers.version(e.library) for e in job.table.entrants}
+                    results.versions |= {each.library: peers.version(each.library) for each in entrants}
                     results.write(arguments.results)
 
 
@@ -80,8 +95,11 @@ def main() -> bool:
         inputs.corpus_file(name)
     for name in arguments.vocabulary:
         inputs.vocabulary_file(name)
+    # pip has compiled the peers' Python to bytecode. A checkout has none if PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(Path(bytemill.__file__).parent, quiet=2)
     results = Results() if arguments.alone else Results.read(arguments.results)
-    jobs = {table.name: list(table.jobs(arguments.corpus, arguments.vocabulary)) for table in tables}
+    choices = arguments.corpus, arguments.vocabulary, arguments.threads
+    jobs = {table.name: list(table.jobs(*choices)) for table in tables}
     measure([job for table in tables for job in jobs[table.name]], results, arguments)
     sound = True
     for table in tables:
@@ -89,6 +107,7 @@ def main() -> bool:
         if records := {job.label: recorded[job.label] for job in jobs[table.name] if job.label in recorded}:
             print(f"## {table.name}\n\n{report.markdown(table, records)}\n")
             sound &= report.sound(table, records)
+    print(f"Measured on {results.machine or machine()}.")
     if arguments.publish:
         publish(results, ROOT)
     return sound

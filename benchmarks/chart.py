@@ -29,7 +29,7 @@ def draw(title: str, table: str, rows: Cells, value_of: Callable[[str], float | 
     """A corpus is left out where bytemill has no confirmed figure."""
     libraries = [entrant.name for entrant in TABLES[table].entrants if entrant.name == entrant.library]
     groups = {
-        corpus: {name: value for name in libraries if (value := value_of(row[name]))}
+        corpus: {name: value for name in libraries if (value := value_of(row.get(name, "")))}
         for corpus, row in rows.items()
         if value_of(row[OURS])
     }

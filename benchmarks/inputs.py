@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
+import msgspec
 import pyarrow
 import pyarrow.parquet
 
@@ -18,6 +20,22 @@ def corpus_file(name: str) -> Path:
 def vocabulary_file(name: str) -> Path:
     path = Path(name) if Path(name).is_file() else make_vocabularies.fetch() / f"{name}.json"
     return path.resolve(strict=True)
+
+
+class _Model(msgspec.Struct):
+    type: str = "BPE"
+    max_input_chars_per_word: int | None = None  # Older files give no type, and only WordPiece has this.
+
+
+class _TokenizerFile(msgspec.Struct):
+    model: _Model
+
+
+@cache
+def model_kind(vocabulary: str) -> str:
+    """The model's type as tokenizer.json names it: "BPE", "WordPiece" or "Unigram"."""
+    model = msgspec.json.decode(vocabulary_file(vocabulary).read_bytes(), type=_TokenizerFile).model
+    return "WordPiece" if model.max_input_chars_per_word else model.type
 
 
 def write_text(path: Path, parts: Iterable[str]) -> None:

@@ -13,18 +13,28 @@ ENVIRONMENTS = {
     "peers": ["gigatoken", "fastokens", "gigabpe", "rustbpe", "tiktoken", "transformers>=5,<6"],
     "tokenizers": ["tokenizers>=1,<2", "numpy"],
 }
+# These join "peers" where they have a wheel, by the names that they are imported by. The package that is
+# named splintr is no tokenizer.
+OPTIONAL = {name: name for name in ("snaptokens", "tokie", "tuetoken", "nanotoken")} | {
+    "splintr": "splintr-rs"
+}
+PIP_INSTALL = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
 
 
 @cache
 def environment(name: str) -> Path:
     folder = FOLDER / name
     python, ready = folder / "bin/python", folder / "ready"
+    optional = list(OPTIONAL.values()) if name == "peers" else []
+    wanted = ", ".join([*ENVIRONMENTS[name], *optional])
     if not ready.exists():
-        print(f"Installing {', '.join(ENVIRONMENTS[name])} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([python, *pip, *ENVIRONMENTS[name]], check=True)
-        ready.touch()
+    if not ready.exists() or ready.read_text() != wanted:
+        print(f"Installing {wanted} in {folder}", file=sys.stderr)
+        subprocess.run([python, *PIP_INSTALL, *ENVIRONMENTS[name]], check=True)
+        for package in optional:
+            subprocess.run([python, *PIP_INSTALL, "--only-binary=:all:", package], check=False)
+        ready.write_text(wanted)
     return python
 
 
@@ -39,5 +49,6 @@ def version(library: str) -> str:
     if library == "bytemill":
         describe = ["git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty"]
         return subprocess.run(describe, capture_output=True, text=True).stdout.strip() or "(no commit)"
-    script = f"from importlib.metadata import version; print(version({library!r}))"
-    return subprocess.check_output([python_for(library), "-c", script], text=True).strip()
+    script = f"from importlib.metadata import version; print(version({OPTIONAL.get(library, library)!r}))"
+    found = subprocess.run([python_for(library), "-c", script], capture_output=True, text=True)
+    return found.stdout.strip() or "(not installed)"

@@ -47,6 +47,7 @@ class Row:
             return ABSENT
         if not entrant.is_peer and not self.confirmed(entrant.name):
             return "**no peer agrees**"
+        memory = f"{median(each.memory or 0 for each in measurements) / 1e6:,.0f} MB"
         seconds = median(each.seconds for each in measurements)
         if self.record.stopped(entrant.name):
             return f"over {duration(min(each.seconds for each in measurements))}"
@@ -55,7 +56,7 @@ class Row:
         if p99 := [each.p99 for each in measurements if each.p99]:
             text += f" / {duration(median(p99))}"
         if self.table.shows_memory:
-            text += f", {median(each.memory or 0 for each in measurements) / 1e6:,.0f} MB"
+            text = f"{text}, {memory}" if self.table.timed else memory
         ours = self.record.digests(self.table.entrants[0].name, self.name)
         if entrant.is_peer and ours and self.record.digests(entrant.name, self.name) != ours:
             text += " ≠"
@@ -109,7 +110,26 @@ def grid(header: list[str], body: list[list[str]]) -> list[str]:
     ]
 
 
+def taking_part(table: Table, records: dict[str, Record]) -> Table:
+    """The table without the columns of peers that ran in no row."""
+    ran = {name for record in records.values() for runs in record.rounds for name in runs}
+    return replace(table, entrants=[each for each in table.entrants if not each.is_peer or each.name in ran])
+
+
+def instruction_sets(records: dict[str, Record]) -> list[str]:
+    """A line that says which of bytemill's vector loops ran, by column if they differ."""
+    columns: dict[str, dict[str, None]] = {}
+    for record in records.values():
+        for runs in record.rounds:
+            for name, run in runs.items():
+                if run.instruction_set:
+                    columns.setdefault(run.instruction_set, {})[name] = None
+    parts = [f"{each} ({'; '.join(names)})" if len(columns) > 1 else each for each, names in columns.items()]
+    return [f"- bytemill's instruction set: {', '.join(parts)}"] if parts else []
+
+
 def markdown(table: Table, records: dict[str, Record]) -> str:
+    table = taking_part(table, records)
     header = ["", *(entrant.name for entrant in table.entrants), *(r.title for r in table.ratios), "rounds"]
     lines = grid(header, [row.cells() for row in rows(table, records)])
     failures: dict[str, None] = {
@@ -119,7 +139,7 @@ def markdown(table: Table, records: dict[str, Record]) -> str:
         for name, run in runs.items()
         if run.failure
     }
-    return "\n".join([*lines, "", *failures]).strip()
+    return "\n".join([*lines, "", *instruction_sets(records), *failures]).strip()
 
 
 def sound(table: Table, records: dict[str, Record]) -> bool:
@@ -135,6 +155,7 @@ def sound(table: Table, records: dict[str, Record]) -> bool:
 def published(table: Table, results: Results) -> str:
     """A table for the docs: without the project's targets, and with where and on what it was measured."""
     plain = replace(table, ratios=[replace(ratio, targets={}) for ratio in table.ratios])
-    libraries = dict.fromkeys(entrant.library for entrant in table.entrants)
+    entrants = taking_part(table, results.tables[table.name]).entrants
+    libraries = dict.fromkeys(entrant.library for entrant in entrants)
     versions = ", ".join(f"{name} {results.versions[name]}" for name in libraries if name in results.versions)
     return f"{markdown(plain, results.tables[table.name])}\n\nMeasured on {results.machine}, with {versions}."

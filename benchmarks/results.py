@@ -17,6 +17,7 @@ class Run(Struct, omit_defaults=True):
     rows: dict[str, Measurement] = {}
     stopped: bool = False
     failure: str | None = None
+    instruction_set: str | None = None  # of bytemill's vector loops, as that process reported it
 
 
 class Record(Struct):

@@ -10,22 +10,18 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import msgspec
 
 from benchmarks import inputs, peers
+from benchmarks.contenders import time_limit
 from benchmarks.results import Record, Run
 from benchmarks.tables import Entrant, Job
 from benchmarks.trials.common import READY, Measurement
 from scripts import make_vocabularies
 
 ROOT = Path(__file__).parents[1]
-# A peer this many times slower than the fastest peer is run only once.
-SLOW = 1.5
-# A peer is stopped after this many times the fastest peer's time, and this many seconds more.
-PATIENCE, GRACE = 2, 10
 
 
 def settings_for(job: Job, entrant: Entrant, scratch: Path) -> dict[str, Any]:
@@ -58,8 +54,7 @@ class Trial:
         if self.process.returncode:
             lines = self.log.read_text(errors="replace").strip().splitlines()
             return Run(failure=lines[-1] if lines else f"exit status {self.process.returncode}")
-        measurements = msgspec.json.decode(output.splitlines()[-1], type=list[Measurement])
-        return Run({measurement.row: measurement for measurement in measurements})
+        return msgspec.json.decode(output.splitlines()[-1], type=Run)
 
 
 @contextmanager
@@ -67,7 +62,7 @@ def start(job: Job, entrant: Entrant, scratch: Path) -> Iterator[Trial]:
     request = {
         "trial": entrant.trial or job.table.trial,
         "library": entrant.library,
-        "one_thread": entrant.one_thread,
+        "threads": 1 if entrant.one_thread else job.threads,
         "settings": settings_for(job, entrant, scratch),
     }
     search = [ROOT] if entrant.is_peer else [ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -93,54 +88,21 @@ def start(job: Job, entrant: Entrant, scratch: Path) -> Iterator[Trial]:
                 process.kill()
 
 
-def seconds(run: Run) -> float:
-    return sum(measurement.seconds for measurement in run.rows.values())
-
-
-def contenders(job: Job, record: Record, patient: bool) -> list[Entrant]:
-    """The entrants that are worth another run: ours, and the peers that may be the fastest at a row."""
-    entrants = [
-        entrant
-        for entrant in job.table.entrants
-        if not (entrant.is_peer and any(run.failure for run in record.runs(entrant.name)))
-    ]
-    if patient or not record.rounds:
-        return entrants
-    kept = {entrant.name for entrant in entrants if not entrant.is_peer}
-    for row in record.rows():
-        times = {
-            entrant.name: median(each.seconds for each in measurements)
-            for entrant in entrants
-            if entrant.is_peer and (measurements := record.measurements(entrant.name, row))
-        }
-        kept.update(name for name, time in times.items() if time <= SLOW * min(times.values()))
-    return [entrant for entrant in entrants if entrant.name in kept]
-
-
-def run_round(job: Job, record: Record, scratch: Path, patient: bool) -> None:
+def run_round(job: Job, entrants: list[Entrant], record: Record, scratch: Path, patient: bool) -> None:
     """Add a round to the record.
 
     All set up at once, which saves time, and brings their timed parts close together, with the same
     state of the machine's memory. Then each runs to its end while the others sleep.
     """
-    entrants = contenders(job, record, patient)
     if record.rounds:
-        random.Random(len(record.rounds)).shuffle(entrants)
-    # A target that names a peer needs its true time.
-    named = {
-        name for ratio in job.table.ratios if ratio.target(job.label) for name in (ratio.over, ratio.under)
-    }
+        entrants = random.Random(len(record.rounds)).sample(entrants, len(entrants))
     runs: dict[str, Run] = {}
-    peer_times: list[float] = []
     began = time.monotonic()
     with ExitStack() as stack:
         trials = [stack.enter_context(start(job, entrant, scratch)) for entrant in entrants]
         for trial in trials:
             trial.await_ready()
         for entrant, trial in zip(entrants, trials, strict=True):
-            limited = entrant.is_peer and peer_times and not patient and entrant.name not in named
-            run = runs[entrant.name] = trial.run(PATIENCE * min(peer_times) + GRACE if limited else 0)
-            if entrant.is_peer and not run.failure:
-                peer_times.append(seconds(run))
+            runs[entrant.name] = trial.run(0 if patient or record.rounds else time_limit(job, entrant, runs))
     record.rounds.append(runs)
     record.wall_seconds = time.monotonic() - began

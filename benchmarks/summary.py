@@ -32,7 +32,7 @@ SECTIONS = {
     "encoding": [
         BYTE_LEVEL,
         SENTENCEPIECE,
-        Line("all six vocabularies, on one core", "one-thread"),
+        Line("encoding a corpus on one core", "one-thread"),
         Line("decoding", "decode", "", "against gigatoken", "gigatoken"),
     ],
     "training": [
@@ -73,9 +73,11 @@ def losses(tables: dict[str, Cells]) -> str:
     body = []
     for name, table in TABLES.items():
         peers = [FASTEST, *(entrant.name for entrant in table.entrants if entrant.is_peer)]
-        columns = [ratio.title for ratio in table.ratios if ratio.over in peers]
+        columns = [ratio.title for ratio in table.ratios if ratio.over in peers and table.timed]
         for label, row in tables[name].items():
-            worst = min((value for column in columns if (value := quantity(row[column], "x"))), default=1)
+            worst = min(
+                (value for column in columns if (value := quantity(row.get(column, ""), "x"))), default=1
+            )
             if faults := [cell for cell in row.values() if cell.startswith("**")]:
                 body.append([name, label, faults[0]])
             elif worst < 1:

@@ -1,16 +1,24 @@
 """What is measured: each table, who takes part in it, and the project's targets."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from bytemill.runtime.engine import instruction_set
+
 OURS = "bytemill"
 FASTEST = "the fastest peer"
 CORPORA = ("english", "code", "cjk", "multilingual")
 VOCABULARIES = ("gpt2", "o200k", "llama3", "qwen", "deepseek", "mistral")
 SEPARATED = {"separator": "<|endoftext|>"}
+CORES = len(os.sched_getaffinity(0))
+# The peers that are made for one kind of model only.
+KINDS = dict.fromkeys(("gigatoken", "fastokens", "snaptokens", "tuetoken"), "BPE") | {
+    "nanotoken": "WordPiece"
+}
 
 
 @dataclass(frozen=True)
@@ -56,11 +64,13 @@ class Job:
     corpus: str | None
     vocabulary: str | None
     variant: str | None
+    threads: int | None = None  # by default, one for each core
 
     @property
     def label(self) -> str:
         names = [Path(name).name for name in (self.corpus, self.vocabulary) if name]
-        return ", ".join([*names, self.variant] if self.variant else names)
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}" if self.threads else None
+        return ", ".join(filter(None, [*names, self.variant, threads]))
 
 
 @dataclass(frozen=True)
@@ -74,9 +84,13 @@ class Table:
     settings: dict[str, Any] = field(default_factory=dict)
     # Further rows, each with its own settings. The setting "shape" picks a form of the corpus.
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)
+    threads: Sequence[int] = ()  # a row for each
     shows_memory: bool = False
+    timed: bool = True  # if not, one round is enough, and every peer runs to its end
 
-    def jobs(self, corpora: Sequence[str], vocabularies: Sequence[str]) -> Iterator[Job]:
+    def jobs(
+        self, corpora: Sequence[str], vocabularies: Sequence[str], threads: Sequence[int] = ()
+    ) -> Iterator[Job]:
         """The usual jobs, or where the table takes any, those of the corpora and vocabularies given."""
         unused: Sequence[str | None] = [None]
         axes = [
@@ -84,15 +98,18 @@ class Table:
             for chosen, usual in ((corpora, self.corpora), (vocabularies, self.vocabularies))
         ]
         axes.append(list(self.variants) if self.variants else unused)
-        for corpus, vocabulary, variant in product(*axes):
-            yield Job(self, corpus, vocabulary, variant)
+        counts: Sequence[int | None] = threads or self.threads or [None]
+        for (corpus, vocabulary, variant), count in product(product(*axes), counts):
+            yield Job(self, corpus, vocabulary, variant, count)
 
 
 def libraries(*names: str, one_thread: bool = False) -> list[Entrant]:
     return [Entrant(name, name, one_thread=one_thread) for name in (OURS, *names)]
 
 
-ENCODERS = ("gigatoken", "fastokens", "tokenizers")
+ENCODERS = ("gigatoken", "snaptokens", "tokie", "splintr", "fastokens", "tuetoken", "tokenizers", "nanotoken")
+# Where the processor has AVX-512, the loops that most others run are timed too.
+AVX2 = [Entrant("bytemill, AVX2", environment={"BYTEMILL_SIMD": "avx2"})] * (instruction_set() == "avx512")
 TENTH_AND_WHOLE = [Entrant("a tenth", shape="tenth"), Entrant("the whole")]
 VOCABULARY_SIZE = {"size": 32768}
 
@@ -102,11 +119,10 @@ TABLES = {
         Table(
             "encode",
             "bulk.encode",
-            [*libraries(*ENCODERS), Entrant("bytemill, AVX2", environment={"BYTEMILL_SIMD": "avx2"})],
+            [*libraries(*ENCODERS), *AVX2],
             [
-                Ratio("against the fastest", targets={"english": 3, "code": 3, "cjk": 2, "multilingual": 2}),
-                Ratio("against gigatoken", "gigatoken", targets={"english, gpt2": 1.5, "code, gpt2": 1.5}),
-                Ratio("AVX2 against the fastest", under="bytemill, AVX2", targets={"": 1}),
+                Ratio("against the fastest", targets={"": 3}),
+                *(Ratio("AVX2 against the fastest", under=each.name, targets={"": 1}) for each in AVX2),
             ],
             CORPORA,
             VOCABULARIES,
@@ -117,7 +133,7 @@ TABLES = {
             libraries(*ENCODERS, one_thread=True),
             [Ratio("against the fastest", targets={"": 1})],
             CORPORA,
-            VOCABULARIES,
+            ("o200k",),
         ),
         Table(
             "threads",
@@ -134,12 +150,29 @@ TABLES = {
             ],
             ("english", "code"),
         ),
+        Table(
+            "curve",
+            "bulk.encode",
+            [*libraries("gigatoken"), Entrant("bytemill on one", one_thread=True)],
+            [Ratio("gain from threads", "bytemill on one"), Ratio("against gigatoken", "gigatoken")],
+            ("code",),
+            threads=sorted({CORES, *(1 << power for power in range(CORES.bit_length()))}),
+        ),
+        Table(
+            "memory",
+            "bulk.memory",
+            libraries(*ENCODERS),
+            [Ratio("the leanest peer's over bytemill's", quantity="memory")],
+            vocabularies=("o200k",),
+            shows_memory=True,
+            timed=False,
+        ),
         Table("growth", "bulk.encode", TENTH_AND_WHOLE, [Ratio("time", "the whole", "a tenth")], ("linux",)),
         Table(
             "latency",
             "serving.latency",
-            libraries("gigatoken", "fastokens"),
-            [Ratio("against the fastest", targets={"64 characters": 1, "k tokens": 2})],
+            libraries(*ENCODERS),
+            [Ratio("against the fastest", targets={"64 characters": 1.2, "k tokens": 2})],
             vocabularies=("gpt2", "llama3"),
         ),
         Table(
@@ -169,7 +202,7 @@ TABLES = {
             "serving.loading",
             [*libraries(*ENCODERS), Entrant("bytemill, later", settings={"cached": True})],
             [
-                Ratio("first against the fastest", targets={"": 1}),
+                Ratio("first against the fastest", targets={"": 5}),
                 Ratio("later against the fastest", under="bytemill, later", targets={"": 10}),
             ],
             corpora=(),
@@ -179,10 +212,10 @@ TABLES = {
         Table(
             "transformers",
             "drop_in.transformers",
-            libraries("fastokens", "transformers"),
+            libraries("transformers", "fastokens", "snaptokens"),
             [
-                Ratio("against the plain call", "transformers", targets={"": 30}),
-                Ratio("against fastokens", "fastokens", targets={"": 1}),
+                Ratio("against the plain call", "transformers", targets={"": 40}),
+                Ratio("against the fastest", targets={"": 1}),
             ],
         ),
         Table(
@@ -197,7 +230,7 @@ TABLES = {
             "shards",
             "bulk.shards",
             libraries("gigatoken"),
-            [Ratio("against gigatoken", "gigatoken", targets={"": 2})],
+            [Ratio("against gigatoken", "gigatoken", targets={"": 3})],
             variants={shape: {"shape": shape} for shape in ("jsonl", "jsonl.zst", "parquet")},
             shows_memory=True,
         ),
@@ -216,11 +249,11 @@ TABLES = {
         Table(
             "train",
             "training.file",
-            libraries("gigabpe", "gigatoken", "rustbpe"),
+            libraries("gigatoken", "gigabpe", "rustbpe"),
             [
-                Ratio("against the fastest", targets={"english": 3, "cjk": 3, "linux": 5}),
-                Ratio("against rustbpe", "rustbpe", targets={"english": 5}),
-                Ratio("memory over rustbpe's", OURS, "rustbpe", {"english": 1, "cjk": 1}, True, "memory"),
+                Ratio("against the fastest", targets={"": 5}),
+                Ratio("against rustbpe", "rustbpe"),
+                Ratio("memory over rustbpe's", OURS, "rustbpe", {"english": 1}, True, "memory"),
             ],
             ("english", "cjk", "linux"),
             vocabularies=(),

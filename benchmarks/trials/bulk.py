@@ -3,59 +3,41 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from benchmarks.trials.common import (
-    SEPARATOR,
     Clock,
     Measurement,
     checksum,
     documents,
     leading,
-    load,
+    lists_digest,
+    process_memory,
     ragged_digest,
 )
+from benchmarks.trials.libraries import encode_corpus, gigatoken_ids, list_encoder, load
 
 DECODED_CHARACTERS = 50_000_000
 
 
-def gigatoken_ids(tokenizer: Any, source: Any) -> tuple[Any, Any]:
-    layout = tokenizer.encode_files(source, parallel=len(os.sched_getaffinity(0)) > 1).layout
-    return layout.content.data, layout.offsets.data
-
-
 def encode(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
-    """A file to uint32 ids. A library that reads no files is handed strings before the clock starts.
-
-    The peers always match special tokens, so bytemill is told to.
-    """
-    tokenizer = load(library, vocabulary)
-    if library == "bytemill":
-        from bytemill import Corpus
-
-        with clock.running():
-            tokens = tokenizer.encode_batch(Corpus(corpus, separator=SEPARATOR), allow_special=True)
-        ids, offsets = tokens.ids, tokens.offsets
-    elif library == "gigatoken":
-        import awkward  # noqa: F401 (gigatoken would import it on the clock)
-        from gigatoken import TextFileSource
-
-        with clock.running():
-            ids, offsets = gigatoken_ids(tokenizer, TextFileSource([corpus], separator=SEPARATOR))
-    elif library == "fastokens":
-        texts = list(documents(corpus))
-        with clock.running():
-            flat, bounds = tokenizer.encode_batch_flat(texts)
-        ids, offsets = np.frombuffer(flat, np.uint32), np.frombuffer(bounds, np.int64)
-    else:
-        texts = list(documents(corpus))
-        with clock.running():
-            encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
-        ids = np.concatenate([np.from_dlpack(each.ids_dlpack).astype(np.uint32) for each in encodings])
-        offsets = np.cumsum([0, *map(len, encodings)])
+    """A file to uint32 ids."""
+    ids, offsets = encode_corpus(clock, library, load(library, vocabulary), corpus)
     yield clock.read(ragged_digest(ids, np.diff(offsets)), os.path.getsize(corpus))
+
+
+def memory(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
+    """What a library adds to a process that has imported NumPy. Nothing here depends on time."""
+    before = process_memory("VmRSS")
+    tokenizer = load(library, vocabulary)
+    digest = lists_digest([list_encoder(library, tokenizer)("Hello, world")])
+    yield Measurement(0, digest, memory=process_memory("VmHWM") - before, row="peak while loading")
+    yield Measurement(0, digest, memory=process_memory("VmRSS") - before, row="held once loaded")
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from what is held.
+    ids, offsets = encode_corpus(clock, library, tokenizer, corpus)
+    digest = ragged_digest(ids, np.diff(offsets))
+    yield Measurement(0, digest, memory=clock.memory - before, row="peak while encoding")
 
 
 def copy(clock: Clock, library: str, corpus: str, reuse: bool, **_: str) -> Iterator[Measurement]:

@@ -46,10 +46,15 @@ class Clock:
         yield
         self.seconds = time.perf_counter() - start
         signal.setitimer(signal.ITIMER_REAL, 0)
-        self.memory = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+        self.memory = process_memory("VmHWM")
 
     def read(self, digest: str | None = None, size: int | None = None) -> Measurement:
         return Measurement(self.seconds, digest, size, self.memory)
+
+
+def process_memory(field: str) -> int:
+    """In bytes. "VmRSS" is what this process holds, and "VmHWM" the most that it has held."""
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def checksum(*buffers: Any) -> str:
@@ -81,21 +86,3 @@ def leading(texts: Iterable[str], characters: int) -> Iterator[str]:
         yield text[:characters]
         if (characters := characters - len(text)) <= 0:
             return
-
-
-def load(library: str, vocabulary: str) -> Any:
-    if library == "bytemill":
-        import bytemill
-
-        return bytemill.load(vocabulary)
-    if library == "gigatoken":
-        import gigatoken
-
-        return gigatoken.Tokenizer(vocabulary)
-    if library == "fastokens":
-        import fastokens
-
-        return fastokens.Tokenizer.from_file(vocabulary)
-    import tokenizers
-
-    return tokenizers.Tokenizer.from_file(vocabulary).compile()

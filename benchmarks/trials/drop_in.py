@@ -12,10 +12,8 @@ CHARACTERS = 10_000_000
 
 
 def transformers(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
-    if library == "fastokens":
-        import fastokens
-
-        fastokens.patch_transformers()
+    if library in ("fastokens", "snaptokens"):
+        import_module(library).patch_transformers()
     from transformers import AutoTokenizer
 
     shutil.copy(vocabulary, "tokenizer.json")

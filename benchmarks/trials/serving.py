@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.trials.common import Clock, Measurement, checksum, documents, leading, lists_digest, load
+from benchmarks.trials.common import Clock, Measurement, checksum, documents, leading, lists_digest
+from benchmarks.trials.libraries import list_encoder, load
 
 WARMING_CHARACTERS = 4_000_000
 # A row's characters a prompt, at about four a token, and how many prompts it takes.
@@ -23,15 +24,6 @@ PROMPTS = {
     "32k tokens": (128_000, 100),
 }
 CASES = Path(__file__).parents[2] / "tests/data/cases.jsonl"
-
-
-def list_encoder(library: str, tokenizer: Any) -> Callable[[str], Any]:
-    return {
-        "bytemill": lambda text: tokenizer.encode_list(text),
-        "gigatoken": lambda text: tokenizer.encode(text).tolist(),
-        "fastokens": lambda text: tokenizer.encode(text).ids,
-        "tokenizers": lambda text: tokenizer.encode(text, add_special_tokens=False).ids,
-    }[library]
 
 
 def stretches(corpus: str, lengths: list[int]) -> list[str]:

@@ -1,14 +1,19 @@
 """What the benchmark concludes from its measurements. Nothing here is timed."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
 from benchmarks import report
+from benchmarks.contenders import contenders, time_limit
 from benchmarks.results import Record, Run
-from benchmarks.runner import contenders, run_round
-from benchmarks.tables import TABLES, Job
+from benchmarks.runner import run_round
+from benchmarks.tables import TABLES, Job, libraries
 from benchmarks.trials.common import SEPARATOR, Measurement, documents
+from bytemill.runtime.engine import instruction_set
 
-TABLE = TABLES["one-thread"]
+TABLE = replace(TABLES["one-thread"], entrants=libraries("gigatoken", "fastokens", "tokenizers"))
 
 
 def run(seconds, digest="same"):
@@ -40,11 +45,51 @@ def test_no_time_without_a_peer_that_agrees_in_every_round(digests):
     assert not report.sound(TABLE, {"english, gpt2": Record(rounds)})
 
 
+def names(job, record, others=(), patient=False):
+    return [entrant.name for entrant in contenders(job, record, others, patient)]
+
+
 def test_slow_and_refusing_peers_run_once():
     first = {"bytemill": run(9), "gigatoken": run(2), "fastokens": run(5), "tokenizers": Run(failure="no")}
     job = Job(TABLE, "english", "gpt2", None)
-    assert [each.name for each in contenders(job, Record([first]), False)] == ["bytemill", "gigatoken"]
-    assert len(contenders(job, Record([first]), True)) == 3
+    assert names(job, Record([first])) == ["bytemill", "gigatoken"]
+    assert names(job, Record([first]), patient=True) == ["bytemill", "gigatoken", "fastokens"]
+
+
+@pytest.mark.parametrize(("seconds", "stays"), [(1.9, True), (2.1, False)])
+def test_a_peer_with_other_ids_runs_again_only_if_it_is_the_fastest(seconds, stays):
+    first = {"bytemill": run(1), "gigatoken": run(2), "fastokens": run(seconds, "other")}
+    assert ("fastokens" in names(Job(TABLE, "english", "gpt2", None), Record([first]))) == stays
+
+
+def test_a_peer_is_stopped_only_once_another_has_agreed():
+    job, last = Job(TABLE, "english", "gpt2", None), TABLE.entrants[-1]
+    runs = {"bytemill": run(1), "gigatoken": run(2, "other")}
+    assert time_limit(job, last, runs) == 0
+    assert time_limit(job, last, runs | {"fastokens": run(9)}) == pytest.approx(3.1)
+
+
+def test_a_peer_is_left_out_only_if_it_fell_behind_with_both_the_corpus_and_the_vocabulary():
+    def past(corpus, vocabulary, *seconds):
+        runs = {entrant.name: run(time) for entrant, time in zip(TABLE.entrants, seconds, strict=True)}
+        return Job(TABLE, corpus, vocabulary, None), Record([runs])
+
+    job = Job(TABLE, "cjk", "qwen", None)
+    others = [past("cjk", "gpt2", 1, 9, 9, 2), past("english", "qwen", 1, 2, 9, 2)]
+    assert names(job, Record(), others[:1]) == ["bytemill", "tokenizers", "gigatoken", "fastokens"]
+    assert names(job, Record(), others) == ["bytemill", "tokenizers", "gigatoken"]
+
+
+def test_a_peer_takes_only_its_kind_of_model(tmp_path):
+    (path := tmp_path / "bert.json").write_text(json.dumps({"model": {"max_input_chars_per_word": 100}}))
+    table = replace(TABLE, entrants=libraries("gigatoken", "tokie", "nanotoken"))
+    assert names(Job(table, "english", str(path), None), Record()) == ["bytemill", "tokie", "nanotoken"]
+    assert names(Job(table, "english", "gpt2", None), Record()) == ["bytemill", "gigatoken", "tokie"]
+
+
+def test_thread_counts_make_a_row_each():
+    labels = [job.label for job in TABLES["train"].jobs(["cjk"], [], [1, 64])]
+    assert labels == ["cjk, 1 thread", "cjk, 64 threads"]
 
 
 def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(tmp_path, vocabularies, sample_documents):
@@ -52,9 +97,9 @@ def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(tmp_path, voca
     corpus.write_bytes(SEPARATOR.join(sample_documents).encode())
     assert list(documents(corpus)) == sample_documents
     record = Record()
-    run_round(
-        Job(TABLES["threads"], str(corpus), str(vocabularies / "gpt2.json"), None), record, tmp_path, False
-    )
+    job = Job(TABLES["threads"], str(corpus), str(vocabularies / "gpt2.json"), None)
+    run_round(job, job.table.entrants, record, tmp_path, False)
+    assert f"instruction set: {instruction_set()}" in report.markdown(job.table, {job.label: record})
     assert [run.failure for run in record.rounds[0].values()] == [None] * 4
     assert len(record.digests("one thread", "")) == 1
     assert record.digests("one thread", "") == record.digests("all threads", "")
