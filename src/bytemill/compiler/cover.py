@@ -49,21 +49,16 @@ def cover(safe: Flags, kinds: Sequence[np.ndarray]) -> bytes:
         if not seeds:
             break
         boxes = [_grow(rows, left, seed, favoured) for seed in seeds for favoured in range(3)]
-        box = boxes[_totals(left, boxes).argmax()]
+        box = max(boxes, key=lambda box: _total(left, box))
         left[np.ix_(*box)] = 0
         for place, members in enumerate(box):
             tables[place, np.isin(kinds[place], members)] |= 1 << rule
     return tables.tobytes() if tables.any() else b""
 
 
-def _totals(left: np.ndarray, boxes: list[list[list[int]]]) -> np.ndarray:
-    """What is left in each box."""
-    inside = [np.zeros((len(boxes), size), np.float32) for size in left.shape]
-    for index, box in enumerate(boxes):
-        for place, members in enumerate(box):
-            inside[place][index, members] = 1
-    planes = np.tensordot(inside[0], left, 1)
-    return np.asarray((planes * inside[1][:, :, None] * inside[2][:, None]).sum(axis=(1, 2)))
+def _total(left: np.ndarray, box: list[list[int]]) -> float:
+    """What is left in a box."""
+    return float(left[box[0]].sum(axis=0)[np.ix_(box[1], box[2])].sum())
 
 
 def _seeds(left: np.ndarray) -> list[tuple[int, int, int]]:

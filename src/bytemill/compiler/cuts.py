@@ -48,9 +48,9 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Fla
     # No search that has read `a` may end past the bar, or end at it only because of what follows.
     lives = accepts | (after != 0)
     crosses = lives[on_b] | (accepts[:, :-1] != accepts[:, -1:])[..., None]
-    reached = np.zeros((len(classes), len(after)), np.float32)
-    reached[np.arange(len(classes)), on_b] = 1
-    restarts = np.tensordot(reached, crosses.astype(np.float32), 1) == 0
+    reached = np.zeros((len(classes), len(after)), bool)
+    reached[np.arange(len(classes)), on_b] = True
+    restarts = ~_overlap(reached, np.moveaxis(crosses, 0, -1))
 
     # A state is bound to match if, whatever comes, it matches now or moves to one that is.
     bound = accepts[:, -1]
@@ -77,25 +77,41 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags
     # Bytes that could end the same classes, and that merge alike, are judged once.
     kinds = _kinds(np.hstack([ending, joins]))
     firsts = np.unique(kinds, return_index=True)[1]
+    # So are third bytes that tell the same of the second character and of the third.
+    thirds = _kinds(np.hstack([starting, opening.transpose(1, 0, 2).reshape(256, -1)]))
+    examples = np.unique(thirds, return_index=True)[1]
 
     def unsafe(safe: Flags) -> Flags:
-        by_class = np.tensordot(ending[firsts], (~safe).astype(np.float32), 1)
-        windows = np.zeros((len(firsts), 256, 256), bool)
-        windows[:, :0x80] = (by_class @ starting.T > 0)[:, partition.of(np.arange(0x80))]
+        by_class = _overlap(ending[firsts], np.moveaxis(~safe, 0, -1))
+        windows = np.zeros((len(firsts), 256, len(examples)), bool)
+        windows[:, :0x80] = _overlap(by_class, starting[examples])[:, partition.of(np.arange(0x80))]
         windows[:, 0x80:0xC0] = True
-        windows[:, 0xC0:] = np.tensordot(by_class.sum(axis=2), opening, (1, 2)) > 0
+        windows[:, 0xC0:] = _overlap(np.asarray(by_class.any(axis=2)), opening[:, examples])
         return windows
 
     windows = unsafe(if_joined)
     if not joins.all():
-        windows = np.where(joins[firsts][..., None], windows, unsafe(if_apart))
+        apart = ~joins[firsts]
+        windows[apart] = unsafe(if_apart)[apart]
     alike = _kinds(windows)
     kinds, windows = alike[kinds], windows[np.unique(alike, return_index=True)[1]]
     second_kinds = _kinds(windows.transpose(1, 0, 2))
     windows = windows[:, np.unique(second_kinds, return_index=True)[1]]
     third_kinds = _kinds(windows.transpose(2, 0, 1))
     windows = windows[..., np.unique(third_kinds, return_index=True)[1]]
-    return cover(~windows, (kinds, second_kinds, third_kinds))
+    return cover(~windows, (kinds, second_kinds, third_kinds[thirds]))
+
+
+def _overlap(ones: Flags, others: Flags) -> Flags:
+    """Whether each set of `ones` shares a member with each set of `others`. A set lies along the last axis.
+
+    A product of matrices would do, but it wakes the threads of NumPy's BLAS, which then spin on every core.
+    """
+    shared = np.zeros(ones.shape[:-1] + others.shape[:-1], np.uint8)
+    packed = (np.moveaxis(np.packbits(sets, axis=-1), -1, 0) for sets in (ones, others))
+    for one, other in zip(*packed, strict=True):
+        shared |= np.bitwise_and.outer(one.copy(), other.copy())
+    return shared.astype(bool)
 
 
 def _kinds(rows: np.ndarray) -> np.ndarray:
@@ -116,10 +132,10 @@ def _classes_by_byte(partition: Partition) -> tuple[np.ndarray, np.ndarray, np.n
     first = np.array([0, 0xC0, 0xE0, 0xF0])[rest] | codes >> 6 * rest
     wide = rest > 0
 
-    ending = np.zeros((256, partition.size), np.float32)
+    ending = np.zeros((256, partition.size), bool)
     ending[np.where(wide, 0x80 | codes & 0x3F, codes), classes] = 1
-    starting = np.zeros((256, partition.size + 1), np.float32)
+    starting = np.zeros((256, partition.size + 1), bool)
     starting[first, classes] = starting[PAST_END, -1] = 1
-    opening = np.zeros((64, 256, partition.size), np.float32)
+    opening = np.zeros((64, 256, partition.size), bool)
     opening[first[wide] - 0xC0, 0x80 | codes[wide] >> 6 * (rest[wide] - 1) & 0x3F, classes[wide]] = 1
     return ending, starting, opening
