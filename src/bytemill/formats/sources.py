@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from bytemill.errors import Error
-from bytemill.formats import encodings
 
 MAX_FILE_SIZE = 2**30
 # A folder's or repository's tokenizer is the first of these that it has.
@@ -68,12 +67,11 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
         if (revision and url["revision"]) or (subfolder and url["subfolder"]):
             raise Error(f"{name} has its revision or subfolder already, so that cannot be given again")
         return _on_hub(url["id"], revision or url["revision"], subfolder or url["subfolder"])
-    elif name == "gpt2" and (revision or subfolder or not encodings.cached_file(name)):
+    elif name == "gpt2" and (revision or subfolder or not _encoding_files(name)):
         # The Hub and tiktoken both have a "gpt2", with the same ids. Whichever is at hand will do.
         return _on_hub("openai-community/gpt2", revision, subfolder)
-    elif isinstance(source, str) and name in encodings.ENCODINGS:
-        cached = encodings.cached_file(name)
-        found = Source(name, (cached,) if cached else (), encoding=name)
+    elif isinstance(source, str) and (files := _encoding_files(name)) is not None:
+        found = Source(name, files, encoding=name)
     elif isinstance(source, str) and _could_be_a_hub_id(name):
         return _on_hub(name, revision, subfolder)
     else:
@@ -97,6 +95,15 @@ def load_in_transformers(source: Source) -> object:
         return AutoTokenizer.from_pretrained(str(source.files[0].parent), trust_remote_code=False)
     except Exception as error:  # transformers raises errors of every kind.
         raise Error(f"transformers cannot load {source.name}: {' '.join(str(error).split())}") from error
+
+
+def _encoding_files(name: str) -> tuple[Path, ...] | None:
+    """The download of one of tiktoken's encodings, if it is at hand. None for any other name."""
+    from bytemill.formats import encodings  # Importing it would slow the load of a file by a fifth.
+
+    if name not in encodings.ENCODINGS:
+        return None
+    return (cached,) if (cached := encodings.cached_file(name)) else ()
 
 
 def _could_be_a_hub_id(name: str) -> bool:

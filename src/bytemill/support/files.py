@@ -1,7 +1,7 @@
 """Writing files without harm to what is there already, and where downloads are kept."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,7 +26,7 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     try:
         with partial.open("wb") as file:
             with suppress(OSError):  # there is no such file yet, or its file system has no permissions
-                shutil.copymode(target, partial)
+                partial.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             if durable:
                 file.flush()
