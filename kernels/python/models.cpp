@@ -14,7 +14,7 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
                            Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
                            const std::vector<std::pair<nb::bytes, uint32_t>>& whole_pieces, Bytes characters,
                            Bytes neighbour_kinds, Bytes joins) {
-  BpeTables tables{.merges = MergeTable(copy_as<vocabulary::Merge>(merges)),
+  BpeTables tables{.merges = MergeTable::restore(view(merges)),
                    .byte_level = byte_level,
                    .units = {},
                    .fallback = copy_as<uint32_t>(fallback),

@@ -57,8 +57,16 @@ void bytemill::bind_vocabulary(nb::module_& module) {
     return to_bytes(without_gil([&] { return implied_merges(checked_tokens(data, bounds)); }));
   });
 
+  module.def("merge_table", [](Array<uint32_t, nb::shape<-1, 4>> rows) {
+    const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
+    const MergeTable table = without_gil([&] { return MergeTable(merges); });
+    nb::bytes stored(nullptr, table.stored_size());
+    table.store(PyBytes_AS_STRING(stored.ptr()));
+    return stored;
+  });
+
   module.def("reachable_merges", [](Array<uint8_t> data, Array<uint32_t> bounds,
-                                    Array<uint32_t, nb::shape<-1, 4>> rows, bool byte_level) {
+                                    Array<uint32_t, nb::shape<-1, 4>> rows, bool byte_level, size_t threads) {
     const Tokens tokens = checked_tokens(data, bounds);
     const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
     for (const Merge& merge : merges) {
@@ -66,6 +74,6 @@ void bytemill::bind_vocabulary(nb::module_& module) {
         throw std::invalid_argument("a merge has an id that is out of range");
       }
     }
-    return to_bytes(without_gil([&] { return reachable_merges(tokens, merges, byte_level); }));
+    return to_bytes(without_gil([&] { return reachable_merges(tokens, merges, byte_level, threads); }));
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/memory.hpp"
@@ -48,10 +49,24 @@ struct MergeTable {
 
   // In order of rank, and no pair twice.
   explicit MergeTable(std::span<const vocabulary::Merge> merges);
+  // From what `store` wrote. Finding the pilots takes ten times as long as copying the finished table.
+  static MergeTable restore(std::string_view stored);
+  size_t stored_size() const;
+  void store(char* out) const;
 
   View view() const { return view_; }
 
  private:
+  // A stored table is this, then the slots, the pilots, and the results if there are any.
+  struct Header {
+    uint64_t multiplier;
+    uint32_t bits, has_results;
+  };
+
+  MergeTable() = default;
+  size_t size() const { return view_.slot_mask + 1; }
+  void set_hash(uint64_t multiplier, int bits);
+  void allocate(bool with_results);
   bool find_pilots(std::span<const vocabulary::Merge> merges);
 
   View view_{};

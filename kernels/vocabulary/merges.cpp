@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "base/parallel.hpp"
 #include "base/utf8.hpp"
 #include "simd/loops.hpp"
 #include "tables/words.hpp"
@@ -70,7 +71,8 @@ std::vector<Merge> implied_merges(Tokens tokens) {
   return merges;
 }
 
-std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level) {
+std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level,
+                                      size_t threads) {
   const auto unit_at = [&](std::string_view token, size_t at) {
     return byte_level ? Char{bytes_of(token)[at], 1} : peek_char(token, at);
   };
@@ -84,9 +86,11 @@ std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merg
   // Merge each token's own text, and note the right side of the merge that leaves the token itself.
   const MergeTable table(merges);
   std::vector<uint32_t> rights(tokens.size(), kNoToken);
-  Words words;
-  for (uint32_t first = 0, id = 0; first < tokens.size(); first = id, words.clear()) {
-    for (; id < tokens.size() && words.symbols.size < 4096; ++id) {
+  constexpr uint32_t kTask = 512;  // tokens
+  parallel_for((tokens.size() + kTask - 1) / kTask, threads, [&](size_t task, size_t) {
+    Words words;
+    uint32_t first = task * kTask;
+    for (uint32_t id = first; id < std::min<size_t>(first + kTask, tokens.size()); ++id) {
       for (size_t at = 0; at < tokens.length(id);) {
         const Char unit = unit_at(tokens[id], at);
         words.symbols.push(unit.size ? units[unit.code] : kNoToken);
@@ -99,8 +103,9 @@ std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merg
       if (word.count == 1 && words.symbols[word.start + 1] == first) rights[first] = word.last_right;
       ++first;
     }
-  }
+  });
   std::vector<uint8_t> reachable;
+  reachable.reserve(merges.size());
   for (const Merge& merge : merges) reachable.push_back(rights[merge.result] == merge.right);
   return reachable;
 }

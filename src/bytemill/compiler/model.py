@@ -10,7 +10,7 @@ from bytemill.compiler.characters import character_tables
 from bytemill.compiler.codes import CODES, Flags, code_table
 from bytemill.errors import UnsupportedError
 from bytemill.spec import Model
-from bytemill.vocabulary import NO_TOKEN, reachable_merges
+from bytemill.vocabulary import NO_TOKEN, merge_table, reachable_merges
 
 _NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
 
@@ -50,7 +50,7 @@ def compile_model(model: Model) -> CompiledModel:
             apart[merges[:, 2]] = apart[units[0][units[0] != NO_TOKEN]] = False
         whole_pieces = _by_spelling(model, apart)
     table = tables.Bpe(
-        merges.tobytes(),
+        merge_table(merges),
         model.byte_level,
         tuple(map(code_table, units)),
         fallback.tobytes(),

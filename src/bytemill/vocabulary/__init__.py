@@ -1,7 +1,14 @@
 """Vocabularies as plain data."""
 
 from bytemill.vocabulary.alphabet import ALPHABET, spell, unspell
-from bytemill.vocabulary.arrays import ID_LIMIT, NO_TOKEN, flatten, implied_merges, reachable_merges
+from bytemill.vocabulary.arrays import (
+    ID_LIMIT,
+    NO_TOKEN,
+    flatten,
+    implied_merges,
+    merge_table,
+    reachable_merges,
+)
 from bytemill.vocabulary.building import from_merges, keep_matches, special_tokens_at, usual_end_of_text
 
 __all__ = [
@@ -13,6 +20,7 @@ __all__ = [
     "from_merges",
     "implied_merges",
     "keep_matches",
+    "merge_table",
     "special_tokens_at",
     "spell",
     "unspell",

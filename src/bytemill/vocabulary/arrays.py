@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bytemill import _kernels
 from bytemill.errors import Error
 from bytemill.spec import Model
+from bytemill.support.cores import usable_cores
 
 ID_LIMIT = _kernels.ID_LIMIT
 # In the kernels' tables this stands for no token, and every id is below it.
@@ -27,8 +28,16 @@ def implied_merges(data: bytes, bounds: NDArray[np.uint32]) -> NDArray[np.uint32
     return np.frombuffer(_kernels.implied_merges(data, bounds), np.uint32).reshape(-1, 4)
 
 
+def merge_table(merges: NDArray[np.uint32]) -> bytes:
+    """The kernels' hash table of these merges, built and ready to be stored."""
+    return _kernels.merge_table(merges)
+
+
 def reachable_merges(model: Model) -> NDArray[np.bool_]:
     """Which merges some text can reach: those that end the merging of their own token's text."""
     return np.frombuffer(
-        _kernels.reachable_merges(model.token_data, model.bounds, model.merges, model.byte_level), bool
+        _kernels.reachable_merges(
+            model.token_data, model.bounds, model.merges, model.byte_level, usable_cores()
+        ),
+        bool,
     )
