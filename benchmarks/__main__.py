@@ -1,7 +1,6 @@
 """Time bytemill beside its peers, and print the tables. docs/benchmark-results.md has the method."""
 
 import argparse
-import compileall
 import math
 import os
 import platform
@@ -12,12 +11,11 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import bytemill
 from benchmarks import inputs, peers, report
 from benchmarks.contenders import contenders
 from benchmarks.publishing import publish
 from benchmarks.results import Record, Results
-from benchmarks.runner import ROOT, run_round
+from benchmarks.runner import ROOT, compile_bytecode, run_round
 from benchmarks.tables import CORES, TABLES, Job
 from bytemill.cli import describe
 from bytemill.cli.progress import note
@@ -95,8 +93,7 @@ def main() -> bool:
         inputs.corpus_file(name)
     for name in arguments.vocabulary:
         inputs.vocabulary_file(name)
-    # pip has compiled the peers' Python to bytecode. A checkout has none if PYTHONDONTWRITEBYTECODE is set.
-    compileall.compile_dir(Path(bytemill.__file__).parent, quiet=2)
+    compile_bytecode()
     results = Results() if arguments.alone else Results.read(arguments.results)
     choices = arguments.corpus, arguments.vocabulary, arguments.threads
     jobs = {table.name: list(table.jobs(*choices)) for table in tables}

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,6 +23,17 @@ from benchmarks.trials.common import READY, Measurement
 from scripts import make_vocabularies
 
 ROOT = Path(__file__).parents[1]
+# pip compiles the peers' Python to bytecode. A checkout of bytemill gets its own here, whatever the user's
+# settings say, so that no import on the clock has to compile.
+BYTECODE = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(peers.FOLDER / "bytecode")}
+
+
+def compile_bytecode() -> None:
+    script = (
+        "import compileall, bytemill.formats.reading, bytemill.shards, bytemill.training; "
+        "compileall.compile_dir(bytemill.__path__[0], quiet=2)"
+    )
+    subprocess.run([sys.executable, "-c", script], env=os.environ | BYTECODE, check=True)
 
 
 def settings_for(job: Job, entrant: Entrant, scratch: Path) -> dict[str, Any]:
@@ -70,6 +82,7 @@ def start(job: Job, entrant: Entrant, scratch: Path) -> Iterator[Trial]:
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, search)),
         "BYTEMILL_CACHE": str(scratch / "cache"),
+        **({} if entrant.is_peer else BYTECODE),
         **entrant.environment,
     }
     if job.table.name == "tiktoken":

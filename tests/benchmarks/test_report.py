@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import report
+from benchmarks import report, runner
 from benchmarks.contenders import contenders, time_limit
 from benchmarks.results import Record, Run
 from benchmarks.runner import run_round
@@ -92,7 +92,10 @@ def test_thread_counts_make_a_row_each():
     assert labels == ["cjk, 1 thread", "cjk, 64 threads"]
 
 
-def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(tmp_path, vocabularies, sample_documents):
+def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(
+    tmp_path, vocabularies, sample_documents, monkeypatch
+):
+    monkeypatch.setattr(runner, "BYTECODE", {})
     corpus = tmp_path / "own.txt"
     corpus.write_bytes(SEPARATOR.join(sample_documents).encode())
     assert list(documents(corpus)) == sample_documents
