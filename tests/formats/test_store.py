@@ -1,9 +1,11 @@
 """The compiled tables on disk never change what a load gives."""
 
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import tokenizers
 
 import bytemill
 from bytemill.runtime import compiling, store
@@ -45,12 +47,60 @@ def test_other_settings_have_other_tables(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:-1] + b"?"])
-def test_damaged_tables_are_made_again(tmp_path, tables, damage):
+def test_a_damaged_or_missing_file_is_made_again(tmp_path, tables, damage):
     path = written(tmp_path, tokenizer_json())
     expected = ids(path)
-    [file] = tables.iterdir()
-    file.write_bytes(damage(sound := file.read_bytes()))
-    assert ids(path) == expected and file.read_bytes() == sound
+    for file in list(tables.iterdir()):
+        file.write_bytes(damage(sound := file.read_bytes()))
+        assert ids(path) == expected and file.read_bytes() == sound
+        file.unlink()
+        assert ids(path) == expected and file.read_bytes() == sound
+
+
+def test_a_loaded_tokenizer_needs_neither_the_cache_nor_its_file(tmp_path, tables):
+    path = written(tmp_path, tokenizer_json(added_tokens=[added("<s>", 260, special=True)]))
+    first, later = bytemill.load(path), bytemill.load(path)
+    for file in [path, *tables.iterdir()]:
+        file.write_bytes(b"")
+    assert later.special_tokens == {"<s>": 260} and later.spec == first.spec
+    assert later.decode(later.encode("abc<s>", allow_special=True)) == "abc<s>"
+
+
+@pytest.mark.parametrize("place", [0.3, 0.5, 0.9])
+def test_all_of_a_file_that_two_threads_hash_counts(tmp_path, monkeypatch, place):
+    monkeypatch.setattr(store, "_SHARED_FROM", 10)
+    monkeypatch.setattr(store, "_BLOCK", 7)
+    data = bytearray(101)
+    before = store.name_of_files(None, [written(tmp_path, bytes(data))])
+    data[int(place * len(data))] = 1
+    assert store.name_of_files(None, [written(tmp_path, bytes(data))]) != before
+
+
+def test_copies_find_the_tables_that_a_load_left(tmp_path, monkeypatch):
+    path = written(tmp_path, tokenizer_json())
+    pickled = pickle.dumps(bytemill.load(path))
+    assert str(tmp_path).encode() not in pickled
+    monkeypatch.setattr(compiling, "compile_spec", None)
+    assert pickle.loads(pickled).encode_list("abc ab") == [256, 99, 257]
+    live = tokenizers.Tokenizer.from_file(str(path))
+    assert ids(live) == bytemill.accelerate(live).encode("abc ab").ids == [256, 99, 257]
+
+
+def test_a_pickle_does_not_depend_on_what_the_cache_held(vocabularies):
+    first, later = (pickle.dumps(bytemill.load(vocabularies / "mistral-v3.model")) for _ in range(2))
+    assert first == later
+
+
+def test_a_copy_does_not_take_the_tables_of_another_tokenizer(tmp_path):
+    ids(written(tmp_path, tokenizer_json({"merges": ["a b"]})))
+    other = tokenizers.Tokenizer.from_buffer(tokenizer_json({"merges": ["b c"]}))
+    assert ids(other) == [97, 258, 32, 97, 98]
+
+
+def test_nothing_of_a_trained_tokenizer_is_written(tables):
+    trained = bytemill.train(["abc ab ab"], 258)
+    copy = pickle.loads(pickle.dumps(trained))
+    assert copy.encode_list("ab") == trained.encode_list("ab") == [256] and not tables.exists()
 
 
 def test_a_cache_that_cannot_be_written(tmp_path, tables):
@@ -61,12 +111,13 @@ def test_a_cache_that_cannot_be_written(tmp_path, tables):
 def test_many_writers_at_once(tmp_path, tables):
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(ids, [written(tmp_path, tokenizer_json())] * 12)) == [[256, 99, 257]] * 12
-    assert len(list(tables.iterdir())) == 1
+    assert len(list(tables.iterdir())) == 2  # what was read, and its tables
 
 
 def test_the_cache_is_bounded(tmp_path, tables, monkeypatch):
     ids(written(tmp_path, tokenizer_json()))
-    monkeypatch.setattr(store, "MOST_BYTES", 2.5 * next(tables.iterdir()).stat().st_size)
-    for spaces in range(1, 4):
-        ids(written(tmp_path, tokenizer_json() + b" " * spaces))
-    assert len(list(tables.iterdir())) == 2
+    most = 2.5 * sum(file.stat().st_size for file in tables.iterdir())
+    monkeypatch.setattr(store, "MOST_BYTES", most)
+    for count in range(1, 4):
+        ids(written(tmp_path, tokenizer_json(added_tokens=[added(f"<{count}>")])))
+    assert most / 2 < sum(file.stat().st_size for file in tables.iterdir()) <= most

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, SupportsIndex
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill import formats
-from bytemill.runtime import offsets
+from bytemill.compiler.tables import Tables
+from bytemill.runtime import offsets, store
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
 from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
 from bytemill.runtime.tokens import Tokens, as_list
@@ -25,6 +27,26 @@ _ID = np.dtype(np.uint32)
 _set = object.__setattr__
 
 
+class StoredSpec(NamedTuple):
+    """A Spec that is still MessagePack, and the one part of it that encoding needs."""
+
+    data: msgspec.Raw
+    special_tokens: dict[str, int]
+
+
+def special_tokens_of(spec: Spec) -> dict[str, int]:
+    return {token.content: token.id for token in spec.added_tokens if token.special}
+
+
+def tables_of(spec: Spec) -> Tables:
+    """Those that `load` left in the cache for an equal tokenizer, or else new ones, which are not stored."""
+    if tables := store.read(store.name_of_tables(spec), Tables):
+        return tables
+    from bytemill.runtime.compiling import compile_spec
+
+    return compile_spec(spec)
+
+
 class Tokenizer:
     """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
@@ -32,20 +54,20 @@ class Tokenizer:
     """
 
     __slots__ = (
-        "__weakref__", "_decoder", "_engine", "_ids_by_token", "_usual_options", "spec", "special_tokens",
+        "__weakref__", "_decoder", "_engine", "_ids_by_token", "_spec", "_usual_options", "special_tokens",
     )  # fmt: skip
-    spec: Spec
     special_tokens: Mapping[str, int]
+    _spec: Spec | StoredSpec
     _engine: Engine | None
     _decoder: "Decoder | None"
     _ids_by_token: dict[bytes, int] | None
     _usual_options: dict[tuple[bool, bool], Options]
 
-    def __init__(self, spec: Spec, engine: Engine | None = None) -> None:
-        if not isinstance(spec, Spec):
+    def __init__(self, spec: Spec | StoredSpec, engine: Engine | None = None) -> None:
+        if not isinstance(spec, Spec | StoredSpec):
             raise TypeError("a Tokenizer is made by bytemill.load or bytemill.train")
-        special = {token.content: token.id for token in spec.added_tokens if token.special}
-        _set(self, "spec", spec)
+        special = special_tokens_of(spec) if isinstance(spec, Spec) else spec.special_tokens
+        _set(self, "_spec", spec)
         _set(self, "special_tokens", MappingProxyType(special))
         _set(self, "_engine", engine)
         _set(self, "_decoder", None)
@@ -58,7 +80,9 @@ class Tokenizer:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer, (self.spec,)
+        # A pickle records which equal strings are one object, and that differs between a first load and one
+        # from the cache. The round trip evens it out, since datasets takes a fingerprint of these bytes.
+        return Tokenizer, (msgspec.msgpack.decode(msgspec.msgpack.encode(self.spec), type=Spec),)
 
     def __deepcopy__(self, memo: object = None) -> "Tokenizer":
         return self
@@ -69,12 +93,18 @@ class Tokenizer:
         return f"<Tokenizer of {self.vocab_size:,} ids, {len(self.special_tokens):,} of them special>"
 
     @property
-    def engine(self) -> Engine:
-        """Internal. Compiled on first use. No lock guards that, since a fork could leave it locked."""
-        if (engine := self._engine) is None:
-            from bytemill.runtime.compiling import compile_spec
+    def spec(self) -> Spec:
+        """Internal. One from the cache is decoded on first use."""
+        if isinstance(spec := self._spec, StoredSpec):
+            spec = msgspec.msgpack.decode(spec.data, type=Spec)
+            _set(self, "_spec", spec)
+        return spec
 
-            _set(self, "_engine", engine := Engine(compile_spec(self.spec)))
+    @property
+    def engine(self) -> Engine:
+        """Internal. Made on first use. No lock guards that, since a fork could leave it locked."""
+        if (engine := self._engine) is None:
+            _set(self, "_engine", engine := Engine(tables_of(self.spec)))
         return engine
 
     @property
