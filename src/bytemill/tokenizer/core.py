@@ -221,6 +221,17 @@ class Tokenizer:
             return np.concatenate([before, ids, after]), np.pad(spans, ((len(before), len(after)), (0, 0)))
         return ids, spans
 
+    def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> NDArray[np.int64]:
+        """The (start, end) of each chunk, in characters. Only white space lies outside every chunk.
+
+        A chunk has at most `max_tokens` ids when it is encoded alone with `add_special_tokens`, and ends at
+        the best break near that limit. Neighbours share at most `overlap` tokens.
+        """
+        from bytemill.runtime import chunks
+
+        added = len(self.spec.before) + len(self.spec.after)
+        return chunks.chunk(self.engine, text, max_tokens, overlap, added)
+
     def encode_chat(
         self,
         messages: Sequence[Mapping[str, Any]],
