@@ -51,6 +51,7 @@ nav:
       - shards.md
       - fine-tuning.md
       - loading.md
+      - chunking.md
       - drop-in.md
       - serving.md
   - Reference:

@@ -22,6 +22,7 @@ COMMANDS = (
     "check",
     "decode",
     "count",
+    "chunk",
     "show",
     "compare",
     "convert",

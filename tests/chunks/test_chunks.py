@@ -1,0 +1,157 @@
+"""`Tokenizer.chunk`: what it promises of any text, and where it chooses to break."""
+
+import json
+import random
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+import regex
+
+import bytemill
+from bytemill.runtime.chunks import chunker
+
+NAMES = ["gpt2.json", "roberta.json", "qwen.json", "mistral-v1.model"]
+PARTS = [
+    *["the", "tokenizer", "Antidisestablishmentarianism", "naïve", "e\u0301", "3.14159", "x" * 120, "<s>"],
+    *[" "] * 12,
+    *[". ", "? ", '." ', ", ", "\n", "\r\n", "\n\n", "\n \n", "\t", "\xa0", "\u2029", "\x1c", "\0", " " * 40],
+    *["日本語", "。", "」", "，", "ภาษาไทย", "क्षि", "\u1112\u1161\u11ab", " \u0301", "\u0600 ", "\u200d"],
+    *["🇩🇪", "🇫🇷🇯🇵", "👩‍👩‍👧", "👍🏽", "a" + "\u0301" * 30],
+]
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def tokenizer(request, vocabularies):
+    return bytemill.load(vocabularies / request.param)
+
+
+@pytest.fixture(scope="module")
+def gpt2(vocabularies):
+    return bytemill.load(vocabularies / "gpt2.json")
+
+
+def chunks(tokenizer, text, max_tokens, overlap=0):
+    """The chunks' texts, once all the promises are checked."""
+    spans = tokenizer.chunk(text, max_tokens, overlap=overlap)
+    assert spans.dtype == np.int64 and spans.shape[1:] == (2,)
+
+    def fits(text):
+        return len(tokenizer.encode(text, add_special_tokens=True)) <= max_tokens
+
+    covered = np.zeros(len(text), bool)
+    for start, end in spans:
+        assert start < end and fits(text[start:end])
+        covered[start:end] = True
+    assert regex.fullmatch(r"\p{White_Space}*", "".join(text[at] for at in np.flatnonzero(~covered)))
+    for (start, end), (next_start, next_end) in pairwise(spans):
+        assert start < next_start and end < next_end
+        assert next_start >= end or 0 < overlap >= tokenizer.count(text[next_start:end])
+    edges = set(spans.ravel().tolist())
+    for grapheme in regex.finditer(r"\X", text):
+        assert edges.isdisjoint(range(grapheme.start() + 1, grapheme.end())) or not fits(grapheme[0])
+    return [text[start:end] for start, end in spans]
+
+
+def test_random_texts(tokenizer):
+    for seed in range(300):
+        rng = random.Random(seed)
+        text = "".join(rng.choices(rng.sample(PARTS, rng.randint(1, len(PARTS))), k=rng.randint(0, 80)))
+        max_tokens = rng.choice([8, 9, 12, 20, 50])
+        chunks(tokenizer, text, max_tokens, rng.choice([0, 0, 1, max_tokens // 2, max_tokens - 3]))
+
+
+@pytest.mark.parametrize("overlap", [0, 32])
+def test_real_text_fills_its_chunks(tokenizer, sample_text, overlap):
+    found = chunks(tokenizer, sample_text[:100_000], 128, overlap)
+    assert np.mean([tokenizer.count(text) for text in found]) > 90
+
+
+def test_a_text_that_fits_is_one_chunk(tokenizer):
+    text = "One.\n\nTwo, three and four."
+    size = len(tokenizer.encode(text, add_special_tokens=True))
+    assert chunks(tokenizer, f"\n  {text} \n", size) == [text]
+    assert chunks(tokenizer, "", 8) == chunks(tokenizer, " \r\n\u3000", 8) == []
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_the_best_break_near_the_limit_wins(gpt2, newline):
+    def first(text):
+        text = ("a b c d e f g h i j k " + text + " x" * 30).replace("\n", newline)
+        return chunks(gpt2, text, 22)[0].removeprefix("a b c d e f g h i j k ").replace(newline, "\n")
+
+    assert first("l\n\nm\nn. o") == first("l\n \nm\nn. o") == "l"
+    assert first("l m\nn. o") == "l m"
+    assert first('l. m n." o') == 'l. m n."'
+    assert first("l 3.5 m") == "l 3.5 m" + " x" * 6
+
+
+def test_a_break_far_from_the_limit_is_passed_over(gpt2):
+    assert chunks(gpt2, "Title\n\n" + "a b c. " * 9, 16)[0] == "Title\n\n" + "a b c. a b c. a b c."
+
+
+def test_a_word_that_fits_stays_whole(gpt2):
+    word = "Antidisestablishmentarianism"
+    assert chunks(gpt2, f"a {word} b", gpt2.count(word)) == ["a", word, "b"]
+
+
+def test_text_without_spaces_breaks_at_its_punctuation(gpt2):
+    assert all(text.endswith("。」") for text in chunks(gpt2, "「今日は、いい天気だ。」" * 20, 64))
+    assert all(text.endswith("、") for text in chunks(gpt2, "今日はいい天気だ、" * 20, 64))
+
+
+def test_neighbours_share_whole_words(gpt2):
+    assert chunks(gpt2, "a b c d e f g h i j", 4, 1) == ["a b c d", "d e f g", "g h i j"]
+    first, second, *_ = gpt2.chunk("今日はいい天気だ" * 40, 100, overlap=20)
+    assert second[0] < first[1]
+
+
+@pytest.mark.parametrize("unit", ["a", "ab ", " ", "\n", ".", "\u0301", "🇩🇪", "👩‍", "あ", '."'])
+@pytest.mark.parametrize("overlap", [0, 16])
+def test_long_runs_are_encoded_only_a_few_times(tokenizer, monkeypatch, unit, overlap):
+    text, sizes, count = f"a{unit * 3000}b", [], chunker._Chunker._count
+    monkeypatch.setattr(
+        chunker._Chunker, "_count", lambda self, a, b: sizes.append(b - a) or count(self, a, b)
+    )
+    chunks(tokenizer, text, 64, overlap)
+    assert sum(sizes) < 16 * len(text)
+
+
+def test_mistakes(vocabularies):
+    roberta = bytemill.load(vocabularies / "roberta.json")
+    with pytest.raises(bytemill.Error, match="max_tokens must be at least 3, since the tokenizer adds 2"):
+        roberta.chunk("a", 2)
+    for overlap in (-1, 8):
+        with pytest.raises(bytemill.Error, match="overlap must be from 0 to 7"):
+            roberta.chunk("a", 10, overlap=overlap)
+    with pytest.raises(bytemill.Error, match=r"character 2 \(U\+10FFFF\) alone has 4"):
+        roberta.chunk("a \U0010ffff", 4)
+    with pytest.raises(bytemill.InvalidTextError):
+        roberta.chunk("a\ud800", 10)
+    with pytest.raises(TypeError, match="must be str, not bytes"):
+        roberta.chunk(b"a", 10)
+
+
+def test_the_command(command, vocabularies, gpt2, sample_documents, tmp_path):
+    documents = [*sample_documents[:3], "", sample_documents[3]]
+    lines = [json.dumps({"text": text}) for text in documents]
+    (tmp_path / "in.jsonl").write_text("\n".join([lines[0], "{broken", *lines[1:]]))
+    expected = [
+        {"source": "in.jsonl", "record": record, "span": [start, end], "text": text[start:end]}
+        for record, text in zip([0, 2, 3, 4, 5], documents, strict=True)
+        for start, end in gpt2.chunk(text, 64, overlap=8).tolist()
+    ]
+
+    def run(*more, **options):
+        usual = ["chunk", "in.jsonl", "-t", vocabularies / "gpt2.json", "--max-tokens", 64, "--overlap", 8]
+        return command(*usual, *more, cwd=tmp_path, **options)
+
+    assert "in.jsonl, line 2" in run("-o", "out.jsonl", fails=True).stderr
+    assert not list(tmp_path.glob("*out*"))
+    run("-o", "out.jsonl", "--on-error", "skip")
+    assert list(map(json.loads, (tmp_path / "out.jsonl").read_bytes().splitlines())) == expected
+    run("-o", "out.parquet", "--on-error", "skip")
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
+    assert "give --overwrite" in run("-o", "out.jsonl", fails=True).stderr
+    assert "would overwrite the input" in run("-o", "in.jsonl", "--overwrite", fails=True).stderr
