@@ -44,7 +44,7 @@ const Entry* Table::insert(const Entry& entry, uint64_t hash, std::string_view s
   claimed = claimed.subspan(size);
 
   // The slot with the same tag, or else a free one, or else any. A race loses an entry, and nothing more.
-  Slot* slots = bucket(hash);
+  Slot* slots = view().bucket(hash);
   size_t way = place / 2 % kWays;
   for (size_t i = kWays; i-- > 0;) {
     const uint32_t slot = slots[i].load(std::memory_order_relaxed);

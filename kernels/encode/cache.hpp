@@ -20,6 +20,16 @@ class Table {
 
   Table(size_t bytes, size_t number);
 
+  // Some bits of the hash, which are not all 0, above the entry's place in the log.
+  using Slot = std::atomic<uint32_t>;
+
+  // Loops take a copy of this, which the compiler keeps in registers.
+  struct View {
+    Slot* index;
+    size_t mask;
+    const char* log;
+
+    Slot* bucket(uint64_t hash) const { return index + (hash & mask); }
   void prefetch(uint64_t hash) const { __builtin_prefetch(bucket(hash)); }
 
   // The only entry that may hold the key with this hash. If there is none, one that holds no key.
@@ -28,8 +38,10 @@ class Table {
     for (const Slot& slot : std::span(bucket(hash), kWays)) {
       least = std::min(least, slot.load(std::memory_order_acquire) ^ tag(hash));
     }
-    return reinterpret_cast<const Entry*>(log_.as<char>() + (least >> kPlaceBits ? 0 : least) * kGrain);
+    return reinterpret_cast<const Entry*>(log + (least >> kPlaceBits ? 0 : least) * kGrain);
   }
+  };
+  View view() const { return {index_.as<Slot>(), mask_, log_.as<char>()}; }
 
   // Whether the entry of a long segment's key is that of the segment.
   static bool spells(const Entry& entry, std::string_view segment) {
@@ -43,12 +55,9 @@ class Table {
   const size_t number;  // among those of its cache, from 1
 
  private:
-  // Some bits of the hash, which are not all 0, above the entry's place in the log.
-  using Slot = std::atomic<uint32_t>;
   static constexpr size_t kWays = 4, kGrain = 16, kPlaceBits = 22;
 
   static uint32_t tag(uint64_t hash) { return uint32_t(hash >> 32 >> kPlaceBits | 1) << kPlaceBits; }
-  Slot* bucket(uint64_t hash) const { return index_.as<Slot>() + (hash & mask_); }
 
   const size_t index_size_, log_size_, mask_;
   Pages index_, log_;

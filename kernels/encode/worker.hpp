@@ -1,8 +1,7 @@
 // One thread's share of encoding: look segments up, merge the new ones, and write out the ids in order.
 #pragma once
 
-#include "encode/cache.hpp"
-#include "models/model.hpp"
+#include "encode/segments.hpp"
 #include "text/tiler.hpp"
 
 namespace bytemill {
@@ -24,7 +23,7 @@ struct Encoded {
 class Worker : Tiler {
  public:
   Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache)
-      : Tiler(pipeline), model_(model.session()), packing_(packing), cache_(cache) {}
+      : Tiler(pipeline), model_(model.session()), packing_(packing), segments_(tile_, walker_, *model_, packing, cache) {}
 
   // With a limit, a part must be a whole document. `encoded` is complete only after `finish`.
   void add(const Part& part, const Options& options);
@@ -44,36 +43,17 @@ class Worker : Tiler {
   struct Mark {
     uint32_t segment, id;
   };
-  // A segment that is not recent.
-  struct Search {
-    Key key;
-    uint64_t hash;
-    const Entry* candidate;
-    uint32_t segment, pieces;
-  };
 
   void mark(uint32_t id);
   void add_text(const Part& part, const AllowedSpecials& specials);
   void add_up_to_limit(const Part& part, const Options& options);
   void take_tile() override;
   void take_oversized(std::string_view segment) override;
-  void refresh_table();
-  std::span<Search> search_table(std::span<const uint16_t> segments);
-  void merge_misses(std::span<Search> misses);
 
   const std::unique_ptr<Model::Session> model_;
   const Packing& packing_;
-  Cache& cache_;
   std::vector<Mark> marks_;
-  Ids merged_;
-  Buffer<uint32_t> counts_;
-  std::shared_ptr<Table> table_;
-  size_t known_table_ = 0;  // the number of the one that the next two point into
-  std::span<char> claimed_;
-  Recent<Payload> recent_;
-  Payload payloads_[Tile::kSize + Tile::kRun];
-  uint16_t missed_[Tile::kSize + 64];
-  Search searches_[Tile::kSize];
+  SegmentEncoder segments_;
 };
 
 }  // namespace bytemill

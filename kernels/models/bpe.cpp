@@ -38,25 +38,17 @@ class WholePieces {
   std::unordered_map<std::string, uint32_t, Hash, std::equal_to<>> ids_;
 };
 
-class Bpe final : public Model, BpeTables {
- public:
+struct Bpe final : Model, BpeTables {
   explicit Bpe(BpeTables tables) : BpeTables(std::move(tables)) {
     for (const auto& [piece, id] : std::exchange(whole_pieces, {})) wholes.add(piece, id);
   }
 
   std::unique_ptr<Session> session() const override;
 
-  // Adds one or more words, which merge to the ids of a piece.
-  void add(std::string_view piece, Words& words) const;
-  void merge(Words& words) const { loops().merge(merges, words); }
-  void trace(std::string_view piece, Words& words, Ids& ids, std::vector<Range>& ranges) const;
-
- private:
   template <class Found>
   void each_symbol(std::string_view piece, Found found) const;
-  void append_characters(std::string_view piece, Ids& symbols) const;
-  void append_symbols(std::string_view piece, Ids& symbols) const;
   size_t first_word_size(std::string_view piece) const;
+  void trace(std::string_view piece, Words& words, Ids& ids, std::vector<Range>& ranges) const;
 
   WholePieces wholes;
 };
@@ -95,38 +87,6 @@ void Bpe::each_symbol(std::string_view piece, Found found) const {
   release();
 }
 
-void Bpe::append_characters(std::string_view piece, Ids& symbols) const {
-  const uint8_t *start = bytes_of(piece), *end = start + piece.size();
-  const uint32_t* byte_ids = units[0].values.data();
-  uint32_t* out = symbols.room(piece.size());
-  const auto put = [&](uint32_t id) {
-    *out = id;
-    out += id != kNoToken;
-  };
-  for (const uint8_t* p = start; p < end;) {
-    if (*p < 0x80) {
-      put(byte_ids[*p++]);
-      continue;
-    }
-    const Char c = read_char(p);
-    const uint8_t* next = p + c.size;
-    const uint64_t entry = c.size < 4 ? characters[c.code] : ~uint64_t{0};
-    const uint64_t before = neighbour_kinds[p > start ? p[-1] : 512];
-    const uint64_t after = neighbour_kinds[next < end ? 256 + *next : 512];
-    if (!(entry & (before | after))) {
-      *out++ = entry & kNoToken;
-      p = next;
-    }
-    while (p < next) put(byte_ids[*p++]);
-  }
-  symbols.set_end(out);
-}
-
-void Bpe::append_symbols(std::string_view piece, Ids& symbols) const {
-  if (!characters.empty()) return append_characters(piece, symbols);
-  each_symbol(piece, [&](uint32_t id, Range) { symbols.push(id); });
-}
-
 // Short words merge much faster, so a long piece is parted where no merge crosses: at the last such place
 // that leaves a short word, or else at the first of all.
 size_t Bpe::first_word_size(std::string_view piece) const {
@@ -143,20 +103,6 @@ size_t Bpe::first_word_size(std::string_view piece) const {
   return at;
 }
 
-void Bpe::add(std::string_view piece, Words& words) const {
-  if (const uint32_t whole = wholes.find(piece); whole != kNoToken) {
-    words.symbols.push(whole);
-    return words.close(merges);
-  }
-  while (!piece.empty()) {
-    const size_t size = first_word_size(piece);
-    append_symbols(piece.substr(0, size), words.symbols);
-    piece.remove_prefix(size);
-    words.close(merges);
-    if (words.words.size % 4096 == 0) checkpoint();
-  }
-}
-
 void Bpe::trace(std::string_view piece, Words& words, Ids& ids, std::vector<Range>& ranges) const {
   if (const uint32_t whole = wholes.find(piece); whole != kNoToken) {
     ids.push(whole);
@@ -169,7 +115,7 @@ void Bpe::trace(std::string_view piece, Words& words, Ids& ids, std::vector<Rang
     ranges.push_back(range);
   });
   words.close(merges);
-  merge(words);
+  loops().merge(merges, words);
   words.collect(ids);
   for (size_t i = first; i < ranges.size(); ++i) {
     if (words.symbols[1 + i - first] != kNoToken) ranges[kept++] = ranges[i];
@@ -179,26 +125,42 @@ void Bpe::trace(std::string_view piece, Words& words, Ids& ids, std::vector<Rang
   words.clear();
 }
 
+// A piece becomes one word, or several if it is long. They wait as text, and all merge together.
 class BpeSession final : public Model::Session {
  public:
   explicit BpeSession(const Bpe& model) : model_(model) {}
 
   void add(std::string_view piece) override {
-    model_.add(piece, words_);
-    piece_ends_.push(words_.words.size);
+    if (const uint32_t whole = model_.wholes.find(piece); whole != kNoToken) [[unlikely]] {
+      wholes_.push({uint32_t(ends_piece_.size), whole});
+      return add_word({}, true);
+    }
+    do {
+      const size_t size = model_.first_word_size(piece);
+      add_word(piece.substr(0, size), size == piece.size());
+      piece.remove_prefix(size);
+    } while (!piece.empty());
   }
 
   void finish(Ids& ids, Buffer<uint32_t>& counts) override {
-    model_.merge(words_);
-    words_.collect(ids);
-    size_t word = 0;
-    for (const uint32_t end : piece_ends_) {
-      uint32_t count = 0;
-      while (word < end) count += words_.words[word++].count;
-      counts.push(count);
+    make_words();
+    loops().merge(model_.merges, words_);
+    // The word of a whole piece is empty, so its id takes the place of the kNoToken before it.
+    for (const auto [word, id] : wholes_) {
+      words_.symbols[words_.words[word].start] = id;
+      words_.words[word].count = 1;
     }
+    words_.collect(ids);
+    uint32_t *count = counts.room(ends_piece_.size), sum = 0;
+    for (size_t word = 0; word < ends_piece_.size; ++word) {
+      sum += words_.words[word].count;
+      *count = sum;
+      count += ends_piece_[word];
+      sum *= !ends_piece_[word];
+    }
+    counts.set_end(count);
     words_.clear();
-    piece_ends_.size = 0;
+    text_.size = ends_piece_.size = wholes_.size = 0;
   }
 
   void trace(std::string_view piece, Ids& ids, std::vector<Range>& ranges) override {
@@ -208,9 +170,40 @@ class BpeSession final : public Model::Session {
   size_t held() const override { return 2 * sizeof(uint32_t) * words_.symbols.capacity(); }
 
  private:
+  struct Whole {
+    uint32_t word, id;
+  };
+
+  void add_word(std::string_view word, bool ends_piece) {
+    if (text_.size + word.size() >= INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
+    char* end = std::copy(word.begin(), word.end(), text_.room(word.size() + 4));
+    std::memset(end, HeadStart::kSeparator, 4);
+    text_.set_end(end + 1);
+    ends_piece_.push(ends_piece);
+  }
+
+  void make_words() {
+    std::string_view text(text_.data(), text_.size);
+    if (model_.head_start.pairs.empty()) {
+      while (!text.empty()) {
+        const size_t size = text.find(char(HeadStart::kSeparator));
+        model_.each_symbol(text.substr(0, size), [&](uint32_t id, Range) { words_.symbols.push(id); });
+        words_.close(model_.merges);
+        text.remove_prefix(size + 1);
+      }
+      return;
+    }
+    const std::span ends(ends_.room(ends_piece_.size + 1), ends_piece_.size + 1);
+    model_.head_start.append(text, words_.symbols, ends);
+    words_.close_all(model_.merges, ends.first(ends_piece_.size));
+  }
+
   const Bpe& model_;
+  Buffer<char> text_;         // the words, with a separator after each
+  Buffer<bool> ends_piece_;   // for each word
+  Buffer<Whole> wholes_;
+  Buffer<uint32_t> ends_;
   Words words_;
-  Buffer<uint32_t> piece_ends_;  // in words
 };
 
 std::unique_ptr<Model::Session> Bpe::session() const { return std::make_unique<BpeSession>(*this); }

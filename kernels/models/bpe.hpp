@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "models/head_start.hpp"
 #include "models/model.hpp"
 #include "tables/code_table.hpp"
 #include "tables/merge_table.hpp"
@@ -22,11 +23,7 @@ struct BpeTables {
   // The pieces that are one token although the merges would make something else of them.
   std::vector<std::pair<std::string, uint32_t>> whole_pieces;
 
-  // Characters that can start as one token instead of as their bytes; compiler/characters.py has the
-  // argument. The entry of a code point below U+10000 has the token in its low 21 bits. The bits above say
-  // which kinds of neighbouring byte could merge with an end of the character first, and so rule that out.
-  std::vector<uint64_t> characters;       // empty if the model is not plain byte-level BPE
-  std::vector<uint64_t> neighbour_kinds;  // 256 for the byte before, 256 for the byte after, one for no byte
+  HeadStart head_start;
 
   // Bit 256 * a + b: some merge joins a token that ends in byte a to one that starts with b. It is empty
   // where that is not known.

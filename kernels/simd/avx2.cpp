@@ -1,5 +1,5 @@
 #ifdef __x86_64__
-#define BYTEMILL_TARGET [[gnu::target("avx2,bmi,bmi2,lzcnt,popcnt")]]
+#define BYTEMILL_TARGET [[gnu::target("aes,avx2,bmi,bmi2,lzcnt,popcnt")]]
 #include "simd/x86.hpp"
 
 namespace bytemill {

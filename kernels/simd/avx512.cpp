@@ -1,6 +1,6 @@
 #ifdef __x86_64__
 #define BYTEMILL_TARGET \
-  [[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,bmi,bmi2,lzcnt,popcnt")]]
+  [[gnu::target("aes,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,bmi,bmi2,lzcnt,popcnt")]]
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 says so of its own intrinsics
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -32,11 +32,12 @@ struct Avx512 : X86 {
                                  look_up(rules.tables[2], p + 2));
   }
 
+  template <size_t kBits>
   BYTEMILL_TARGET static void positions(uint64_t mask, uint16_t base, uint16_t* out) {
     const __m512i places = _mm512_maskz_compress_epi8(mask, load64(&kCounting<uint8_t>));
     const __m512i bases = _mm512_set1_epi16(base);
     _mm512_storeu_si512(out, _mm512_add_epi16(bases, _mm512_cvtepu8_epi16(_mm512_castsi512_si256(places))));
-    if (std::popcount(mask) <= 32) return;
+    if (kBits <= 32 || std::popcount(mask) <= 32) return;
     const __m256i rest = _mm512_extracti64x4_epi64(places, 1);
     _mm512_storeu_si512(out + 32, _mm512_add_epi16(bases, _mm512_cvtepu8_epi16(rest)));
   }

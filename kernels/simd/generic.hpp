@@ -1,12 +1,16 @@
 // The vector loops, written once. The including file defines BYTEMILL_TARGET, and gives `Simd`:
 //
 //   match(rules, p)             a bit for each of the 64 windows from p at which a rule matches
-//   positions(mask, base, out)  stores base + i for each set bit i, and may store up to 64 values
-//   differ(a, b)                whether two vectors of 16 bytes do
+//   any_between(p, low, high)   whether any of the 64 bytes from p is in that range
+//   positions<N>(mask, base, out)  stores base + i for each set bit i below N, and may store up to N values
+//   hash(key)                   32 bits for the recent table, where a collision costs only a miss
+//   matching(a, b)              0xFFFF if two keys are equal, and else less
+//   unmatched(matches)          a bit for each of 32 such values that is not 0xFFFF
 //   unpack(payload, packing, out)  stores the payload's ids, and may store up to 8
 //   lowest<N>(ranks, count)     the least of ranks[i] << 6 | i below `count`, reading N ranks
 #pragma once
 
+#include "base/parallel.hpp"
 #include "simd/loops.hpp"
 #include "tables/payload.hpp"
 #include "tables/recent.hpp"
@@ -24,7 +28,8 @@ struct Generic {
     size_t tried = 0;
     uint64_t mask;
     do {
-      mask = Simd::match(rules, text + 64 * tried++);
+      const uint8_t* block = text + 64 * tried++;
+      mask = Simd::any_between(block, rules.least_first, rules.greatest_first) ? Simd::match(rules, block) : 0;
     } while (!mask && tried < blocks);
     last_mask = mask;
     return tried;
@@ -36,71 +41,59 @@ struct Generic {
     for (size_t at = start, end = start + windows; at < end; at += 64) {
       uint64_t mask = Simd::match(rules, text + at);
       if (end - at < 64) mask &= (uint64_t{1} << (end - at)) - 1;
-      Simd::positions(mask, at + 1, cuts + count);
+      Simd::template positions<64>(mask, at + 1, cuts + count);
       count += std::popcount(mask);
     }
     return count;
   }
 
-  // Calls visit(segment, value, differ) with the entry in each segment's place. While one run of segments is
+  // Returns the key of a segment, notes its place, and moves `start` to its end.
+  template <class Value>
+  BYTEMILL_TARGET [[gnu::always_inline]] static Bytes16 fetch(const Tile& tile, size_t segment, size_t& start, typename Recent<Value>::View table, Misses& misses) {
+    const size_t end = tile.bounds[segment + 1];
+    const Bytes16 key = padded(tile.bytes + start, end - start);
+    const size_t place = Simd::hash(key) & Recent<Value>::kPlaces;
+    __builtin_prefetch(&table[place]);
+    misses.places[segment] = place;
+    start = end;
+    return key;
+  }
+
+  // Calls visit(segment, value, same) with the entry in each segment's place. While one run of segments is
   // compared, the entries of the next are fetched.
   template <class Value, class Visit>
-  BYTEMILL_TARGET static size_t compare(const Tile& tile, const Recent<Value>& recent, uint16_t* missed,
-                                        Visit visit) {
+  BYTEMILL_TARGET static void compare(const Tile& tile, const Recent<Value>& recent, Misses& misses, Visit visit) {
     constexpr size_t kRun = Tile::kRun;
-    auto* const entries = recent.entries().data();
+    const auto table = recent.view();
     const size_t count = tile.count;
-    uint16_t paddings[kRun];
     Bytes16 keys[kRun];
-    typename Recent<Value>::Entry* homes[kRun];
-    const auto measure = [&](const uint16_t* bounds) {
-      for (size_t i = 0; i < kRun; ++i)
-        paddings[i] = 16 * std::min<uint16_t>(bounds[i + 1] - bounds[i], Key::kShort + 1);
-    };
-    const auto fetch = [&](const uint16_t* bounds, size_t i) {
-      keys[i] = load<Bytes16>(tile.bytes + bounds[i]) | load<Bytes16>(kPadding.data() + paddings[i]);
-      __builtin_prefetch(homes[i] = entries + Recent<Value>::place(std::bit_cast<Key>(keys[i])));
-    };
-    measure(tile.bounds);
-    for (size_t i = 0; i < kRun; ++i) fetch(tile.bounds, i);
+    size_t start = 0;
+    for (size_t i = 0; i < kRun; ++i) keys[i] = fetch<Value>(tile, i, start, table, misses);
 
-    uint8_t differs[Tile::kSize + 64];
+    size_t missed = 0;
     for (size_t first = 0; first < count; first += kRun) {
-      const uint16_t* next = tile.bounds + first + kRun;
-      measure(next);
-#pragma GCC unroll 16
+      uint16_t matches[kRun];
+#pragma GCC unroll 32
       for (size_t i = 0; i < kRun; ++i) {
-        const bool differ = Simd::differ(keys[i], load<Bytes16>(&homes[i]->key));
-        differs[first + i] = differ;
-        visit(first + i, homes[i]->value, differ);
-        fetch(next, i);
+        auto& entry = table[misses.places[first + i]];
+        matches[i] = Simd::matching(keys[i], load<Bytes16>(&entry.key));
+        visit(first + i, entry.value, matches[i] == 0xFFFF);
+        keys[i] = fetch<Value>(tile, first + kRun + i, start, table, misses);
       }
+      uint32_t mask = Simd::unmatched(matches);
+      if (count - first < kRun) mask &= (1u << (count - first)) - 1;
+      Simd::template positions<kRun>(mask, first, misses.segments + missed);
+      missed += std::popcount(mask);
     }
-    return list(differs, count, missed);
+    misses.count = missed;
   }
 
-  BYTEMILL_TARGET static size_t look_up(const Tile& tile, const Recent<Payload>& recent, Payload* payloads,
-                                        uint16_t* missed) {
-    return compare(tile, recent, missed, [=](size_t i, const Payload& found, bool) { payloads[i] = found; });
+  BYTEMILL_TARGET static void look_up(const Tile& tile, const Recent<Payload>& recent, Payload* payloads, Misses& misses) {
+    compare(tile, recent, misses, [=](size_t i, const Payload& found, bool) { payloads[i] = found; });
   }
 
-  BYTEMILL_TARGET static size_t count(const Tile& tile, Recent<uint64_t>& recent, uint16_t* missed) {
-    return compare(tile, recent, missed, [](size_t, uint64_t& found, bool differ) { found += !differ; });
-  }
-
-  // The positions of the flags that are 1, and their number. There is room after both arrays for 64 more.
-  BYTEMILL_TARGET static size_t list(uint8_t* flags, size_t count, uint16_t* positions) {
-    std::memset(flags + count, 0, 64);
-    size_t found = 0;
-    for (size_t first = 0; first < count; first += 64) {
-      uint64_t mask = 0;
-      // The product has byte i's lowest bit at 56 + i, and no two of its terms share a bit.
-      for (size_t i = 0; i < 64; i += 8)
-        mask |= load<uint64_t>(flags + first + i) * 0x0102040810204080 >> 56 << i;
-      Simd::positions(mask, first, positions + found);
-      found += std::popcount(mask);
-    }
-    return found;
+  BYTEMILL_TARGET static void count(const Tile& tile, Recent<uint64_t>& recent, Misses& misses) {
+    compare(tile, recent, misses, [](size_t, uint64_t& found, bool same) { found += same; });
   }
 
   BYTEMILL_TARGET static void emit(const Payload* payloads, size_t count, const Packing& shared, Ids& ids) {
@@ -184,13 +177,15 @@ struct Generic {
     rank_all(table, words.symbols.data(), words.symbols.size - 1, words.ranks.data());
     Probe* const probes = words.probes.room(2 * words.words.size);
     while (true) {
-      choose<16>(words, words.by_size[0]);
-      choose<32>(words, words.by_size[1]);
-      choose<64>(words, words.by_size[2]);
+      choose<8>(words, words.by_size[0]);
+      choose<16>(words, words.by_size[1]);
+      choose<32>(words, words.by_size[2]);
+      choose<64>(words, words.by_size[3]);
       Probe* end = probes;
       for (const Buffer<uint32_t>& list : words.by_size) end = join(table, words, list, end);
       if (end == probes) return;
       rank(table, {probes, end}, words.ranks.data());
+      if (end - probes > 1 << 16) checkpoint();
     }
   }
 
@@ -201,8 +196,26 @@ struct Generic {
 
 // Parts of `Simd` for instruction sets with nothing better.
 struct Plain {
-  BYTEMILL_TARGET static bool differ(Bytes16 a, Bytes16 b) { return std::bit_cast<Key>(a ^ b) != Key{}; }
+  BYTEMILL_TARGET static bool any_between(const uint8_t* p, uint8_t low, uint8_t high) {
+    Bytes16 inside{};
+    for (int i = 0; i < 64; i += 16) inside |= Bytes16(load<Bytes16>(p + i) - low <= uint8_t(high - low));
+    return std::bit_cast<Key>(inside) != Key{};
+  }
 
+  BYTEMILL_TARGET static uint32_t hash(Bytes16 bytes) {
+    const Key key = std::bit_cast<Key>(bytes);
+    return (key.low ^ std::rotl(key.high, 28)) * 0x9E3779B97F4A7C15 >> 43;
+  }
+
+  BYTEMILL_TARGET static uint16_t matching(Bytes16 a, Bytes16 b) { return -(std::bit_cast<Key>(a ^ b) == Key{}); }
+
+  BYTEMILL_TARGET static uint32_t unmatched(const uint16_t* matches) {
+    uint32_t mask = 0;
+    for (int i = 0; i < 32; ++i) mask |= uint32_t{matches[i] != 0xFFFF} << i;
+    return mask;
+  }
+
+  template <size_t kBits>
   BYTEMILL_TARGET static void positions(uint64_t mask, uint16_t base, uint16_t* out) {
     // The positions of the bits of each byte, as eight 16-bit lanes: 0b101 gives 0, 2, 0, 0, ...
     static constexpr auto kLanes = [] {
@@ -213,7 +226,7 @@ struct Plain {
       return lanes;
     }();
     using Vector [[gnu::vector_size(16)]] = uint16_t;
-    for (uint16_t shift = 0; shift < 64; shift += 8) {
+    for (uint16_t shift = 0; shift < kBits; shift += 8) {
       const uint8_t byte = mask >> shift;
       const Vector places = load<Vector>(&kLanes[byte]) + uint16_t(base + shift);
       std::memcpy(out, &places, sizeof places);

@@ -15,7 +15,7 @@ namespace {
 std::vector<const Loops*> available() {
   std::vector<const Loops*> sets;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("aes")) {
     if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2"))
       sets.push_back(&kAvx512);
     sets.push_back(&kAvx2);

@@ -9,6 +9,7 @@ namespace bytemill {
 
 struct Ids;
 struct MergeTable;
+struct Misses;
 struct Packing;
 struct Payload;
 template <class Value>
@@ -24,10 +25,10 @@ struct Loops {
   size_t (*find)(const Rules& rules, const uint8_t* text, size_t blocks, uint64_t& last_mask);
   // Stores i + 1 for each of the `windows` positions from `start` at which a rule matches, and counts them.
   size_t (*cut)(const Rules& rules, const uint8_t* text, size_t start, size_t windows, uint16_t* cuts);
-  // Gives the recent segments their payloads, and lists and counts the others.
-  size_t (*look_up)(const Tile& tile, const Recent<Payload>& recent, Payload* payloads, uint16_t* missed);
-  // Adds one to the count of each recent segment, and lists and counts the others.
-  size_t (*count)(const Tile& tile, Recent<uint64_t>& recent, uint16_t* missed);
+  // Gives the recent segments their payloads, and lists the others.
+  void (*look_up)(const Tile& tile, const Recent<Payload>& recent, Payload* payloads, Misses& misses);
+  // Adds one to the count of each recent segment, and lists the others.
+  void (*count)(const Tile& tile, Recent<uint64_t>& recent, Misses& misses);
   void (*emit)(const Payload* payloads, size_t count, const Packing& packing, Ids& ids);
   // Merges all the short words.
   void (*merge)(const MergeTable& table, Words& words);

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/utf8.hpp"
+#include "tables/tile.hpp"
 
 namespace bytemill {
 
@@ -55,18 +56,19 @@ struct Hasher {
   }
 };
 
-// For each size, 16 bytes to OR into the text. All segments that are not short get one key, which no table
-// holds.
-alignas(16) inline constexpr auto kPadding = [] {
-  std::array<uint8_t, 16 * (Key::kShort + 2)> rows{};
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = i % 16 < i / 16 % 16 ? 0 : 0xFF;
-  return rows;
+// Zeros and then sixteen times 0xFF. The 16 bytes that start `size` before the first 0xFF pad a segment of
+// that size. One that is too long gets no padding, and so a key that no short segment has.
+alignas(64) inline constexpr auto kPadding = [] {
+  std::array<uint8_t, Tile::kSize + 64> bytes{};
+  std::fill(bytes.end() - 16, bytes.end(), 0xFF);
+  return bytes;
 }();
 
-// Reads 16 bytes at `p`.
-inline Key short_key(const uint8_t* p, size_t size) {
-  return std::bit_cast<Key>(load<Bytes16>(p) |
-                            load<Bytes16>(&kPadding[16 * std::min(size, Key::kShort + 1)]));
+// Reads 16 bytes at `p`. The size is at most a tile's.
+inline Bytes16 padded(const uint8_t* p, size_t size) {
+  return load<Bytes16>(p) | load<Bytes16>(kPadding.data() + kPadding.size() - 16 - size);
 }
+
+inline Key short_key(const uint8_t* p, size_t size) { return std::bit_cast<Key>(padded(p, size)); }
 
 }  // namespace bytemill

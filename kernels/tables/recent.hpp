@@ -5,11 +5,12 @@
 
 #include "base/memory.hpp"
 #include "tables/key.hpp"
+#include "tables/tile.hpp"
 
 namespace bytemill {
 
 // A segment has one place here, and takes it from whichever was there. The table is small enough for the
-// processor's caches; a read from a large one costs five times as much.
+// processor's caches; a read from a large one costs five times as much. The vector loops compute places.
 template <class Value>
 class Recent {
  public:
@@ -17,24 +18,37 @@ class Recent {
     Key key;
     Value value;
   };
-  static constexpr int kBits = 15;
-  static constexpr size_t kSize = 1 << kBits;
+  static constexpr size_t kSize = 1 << 16;
+  // A place is an entry's offset in bytes, and any hash ANDed with this is one.
+  static constexpr uint32_t kPlaces = (kSize - 1) * sizeof(Entry);
+
+  // No segment has this key: 0xFF is not UTF-8, and padding goes on to the end.
+  static constexpr Entry kEmpty{{0xFF, 0}, {}};
 
   Recent() : pages_(Pages::scattered(kSize * sizeof(Entry))) {
     populate(entries().data(), entries().size_bytes());
+    clear();
   }
 
   std::span<Entry, kSize> entries() const { return std::span<Entry, kSize>(pages_.as<Entry>(), kSize); }
-  Entry& operator[](Key key) const { return entries()[place(key)]; }
-  void clear() { std::ranges::fill(entries(), Entry{}); }
+  void clear() { std::ranges::fill(entries(), kEmpty); }
 
-  // A collision costs only a miss, so the hash need be neither strong nor secret.
-  static size_t place(Key key) {
-    return (key.low ^ std::rotl(key.high, 28)) * 0x9E3779B97F4A7C15 >> (64 - kBits);
-  }
+  // Loops take a copy of this, which the compiler keeps in a register.
+  struct View {
+    char* start;
+    Entry& operator[](size_t place) const { return *reinterpret_cast<Entry*>(start + place); }
+  };
+  View view() const { return {pages_.as<char>()}; }
 
  private:
   Pages pages_;
+};
+
+// The segments of a tile that are not in the table.
+struct Misses {
+  size_t count;
+  uint16_t segments[Tile::kSize + 64];
+  uint32_t places[Tile::kSize + 2 * Tile::kRun];  // for every segment of the tile, missed or not
 };
 
 }  // namespace bytemill

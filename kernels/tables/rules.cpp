@@ -16,6 +16,10 @@ Rules::Rules(std::string_view three_tables) {
     kinds[byte] = numbers.emplace(all, numbers.size()).first->second;
     for (int place = 0; place < 3; ++place) values[place][kinds[byte]] = tables[place][byte];
     rows = (numbers.size() + 15) / 16;
+    if (tables[0][byte]) {
+      least_first = std::min<int>(least_first, byte);
+      greatest_first = byte;
+    }
     if (byte < 128) ascii_rows = rows;
   }
   for (int i = 0; i < 256; ++i) {

@@ -13,6 +13,8 @@ struct Rules {
   explicit Rules(std::string_view three_tables);
 
   alignas(64) uint8_t tables[3][256];
+  // Every match starts with a byte in this range. It is narrow for added tokens, so most text is passed over.
+  uint8_t least_first = 255, greatest_first = 0;
 
   // For processors that look up 16 values at a time. Bytes that the rules treat alike are of one kind, and
   // ASCII has the lowest. These tables hold each row of 16 XORed with the row before it in its half.

@@ -8,7 +8,7 @@ namespace bytemill {
 
 // The text is a copy with room after it, so that loops may read whole vectors.
 struct Tile {
-  static constexpr size_t kSize = 8 << 10;
+  static constexpr size_t kSize = 16 << 10;
   static constexpr size_t kRun = 32;  // loops read this many segments at once, so empty ones follow the last
 
   alignas(64) uint8_t bytes[kSize + 128] = {};

@@ -42,6 +42,35 @@ void Words::clear() {
   for (auto& list : by_size) list.size = 0;
 }
 
+void Words::close(const MergeTable& table) {
+  if (symbols.size > INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
+  const uint32_t end = symbols.size;
+  symbols.push(kNoToken);
+  close_all(table, {&end, 1});
+}
+
+void Words::close_all(const MergeTable& table, std::span<const uint32_t> ends) {
+  Word* const all = words.room(ends.size()) - words.size;
+  for (Buffer<uint32_t>& list : by_size) list.room(ends.size());
+  uint32_t start = open_, index = words.size;
+  for (const uint32_t end : ends) {
+    const uint32_t size = end - start - 1;
+    all[index] = {start, size, size, 0, ~uint64_t{0} >> (kShort - size) % 64, kNoToken};
+    if (size > kShort) [[unlikely]] {
+      merge_long(table, all[index], size);
+      checkpoint();
+    } else {
+      Buffer<uint32_t>& list = by_size[(size > 8) + (size > 16) + (size > 32)];
+      *list.end() = index;
+      list.size += size > 1;
+    }
+    start = end;
+    ++index;
+  }
+  open_ = start;
+  words.size = index;
+}
+
 void Words::merge_long(const MergeTable& merges, Word& word, size_t size) {
   const MergeTable::View table = merges.view();
   uint32_t* symbol = &symbols[word.start];

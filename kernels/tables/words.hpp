@@ -27,25 +27,16 @@ struct Words {
 
   Ids symbols, ranks;
   Buffer<Word> words;
-  Buffer<uint32_t> by_size[3];  // the short words that may have merges
+  Buffer<uint32_t> by_size[4];  // the words that may have merges, of up to 8, 16, 32 and kShort symbols
   Buffer<Probe> probes;
 
   Words() { clear(); }
   void clear();
 
   // Makes a word of the symbols appended since the last one.
-  void close(const MergeTable& table) {
-    const size_t start = open_, size = symbols.size - start - 1;
-    if ((open_ = symbols.size) > INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
-    symbols.push(kNoToken);
-    words.push(
-        {uint32_t(start), uint32_t(size), uint32_t(size), 0, ~uint64_t{0} >> (kShort - size) % 64, kNoToken});
-    if (size > kShort) [[unlikely]]
-      return merge_long(table, words[words.size - 1], size);
-    Buffer<uint32_t>& list = by_size[(size > 16) + (size > 32)];
-    *list.room(1) = words.size - 1;
-    list.size += size > 1;
-  }
+  void close(const MergeTable& table);
+  // The same for many words, whose symbols are followed by kNoToken at `ends`.
+  void close_all(const MergeTable& table, std::span<const uint32_t> ends);
 
   // Appends what is left of all the words.
   void collect(Ids& ids) const;
@@ -53,7 +44,7 @@ struct Words {
  private:
   void merge_long(const MergeTable& table, Word& word, size_t size);
 
-  size_t open_;
+  uint32_t open_;  // the place of the kNoToken after the last word
 };
 
 }  // namespace bytemill

@@ -22,17 +22,46 @@ struct Automaton {
 
   template <class Found>
   void each(std::string_view text, Found found) const {
+    if (text.size() > kShort) return each_in_long(text, found);
+    const uint8_t *start = bytes_of(text), *const stop = start + text.size();
+    while (start < stop) {
+      const uint8_t *at = start, *end = start;
+      uint32_t row = width;
+      do {
+        const Char c = read_char(at);
+        const uint32_t step = step_from(row, c);
+        end = step & 1 ? at : end;
+        row = step >> 1;
+        at += c.size;
+      } while (row && at < stop);
+      if (steps[row + width - 1] & 1) end = at;
+      if (end > start) found(start - bytes_of(text), end - bytes_of(text));
+      start = end > start ? end : start + read_char(start).size;
+    }
+  }
+
+ private:
+  // Most texts are segments, and so short that it does not matter if searches read them again and again.
+  static constexpr size_t kShort = 128;
+
+  uint32_t step_from(uint32_t row, Char c) const {
+    return steps[row + (c.size == 1 ? classes.values[c.code] : classes[c.code])];
+  }
+
+  template <class Found>
+  [[gnu::noinline]] void each_in_long(std::string_view text, Found found) const {
     DeadEnds dead_ends;
     for (size_t start = 0, due = kBytesPerCheckpoint; start < text.size();) {
       const size_t end =
           start < dead_ends.end ? match<true>(text, start, dead_ends) : match<false>(text, start, dead_ends);
       if (end > start) found(start, end);
       start = end > start ? end : start + read_char(bytes_of(text) + start).size;
-      if (start > due) checkpoint(), due = start + kBytesPerCheckpoint;
+      if (start <= due) continue;
+      checkpoint();
+      due = start + kBytesPerCheckpoint;
     }
   }
 
- private:
   static constexpr size_t kBytesPerCheckpoint = 1 << 16, kStride = 32;
 
   // A search may read far past its match, and the next would read it all again. After such a search, those
@@ -57,7 +86,7 @@ struct Automaton {
       if (at != start) checkpoint();
       for (const size_t stop = std::min(text.size(), at + kBytesPerCheckpoint); at < stop && row;) {
         const Char c = read_char(p + at);
-        const uint32_t step = steps[row + (c.size == 1 ? classes.values[c.code] : classes[c.code])];
+        const uint32_t step = step_from(row, c);
         end = step & 1 ? at : end;
         row = step >> 1;
         at += c.size;

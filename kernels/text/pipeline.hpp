@@ -94,6 +94,13 @@ class Walker {
     }
   }
 
+  // Calls on_piece(std::string_view) for the pieces of a segment. Without cuts, each segment is one piece.
+  template <class OnPiece>
+  void segment_pieces(std::string_view segment, const OnPiece& on_piece) {
+    if (!pipeline_.cuts) return on_piece(segment);
+    pieces({segment}, [&](const Text& piece) { on_piece(piece.bytes); });
+  }
+
   // The bytes held for rewritten texts.
   size_t held() const {
     size_t bytes = 0;

@@ -19,12 +19,6 @@ class Tiler {
   void add_span(const Text& span);
   void flush();
 
-  template <class OnPiece>
-  void split_segment(std::string_view segment, const OnPiece& on_piece) {
-    if (!pipeline_.cuts) return on_piece(segment);
-    walker_.pieces({segment}, [&](const Text& piece) { on_piece(piece.bytes); });
-  }
-
   const Pipeline& pipeline_;
   Walker walker_;
   Tile tile_;

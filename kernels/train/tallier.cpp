@@ -19,11 +19,13 @@ void Counter::add(const Part& part) {
 // the segment that it evicts is added to `segments_`. Additions are gathered first, to prefetch their slots.
 void Counter::take_tile() {
   Addition* end = additions_;
-  for (const size_t index : std::span(missed_, loops().count(tile_, recent_, missed_))) {
+  loops().count(tile_, recent_, misses_);
+  const auto recent = recent_.view();
+  for (const size_t index : std::span(misses_.segments, misses_.count)) {
     const std::string_view segment = tile_[index];
     if (segment.size() <= Key::kShort) {
       const Key key = short_key(bytes_of(segment), segment.size());
-      auto& entry = recent_[key];
+      auto& entry = recent[misses_.places[index]];
       const bool same = entry.key == key;
       *end = {entry.key, 0, entry.value, index};
       end += !same & (entry.value > 0);
@@ -41,7 +43,7 @@ void Counter::take_tile() {
 }
 
 void Counter::add_pieces(std::string_view segment, uint64_t count) {
-  split_segment(segment, [&](std::string_view piece) {
+  walker_.segment_pieces(segment, [&](std::string_view piece) {
     const Key key = pieces_.key_of(piece);
     const uint64_t hash = pieces_.hash(key);
     if (piece.size() > Tile::kSize) return pieces_.add(key, hash, piece, count);

@@ -48,7 +48,7 @@ class Counter : Tiler {
   std::string waiting_bytes_;
   std::span<const Counts::Slot> sorted_;
   Recent<uint64_t> recent_;
-  uint16_t missed_[Tile::kSize + 64];
+  Misses misses_;
   Addition additions_[Tile::kSize];
 };
 

@@ -54,6 +54,8 @@ class Model:
         unknown: int,
         fuse_unknown: bool,
         whole_pieces: list[tuple[bytes, int]],
+        pairs: bytes,
+        early_ids: bytes,
         characters: bytes,
         neighbour_kinds: bytes,
         joins: bytes,

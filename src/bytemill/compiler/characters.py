@@ -1,10 +1,10 @@
-"""Characters of two or three bytes that can start merging as one token, which saves their own merges.
+"""Characters of three bytes that can start merging as one token, which saves their own merges.
 
-Take "é", the bytes C3 A9, whose merge has rank 300. Only two things can keep that merge from happening: the
-token on its left takes C3 first, or the token on its right takes A9 first. If " " + C3 has rank 200, a
-space before "é" is such a rival; if it has rank 400, it is not, since "é" is whole by then. So for each
-character we note the kinds of neighbouring byte that end, or start, a rival token. Where neither neighbour
-is of such a kind, the character is sure to become its token.
+Take "中", the bytes E4 B8 AD, which is whole after a merge of rank 300. Only two things can keep that from
+happening: the token on its left takes its start first, or the token on its right takes its end. If " " + E4
+has rank 200, a space before "中" is such a rival; if it has rank 400, it is not. So for each character we
+note the kinds of neighbouring byte that end, or start, a rival token. Where neither neighbour is of such a
+kind, the character is sure to become its token.
 
 Making that token early must also leave the order of the other merges as it is. That holds if every merge
 that uses the token ranks after those that make it. A character for which this fails always starts as bytes.
@@ -38,13 +38,13 @@ def character_tables(
     row_of[result] = np.arange(len(merges))
 
     lead = data[bounds[result]]
-    rows = np.flatnonzero((lead >= 0xC2) & (lead < 0xF0) & (sizes[result] == 2 + (lead >= 0xE0)))
+    rows = np.flatnonzero((lead >> 4 == 0xE) & (sizes[result] == 3))
     x, y, z = (data[bounds[result[rows]] + index] for index in range(3))
-    codes = np.where(x < 0xE0, (x & 0x1F) << 6 | y & 0x3F, (x & 0xF) << 12 | (y & 0x3F) << 6 | z & 0x3F)
-    valid = (y >> 6 == 2) & ((x < 0xE0) | ((z >> 6 == 2) & (codes >= 0x800)))
+    codes = (x & 0xF) << 12 | (y & 0x3F) << 6 | z & 0x3F
+    valid = (y >> 6 == 2) & (z >> 6 == 2) & (codes >= 0x800)
     rows, codes = rows[valid], codes[valid]
 
-    # In a character of three bytes, an inner merge makes one side of the last.
+    # An inner merge makes one side of the last.
     inner = np.where(sizes[left[rows]] > 1, row_of[left[rows]], rows)
     inner = np.where(sizes[right[rows]] > 1, row_of[right[rows]], inner)
     done = np.maximum(rank[rows], rank[inner])
@@ -73,4 +73,5 @@ def character_tables(
 
     # Past a byte that is dropped, anything may be the neighbour.
     bits = np.where(np.tile(units == NO_TOKEN, 2), -1 << _NEVER, 1 << np.append(_BEFORE, _AFTER))
-    return entries.tobytes(), (np.append(bits, 0) | 1 << _NEVER).astype(np.int64).tobytes()
+    bits[[0xFF, 256 + 0xFF]] = 0  # The kernel puts this byte between words.
+    return entries.tobytes(), (bits | 1 << _NEVER).astype(np.int64).tobytes()

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.compiler import tables
+from bytemill.compiler.byte_pairs import byte_pair_tables
 from bytemill.compiler.characters import character_tables
 from bytemill.compiler.codes import CODES, Flags, code_table
 from bytemill.errors import UnsupportedError
@@ -35,12 +36,12 @@ def compile_model(model: Model) -> CompiledModel:
     others = np.zeros(NO_TOKEN + 1, bool)
     others[[*fallback, *model.unmatchable, NO_TOKEN if model.unknown is None else model.unknown]] = True
     plain = len(units) == 1 and not others[model.merges[:, :2]].any()
-    merges, joins, characters, neighbour_kinds = model.merges, None, b"", b""
+    merges, joins, head_start = model.merges, None, (b"", b"", b"", b"")
     if plain:
         merges = merges[reachable_merges(model)]
         joins = _joins(model, merges, units[0], fallback)
         if model.byte_level and (model.unknown is None or not missing):
-            characters, neighbour_kinds = character_tables(model, merges, units[0])
+            head_start = *byte_pair_tables(model, merges, units[0]), *character_tables(model, merges, units[0])
 
     whole_pieces = {}
     if model.ignore_merges:
@@ -59,8 +60,7 @@ def compile_model(model: Model) -> CompiledModel:
         NO_TOKEN if model.unknown is None else model.unknown,
         model.fuse_unknown,
         whole_pieces,
-        characters,
-        neighbour_kinds,
+        *head_start,
         b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
     )
     return CompiledModel(

@@ -88,6 +88,8 @@ class Bpe(Table, frozen=True):
     unknown: int
     fuse_unknown: bool
     whole_pieces: dict[bytes, int]
+    pairs: bytes
+    early_ids: bytes
     characters: bytes
     neighbour_kinds: bytes
     joins: bytes

@@ -32,6 +32,8 @@ def model(table: tables.Model) -> _kernels.Model:
                 unknown=table.unknown,
                 fuse_unknown=table.fuse_unknown,
                 whole_pieces=list(table.whole_pieces.items()),
+                pairs=table.pairs,
+                early_ids=table.early_ids,
                 characters=table.characters,
                 neighbour_kinds=table.neighbour_kinds,
                 joins=table.joins,

@@ -1,0 +1,59 @@
+// The ids of a tile's segments: from the thread's recent table, from the shared table, or from the model.
+#pragma once
+
+#include "encode/cache.hpp"
+#include "models/model.hpp"
+#include "text/pipeline.hpp"
+
+namespace bytemill {
+
+class SegmentEncoder {
+ public:
+  SegmentEncoder(const Tile& tile, Walker& walker, Model::Session& model, const Packing& packing, Cache& cache)
+      : tile_(tile), walker_(walker), model_(model), packing_(packing), cache_(cache) {}
+
+  // A payload for each segment of the tile. They last until the next call.
+  const Payload* encode();
+  // Lets go of the shared table, so that an idle thread does not keep one alive that has been replaced.
+  void rest() { table_.reset(); }
+
+ private:
+  // A segment that is not in the recent table.
+  struct Search {
+    Key key;
+    uint64_t hash;
+    const Entry* candidate;
+    uint32_t segment, pieces;
+  };
+  // A segment that equals an earlier one of the tile, which is being sought.
+  struct Repeat {
+    uint16_t segment, first;
+  };
+
+  void refresh_table();
+  void list_short_misses();
+  void list_long_misses();
+  void search_table();
+  void encode_new();
+
+  const Tile& tile_;
+  Walker& walker_;
+  Model::Session& model_;
+  const Packing& packing_;
+  Cache& cache_;
+
+  std::shared_ptr<Table> table_;
+  size_t known_table_ = 0;  // the number of the table that `claimed_` and `recent_` point into
+  std::span<char> claimed_;
+  Recent<Payload> recent_;
+  Ids new_ids_;
+  Buffer<uint32_t> counts_;
+
+  size_t short_searches_, search_count_, repeat_count_;
+  Misses misses_;
+  Payload payloads_[Tile::kSize + Tile::kRun];
+  Search searches_[Tile::kSize + 1];
+  Repeat repeats_[Tile::kSize + 1];
+};
+
+}  // namespace bytemill
