@@ -30,16 +30,16 @@ class Table {
     const char* log;
 
     Slot* bucket(uint64_t hash) const { return index + (hash & mask); }
-  void prefetch(uint64_t hash) const { __builtin_prefetch(bucket(hash)); }
+    void prefetch(uint64_t hash) const { __builtin_prefetch(bucket(hash)); }
 
-  // The only entry that may hold the key with this hash. If there is none, one that holds no key.
-  const Entry* candidate(uint64_t hash) const {
-    uint32_t least = UINT32_MAX;
-    for (const Slot& slot : std::span(bucket(hash), kWays)) {
-      least = std::min(least, slot.load(std::memory_order_acquire) ^ tag(hash));
+    // The only entry that may hold the key with this hash. If there is none, one that holds no key.
+    const Entry* candidate(uint64_t hash) const {
+      uint32_t least = UINT32_MAX;
+      for (const Slot& slot : std::span(bucket(hash), kWays)) {
+        least = std::min(least, slot.load(std::memory_order_acquire) ^ tag(hash));
+      }
+      return reinterpret_cast<const Entry*>(log + (least >> kPlaceBits ? 0 : least) * kGrain);
     }
-    return reinterpret_cast<const Entry*>(log + (least >> kPlaceBits ? 0 : least) * kGrain);
-  }
   };
   View view() const { return {index_.as<Slot>(), mask_, log_.as<char>()}; }
 

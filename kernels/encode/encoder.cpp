@@ -13,8 +13,13 @@ ForkSafeMutex leasing;
 
 }  // namespace
 
-Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes)
-    : pipeline_(pipeline), model_(model), packing_(id_limit), cache_(cache_bytes) {
+Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
+                 std::optional<std::vector<uint8_t>> lengths)
+    : pipeline_(pipeline),
+      model_(model),
+      packing_(id_limit, lengths.has_value()),
+      lengths_(lengths.value_or(std::vector<uint8_t>())),
+      cache_(cache_bytes) {
   // A lease ends in a destructor, which must not allocate.
   idle_.reserve(std::max(4u, std::thread::hardware_concurrency()));
 }
@@ -25,7 +30,8 @@ Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder) {
     encoder.idle_.pop_back();
     return;
   }
-  worker_ = std::make_unique<Worker>(encoder.pipeline_, encoder.model_, encoder.packing_, encoder.cache_);
+  worker_ = std::make_unique<Worker>(encoder.pipeline_, encoder.model_, encoder.packing_, encoder.cache_,
+                                     encoder.lengths_);
 }
 
 Encoder::Lease::~Lease() {
@@ -34,23 +40,62 @@ Encoder::Lease::~Lease() {
   if (encoder_.idle_.size() < encoder_.idle_.capacity()) encoder_.idle_.push_back(std::move(worker_));
 }
 
-void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
+std::vector<Place> Encoder::plan(const Documents& documents, size_t threads, bool whole_documents,
+                                 Output& output) const {
   size_t bytes = 0;
   for (const std::string_view text : documents.texts) bytes += text.size();
   const size_t task_size = std::clamp(bytes / threads / 4, kLeastTask, kLargestTask);
-  const std::vector<Place> places = pipeline_.plan(documents, task_size, options.limit != SIZE_MAX);
-  const size_t tasks = places.size() - 1;
-  if (options.limit == SIZE_MAX && output.size() == 0 && tasks > 1) output.reserve(bytes / 2);
+  std::vector<Place> places = pipeline_.plan(documents, task_size, whole_documents);
+  if (!whole_documents && output.size() == 0 && places.size() > 2) output.reserve(bytes / 2);
   output.begin();
+  return places;
+}
+
+void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
+  const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX, output);
+  const size_t tasks = places.size() - 1;
   std::atomic<size_t> next = 0;
   run_workers(std::min(threads, tasks), [&](size_t) {
     Lease worker(*this);
-    for (size_t task; (task = next++) < tasks;) {
+    for (size_t task = next++; task < tasks; task = next++) {
       checkpoint();
       each_part(documents, places[task], places[task + 1],
                 [&](const Part& part) { worker->add(part, options); });
       worker->finish();
       output.add(task, worker->encoded);
+    }
+  });
+}
+
+void Encoder::locate(const Documents& documents, const Options& options, size_t threads, bool in_characters,
+                     Output& ids, Output& spans, Output* words) {
+  const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX || words, ids);
+  const size_t tasks = places.size() - 1;
+  spans.reserve(2 * ids.capacity());
+  spans.begin();
+  if (words) words->begin();
+  // For a task that starts inside a document, how many characters of it come before.
+  std::vector<uint32_t> characters(tasks);
+  for (size_t task = 1; in_characters && task < tasks; ++task) {
+    const auto [document, offset] = places[task];
+    const bool same = places[task - 1].document == document;
+    const size_t start = same ? places[task - 1].offset : 0;
+    characters[task] = same * characters[task - 1] +
+                       count_characters(documents.texts[document].substr(start, offset - start));
+  }
+  std::atomic<size_t> next = 0;
+  run_workers(std::min(threads, tasks), [&](size_t) {
+    Lease worker(*this);
+    worker->span_options = {in_characters, words != nullptr};
+    for (size_t task = next++; task < tasks; task = next++) {
+      checkpoint();
+      worker->characters_before = characters[task];
+      each_part(documents, places[task], places[task + 1],
+                [&](const Part& part) { worker->add(part, options); });
+      worker->finish();
+      ids.add(task, worker->encoded);
+      spans.add(task, worker->spans);
+      if (words) words->add(task, worker->words);
     }
   });
 }

@@ -10,10 +10,15 @@ class Encoder {
   // The least text for which another thread is worth starting.
   static constexpr size_t kLeastTask = 32 << 10;
 
-  Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes);
+  // With `lengths`, which are those of `Locator`, it is an encoder for `locate`, and otherwise for `encode`.
+  Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
+          std::optional<std::vector<uint8_t>> lengths);
   Encoder(const Encoder&) = delete;
 
   void encode(const Documents& documents, const Options& options, size_t threads, Output& output);
+  // Also a start and an end for each id, and with `words` the number of its piece.
+  void locate(const Documents& documents, const Options& options, size_t threads, bool in_characters,
+              Output& ids, Output& spans, Output* words);
 
   // A worker, which is kept for the next call unless an exception may have left it in the middle of a text.
   class Lease {
@@ -30,9 +35,13 @@ class Encoder {
   };
 
  private:
+  std::vector<Place> plan(const Documents& documents, size_t threads, bool whole_documents,
+                          Output& output) const;
+
   const Pipeline& pipeline_;
   const Model& model_;
   const Packing packing_;
+  const std::vector<uint8_t> lengths_;
   Cache cache_;
   std::vector<std::unique_ptr<Worker>> idle_;
 };

@@ -57,8 +57,12 @@ void Output::copy(const Encoded& encoded, size_t start, Range fresh) {
 }
 
 void Output::rewind(size_t texts) {
-  size_ = offsets.at(texts);
+  keep(offsets.at(texts));
   offsets.resize(texts + 1);
+}
+
+void Output::keep(size_t ids) {
+  size_ = std::min(size_, ids);
   early_.clear();
 }
 

@@ -20,10 +20,12 @@ class Output {
   // Takes a task's result, and leaves an empty one. One that is early waits for those before it.
   void add(size_t task, Encoded& encoded);
 
-  // Forgets all but the first texts, after a batch that failed.
+  // Forgets all but the first texts, or the first ids, after a batch that failed.
   void rewind(size_t texts);
+  void keep(size_t ids);
 
   size_t size() const { return size_; }
+  size_t capacity() const { return memory_.size() / std::max<size_t>(1, width_); }
   bool is_lent() const { return !owned_.data(); }
   Buffer<char> take_ids();
 

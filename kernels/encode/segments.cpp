@@ -1,5 +1,7 @@
 #include "encode/segments.hpp"
 
+#include <numeric>
+
 #include "simd/loops.hpp"
 
 namespace bytemill {
@@ -12,8 +14,12 @@ const Payload* SegmentEncoder::encode() {
   list_short_misses();
   list_long_misses();
   search_table();
-  if (search_count_ > 0) encode_new();
-  for (const Repeat repeat : std::span(repeats_, repeat_count_)) payloads_[repeat.segment] = payloads_[repeat.first];
+  if (search_count_ > 0) {
+    packing_.located() ? locate_new() : run_model(new_ids_);
+    store_new();
+  }
+  for (const Repeat repeat : std::span(repeats_, repeat_count_))
+    payloads_[repeat.segment] = payloads_[repeat.first];
   return payloads_;
 }
 
@@ -92,7 +98,7 @@ void SegmentEncoder::search_table() {
     __builtin_prefetch(search.candidate);
     __builtin_prefetch(&search.candidate->value);
   }
-  // A candidate's ids are stored even if it is the wrong one, which spares a branch. `encode_new` then
+  // A candidate's ids are stored even if it is the wrong one, which spares a branch. `store_new` then
   // writes over them.
   Search* kept = searches_;
   for (const Search search : searches.first(short_searches_)) {
@@ -111,24 +117,47 @@ void SegmentEncoder::search_table() {
   search_count_ = kept - searches_;
 }
 
-void SegmentEncoder::encode_new() {
+void SegmentEncoder::run_model(Ids& ids) {
   const std::span searches(searches_, search_count_);
   for (Search& search : searches) {
-    search.pieces = 0;
+    search.size = 0;
     walker_.segment_pieces(tile_[search.segment], [&](std::string_view piece) {
       model_.add(piece);
-      ++search.pieces;
+      ++search.size;
     });
   }
-  new_ids_.size = counts_.size = 0;
-  model_.finish(new_ids_, counts_);
-  std::fill_n(new_ids_.room(8), 8, 0);
+  // After a leading 0, the counts become running sums.
+  ids.size = counts_.size = 0;
+  counts_.push(0);
+  model_.finish(ids, counts_);
+  std::partial_sum(counts_.begin(), counts_.end(), counts_.begin());
+  const uint32_t* sums = counts_.data();
+  for (Search& search : searches) {
+    const uint32_t before = *sums;
+    sums += search.size;
+    search.size = *sums - before;
+  }
+}
 
+void SegmentEncoder::locate_new() {
+  if (locator_.uses_ids()) run_model(plain_ids_);
+  new_ids_.size = 0;
+  const uint32_t* next = plain_ids_.data();
+  for (Search& search : std::span(searches_, search_count_)) {
+    const std::span ids(next, locator_.uses_ids() ? search.size : 0);
+    const size_t first = new_ids_.size;
+    locator_.append(tile_[search.segment], ids, new_ids_);
+    next += ids.size();
+    search.size = new_ids_.size - first;
+  }
+}
+
+void SegmentEncoder::store_new() {
+  std::fill_n(new_ids_.room(8), 8, 0);  // `pack` reads past the last
   const auto recent = recent_.view();
-  const uint32_t *next = new_ids_.data(), *count = counts_.data();
-  for (const Search& search : searches) {
-    const uint32_t* first = next;
-    for (size_t piece = 0; piece < search.pieces; ++piece) next += *count++;
+  const uint32_t* next = new_ids_.data();
+  for (const Search& search : std::span(searches_, search_count_)) {
+    const uint32_t* first = std::exchange(next, next + search.size);
     const bool is_short = search.key.is_short();
     const Entry entry{search.key, is_short ? packing_.pack({first, next}) : Payload::spill({first, next})};
     payloads_[search.segment] = entry.value;

@@ -2,15 +2,20 @@
 #pragma once
 
 #include "encode/cache.hpp"
-#include "models/model.hpp"
-#include "text/pipeline.hpp"
+#include "encode/spans.hpp"
 
 namespace bytemill {
 
 class SegmentEncoder {
  public:
-  SegmentEncoder(const Tile& tile, Walker& walker, Model::Session& model, const Packing& packing, Cache& cache)
-      : tile_(tile), walker_(walker), model_(model), packing_(packing), cache_(cache) {}
+  SegmentEncoder(const Tile& tile, Walker& walker, Model::Session& model, const Packing& packing,
+                 Cache& cache, std::span<const uint8_t> lengths)
+      : tile_(tile),
+        walker_(walker),
+        model_(model),
+        packing_(packing),
+        cache_(cache),
+        locator_(walker, model, lengths) {}
 
   // A payload for each segment of the tile. They last until the next call.
   const Payload* encode();
@@ -23,7 +28,8 @@ class SegmentEncoder {
     Key key;
     uint64_t hash;
     const Entry* candidate;
-    uint32_t segment, pieces;
+    uint32_t segment;
+    uint32_t size;  // of a new segment: first in pieces, and then in ids
   };
   // A segment that equals an earlier one of the tile, which is being sought.
   struct Repeat {
@@ -34,19 +40,22 @@ class SegmentEncoder {
   void list_short_misses();
   void list_long_misses();
   void search_table();
-  void encode_new();
+  void run_model(Ids& ids);
+  void locate_new();
+  void store_new();
 
   const Tile& tile_;
   Walker& walker_;
   Model::Session& model_;
   const Packing& packing_;
   Cache& cache_;
+  Locator locator_;
 
   std::shared_ptr<Table> table_;
   size_t known_table_ = 0;  // the number of the table that `claimed_` and `recent_` point into
   std::span<char> claimed_;
   Recent<Payload> recent_;
-  Ids new_ids_;
+  Ids new_ids_, plain_ids_;
   Buffer<uint32_t> counts_;
 
   size_t short_searches_, search_count_, repeat_count_;

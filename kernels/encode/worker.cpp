@@ -4,60 +4,139 @@
 
 namespace bytemill {
 
-void Worker::mark(uint32_t id) {
-  marks_.push_back({uint32_t(tile_.count), id});
+Worker::Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache,
+               std::span<const uint8_t> lengths)
+    : Tiler(pipeline),
+      model_(model.session()),
+      packing_(packing),
+      segments_(tile_, walker_, *model_, packing, cache, lengths) {}
+
+void Worker::mark(Mark::Kind kind, uint32_t id, Range origin) {
+  marks_.push_back({uint32_t(tile_.count), id, kind, origin});
   if (marks_.size() == Tile::kSize) flush();
 }
 
 void Worker::add(const Part& part, const Options& options) {
-  if (!part.resumed) {
-    for (const uint32_t id : options.before) mark(id);
+  const std::span before(options.before.data(), part.resumed ? 0 : options.before.size());
+  const std::span after(options.after.data(), part.unfinished ? 0 : options.after.size());
+  if (packing_.located()) {
+    if (part.base + part.bytes.size() > UINT32_MAX) throw LimitError("offsets are limited to texts of 4 GiB");
+    const uint32_t first_character = part.base ? characters_before : 0;
+    if (span_options.in_characters) {
+      counted_.push_back({part.bytes, uint32_t(part.base), first_character, before.size(), after.size()});
+    }
+    if (span_options.words) flush();
+    word_ = 0;
   }
+  for (const uint32_t id : before) mark(Mark::kToken, id);
   options.limit == SIZE_MAX ? add_text(part, options.specials) : add_up_to_limit(part, options);
-  if (!part.unfinished) {
-    for (const uint32_t id : options.after) mark(id);
-  }
-  if (part.last) mark(kEnd);
+  for (const uint32_t id : after) mark(Mark::kToken, id);
+  if (part.last) mark(Mark::kEndOfText);
 }
 
 void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
+  const bool located = packing_.located();
   walker_.spans(
-      part, specials, false, [&](uint32_t id, Range) { mark(id); },
-      [&](const Text& span) { add_span(span); });
+      part, specials, located, [&](uint32_t id, Range origin) { mark(Mark::kToken, id, origin); },
+      [&](const Text& span) { located ? add_located(span) : add_span(span); });
+}
+
+void Worker::add_located(const Text& span) {
+  if (!pipeline_.cuts || span_options.words) {
+    flush();
+    return add_traced(span);
+  }
+  if (!span.origins) {
+    mark(Mark::kStartOfSpan, 0, {span.base, span.base});
+    return add_span(span);
+  }
+  // A normalizer has changed the text, and its record of where each byte came from lasts only for this call.
+  flush();
+  const size_t first = spans.ids.size;
+  position_ = 0;
+  add_span(span);
+  flush();
+  for (uint32_t* bounds = spans.ids.data() + first; bounds < spans.ids.end(); bounds += 2) {
+    const Range origin = span.origin(bounds[0], bounds[1]);
+    bounds[0] = origin.start;
+    bounds[1] = origin.end;
+  }
+}
+
+// Without the caches. The tile must be empty.
+void Worker::add_traced(const Text& text) {
+  size_t pieces = 0;
+  walker_.pieces(text, [&](const Text& piece) {
+    trace_.follow(piece, *model_);
+    for (size_t index = 0; index < trace_.ids.size; ++index) write(trace_.ids[index], trace_.ranges[index]);
+    ++word_;
+    if (++pieces % 4096 == 0) checkpoint();
+  });
 }
 
 // Reads on from cut to cut, by about as much as the missing ids will take.
 void Worker::add_up_to_limit(const Part& part, const Options& options) {
   flush();
   const size_t end = encoded.ids.size + options.limit;
-  for (size_t start = 0; start < part.bytes.size() && encoded.ids.size < end; flush()) {
+  size_t start = 0;
+  for (; start < part.bytes.size() && encoded.ids.size < end; flush()) {
     const size_t wanted = 64 + 4 * std::min<size_t>(end - encoded.ids.size, 1 << 16);
-    const size_t stop = pipeline_.next_cut(part.bytes, start + wanted).value_or(part.bytes.size());
+    const size_t stop = span_options.words
+                            ? part.bytes.size()
+                            : pipeline_.next_cut(part.bytes, start + wanted).value_or(part.bytes.size());
     add_text({part.bytes.substr(start, stop - start), start, part.resumed || start > 0, false, false},
              options.specials);
     start = stop;
   }
   encoded.ids.size = std::min(encoded.ids.size, end);
+  spans.ids.size = std::min(spans.ids.size, 2 * end);
+  words.ids.size = std::min(words.ids.size, end);
+  if (!counted_.empty()) counted_.back().bytes = part.bytes.substr(0, start);
 }
 
 void Worker::take_tile() {
   const Payload* payloads = tile_.count > 0 ? segments_.encode() : nullptr;
   size_t done = 0;
-  for (const auto [segment, id] : marks_) {
-    if (segment > done) loops().emit(payloads + done, segment - done, packing_, encoded.ids);
-    done = segment;
-    id == kEnd ? encoded.ends.push_back(encoded.ids.size) : encoded.ids.push(id);
+  for (const Mark& mark : marks_) {
+    write(payloads + done, mark.segment - done);
+    done = mark.segment;
+    if (mark.kind == Mark::kEndOfText) encoded.ends.push_back(encoded.ids.size);
+    if (mark.kind == Mark::kStartOfSpan) position_ = mark.origin.start;
+    if (mark.kind == Mark::kToken) {
+      write(mark.id, mark.origin);
+      word_ += mark.origin.end > 0;
+    }
   }
   marks_.clear();
-  loops().emit(payloads + done, tile_.count - done, packing_, encoded.ids);
+  write(payloads + done, tile_.count - done);
+}
+
+void Worker::write(const Payload* payloads, size_t count) {
+  if (count == 0) return;
+  const size_t first = encoded.ids.size;
+  loops().emit(payloads, count, packing_, encoded.ids);
+  if (packing_.located()) unpack_spans(encoded.ids, first, position_, spans.ids);
+}
+
+// A token that the post-processor adds has the origin (0, 0).
+void Worker::write(uint32_t id, Range origin) {
+  encoded.ids.push(id);
+  if (!packing_.located()) return;
+  spans.ids.push(origin.start);
+  spans.ids.push(origin.end);
+  if (span_options.words) words.ids.push(origin.end > 0 ? word_ : kNoWord);
 }
 
 void Worker::take_oversized(std::string_view segment) {
+  if (packing_.located()) {
+    add_traced({.bytes = segment, .traced = true, .base = position_});
+    position_ += segment.size();
+    return;
+  }
   size_t waiting = 0;
-  Buffer<uint32_t> counts;
   const auto drain = [&] {
-    waiting = counts.size = 0;
-    model_->finish(encoded.ids, counts);
+    waiting = scratch_.size = 0;
+    model_->finish(encoded.ids, scratch_);
   };
   walker_.segment_pieces(segment, [&](std::string_view piece) {
     model_->add(piece);
@@ -67,23 +146,27 @@ void Worker::take_oversized(std::string_view segment) {
   drain();
 }
 
-void Worker::trace(std::string_view text, const AllowedSpecials& specials, std::vector<Range>& origins) {
-  const auto on_token = [&](uint32_t id, Range origin) { encoded.ids.push(id), origins.push_back(origin); };
-  const auto on_piece = [&](const Text& piece) {
-    const size_t first = origins.size();
-    model_->trace(piece.bytes, encoded.ids, origins);
-    for (Range& range : std::span(origins).subspan(first)) range = piece.origin(range.start, range.end);
-    if (origins.size() / 4096 != first / 4096) checkpoint();
-  };
-  walker_.spans({text, 0, false, false, true}, specials, true, on_token,
-                [&](const Text& span) { walker_.pieces(span, on_piece); });
+void Worker::finish() {
+  flush();
+  // Every part but the last ends a text.
+  for (size_t index = 0, start = 0; index < counted_.size(); ++index) {
+    const Counted& part = counted_[index];
+    const size_t end = index < encoded.ends.size() ? encoded.ends[index] : encoded.ids.size;
+    scratch_.size = 0;
+    count_in_characters(
+        {spans.ids.data() + 2 * (start + part.before), spans.ids.data() + 2 * (end - part.after)}, part.bytes,
+        part.first_byte, part.first_character, scratch_);
+    start = end;
+  }
+  counted_.clear();
 }
 
 bool Worker::rest() {
   constexpr size_t kMostKept = 16 << 20;
   segments_.rest();
-  encoded.clear();
-  return walker_.held() + model_->held() + sizeof(uint32_t) * encoded.ids.capacity() < kMostKept;
+  for (Encoded* result : {&encoded, &spans, &words}) result->clear();
+  const size_t numbers = encoded.ids.capacity() + spans.ids.capacity() + scratch_.capacity();
+  return walker_.held() + model_->held() + sizeof(uint32_t) * numbers < kMostKept;
 }
 
 }  // namespace bytemill

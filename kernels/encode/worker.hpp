@@ -1,4 +1,4 @@
-// One thread's share of encoding: look segments up, merge the new ones, and write out the ids in order.
+// One thread's share of encoding: it parts texts into segments, and writes out their ids in order.
 #pragma once
 
 #include "encode/segments.hpp"
@@ -12,48 +12,81 @@ struct Options {
   size_t limit = SIZE_MAX;              // on the ids between those
 };
 
+// What an encoder that gives spans is asked for.
+struct SpanOptions {
+  bool in_characters = false;
+  bool words = false;  // the number of each token's piece in its document; this goes without the caches
+};
+
 // Some consecutive parts, encoded.
 struct Encoded {
   Ids ids;
   std::vector<int64_t> ends;  // of the texts that end here
 
-  void clear() { ids.size = 0, ends.clear(); }
+  void clear() {
+    ids.size = 0;
+    ends.clear();
+  }
 };
 
 class Worker : Tiler {
  public:
-  Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache)
-      : Tiler(pipeline), model_(model.session()), packing_(packing), segments_(tile_, walker_, *model_, packing, cache) {}
+  static constexpr uint32_t kNoWord = UINT32_MAX;
 
-  // With a limit, a part must be a whole document. `encoded` is complete only after `finish`.
+  Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache,
+         std::span<const uint8_t> lengths);
+
+  // With a limit or with words, a part must be a whole document. The results are complete after `finish`.
   void add(const Part& part, const Options& options);
-  void finish() { flush(); }
+  void finish();
   // Lets go of the cache, and says whether the worker is small enough to keep.
   bool rest();
 
-  // The slow way, which also gives each id's bytes in the text.
-  void trace(std::string_view text, const AllowedSpecials& specials, std::vector<Range>& origins);
-
   Encoded encoded;
 
- private:
-  static constexpr uint32_t kEnd = UINT32_MAX;
+  // Only with a packing of located ids.
+  SpanOptions span_options;
+  uint32_t characters_before = 0;  // in the document of the next part
+  Encoded spans, words;            // two numbers for each id, and one
 
-  // An id that is not from the model, or kEnd, which comes before a segment of the tile.
+ private:
+  // Something that is not from the model, and comes before a segment of the tile.
   struct Mark {
+    enum Kind : uint8_t {
+      kToken,
+      kEndOfText,
+      kStartOfSpan,
+    };
     uint32_t segment, id;
+    Kind kind;
+    Range origin;
+  };
+  // A part whose spans are still in bytes.
+  struct Counted {
+    std::string_view bytes;
+    uint32_t first_byte, first_character;
+    size_t before, after;  // how many ids around it have no span
   };
 
-  void mark(uint32_t id);
+  void mark(Mark::Kind kind, uint32_t id = 0, Range origin = {});
   void add_text(const Part& part, const AllowedSpecials& specials);
+  void add_located(const Text& span);
+  void add_traced(const Text& text);
   void add_up_to_limit(const Part& part, const Options& options);
   void take_tile() override;
   void take_oversized(std::string_view segment) override;
+  void write(const Payload* payloads, size_t count);
+  void write(uint32_t id, Range origin);
 
   const std::unique_ptr<Model::Session> model_;
   const Packing& packing_;
   std::vector<Mark> marks_;
   SegmentEncoder segments_;
+
+  uint32_t position_ = 0, word_ = 0;
+  Trace trace_;
+  std::vector<Counted> counted_;
+  Ids scratch_;
 };
 
 }  // namespace bytemill

@@ -199,8 +199,8 @@ class BpeSession final : public Model::Session {
   }
 
   const Bpe& model_;
-  Buffer<char> text_;         // the words, with a separator after each
-  Buffer<bool> ends_piece_;   // for each word
+  Buffer<char> text_;        // the words, with a separator after each
+  Buffer<bool> ends_piece_;  // for each word
   Buffer<Whole> wholes_;
   Buffer<uint32_t> ends_;
   Words words_;

@@ -6,7 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "python/glue.hpp"
+#include "python/tables.hpp"
 #include "simd/loops.hpp"
 
 using namespace nb::literals;
@@ -104,14 +104,16 @@ void encode(Encoder& encoder, nb::handle source, const Options& options, size_t 
   });
 }
 
-nb::tuple trace(Encoder& encoder, nb::list source, const Options& options) {
+// Returns whether some document is so long that a span may not fit 31 bits.
+bool locate(Encoder& encoder, nb::handle source, const Options& options, size_t threads, bool in_characters,
+            Output& ids, Output& spans, Output* words) {
   const HeldDocuments documents(source);
-  return naming_invalid_text(documents, [&] {
-    Encoder::Lease worker(encoder);
-    std::vector<Range> origins;
-    without_gil([&] { worker->trace(documents.texts.at(0), options.specials, origins); });
-    return nb::make_tuple(packed(std::span(worker->encoded.ids.data(), origins.size())), packed(origins));
+  naming_invalid_text(documents, [&] {
+    std::optional<Released> released;
+    if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
+    encoder.locate(documents, options, threads, in_characters, ids, spans, words);
   });
+  return std::ranges::any_of(documents.texts, [](std::string_view text) { return text.size() > INT32_MAX; });
 }
 
 nb::tuple pack(nb::list source) {
@@ -168,14 +170,23 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def("__len__", &Output::size)
       .def("reserve", &Output::reserve)
       .def("rewind", &Output::rewind)
+      .def("keep", &Output::keep)
       .def("offsets", [](const Output& self) { return packed(self.offsets); })
       .def("drop_last_offset", [](Output& self) { self.offsets.pop_back(); })
       .def("take_ids", [](Output& self) { return self.is_lent() ? nb::none() : to_numpy(self.take_ids()); });
 
   nb::class_<Encoder>(m, "Encoder")
-      .def(nb::init<const Pipeline&, const Model&, size_t, size_t>(), nb::keep_alive<1, 2>(),
-           nb::keep_alive<1, 3>())
+      .def(
+          "__init__",
+          [](Encoder* self, const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
+             std::optional<Bytes> lengths) {
+            new (self) Encoder(pipeline, model, id_limit, cache_bytes,
+                               lengths ? std::optional(copy_as<uint8_t>(*lengths)) : std::nullopt);
+          },
+          "pipeline"_a, "model"_a, "id_limit"_a, "cache_bytes"_a, "lengths"_a.none(), nb::keep_alive<1, 2>(),
+          nb::keep_alive<1, 3>())
       .def("encode_short", &encode_short, "text"_a.none(), "options"_a, "as_list"_a)
       .def("encode", &encode)
-      .def("trace", &trace);
+      .def("locate", &locate, "documents"_a, "options"_a, "threads"_a, "in_characters"_a, "ids"_a, "spans"_a,
+           "words"_a.none());
 }

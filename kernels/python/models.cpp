@@ -12,8 +12,8 @@ namespace {
 
 std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& units,
                            Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
-                           const std::vector<std::pair<nb::bytes, uint32_t>>& whole_pieces, Bytes pairs, Bytes early_ids, Bytes characters,
-                           Bytes neighbour_kinds, Bytes joins) {
+                           const std::vector<std::pair<nb::bytes, uint32_t>>& whole_pieces, Bytes pairs,
+                           Bytes early_ids, Bytes characters, Bytes neighbour_kinds, Bytes joins) {
   BpeTables tables{.merges = MergeTable::restore(view(merges)),
                    .byte_level = byte_level,
                    .units = {},
@@ -23,7 +23,8 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
                    .unknown = unknown,
                    .fuse_unknown = fuse_unknown,
                    .whole_pieces = {},
-                   .head_start = {copy_as<HeadStart::BytePair>(pairs), copy_as<uint32_t>(early_ids), copy_as<uint64_t>(characters), copy_as<uint64_t>(neighbour_kinds)},
+                   .head_start = {copy_as<HeadStart::BytePair>(pairs), copy_as<uint32_t>(early_ids),
+                                  copy_as<uint64_t>(characters), copy_as<uint64_t>(neighbour_kinds)},
                    .joins = copy_as<uint8_t>(joins)};
   for (const CodeTableBytes& table : units) tables.units.push_back(code_table<uint32_t>(table));
   for (const auto& [piece, id] : whole_pieces) {
@@ -37,8 +38,8 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
 void bind_models(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "units"_a, "fallback"_a, "prefix"_a, "suffix"_a,
-                  "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a, "neighbour_kinds"_a,
-                  "joins"_a);
+                  "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a,
+                  "neighbour_kinds"_a, "joins"_a);
 }
 
 }  // namespace bytemill

@@ -29,7 +29,8 @@ struct Generic {
     uint64_t mask;
     do {
       const uint8_t* block = text + 64 * tried++;
-      mask = Simd::any_between(block, rules.least_first, rules.greatest_first) ? Simd::match(rules, block) : 0;
+      mask =
+          Simd::any_between(block, rules.least_first, rules.greatest_first) ? Simd::match(rules, block) : 0;
     } while (!mask && tried < blocks);
     last_mask = mask;
     return tried;
@@ -49,7 +50,9 @@ struct Generic {
 
   // Returns the key of a segment, notes its place, and moves `start` to its end.
   template <class Value>
-  BYTEMILL_TARGET [[gnu::always_inline]] static Bytes16 fetch(const Tile& tile, size_t segment, size_t& start, typename Recent<Value>::View table, Misses& misses) {
+  BYTEMILL_TARGET [[gnu::always_inline]] static Bytes16 fetch(const Tile& tile, size_t segment, size_t& start,
+                                                              typename Recent<Value>::View table,
+                                                              Misses& misses) {
     const size_t end = tile.bounds[segment + 1];
     const Bytes16 key = padded(tile.bytes + start, end - start);
     const size_t place = Simd::hash(key) & Recent<Value>::kPlaces;
@@ -62,7 +65,8 @@ struct Generic {
   // Calls visit(segment, value, same) with the entry in each segment's place. While one run of segments is
   // compared, the entries of the next are fetched.
   template <class Value, class Visit>
-  BYTEMILL_TARGET static void compare(const Tile& tile, const Recent<Value>& recent, Misses& misses, Visit visit) {
+  BYTEMILL_TARGET static void compare(const Tile& tile, const Recent<Value>& recent, Misses& misses,
+                                      Visit visit) {
     constexpr size_t kRun = Tile::kRun;
     const auto table = recent.view();
     const size_t count = tile.count;
@@ -88,7 +92,8 @@ struct Generic {
     misses.count = missed;
   }
 
-  BYTEMILL_TARGET static void look_up(const Tile& tile, const Recent<Payload>& recent, Payload* payloads, Misses& misses) {
+  BYTEMILL_TARGET static void look_up(const Tile& tile, const Recent<Payload>& recent, Payload* payloads,
+                                      Misses& misses) {
     compare(tile, recent, misses, [=](size_t i, const Payload& found, bool) { payloads[i] = found; });
   }
 
@@ -207,7 +212,9 @@ struct Plain {
     return (key.low ^ std::rotl(key.high, 28)) * 0x9E3779B97F4A7C15 >> 43;
   }
 
-  BYTEMILL_TARGET static uint16_t matching(Bytes16 a, Bytes16 b) { return -(std::bit_cast<Key>(a ^ b) == Key{}); }
+  BYTEMILL_TARGET static uint16_t matching(Bytes16 a, Bytes16 b) {
+    return -(std::bit_cast<Key>(a ^ b) == Key{});
+  }
 
   BYTEMILL_TARGET static uint32_t unmatched(const uint16_t* matches) {
     uint32_t mask = 0;

@@ -15,7 +15,7 @@ struct Portable : Plain {
   }
 
   static void unpack(const Payload& payload, const Packing& packing, uint32_t* out) {
-    const uint32_t mask = (1 << 8 * packing.width) - 1;
+    const uint32_t mask = (uint64_t{1} << 8 * packing.width) - 1;
     for (size_t i = 0; i < payload.count(); ++i)
       out[i] = load<uint32_t>(payload.bytes + i * packing.width) & mask;
   }

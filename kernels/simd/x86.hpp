@@ -19,7 +19,8 @@ struct X86 : Plain {
 
   BYTEMILL_TARGET static bool any_between(const uint8_t* p, uint8_t low, uint8_t high) {
     const __m256i lows = _mm256_set1_epi8(low);
-    const __m256i least = _mm256_min_epu8(_mm256_sub_epi8(load32(p), lows), _mm256_sub_epi8(load32(p + 32), lows));
+    const __m256i least =
+        _mm256_min_epu8(_mm256_sub_epi8(load32(p), lows), _mm256_sub_epi8(load32(p + 32), lows));
     const __m256i excess = _mm256_subs_epu8(least, _mm256_set1_epi8(high - low));
     return _mm256_movemask_epi8(_mm256_cmpeq_epi8(excess, _mm256_setzero_si256()));
   }
@@ -30,11 +31,14 @@ struct X86 : Plain {
     return _mm_cvtsi128_si32(_mm_aesenc_si128(_mm_aesenc_si128(__m128i(key), zero), zero));
   }
 
-  BYTEMILL_TARGET static uint16_t matching(Bytes16 a, Bytes16 b) { return _mm_movemask_epi8(__m128i(a == b)); }
+  BYTEMILL_TARGET static uint16_t matching(Bytes16 a, Bytes16 b) {
+    return _mm_movemask_epi8(__m128i(a == b));
+  }
 
   BYTEMILL_TARGET static uint32_t unmatched(const uint16_t* matches) {
     const __m256i all = _mm256_set1_epi16(-1);
-    const __m256i bytes = _mm256_packs_epi16(_mm256_cmpeq_epi16(load32(matches), all), _mm256_cmpeq_epi16(load32(matches + 16), all));
+    const __m256i bytes = _mm256_packs_epi16(_mm256_cmpeq_epi16(load32(matches), all),
+                                             _mm256_cmpeq_epi16(load32(matches + 16), all));
     // Packing interleaves the halves of its two vectors.
     return ~_mm256_movemask_epi8(_mm256_permute4x64_epi64(bytes, 0b11'01'10'00));
   }

@@ -1,6 +1,7 @@
 // A segment's ids, in the 16 bytes that caches hold and loops move.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <span>
 
@@ -24,20 +25,24 @@ struct Payload {
   }
 };
 
-// A payload holds seven ids of two bytes, or five of three.
+// A payload holds seven ids of two bytes, five of three, or three of four. The last are located ids, which
+// also say where their tokens lie.
 struct Packing {
-  explicit Packing(size_t id_limit) : width(id_limit <= 1 << 16 ? 2 : 3) {
+  Packing(size_t id_limit, bool located) : width(located ? 4 : id_limit <= 1 << 16 ? 2 : 3) {
     for (uint32_t i = 0; i < 32; ++i) {
       const uint32_t source = i / 4 * width + i % 4;
       shuffle[i] = i % 4 < width && source < 15 ? source : 0x80;
     }
   }
 
-  // Spills the ids that do not fit. It reads seven whatever their number, which are all below 2^21.
+  bool located() const { return width == 4; }
+
+  // Spills the ids that do not fit. It reads seven whatever their number.
   Payload pack(std::span<const uint32_t> ids) const {
     if (ids.size() * width > 15) return Payload::spill(ids);
     const auto id = [&](size_t index) -> uint64_t { return ids.data()[index]; };
     const uint64_t count = uint64_t{ids.size()} << 56;
+    if (located()) return std::bit_cast<Payload>(std::array{id(0) | id(1) << 32, id(2) | count});
     const uint64_t narrow[2] = {id(0) | id(1) << 16 | id(2) << 32 | id(3) << 48,
                                 (id(4) | id(5) << 16 | id(6) << 32) << 8 >> 8 | count};
     const uint64_t wide[2] = {id(0) | id(1) << 24 | id(2) << 48,

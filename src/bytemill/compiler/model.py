@@ -41,7 +41,10 @@ def compile_model(model: Model) -> CompiledModel:
         merges = merges[reachable_merges(model)]
         joins = _joins(model, merges, units[0], fallback)
         if model.byte_level and (model.unknown is None or not missing):
-            head_start = *byte_pair_tables(model, merges, units[0]), *character_tables(model, merges, units[0])
+            head_start = (
+                *byte_pair_tables(model, merges, units[0]),
+                *character_tables(model, merges, units[0]),
+            )
 
     whole_pieces = {}
     if model.ignore_merges:
@@ -110,3 +113,17 @@ def _joins(
         doubtful = (units[:256] == NO_TOKEN) | (np.arange(256) >= (256 if model.byte_level else 0x80))
         joins[doubtful] = joins[:, doubtful] = True
     return joins
+
+
+def token_lengths(model: Model) -> bytes:
+    """How many bytes of a piece each token covers, with 0 for one that stands in for other text."""
+    if model.continuing_prefix or model.end_of_word_suffix:
+        return b""
+    lengths = np.diff(model.bounds)
+    standing_in = [
+        id for id in (*model.byte_fallback, *model.unmatchable, model.unknown) if id not in (None, -1)
+    ]
+    if np.isin(model.merges[:, :2], standing_in).any():
+        return b""
+    lengths[standing_in] = 0
+    return np.where(lengths < 256, lengths, 0).astype(np.uint8).tobytes()

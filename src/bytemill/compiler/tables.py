@@ -104,3 +104,5 @@ class Tables(Table, frozen=True):
     id_limit: int  # the model's ids are below it
     dropped: bytes  # the bytes that have no token, to warn of
     mends_surrogates: bool  # a lone one becomes U+FFFD, as in tiktoken, instead of an error
+    # For offsets: how many bytes each id covers, with 0 where that is not fixed. It may be empty.
+    lengths: bytes = b""

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from bytemill import _kernels
 from bytemill.compiler import tables
-from bytemill.compiler.model import compile_model
+from bytemill.compiler.model import compile_model, token_lengths
 from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.errors import UnsupportedError
@@ -26,7 +26,11 @@ def compile_spec(spec: Spec) -> tables.Tables:
     plan, model = keep_spaces(_plan(spec), spec.model)
     compiled = compile_model(model)
     pipeline = compile_pipeline(plan, compiled.joins)
-    return tables.Tables(pipeline, compiled.table, model.size, compiled.dropped, spec.reference == "tiktoken")
+    # Lengths say nothing of a segment that is rewritten on its way to the model.
+    lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
+    return tables.Tables(
+        pipeline, compiled.table, model.size, compiled.dropped, spec.reference == "tiktoken", lengths
+    )
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:

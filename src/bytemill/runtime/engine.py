@@ -1,7 +1,7 @@
 """The kernels, loaded with a tokenizer's tables."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 CACHE_BYTES = 64 << 20
 MOST_THREADS = 1024
 _LISTED_AT_ONCE = 1 << 14
+Texts = list[str | bytes]
 
 instruction_set = _kernels.instruction_set
 
@@ -66,10 +67,18 @@ class Engine(Splitter):
 
     def __init__(self, compiled: tables.Tables, cache_bytes: int = CACHE_BYTES) -> None:
         super().__init__(compiled.pipeline)
-        self.encoder = _kernels.Encoder(
-            self.pipeline, native.model(compiled.model), compiled.id_limit, cache_bytes
-        )
+        self._parts = self.pipeline, native.model(compiled.model), compiled.id_limit, cache_bytes
+        self.encoder = _kernels.Encoder(*self._parts, None)
+        self._lengths = compiled.lengths
+        self._locating_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates
+
+    @property
+    def locating_encoder(self) -> _kernels.Encoder:
+        """The encoder for offsets, which has caches of its own."""
+        if self._locating_encoder is None:
+            self._locating_encoder = _kernels.Encoder(*self._parts, self._lengths)
+        return self._locating_encoder
 
     def utf8(self, text: str | bytes) -> bytes:
         return utf8(text, self._mends_surrogates)
@@ -94,22 +103,36 @@ class Engine(Splitter):
         self, texts: Iterable[str | bytes], options: Options, threads: int | None, width: int = 4
     ) -> _kernels.Output:
         """An id takes `width` bytes. With 0, the ids are only counted."""
-        encode, threads = self.encoder.encode, thread_count(threads)
-        output, remaining, done = _kernels.Output(width), iter(texts), 0
+        encode, count, output = self.encoder.encode, thread_count(threads), _kernels.Output(width)
+        self.feed(
+            texts, lambda group: encode(group, options, count, output), lambda done, _: output.rewind(done)
+        )
+        return output
+
+    def feed(
+        self,
+        texts: Iterable[str | bytes],
+        encode: Callable[[Texts], None],
+        rewind: Callable[[int, Texts], None],
+    ) -> None:
+        """Call `encode` with lists of the texts.
+
+        A list that fails is tried again with its surrogates mended, after `rewind(texts before it, list)`.
+        """
+        remaining, done = iter(texts), 0
         while group := list(islice(remaining, _LISTED_AT_ONCE)):
             try:
                 try:
-                    encode(group, options, threads, output)
+                    encode(group)
                 except InvalidTextError:
-                    output.rewind(done)
-                    encode([self.utf8(text) for text in group], options, threads, output)
+                    rewind(done, group)
+                    encode([self.utf8(text) for text in group])
             except InvalidTextError as error:
                 raise InvalidTextError(done + error.document, error.offset) from None
             except TypeError as error:
                 index = next(i for i, text in enumerate(group) if not isinstance(text, str | bytes))
                 raise TypeError(f"document {done + index}: {error}") from None
             done += len(group)
-        return output
 
     def encode_spans(
         self,

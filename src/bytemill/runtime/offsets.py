@@ -1,28 +1,97 @@
-"""Where in a text each of its tokens lies."""
+"""Where in its text each token lies."""
 
 import re
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bytemill import _kernels
 from bytemill.errors import Error
-from bytemill.runtime.engine import Engine
+from bytemill.runtime.engine import Engine, gathered, thread_count
 from bytemill.runtime.options import Options
 
+Unit = Literal["char", "byte"]
+_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
-def encode_with_offsets(
-    engine: Engine, text: str | bytes, options: Options, unit: Literal["char", "byte"]
-) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    if unit not in ("char", "byte"):
-        raise Error(f"unit must be 'char' or 'byte', not {unit!r}")
-    data = engine.utf8(text)
-    found = engine.encoder.trace([data], options)
-    ids, spans = np.frombuffer(found[0], np.uint32), np.frombuffer(found[1], np.int64).reshape(-1, 2)
-    if unit == "char" and not data.isascii():
-        begun = np.cumsum(np.frombuffer(data, np.uint8) & 0xC0 != 0x80)
-        spans = np.column_stack([begun[spans[:, 0]] - 1, begun[spans[:, 1] - 1]])
-        if isinstance(text, str) and begun[-1] < len(text):  # Pairs of surrogates became one character.
-            seconds = [pair.start() + 1 for pair in re.finditer("[\ud800-\udbff][\udc00-\udfff]", text)]
-            spans = np.delete(np.arange(len(text) + 1), seconds)[spans]
-    return ids, spans
+
+class Located(NamedTuple):
+    """Document `i` has the rows from `offsets[i]` to `offsets[i + 1]` of the other arrays."""
+
+    ids: NDArray[np.uint32]
+    offsets: NDArray[np.int64]
+    # (start, end), from the start of the document. It is int64 only if a document is over 2 GiB.
+    spans: NDArray[np.int32 | np.int64]
+    # The number of the token's piece in its document, or -1 for one that the post-processor added.
+    words: NDArray[np.int32]
+
+
+class Locator:
+    """Gathers the ids and spans of batches of documents.
+
+    `words` is empty unless it is asked for. It takes several times as long, since the caches do not hold it.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        options: Options,
+        unit: Unit,
+        threads: int | None,
+        *,
+        words: bool = False,
+        name: str = "spans",
+    ) -> None:
+        if unit not in ("char", "byte"):
+            raise Error(f"{name} must be 'char' or 'byte', not {unit!r}")
+        self._engine, self._options, self._threads = engine, options, thread_count(threads)
+        self._in_characters, self._with_words = unit == "char", words
+        self._ids, self._spans, self._words = (_kernels.Output(4) for _ in range(3))
+        self._paired: dict[int, str] = {}
+        self._huge = False
+
+    def add(self, documents: "_kernels.Documents") -> None:
+        words = self._words if self._with_words else None
+        self._huge |= self._engine.locating_encoder.locate(
+            documents, self._options, self._threads, self._in_characters, self._ids, self._spans, words
+        )
+
+    def add_texts(self, texts: Iterable[str | bytes]) -> None:
+        def rewind(done: int, group: list[str | bytes]) -> None:
+            self._ids.rewind(done)
+            self._spans.keep(2 * len(self._ids))
+            self._words.keep(len(self._ids) * self._with_words)
+            self._paired |= {
+                number: text
+                for number, text in enumerate(group, done)
+                if isinstance(text, str) and _SURROGATE_PAIR.search(text)
+            }
+
+        self._engine.feed(texts, self.add, rewind)
+
+    def result(self) -> Located:
+        ids, offsets = gathered(self._ids)
+        bounds = gathered(self._spans)[0].reshape(-1, 2)
+        spans = bounds.astype(np.int64) if self._huge else bounds.view(np.int32)
+        for number, text in self._paired.items() if self._in_characters else ():
+            # Each pair of surrogates was mended into one character, where Python counts two.
+            seconds = [pair.start() + 1 for pair in _SURROGATE_PAIR.finditer(text)]
+            own = spans[offsets[number] : offsets[number + 1]]
+            own[:] = np.delete(np.arange(len(text) + 1), seconds)[own]
+        return Located(ids, offsets, spans, gathered(self._words)[0].view(np.int32))
+
+
+def locate_texts(
+    engine: Engine,
+    texts: Iterable[str | bytes],
+    options: Options,
+    unit: Unit,
+    threads: int | None = None,
+    *,
+    words: bool = False,
+    name: str = "spans",
+) -> Located:
+    locator = Locator(engine, options, unit, threads, words=words, name=name)
+    locator.add_texts(texts)
+    return locator.result()

@@ -17,11 +17,22 @@ def as_list(ids: NDArray[np.uint32]) -> list[int]:
 
 
 class Tokens:
-    """Document `i` is `ids[offsets[i]:offsets[i + 1]]`."""
+    """Document `i` is `ids[offsets[i]:offsets[i + 1]]`.
 
-    def __init__(self, ids: NDArray[np.uint32], offsets: NDArray[np.int64]) -> None:
+    If they were asked for, `spans` has a row for each id: its start and its end in its own document.
+    """
+
+    spans: NDArray[np.signedinteger[Any]] | None = None
+
+    def __init__(
+        self,
+        ids: NDArray[np.uint32],
+        offsets: NDArray[np.int64],
+        spans: NDArray[np.signedinteger[Any]] | None = None,
+    ) -> None:
         self.ids = ids
         self.offsets = offsets
+        self.spans = spans
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -37,11 +48,15 @@ class Tokens:
                 raise IndexError(f"document {row} is out of range: there are {len(self)}")
             return self.ids[self.offsets[row % len(self)] : self.offsets[row % len(self) + 1]]
         rows = range(len(self))[index]
-        if rows.step != 1:
-            documents = [self[row] for row in rows]
-            return Tokens(np.concatenate([self.ids[:0], *documents]), np.cumsum([0, *map(len, documents)]))
-        offsets = self.offsets[rows.start : rows.start + len(rows) + 1]
-        return Tokens(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0])
+        kept: slice | NDArray[np.int64]
+        if rows.step == 1:
+            offsets = self.offsets[rows.start : rows.start + len(rows) + 1]
+            kept, offsets = slice(offsets[0], offsets[-1]), offsets - offsets[0]
+        else:
+            starts, sizes = self.offsets[:-1][index], np.diff(self.offsets)[index]
+            offsets = np.append(0, np.cumsum(sizes))
+            kept = np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+        return Tokens(self.ids[kept], offsets, None if self.spans is None else self.spans[kept])
 
     def __iter__(self) -> Iterator[NDArray[np.uint32]]:
         return (self[row] for row in range(len(self)))

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from bytemill import formats
 from bytemill.compiler.tables import Tables
-from bytemill.runtime import offsets, store
+from bytemill.runtime import store
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
+from bytemill.runtime.offsets import locate_texts
 from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
 from bytemill.runtime.tokens import Tokens, as_list
 from bytemill.spec import Spec
@@ -194,14 +195,22 @@ class Tokenizer:
         add_special_tokens: bool = False,
         limit: int | None = None,
         threads: int | None = None,
+        spans: Literal["char", "byte"] | None = None,
     ) -> Tokens:
-        """The ids of a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document."""
+        """The ids of a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document.
+
+        With `spans`, the result's `.spans` says where each token lies, as `encode_with_offsets` does.
+        """
         options = self._options(allow_special, add_special_tokens, limit)
         if isinstance(documents, (list, tuple)):
-            return Tokens(*gathered(self.engine.encode_texts(documents, options, threads)))
-        from bytemill.runtime.batches import encode_documents  # A server is spared the corpus's readers.
+            if spans is None:
+                return Tokens(*gathered(self.engine.encode_texts(documents, options, threads)))
+            return Tokens(*locate_texts(self.engine, documents, options, spans, threads)[:3])
+        from bytemill.runtime import batches  # A server is spared the corpus's readers.
 
-        return encode_documents(self.engine, documents, options, threads)
+        if spans is None:
+            return batches.encode_documents(self.engine, documents, options, threads)
+        return Tokens(*batches.locate_documents(self.engine, documents, options, spans, threads)[:3])
 
     def encode_with_offsets(
         self,
@@ -215,11 +224,9 @@ class Tokenizer:
 
         In characters, a token that is part of one spans all of it. One that was added spans (0, 0).
         """
-        ids, spans = offsets.encode_with_offsets(self.engine, text, self._options(allow_special), unit)
-        if add_special_tokens:
-            before, after = (np.array(added, np.uint32) for added in (self.spec.before, self.spec.after))
-            return np.concatenate([before, ids, after]), np.pad(spans, ((len(before), len(after)), (0, 0)))
-        return ids, spans
+        options = self._options(allow_special, add_special_tokens)
+        found = locate_texts(self.engine, [text], options, unit, name="unit")
+        return found.ids, found.spans.astype(np.int64)
 
     def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> NDArray[np.int64]:
         """The (start, end) of each chunk, in characters. Only white space lies outside every chunk.

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill import _kernels
 from bytemill.corpus.batch import Batch, Offsets
 from bytemill.runtime.chats.rendering import Rendered
 from bytemill.runtime.decoding import Decoder
 from bytemill.runtime.engine import Engine
-from bytemill.runtime.options import EVERYWHERE, Stretch
+from bytemill.runtime.offsets import locate_texts
+from bytemill.runtime.options import EVERYWHERE, Options, Stretch
 from bytemill.spec import Spec
 
 
@@ -90,9 +90,9 @@ class ChatEncoder:
             if place > (stretches[-1][0] if stretches else 0):
                 stretches.append((place, True, ()))
             stretches.append((place + 1, False, ()))
-        options = _kernels.Options([*stretches, (EVERYWHERE, True, ())], (), (), None)
-        ids, spans = self._engine.encoder.trace([text], options)
-        return np.frombuffer(ids, np.uint32), np.frombuffer(spans, np.int64).reshape(-1, 2)
+        options = Options([*stretches, (EVERYWHERE, True, ())], (), (), None)
+        found = locate_texts(self._engine, [text], options, "byte", threads=1)
+        return found.ids, found.spans.astype(np.int64)
 
 
 def _mask(starts: Offsets, ends: Offsets, edges: Offsets) -> NDArray[np.bool_]:

@@ -1,0 +1,44 @@
+#include "models/head_start.hpp"
+
+#include "base/utf8.hpp"
+#include "tables/merge_table.hpp"
+
+namespace bytemill {
+
+// Nothing here branches on where a word ends or on whether a pair is safe, which no processor could predict.
+void HeadStart::append(std::string_view text, Ids& symbols, std::span<uint32_t> ends) const {
+  const BytePair* const table = pairs.data();
+  const uint32_t* const id_of = ids.data();
+  const uint8_t *const start = bytes_of(text), *const stop = start + text.size();
+  symbols.room(text.size());
+  uint32_t *const out = symbols.data(), *end = ends.data();
+  size_t size = symbols.size;
+  uint32_t left_limit = UINT16_MAX;
+  bool taken = false;  // this byte is the second of a pair
+  for (const uint8_t* p = start; p < stop; ++p) {
+    const uint32_t byte = *p;
+    if (byte >> 4 == 0xE) {
+      const uint64_t entry = characters[read_char(p).code];
+      if (!(entry & (neighbour_kinds[p > start ? p[-1] : kSeparator] | neighbour_kinds[256 + p[3]]))) {
+        out[size++] = entry & kNoToken;
+        p += 2;
+        left_limit = table[load<uint16_t>(p)].after;
+        continue;
+      }
+    }
+    const BytePair& pair = table[load<uint16_t>(p)];
+    const uint32_t number = pair.number, right_limit = table[load<uint16_t>(p + 1)].before;
+    const bool safe = number < std::min(left_limit, right_limit);
+    const uint32_t id = id_of[byte + ((256 + number - byte) & -uint32_t{safe})];
+    out[size] = id;
+    *end = size;
+    const bool separator = byte == kSeparator;
+    end += separator;
+    size += (!taken) & (separator | (id != kNoToken));
+    taken = safe;
+    left_limit = pair.after;
+  }
+  symbols.size = size;
+}
+
+}  // namespace bytemill
