@@ -55,9 +55,20 @@ def hub_cache(vocabularies, tmp_path):
 
 
 def test_the_tutorial(tmp_path):
-    output = run(blocks_of("docs/tutorial.md"), tmp_path)
+    """All but the training, which needs torch."""
+    output = run(
+        [block for block in blocks_of("docs/tutorial.md") if "\ntrain(" not in "\n" + block[1]], tmp_path
+    )
+    assert "rows of 128" in output and "⟦" in output
     assert "my-tokenizer: 8,192 tokens" in output
     assert len(list(tmp_path.glob("run/train/*.bin"))) == 1
+
+
+@pytest.mark.slow
+def test_both_models_of_the_tutorial_learn(tmp_path):
+    pytest.importorskip("torch")
+    losses = re.findall(r"(?m)^loss (.*) -> (.*)$", run(blocks_of("docs/tutorial.md"), tmp_path))
+    assert len(losses) == 2 and all(float(last) < 0.8 * float(first) for first, last in losses), losses
 
 
 def test_the_readme(tmp_path, sample_documents, hub_cache):
