@@ -7,6 +7,8 @@ lowest of any (c, d...). Merely comparing with the ranks of (a, b) and (c, d) wo
 As in characters.py, a token may start early only if every merge that uses it ranks after its own.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +30,9 @@ def byte_pair_tables(
     # The two bytes that meet in each merge, as the kernel reads them: the first is the low one.
     seams = data[bounds[left + 1] - 1] | data[bounds[right]].astype(np.uint16) << 8
 
-    def lowest_rank(size: int, keys: NDArray[np.generic], ranks: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    def lowest_rank(
+        size: int, keys: NDArray[np.integer[Any]], ranks: NDArray[np.uint32]
+    ) -> NDArray[np.uint32]:
         lowest = np.full(size, 2**32 - 1, np.uint32)
         np.minimum.at(lowest, keys, ranks)
         return lowest
