@@ -49,7 +49,8 @@ MergeRules merge_rules(nb::handle t) {
           field<size_t>(t, "merges"),        field<size_t>(t, "longest"),
           field<uint64_t>(t, "least_count"), field<bool>(t, "ties_by_bytes"),
           field<size_t>(t, "cells"),         field<size_t>(t, "positions"),
-          field<size_t>(t, "kept_pairs"),    field<size_t>(t, "most_spelled")};
+          field<size_t>(t, "kept_pairs"),    field<size_t>(t, "most_spelled"),
+          field<size_t>(t, "threads"),       field<size_t>(t, "least_share")};
 }
 
 }  // namespace

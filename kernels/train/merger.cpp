@@ -8,8 +8,9 @@
 namespace bytemill {
 namespace {
 
-constexpr uint64_t kUnlisted = UINT64_MAX;       // marks a pair whose positions are not recorded
 constexpr size_t kStepsBetweenChecks = 1 << 20;  // for Ctrl-C
+constexpr size_t kAhead = 16;                    // positions whose cells are being fetched
+constexpr size_t kMostForTable = 300;            // tokens, for a table with an entry for every pair
 
 Pages uint32_pages(size_t count) { return Pages::scattered(count * sizeof(uint32_t)); }
 
@@ -21,22 +22,20 @@ Merger::Merger(MergeRules rules)
       widths_(gap_ + 1, 1),
       lengths_(gap_ + 1, rules_.longest),
       cell_pages_(uint32_pages(rules_.cells + 2)),
-      position_pages_(uint32_pages(rules_.positions + 64)),
+      position_pages_(uint32_pages(rules_.positions + kSinkSpacing * (rules_.threads + 1))),
       scratch_pages_(uint32_pages(rules_.cells + 2)),
       cells_(cell_pages_.as<uint32_t>()),
       positions_(position_pages_.as<uint32_t>()),
       scratch_(scratch_pages_.as<uint32_t>()),
       pairs_(rules_.kept_pairs, rules_.least_count, rules_.ties_by_bytes ? &rules_.spellings : nullptr) {
-  if (gap_ > kIdMask || rules_.cells >= UINT32_MAX - 2 || rules_.positions < rules_.cells) {
+  if (gap_ > kIdMask || rules_.cells >= UINT32_MAX - 2 || rules_.positions < rules_.cells ||
+      !rules_.threads || !rules_.least_share) {
     throw std::invalid_argument("the sizes do not fit the merger");
   }
   for (size_t id = 0; id < rules_.spellings.size(); ++id) {
     if (!rules_.spellings[id].empty()) lengths_[id] = rules_.spellings[id].size();
   }
-  for (Side* side : {&lefts_, &rights_}) {
-    side->by_id.resize(gap_ + 1);
-    side->seen.room(gap_ + 2);
-  }
+  while (shares_.size() < rules_.threads) shares_.push_back({Side(gap_ + 1), Side(gap_ + 1)});
   for (const std::string& spelling : rules_.forbidden)
     forbidden_lengths_ |= uint64_t{1} << spelling.size() % 64;
   cells_[0] = gap_;
@@ -69,11 +68,6 @@ inline uint64_t Merger::weight_at(size_t position) const {
   return std::ranges::lower_bound(rare_weights_, std::pair<uint32_t, uint64_t>(position, 0))->second;
 }
 
-void Merger::Side::clear() {
-  for (const uint32_t id : seen) by_id[id] = {};
-  seen.size = 0;
-}
-
 inline bool Merger::allowed(uint32_t left, uint32_t right) const {
   const uint64_t length = lengths_[left] + lengths_[right];
   if (length > rules_.longest) return false;
@@ -92,9 +86,40 @@ inline void Merger::open_list(uint32_t left, uint32_t right, Neighbour& neighbou
   pairs_.insert(pair);
 }
 
+// Before any merge, there are usually just 256 tokens, each one cell wide. Then a pair can stand as a
+// "neighbour" in one table, and two passes over the cells in their order make all the lists.
+void Merger::count_first_pairs() {
+  const uint32_t tokens = rules_.spellings.size(), row = tokens + 1;
+  const size_t threads = std::clamp<size_t>(cell_count_ / rules_.least_share, 1, shares_.size());
+  std::vector<Side> tables;
+  while (tables.size() < threads) tables.emplace_back(row * row);
+  const auto each_pair = [&](auto visit) {
+    parallel_for(threads, threads, [&](size_t part, size_t) {
+      Side table = std::move(tables[part]);  // Side by side, the tables would share a cache line.
+      const size_t pairs = cell_count_ - 1, end = pairs * (part + 1) / threads;
+      for (size_t at = pairs * part / threads; at < end; ++at) {
+        visit(table, std::min(id_at(at), tokens) * row + std::min(id_at(at + 1), tokens), at, part);
+        if (at % kStepsBetweenChecks == 0) checkpoint();
+      }
+      tables[part] = std::move(table);
+    });
+  };
+  each_pair([&](Side& table, uint32_t pair, size_t at, size_t) { table.add(pair, weight_at(at)); });
+  const std::span later = std::span(tables).subspan(1);
+  for (Side& table : later) tables[0].absorb(table);
+  const auto id = [&](uint32_t token) { return token == tokens ? gap_ : token; };
+  for (const uint32_t pair : tables[0].seen) open_list(id(pair / row), id(pair % row), tables[0].by_id[pair]);
+  for (Side& table : later) tables[0].direct(table);
+  each_pair([&](Side& table, uint32_t pair, size_t at, size_t part) {
+    table.list(pair, at, positions_, sink(part));
+  });
+  counted_ = true;
+}
+
 // Rebuilds every pair's count and list from the cells, with two counting sorts: all positions by their token,
 // and then those of each token by the token that follows.
 void Merger::count_afresh() {
+  Side& rights = shares_[0].rights;
   std::vector<uint32_t> ends(gap_ + 2);
   const auto each_token = [&](auto visit) {
     for (size_t at = 1; at < cell_count_; checkpoint()) {
@@ -113,33 +138,50 @@ void Merger::count_afresh() {
     const size_t size = ends[left] - start, width = widths_[left];
     std::copy_n(positions_ + start, size, scratch_);
     for (size_t i = 0; i < size; ++i) {
-      __builtin_prefetch(cells_ + scratch_[std::min(i + 16, size - 1)]);
-      rights_.add(id_at(scratch_[i] + width), weight_at(scratch_[i]));
+      __builtin_prefetch(cells_ + scratch_[std::min(i + kAhead, size - 1)]);
+      rights.add(id_at(scratch_[i] + width), weight_at(scratch_[i]));
       if (i % kStepsBetweenChecks == 0) checkpoint();
     }
-    for (const uint32_t right : rights_.seen) {
-      open_list(left, right, rights_.by_id[right]);
+    for (const uint32_t right : rights.seen) {
+      open_list(left, right, rights.by_id[right]);
     }
     for (size_t i = 0; i < size; ++i) {
-      __builtin_prefetch(cells_ + scratch_[std::min(i + 16, size - 1)]);
-      uint64_t& next = rights_.by_id[id_at(scratch_[i] + width)].size;
+      __builtin_prefetch(cells_ + scratch_[std::min(i + kAhead, size - 1)]);
+      uint64_t& next = rights.by_id[id_at(scratch_[i] + width)].size;
       if (next != kUnlisted) positions_[next++] = scratch_[i];
     }
-    rights_.clear();
+    rights.clear();
   }
   counted_ = true;
 }
 
+// Parts a pair's list where two positions are so far apart that neither's merge touches a cell that the
+// other's reads. One at `at` reads from `at - 1` to less than `at + 2 * width`.
+std::span<Merger::Share> Merger::share_out(const Candidate& pair, size_t width) {
+  // A share's scratch lies at twice its place in the list, which only a run like "aaaa" can take too far.
+  const size_t most = 2 * pair.size <= rules_.cells ? shares_.size() : 1;
+  const std::span shares(shares_.data(), std::clamp<size_t>(pair.size / rules_.least_share, 1, most));
+  const uint32_t* list = positions_ + pair.start;
+  size_t end = 0;
+  for (size_t index = 0; index < shares.size(); ++index) {
+    shares[index].first = end;
+    end = std::max(end, pair.size * (index + 1) / shares.size());
+    while (end < pair.size && list[end] - list[end - 1] <= 2 * width) ++end;
+    shares[index].end = end;
+  }
+  return shares;
+}
+
 // Writes the new token wherever the pair still is, from left to right. Leaves those positions at the start of
-// the pair's list, and the two neighbours of each in the scratch.
-size_t Merger::replace(const Candidate& pair, uint32_t id) {
+// the share's part of the list, and the two neighbours of each in the scratch.
+void Merger::replace(const Candidate& pair, uint32_t id, Share& share) {
   const uint32_t left = pair.left, right = pair.right, gap = gap_;
-  const size_t left_width = widths_[left], width = widths_[id];
-  uint32_t* list = positions_ + pair.start;
+  const size_t left_width = widths_[left], width = widths_[id], size = share.end - share.first;
+  uint32_t *list = positions_ + pair.start + share.first, *neighbours = scratch_ + 2 * share.first;
   size_t done = 0;
-  for (size_t i = 0; i < std::min<size_t>(16, pair.size); ++i) __builtin_prefetch(cells_ + list[i]);
-  for (size_t i = 0; i < pair.size; ++i) {
-    __builtin_prefetch(cells_ + list[i + 16]);
+  for (size_t i = 0; i < std::min(kAhead, size); ++i) __builtin_prefetch(cells_ + list[i]);
+  for (size_t i = 0; i < size; ++i) {
+    __builtin_prefetch(cells_ + list[std::min(i + kAhead, size - 1)]);
     if (i % kStepsBetweenChecks == kStepsBetweenChecks - 1) checkpoint();
     const size_t at = list[i];
     if (id_at(at) != left || id_at(at + left_width) != right) continue;
@@ -151,51 +193,72 @@ size_t Merger::replace(const Candidate& pair, uint32_t id) {
     if (after == left && id_at(at + width + left_width) == right) after = gap;
     cells_[at + left_width] = gap;
     cells_[at] = cells_[at + width - 1] = weight | id;
-    lefts_.add(before, count);
-    rights_.add(after, count);
-    scratch_[2 * done] = before;
-    scratch_[2 * done + 1] = after;
+    share.lefts.add(before, count);
+    share.rights.add(after, count);
+    neighbours[2 * done] = before;
+    neighbours[2 * done + 1] = after;
     list[done++] = at;
   }
-  return done;
+  share.done = done;
+}
+
+// Moves the counts from the pairs that the merge broke to those that it made, and finds room for their lists.
+void Merger::count_new_pairs(const Candidate& pair, uint32_t id, std::span<Share> shares) {
+  Side &lefts = shares[0].lefts, &rights = shares[0].rights;
+  for (Share& later : shares.subspan(1)) {
+    lefts.absorb(later.lefts);
+    rights.absorb(later.rights);
+  }
+  for (const uint32_t before : lefts.seen) pairs_.prefetch(before, pair.left);
+  for (const uint32_t after : rights.seen) pairs_.prefetch(pair.right, after);
+  for (const uint32_t before : lefts.seen) {
+    pairs_.subtract(before == id ? pair.right : before, pair.left, lefts.by_id[before].count);
+  }
+  for (const uint32_t after : rights.seen) pairs_.subtract(pair.right, after, rights.by_id[after].count);
+  for (const uint32_t before : lefts.seen) open_list(before, id, lefts.by_id[before]);
+  for (const uint32_t after : rights.seen) open_list(id, after, rights.by_id[after]);
+  for (Share& later : shares.subspan(1)) {
+    lefts.direct(later.lefts);
+    rights.direct(later.rights);
+  }
+}
+
+void Merger::list_new_pairs(const Candidate& pair, Share& share, size_t sink) {
+  const uint32_t *list = positions_ + pair.start + share.first, *neighbours = scratch_ + 2 * share.first;
+  for (size_t i = 0, done = share.done; i < done; ++i) {
+    const uint32_t before = neighbours[2 * i], after = neighbours[2 * i + 1];
+    share.lefts.list(before, list[i] - widths_[before], positions_, sink);
+    share.rights.list(after, list[i], positions_, sink);
+  }
 }
 
 void Merger::merge(const Candidate& pair) {
   const uint32_t id = rules_.spellings.size() - 1;
   widths_[id] = widths_[pair.left] + widths_[pair.right];
   lengths_[id] = rules_.spellings[id].size();
-  const size_t done = replace(pair, id);
-  const Ids &befores = lefts_.seen, &afters = rights_.seen;
+  const std::span shares = share_out(pair, widths_[id]);
+  const auto each_share = [&](auto work) {
+    if (shares.size() == 1) return work(0);
+    parallel_for(shares.size(), shares.size(), [&](size_t index, size_t) { work(index); });
+  };
+  each_share([&](size_t index) { replace(pair, id, shares[index]); });
+  size_t done = 0;
+  for (const Share& share : shares) done += share.done;
 
   // If the new pairs' lists do not fit, `run` rebuilds all the lists before the next merge.
   counted_ = position_count_ + 2 * done <= rules_.positions;
-  if (counted_) {
-    for (const uint32_t before : befores) pairs_.prefetch(before, pair.left);
-    for (const uint32_t after : afters) pairs_.prefetch(pair.right, after);
-    for (const uint32_t before : befores) {
-      pairs_.subtract(before == id ? pair.right : before, pair.left, lefts_.by_id[before].count);
-    }
-    for (const uint32_t after : afters) pairs_.subtract(pair.right, after, rights_.by_id[after].count);
-    for (const uint32_t before : befores) open_list(before, id, lefts_.by_id[before]);
-    for (const uint32_t after : afters) open_list(id, after, rights_.by_id[after]);
-    // A position of an unlisted pair is written to the free slot after the last list, which saves a branch.
-    const auto list = [&](uint64_t& next, uint32_t position) {
-      const bool wanted = next != kUnlisted;
-      positions_[wanted ? next : position_count_] = position;
-      next += wanted;
-    };
-    for (size_t i = 0; i < done; ++i) {
-      const uint32_t at = positions_[pair.start + i], before = scratch_[2 * i], after = scratch_[2 * i + 1];
-      list(lefts_.by_id[before].size, at - widths_[before]);
-      list(rights_.by_id[after].size, at);
-    }
-  }
-  lefts_.clear();
-  rights_.clear();
+  if (counted_) count_new_pairs(pair, id, shares);
+  each_share([&](size_t index) {
+    if (counted_) list_new_pairs(pair, shares[index], sink(index));
+    shares[index].lefts.clear();
+    shares[index].rights.clear();
+  });
 }
 
 std::vector<uint32_t> Merger::run(size_t count) {
   std::vector<uint32_t> merges;
+  const bool untouched = !counted_ && spelled_ == 0 && cell_count_ > 1;
+  if (untouched && rules_.spellings.size() <= kMostForTable) count_first_pairs();
   while (merges.size() < 2 * count && rules_.spellings.size() < gap_) {
     if (!counted_) count_afresh();
     const std::optional<Candidate> pair = pairs_.pop();

@@ -1,4 +1,7 @@
 // Choosing merges. Each pair has a list of its positions, so a merge visits nothing else.
+//
+// Merges are made one after another, but threads share the list of a large one. Lists are in the order of
+// the text, so each thread takes a stretch of the text, and the lists that they write stay in that order.
 #pragma once
 
 #include <span>
@@ -6,6 +9,7 @@
 #include <unordered_set>
 
 #include "train/pairs.hpp"
+#include "train/side.hpp"
 
 namespace bytemill {
 
@@ -20,6 +24,8 @@ struct MergeRules {
   size_t positions;     // room for all lists, at least `cells`; when it runs out, they are rebuilt
   size_t kept_pairs;    // see `Pairs`
   size_t most_spelled;  // the most bytes of all new tokens together
+  size_t threads;
+  size_t least_share;  // the fewest positions that are worth a thread
 };
 
 class Merger {
@@ -38,31 +44,27 @@ class Merger {
   // distinct counts than indices, the rest get kRareWeight, and are looked up by position in `rare_weights_`.
   static constexpr uint32_t kIdBits = 21, kIdMask = (1 << kIdBits) - 1, kRareWeight = UINT32_MAX >> kIdBits;
 
-  // The occurrences of one token beside another.
-  struct Neighbour {
-    uint64_t count;
-    uint64_t size;  // how many positions; while their list is written, the index for the next one
-  };
-  // The tokens on one side of a token.
-  struct Side {
-    std::vector<Neighbour> by_id;
-    Ids seen;
+  // Each thread writes unwanted positions to a cache line of its own, after the last list.
+  static constexpr size_t kSinkSpacing = 32;
 
-    void add(uint32_t id, uint64_t count) {
-      Neighbour& neighbour = by_id[id];
-      seen[seen.size] = id;
-      seen.size += neighbour.size++ == 0;
-      neighbour.count += count;
-    }
-    void clear();
+  // One thread's part of a merge.
+  struct alignas(64) Share {
+    Side lefts, rights;
+    size_t first = 0, end = 0;  // in the pair's list
+    size_t done = 0;            // how many of those still held the pair
   };
 
+  size_t sink(size_t thread) const { return position_count_ + kSinkSpacing * (thread + 1); }
   uint32_t id_at(size_t position) const { return cells_[position] & kIdMask; }
   uint64_t weight_at(size_t position) const;
   bool allowed(uint32_t left, uint32_t right) const;
   void open_list(uint32_t left, uint32_t right, Neighbour& neighbour);
+  void count_first_pairs();
   void count_afresh();
-  size_t replace(const Candidate& pair, uint32_t id);
+  std::span<Share> share_out(const Candidate& pair, size_t width);
+  void replace(const Candidate& pair, uint32_t id, Share& share);
+  void count_new_pairs(const Candidate& pair, uint32_t id, std::span<Share> shares);
+  void list_new_pairs(const Candidate& pair, Share& share, size_t sink);
   void merge(const Candidate& pair);
 
   MergeRules rules_;
@@ -81,8 +83,8 @@ class Merger {
   std::vector<std::pair<uint32_t, uint64_t>> rare_weights_;  // by where the piece ends
 
   Pairs pairs_;
-  bool counted_ = false;  // whether `pairs_` and the lists agree with the cells
-  Side lefts_, rights_;
+  bool counted_ = false;       // whether `pairs_` and the lists agree with the cells
+  std::vector<Share> shares_;  // one for each thread
 };
 
 }  // namespace bytemill

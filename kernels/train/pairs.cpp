@@ -1,7 +1,5 @@
 #include "train/pairs.hpp"
 
-#include <bit>
-
 namespace bytemill {
 
 Pairs::Pairs(size_t kept, uint64_t least_count, const std::vector<std::string>* spellings)
@@ -11,50 +9,76 @@ Pairs::Pairs(size_t kept, uint64_t least_count, const std::vector<std::string>* 
       least_count_(std::max<uint64_t>(1, least_count)),
       spellings_(spellings),
       pages_(Pages::scattered((mask_ + 1) * sizeof(Slot))),
-      slots_(pages_.as<Slot>()) {
-  heap_.reserve(2 * kept);
-}
+      slots_(pages_.as<Slot>()) {}
 
 void Pairs::clear() {
   if (used_) std::fill_n(slots_, mask_ + 1, Slot{});
   used_ = 0;
   heap_.clear();
+  bands_ = {};
+  heap_band_ = bands_.size();
   floor_ = {};
 }
 
 void Pairs::insert(const Candidate& pair) {
   find(pair.left, pair.right) = {key(pair.left, pair.right), pair.count};
-  heap_.push_back(pair);
-  std::ranges::push_heap(heap_, order());
+  place(pair);
   if (++used_ == 2 * kept_) drop_the_worst();
 }
 
+void Pairs::place(const Candidate& pair) {
+  if (band(pair.count) < heap_band_) return bands_[band(pair.count)].push_back(pair);
+  heap_.push_back(pair);
+  std::ranges::push_heap(heap_, order());
+}
+
+// Gives the pairs their true counts, and removes those that have fallen too far.
+void Pairs::refresh(std::vector<Candidate>& pairs) const {
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const Candidate& coming = pairs[std::min(i + 16, pairs.size() - 1)];
+    prefetch(coming.left, coming.right);
+    pairs[i].count = find(pairs[i].left, pairs[i].right).count;
+  }
+  std::erase_if(pairs, [&](const Candidate& pair) { return !worth_keeping(pair); });
+}
+
 void Pairs::drop_the_worst() {
-  for (Candidate& pair : heap_) pair.count = find(pair.left, pair.right).count;
-  std::erase_if(heap_, [&](const Candidate& pair) { return !worth_keeping(pair); });
-  if (heap_.size() > kept_) {
-    std::ranges::nth_element(heap_, heap_.begin() + kept_, [&](auto& a, auto& b) { return worse(b, a); });
-    floor_ = heap_[kept_];
-    heap_.resize(kept_);
+  std::vector<Candidate> all = std::exchange(heap_, {});
+  all.reserve(used_);
+  for (std::vector<Candidate>& pairs : bands_) {
+    all.insert(all.end(), pairs.begin(), pairs.end());
+    pairs = std::vector<Candidate>();
+  }
+  refresh(all);
+  if (all.size() > kept_) {
+    std::ranges::nth_element(all, all.begin() + kept_, [&](auto& a, auto& b) { return worse(b, a); });
+    floor_ = all[kept_];
+    all.resize(kept_);
   }
   std::fill_n(slots_, mask_ + 1, Slot{});
-  for (const Candidate& pair : heap_) find(pair.left, pair.right) = {key(pair.left, pair.right), pair.count};
-  used_ = heap_.size();
-  std::ranges::make_heap(heap_, order());
+  for (const Candidate& pair : all) {
+    find(pair.left, pair.right) = {key(pair.left, pair.right), pair.count};
+    place(pair);
+  }
+  used_ = all.size();
 }
 
 std::optional<Candidate> Pairs::pop() {
-  while (!heap_.empty()) {
+  for (;;) {
+    while (heap_.empty()) {
+      if (heap_band_ == 0) return std::nullopt;
+      std::vector<Candidate> next = std::exchange(bands_[--heap_band_], {});
+      refresh(next);
+      for (const Candidate& pair : next) place(pair);
+    }
     std::ranges::pop_heap(heap_, order());
     Candidate pair = heap_.back();
     heap_.pop_back();
     const uint64_t count_in_heap = std::exchange(pair.count, find(pair.left, pair.right).count);
     if (!worth_keeping(pair)) continue;
     if (pair.count == count_in_heap) return pair;
-    heap_.push_back(pair);
-    std::ranges::push_heap(heap_, order());
+    place(pair);
   }
-  return std::nullopt;
 }
 
 }  // namespace bytemill

@@ -3,8 +3,13 @@
 // A pair's count never rises after the merge that makes the newer of its tokens. So only so many are kept,
 // and the best that was ever let go is the floor. While some kept pair is above the floor, it is the best of
 // all.
+//
+// Most kept pairs are far from the top, and many never get there. So they wait unsorted in bands of similar
+// counts, and only the best band is a heap, which is small enough for the processor's cache.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <optional>
 #include <string>
 #include <vector>
@@ -62,6 +67,13 @@ class Pairs {
   auto order() const {
     return [this](const Candidate& a, const Candidate& b) { return worse(a, b); };
   }
+  // Four bands for each doubling of the count.
+  static size_t band(uint64_t count) {
+    const int shift = std::max(0, int(std::bit_width(count)) - 3);
+    return 4 * shift + (count >> shift);
+  }
+  void place(const Candidate& pair);
+  void refresh(std::vector<Candidate>& pairs) const;
   void drop_the_worst();
 
   const size_t kept_, mask_;
@@ -71,7 +83,10 @@ class Pairs {
   Pages pages_;
   Slot* slots_;
   size_t used_ = 0;
-  std::vector<Candidate> heap_;  // with counts that may be too high
+  // The counts in these may be too high. The heap has the bands from `heap_band_` up.
+  std::vector<Candidate> heap_;
+  std::array<std::vector<Candidate>, 256> bands_;
+  size_t heap_band_ = bands_.size();
   Candidate floor_{};
 };
 

@@ -24,7 +24,12 @@ PATTERNS = [*NAMED, r"[\s\S]+", r"\S+", r"(?<=a)\w+|\s|a"]
 
 def cramped(merger, kept_pairs, rules):
     """So little room that pairs are let go, and counted afresh, all the time."""
-    return merger(structs.replace(rules, kept_pairs=kept_pairs, positions=rules.cells))
+    return shared(merger, structs.replace(rules, kept_pairs=kept_pairs, positions=rules.cells))
+
+
+def shared(merger, rules):
+    """Threads share even the shortest lists."""
+    return merger(structs.replace(rules, threads=3, least_share=1))
 
 
 @pytest.mark.parametrize("ties", ["ids", "huggingface", "bytes"])
@@ -39,7 +44,9 @@ def test_merges_equal_the_references(ties, monkeypatch):
         pattern, special = rng.choice(PATTERNS), rng.choice([(), ("<s>",), ("<s>", "<s>a")])
         count, longest, least = rng.choice([3, 60]), rng.choice([None, None, 1, 2, 5]), rng.choice([1, 1, 3])
         kept = rng.choice([1, 3, 20, None])
-        monkeypatch.setattr(kernels, "Merger", partial(cramped, merger, kept) if kept else merger)
+        monkeypatch.setattr(
+            kernels, "Merger", partial(cramped, merger, kept) if kept else partial(shared, merger)
+        )
         tokenizer = bytemill.train(
             documents,
             256 + count + len(special),

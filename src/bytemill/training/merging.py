@@ -25,6 +25,9 @@ _MOST_CELLS = 2**32 - 16
 # All new tokens together may have 16 bytes for each id, and up to this many more. Building and saving the
 # tokenizer takes about 16 times their size.
 _MOST_EXTRA_TOKEN_BYTES = 32 * MB
+# Threads share a merge if each gets this many positions. Between merges one works alone, so many gain little.
+_LEAST_SHARE = 1024
+_MOST_THREADS = 16
 _log = logging.getLogger("bytemill")
 
 
@@ -41,6 +44,8 @@ class MergeRules(Struct, frozen=True):
     positions: int
     kept_pairs: int
     most_spelled: int
+    threads: int
+    least_share: int
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Merging:
     min_count: int
     min_pair_count: int
     max_token_length: int | None
+    threads: int
 
     def __post_init__(self) -> None:
         if self.ties not in ("ids", "huggingface", "bytes"):
@@ -119,6 +125,9 @@ class Merging:
             positions=cells * 3 // 2 + min(cells * 3 // 2, spare // 8) + 1,
             kept_pairs=max(2 * merges, 4096),
             most_spelled=16 * self.vocab_size + min(2 * MB + spare // 16, _MOST_EXTRA_TOKEN_BYTES),
+            # Each further thread has 40 bytes for each token, and at first a table of all pairs of bytes.
+            threads=min(self.threads, _MOST_THREADS, 1 + spare // 8 // (40 * self.vocab_size + 2 * MB)),
+            least_share=_LEAST_SHARE,
         )
         merger = kernels.Merger(rules)
         for block in tally:

@@ -15,6 +15,7 @@ from bytemill import formats, vocabulary
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate
+from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern, Roles, Spec
 from bytemill.support.files import refuse_to_overwrite
 from bytemill.support.progress import Progress, silent
@@ -91,7 +92,9 @@ def train(  # type: ignore[misc]
                 f"{option('vocab_size')} must be from {origin.fixed_ids:,}, for {kept} and the special "
                 f"tokens, to {NO_TOKEN - 1:,}, not {size:,}"
             )
-    stage = merging.Merging(budget, max(sizes), ties, min_count, min_pair_count, max_token_length)
+    stage = merging.Merging(
+        budget, max(sizes), ties, min_count, min_pair_count, max_token_length, thread_count(threads)
+    )
     roles = _checked(Roles(bos, eos, pad, None, chat_template), origin)
 
     with _naming_the_file():
