@@ -4,14 +4,16 @@ Run it when a reference moves to another Unicode version. tests/unicode then che
 """
 
 import json
+import tempfile
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import tiktoken
 from regex._regex_core import PROPERTIES
+from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
 from tokenizers import PreTokenizedString, Regex, normalizers, pre_tokenizers
 
 FOLDER = Path(__file__).parent.parent / "src" / "bytemill" / "unicode"
@@ -50,6 +52,70 @@ def ranges(characters: str) -> list[tuple[int, int]]:
     return [(int(run[0]), int(run[-1])) for run in runs]
 
 
+def turned_by(normalizer: normalizers.Normalizer, test: Callable[[str], bool]) -> str:
+    """The characters for whose normalized form a test holds. "|" parts them, and is not tried."""
+    results = normalizer.normalize_str("|".join(EVERY.replace("|", ""))).split("|")
+    return "".join(c for c, result in zip(EVERY.replace("|", ""), results, strict=True) if test(result))
+
+
+def normalizer_sets() -> dict[str, str]:
+    def bert(**option: bool) -> normalizers.Normalizer:
+        off = dict.fromkeys(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"], False)
+        return normalizers.BertNormalizer(**off | option)
+
+    return {
+        "bertcontrol": turned_by(bert(clean_text=True), lambda result: not result),
+        "bertideograph": turned_by(bert(handle_chinese_chars=True), lambda result: len(result) > 1),
+        "bertaccent": turned_by(bert(strip_accents=True), lambda result: not result),
+        "rustmark": turned_by(normalizers.StripAccents(), lambda result: not result),
+    }
+
+
+def charsmap(rules: Mapping[str, str]) -> bytes:
+    """Normalization rules, as sentencepiece compiles them."""
+    lines = ("\t".join(" ".join(f"{ord(c):X}" for c in side) for side in rule) for rule in rules.items())
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(*lines, sep="\n", file=file, flush=True)
+        compiled = SentencePieceNormalizer(rule_tsv=file.name).serialized_normalizer_spec()
+    return sentencepiece_model_pb2.NormalizerSpec.FromString(compiled).precompiled_charsmap  # type: ignore
+
+
+def grapheme_sets() -> dict[str, str]:
+    """Precompiled drops a mark after a key only if that key starts a grapheme, which shows where one does."""
+    mark, circle, joiner, ka, virama = "\u0301", "\u20d0", "\u200d", "\u0915", "\u094d"
+    leading, vowel, trailing = "\u1100", "\u1161", "\u11a8"
+    keys = ["a", "©", circle, ka, leading, vowel, trailing]
+    normalizer = normalizers.Precompiled(charsmap(dict.fromkeys(keys, "X")))
+    # The other planes hold only ideographs and private characters.
+    tried = [c for c in EVERY[1:] if c < "\U00020000" or "\U000e0000" <= c < "\U000f0000"]
+
+    def where(template: str, test: Callable[[str], bool]) -> set[str]:
+        results = normalizer.normalize_str("\0".join(map(template.format, tried))).split("\0")
+        return {c for c, result in zip(tried, results, strict=True) if test(result)}
+
+    def joins(template: str, key: str) -> set[str]:
+        return where(template + key + mark, lambda result: result.endswith(mark))
+
+    prepend, syllables = joins("{}", "a"), set(map(chr, HANGUL))
+    attached = where("a{}", lambda result: result == "X")
+    extend = joins("©{}" + joiner, "©") & attached
+    leadings, before_vowel = joins("{}", leading), joins("{}", vowel)
+    sets = {
+        "control": {"\0", *tried} - joins("{}", circle),
+        "extend": extend,
+        "spacingmark": attached - extend - {joiner},
+        "prepend": prepend,
+        "pictograph": joins("{}" + joiner, "©"),
+        "consonant": joins("{}" + virama, ka),
+        "linker": joins(ka + "{}", ka) - prepend,
+        "inconjunct": joins(ka + virama + "{}", ka) - prepend,
+        "leadingjamo": leadings - prepend,
+        "voweljamo": before_vowel - leadings - syllables,
+        "trailingjamo": joins("{}", trailing) - before_vowel - syllables,
+    }
+    return {f"cluster{name}": "".join(sorted(members)) for name, members in sets.items()}
+
+
 def aliases(names: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
     """Group names by their number, keeping those that both references know."""
     groups = defaultdict(list)
@@ -84,6 +150,8 @@ def classes() -> Iterator[object]:
         "hfpunctuation": isolated_by(pre_tokenizers.Punctuation()),
         "onigbareword": tokenizers_matches(r"\w"),
         **{f"onig{name}": tokenizers_matches(f"[[:{name}:]]") for name in [*POSIX, "word", "xdigit"]},
+        **normalizer_sets(),
+        **grapheme_sets(),
     }
     for name, characters in own.items():
         yield "library", [name], ranges(characters)

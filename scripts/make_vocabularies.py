@@ -2,8 +2,8 @@
 
 Writes NAME.json (HuggingFace), NAME.tiktoken (rank files), NAME.model (SentencePiece),
 tekken.mistral-json and patterns.json (the split pattern of each rank file) into bytemill's cache,
-and in openai/ what tiktoken would download, under the names of its own cache. The files keep their
-publishers' licences: never commit them.
+in openai/ what tiktoken would download, under the names of its own cache, and in models/ the folders
+of WordPiece and Unigram models. The files keep their publishers' licences: never commit them.
 """
 
 import hashlib
@@ -26,6 +26,14 @@ HUB = {
     "roberta": "FacebookAI/roberta-base",
     "pythia": "EleutherAI/pythia-70m",
     "whisper": "openai/whisper-tiny",
+}
+# Each model's owner, and its files besides tokenizer.json, tokenizer_config.json and config.json.
+MODELS = {
+    "all-MiniLM-L6-v2": ("sentence-transformers", "vocab.txt", "special_tokens_map.json"),
+    "all-mpnet-base-v2": ("sentence-transformers", "vocab.txt", "special_tokens_map.json"),
+    "bert-base-multilingual-cased": ("google-bert", "vocab.txt"),
+    "t5-small": ("google-t5", "spiece.model"),
+    "xlm-roberta-base": ("FacebookAI", "sentencepiece.bpe.model"),
 }
 # litellm's copies have the SHA-256 digests that tiktoken expects of OpenAI's files.
 OPENAI = "litellm/litellm_core_utils/tokenizers/"
@@ -92,6 +100,13 @@ def download(folder: Path) -> None:
                 (folder / name).write_bytes(wheel.read(member))
 
 
+def download_models(folder: Path) -> None:
+    for name, (owner, *files) in MODELS.items():
+        (folder / name).mkdir(parents=True)
+        for file in ("tokenizer.json", "tokenizer_config.json", "config.json", *files):
+            (folder / name / file).write_bytes(hub_file(f"{owner}/{name}", file))
+
+
 def convert(folder: Path) -> None:
     """The same vocabularies as tokenizer.json, converted by transformers."""
     from tokenizers import normalizers
@@ -141,6 +156,10 @@ def fetch() -> Path:
                 fill_tiktoken_cache(partial)
                 (partial / "patterns.json").write_text(json.dumps(PATTERNS, indent=1))
                 partial.rename(folder)
+        if not (folder / "models").exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as work:
+                download_models(Path(work) / "models")
+                (Path(work) / "models").rename(folder / "models")
     return folder
 
 

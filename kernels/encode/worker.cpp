@@ -42,7 +42,7 @@ void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
 }
 
 void Worker::add_located(const Text& span) {
-  if (!pipeline_.cuts || span_options.words) {
+  if (!pipeline_.cuts || span_options.words || pipeline_.traces_whole(span)) {
     flush();
     return add_traced(span);
   }

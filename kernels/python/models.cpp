@@ -1,8 +1,12 @@
 // A way to make each kind of model from its tables.
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include "models/bpe.hpp"
+#include "models/unigram.hpp"
+#include "models/word_level.hpp"
+#include "models/word_piece.hpp"
 #include "python/tables.hpp"
 
 using namespace nb::literals;
@@ -33,10 +37,36 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
   return make_bpe(std::move(tables));
 }
 
+// The tokens' bytes, their bounds, and whether the model is byte-level.
+using TokenTables = std::tuple<Bytes, Bytes, bool>;
+
+Trie trie(const TokenTables& tokens) {
+  const auto& [data, bounds, byte_level] = tokens;
+  return Trie({view(data), copy_as<uint32_t>(bounds)}, byte_level);
+}
+
+std::unique_ptr<Model> word_level(const TokenTables& tokens, uint32_t unknown) {
+  return make_word_level(trie(tokens), unknown);
+}
+
+std::unique_ptr<Model> word_piece(const TokenTables& tokens, Bytes prefix, uint32_t unknown,
+                                  size_t longest_word) {
+  return make_word_piece({trie(tokens), text_of(prefix), unknown, longest_word});
+}
+
+std::unique_ptr<Model> unigram(const TokenTables& tokens, Bytes scores, uint32_t unknown,
+                               double unknown_score, Bytes fallback, bool sentencepiece) {
+  return make_unigram({trie(tokens), copy_as<double>(scores), unknown, unknown_score,
+                       copy_as<uint32_t>(fallback), sentencepiece});
+}
+
 }  // namespace
 
 void bind_models(nb::module_& module) {
   nb::class_<Model>(module, "Model")
+      .def_static("word_level", &word_level)
+      .def_static("word_piece", &word_piece)
+      .def_static("unigram", &unigram)
       .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "units"_a, "fallback"_a, "prefix"_a, "suffix"_a,
                   "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a,
                   "neighbour_kinds"_a, "joins"_a);

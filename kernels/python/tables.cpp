@@ -42,6 +42,20 @@ void bind_matchers(nb::module_& module) {
       });
 }
 
+// `graphemes` is an empty table for the way of sentencepiece.
+Step charsmap(const CodeTableBytes& entries, Bytes edges, Bytes replacements, Bytes spellings, bool has_kept,
+              const CodeTableBytes& graphemes, Bytes prefix) {
+  Charsmap map{.entries = code_table<Charsmap::Entry>(entries),
+               .edges = copy_as<uint64_t>(edges),
+               .replacements = copy_as<Charsmap::Replacement>(replacements),
+               .spellings = text_of(spellings),
+               .has_kept = has_kept,
+               .graphemes = std::nullopt,
+               .prefix = text_of(prefix)};
+  if (graphemes.first.size()) map.graphemes = Graphemes{code_table<Graphemes::Entry>(graphemes)};
+  return Step{std::move(map)};
+}
+
 void bind_steps(nb::module_& module) {
   nb::class_<Step>(module, "Step")
       .def_static("split", [](const Matcher& matcher, uint8_t joins,
@@ -50,6 +64,12 @@ void bind_steps(nb::module_& module) {
                   [](Bytes triggers, const CodeTableBytes& entries, Bytes expansions, Bytes compositions) {
                     return Step{CharMap{Rules(view(triggers)), code_table<CharMap::Entry>(entries),
                                         copy_as<uint32_t>(expansions), copy_as<uint64_t>(compositions)}};
+                  })
+      .def_static("charsmap", &charsmap)
+      .def_static("translation",
+                  [](const CodeTableBytes& entries, Bytes spellings, const std::vector<Step>& step_by_step) {
+                    return Step{Translation{code_table<Translation::Entry>(entries), text_of(spellings),
+                                            rewrites(step_by_step)}};
                   })
       .def_static("prepend",
                   [](Bytes text, bool unless_present, bool only_at_start) {

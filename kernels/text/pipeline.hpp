@@ -28,6 +28,12 @@ struct Pipeline {
   std::optional<size_t> next_cut(std::string_view text, size_t from) const;
   std::optional<size_t> last_cut(std::string_view text) const;
 
+  // Whether the offsets in a span are right only if it is traced whole. Rules are the first step, if any.
+  bool traces_whole(const Text& span) const {
+    const Charsmap* map = steps.empty() ? nullptr : std::get_if<Charsmap>(std::get_if<Rewrite>(&steps[0]));
+    return map && shifts_offsets(*map, span);
+  }
+
   // Where to start each task, so that they have about `size` bytes, and then where the last one ends.
   std::vector<Place> plan(const Documents& documents, size_t size, bool whole_documents = false) const;
 };

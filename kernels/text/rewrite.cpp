@@ -113,8 +113,44 @@ Text apply_one(const Replace& replace, const Text& text, const Traits&, Draft& d
 }
 
 Text apply_one(const Strip& strip, const Text& text, const Traits& traits, Draft&) {
-  const size_t start = strip.left ? text.skip_spaces(traits, 0) : 0;
+  const size_t start = strip.left && !text.resumed ? text.skip_spaces(traits, 0) : 0;
   return text.slice(start, strip.right ? text.skip_spaces_back(traits, text.size(), start) : text.size());
+}
+
+Text apply_one(const Charsmap& map, const Text& text, const Traits&, Draft& draft) {
+  return apply_charsmap(map, text, draft);
+}
+
+// Each of the rewrites returns its input, or else all of its draft.
+Text apply_in_turn(const std::vector<Rewrite>& rewrites, Text text, const Traits& traits, Draft& draft) {
+  Draft spare;
+  for (const Rewrite& rewrite : rewrites) {
+    text = apply(rewrite, text, traits, spare);
+    if (text.bytes.data() != spare.bytes.data()) continue;
+    std::swap(draft, spare);
+    text.bytes = draft.bytes;  // A short string moves with its owner.
+  }
+  return text;
+}
+
+Text apply_one(const Translation& translation, const Text& text, const Traits& traits, Draft& draft) {
+  Editor editor(text, draft);
+  for (size_t next = 0, changes = 0; next < text.size();) {
+    const size_t at = next;
+    const Char c = text.char_at(at);
+    const auto entry = c.size == 1 ? translation.entries.values[c.code] : translation.entries[c.code];
+    next += c.size;
+    if (std::bit_cast<uint32_t>(entry) == 0) continue;
+    if (entry.reordered) return apply_in_turn(translation.step_by_step, text, traits, draft);
+    if (++changes % 4096 == 0) checkpoint();
+    editor.remove(at, next);
+    if (entry.padded) editor.insert(" ", at);
+    editor.insert(entry.replaced ? std::string_view(translation.spellings).substr(entry.offset, entry.size)
+                                 : text.bytes.substr(at, c.size),
+                  at);
+    if (entry.padded) editor.insert(" ", at);
+  }
+  return editor.finish();
 }
 
 }  // namespace

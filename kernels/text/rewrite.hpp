@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "text/charsmap.hpp"
 #include "text/matcher.hpp"
 #include "text/matches.hpp"
 #include "text/text.hpp"
@@ -39,7 +40,23 @@ struct Strip {
   bool left, right;
 };
 
-using Rewrite = std::variant<CharMap, Prepend, Replace, Strip>;
+struct Translation;
+using Rewrite = std::variant<CharMap, Charsmap, Prepend, Replace, Strip, Translation>;
+
+// Replaces or removes each character by itself. One such pass does all four steps of BERT's normalizer.
+struct Translation {
+  struct Entry {
+    uint32_t replaced : 1;   // by `size` bytes of `spellings`
+    uint32_t padded : 1;     // with a space on each side
+    uint32_t reordered : 1;  // what it becomes may have to change places with its neighbours
+    uint32_t size : 5;
+    uint32_t offset : 24;
+  };
+
+  CodeTable<Entry> entries;
+  std::string spellings;
+  std::vector<Rewrite> step_by_step;  // the same in several passes, for a text with a `reordered` character
+};
 
 // The result is part of `text`, or lies in `draft`.
 Text apply(const Rewrite& rewrite, const Text& text, const Traits& traits, Draft& draft);

@@ -19,6 +19,7 @@ def find_all(data: _Bytes, needle: bytes, /) -> bytearray: ...
 def invalid_places(documents: Documents, /) -> list[tuple[int, int]]: ...
 
 _CodeTable = tuple[bytes, bytes]
+_Tokens = tuple[bytes, bytes, bool]
 AddedTokenTables = tuple[list[tuple[str, int, bool, bool, bool, bool]], bytes, bool]
 
 class Matcher:
@@ -35,6 +36,19 @@ class Step:
     @staticmethod
     def char_map(triggers: bytes, entries: _CodeTable, expansions: bytes, compositions: bytes, /) -> Step: ...
     @staticmethod
+    def charsmap(
+        entries: _CodeTable,
+        edges: bytes,
+        replacements: bytes,
+        spellings: bytes,
+        has_kept: bool,
+        graphemes: _CodeTable,
+        prefix: bytes,
+        /,
+    ) -> Step: ...
+    @staticmethod
+    def translation(entries: _CodeTable, spellings: bytes, step_by_step: list[Step], /) -> Step: ...
+    @staticmethod
     def prepend(text: bytes, unless_present: bool, only_at_start: bool, /) -> Step: ...
     @staticmethod
     def replace(matcher: Matcher, content: bytes, /) -> Step: ...
@@ -42,6 +56,20 @@ class Step:
     def strip(left: bool, right: bool, /) -> Step: ...
 
 class Model:
+    @staticmethod
+    def word_level(tokens: _Tokens, unknown: int, /) -> Model: ...
+    @staticmethod
+    def word_piece(tokens: _Tokens, prefix: bytes, unknown: int, longest_word: int, /) -> Model: ...
+    @staticmethod
+    def unigram(
+        tokens: _Tokens,
+        scores: bytes,
+        unknown: int,
+        unknown_score: float,
+        fallback: bytes,
+        sentencepiece: bool,
+        /,
+    ) -> Model: ...
     @staticmethod
     def bpe(
         *,

@@ -48,6 +48,14 @@ LAYOUTS = {
         "token_data token_bounds merge_data byte_level ignore_merges unmatchable byte_fallback unknown "
         "fuse_unknown continuing_prefix end_of_word_suffix"
     ),
+    "WordLevel": Layout("token_data token_bounds byte_level unmatchable unknown"),
+    "WordPiece": Layout(
+        "token_data token_bounds byte_level unmatchable unknown continuing_prefix longest_word"
+    ),
+    "Unigram": Layout(
+        "token_data token_bounds byte_level unmatchable unknown score_data byte_fallback sentencepiece "
+        "unused user_defined"
+    ),
     "AddedToken": Layout("id content special normalized verbatim lstrip rstrip single_word"),
     "Pattern": Layout("source dialect"),
     # Normalizers.
@@ -56,6 +64,11 @@ LAYOUTS = {
     "Prepend": Layout("text"),
     "Replace": Layout("pattern content"),
     "Strip": Layout("left right"),
+    "BertNormalizer": Layout("clean_text handle_chinese_chars strip_accents lowercase"),
+    "StripAccents": Layout(),
+    "Nmt": Layout(),
+    "Precompiled": Layout("charsmap"),
+    "SentencePieceRules": Layout("charsmap kept"),
     # Splitters.
     "Split": Layout("pattern behavior invert"),
     "PrefixSpace": Layout(),

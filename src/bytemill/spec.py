@@ -51,7 +51,46 @@ class Strip(Part, frozen=True):
     right: bool
 
 
-Normalizer = UnicodeForm | Lowercase | Prepend | Replace | Strip
+class BertNormalizer(Part, frozen=True):
+    clean_text: bool = True
+    handle_chinese_chars: bool = True
+    strip_accents: bool | None = None  # None follows `lowercase`
+    lowercase: bool = True
+
+
+class StripAccents(Part, frozen=True):
+    pass
+
+
+class Nmt(Part, frozen=True):
+    pass
+
+
+class Precompiled(Part, frozen=True):
+    """SentencePiece's normalization rules, applied as tokenizers applies them."""
+
+    charsmap: bytes
+
+
+class SentencePieceRules(Part, frozen=True):
+    """The same rules, applied as sentencepiece does. The strings in `kept` pass unchanged."""
+
+    charsmap: bytes
+    kept: tuple[str, ...] = ()
+
+
+Normalizer = (
+    UnicodeForm
+    | Lowercase
+    | Prepend
+    | Replace
+    | Strip
+    | BertNormalizer
+    | StripAccents
+    | Nmt
+    | Precompiled
+    | SentencePieceRules
+)
 
 
 class Split(Part, frozen=True):
@@ -75,16 +114,33 @@ class Metaspace(Part, frozen=True):
 Splitter = Split | PrefixSpace | Metaspace
 
 
-class Model(Part, frozen=True):
-    """A BPE vocabulary, in little-endian flat arrays.
+class Vocabulary(Part, frozen=True):
+    """What every model has: its tokens, in little-endian flat arrays.
 
     Token `i` is `token_data[bounds[i]:bounds[i + 1]]`, and an empty one is a gap in the ids. A
-    byte-level model holds its tokens as raw bytes and starts merging from bytes; any other holds
-    them as UTF-8 and starts from characters.
+    byte-level model holds its tokens as raw bytes and reads a text byte by byte; any other holds
+    them as UTF-8 and reads characters.
     """
 
     token_data: bytes
     token_bounds: bytes  # uint32, one more than there are ids
+
+    @property
+    def bounds(self) -> NDArray[np.uint32]:
+        return np.frombuffer(self.token_bounds, np.uint32)
+
+    @property
+    def size(self) -> int:
+        return len(self.token_bounds) // 4 - 1
+
+    def tokens(self) -> list[bytes]:
+        bounds = self.bounds.tolist()
+        return [self.token_data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+
+
+class Model(Vocabulary, frozen=True):
+    """BPE. Stored pickles and digests know it by this name."""
+
     # uint32 rows of (left, right, result, rank). The lowest rank merges first, and the leftmost among
     # equal ranks. Ranks rise from row to row or stay equal, and no (left, right) occurs twice.
     merge_data: bytes
@@ -103,20 +159,48 @@ class Model(Part, frozen=True):
     end_of_word_suffix: bytes = b""
 
     @property
-    def bounds(self) -> NDArray[np.uint32]:
-        return np.frombuffer(self.token_bounds, np.uint32)
-
-    @property
     def merges(self) -> NDArray[np.uint32]:
         return np.frombuffer(self.merge_data, np.uint32).reshape(-1, 4)
 
-    @property
-    def size(self) -> int:
-        return len(self.token_bounds) // 4 - 1
 
-    def tokens(self) -> list[bytes]:
-        bounds = self.bounds.tolist()
-        return [self.token_data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+class WordLevel(Vocabulary, frozen=True):
+    """Each piece is one token. Here and below, a field that Model has too means what it means there."""
+
+    byte_level: bool
+    unmatchable: tuple[int, ...]
+    unknown: int | None  # without it, a text that needs it is an error
+
+
+class WordPiece(Vocabulary, frozen=True):
+    """Takes the longest token that fits, from left to right. If none does, the whole piece is unknown."""
+
+    byte_level: bool
+    unmatchable: tuple[int, ...]
+    unknown: int | None
+    continuing_prefix: bytes
+    longest_word: int  # a piece of more characters is unknown
+
+
+class Unigram(Vocabulary, frozen=True):
+    """Spells a piece with the tokens whose scores have the greatest sum."""
+
+    byte_level: bool
+    unmatchable: tuple[int, ...]
+    unknown: int | None
+    score_data: bytes  # float64, one for each id
+    byte_fallback: tuple[int, ...] = ()
+    # That library adds scores in 32 bits. It never matches the unknown piece, a byte's piece or an unused
+    # one, and gives a user-defined piece a score by its length.
+    sentencepiece: bool = False
+    unused: tuple[int, ...] = ()
+    user_defined: tuple[int, ...] = ()
+
+    @property
+    def scores(self) -> NDArray[np.float64]:
+        return np.frombuffer(self.score_data, np.float64)
+
+
+AnyModel = Model | WordLevel | WordPiece | Unigram
 
 
 class AddedToken(Part, frozen=True):
@@ -150,7 +234,7 @@ class Roles(Part, frozen=True):
 
 
 class Spec(Part, frozen=True):
-    model: Model
+    model: AnyModel
     # The library whose behaviour is the reference, for the few points where they differ.
     reference: Literal["tokenizers", "tiktoken", "sentencepiece"] = "tokenizers"
     normalizers: tuple[Normalizer, ...] = ()

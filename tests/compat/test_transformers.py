@@ -372,11 +372,10 @@ def test_many_threads(own):
 
 
 def test_another_model_is_left_with_one_warning():
-    vocab = {"[UNK]": 0, "a": 1, "##b": 2}
-    backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocab, unk_token="[UNK]"))
-    wordpiece = transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1}, [], dropout=0.5))
+    with_dropout = transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
     for tokenizer, reason in [
-        (wordpiece, "WordPiece"),
+        (with_dropout, "dropout"),
         (transformers.ByT5Tokenizer(), "no tokenizers backend"),
     ]:
         expected = tokenizer.encode("ab")

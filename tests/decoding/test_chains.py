@@ -162,9 +162,9 @@ def test_strip_from_both_ends():
 
 
 def test_what_cannot_be_run_is_refused_by_name():
-    with pytest.raises(UnsupportedError, match="WordPiece"):
-        check([DecoderStep("WordPiece")])
+    with pytest.raises(UnsupportedError, match="CTC"):
+        check([DecoderStep("CTC")])
     with pytest.raises(Error, match="Strip.*content"):
         check([DecoderStep("Strip", {"content": "ab", "start": 1, "stop": 0})])
     with pytest.raises(UnsupportedError, match="Fuse, Replace"):
-        build([FUSE, literal("ab", "c")], False)[0].stream()
+        build([FUSE, literal("ab", "c"), FUSE], False)[0].stream()

@@ -79,23 +79,26 @@ def nested(depth):
 
 
 UNSUPPORTED = {
-    "WordPiece": tokenizer_json({"type": "WordPiece"}),
-    "Unigram": tokenizer_json({"type": None, "vocab": [["a", 0.0]], "merges": None}),
-    "WordLevel": tokenizer_json({"type": None, "merges": None}),
+    "a Trigram model": tokenizer_json({"type": "Trigram"}),
+    "a token is over the limit": tokenizer_json({"type": None, "vocab": [["a" * 4097, 0.0]], "merges": None}),
     "dropout": tokenizer_json({"dropout": 0.1}),
-    "Precompiled": tokenizer_json(normalizer={"type": "Precompiled"}),
+    "ByteLevel normalizer": tokenizer_json(normalizer={"type": "ByteLevel"}),
     "UnicodeScripts": tokenizer_json(pre_tokenizer={"type": "UnicodeScripts"}),
     "CTC": tokenizer_json(decoder={"type": "CTC"}),
     "version 2.0": tokenizer_json(version="2.0"),
     "limit of 64": tokenizer_json(normalizer=nested(64)),
     "limit of 4,096 bytes": tokenizer_json(added_tokens=[added("x" * 4097)]),
     "limit of 2,097,150 ids": tokenizer_json({"vocab": {"a": 2_097_150}, "merges": []}),
-    "SentencePiece Unigram": sentencepiece(lambda file: setattr(file.trainer_spec, "model_type", 1)),
-    "normalization rule": sentencepiece(
-        lambda file: setattr(file.normalizer_spec, "precompiled_charsmap", b"x")
-    ),
+    "SentencePiece word": sentencepiece(lambda file: setattr(file.trainer_spec, "model_type", 3)),
 }
 DAMAGED = {
+    "charsmap is damaged": sentencepiece(
+        lambda file: setattr(file.normalizer_spec, "precompiled_charsmap", b"x")
+    ),
+    "precompiled_charsmap": tokenizer_json(normalizer={"type": "Precompiled", "precompiled_charsmap": "?"}),
+    '"unk_token"': tokenizer_json({"type": "WordPiece"}),
+    "score of the token 'a'": tokenizer_json({"type": "Unigram", "vocab": [["a", "1.5"]], "merges": None}),
+    "unk_id 1": tokenizer_json({"type": "Unigram", "vocab": [["a", 0]], "unk_id": 1, "merges": None}),
     "is empty": b"\n",
     "not a valid tokenizer.json": tokenizer_json()[:2000],
     'no "model"': b'{"architectures": []}',

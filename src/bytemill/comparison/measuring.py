@@ -12,7 +12,7 @@ from bytemill.comparison.reading import Reading
 from bytemill.comparison.results import Comparison
 from bytemill.corpus import Documents
 from bytemill.errors import Error
-from bytemill.spec import Spec
+from bytemill.spec import Model, Spec
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.display import token_runs
@@ -121,7 +121,10 @@ def _truncations(spec: Spec, uses: Counts) -> list[tuple[int, int]]:
     Where every token comes from one merge of older tokens, a smaller vocabulary only stops merging
     earlier. So undoing the last merge turns each use of its token into a use of both its parts.
     """
-    merges, total = spec.model.merges, int(uses.sum())
+    total = int(uses.sum())
+    if not isinstance(spec.model, Model):
+        return [(spec.vocab_size, total)]
+    merges = spec.model.merges
     order = np.arange(len(merges))
     made_by = np.full(spec.vocab_size, -1)  # for each id, the number of the merge that makes it
     made_by[merges[:, 2]] = order

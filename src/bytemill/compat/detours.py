@@ -12,10 +12,11 @@ from types import MethodType
 from typing import Any
 
 from tokenizers import Encoding, Tokenizer
+from tokenizers.normalizers import Sequence
 from tokenizers.processors import PostProcessor
 
 from bytemill.compat.encodings import encode_lazily, real
-from bytemill.compat.twin import Link
+from bytemill.compat.twin import Link, Replacements
 from bytemill.errors import Error
 
 # Below this many ids, the original has decoded before we have checked that the backend is unchanged.
@@ -115,6 +116,32 @@ def _reporting(change: Callable[..., Any]) -> Callable[..., Any]:
     return changing
 
 
+def _setting_normalizer(descriptor: Any) -> Callable[[Any, Any], None]:
+    """A backend's own settings show every other change of normalizer, but not one Precompiled for another."""
+
+    def state(backend: Any) -> object:
+        with suppress(Exception):  # What tokenizers raises for a step written in Python, or there is none.
+            return backend.normalizer.__getstate__()
+        return None
+
+    def set_normalizer(backend: Any, normalizer: Any) -> None:
+        link = backend.__dict__.get("_bytemill")
+        before = link and state(backend)
+        descriptor.__set__(backend, normalizer)
+        if link and state(backend) != before:
+            link.version += 1
+
+    return set_normalizer
+
+
+def _counted(replace: Callable[..., None]) -> Callable[..., None]:
+    def replacing(*arguments: Any) -> None:
+        replace(*arguments)
+        Replacements.count += 1
+
+    return replacing
+
+
 def _with_real_encodings(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -139,6 +166,11 @@ def _install() -> None:
         setattr(Tokenizer, name, Detour(getattr(Tokenizer, name), replacement))
     model = Tokenizer.model
     Tokenizer.model = property(model.__get__, _reporting(model.__set__), doc=model.__doc__)
+    normalizer = Tokenizer.normalizer
+    Tokenizer.normalizer = property(
+        normalizer.__get__, _setting_normalizer(normalizer), doc=normalizer.__doc__
+    )
+    Sequence.__setitem__ = _counted(Sequence.__setitem__)
     # All that takes an Encoding as an argument.
     Tokenizer.post_process = _with_real_encodings(Tokenizer.post_process)
     PostProcessor.process = _with_real_encodings(PostProcessor.process)

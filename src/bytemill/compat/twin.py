@@ -1,13 +1,16 @@
 """A bytemill tokenizer that does what a backend does, and keeping it so when the backend changes."""
 
 import warnings
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 import tokenizers
+from tokenizers import normalizers
 
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError
 from bytemill.formats import from_json
+from bytemill.formats.live import refuse_sampling
 from bytemill.tokenizer import Tokenizer
 
 # Making a twin takes about as long as the original takes for this many characters.
@@ -17,26 +20,50 @@ CALL_COST = 100
 # So many changes are followed at once, before any more have to be earned.
 FREE_TWINS = 4
 
-_steps = attrgetter("normalizer", "pre_tokenizer", "post_processor", "decoder")
-_model_options = attrgetter(
-    "dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk", "byte_fallback",
-    "ignore_merges",
-)  # fmt: skip
+_steps = attrgetter("pre_tokenizer", "post_processor", "decoder")
+_MODEL_OPTIONS: dict[str, Callable[[Any], object]] = {
+    "BPE": attrgetter(
+        "dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk",
+        "byte_fallback", "ignore_merges",
+    ),
+    "WordPiece": attrgetter("unk_token", "continuing_subword_prefix", "max_input_chars_per_word"),
+    "WordLevel": attrgetter("unk_token"),
+    "Unigram": lambda model: getattr(model, "alpha", None),
+}  # fmt: skip
+
+
+class Replacements:
+    """Counts how often a normalizer was put into any Sequence. The Sequence does not know whose it is."""
+
+    count = 0
 
 
 def _settings(backend: Any) -> object:
     """All that can be changed in place without our hearing of it, or None if it cannot be read."""
     try:
         steps = [None if step is None else step.__getstate__() for step in _steps(backend)]
-        return steps, _model_options(backend.model)
+        model = backend.model
+        return _normalizer_state(backend.normalizer), steps, _MODEL_OPTIONS[type(model).__name__](model)
     except Exception:  # What tokenizers raises for a step written in Python.
         return None
+
+
+def _normalizer_state(step: Any) -> object:
+    """Precompiled would take longer to write out than a text to encode. It can only be replaced whole."""
+    if isinstance(step, normalizers.Precompiled):
+        return Replacements.count
+    if isinstance(step, normalizers.Sequence):
+        members = [step[index] for index in range(len(step))]
+        if any(isinstance(member, normalizers.Precompiled) for member in members):
+            return list(map(_normalizer_state, members))
+    return None if step is None else step.__getstate__()
 
 
 class Twin:
     """A backend as it was at one moment."""
 
     def __init__(self, backend: Any) -> None:
+        refuse_sampling(backend)
         try:
             self._json: bytes = backend.__getstate__()
         except Exception as error:
@@ -44,7 +71,7 @@ class Twin:
         with warnings.catch_warnings():
             # They tell of what the original does too, in silence.
             warnings.simplefilter("ignore", TokenizerWarning)
-            self.tokenizer = Tokenizer(from_json(self._json))
+            self.tokenizer = Tokenizer(from_json(self._json, live=True))
             self.tokenizer.encode("")
         probe = tokenizers.Encoding()
         probe.pad(1)

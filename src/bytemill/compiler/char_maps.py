@@ -21,10 +21,14 @@ def char_map(form: str) -> tuple[CharMap, Flags]:
     if form.endswith("D"):
         return _table(parts, set(parts), unicode.combining_classes(), {})
     pairs |= unicode.compositions()
-    canonical = unicode.decompositions(False) | syllables
+    canonical = canonical_decompositions()
     restored = {whole for whole in pairs.values() if parts[whole] == canonical[whole]}
     unstable = (parts.keys() - restored) | {second for _, second in pairs}
     return _table(parts, unstable, unicode.combining_classes(), pairs)
+
+
+def canonical_decompositions() -> dict[int, tuple[int, ...]]:
+    return unicode.decompositions(False) | _hangul()[0]
 
 
 def _hangul() -> tuple[dict[int, tuple[int, ...]], dict[tuple[int, int], int]]:

@@ -43,6 +43,11 @@ def in_or_out(ranges: Ranges) -> Partition:
     return Partition(bounds[filled], classes[filled])
 
 
+def flags_of(ranges: Ranges) -> Flags:
+    """For every code point, whether it is in the set."""
+    return in_or_out(ranges).spread(np.array([False, True]))
+
+
 def refine(partitions: Sequence[Partition]) -> Partition:
     """The fewest classes that tell apart all that any of `partitions` does."""
     starts = np.array(sorted({0}.union(*(partition.starts.tolist() for partition in partitions))))

@@ -33,6 +33,12 @@ _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 ALPHABET = "".join(chr(0x100 + _UNPRINTABLE.index(b) if b in _UNPRINTABLE else b) for b in range(256))
 _BYTE_OF = {character: byte for byte, character in enumerate(ALPHABET)}
 
+# What the WordPiece decoder cleans up, in this order.
+_TIDIED = {
+    " .": ".", " ?": "?", " !": "!", " ,": ",", " ' ": "'", " n't": "n't", " 'm": "'m", " do not": " don't",
+    " 's": "'s", " 've": "'ve", " 're": "'re",
+}  # fmt: skip
+
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f+][0-9A-Fa-f])>")
 
 
@@ -151,6 +157,27 @@ class BPEDecoder(Step, frozen=True):
         return [token.replace(self.suffix, " ") for token in tokens]
 
 
+class WordPiece(Step, frozen=True):
+    """Puts a space before each token that does not continue a word. Cleaning up sees one token at a time."""
+
+    prefix: str
+    cleanup: bool
+
+    def __call__(self, tokens: list[str]) -> list[str]:
+        return self.first(tokens[:1]) + self.others(tokens[1:])
+
+    def first(self, tokens: list[str]) -> list[str]:
+        for old, new in _TIDIED.items() if self.cleanup else ():
+            tokens = [token.replace(old, new) for token in tokens]
+        return tokens
+
+    def others(self, tokens: list[str]) -> list[str]:
+        size = len(self.prefix)
+        return self.first(
+            [token[size:] if token.startswith(self.prefix) else " " + token for token in tokens]
+        )
+
+
 class Spaces(Step, frozen=True):
     """What a tokenizer without a decoder does."""
 
@@ -193,7 +220,7 @@ class SentencePiece(Step, frozen=True):
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (ByteLevel, ByteFallback, Fuse, Strip, Metaspace, BPEDecoder, SentencePiece)
+    for kind in (ByteLevel, ByteFallback, Fuse, Strip, Metaspace, BPEDecoder, WordPiece, SentencePiece)
 }
 
 

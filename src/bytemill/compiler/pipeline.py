@@ -9,12 +9,25 @@ from bytemill import unicode
 from bytemill.compiler import tables
 from bytemill.compiler.automaton import Automaton, build_automaton
 from bytemill.compiler.char_maps import char_map
-from bytemill.compiler.codes import CODES, Flags, code_table, in_or_out, starts_of
+from bytemill.compiler.charsmaps import charsmap_table
+from bytemill.compiler.codes import CODES, Flags, code_table, flags_of, starts_of
 from bytemill.compiler.cuts import cut_rules
-from bytemill.compiler.plan import Lead, Plan, Rewrite
+from bytemill.compiler.plan import Lead, Plan, Rewrite, RuleSet
+from bytemill.compiler.translations import translation
 from bytemill.patterns import backtracking_matcher, parse, sets
 from bytemill.patterns.syntax import ANY, Chars, Look, Node, children, may_be_empty
-from bytemill.spec import AddedToken, Lowercase, Pattern, Replace, Split, Strip, UnicodeForm
+from bytemill.spec import (
+    AddedToken,
+    BertNormalizer,
+    Lowercase,
+    Nmt,
+    Pattern,
+    Replace,
+    Split,
+    Strip,
+    StripAccents,
+    UnicodeForm,
+)
 
 _SPACE, _WORD, _UNTOUCHED = 1, 2, 4
 # Which neighbours a behaviour makes one piece of, by whether each is a delimiter.
@@ -27,18 +40,18 @@ _JOINED = {
 
 def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
     """`joins` lets pieces be cut where no merge crosses."""
-    before_cuts = tuple(_before_first_split(plan.steps))
+    before_cuts = () if plan.cuts else tuple(_before_first_split(plan.steps))
     steps = plan.steps[len(before_cuts) :]
     rewrites = plan.normalizers + before_cuts
     # The three characters that a rule judges, one more for each rewrite to eat into, and a whole token.
     longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
     return tables.Pipeline(
-        _traits(rewrites),
+        _traits(rewrites, parts_spaces=not plan.cuts),
         _added_tokens(plan.raw_tokens, plan.disallowed_block),
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.disallowed_block),
         tuple(map(_rewrite, before_cuts)),
-        _cuts(steps, joins),
+        plan.cuts or _cuts(steps, joins),
         tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         3 + len(rewrites) + longest,
     )
@@ -92,30 +105,46 @@ def _rewrite(step: Rewrite) -> tables.Rewrite:
             return tables.Replace(_matcher(pattern), content.encode())
         case Strip(left, right):
             return tables.Strip(left, right)
-    return char_map(getattr(step, "form", "Lowercase"))[0]
+    return _by_character(step)[0]
+
+
+def _by_character(
+    step: UnicodeForm | Lowercase | BertNormalizer | StripAccents | Nmt | RuleSet,
+) -> tuple[tables.Rewrite, Flags]:
+    """The table of a step that looks up each character, and the characters that it may act on."""
+    match step:
+        case UnicodeForm(form):
+            return char_map(form)
+        case Lowercase():
+            return char_map("Lowercase")
+        case RuleSet(charsmap, by_grapheme, kept, prefix):
+            return charsmap_table(charsmap, by_grapheme, kept, prefix)
+    return translation(step)
 
 
 def _added_tokens(tokens: tuple[AddedToken, ...], disallowed_block: bool) -> tables.AddedTokens:
     return tables.AddedTokens(tokens, starts_of(token.content.encode() for token in tokens), disallowed_block)
 
 
-def _traits(rewrites: Sequence[Rewrite]) -> tables.CodeTable:
-    def flags(ranges: unicode.Ranges) -> Flags:
-        return in_or_out(ranges).spread(np.array([False, True]))
-
-    spaces, touched = flags(unicode.ranges("White_Space")), np.zeros(CODES, bool)
+def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool) -> tables.CodeTable:
+    """`parts_spaces` says that a cut may have a plain space on its left, which Strip could take."""
+    spaces, touched = flags_of(unicode.ranges("White_Space")), np.zeros(CODES, bool)
+    stripped = spaces.copy()
+    stripped[ord(" ")] = parts_spaces
     for step in rewrites:
         match step:
-            case UnicodeForm() | Lowercase():
-                touched |= char_map(getattr(step, "form", "Lowercase"))[1]
+            case Lead():
+                pass
             case Strip():
-                touched |= spaces
+                touched |= stripped
             case Replace(pattern):
                 tree = parse(pattern)
-                touched |= flags(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
+                touched |= flags_of(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
+            case _:
+                touched |= _by_character(step)[1]
     traits = np.where(touched, np.uint8(0), np.uint8(_UNTOUCHED))
     traits[spaces] |= _SPACE
-    traits[flags(unicode.ranges("rust_word"))] |= _WORD
+    traits[flags_of(unicode.ranges("rust_word"))] |= _WORD
     return code_table(traits)
 
 

@@ -5,7 +5,19 @@ from collections.abc import Iterator
 from msgspec import Struct, structs
 
 from bytemill import spec as specs
-from bytemill.spec import AddedToken, Lowercase, Model, Pattern, Replace, Split, Strip, UnicodeForm
+from bytemill.spec import (
+    AddedToken,
+    BertNormalizer,
+    Lowercase,
+    Model,
+    Nmt,
+    Pattern,
+    Replace,
+    Split,
+    Strip,
+    StripAccents,
+    UnicodeForm,
+)
 from bytemill.vocabulary import flatten
 
 
@@ -17,7 +29,16 @@ class Lead(Struct, frozen=True):
     only_at_start: bool = False
 
 
-Rewrite = UnicodeForm | Lowercase | Lead | Replace | Strip
+class RuleSet(Struct, frozen=True):
+    """SentencePiece's normalization rules, which tokenizers applies `by_grapheme`."""
+
+    charsmap: bytes
+    by_grapheme: bool
+    kept: tuple[str, ...] = ()
+    prefix: str = ""
+
+
+Rewrite = UnicodeForm | Lowercase | Lead | Replace | Strip | BertNormalizer | StripAccents | Nmt | RuleSet
 
 
 class Plan(Struct, frozen=True):
@@ -26,10 +47,31 @@ class Plan(Struct, frozen=True):
     normal_tokens: tuple[AddedToken, ...] = ()  # spelled as they will be found
     steps: tuple[Rewrite | Split, ...] = ()
     disallowed_block: bool = False
+    # Rules that hold before all of the steps, where words.py has found some. Else the compiler derives them.
+    cuts: bytes = b""
 
 
 def rewrites_of(normalizers: tuple[specs.Normalizer, ...]) -> tuple[Rewrite, ...]:
-    return tuple(Lead(step.text) if isinstance(step, specs.Prepend) else step for step in normalizers)
+    rewrites: list[Rewrite] = []
+    for step in normalizers:
+        match step, rewrites[-1:]:
+            # sentencepiece adds its prefix even to a text of which the rules leave nothing.
+            case specs.Prepend(text), [RuleSet(by_grapheme=False, prefix="") as rules]:
+                rewrites[-1] = structs.replace(rules, prefix=text)
+            case _:
+                rewrites.append(_rewrite_of(step))
+    return tuple(rewrites)
+
+
+def _rewrite_of(step: specs.Normalizer) -> Rewrite:
+    match step:
+        case specs.Prepend(text):
+            return Lead(text)
+        case specs.Precompiled(charsmap):
+            return RuleSet(charsmap, by_grapheme=True)
+        case specs.SentencePieceRules(charsmap, kept):
+            return RuleSet(charsmap, by_grapheme=False, kept=kept)
+    return step
 
 
 def steps_of(splitters: tuple[specs.Splitter, ...]) -> Iterator[Rewrite | Split]:

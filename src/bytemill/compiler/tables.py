@@ -52,7 +52,23 @@ class Strip(Table, frozen=True):
     right: bool
 
 
-Rewrite = CharMap | Prepend | Replace | Strip
+class Charsmap(Table, frozen=True):
+    entries: CodeTable
+    edges: bytes
+    replacements: bytes
+    spellings: bytes
+    has_kept: bool
+    graphemes: CodeTable  # empty for the way of sentencepiece
+    prefix: bytes
+
+
+class Translation(Table, frozen=True):
+    entries: CodeTable
+    spellings: bytes
+    step_by_step: "tuple[Rewrite, ...]"
+
+
+Rewrite = CharMap | Charsmap | Prepend | Replace | Strip | Translation
 
 
 class Split(Table, frozen=True):
@@ -95,7 +111,34 @@ class Bpe(Table, frozen=True):
     joins: bytes
 
 
-Model = Bpe
+class Tokens(NamedTuple):
+    data: bytes
+    bounds: bytes
+    byte_level: bool
+
+
+class WordLevel(Table, frozen=True):
+    tokens: Tokens
+    unknown: int
+
+
+class WordPiece(Table, frozen=True):
+    tokens: Tokens
+    prefix: bytes
+    unknown: int
+    longest_word: int
+
+
+class Unigram(Table, frozen=True):
+    tokens: Tokens
+    scores: bytes
+    unknown: int
+    unknown_score: float
+    fallback: bytes
+    sentencepiece: bool
+
+
+Model = Bpe | WordLevel | WordPiece | Unigram
 
 
 class Tables(Table, frozen=True):

@@ -8,8 +8,17 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN
-from bytemill.spec import Metaspace, Normalizer, Pattern, Replace, Split, Splitter, UnicodeForm
+from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN, read_pre_tokenizer
+from bytemill.spec import (
+    BertNormalizer,
+    Metaspace,
+    Normalizer,
+    Pattern,
+    Replace,
+    Split,
+    Splitter,
+    UnicodeForm,
+)
 
 
 class TokenizerClass(Struct, frozen=True):
@@ -22,6 +31,16 @@ class TokenizerClass(Struct, frozen=True):
     drops_post_processor: bool = False
     # The types in config.json that mean this class.
     model_types: str = ""
+    # It keeps the file's Precompiled normalizer, and no other.
+    keeps_charsmap: bool = False
+    # The roles of the tokens that its own post-processor puts before and after a text.
+    template: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    # Its defaults for settings that are saved again.
+    settings: dict[str, Any] = {}
+
+    @property
+    def is_word_piece(self) -> bool:
+        return self.normalizers == (BertNormalizer(),)
 
 
 # TokenizersBackend, which takes tokenizer.json as it is.
@@ -43,6 +62,7 @@ _INFILLING = {
     "eot": "▁<EOT>",
     "fill": "<FILL_ME>",
 }
+_BERT = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
 _ROBERTA = _LLAMA | {"sep": "</s>", "pad": "<pad>", "cls": "<s>", "mask": "<mask>"}
 
 
@@ -59,7 +79,47 @@ def _byte_level(name: str, roles: dict[str, str], model_types: str = "", **chang
     return structs.replace(usual, **changes)
 
 
+def _word_piece(name: str, model_types: str = "", **changes: Any) -> TokenizerClass:
+    usual = TokenizerClass(
+        name,
+        _BERT,
+        read_pre_tokenizer({"type": "BertPreTokenizer"}).splitters,
+        (BertNormalizer(),),
+        model_types=model_types,
+        template=(("cls",), ("sep",)),
+        settings={"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]},
+    )
+    return structs.replace(usual, **changes)
+
+
+def _unigram(name: str, roles: dict[str, str], model_types: str, **changes: Any) -> TokenizerClass:
+    splitters = (*read_pre_tokenizer({"type": "WhitespaceSplit"}).splitters, Metaspace("▁", "always", True))
+    return TokenizerClass(name, roles, splitters, model_types=model_types, keeps_charsmap=True, **changes)
+
+
 _KNOWN = (
+    _word_piece(
+        "BertTokenizer",
+        "align bark bert blip bros chinese_clip convbert distilbert electra ernie flava git grounding-dino "
+        "layoutlm megatron-bert mm-grounding-dino nomic_bert squeezebert tvp vilt visual_bert",
+    ),
+    _word_piece("DistilBertTokenizer", settings={}),
+    _word_piece("ElectraTokenizer"),
+    _word_piece("MobileBertTokenizer", "mobilebert"),
+    _word_piece("MPNetTokenizer", "mpnet", roles=_ROBERTA | {"unk": "[UNK]"}, settings={}),
+    _unigram(
+        "T5Tokenizer",
+        {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"},
+        "mt5 musicgen musicgen_melody switch_transformers t5",
+        template=((), ("eos",)),
+    ),
+    _unigram(
+        "XLMRobertaTokenizer",
+        _ROBERTA,
+        "gte jina_embeddings_v3 metaclip_2 trocr xlm-roberta xmod",
+        template=(("bos",), ("eos",)),
+        reads_prefix_space=True,
+    ),
     _byte_level(
         "GPT2Tokenizer",
         _GPT2,

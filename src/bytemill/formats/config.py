@@ -95,6 +95,11 @@ class Config(Struct, frozen=True):
             return value
         raise Error(f"{name} in tokenizer_config.json must be true or false, not {value!r}")
 
+    def role(self, name: str) -> str | None:
+        """The text of the token that has a role, such as "sep"."""
+        token = _token(self.settings.get(f"{name}_token"))
+        return token.content if token else None
+
     def with_class_roles(self, has_token: Callable[[str], bool]) -> "Config":
         """Fill the roles that no file mentions from the class, with tokens that the tokenizer has."""
         if self.tokenizer_class is None:
@@ -102,7 +107,7 @@ class Config(Struct, frozen=True):
         listed = {token.content for token in self.added_tokens}
         roles = self.tokenizer_class.roles.items()
         defaults = {f"{role}_token": token for role, token in roles if token in listed or has_token(token)}
-        filled = from_settings(defaults | self.settings)
+        filled = from_settings(self.tokenizer_class.settings | defaults | self.settings)
         return structs.replace(filled, tokenizer_class=self.tokenizer_class, overriding=self.overriding)
 
     def apply(self, spec: Spec) -> Spec:
@@ -194,7 +199,8 @@ def from_settings(settings: dict[str, Any]) -> Config:
     named = {role: _token(settings.get(f"{role}_token")) for role in _ROLES}
     kept = {name: settings[name] for name in _KEPT if settings.get(name) is not None}
     kept |= {
-        name: value
+        # transformers needs the "__type" in tokenizer_config.json, though not in special_tokens_map.json.
+        name: {"__type": "AddedToken"} | value if isinstance(value, dict) else value
         for name, value in _named_tokens(settings).items()
         if name.removesuffix("_token") not in _ROLES
     }

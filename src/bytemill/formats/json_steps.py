@@ -7,22 +7,27 @@ import msgspec
 from msgspec import Meta, Struct
 
 from bytemill import unicode
+from bytemill.compiler.charsmaps import read_keys
 from bytemill.compiler.decoders import check
 from bytemill.errors import Error, UnsupportedError
 from bytemill.patterns import parse
 from bytemill.spec import (
     Behavior,
+    BertNormalizer,
     DecoderStep,
     Lowercase,
     Metaspace,
+    Nmt,
     Normalizer,
     Pattern,
+    Precompiled,
     PrefixSpace,
     Prepend,
     Replace,
     Split,
     Splitter,
     Strip,
+    StripAccents,
     UnicodeForm,
 )
 from bytemill.vocabulary import ID_LIMIT
@@ -109,6 +114,20 @@ def _normalizer(step: Step) -> Normalizer:
             return Replace(step.pattern(), step.get("content", str))
         case "Strip":
             return Strip(step.get("strip_left", bool), step.get("strip_right", bool))
+        case "BertNormalizer":
+            return BertNormalizer(
+                step.get("clean_text", bool),
+                step.get("handle_chinese_chars", bool),
+                step.get("strip_accents", bool, None),
+                step.get("lowercase", bool),
+            )
+        case "StripAccents":
+            return StripAccents()
+        case "Nmt":
+            return Nmt()
+        case "Precompiled":
+            read_keys(charsmap := step.get("precompiled_charsmap", bytes))  # Refuses a damaged one.
+            return Precompiled(charsmap)
     raise step.unsupported()
 
 
@@ -139,15 +158,15 @@ def _splitters(step: Step) -> list[Splitter]:
             return [_metaspace(step)]
         case "Digits":
             repeat = "" if step.get("individual_digits", bool) else "+"
-            return [_split(f"[{_members('rust_numeric')}]{repeat}", "isolated")]
+            return [_split(f"[{unicode.members('rust_numeric')}]{repeat}", "isolated")]
         case "Punctuation":
-            return [_split(f"[{_members('hf_punctuation')}]", step.behavior("Isolated"))]
+            return [_split(f"[{unicode.members('hf_punctuation')}]", step.behavior("Isolated"))]
         case "Whitespace":
             return [Split(Pattern(r"\w+|[^\w\s]+", "tiktoken"), "removed", invert=True)]  # Rust's \w
         case "WhitespaceSplit":
             return [_split(r"\s+", "removed")]
         case "BertPreTokenizer":
-            return [_split(r"\s+", "removed"), _split(f"[{_members('hf_punctuation')}]", "isolated")]
+            return [_split(r"\s+", "removed"), _split(f"[{unicode.members('hf_punctuation')}]", "isolated")]
         case "CharDelimiterSplit":
             return [Split(Pattern(step.get("delimiter", Character), "literal"), "removed")]
         case "FixedLength":
@@ -158,11 +177,6 @@ def _splitters(step: Step) -> list[Splitter]:
 
 def _split(source: str, behavior: Behavior) -> Split:
     return Split(Pattern(source, "tokenizers"), behavior)
-
-
-def _members(name: str) -> str:
-    """A set of characters that tokenizers takes from Rust, not from its regular expressions."""
-    return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in unicode.ranges(name))
 
 
 def _metaspace(step: Step) -> Metaspace:

@@ -1,7 +1,7 @@
 """A Spec as a tokenizer.json that gives the same ids in tokenizers, or an UnsupportedError."""
 
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import count, pairwise
 
 import msgspec
 import numpy as np
@@ -13,22 +13,29 @@ from bytemill.formats.config import token_fields, tokens_to_list
 from bytemill.formats.coverage import covers_all_text
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import Json
+from bytemill.formats.scores import write_score
 from bytemill.formats.ties import untied
 from bytemill.patterns import backtracking_matcher, translate
 from bytemill.spec import (
     AddedToken,
+    BertNormalizer,
     DecoderStep,
     Metaspace,
+    Model,
     Normalizer,
     Pattern,
+    Precompiled,
     PrefixSpace,
     Prepend,
     Replace,
+    SentencePieceRules,
     Spec,
     Split,
     Splitter,
     Strip,
     UnicodeForm,
+    Unigram,
+    WordPiece,
 )
 
 _BEHAVIOR_NAMES = {behavior: name for name, behavior in json_steps.BEHAVIORS.items()}
@@ -39,6 +46,8 @@ def _cannot(reason: str) -> UnsupportedError:
 
 
 def to_json(spec: Spec) -> bytes:
+    if isinstance(spec.model, Unigram) and spec.model.sentencepiece:
+        raise _cannot("sentencepiece rounds the sums of a Unigram model's scores otherwise than tokenizers")
     extras = Extras.of(spec)
     spellings = _spellings(spec)
     added = sorted(tokens_to_list(spec), key=lambda token: token.id)
@@ -70,7 +79,9 @@ def _spellings(spec: Spec) -> dict[int, str]:
     for id in model.unmatchable:
         name = model.token_data[slice(*spans[id])].decode()
         # tokenizers would match SentencePiece's NUL piece. No text gives <0x+0>, which decodes to a NUL.
-        spellings[id] = "<0x+0>" if name == "\0" and model.byte_fallback else name
+        spellings[id] = (
+            "<0x+0>" if name == "\0" and isinstance(model, Model) and model.byte_fallback else name
+        )
     return spellings
 
 
@@ -78,8 +89,27 @@ def _model(spec: Spec, spellings: dict[int, str], added: list[AddedToken]) -> Js
     model = spec.model
     spell = vocabulary.spell if model.byte_level else bytes.decode
     vocab = {spelling: id for id, spelling in spellings.items()}
+    if isinstance(model, Unigram):
+        _with_added_ids(vocab, model.size, added, spec)
+        scores = (msgspec.Raw(write_score(score)) for score in model.scores.tolist())
+        return {
+            "type": "Unigram",
+            "unk_id": model.unknown,
+            "vocab": [(spellings[id], score) for id, score in enumerate(scores)],
+            "byte_fallback": bool(model.byte_fallback),
+        }
     if len(vocab) < len(spellings):
         raise _cannot("two ids have the same token")
+    vocab = _with_added_ids(vocab, len(vocab), added, spec)
+    if not isinstance(model, Model):
+        # These models have to name an unknown token, even if they have none.
+        absent = next(name for size in count() if (name := "[UNK]" + "?" * size) not in vocab)
+        unknown = absent if model.unknown is None else spellings[model.unknown]
+        fields: Json = {"type": type(model).__name__, "unk_token": unknown}
+        if isinstance(model, WordPiece):
+            fields["continuing_subword_prefix"] = spell(model.continuing_prefix)
+            fields["max_input_chars_per_word"] = model.longest_word
+        return fields | {"vocab": vocab}
     return {
         "type": "BPE",
         "dropout": None,
@@ -89,12 +119,12 @@ def _model(spec: Spec, spellings: dict[int, str], added: list[AddedToken]) -> Js
         "fuse_unk": model.fuse_unknown,
         "byte_fallback": bool(model.byte_fallback),
         "ignore_merges": model.ignore_merges,
-        "vocab": _with_added_ids(vocab, added, spec),
+        "vocab": vocab,
         "merges": [(spellings[left], spellings[right]) for left, right in untied(model)[:, :2].tolist()],
     }
 
 
-def _with_added_ids(vocab: dict[str, int], added: list[AddedToken], spec: Spec) -> dict[str, int]:
+def _with_added_ids(vocab: dict[str, int], size: int, added: list[AddedToken], spec: Spec) -> dict[str, int]:
     """The vocabulary, such that tokenizers gives each added token its id.
 
     It numbers those that are not in the vocabulary from the vocabulary's size. Where that would give
@@ -107,7 +137,7 @@ def _with_added_ids(vocab: dict[str, int], added: list[AddedToken], spec: Spec) 
         if vocab.get(token.content, token.id) != token.id:
             raise _cannot(f"the added token {token.content!r} is also token {vocab[token.content]}")
     outside = [token for token in added if token.content not in vocab]
-    if all(token.id == id for id, token in enumerate(outside, len(vocab))):
+    if all(token.id == id for id, token in enumerate(outside, size)):
         return vocab
     taken = set(vocab.values())
     for token in outside:
@@ -120,6 +150,8 @@ def _with_added_ids(vocab: dict[str, int], added: list[AddedToken], spec: Spec) 
 
 def _text_could_reach(token: AddedToken, spec: Spec) -> bool:
     """Whether the model would give the id of `token` to some piece, if it were in the vocabulary."""
+    if not isinstance(spec.model, Model):
+        return True
     piece = vocabulary.unspell(token.content) if spec.model.byte_level else token.content.encode()
     if piece is None or not (spec.model.ignore_merges or len(token.content) == 1):
         return False
@@ -160,7 +192,15 @@ def _normalizer(normalizer: Normalizer) -> Json:
             return {"type": "Replace", "pattern": _pattern(pattern), "content": content}
         case Strip(left, right):
             return {"type": "Strip", "strip_left": left, "strip_right": right}
-    return {"type": "Lowercase"}
+        case BertNormalizer():
+            return {"type": "BertNormalizer", **msgspec.structs.asdict(normalizer)}
+        case Precompiled(charsmap):
+            return {"type": "Precompiled", "precompiled_charsmap": charsmap}
+        case SentencePieceRules():
+            raise _cannot(
+                "tokenizers applies SentencePiece's normalization rules otherwise than sentencepiece"
+            )
+    return {"type": type(normalizer).__name__}
 
 
 def _byte_level(*, add_prefix_space: bool = False, use_regex: bool = False) -> Json:

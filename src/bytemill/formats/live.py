@@ -19,11 +19,15 @@ def read_live(tokenizer: Any) -> Spec:
         pattern = Pattern(tokenizer._pat_str, "tiktoken")
         return from_ranks(tokenizer._mergeable_ranks, pattern, tokenizer._special_tokens)
     if hasattr(tokenizer, "backend_tokenizer"):
+        refuse_sampling(tokenizer.backend_tokenizer)
         file, vocab = parse_json(tokenizer.backend_tokenizer.to_str().encode())
         # transformers sets these two anew on every call, so they are only what the last call left.
-        return read_json(structs.replace(file, truncation=None, padding=None), vocab, _config_of(tokenizer))
+        return read_json(
+            structs.replace(file, truncation=None, padding=None), vocab, _config_of(tokenizer), live=True
+        )
     if hasattr(tokenizer, "to_str"):
-        return from_json(tokenizer.to_str())
+        refuse_sampling(tokenizer)
+        return from_json(tokenizer.to_str(), live=True)
     if hasattr(tokenizer, "serialized_model_proto"):
         return read_sentencepiece(tokenizer.serialized_model_proto())
     if hasattr(tokenizer, "save_pretrained"):
@@ -32,6 +36,12 @@ def read_live(tokenizer: Any) -> Spec:
         "a tokenizer is a path, a Hub id, a tiktoken name, or an object of tokenizers, transformers, "
         f"tiktoken or sentencepiece, not {type(tokenizer).__name__}"
     )
+
+
+def refuse_sampling(backend: Any) -> None:
+    """A Unigram model can be set to pick its tokens at random, which its JSON does not show."""
+    if getattr(getattr(backend, "model", None), "alpha", None):
+        raise UnsupportedError("sampling in a Unigram model (alpha) is not supported")
 
 
 def _config_of(tokenizer: Any) -> Config:

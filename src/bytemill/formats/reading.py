@@ -1,4 +1,4 @@
-"""From a Source to a Spec. A file's format is recognised by its content, never by its name."""
+"""From a Source to a Spec. A file's format is recognised by its content, except that of vocab.txt."""
 
 import codecs
 import re
@@ -18,8 +18,9 @@ from bytemill.formats.rank_reader import (
     read_rank_file,
 )
 from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
-from bytemill.formats.sources import MAX_FILE_SIZE, Source
+from bytemill.formats.sources import MAX_FILE_SIZE, WORD_LIST, Source
 from bytemill.formats.tekken import read_tekken
+from bytemill.formats.word_list import read_word_list
 from bytemill.patterns import resolve
 from bytemill.spec import Pattern, Spec
 
@@ -86,7 +87,12 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
             raise Error(problem)
     if not data.strip():
         raise Error("the file is empty")
-    raise Error("not a tokenizer.json, a tekken.json, a rank file or a SentencePiece model")
+    if source.files[0].name == WORD_LIST:
+        refuse_options()
+        return read_word_list(data, config, warn)
+    raise Error(
+        "not a tokenizer.json, a tekken.json, a rank file, a SentencePiece model or a file named vocab.txt"
+    )
 
 
 def _contents(path: Path) -> bytes:

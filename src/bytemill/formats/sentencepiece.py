@@ -9,12 +9,25 @@ import numpy as np
 from msgspec import Struct, structs
 
 from bytemill import vocabulary
+from bytemill.compiler.charsmaps import read_keys
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.config import Config, ListedToken, Warn, unheard
 from bytemill.formats.extras import Extras
 from bytemill.formats.protobuf import Message
 from bytemill.formats.settings import follow_settings
-from bytemill.spec import AddedToken, DecoderStep, Model, Normalizer, Pattern, Prepend, Replace, Roles, Spec
+from bytemill.spec import (
+    AddedToken,
+    DecoderStep,
+    Model,
+    Normalizer,
+    Pattern,
+    Prepend,
+    Replace,
+    Roles,
+    SentencePieceRules,
+    Spec,
+    Unigram,
+)
 
 _MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
 
@@ -35,6 +48,8 @@ class Piece(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
+    unigram: bool
+    charsmap: bytes  # the normalization rules; empty for none
     byte_fallback: bool
     add_dummy_prefix: bool
     remove_extra_whitespaces: bool
@@ -58,13 +73,13 @@ def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unhe
     for id, piece in enumerate(pieces):
         if piece.kind in (Kind.CONTROL, Kind.UNKNOWN):
             added.append(AddedToken(id, piece.text))
-        elif piece.kind == Kind.USER_DEFINED and not _is_unreachable(piece):
+        elif piece.kind == Kind.USER_DEFINED and not (settings.unigram or _is_unreachable(piece)):
             added.append(AddedToken(id, piece.text, special=False, normalized=True, verbatim=True))
     special = {token.content: token.id for token in added if token.special}
     trainer = file.message(2)
     names = (trainer.text(46, "<s>"), trainer.text(47, "</s>"), trainer.text(48, "<pad>"))
     bos, eos, pad = (name if name in special else None for name in names)
-    model = _model(pieces, settings)
+    model = _unigram(pieces) if settings.unigram else _bpe(pieces)
     decoder: dict[str, str | int | bool] = {
         "unk_surface": trainer.text(44, " \u2047 "),
         "add_dummy_prefix": settings.add_dummy_prefix,
@@ -73,7 +88,7 @@ def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unhe
     spec = Spec(
         model,
         reference="sentencepiece",
-        normalizers=_normalizers(settings),
+        normalizers=_normalizers(pieces, settings),
         added_tokens=tuple(added),
         before=() if bos is None else (special[bos],),
         decoders=(DecoderStep("SentencePiece", decoder),),
@@ -83,6 +98,8 @@ def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unhe
         return spec
     ids = {piece.text: id for id, piece in enumerate(pieces)}
     config = config.with_class_roles(ids.__contains__)
+    if config.tokenizer_class and config.tokenizer_class.name == "T5Tokenizer":
+        config = _with_sentinels(config, len(pieces))
     tokens = _with_tokens_of_config(spec, ids, config)
     # sentencepiece finds no special token in a text, so only the other changes make it differ.
     matched = [[token for token in each if not token.special] for each in (tokens, spec.added_tokens)]
@@ -119,6 +136,16 @@ def _renamed(pieces: list[Piece], config: Config, warn: Warn) -> list[Piece]:
     return renamed
 
 
+def _with_sentinels(config: Config, size: int) -> Config:
+    """T5's class adds <extra_id_99> to <extra_id_0> after the pieces, in that order."""
+    count = config.settings.get("extra_ids", 100)
+    if not isinstance(count, int) or not 0 <= count <= 100_000:
+        raise Error(f"extra_ids in tokenizer_config.json must be from 0 to 100,000, not {count!r}")
+    sentinels = (ListedToken(f"<extra_id_{count - 1 - i}>", size + i, special=True) for i in range(count))
+    stated = [token for token in config.added_tokens if token.id is not None]
+    return structs.replace(config, added_tokens=(*stated, *sentinels, *config.added_tokens))
+
+
 def _with_tokens_of_config(spec: Spec, ids: dict[str, int], config: Config) -> tuple[AddedToken, ...]:
     """A token that is a piece has that piece's id. Any other has the id that is stated, or else the next."""
     tokens = {token.id: token for token in spec.added_tokens}
@@ -144,18 +171,15 @@ def _read_settings(file: Message) -> Settings:
     if 2 not in file or 3 not in file:
         raise Error("the SentencePiece model is damaged: it ends before its settings")
     trainer, normalizer = file.message(2), file.message(3)
-    if (kind := _MODEL_TYPES.get(trainer.get(3, 1), "unknown")) != "BPE":
-        raise UnsupportedError(f"a SentencePiece {kind} model is not supported, only BPE")
-    if normalizer.get(2, b""):
-        name = normalizer.text(1, "precompiled")
-        raise UnsupportedError(
-            f"SentencePiece's normalization rule {name!r} is not supported, only 'identity'"
-        )
+    if (kind := _MODEL_TYPES.get(trainer.get(3, 1), "unknown")) not in ("BPE", "Unigram"):
+        raise UnsupportedError(f"a SentencePiece {kind} model is not supported, only BPE and Unigram")
     if file.message(5).get(2, b""):
         raise UnsupportedError("a SentencePiece denormalizer is not supported")
     if trainer.get(24, 0):
         raise UnsupportedError("SentencePiece's treat_whitespace_as_suffix is not supported")
     return Settings(
+        unigram=kind == "Unigram",
+        charsmap=normalizer.get(2, b""),
         byte_fallback=bool(trainer.get(35, 0)),
         add_dummy_prefix=bool(normalizer.get(3, 1)),
         remove_extra_whitespaces=bool(normalizer.get(4, 1)),
@@ -173,7 +197,9 @@ def _check_pieces(pieces: list[Piece], settings: Settings) -> None:
         ),
         "a piece is listed twice": len({piece.text for piece in pieces}) < len(pieces),
         "a piece is of no known type": not set(kinds) <= set(Kind),
-        "a score is not a number": any(math.isnan(piece.score) for piece in pieces),
+        "a score is not a number": any(
+            math.isnan(piece.score) or (settings.unigram and math.isinf(piece.score)) for piece in pieces
+        ),
         "it needs one unknown piece": kinds[Kind.UNKNOWN] not in (1, not settings.byte_fallback),
         "its byte pieces do not agree with byte_fallback": byte_pieces
         != {f"<0x{byte:02X}>" for byte in range(256) if settings.byte_fallback},
@@ -182,11 +208,11 @@ def _check_pieces(pieces: list[Piece], settings: Settings) -> None:
         if found:
             raise Error(f"the SentencePiece model is damaged: {fault}")
 
-    # SentencePiece merges strings, and so can merge a character that has no id. A model that it trained
+    # SentencePiece's BPE merges strings, and so can merge a character that has no id. A model that it trained
     # never does.
     known = {piece.text for piece in pieces if piece.kind in (Kind.NORMAL, Kind.USER_DEFINED)}
     for piece in pieces:
-        if piece.kind == Kind.NORMAL and not known.issuperset(piece.text):
+        if piece.kind == Kind.NORMAL and not settings.unigram and not known.issuperset(piece.text):
             raise UnsupportedError(f"the piece {piece.text!r} has a character that is not a piece itself")
         if piece.kind == Kind.USER_DEFINED and settings.remove_extra_whitespaces and "  " in piece.text:
             raise UnsupportedError(
@@ -194,7 +220,37 @@ def _check_pieces(pieces: list[Piece], settings: Settings) -> None:
             )
 
 
-def _model(pieces: list[Piece], settings: Settings) -> Model:
+def _ids_of(pieces: list[Piece], kind: Kind) -> tuple[int, ...]:
+    return tuple(id for id, piece in enumerate(pieces) if piece.kind == kind)
+
+
+def _unmatchable(pieces: list[Piece]) -> tuple[int, ...]:
+    return tuple(
+        id for id, piece in enumerate(pieces) if piece.kind == Kind.CONTROL or _is_unreachable(piece)
+    )
+
+
+def _byte_fallback(pieces: list[Piece]) -> tuple[int, ...]:
+    return tuple(sorted(_ids_of(pieces, Kind.BYTE), key=lambda id: pieces[id].text))
+
+
+def _unigram(pieces: list[Piece]) -> Unigram:
+    data, bounds = vocabulary.flatten([piece.text.encode() for piece in pieces])
+    return Unigram(
+        data,
+        bounds.tobytes(),
+        byte_level=False,
+        unmatchable=_unmatchable(pieces),
+        unknown=next(iter(_ids_of(pieces, Kind.UNKNOWN)), None),
+        score_data=np.array([piece.score for piece in pieces], np.float64).tobytes(),
+        byte_fallback=_byte_fallback(pieces),
+        sentencepiece=True,
+        unused=_ids_of(pieces, Kind.UNUSED),
+        user_defined=_ids_of(pieces, Kind.USER_DEFINED),
+    )
+
+
+def _bpe(pieces: list[Piece]) -> Model:
     data, bounds = vocabulary.flatten([piece.text.encode() for piece in pieces])
     kinds = np.array([piece.kind for piece in pieces])
     merges = vocabulary.implied_merges(data, bounds)
@@ -206,25 +262,30 @@ def _model(pieces: list[Piece], settings: Settings) -> Model:
     merges = merges[kinds[merges[:, 2]] == Kind.NORMAL]
     scores = np.array([piece.score for piece in pieces])
     merges[:, 3] = np.unique(-scores[merges[:, 2]], return_inverse=True)[1]
-
-    ids = {piece.text: id for id, piece in enumerate(pieces)}
-    unmatchable = (
-        id for id, piece in enumerate(pieces) if piece.kind == Kind.CONTROL or _is_unreachable(piece)
-    )
     return Model(
         data,
         bounds.tobytes(),
         merges[np.argsort(merges[:, 3], kind="stable")].tobytes(),
         byte_level=False,
-        unmatchable=tuple(unmatchable),
-        byte_fallback=tuple(ids[f"<0x{byte:02X}>"] for byte in range(256) if settings.byte_fallback),
-        unknown=next((id for id, piece in enumerate(pieces) if piece.kind == Kind.UNKNOWN), None),
+        unmatchable=_unmatchable(pieces),
+        byte_fallback=_byte_fallback(pieces),
+        unknown=next(iter(_ids_of(pieces, Kind.UNKNOWN)), None),
         fuse_unknown=True,
     )
 
 
-def _normalizers(settings: Settings) -> tuple[Normalizer, ...]:
+def _normalizers(pieces: list[Piece], settings: Settings) -> tuple[Normalizer, ...]:
     steps: list[Normalizer] = []
+    if settings.charsmap:
+        # sentencepiece would keep both spaces, where the steps below leave one.
+        if b"  " in read_keys(settings.charsmap).spellings and settings.remove_extra_whitespaces:
+            raise UnsupportedError(
+                "a normalization rule that gives two spaces in a row is not supported with "
+                "remove_extra_whitespaces"
+            )
+        kept = (pieces[id] for id in _ids_of(pieces, Kind.USER_DEFINED))
+        texts = tuple(piece.text for piece in kept if not _is_unreachable(piece))
+        steps.append(SentencePieceRules(settings.charsmap, texts))
     if settings.remove_extra_whitespaces:
         steps += [Replace(Pattern(" {2,}", "tokenizers"), " "), Replace(Pattern(r"\A ", "tokenizers"), "")]
     if settings.add_dummy_prefix:

@@ -2,52 +2,65 @@
 
 import numpy as np
 from msgspec import json, structs
+from numpy.typing import NDArray
 
 from bytemill.errors import UnsupportedError
 from bytemill.formats.config import from_settings, write_config
 from bytemill.formats.protobuf import field
 from bytemill.formats.sentencepiece import Kind, read_sentencepiece
-from bytemill.spec import DecoderStep, Metaspace, Pattern, Replace, Spec
+from bytemill.spec import DecoderStep, Metaspace, Model, Pattern, Replace, SentencePieceRules, Spec, Unigram
 
 
 def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
     """tokenizer.model and tokenizer_config.json. They are read back, and refused unless they give `spec`."""
-    match spec.decoders:
-        case [DecoderStep("SentencePiece", options), *_]:
+    match spec.model, spec.decoders:
+        case Model() | Unigram() as model, [DecoderStep("SentencePiece", options), *_]:
             pass
         case _:
             raise UnsupportedError("this tokenizer is not a SentencePiece model")
     trainer = (
-        field(3, 2)  # BPE
-        + field(35, bool(spec.model.byte_fallback))
+        field(3, 2 if isinstance(model, Model) else 1)
+        + field(35, bool(model.byte_fallback))
         + field(44, str(options["unk_surface"]).encode())
     )
+    charsmap = b"".join(step.charsmap for step in spec.normalizers if isinstance(step, SentencePieceRules))
     normalizer = (
-        field(1, b"identity")
+        field(1, b"user_defined" if charsmap else b"identity")
+        + (field(2, charsmap) if charsmap else b"")
         + field(3, bool(options["add_dummy_prefix"]))
         + field(4, bool(options["remove_extra_whitespaces"]))
         + field(5, Replace(Pattern(" ", "literal"), "▁") in spec.normalizers)
     )
-    model = _pieces(spec) + field(2, trainer) + field(3, normalizer)
+    file = _pieces(spec, model) + field(2, trainer) + field(3, normalizer)
     config = write_config(
         structs.replace(spec, added_tokens=tuple(token for token in spec.added_tokens if not token.verbatim)),
         add_bos_token=bool(spec.before),
         add_eos_token=bool(spec.after),
         legacy=not any(isinstance(step, Metaspace) for step in spec.splitters),
     )
-    if _essentials(read_sentencepiece(model, from_settings(json.decode(config)))) != _essentials(spec):
+    if _essentials(read_sentencepiece(file, from_settings(json.decode(config)))) != _essentials(spec):
         raise UnsupportedError("a SentencePiece model cannot express this tokenizer")
-    return model, config
+    return file, config
 
 
-def _pieces(spec: Spec) -> bytes:
-    model = spec.model
-    tokens = model.tokens()
+def _merging_pieces(model: Model) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """The scores and kinds that give a BPE model's merges."""
     scores = np.zeros(model.size)
     scores[model.merges[:, 2]] = -model.merges[:, 3].astype(float)
     # A piece of several characters that takes part in no merge must not start to.
-    kinds = np.array([Kind.NORMAL if len(token.decode()) == 1 else Kind.UNUSED for token in tokens])
+    kinds = np.array([Kind.NORMAL if len(token.decode()) == 1 else Kind.UNUSED for token in model.tokens()])
     kinds[model.merges[:, :3]] = Kind.NORMAL
+    return scores, kinds
+
+
+def _pieces(spec: Spec, model: Model | Unigram) -> bytes:
+    tokens = model.tokens()
+    if isinstance(model, Model):
+        scores, kinds = _merging_pieces(model)
+    else:
+        scores, kinds = model.scores, np.full(model.size, Kind.NORMAL)
+        kinds[list(model.unused)] = Kind.UNUSED
+        kinds[list(model.user_defined)] = Kind.USER_DEFINED
     kinds[[id for id in model.unmatchable if tokens[id] != b"\0"]] = Kind.CONTROL
     kinds[[token.id for token in spec.added_tokens if token.verbatim]] = Kind.USER_DEFINED
     kinds[list(model.byte_fallback)] = Kind.BYTE

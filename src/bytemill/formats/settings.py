@@ -4,28 +4,39 @@ A setting that the config states wins if transformers 5 follows it. Where transf
 tokenizer's file without any setting, only because its class builds a pipeline of its own, the file wins.
 """
 
-from msgspec import structs
+from msgspec import json, structs
 
 from bytemill.formats import classes
 from bytemill.formats.config import Config, Warn
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN
 from bytemill.spec import (
+    BertNormalizer,
     DecoderStep,
     Metaspace,
+    Model,
+    Normalizer,
     Pattern,
+    Precompiled,
     PrefixSpace,
     Prepend,
     Replace,
     Spec,
     Split,
     Splitter,
+    Unigram,
 )
 
 _REMEDY = "for the ids of transformers, put transformers: before the tokenizer's name"
 _STRIP_SPACE = DecoderStep("Strip", {"content": " ", "start": 1, "stop": 0})
 _FORCED_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 _CLEANED_UP = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+# The settings of BERT's class, and the fields of its normalizer that they set.
+_BERT_SETTINGS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 # Each is read by the code of one class or another.
 _NOT_FOLLOWED = (
     "fast_tokenizer_files",
@@ -58,28 +69,60 @@ def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
         if spec != before and spec.reference == "tokenizers":
             warn(_disagreement("legacy", legacy, file, "tokenizer_config.json"))
 
-    if config.flag("clean_up_tokenization_spaces") and config.flag(_FORCED_CLEAN_UP) and spec.decoders:
-        replacements = (Replace(Pattern(text, "literal"), text.strip()) for text in _CLEANED_UP)
-        spec = structs.replace(spec, decoders=(*spec.decoders, DecoderStep("Fuse"), *replacements))
+    if known.is_word_piece:
+        for name in _BERT_SETTINGS:
+            before, spec = spec, structs.replace(spec, normalizers=_as_set(spec.normalizers, config, name))
+            if spec != before:
+                warn(_disagreement(name, config.flag(name), file, "tokenizer_config.json"))
+
+    if config.flag("clean_up_tokenization_spaces") and (
+        config.flag(_FORCED_CLEAN_UP) or not isinstance(spec.model, Model)
+    ):
+        spec = _with_clean_up(spec)
 
     if spec != original:
         spec = structs.replace(spec, extras=structs.replace(Extras.of(spec), overruled=True).encode())
     spec = _with_bos_and_eos(spec, config, warn)
-    if part := _rebuilt_part(spec, known, wanted, legacy):
+    if part := _rebuilt_part(spec, known, config):
         warn(
             f"can get other ids in transformers 5, whose {known.name} replaces the {part} of {file}. "
             f"The file wins here: {_REMEDY}"
         )
+    elif isinstance(spec.model, Unigram) and spec.model.sentencepiece and config.tokenizer_class:
+        warn(f"can get other ids in transformers 5, which converts {file}. The file wins here: {_REMEDY}")
     if unheeded := [name for name in _NOT_FOLLOWED if config.settings.get(name)]:
         warn(f"sets {', '.join(unheeded)} in tokenizer_config.json, which is not followed: {_REMEDY}")
     return spec
 
 
-def _disagreement(name: str, value: bool, file: str, winner: str) -> str:
+def _disagreement(name: str, value: bool | None, file: str, winner: str) -> str:
     return (
-        f"has {name}: {str(value).lower()} in tokenizer_config.json, and {file} says otherwise; "
+        f"has {name}: {json.encode(value).decode()} in tokenizer_config.json, and {file} says otherwise; "
         f"{winner} wins, as in transformers"
     )
+
+
+def _as_set(normalizers: tuple[Normalizer, ...], config: Config, *names: str) -> tuple[Normalizer, ...]:
+    """The normalizers, with those of BERT's settings that the config states."""
+    stated = {_BERT_SETTINGS[name]: config.flag(name) for name in names if name in config.settings}
+    changes = {field: flag for field, flag in stated.items() if flag is not None or field == "strip_accents"}
+    return tuple(
+        structs.replace(step, **changes) if isinstance(step, BertNormalizer) else step for step in normalizers
+    )
+
+
+def _with_clean_up(spec: Spec) -> Spec:
+    """transformers takes the space from before punctuation and "n't", once the decoders are done."""
+    replacements = (Replace(Pattern(text, "literal"), text.strip()) for text in _CLEANED_UP)
+    # With a prefix that no token has, this puts spaces between the tokens, as having no decoder does.
+    spaces = (DecoderStep("WordPiece", {"prefix": "\uffff" * 4, "cleanup": False}),)
+    decoders = (*(spaces if spec.decoders is None else spec.decoders), DecoderStep("Fuse"), *replacements)
+    extras = Extras.of(spec)
+    if (
+        spec.reference == "tokenizers"
+    ):  # A saved tokenizer.json has these decoders, and must not get them twice.
+        extras.config.pop("clean_up_tokenization_spaces", None)
+    return structs.replace(spec, decoders=decoders, extras=extras.encode())
 
 
 def _has_prefix_space(spec: Spec) -> bool:
@@ -98,6 +141,9 @@ def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
             steps.insert(len(steps) - has_pattern, PrefixSpace())
         return structs.replace(spec, splitters=tuple(steps))
 
+    if isinstance(spec.model, Unigram) and not spec.model.sentencepiece:
+        return _with_prepend_scheme(spec, "always" if wanted else "never")
+
     # With a space mark, decoding takes off the space that encoding put on.
     decoders = [step for step in spec.decoders or () if step != _STRIP_SPACE]
     match decoders:
@@ -107,6 +153,21 @@ def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
             decoders.append(_STRIP_SPACE)
     mark = Metaspace("▁", "first" if wanted else "never", split=False)
     return structs.replace(_with_metaspace(spec, mark), decoders=spec.decoders and tuple(decoders))
+
+
+def _with_prepend_scheme(spec: Spec, scheme: str) -> Spec:
+    """Sets it in each Metaspace, of the pre-tokenizer and of the decoder."""
+    splitters = tuple(
+        structs.replace(step, prepend=scheme) if isinstance(step, Metaspace) else step
+        for step in spec.splitters
+    )
+    decoders = spec.decoders and tuple(
+        DecoderStep(step.kind, {"replacement": step.options["replacement"], "prepend_scheme": scheme})
+        if isinstance(step, DecoderStep) and step.kind == "Metaspace"
+        else step
+        for step in spec.decoders
+    )
+    return structs.replace(spec, splitters=splitters, decoders=decoders)
 
 
 def _with_legacy(spec: Spec, legacy: bool) -> Spec:
@@ -131,6 +192,9 @@ def _with_metaspace(spec: Spec, mark: Metaspace) -> Spec:
 
 def _with_bos_and_eos(spec: Spec, config: Config, warn: Warn) -> Spec:
     """add_bos_token and add_eos_token count only in a folder that has no tokenizer.json."""
+    if spec.reference == "sentencepiece" and (known := config.tokenizer_class) and known.template:
+        before, after = _template_ids(spec, known, config)
+        return structs.replace(spec, before=before, after=after)
     ids = {token.content: token.id for token in spec.added_tokens}
     for role, side in (("bos", "before"), ("eos", "after")):
         name, id, added = f"add_{role}_token", ids.get(getattr(spec.roles, role)), getattr(spec, side)
@@ -147,22 +211,38 @@ def _with_bos_and_eos(spec: Spec, config: Config, warn: Warn) -> Spec:
     return spec
 
 
-def _rebuilt_part(
-    spec: Spec, known: classes.TokenizerClass, prefix_space: bool | None, legacy: bool | None
-) -> str | None:
+def _rebuilt_part(spec: Spec, known: classes.TokenizerClass, config: Config) -> str | None:
     """The first part of the pipeline in which the class's own differs from `spec`."""
     if known.splitters is None:
         return None
-    built = structs.replace(spec, normalizers=known.normalizers, splitters=known.splitters)
-    if known.reads_prefix_space and prefix_space is not None:
+    normalizers = (
+        _as_set(known.normalizers, config, *_BERT_SETTINGS) if known.is_word_piece else known.normalizers
+    )
+    if known.keeps_charsmap:
+        normalizers = tuple(step for step in spec.normalizers if isinstance(step, Precompiled))[:1]
+    built = structs.replace(spec, normalizers=normalizers, splitters=known.splitters)
+    if known.reads_prefix_space and (prefix_space := config.flag("add_prefix_space")) is not None:
         built = _with_prefix_space(built, prefix_space)
-    built = _with_legacy(built, bool(legacy))
+    if not known.keeps_charsmap:
+        built = _with_legacy(built, bool(config.flag("legacy")))
     if _steps(spec) != _steps(built):
         return "normalizer" if spec.splitters == built.splitters else "pre-tokenizer"
-    results = spec.model.merges[:, 2]
-    if spec.reference == "sentencepiece" and (results[1:] < results[:-1]).any():
-        return "order of merges"  # The classes rank pieces by id, where sentencepiece ranks them by score.
+    if spec.reference == "sentencepiece" and isinstance(spec.model, Model):
+        results = spec.model.merges[:, 2]
+        if (results[1:] < results[:-1]).any():
+            return (
+                "order of merges"  # The classes rank pieces by id, where sentencepiece ranks them by score.
+            )
+    if known.template and (spec.before, spec.after) != _template_ids(spec, known, config):
+        return "post-processor"
     return "post-processor" if known.drops_post_processor and (spec.before or spec.after) else None
+
+
+def _template_ids(spec: Spec, known: classes.TokenizerClass, config: Config) -> tuple[tuple[int, ...], ...]:
+    """The ids that the class's own post-processor puts before and after a text."""
+    ids: dict[str | None, int] = {token.content: token.id for token in spec.added_tokens}
+    roles = known.template or ((), ())
+    return tuple(tuple(ids[name] for name in map(config.role, side) if name in ids) for side in roles)
 
 
 def _steps(spec: Spec) -> list[object]:

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from bytemill.errors import Error
 
 MAX_FILE_SIZE = 2**30
+WORD_LIST = "vocab.txt"  # The one format that is known by its name, since any text is a list of lines.
 # A folder's or repository's tokenizer is the first of these that it has.
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -21,6 +22,7 @@ TOKENIZER_FILES = (
     "tiktoken.model",
     "qwen.tiktoken",
     "spiece.model",
+    WORD_LIST,
 )
 CONFIG_FILES = (
     "tokenizer_config.json",
@@ -108,7 +110,7 @@ def _encoding_files(name: str) -> tuple[Path, ...] | None:
 
 def _could_be_a_hub_id(name: str) -> bool:
     shaped = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII)
-    return bool(shaped) and not name.endswith((".json", ".model", ".tiktoken"))
+    return bool(shaped) and not name.endswith((".json", ".model", ".tiktoken", ".txt"))
 
 
 def _tokenizer_file(name: str, fetch: Callable[[str], Path | None]) -> Path:

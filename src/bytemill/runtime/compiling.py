@@ -10,12 +10,14 @@ from msgspec import structs
 
 from bytemill import _kernels
 from bytemill.compiler import tables
+from bytemill.compiler.lookups import compile_lookup
 from bytemill.compiler.model import compile_model, token_lengths
 from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
+from bytemill.compiler.words import cut_between_words
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import AddedToken, Normalizer, Pattern, Spec
+from bytemill.spec import AddedToken, Model, Normalizer, Pattern, Spec
 from bytemill.vocabulary import keep_matches
 
 MOST_STEPS = 64
@@ -23,6 +25,9 @@ LONGEST_ADDED_TOKEN = 4096
 
 
 def compile_spec(spec: Spec) -> tables.Tables:
+    if not isinstance(spec.model, Model):
+        pipeline = compile_pipeline(cut_between_words(_plan(spec)))
+        return tables.Tables(pipeline, compile_lookup(spec.model), spec.model.size, b"", False)
     plan, model = keep_spaces(_plan(spec), spec.model)
     compiled = compile_model(model)
     pipeline = compile_pipeline(plan, compiled.joins)

@@ -38,6 +38,12 @@ def model(table: tables.Model) -> _kernels.Model:
                 neighbour_kinds=table.neighbour_kinds,
                 joins=table.joins,
             )
+        case tables.WordLevel(tokens, unknown):
+            return _kernels.Model.word_level(tokens, unknown)
+        case tables.WordPiece(tokens, prefix, unknown, longest_word):
+            return _kernels.Model.word_piece(tokens, prefix, unknown, longest_word)
+        case tables.Unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece):
+            return _kernels.Model.unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece)
     raise _unknown(table)
 
 
@@ -47,6 +53,12 @@ def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
             return _kernels.Step.split(_matcher(matcher), joins, drops)
         case tables.CharMap(triggers, entries, expansions, compositions):
             return _kernels.Step.char_map(triggers, entries, expansions, compositions)
+        case tables.Charsmap(entries, edges, replacements, spellings, has_kept, graphemes, prefix):
+            return _kernels.Step.charsmap(
+                entries, edges, replacements, spellings, has_kept, graphemes, prefix
+            )
+        case tables.Translation(entries, spellings, step_by_step):
+            return _kernels.Step.translation(entries, spellings, list(map(_step, step_by_step)))
         case tables.Prepend(text, unless_present, only_at_start):
             return _kernels.Step.prepend(text, unless_present, only_at_start)
         case tables.Replace(matcher, content):

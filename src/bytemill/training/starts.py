@@ -73,9 +73,11 @@ class FromTokenizer:
     """New ids follow the old: characters (in a model of those), then merges, then special tokens."""
 
     def __init__(self, base: Spec, special_tokens: tuple[str, ...]) -> None:
+        if not isinstance(base.model, Model):
+            raise UnsupportedError(f"a {type(base.model).__name__} model cannot be extended, only BPE")
         if base.model.continuing_prefix or base.model.end_of_word_suffix:
             raise UnsupportedError("a tokenizer that marks words with a prefix or suffix cannot be extended")
-        self.base = base
+        self.base, self.model = base, base.model
         known = {token.content for token in base.added_tokens}
         self.special_tokens = tuple(token for token in special_tokens if token not in known)
         self.fixed_ids = base.vocab_size + len(self.special_tokens)
@@ -95,13 +97,11 @@ class FromTokenizer:
 
     def _model(self, tokens: list[bytes], merges: NDArray[np.uint32]) -> Model:
         data, bounds = vocabulary.flatten(tokens)
-        rows = self.base.model.merge_data + merges.tobytes()
-        return structs.replace(
-            self.base.model, token_data=data, token_bounds=bounds.tobytes(), merge_data=rows
-        )
+        rows = self.model.merge_data + merges.tobytes()
+        return structs.replace(self.model, token_data=data, token_bounds=bounds.tobytes(), merge_data=rows)
 
     def start(self, tally: Stream, least: int, room: int) -> Start:
-        model = self.base.model
+        model = self.model
         names = (*(token.content for token in self.base.added_tokens), *self.special_tokens)
         forbidden = [*filter(None, self.tokens), *_as_pieces(names, model.byte_level)]
         if not model.byte_level:
@@ -122,7 +122,7 @@ class FromTokenizer:
         tokens = self.tokens.copy()
         for left, right in merges.tolist():
             tokens.append(tokens[left] + tokens[right])
-        steps, first_rank = np.arange(len(merges)), int(self.base.model.merges[:, 3].max(initial=0)) + 1
+        steps, first_rank = np.arange(len(merges)), int(self.model.merges[:, 3].max(initial=0)) + 1
         rows = np.column_stack([merges, len(self.tokens) + steps, first_rank + steps]).astype(np.uint32)
         return self._with_special_tokens(structs.replace(self.base, model=self._model(tokens, rows)))
 

@@ -29,8 +29,15 @@ def ranges(name: str) -> Ranges:
 
     tokenizers uses "rust_word" for single_word and Whitespace, "rust_numeric" for Digits and
     "hf_punctuation" for Punctuation. "onig_alpha" and the like are Oniguruma's POSIX classes.
+    BertNormalizer uses "bert_control", "bert_ideograph" and "bert_accent", StripAccents "rust_mark", and
+    Precompiled "cluster_extend" and the like.
     """
     return json.decode(_classes()[loose(name)][1], type=Ranges)
+
+
+def members(name: str) -> str:
+    """The same characters, as they are written between a pattern's square brackets."""
+    return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in ranges(name))
 
 
 def combining_classes() -> dict[int, int]:

@@ -6,8 +6,8 @@ from bytemill._kernels import Table
 from bytemill.compiler import decoders
 from bytemill.errors import UnsupportedError
 from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
-from bytemill.runtime.decoding.stream import MetaspaceStream, StreamDecoder
-from bytemill.runtime.decoding.tables import compile_tables
+from bytemill.runtime.decoding.stream import MetaspaceStream, StreamDecoder, TidyingStream
+from bytemill.runtime.decoding.tables import compile_tables, split_off_tidying
 from bytemill.runtime.decoding.vocabulary import Vocabulary
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Spec
@@ -26,14 +26,23 @@ class Decoder:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._steps = decoders.check(spec.decoders)
+        self._steps, self._tidying = split_off_tidying(decoders.check(spec.decoders))
         self._vocabulary = Vocabulary(spec, self._steps)
         self._tables = tables = compile_tables(self._steps, self._vocabulary)
         self._table = tables and Table(tables.body, tables.first, tables.last, _thread_count)
 
     def decode(self, ids: Ids, skip_special: bool = False) -> str:
+        text = self._untidied(ids, skip_special)
+        for old, new in self._tidying:
+            text = text.replace(old, new)
+        return text
+
+    def decode_bytes(self, ids: Ids, skip_special: bool = False) -> bytes:
+        return self.decode(ids, skip_special).encode() if self._tidying else self._joined(ids, skip_special)
+
+    def _untidied(self, ids: Ids, skip_special: bool) -> str:
         if self._tables and not self._tables.byte_fallback:
-            return self.decode_bytes(ids, skip_special).decode("utf-8", "replace")
+            return self._joined(ids, skip_special).decode("utf-8", "replace")
         if self._table:
             try:
                 data = self._table.join(ids, bool(skip_special), True)
@@ -49,7 +58,7 @@ class Decoder:
                 pass
         return self._step_by_step(ids, skip_special)
 
-    def decode_bytes(self, ids: Ids, skip_special: bool = False) -> bytes:
+    def _joined(self, ids: Ids, skip_special: bool) -> bytes:
         if not self._table:
             return self._step_by_step(ids, skip_special).encode()
         try:
@@ -67,6 +76,10 @@ class Decoder:
         return decoders.byte_level_bytes(name) if self._spec.model.byte_level else name.encode()
 
     def stream(self, prompt: Ids = (), skip_special: bool = False) -> StreamDecoder:
+        stream = self._untidied_stream(prompt, skip_special)
+        return TidyingStream(stream, self._tidying) if self._tidying else stream
+
+    def _untidied_stream(self, prompt: Ids, skip_special: bool) -> StreamDecoder:
         if self._tables:
             return StreamDecoder(self._tables, self._vocabulary, prompt, skip_special)
         match self._steps:

@@ -94,3 +94,29 @@ class MetaspaceStream(StreamDecoder):
         self._started, self._in_first_token = True, is_first and is_byte
         replace_marks = self._metaspace.first if is_first else self._metaspace.others
         return replace_marks([self._emit(self._spell(id))])[0]
+
+
+class TidyingStream(StreamDecoder):
+    """Makes replacements in the text of another stream, such as "." for " .", one after the other.
+
+    Each holds back the end of the text for as long as that could be the start of what it replaces.
+    """
+
+    def __init__(self, stream: StreamDecoder, replacements: list[tuple[str, str]]) -> None:
+        self._stream = stream
+        self._replacements = replacements
+        self._held = [""] * len(replacements)
+
+    def step(self, ids: SupportsIndex | Ids) -> str:
+        return self._tidy(self._stream.step(ids), more=True)
+
+    def finish(self) -> str:
+        return self._tidy(self._stream.finish(), more=False)
+
+    def _tidy(self, text: str, *, more: bool) -> str:
+        for index, (old, new) in enumerate(self._replacements):
+            *parts, rest = (self._held[index] + text).split(old)
+            sizes = range(min(len(old) - 1, len(rest)) if more else 0, -1, -1)
+            end = len(rest) - next(size for size in sizes if rest.endswith(old[:size]))
+            text, self._held[index] = new.join([*parts, rest[:end]]), rest[end:]
+        return text

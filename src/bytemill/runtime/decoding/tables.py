@@ -34,6 +34,19 @@ class Tables(NamedTuple):
     byte_fallback: bool = False
 
 
+def split_off_tidying(chain: list[decoders.Step]) -> tuple[list[decoders.Step], list[tuple[str, str]]]:
+    """The chain without the plain replacements that it makes in the whole text at its end, and those."""
+    head, replacements = list(chain), []
+    while head and isinstance(last := head[-1], decoders.Substitute):
+        if last.rule.pattern.dialect != "literal" or not last.rule.pattern.source:
+            break
+        replacements.append((last.rule.pattern.source, last.rule.content))
+        head.pop()
+    if not replacements or head[-1:] != [decoders.Fuse()]:
+        return chain, []
+    return head[:-1], replacements[::-1]
+
+
 def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables | None:
     """None for a chain of another shape."""
     rest = list(chain)
@@ -43,7 +56,12 @@ def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables
 
     local: list[decoders.Step] = []
     while taken := take(
-        decoders.Substitute, decoders.Strip, decoders.Metaspace, decoders.BPEDecoder, decoders.Spaces
+        decoders.Substitute,
+        decoders.Strip,
+        decoders.Metaspace,
+        decoders.BPEDecoder,
+        decoders.WordPiece,
+        decoders.Spaces,
     ):
         local += taken
     local += take(decoders.SentencePiece)

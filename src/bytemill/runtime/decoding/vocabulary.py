@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bytemill.compiler.decoders import ALPHABET, SentencePiece, Step
-from bytemill.spec import AddedToken, Spec
+from bytemill.spec import AddedToken, Model, Spec, Unigram
 
 
 def in_alphabet(data: bytes) -> str:
@@ -38,7 +38,7 @@ class Vocabulary:
             # a special "<New>" that Lowercase has made "<new>".
             contents = {token.content for token in spec.added_tokens if token.special}
             self.special = {token.id for token in spec.added_tokens if self.named[token.id] in contents}
-        if steps and isinstance(steps[0], SentencePiece):
+        if steps and isinstance(steps[0], SentencePiece) and isinstance(model, Model | Unigram):
             # These are the control pieces. A NUL is unmatchable too, but decodes as any other piece.
             silent = {id for id in model.unmatchable if self.stored(id) != b"\0"}
             self.special.update(silent - set(model.byte_fallback))

@@ -1,0 +1,58 @@
+#include "models/trie.hpp"
+
+#include <random>
+
+namespace bytemill {
+
+// Real vocabularies have two or three prefixes for each token.
+Trie::Trie(const vocabulary::Tokens& tokens, bool byte_level)
+    : byte_level_(byte_level),
+      seed_(std::random_device()()),
+      capacity_(4 * size_t{tokens.size()} + 256),
+      pages_(Pages::scattered(capacity_ * sizeof(Slot))) {
+  while (!fill(tokens)) {
+    capacity_ *= 2;
+    pages_ = Pages::scattered(capacity_ * sizeof(Slot));
+  }
+}
+
+// Returns false if the table gets too full. Low ids are the common tokens, and take their slots first.
+bool Trie::fill(const vocabulary::Tokens& tokens) {
+  size_t room = capacity_ / 3 * 2;
+  for (uint32_t id = 0; id < tokens.size(); ++id) {
+    const std::string_view token = tokens[id];
+    uint64_t hash = seed_;
+    uint32_t slot = kRoot;
+    size_t units = 0;
+    for (size_t at = 0; at < token.size(); ++units) {
+      const Char unit = unit_at(token, at);
+      at += unit.size;
+      if (slot != kRoot) slots()[slot].followers |= 1u << unit.code % 32;
+      const uint64_t edge = edge_of(slot, unit.code);
+      hash = mix(hash, unit.code);
+      slot = find(hash, edge);
+      if (slots()[slot].edge != 0) continue;
+      if (--room == 0) return false;
+      slots()[slot] = {edge, kNoToken, 0};
+    }
+    if (slot != kRoot) slots()[slot].id = id;
+    longest_ = std::max(longest_, units);
+  }
+  return true;
+}
+
+bool Trie::extend(Prefix& prefix, std::string_view text) const {
+  for (size_t at = 0; at < text.size();) {
+    const Char unit = unit_at(text, at);
+    if (!extend(prefix, unit.code)) return false;
+    at += unit.size;
+  }
+  return true;
+}
+
+uint32_t Trie::id_of(std::string_view text) const {
+  Prefix prefix = root();
+  return extend(prefix, text) ? prefix.id : kNoToken;
+}
+
+}  // namespace bytemill
