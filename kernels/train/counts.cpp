@@ -6,6 +6,37 @@ namespace bytemill {
 namespace {
 
 constexpr uint64_t kLong = uint64_t{1} << 56, kSortedLong = 0x80;
+constexpr Bytes16 kPlaces{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+// A radix sort in place, by the byte of `key.low` at `shift` and those below it. `finish` sorts what is left:
+// a few slots, or many with the same `key.low`.
+void sort_by_bytes(std::span<Counts::Slot> slots, int shift, const auto& finish) {
+  if (slots.size() <= 48 || shift < 0) return finish(slots);
+  if (slots.size() > 1 << 16) checkpoint();
+  const auto byte = [&](const Counts::Slot& slot) { return uint8_t(slot.key.low >> shift); };
+  size_t next[256], ends[256] = {};
+  for (const Counts::Slot& slot : slots) ++ends[byte(slot)];
+  for (size_t value = 0, start = 0; value < 256; ++value) {
+    next[value] = start;
+    start += ends[value];
+    ends[value] = start;
+  }
+  // Every swap puts one slot in its place. The one that comes back waits for the next sweep, so that no swap
+  // depends on the one before.
+  for (bool swapped = true; std::exchange(swapped, false);) {
+    for (size_t value = 0; value < 256; ++value) {
+      for (size_t at = next[value]; at < ends[value]; ++at) {
+        std::swap(slots[at], slots[next[byte(slots[at])]++]);
+        swapped = true;
+      }
+    }
+  }
+  size_t start = 0;
+  for (const size_t end : ends) {
+    if (end - start > 1) sort_by_bytes(slots.subspan(start, end - start), shift - 8, finish);
+    start = end;
+  }
+}
 
 }  // namespace
 
@@ -59,23 +90,37 @@ void Counts::clear() {
 std::span<const Counts::Slot> Counts::sort() {
   Slot* end = slots_;
   for (const Slot slot : slots()) {
-    if (slot.count == 0) continue;
-    const std::string_view text = text_of(slot);
-    Key key{};
-    std::memcpy(&key, text.data(), std::min(text.size(), Key::kShort));
-    key.high =
-        slot.key.is_short() ? __builtin_bswap64(key.high) | text.size() : slot.key.high << 8 | kSortedLong;
-    *end++ = {{__builtin_bswap64(key.low), key.high}, slot.count};
+    *end = slot;
+    end += slot.count != 0;
+  }
+  for (Slot* slot = slots_; slot != end; ++slot) {
+    if (end - slot > 16 && !slot[16].key.is_short()) __builtin_prefetch(&long_[slot[16].key.high ^ kLong]);
+    const std::string_view text = text_of(*slot);
+    if (slot->key.is_short()) {
+      const auto bytes =
+          std::bit_cast<Key>(std::bit_cast<Bytes16>(slot->key) & Bytes16(kPlaces < uint8_t(text.size())));
+      slot->key = {__builtin_bswap64(bytes.low), __builtin_bswap64(bytes.high) | text.size()};
+    } else {
+      slot->key = {__builtin_bswap64(load<uint64_t>(text.data())), slot->key.high << 8 | kSortedLong};
+    }
   }
   size_t comparisons = 0;
-  std::sort(slots_, end, [&](const Slot& a, const Slot& b) {
+  const auto before = [&](const Slot& a, const Slot& b) {
     if (++comparisons % (1 << 20) == 0) checkpoint();
     if (a.key.low != b.key.low) return a.key.low < b.key.low;
     if (((a.key.high | b.key.high) & kSortedLong) == 0) return a.key.high < b.key.high;
     Key first, second;
     return sorted_text(a, first) < sorted_text(b, second);
+  };
+  sort_by_bytes({slots_, end}, 56, [&](std::span<Slot> few) {
+    for (const Slot& slot : few) prefetch_sorted(slot);
+    std::sort(few.begin(), few.end(), before);
   });
   return {slots_, end};
+}
+
+void Counts::prefetch_sorted(const Slot& slot) const {
+  if (slot.key.high & kSortedLong) __builtin_prefetch(&long_[slot.key.high >> 8]);
 }
 
 std::string_view Counts::sorted_text(const Slot& slot, Key& scratch) const {

@@ -49,6 +49,7 @@ class Counts {
   // Sorts the slots in place by their strings' bytes, so the table cannot be searched afterwards. Read the
   // string of a sorted slot with `sorted_text`.
   std::span<const Slot> sort();
+  void prefetch_sorted(const Slot& slot) const;
   std::string_view sorted_text(const Slot& slot, Key& scratch) const;
 
  private:

@@ -93,6 +93,7 @@ void Counter::sort() {
 Block Counter::next_block() {
   Block block;
   for (Key scratch; !sorted_.empty() && !block.full(); sorted_ = sorted_.subspan(1)) {
+    if (sorted_.size() > 16) pieces_.prefetch_sorted(sorted_[16]);
     block.add(pieces_.sorted_text(sorted_[0], scratch), sorted_[0].count);
   }
   return block;

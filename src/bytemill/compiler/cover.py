@@ -58,7 +58,7 @@ def cover(safe: Flags, kinds: Sequence[np.ndarray]) -> bytes:
 
 def _total(left: np.ndarray, box: list[list[int]]) -> float:
     """What is left in a box."""
-    return float(left[box[0]].sum(axis=0)[np.ix_(box[1], box[2])].sum())
+    return float(left.take(box[0], 0).take(box[1], 1).take(box[2], 2).sum())
 
 
 def _seeds(left: np.ndarray) -> list[tuple[int, int, int]]:

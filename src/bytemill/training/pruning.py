@@ -7,6 +7,8 @@ import numpy as np
 
 from bytemill.training.blocks import Block, Stream
 
+_SMALL = 128
+
 
 class Census:
     """For each count, how many pieces have it and their size. `least` is a threshold on the count."""
@@ -17,12 +19,19 @@ class Census:
     def watch(self, stream: Stream) -> Iterator[Block]:
         """Passes the blocks on, and takes note of them."""
         for block in stream:
-            counts, kinds, pieces = np.unique(block.counts, return_inverse=True, return_counts=True)
-            sizes = np.bincount(kinds, np.diff(block.offsets)).astype(np.int64)
-            for count, number, size in zip(counts.tolist(), pieces.tolist(), sizes.tolist(), strict=True):
-                row = self._by_count[count]
-                row[0] += number
-                row[1] += size
+            # Nearly all counts are small, and those are their own bins. Only the others are sorted.
+            large = block.counts >= _SMALL
+            others, numbers = np.unique(block.counts[large], return_inverse=True)
+            bins = block.counts.astype(np.intp)
+            bins[large] = _SMALL + numbers
+            pieces = np.bincount(bins)
+            sizes = np.bincount(bins, np.diff(block.offsets)).astype(np.int64)
+            counts = [*range(_SMALL), *others.tolist()]
+            for count, number, size in zip(counts, pieces.tolist(), sizes.tolist(), strict=False):
+                if number:
+                    row = self._by_count[count]
+                    row[0] += number
+                    row[1] += size
             yield block
 
     def pieces(self, least: int = 0) -> int:
