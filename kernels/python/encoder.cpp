@@ -96,7 +96,7 @@ nb::object encode_short(Encoder& encoder, nb::handle source, const Options& opti
 }
 
 void encode(Encoder& encoder, nb::handle source, const Options& options, size_t threads, Output& output) {
-  const HeldDocuments documents(source);
+  const HeldDocuments documents(source, threads);
   naming_invalid_text(documents, [&] {
     std::optional<Released> released;
     if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
@@ -107,7 +107,7 @@ void encode(Encoder& encoder, nb::handle source, const Options& options, size_t 
 // Returns whether some document is so long that a span may not fit 31 bits.
 bool locate(Encoder& encoder, nb::handle source, const Options& options, size_t threads, bool in_characters,
             Output& ids, Output& spans, Output* words) {
-  const HeldDocuments documents(source);
+  const HeldDocuments documents(source, threads);
   naming_invalid_text(documents, [&] {
     std::optional<Released> released;
     if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
@@ -135,9 +135,6 @@ void bytemill::bind_encoder(nb::module_& m) {
   m.def("instruction_set", [] { return loops().name; });
   m.def("to_lists", &to_lists);
   m.def("pack", &pack);
-  m.def("find_all", [](Bytes data, nb::bytes needle) {
-    return packed(without_gil([&] { return find_all(view(data), {needle.c_str(), needle.size()}); }));
-  });
   m.def("invalid_places", [](nb::handle source) {
     const HeldDocuments documents(source);
     nb::list places;

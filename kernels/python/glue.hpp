@@ -10,6 +10,7 @@
 #include "base/utf8.hpp"
 #include "python/gil.hpp"
 #include "text/documents.hpp"
+#include "text/wide.hpp"
 
 namespace bytemill {
 
@@ -53,12 +54,9 @@ inline std::string_view utf8_of(nb::handle text, nb::object& keep) {
 
 // A list of texts, or a bytemill.corpus.Batch.
 struct HeldDocuments : Documents {
-  explicit HeldDocuments(nb::handle source) {
+  explicit HeldDocuments(nb::handle source, size_t threads = 1) {
     if (PyList_Check(source.ptr())) {
-      for (nb::handle text : nb::borrow<nb::list>(source)) {
-        texts.push_back(utf8_of(text, kept_.emplace_back()));
-        if (PyErr_CheckSignals()) throw nb::python_error();
-      }
+      hold_list(nb::borrow<nb::list>(source), threads);
       return;
     }
     const std::string_view data =
@@ -77,7 +75,34 @@ struct HeldDocuments : Documents {
   }
 
  private:
+  // Getting the GIL back may take milliseconds, so it is kept while fewer characters than this are converted.
+  static constexpr size_t kMostWithGil = 1 << 18;
+
+  // The strings that are not ASCII are turned into UTF-8 together, on all the threads.
+  void hold_list(const nb::list& list, size_t threads) {
+    std::vector<WideText> wide;
+    std::vector<size_t> indices;
+    size_t characters = 0;
+    for (nb::handle text : list) {
+      PyObject* p = text.ptr();
+      if (PyUnicode_Check(p) && PyUnicode_IS_COMPACT(p) && !PyUnicode_IS_ASCII(p)) {
+        kept_.push_back(nb::borrow(p));
+        wide.push_back({PyUnicode_DATA(p), size_t(PyUnicode_GET_LENGTH(p)), size_t(PyUnicode_KIND(p))});
+        characters += wide.back().length;
+        indices.push_back(texts.size());
+        texts.emplace_back();
+      } else {
+        texts.push_back(utf8_of(text, kept_.emplace_back()));
+      }
+    }
+    if (wide.empty()) return;
+    const auto convert = [&] { return to_utf8(wide, threads, converted_); };
+    const std::vector<std::string_view> made = characters < kMostWithGil ? convert() : without_gil(convert);
+    for (size_t i = 0; i < made.size(); ++i) texts[indices[i]] = made[i];
+  }
+
   std::vector<nb::object> kept_;
+  Buffer<char> converted_;
 };
 
 template <class... Arguments>

@@ -17,6 +17,6 @@ struct Lines {
 // Writes each line's `field`, unescaped, to `out` at the offset where the line starts in `data`. `out` is
 // as long as `data`. In `field`, a dot is a step into an object or a part of a name. A line that has no
 // newline counts only if it is the `last`. The text's UTF-8 is not checked.
-Lines extract_field(std::string_view data, std::string_view field, bool last, char* out);
+Lines extract_field(std::string_view data, std::string_view field, bool last, char* out, size_t threads);
 
 }  // namespace bytemill

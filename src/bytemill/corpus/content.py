@@ -84,6 +84,7 @@ class Content:
     header: Header | None  # of a CSV or TSV file
     doubt: str | None  # a warning about the file, in words that follow its name
     decompressor: Executor | None  # a thread that may read `stream` ahead of its parser
+    readers: int = 1  # the threads that share the reading and parsing of a window
 
     @property
     def seekable(self) -> bool:

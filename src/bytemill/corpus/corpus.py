@@ -199,19 +199,22 @@ class Corpus:
         size: int = BATCH_SIZE,
         unit: Unit | None = None,
         read_ahead: bool = True,
+        threads: int = 1,
     ) -> Generator[Batch, None, None]:
         """The corpus, or one unit of it, in batches of about `size` bytes.
 
         With `cuts`, a long text is spread over batches; without, each document is whole. With
         `read_ahead`, another thread prepares the next batch while the caller works on this one, and a
-        third decompresses the text for the batch after that.
+        third decompresses the text for the batch after that. `threads` is how many will work on a batch:
+        for every four of them, one reads.
         """
         if unit is None:
             self.skipped = 0
         parts = unit.parts if unit else tuple(map(Part, self.files))
         # A thread that waits on a pipe could not be interrupted.
         read_ahead = read_ahead and all(part.file.size is not None for part in parts)
-        batches = (batch for part in parts for batch in self._read(part, cuts, size, read_ahead))
+        readers = -(-threads // 4)
+        batches = (batch for part in parts for batch in self._read(part, cuts, size, read_ahead, readers))
         if read_ahead:
             batches = _read_ahead(batches)
         for batch in batches:
@@ -263,7 +266,9 @@ class Corpus:
         format = self.settings.format or format
         return f"{_FORMAT_NAMES[format]} file" if format else "other file", compression
 
-    def _read(self, part: Part, cuts: Cuts | None, size: int, read_ahead: bool) -> Iterator[Batch]:
+    def _read(
+        self, part: Part, cuts: Cuts | None, size: int, read_ahead: bool, readers: int
+    ) -> Iterator[Batch]:
         file = part.file
         if file.size is None and not file.remote:
             if file in self._drained:
@@ -275,7 +280,7 @@ class Corpus:
         with open_content(file, self.settings, read_ahead=read_ahead) as content:
             if content.doubt:
                 self._notices.warn(content.doubt[:16], file.name, content.doubt)
-            batches = self._read_content(content, part, cuts, size)
+            batches = self._read_content(replace(content, readers=readers), part, cuts, size)
             for batch in valid_only(batches) if self.settings.on_error == "skip" else batches:
                 file.check_unchanged(content.raw)
                 progress = batch.progress if file.size is None else min(batch.progress, left)

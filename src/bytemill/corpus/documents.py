@@ -14,10 +14,12 @@ Documents = Corpus | Iterable[str | bytes]
 _MOST_DOCUMENTS = 1 << 16
 
 
-def as_batches(documents: Documents, cuts: Cuts | None = None, *, size: int = BATCH_SIZE) -> Iterator[Batch]:
+def as_batches(
+    documents: Documents, cuts: Cuts | None = None, *, size: int = BATCH_SIZE, threads: int = 1
+) -> Iterator[Batch]:
     """A `Corpus`, an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
     if isinstance(documents, Corpus):
-        return documents.batches(cuts, size=size)
+        return documents.batches(cuts, size=size, threads=threads)
     if isinstance(documents, str | bytes | bytearray) or hasattr(documents, "__fspath__"):
         raise TypeError(
             f"expected documents, not one {type(documents).__name__}: "

@@ -115,7 +115,7 @@ def _extract(
 ) -> tuple[Batch, Offsets]:
     """The documents of a window's whole lines, and the bounds of those lines."""
     texts, bounds, lengths = (
-        _whole_lines(window) if settings.chats == "records" else _fields(window, settings)
+        _whole_lines(window) if settings.chats == "records" else _fields(window, settings, content.readers)
     )
     lines = _Lines(content.file.name, settings, bounds, place)
     skipped, blank = [], []
@@ -146,11 +146,12 @@ def _extract(
     return batch, bounds
 
 
-def _fields(window: Window, settings: Settings) -> tuple[Bytes, Offsets, Offsets]:
+def _fields(window: Window, settings: Settings, threads: int) -> tuple[Bytes, Offsets, Offsets]:
     """The texts, the bounds of the lines, and the length of each line's text."""
     # Each text is written where its line starts, and is never longer than the line.
     texts = borrow(len(window.data))
-    found = extract_field(window.data, settings.field.encode(errors="surrogateescape"), window.last, texts)
+    field = settings.field.encode(errors="surrogateescape")
+    found = extract_field(window.data, field, window.last, texts, threads)
     bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
     return texts, bounds, lengths
 

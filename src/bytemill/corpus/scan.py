@@ -6,8 +6,8 @@ from bytemill import _kernels
 from bytemill.corpus.batch import Batch, Bytes, Offsets
 
 
-def find_all(data: Bytes, needle: bytes) -> Offsets:
-    return np.frombuffer(_kernels.find_all(data, needle), np.int64)
+def find_all(data: Bytes, needle: bytes, threads: int = 1) -> Offsets:
+    return np.frombuffer(_kernels.find_all(data, needle, threads), np.int64)
 
 
 def pack(documents: list[str | bytes]) -> Batch:

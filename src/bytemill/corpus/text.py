@@ -42,7 +42,7 @@ def read_text(
         data = window.data
         if not separator and window.offset < _SEARCHED_FOR_SEPARATORS:
             _warn_of_separators(content, data, notices)
-        found = find_all(data, separator) if separator else np.empty(0, np.int64)
+        found = find_all(data, separator, content.readers) if separator else np.empty(0, np.int64)
         starts = np.append(0, found + len(separator or b""))
         ends = np.append(found, len(data))
         if window.last:

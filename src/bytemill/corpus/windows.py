@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bytemill._kernels import read_at
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.content import Content
@@ -83,7 +84,10 @@ class Slider:
         # The file is not mapped, since touching a mapping of a file that has shrunk kills the process.
         raw, file = self._content.raw, self._content.file
         data = borrow(size)
-        raw.seek(offset)
+        readers = self._content.readers
+        if readers > 1 and not file.remote and read_at(raw.fileno(), offset, data, readers):
+            return data
+        raw.seek(offset)  # This also finds the words for a failure of those threads.
         if raw.readinto(data) < size:  # type: ignore[attr-defined]
             raise Error(f"{file.name} became shorter while it was being read")
         return data

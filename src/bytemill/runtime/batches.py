@@ -18,7 +18,9 @@ _LARGEST_BATCH = 256 << 20
 def encode_documents(engine: Engine, documents: Documents, options: Options, threads: int | None) -> Tokens:
     threads = thread_count(threads)
     # A limit is for a whole document, which then may not be spread over batches.
-    batches = as_batches(documents, None if options.limited else engine, size=_batch_size(threads))
+    batches = as_batches(
+        documents, None if options.limited else engine, size=_batch_size(threads), threads=threads
+    )
     if not is_columnar(documents):
         return Tokens(*gathered(engine.encode_texts(documents, options, threads)))
     output = _kernels.Output(4)

@@ -235,7 +235,9 @@ class _Encoding:
         last = None if job.eot == "before" else job.eot_id
         dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
         ahead = worker.threads > 1 or unit.parts[0].file.remote
-        with closing(self.corpus.batches(engine, unit=unit, read_ahead=ahead)) as batches:
+        with closing(
+            self.corpus.batches(engine, unit=unit, read_ahead=ahead, threads=worker.threads)
+        ) as batches:
             for read in batches:
                 batch = read[written:] if written else read
                 written = max(0, written - (len(read) - read.unfinished))

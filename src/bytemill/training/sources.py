@@ -102,10 +102,11 @@ class Totalling:
                     skipped += header_of(part).skipped
                 continue
             corpus = source if isinstance(source, Corpus) else None
-            batches = as_batches(warn_of_file_names(source), self.counting.splitting.splitter)
-            stream = multiplied(
-                self.counting.count(batches, corpus, thread_count(self.threads), self._advance), factor
+            threads = thread_count(self.threads)
+            batches = as_batches(
+                warn_of_file_names(source), self.counting.splitting.splitter, threads=threads
             )
+            stream = multiplied(self.counting.count(batches, corpus, threads, self._advance), factor)
             # With several texts, each one's counts go to disk, which frees its tables for the next.
             total.add(stream if len(self._texts) == 1 else Spill(stream, self.counting.folder))
             skipped += corpus.skipped if corpus else 0
