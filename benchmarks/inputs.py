@@ -9,6 +9,7 @@ import msgspec
 import pyarrow
 import pyarrow.parquet
 
+from benchmarks import chat_inputs
 from benchmarks.trials.common import SEPARATOR, documents, leading
 from scripts import make_corpora, make_vocabularies
 
@@ -48,9 +49,13 @@ def write_text(path: Path, parts: Iterable[str]) -> None:
 def reshaped(corpus: Path, shape: str, scratch: Path) -> Path:
     """The corpus as a file of the kind `shape`, or with "tenth" its first tenth."""
     path = scratch / f"{corpus.name}.{shape}"
+    if shape == "shard":
+        return chat_inputs.one_shard(corpus, path)
     if path.exists():
         return path
-    if shape == "tenth":
+    if shape == "chats":
+        chat_inputs.write_chats(corpus, path)
+    elif shape == "tenth":
         write_text(
             path, (text + SEPARATOR for text in leading(documents(corpus), corpus.stat().st_size // 10))
         )

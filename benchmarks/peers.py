@@ -12,6 +12,7 @@ FOLDER = cache_folder() / "benchmarks"
 ENVIRONMENTS = {
     "peers": ["gigatoken", "fastokens", "gigabpe", "rustbpe", "tiktoken", "transformers>=5,<6"],
     "tokenizers": ["tokenizers>=1,<2", "numpy"],
+    "trl": ["trl==1.20.*", "torch==2.13.*"],  # The trial calls a private method.
 }
 # These join "peers" where they have a wheel, by the names that they are imported by. The package that is
 # named splintr is no tokenizer.
@@ -41,6 +42,8 @@ def environment(name: str) -> Path:
 def python_for(library: str) -> Path:
     if library in ("bytemill", "numpy"):
         return Path(sys.executable)
+    if library == "torch":
+        return environment("trl")
     return environment(library if library in ENVIRONMENTS else "peers")
 
 

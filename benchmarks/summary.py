@@ -39,7 +39,11 @@ SECTIONS = {
         TRAINING,
         Line("the same from a Python iterator", "train-iterator", "", "against rustbpe", "rustbpe"),
     ],
-    "shards": [Line("JSON Lines or Parquet to shards", "shards", "", "against gigatoken", "gigatoken")],
+    "shards": [
+        Line("JSON Lines or Parquet to shards", "shards", "", "against gigatoken", "gigatoken"),
+        Line("chats to packed rows with masks", "chats", "", "against TRL", "TRL"),
+        Line("loading batches on one core", "loader", "", "against nanoGPT", "nanoGPT's loop"),
+    ],
     "serving": [
         LONG_PROMPT,
         SHORT_PROMPT,

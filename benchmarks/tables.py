@@ -247,6 +247,22 @@ TABLES = {
             shows_memory=True,
         ),
         Table(
+            "chats",
+            "rows.chats",
+            libraries("trl"),
+            [Ratio("against TRL", "trl", targets={"": 10})],
+            vocabularies=("qwen",),
+            settings={"shape": "chats"},
+        ),
+        Table(
+            "loader",
+            "rows.loader",
+            [Entrant(OURS, one_thread=True), Entrant("nanoGPT's loop", "torch", one_thread=True)],
+            [Ratio("against nanoGPT", "nanoGPT's loop", targets={"": 1})],
+            vocabularies=(),
+            variants={f"batches of {size}": {"shape": "shard", "batch_size": size} for size in (12, 64)},
+        ),
+        Table(
             "train",
             "training.file",
             libraries("gigatoken", "gigabpe", "rustbpe"),
