@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from bytemill.corpus.sources import Part
 from bytemill.errors import Error
-
-if TYPE_CHECKING:
-    from bytemill.corpus.units import Part
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
@@ -66,7 +64,7 @@ class Batch:
     # Turns a position in `data` that is not UTF-8 into the record at fault.
     blame: Callable[[int], BadRecord] | None = None
     # Where the documents come from, in a batch of a `Corpus`: a file, or the part of one that a unit reads.
-    part: "Part | None" = None
+    part: Part | None = None
     # Each document's number among the part's records, from 0. Bad records count; blank lines do not.
     # A document that began in an earlier part of the file has the number -1.
     records: Offsets | None = None

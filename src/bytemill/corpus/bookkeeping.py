@@ -79,7 +79,7 @@ def find_bookkeeping(files: Sequence[File], format: Format | None, *, whole_fold
 
 def _holds_records(file: File, name: str, format: Format | None) -> bool:
     """Spark's text output counts too, by its names: part-00000 and so on."""
-    if _OUR_OUTPUT.fullmatch(name):
+    if _OUR_OUTPUT.fullmatch(name) or file.path.endswith(f"kept-tokenizer/{name}"):
         return False
     return (format or named_kind(file)[0]) not in (None, "text") or bool(re.match(r"part-(\w-)?\d{5}", name))
 

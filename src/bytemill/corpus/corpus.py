@@ -21,9 +21,9 @@ from bytemill.corpus.jsonl import read_jsonl
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
 from bytemill.corpus.settings import Chats, Format, OnError, Settings
-from bytemill.corpus.sources import File, find_files
+from bytemill.corpus.sources import File, Part, find_files
 from bytemill.corpus.text import read_text
-from bytemill.corpus.units import Part, Unit, plan
+from bytemill.corpus.units import Unit, plan
 from bytemill.corpus.validation import valid_only
 from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError

@@ -20,7 +20,8 @@ from bytemill.corpus.fields import field_of
 from bytemill.corpus.json_arrays import Elements, array_as_lines, is_array
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.units import Part, line_boundary, resolve
+from bytemill.corpus.sources import Part
+from bytemill.corpus.units import line_boundary, resolve
 from bytemill.corpus.windows import Slider, Window, lines_before
 from bytemill.errors import Error, marked
 

@@ -14,9 +14,9 @@ from typing import Any, BinaryIO, cast
 from msgspec import Struct
 
 from bytemill.errors import Error
+from bytemill.support.urls import URL, without_passwords
 
 STANDARD_INPUT = "-"
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 # What the file systems of fsspec call the value that changes when a file does.
 _STAMPS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "last_modified", "created")
 # The links of a chained URL that keep a copy of a file, and have no path of their own.
@@ -27,14 +27,14 @@ _listed_at: "weakref.WeakKeyDictionary[Any, float]" = weakref.WeakKeyDictionary(
 
 
 class File(Struct, frozen=True):
-    name: str  # as the user would write it
+    name: str  # as the user would write it, but without a password
     location: str  # an absolute path or a URL, which means the same in any process
     size: int | None  # None for a pipe, which can be read only once
     stamp: str = ""
 
     @property
     def remote(self) -> bool:
-        return _URL.match(self.location) is not None
+        return URL.match(self.location) is not None
 
     @property
     def path(self) -> str:
@@ -86,11 +86,23 @@ class File(Struct, frozen=True):
         return (status.st_size, str(status.st_mtime_ns)) == (self.size, self.stamp)
 
 
+class Part(Struct, frozen=True):
+    """A file, or the records between the first boundaries after its bytes `start` and `stop`."""
+
+    file: File
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def size(self) -> int:
+        return (self.stop or self.file.size or 0) - self.start
+
+
 def find_files(path: str) -> list[File]:
     """The files that `path` stands for, in order of name. Folders' hidden entries are left out."""
     if path == STANDARD_INPUT:
         return [File("standard input", STANDARD_INPUT, None)]
-    if _URL.match(path):
+    if URL.match(path):
         with _remote_errors(path):
             files = _remote_files(path)
     else:
@@ -100,7 +112,7 @@ def find_files(path: str) -> list[File]:
             names = {name for match in matches for name in _walk(os.path.expanduser(match))}
             files = [_local_file(name, os.path.abspath(name)) for name in sorted(names)]
     if not files:
-        raise Error(f"{path}: no files found")
+        raise Error(f"{without_passwords(path)}: no files found")
     return files
 
 
@@ -174,7 +186,7 @@ def _remote_files(url: str) -> list[File]:
     for name, info in sorted(found.items()):
         location = url if name == path else _url_of(name, system, url)
         stamp = next((str(info[key]) for key in _STAMPS if info.get(key)), "")
-        files.append(File(location, location, info.get("size"), stamp))
+        files.append(File(without_passwords(location), location, info.get("size"), stamp))
     return files
 
 
@@ -191,10 +203,10 @@ def _remote_errors(name: str) -> Iterator[None]:
     """Each file system raises the exceptions of its own client library, which share no base."""
     try:
         yield
-    except FileNotFoundError as error:
-        raise Error(f"{name}: No such file or directory") from error
     except Exception as error:
-        raise Error(f"{name}: {str(error) or type(error).__name__}") from error
+        cause = "No such file or directory" if isinstance(error, FileNotFoundError) else str(error)
+        # The client's own exception is not chained, since a traceback would show the URL in it.
+        raise Error(without_passwords(f"{name}: {cause or type(error).__name__}")) from None
 
 
 class _RemoteFile(io.RawIOBase):

@@ -16,7 +16,7 @@ from bytemill.corpus.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.content import Content
 from bytemill.corpus.fields import missing_field
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.units import Part
+from bytemill.corpus.sources import Part
 from bytemill.errors import Error
 
 _MOST_ROWS = 1 << 14

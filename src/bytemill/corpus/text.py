@@ -10,7 +10,8 @@ from bytemill.corpus.content import Content
 from bytemill.corpus.notices import Notices
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.units import Part, resolve, separator_boundary
+from bytemill.corpus.sources import Part
+from bytemill.corpus.units import resolve, separator_boundary
 from bytemill.corpus.windows import Slider, Window, count_lines, lines_before
 from bytemill.errors import option
 

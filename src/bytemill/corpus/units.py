@@ -7,25 +7,13 @@ from msgspec import Struct
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.content import Content
 from bytemill.corpus.scan import find_all
-from bytemill.corpus.sources import File
+from bytemill.corpus.sources import File, Part
 from bytemill.corpus.windows import Slider
 
 _SEARCH_SIZE = 1 << 16
 
 # Given some of a file's bytes and a position in them, the first boundary at or after it.
 FindBoundary = Callable[[Bytes, int], int | None]
-
-
-class Part(Struct, frozen=True):
-    """A file, or the records between the first boundaries after its bytes `start` and `stop`."""
-
-    file: File
-    start: int = 0
-    stop: int | None = None
-
-    @property
-    def size(self) -> int:
-        return (self.stop or self.file.size or 0) - self.start
 
 
 class Unit(Struct, frozen=True):
