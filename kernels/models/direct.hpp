@@ -31,13 +31,13 @@ inline uint32_t required_unknown(uint32_t id) {
 
 class DirectSession : public Model::Session {
  public:
-  void add(std::string_view piece) final {
+  void add(std::string_view piece) override {
     const size_t before = ids_.size;
     encode(piece, {ids_, nullptr});
     counts_.push(ids_.size - before);
   }
 
-  void finish(Ids& ids, Buffer<uint32_t>& counts) final {
+  void finish(Ids& ids, Buffer<uint32_t>& counts) override {
     ids.append(ids_.data(), ids_.size);
     counts.append(counts_.data(), counts_.size);
     ids_.size = counts_.size = 0;
@@ -49,7 +49,7 @@ class DirectSession : public Model::Session {
 
   size_t held() const override { return sizeof(uint32_t) * (ids_.capacity() + counts_.capacity()); }
 
- private:
+ protected:
   virtual void encode(std::string_view piece, TokenSink sink) = 0;
 
   Ids ids_;

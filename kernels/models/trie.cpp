@@ -4,11 +4,12 @@
 
 namespace bytemill {
 
-// Real vocabularies have two or three prefixes for each token.
+// Real vocabularies have two or three prefixes for each token. A small one gets more room, for fewer
+// collisions.
 Trie::Trie(const vocabulary::Tokens& tokens, bool byte_level)
     : byte_level_(byte_level),
       seed_(std::random_device()()),
-      capacity_(4 * size_t{tokens.size()} + 256),
+      capacity_(4 * size_t{tokens.size()} + std::min<size_t>(8 * tokens.size(), 1 << 19) + 256),
       pages_(Pages::scattered(capacity_ * sizeof(Slot))) {
   while (!fill(tokens)) {
     capacity_ *= 2;

@@ -48,6 +48,19 @@ class Trie {
     return true;
   }
 
+  // The same in two halves, without a branch. A prefix that no token has gets no id and no followers.
+  struct Probe {
+    uint64_t hash, edge;
+  };
+  static Probe probe(const Prefix& prefix, uint32_t unit) {
+    return {mix(prefix.hash, unit), edge_of(prefix.slot, unit)};
+  }
+  Prefix resolve(Probe probe) const {
+    const uint32_t slot = find(probe.hash, probe.edge);
+    const Slot& found = slots()[slot];
+    return {probe.hash, slot, found.id | (found.edge == 0) * kNoToken, found.followers};
+  }
+
   bool extend(Prefix& prefix, std::string_view text) const;
   // The id of the token that is exactly `text`, or kNoToken.
   uint32_t id_of(std::string_view text) const;
@@ -62,7 +75,7 @@ class Trie {
   static constexpr uint32_t kRoot = UINT32_MAX;
 
   struct Slot {
-    uint64_t edge;  // 0 in a free slot
+    uint64_t edge;  // a free slot is all zeros
     uint32_t id, followers;
   };
 
@@ -73,7 +86,8 @@ class Trie {
   // The slot that holds `edge`, or the free one where it belongs.
   uint32_t find(uint64_t hash, uint64_t edge) const {
     uint32_t slot = home(hash);
-    while (slots()[slot].edge != edge && slots()[slot].edge != 0) slot = slot + 1 == capacity_ ? 0 : slot + 1;
+    while (std::min(slots()[slot].edge ^ edge, slots()[slot].edge) != 0)
+      slot = slot + 1 == capacity_ ? 0 : slot + 1;
     return slot;
   }
 

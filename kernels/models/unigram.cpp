@@ -4,14 +4,17 @@
 
 #include "base/parallel.hpp"
 #include "models/direct.hpp"
+#include "models/unigram_batch.hpp"
 
 namespace bytemill {
 namespace {
 
 class Unigram final : public Model, public UnigramTables {
  public:
-  // Prefixes that are no token look up the extra score, which spares the inner loop a branch.
-  explicit Unigram(UnigramTables tables) : UnigramTables(std::move(tables)) { scores.push_back(0); }
+  // Prefixes that are no token look up the extra score, which spares the inner loops a branch.
+  explicit Unigram(UnigramTables tables) : UnigramTables(std::move(tables)) {
+    scores.push_back(unknown_score);
+  }
 
   std::unique_ptr<Session> session() const override;
 
@@ -33,7 +36,7 @@ class Unigram final : public Model, public UnigramTables {
 // Finds the best path to each place from left to right. A long piece is held only from the last place that
 // no token crosses, since every path passes through that.
 template <class Score>
-class UnigramSession final : public DirectSession {
+class UnigramSession : public DirectSession {
  public:
   explicit UnigramSession(const Unigram& model) : model_(model) {}
 
@@ -114,13 +117,9 @@ class UnigramSession final : public DirectSession {
       Place& end = start[++length];
       const bool is_token = read.id != kNoToken;
       const Score score = sum + Score(scores[std::min(read.id, no_score)]);
-      // Which token wins cannot be predicted, so a loser is written too, to where nothing reads it.
-      Place unused;
-      Place* const targets[] = {&unused, &end};
-      Place& target = *targets[is_token & ((end.length == 0) | (score > end.score))];
-      target.score = score;
-      target.id = read.id;
-      target.length = length;
+      if (is_token && (end.length == 0 || score > end.score)) {
+        end = {score, read.id, length, end.unit, end.offset};
+      }
       farthest = is_token ? length : farthest;
       unit_is_token |= is_token & (length == 1);
     }
@@ -161,8 +160,41 @@ class UnigramSession final : public DirectSession {
   Range unknown_run_{0, 0};   // that the next token may lengthen; its end is 0 if there is none
 };
 
+// Leaves to its base the long pieces, and the few others that a batch cannot answer.
+class BatchingSession final : public UnigramSession<double> {
+ public:
+  explicit BatchingSession(const Unigram& model) : UnigramSession(model), batch_(model) {}
+
+  void add(std::string_view piece) override {
+    if (!batch_.fits(piece)) flush();
+    batch_.fits(piece) ? batch_.add(piece) : UnigramSession::add(piece);
+  }
+
+  void finish(Ids& ids, Buffer<uint32_t>& counts) override {
+    flush();
+    UnigramSession::finish(ids, counts);
+  }
+
+ private:
+  void flush() {
+    batch_.find_paths();
+    for (size_t piece = 0; piece < batch_.size(); ++piece) {
+      const size_t before = ids_.size;
+      if (batch_.append_ids(piece, ids_)) {
+        counts_.push(ids_.size - before);
+      } else {
+        UnigramSession::add(batch_.text(piece));
+      }
+    }
+    batch_.clear();
+  }
+
+  UnigramBatch batch_;
+};
+
 std::unique_ptr<Model::Session> Unigram::session() const {
   if (sentencepiece) return std::make_unique<UnigramSession<float>>(*this);
+  if (unknown != kNoToken && unknown_score < 0) return std::make_unique<BatchingSession>(*this);
   return std::make_unique<UnigramSession<double>>(*this);
 }
 

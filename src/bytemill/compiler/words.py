@@ -56,6 +56,9 @@ def cut_between_words(plan: Plan) -> Plan:
     if not whole_runs:
         rules.append((separators - {ord("\r")}, separators, _ANY - separators))
     steps = plan.steps
+    match steps:
+        case [first_step, Replace(Pattern(" ", "literal")), *rest] if first_step == _DROP_SPACES:
+            steps = (first_step, *rest)  # No space is left to replace.
     if steps[:2] == (_DROP_SPACES, _isolate_punctuation()):
         steps = (_words_and_punctuation(), *steps[2:])
         match late:

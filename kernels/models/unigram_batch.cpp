@@ -1,0 +1,119 @@
+#include "models/unigram_batch.hpp"
+
+#include <limits>
+
+namespace bytemill {
+namespace {
+
+constexpr uint32_t kUnknownUnit = kNoToken;  // as a token's id
+
+// Chooses with a mask, since compilers turn `?:` on these types into a branch.
+template <class T>
+T choose(bool first, T a, T b) {
+  const uint64_t mask = -uint64_t{first};
+  return std::bit_cast<T>((std::bit_cast<uint64_t>(a) & mask) | (std::bit_cast<uint64_t>(b) & ~mask));
+}
+
+}  // namespace
+
+void UnigramBatch::add(std::string_view piece) {
+  size_t place = places_;
+  for (size_t at = 0; at < piece.size(); ++place) {
+    const Char unit = model_.tokens.unit_at(piece, at);
+    units_[place] = unit.code;
+    at += unit.size;
+  }
+  units_[place] = Trie::kNoUnit;
+  pieces_.push(
+      {uint32_t(places_), uint32_t(place), uint32_t(text_.size()), uint32_t(text_.size() + piece.size())});
+  text_.append(piece);
+  places_ = place + 1;
+}
+
+std::string_view UnigramBatch::text(size_t piece) const {
+  const Piece& found = pieces_[piece];
+  return std::string_view(text_).substr(found.text_start, found.text_end - found.text_start);
+}
+
+void UnigramBatch::clear() {
+  text_.clear();
+  pieces_.size = places_ = 0;
+}
+
+void UnigramBatch::find_tokens() {
+  const Trie& trie = model_.tokens;
+  Walk* end = walks_;
+  for (uint32_t place = 0; place < places_; ++place) {
+    *end = {Trie::probe(trie.root(), units_[place]), place};
+    end += units_[place] != Trie::kNoUnit;
+    counts_[place] = 0;
+  }
+  found_.size = 0;
+  for (uint32_t length = 1; end > walks_; ++length) {
+    Token* token = found_.room(end - walks_);
+    Walk* kept = walks_;
+    for (const Walk* walk = walks_; walk < end; ++walk) {
+      const uint32_t start = walk->start, next = units_[start + length];
+      const Trie::Prefix read = trie.resolve(walk->probe);
+      const bool counts = (read.id != kNoToken) | (length == 1);
+      *token = {uint16_t(start), uint16_t(start + length), read.id};
+      token += counts;
+      counts_[start] += counts;
+      const bool goes_on = (read.followers >> next % 32 & 1) & (next != Trie::kNoUnit);
+      *kept = {Trie::probe(read, next), start};
+      trie.prefetch(kept->probe.hash & -uint64_t{goes_on});
+      kept += goes_on;
+    }
+    found_.set_end(token);
+    end = kept;
+  }
+}
+
+void UnigramBatch::sort_tokens() {
+  uint32_t total = 0;
+  for (uint32_t& count : std::span(counts_, places_)) total += std::exchange(count, total);
+  sorted_.size = 0;
+  Scored* sorted = sorted_.room(total);
+  const double* scores = model_.scores.data();
+  const uint32_t unknown = model_.scores.size() - 1;
+  for (const Token token : found_) {
+    sorted[counts_[token.start]++] = {token, scores[std::min(token.id, unknown)]};
+  }
+  sorted_.size = total;
+}
+
+void UnigramBatch::find_paths() {
+  find_tokens();
+  sort_tokens();
+  std::fill_n(sums_, places_, std::numeric_limits<double>::quiet_NaN());
+  for (const Piece& piece : pieces_) sums_[piece.first_place] = 0;
+  for (const auto [token, score] : sorted_) {
+    const double sum = sums_[token.start] + score, best = sums_[token.end];
+    const bool better = !(sum <= best);
+    sums_[token.end] = choose(better, sum, best);
+    last_[token.end] = choose(better, token, last_[token.end]);
+  }
+}
+
+// A run of unknown units never spells a token, since that token would have had the better score.
+bool UnigramBatch::append_ids(size_t piece, Ids& ids) const {
+  const uint32_t first = pieces_[piece].first_place, last = pieces_[piece].last_place;
+  uint32_t* const start = ids.room(last - first);
+  uint32_t* out = start;
+  bool any_unknown = false, spells_unknown = false, in_run = false;
+  for (uint32_t place = last; place > first; place = last_[place].start) {
+    const uint32_t id = last_[place].id;
+    const bool is_unknown = id == kUnknownUnit;
+    *out = is_unknown ? model_.unknown : id;
+    out += !(is_unknown & in_run);
+    in_run = is_unknown;
+    any_unknown |= is_unknown;
+    spells_unknown |= id == model_.unknown;
+  }
+  if (spells_unknown || (any_unknown && !model_.fallback.empty())) return false;
+  std::reverse(start, out);
+  ids.set_end(out);
+  return true;
+}
+
+}  // namespace bytemill
