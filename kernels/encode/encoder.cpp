@@ -44,26 +44,35 @@ std::vector<Place> Encoder::plan(const Documents& documents, size_t threads, boo
                                  Output& output) const {
   size_t bytes = 0;
   for (const std::string_view text : documents.texts) bytes += text.size();
-  const size_t task_size = std::clamp(bytes / threads / 4, kLeastTask, kLargestTask);
+  const size_t task_size = std::clamp(threads == 1 ? bytes : bytes / threads / 16, kLeastTask, kLargestTask);
   std::vector<Place> places = pipeline_.plan(documents, task_size, whole_documents);
   if (!whole_documents && output.size() == 0 && places.size() > 2) output.reserve(bytes / 2);
   output.begin();
   return places;
 }
 
-void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
-  const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX, output);
-  const size_t tasks = places.size() - 1;
+// The caller takes its worker first and gives it back last, and so finds the same one, with its table still
+// in this core's cache, at the next call.
+void Encoder::run(size_t tasks, size_t threads, const std::function<void(Worker&, size_t)>& work) {
+  const Lease own(*this);
   std::atomic<size_t> next = 0;
-  run_workers(std::min(threads, tasks), [&](size_t) {
-    Lease worker(*this);
+  run_workers(std::min(threads, tasks), [&](size_t thread) {
+    std::optional<Lease> other;
     for (size_t task = next++; task < tasks; task = next++) {
       checkpoint();
-      each_part(documents, places[task], places[task + 1],
-                [&](const Part& part) { worker->add(part, options); });
-      worker->finish();
-      output.add(task, worker->encoded);
+      if (thread > 0 && !other) other.emplace(*this);
+      work(thread > 0 ? **other : *own, task);
     }
+  });
+}
+
+void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
+  const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX, output);
+  run(places.size() - 1, threads, [&](Worker& worker, size_t task) {
+    each_part(documents, places[task], places[task + 1],
+              [&](const Part& part) { worker.add(part, options); });
+    worker.finish();
+    output.add(task, worker.encoded);
   });
 }
 
@@ -83,20 +92,15 @@ void Encoder::locate(const Documents& documents, const Options& options, size_t 
     characters[task] = same * characters[task - 1] +
                        count_characters(documents.texts[document].substr(start, offset - start));
   }
-  std::atomic<size_t> next = 0;
-  run_workers(std::min(threads, tasks), [&](size_t) {
-    Lease worker(*this);
-    worker->span_options = {in_characters, words != nullptr};
-    for (size_t task = next++; task < tasks; task = next++) {
-      checkpoint();
-      worker->characters_before = characters[task];
-      each_part(documents, places[task], places[task + 1],
-                [&](const Part& part) { worker->add(part, options); });
-      worker->finish();
-      ids.add(task, worker->encoded);
-      spans.add(task, worker->spans);
-      if (words) words->add(task, worker->words);
-    }
+  run(tasks, threads, [&](Worker& worker, size_t task) {
+    worker.span_options = {in_characters, words != nullptr};
+    worker.characters_before = characters[task];
+    each_part(documents, places[task], places[task + 1],
+              [&](const Part& part) { worker.add(part, options); });
+    worker.finish();
+    ids.add(task, worker.encoded);
+    spans.add(task, worker.spans);
+    if (words) words->add(task, worker.words);
   });
 }
 

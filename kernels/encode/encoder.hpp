@@ -7,8 +7,8 @@ namespace bytemill {
 
 class Encoder {
  public:
-  // The least text for which another thread is worth starting.
-  static constexpr size_t kLeastTask = 32 << 10;
+  // The least text for which another thread is worth waking.
+  static constexpr size_t kLeastTask = 4 << 10;
 
   // With `lengths`, which are those of `Locator`, it is an encoder for `locate`, and otherwise for `encode`.
   Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
@@ -26,6 +26,7 @@ class Encoder {
     explicit Lease(Encoder& encoder);
     Lease(const Lease&) = delete;
     ~Lease();
+    Worker& operator*() const { return *worker_; }
     Worker* operator->() const { return worker_.get(); }
 
    private:
@@ -35,6 +36,7 @@ class Encoder {
   };
 
  private:
+  void run(size_t tasks, size_t threads, const std::function<void(Worker&, size_t task)>& work);
   std::vector<Place> plan(const Documents& documents, size_t threads, bool whole_documents,
                           Output& output) const;
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/lists.hpp"
 #include "python/tables.hpp"
 #include "simd/loops.hpp"
 
@@ -17,79 +18,51 @@ namespace {
 // Giving up the GIL and getting it back may take milliseconds, which a short text does not repay.
 constexpr size_t kLongestWithGil = 4 << 10;
 
-// One int object for each id, made when it is first needed: lists share them, and take no allocations.
-class Integers {
- public:
-  explicit Integers(size_t size) : objects_((size + 1) * sizeof(PyObject*)), size_(size) {}
-  Integers(const Integers&) = delete;
-  ~Integers() {
-    for (PyObject* object : std::span(objects_.as<PyObject*>(), size_)) Py_XDECREF(object);
-  }
+// The ids of a text up to this size are gathered in a buffer that its thread keeps.
+constexpr size_t kLongestPrompt = 1 << 20;
 
-  nb::object list(std::span<const uint32_t> ids) {
-    nb::object list = nb::steal(PyList_New(ids.size()));
-    if (!list) throw nb::python_error();
-    PyObject** items = PySequence_Fast_ITEMS(list.ptr());
-    // Most of the objects are out of the processor's cache, so a run of them is fetched before any is
-    // touched.
-    for (size_t first = 0; first < ids.size(); first += 128) {
-      const size_t end = std::min(ids.size(), first + 128);
-      PyObject* found[128];
-      for (size_t i = first; i < end; ++i) {
-        __builtin_prefetch(found[i - first] = objects_.as<PyObject*>()[std::min<size_t>(ids[i], size_)], 1);
-      }
-      for (size_t i = first; i < end; ++i)
-        items[i] = found[i - first] ? Py_NewRef(found[i - first]) : make(ids[i]);
-    }
-    return list;
-  }
-
- private:
-  PyObject* make(uint32_t id) {
-    PyObject** kept = objects_.as<PyObject*>();
-    if (id < size_ && kept[id]) return Py_NewRef(kept[id]);
-    PyObject* object = PyLong_FromUnsignedLong(id);
-    if (!object) throw nb::python_error();
-    if (id < size_) kept[id] = Py_NewRef(object);
-    return object;
-  }
-
-  Pages objects_;  // and a last one that stays null
-  size_t size_;
-};
-
-Integers& integers() {
-  static Integers& shared = *new Integers(1 << 19);  // outlives the interpreter
-  return shared;
+nb::object as_result(std::span<const uint32_t> ids, bool as_list) {
+  return as_list ? to_list(ids) : packed(ids);
 }
 
-nb::list to_lists(Column<const uint32_t> ids, Column<const int64_t> offsets) {
-  nb::list lists;
-  for (size_t i = 1; i < offsets.size(); ++i) {
-    if (offsets(i - 1) < 0 || offsets(i - 1) > offsets(i) || size_t(offsets(i)) > ids.size()) {
-      throw nb::value_error("the offsets do not fit the ids");
-    }
-    lists.append(integers().list({ids.data() + offsets(i - 1), ids.data() + offsets(i)}));
-    if (PyErr_CheckSignals()) throw nb::python_error();
-  }
-  return lists;
+nb::object encode_alone(Encoder& encoder, std::string_view text, const Options& options, bool as_list) {
+  Encoder::Lease worker(encoder);
+  std::optional<Released> released;
+  if (text.size() > kLongestWithGil) released.emplace();
+  worker->add({text, 0, false, false, false}, options);
+  worker->finish();
+  released.reset();
+  return as_result(worker->encoded.ids, as_list);
 }
 
-// One text on this thread, as a list or a bytearray. A text that is long enough to share gives None.
-nb::object encode_short(Encoder& encoder, nb::handle source, const Options& options, bool as_list) {
-  if (PyObject_Length(source.ptr()) >= Py_ssize_t{2 * Encoder::kLeastTask}) return nb::none();
-  PyErr_Clear();
+nb::object encode_shared(Encoder& encoder, std::string_view text, const Options& options, bool as_list,
+                         size_t threads) {
+  // It is taken out, since a signal handler may encode on this thread too.
+  thread_local Buffer<char> kept;
+  Buffer<char> buffer = std::move(kept);
+  buffer.room(sizeof(uint32_t) * text.size());
+  Output output(sizeof(uint32_t), {buffer.data(), buffer.capacity()});
+  without_gil([&] { encoder.encode({{text}}, options, threads, output); });
+  nb::object result = as_result(output.ids(), as_list);
+  kept = std::move(buffer);
+  return result;
+}
+
+// One text as a list or a bytearray, or None if it is very long or not valid. Finding out how many threads
+// there may be takes longer than a short text does, so a first call gives 0, and gets None if it matters.
+nb::object encode_prompt(Encoder& encoder, nb::handle source, const Options& options, bool as_list,
+                         size_t threads) {
+  const Py_ssize_t length = PyObject_Length(source.ptr());
+  if (length < 0) PyErr_Clear();
+  const bool is_short = length < Py_ssize_t{3 * Encoder::kLeastTask};
+  // With a limit, only the start of a long text should be turned into UTF-8.
+  const size_t longest = options.limit == SIZE_MAX ? kLongestPrompt : 1 << 16;
+  if (!is_short && (threads == 0 || size_t(length) > longest)) return nb::none();
   nb::object keep;
   const std::string_view text = utf8_of(source, keep);
   try {
-    Encoder::Lease worker(encoder);
-    std::optional<Released> released;
-    if (text.size() > kLongestWithGil) released.emplace();
-    worker->add({text, 0, false, false, false}, options);
-    worker->finish();
-    released.reset();
-    const std::span ids(worker->encoded.ids.data(), worker->encoded.ids.size);
-    return as_list ? integers().list(ids) : packed(ids);
+    return threads > 1 && !is_short ? encode_shared(encoder, text, options, as_list, threads)
+                                    : encode_alone(encoder, text, options, as_list);
   } catch (const InvalidText&) {
     return nb::none();
   }
@@ -133,7 +106,7 @@ void bytemill::bind_encoder(nb::module_& m) {
   using Stretch = std::tuple<size_t, bool, std::vector<uint32_t>>;
 
   m.def("instruction_set", [] { return loops().name; });
-  m.def("to_lists", &to_lists);
+  bind_lists(m);
   m.def("pack", &pack);
   m.def("invalid_places", [](nb::handle source) {
     const HeldDocuments documents(source);
@@ -182,7 +155,7 @@ void bytemill::bind_encoder(nb::module_& m) {
           },
           "pipeline"_a, "model"_a, "id_limit"_a, "cache_bytes"_a, "lengths"_a.none(), nb::keep_alive<1, 2>(),
           nb::keep_alive<1, 3>())
-      .def("encode_short", &encode_short, "text"_a.none(), "options"_a, "as_list"_a)
+      .def("encode_prompt", &encode_prompt, nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("encode", &encode)
       .def("locate", &locate, "documents"_a, "options"_a, "threads"_a, "in_characters"_a, "ids"_a, "spans"_a,
            "words"_a.none());

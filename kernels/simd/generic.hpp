@@ -72,11 +72,11 @@ struct Generic {
     const size_t count = tile.count;
     Bytes16 keys[kRun];
     size_t start = 0;
-    for (size_t i = 0; i < kRun; ++i) keys[i] = fetch<Value>(tile, i, start, table, misses);
+    for (size_t i = 0; i < std::min(count, kRun); ++i) keys[i] = fetch<Value>(tile, i, start, table, misses);
 
-    size_t missed = 0;
-    for (size_t first = 0; first < count; first += kRun) {
-      uint16_t matches[kRun];
+    size_t missed = 0, first = 0;
+    uint16_t matches[kRun];
+    for (; first + kRun <= count; first += kRun) {
 #pragma GCC unroll 32
       for (size_t i = 0; i < kRun; ++i) {
         auto& entry = table[misses.places[first + i]];
@@ -84,10 +84,16 @@ struct Generic {
         visit(first + i, entry.value, matches[i] == 0xFFFF);
         keys[i] = fetch<Value>(tile, first + kRun + i, start, table, misses);
       }
-      uint32_t mask = Simd::unmatched(matches);
-      if (count - first < kRun) mask &= (1u << (count - first)) - 1;
+      const uint32_t mask = Simd::unmatched(matches);
       Simd::template positions<kRun>(mask, first, misses.segments + missed);
       missed += std::popcount(mask);
+    }
+    for (size_t i = 0; first + i < count; ++i) {
+      auto& entry = table[misses.places[first + i]];
+      const bool same = Simd::matching(keys[i], load<Bytes16>(&entry.key)) == 0xFFFF;
+      visit(first + i, entry.value, same);
+      misses.segments[missed] = first + i;
+      missed += !same;
     }
     misses.count = missed;
   }

@@ -1,10 +1,12 @@
 """Exiting, running out of memory and collecting garbage while the kernels are in use."""
 
 import gc
+import pickle
 import subprocess
 import sys
 import weakref
 
+import numpy as np
 import pytest
 import tokenizers
 
@@ -152,3 +154,14 @@ def test_a_step_that_the_kernels_lack_is_an_error():
 
     with pytest.raises(TypeError, match="no Reverse"):
         native._step(Reverse())
+
+
+def test_the_ints_in_lists_are_ordinary_to_python():
+    ids = np.array([*range(1300), 50_256, 2**19 - 1, 2**19, 2**32 - 1], np.uint32)
+    tokens = bytemill.Tokens(ids, np.array([0, len(ids)]))
+    for _ in range(3):  # Freeing a list must leave the objects whole.
+        [listed] = tokens.to_lists()
+        assert listed == ids.tolist() == pickle.loads(pickle.dumps(listed))
+        assert {type(id) for id in listed} == {int} and set(listed) == set(ids.tolist())
+        assert all(id is own for id, own in zip(listed, range(257), strict=False))
+        assert [id + 1 for id in listed] == [id + 1 for id in ids.tolist()]

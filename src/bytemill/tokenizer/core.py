@@ -157,11 +157,11 @@ class Tokenizer:
         """
         plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
         options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
-        if threads is not None:
-            thread_count(threads)
-        if (data := (self._engine or self.engine).encoder.encode_short(text, options, False)) is not None:
-            return np.frombuffer(data, _ID)
-        return self.engine.encode_text(text, options, limit, threads)
+        encode = (self._engine or self.engine).encoder.encode_prompt
+        data = encode(text, options, False, 0) if threads is None else None
+        if data is None and (data := encode(text, options, False, thread_count(threads))) is None:
+            return self.engine.encode_text(text, options, limit, threads)
+        return np.frombuffer(data, _ID)
 
     def encode_list(
         self,
@@ -175,11 +175,11 @@ class Tokenizer:
         """As `encode`, but a list, and faster than making one of the array."""
         plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
         options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
-        if threads is not None:
-            thread_count(threads)
-        if (ids := (self._engine or self.engine).encoder.encode_short(text, options, True)) is not None:
-            return ids
-        return as_list(self.engine.encode_text(text, options, limit, threads))
+        encoder = (self._engine or self.engine).encoder
+        ids = encoder.encode_prompt(text, options, True, 0) if threads is None else None
+        if ids is None and (ids := encoder.encode_prompt(text, options, True, thread_count(threads))) is None:
+            return as_list(self.engine.encode_text(text, options, limit, threads))
+        return ids
 
     def count(
         self, text: str | bytes, *, allow_special: AllowSpecial = False, threads: int | None = None

@@ -76,7 +76,7 @@ class _Chunker:
 
     def _count(self, start: int, end: int) -> int:
         text = self.text[start:end]
-        if (ids := self.engine.encoder.encode_short(text, PLAIN, False)) is not None:
+        if (ids := self.engine.encoder.encode_prompt(text, PLAIN, False, 1)) is not None:
             return len(ids) // 4
         return len(self.engine.encode_texts([text], PLAIN, None, width=0))
 
