@@ -35,7 +35,7 @@ class JsonCursor {
   }
 
   // From after its opening quote, a string. With `kCopy` its text goes to `out`, which moves on. `out` needs
-  // room for the rest of the JSON. Without `kOneLine`, the string as it is spelled and 16 bytes will do.
+  // room for the rest of the JSON, or for the string as it is spelled and 16 bytes more.
   template <bool kCopy>
   bool string(char*& out) {
     // These are copies, because the compiler must assume that a store through `char*` changes any member.
@@ -45,11 +45,12 @@ class JsonCursor {
       if (end - at >= 16) {
         const Bytes16 block = load<Bytes16>(at);
         if (kCopy) std::memcpy(to, &block, 16);
-        const auto [low, high] = special_bytes(block);
+        // 0xFF for each byte that needs a look. XOR with 2 moves the quote, 0x22, next to the controls.
+        const auto [low, high] =
+            std::bit_cast<std::array<uint64_t, 2>>(((block ^ 2) <= 0x20) | (block == '\\'));
         if (!(low | high)) {
           at += 16;
           to += 16 * kCopy;
-          if constexpr (kOneLine && kCopy) copy_blocks(at, end, to);
           continue;
         }
         const int plain = (low ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
@@ -108,47 +109,6 @@ class JsonCursor {
     for (const char* pair = "\"\"\\\\//b\bf\fn\nr\rt\t"; *pair; pair += 2) table[pair[0]] = pair[1];
     return table;
   }();
-
-  // 0xFF for each byte that needs a look. XOR with 2 moves the quote, 0x22, next to the controls.
-  static std::array<uint64_t, 2> special_bytes(Bytes16 block) {
-    return std::bit_cast<std::array<uint64_t, 2>>(((block ^ 2) <= 0x20) | (block == '\\'));
-  }
-
-  // The same for 64 bytes, as bits. The product gathers a bit from each of eight bytes in its top byte.
-  static uint64_t special_bits(const char* at) {
-    uint64_t bits = 0;
-    for (int i = 0; i < 4; ++i) {
-      const auto [low, high] = special_bytes(load<Bytes16>(at + 16 * i));
-      const auto gather = [](uint64_t flags) {
-        return (flags & 0x8040201008040201) * 0x0101010101010101 >> 56;
-      };
-      bits |= (gather(low) | gather(high) << 8) << 16 * i;
-    }
-    return bits;
-  }
-
-  // Copies a long string 64 bytes at a time, as far as it has only escapes of one letter. Text has an escape
-  // for every line, and with their places known for a whole block, none has to wait for the one before.
-  static void copy_blocks(const char*& at, const char* end, char*& to) {
-    while (end - at >= 128) {
-      const char* const block = at;
-      for (uint64_t marks = special_bits(block); marks;) {
-        const int place = std::countr_zero(marks);
-        std::memcpy(to, at, 64);
-        to += block + place - at;
-        at = block + place;
-        const char byte = kEscapes[static_cast<uint8_t>(at[1])];
-        if (*at != '\\' || !byte) return;
-        *to++ = byte;
-        at += 2;
-        marks &= ~(uint64_t{3} << place);
-      }
-      if (at > block + 64) continue;  // The last escape reached into the next block.
-      std::memcpy(to, at, 64);
-      to += block + 64 - at;
-      at = block + 64;
-    }
-  }
 
   bool stop_at(const char* fault) {
     at_ = fault;
