@@ -20,12 +20,15 @@ def corpus_file(name: str) -> Path:
 
 def vocabulary_file(name: str) -> Path:
     path = Path(name) if Path(name).is_file() else make_vocabularies.fetch() / f"{name}.json"
+    if name in make_vocabularies.MODELS:
+        path = make_vocabularies.fetch() / "models" / name / "tokenizer.json"
     return path.resolve(strict=True)
 
 
 class _Model(msgspec.Struct):
     type: str = "BPE"
     max_input_chars_per_word: int | None = None  # Older files give no type, and only WordPiece has this.
+    unk_id: int | None = None  # Only Unigram has this.
 
 
 class _TokenizerFile(msgspec.Struct):
@@ -36,6 +39,8 @@ class _TokenizerFile(msgspec.Struct):
 def model_kind(vocabulary: str) -> str:
     """The model's type as tokenizer.json names it: "BPE", "WordPiece" or "Unigram"."""
     model = msgspec.json.decode(vocabulary_file(vocabulary).read_bytes(), type=_TokenizerFile).model
+    if model.unk_id is not None:
+        return "Unigram"
     return "WordPiece" if model.max_input_chars_per_word else model.type
 
 

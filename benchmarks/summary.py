@@ -32,6 +32,8 @@ SECTIONS = {
     "encoding": [
         BYTE_LEVEL,
         SENTENCEPIECE,
+        Line("encoding a corpus with WordPiece", "other-models", "bert-base-multi"),
+        Line("encoding a corpus with Unigram", "other-models", "t5|xlm"),
         Line("encoding a corpus on one core", "one-thread"),
         Line("decoding", "decode", "", "against gigatoken", "gigatoken"),
     ],

@@ -128,6 +128,14 @@ TABLES = {
             VOCABULARIES,
         ),
         Table(
+            "other-models",
+            "bulk.encode",
+            libraries("nanotoken", "tokie", "tokenizers"),
+            [Ratio("against the fastest", targets={"bert-base-multi": 2, "": 5})],
+            ("english", "multilingual"),
+            ("bert-base-multilingual-cased", "t5-small", "xlm-roberta-base"),
+        ),
+        Table(
             "one-thread",
             "bulk.encode",
             libraries(*ENCODERS, one_thread=True),
