@@ -10,13 +10,18 @@ import numpy as np
 from bytemill.runtime.engine import thread_count
 from bytemill.tokenizer import Tokenizer
 
+# How many characters one thread encodes at a time.
 _GROUP = 1 << 19
 
 
 def encode_lists(
     tokenizer: Tokenizer, texts: Sequence[str], threads: int | None, **options: Any
 ) -> list[list[int]]:
-    """Only one thread can make lists, so in a large batch of short texts the others encode meanwhile."""
+    """The ids of each text, with the `options` of `Tokenizer.encode_batch`.
+
+    Making lists needs the GIL. So a large batch of short texts is encoded in groups on other threads, while
+    this one makes the lists of the groups that are done.
+    """
     sizes = list(map(len, texts))
     if sum(sizes) < 4 * _GROUP or max(sizes) > _GROUP or threads == 1:
         return tokenizer.encode_batch(texts, threads=threads, **options).to_lists()

@@ -16,7 +16,7 @@ __all__ = ["Tokenizer"]
 
 
 class _ValueError(Error, ValueError):
-    """What rustbpe's callers catch."""
+    """An error of bytemill's that is also the ValueError which rustbpe's callers catch."""
 
 
 def _text(text: object) -> str:
@@ -39,7 +39,7 @@ class Tokenizer:
     def train_from_iterator(
         self, iterator: Iterable[str], vocab_size: int, buffer_size: int = 8192, pattern: str | None = None
     ) -> None:
-        """`buffer_size` does not change the result, in rustbpe either. Here texts are read by their bytes."""
+        """`buffer_size` only sets how many texts rustbpe reads at once. bytemill sizes its own batches."""
         if operator.index(buffer_size) < 1:
             raise _ValueError(f"buffer_size must be at least 1, not {buffer_size}")
         regex = NAMED["gpt4"] if pattern is None else Pattern(_text(pattern), "tiktoken")

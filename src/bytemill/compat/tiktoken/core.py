@@ -203,7 +203,7 @@ class Encoding:
         ]
 
     def decode_bytes_batch(self, batch: Iterable[Sequence[int]], *, num_threads: int = 8) -> list[bytes]:
-        _threads(num_threads)  # Reading lists needs the GIL, and is most of the work.
+        _threads(num_threads)  # Only checked: most of the work is reading lists, which needs the GIL.
         return list(map(self.decode_bytes, batch))
 
     def _encode_bytes(self, text: bytes) -> list[int]:

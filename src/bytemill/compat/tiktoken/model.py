@@ -21,7 +21,7 @@ MODEL_TO_ENCODING = _by_model(
     "text-embedding-3-large text-embedding-3-small text-embedding-ada-002",
     o200k_base="gpt-4.1 gpt-4o gpt-5 o1 o3 o4-mini",
 )
-# The first that fits counts, so ft:gpt-4o stands before ft:gpt-4.
+# The first prefix that matches wins, so ft:gpt-4o stands before ft:gpt-4.
 MODEL_PREFIX_TO_ENCODING = _by_model(
     o200k_harmony="gpt-oss-",
     o200k_base="chatgpt-4o- ft:gpt-4o gpt-4.1- gpt-4.5- gpt-4o- gpt-5 o1- o3- o4-mini-",

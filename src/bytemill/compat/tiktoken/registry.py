@@ -12,14 +12,15 @@ from bytemill.errors import Error
 from bytemill.formats import encodings
 from bytemill.formats.rank_reader import load_encoding
 
-# Those that have been loaded.
+# The encodings that have been loaded, by name.
 ENCODINGS: dict[str, Encoding] = {}
 
 
 def _published(name: str) -> dict[str, Any]:
     try:
         pattern, ranks, special_tokens = load_encoding(name)
-    except Error as error:  # Only a download that failed has a cause; one that is wrong has none.
+    except Error as error:
+        # A failed download has its exception as the cause. A file with the wrong hash has no cause.
         raise (OSError if error.__cause__ else ValueError)(str(error)) from error.__cause__
     return {"name": name, "pat_str": pattern, "mergeable_ranks": ranks, "special_tokens": special_tokens}
 

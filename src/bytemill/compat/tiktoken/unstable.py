@@ -3,40 +3,57 @@
 import heapq
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from bytemill.patterns import backtracking_matcher
 from bytemill.spec import Pattern
 
-if TYPE_CHECKING:
-    from bytemill.compat.tiktoken.core import Encoding
+
+class Encoding(Protocol):
+    """The part of `core.Encoding` that is used here."""
+
+    _pat_str: str
+    _mergeable_ranks: dict[bytes, int]
+
+    @property
+    def _sorted_tokens(self) -> list[bytes]: ...
+    def _encode_single_piece(self, piece: bytes, /) -> list[int]: ...
+    def encode_ordinary(self, text: str, /) -> list[int]: ...
+    def decode_bytes(self, ids: list[int], /) -> bytes: ...
+    def decode_single_token_bytes(self, id: int, /) -> bytes: ...
+    def is_special_token(self, id: int, /) -> bool: ...
 
 
 def merge(ranks: dict[bytes, int], piece: bytes) -> list[int]:
     """Plain BPE, for pieces that end inside a character, which the engine refuses."""
-    # Each part's start leads to its end, and each end to its start.
+    # The current tokens, as a doubly linked list of byte positions: `ends[start]` and `starts[end]`.
     ends = {at: at + 1 for at in range(len(piece))}
     starts = {end: start for start, end in ends.items()}
     pairs: list[tuple[int, int, int]] = []
 
-    def offer(start: int | None) -> None:
+    def queue_pair(start: int | None) -> None:
+        """Queue the token at `start` and the next one, if together they are a token."""
         if start is not None and (end := ends.get(ends[start])) and piece[start:end] in ranks:
             heapq.heappush(pairs, (ranks[piece[start:end]], start, end))
 
     for start in ends:
-        offer(start)
+        queue_pair(start)
     while pairs:
         _, start, end = heapq.heappop(pairs)
         if start in ends and ends.get(ends[start]) == end:
             del ends[ends[start]]
             ends[start], starts[end] = end, start
-            offer(start)
-            offer(starts.get(start))
+            queue_pair(start)
+            queue_pair(starts.get(start))
     return [ranks[piece[start:end]] for start, end in ends.items()]
 
 
-def split(encoding: "Encoding", text: bytes, ids: list[int]) -> tuple[list[int], bytes]:
-    """The ids before the last piece, and its bytes. A blank piece takes the blank tokens before it too."""
+def split(encoding: Encoding, text: bytes, ids: list[int]) -> tuple[list[int], bytes]:
+    """Part `ids` into those that no further text can change, and the bytes of the others.
+
+    The others are those of the last piece. If it starts with white space, the tokens of white space before
+    it are among them too, since further text could join them to it.
+    """
     specials = (id for id in reversed(ids) if encoding.is_special_token(id))
     if (special := next(specials, None)) is not None:
         name = encoding.decode_single_token_bytes(special)
@@ -56,7 +73,7 @@ def split(encoding: "Encoding", text: bytes, ids: list[int]) -> tuple[list[int],
     return ids[:stable], encoding.decode_bytes(ids[stable:])
 
 
-def completions(encoding: "Encoding", rest: bytes) -> list[list[int]]:
+def completions(encoding: Encoding, rest: bytes) -> list[list[int]]:
     """The sequences of ids that `rest` could turn into, up to the first token that reaches its end."""
     if not rest:
         return []
@@ -69,6 +86,7 @@ def completions(encoding: "Encoding", rest: bytes) -> list[list[int]]:
             at += 1
 
     def covering(text: bytes) -> Iterator[int]:
+        """The first ids of `text`, as many as it takes to spell `len(rest)` bytes."""
         try:
             ids = encoding.encode_ordinary(text.decode())
         except UnicodeDecodeError:
