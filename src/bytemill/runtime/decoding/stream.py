@@ -32,6 +32,12 @@ class StreamDecoder:
 
     def step(self, ids: SupportsIndex | Ids) -> str:
         """Take one id or several, and return the text that they complete, which may be empty."""
+        if type(ids) is int and not (self._unfinished or self._first or self._tables.last):
+            # The usual step: a token in the middle of the text that spells whole characters.
+            try:
+                return "" if ids in self._skipped else self._tables.body[ids].decode()
+            except (TypeError, LookupError, UnicodeDecodeError):
+                pass
         if not hasattr(ids, "__iter__") or getattr(ids, "ndim", 1) == 0:
             id = checked_id(ids, self._known)
             return "" if id in self._skipped else self._emit(self._spell(id))
