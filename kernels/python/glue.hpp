@@ -126,6 +126,7 @@ void bind_decoder(nb::module_& module);
 void bind_encoder(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_tables(nb::module_& module);
+void bind_prefixes(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_trainer(nb::module_& module);
 void bind_vocabulary(nb::module_& module);
