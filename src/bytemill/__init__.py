@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bytemill import shards as shards
     from bytemill.comparison import compare
     from bytemill.compat.transformers import accelerate as accelerate
+    from bytemill.compat.transformers import call_counts as call_counts
     from bytemill.compat.transformers import patch_transformers as patch_transformers
     from bytemill.compat.transformers import unpatch_transformers as unpatch_transformers
     from bytemill.corpus import Corpus
@@ -47,6 +48,7 @@ _HOMES = {
     "Tokenizer": "tokenizer",
     "Tokens": "runtime.tokens",
     "accelerate": "compat.transformers",
+    "call_counts": "compat.transformers",
     "compare": "comparison",
     "load": "tokenizer.loading",
     "patch_transformers": "compat.transformers",

@@ -5,11 +5,11 @@ import contextlib
 import numpy as np
 import tokenizers
 
-from bytemill.compat import detours, encodings
+from bytemill.compat.backend import methods, original, streams
 
 FIELDS = [
-    "ids", "attention_mask", "type_ids", "special_tokens_mask", "n_sequences", "offsets", "tokens",
-    "word_ids", "sequence_ids",
+    "ids", "attention_mask", "type_ids", "special_tokens_mask", "n_sequences", "offsets", "word_ids",
+    "sequence_ids",
 ]  # fmt: skip
 PARTS = [
     "Hello", " world", ",", ".", " ", "  ", "\n", "\n\n", "\t", " don't", "'s", " 12345", "naïve", "e\u0301",
@@ -26,17 +26,51 @@ def some_options(rng, **choices):
     return {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.5}
 
 
+def our_fields(encoding, depth=0):
+    """All that bytemill answers itself. Overflow windows are many, so only some are read in full."""
+    found = [len(encoding), *(getattr(encoding, name) for name in FIELDS)]
+    for index in (0, 1, 4, max(0, len(encoding) - 2), len(encoding), 1000):
+        found += [
+            encoding.token_to_sequence(index),
+            encoding.token_to_chars(index),
+            encoding.token_to_word(index),
+        ]
+        for text in range(encoding.n_sequences):
+            found += [encoding.char_to_token(index, text), encoding.char_to_word(index, sequence_index=text)]
+            found += [encoding.word_to_tokens(index, text), encoding.word_to_chars(index, text)]
+    windows = encoding.overflowing
+    return found, [window.ids for window in windows], [our_fields(w, depth + 1) for w in some(windows, depth)]
+
+
+def some(windows, depth):
+    return (windows[:2] + windows[2:][-1:])[depth:]
+
+
+def tokens(encoding, depth=0):
+    return encoding.tokens, encoding.ids, [tokens(w, depth + 1) for w in some(encoding.overflowing, depth)]
+
+
 def plain(value):
+    """Reading `tokens` makes the original answer for the whole batch, so all else is read first."""
+    return *described(value, our_fields), described(value, tokens)
+
+
+def described(value, read=our_fields):
     """Keeps the types, so that a tuple does not pass for a list, nor one dtype for another."""
     if isinstance(value, tokenizers.Encoding):
-        # The length and the first fields are read before anything makes the original run.
-        return len(value), [getattr(value, name) for name in FIELDS], plain(value.overflowing)
-    if isinstance(value, np.ndarray):
-        return str(value.dtype), value.shape, plain(value.tolist())
+        return "Encoding", read(value)
+    if isinstance(value, np.ndarray) or type(value).__name__ == "Tensor":
+        return str(value.dtype), value.shape, described(value.tolist(), read)
     if isinstance(value, list | tuple):
-        return type(value), [plain(item) for item in value]
+        return type(value), [item if type(item) is int else described(item, read) for item in value]
     if hasattr(value, "encodings"):
-        return type(value), {key: plain(value[key]) for key in value}, plain(value.encodings)
+        data = [(key, described(value[key], read)) for key in value]
+        return (
+            type(value),
+            data,
+            getattr(value, "n_sequences", None),
+            described((value.encodings or [])[:12], read),
+        )
     return type(value), value
 
 
@@ -46,18 +80,26 @@ def outcome(function, *arguments, **options):
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # A panic in Rust is no Exception.
+        if type(error).__name__ in ("PanicException", "StrideError") and "stride" in str(error):
+            return "stride too long", None
         return type(error).__name__, str(error)
+
+
+def same_outcome(found, expected):
+    """Of two errors in a batch, the original raises whichever its threads meet first."""
+    either = {found[0], expected[0]} == {"stride too long", "Exception"}
+    return found == expected or (either and "Truncation error" in (found[1] or expected[1]))
 
 
 @contextlib.contextmanager
 def fast_only(monkeypatch):
-    """Fail if an accelerated backend leaves anything to the original, which both reach by this name."""
+    """Fail if an accelerated backend leaves anything to the original, which is reached by this name."""
 
     class Refusing:
         def __getattr__(self, name):
             raise AssertionError("the original was asked")
 
     with monkeypatch.context() as patch:
-        patch.setattr(detours, "Tokenizer", Refusing())
-        patch.setattr(encodings, "Tokenizer", Refusing())
+        for module in (methods, original, streams):
+            patch.setattr(module, "Tokenizer", Refusing())
         yield

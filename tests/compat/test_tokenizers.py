@@ -6,11 +6,11 @@ import pickle
 import warnings
 
 import pytest
-from tokenizers import Encoding, Tokenizer, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Encoding, Tokenizer, decoders, normalizers, pre_tokenizers, processors, trainers
 from tokenizers.models import BPE
 
 import bytemill
-from tests.compat.calls import fast_only, outcome, plain, some_options, some_text
+from tests.compat.calls import described, fast_only, outcome, plain, same_outcome, some_options, some_text
 from tests.compat.witness import Witness
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
@@ -28,6 +28,12 @@ POST_PROCESSORS = [
     processors.TemplateProcessing("a $A", "$A $B", [{"id": "a", "ids": [1, 2], "tokens": ["a", "b"]}]),
     processors.Sequence([processors.ByteLevel(), processors.BertProcessing(("b", 2), ("a", 1))]),
     processors.Sequence([processors.BertProcessing(("b", 2), ("a", 1))] * 2),
+    processors.ByteLevel(trim_offsets=True, add_prefix_space=False),
+    processors.TemplateProcessing("a $A", "b:3 $B:2 a $A:1", [("a", 1), ("b", 2)]),
+    processors.TemplateProcessing("a $A", "$A $B $A", [("a", 1)]),
+    processors.Sequence(
+        [processors.TemplateProcessing("$A a", "$A $B a", [("a", 1)]), processors.ByteLevel()]
+    ),
 ]
 
 
@@ -35,13 +41,15 @@ def compare_calls(both, witness, rng, texts, note):
     sides = ["left", "right"]
     strategies = ["longest_first", "only_first", "only_second"]
     truncation = some_options(rng, stride=[0, 0, 2], strategy=strategies, direction=sides)
-    truncation = rng.choice([None, truncation | {"max_length": rng.choice([0, 1, 3, 6, 20])}])
+    truncation = rng.choice([None, truncation | {"max_length": rng.choice([0, 1, 3, 4, 6, 9, 20])}])
     padding = some_options(
         rng, direction=sides, pad_id=[3], pad_type_id=[2], length=[0, 9], pad_to_multiple_of=[0, 1, 4]
     )
     padding, as_text = rng.choice([None, padding]), rng.random() < 0.3
     method = rng.choice(["encode", "encode_batch", "encode_batch_fast"])
-    inputs = rng.choice([texts] * 6 + [tuple(texts), [], [(texts[0], texts[-1])]])
+    pairs = list(zip(texts, [*texts[1:], texts[0][:20]], strict=True))
+    inputs = rng.choice([texts] * 5 + [pairs] * 5 + [tuple(texts), [], [list(pairs[0])], [*texts, pairs[0]]])
+    arguments = pairs[0][: rng.choice([1, 2])] if method == "encode" else [inputs]
     options = some_options(rng, add_special_tokens=[True, False])
     ids = rng.choices([*range(both[0].get_vocab_size() + 1)][-400:], k=rng.choice([0, 3, 60]))
     skip = some_options(rng, skip_special_tokens=[True, False])
@@ -50,18 +58,18 @@ def compare_calls(both, witness, rng, texts, note):
         tokenizer.enable_truncation(**truncation) if truncation else tokenizer.no_truncation()
         tokenizer.no_padding() if padding is None else tokenizer.enable_padding(**padding)
         tokenizer.encode_special_tokens = as_text
-        return getattr(tokenizer, method)(texts[0] if method == "encode" else inputs, **options)
+        return getattr(tokenizer, method)(*arguments, **options)
 
     for kind, call in (
         ("encode", encode),
         ("decode", lambda t: t.decode(ids, **skip)),
-        ("decode_batch", lambda t: t.decode_batch([ids, ids[::2]], **skip)),
+        ("decode", lambda t: t.decode_batch([ids, ids[::2]], **skip)),
     ):
         expected = outcome(call, both[0])
         if expected[0] != "PanicException":
-            with witness.watching(kind):
+            with witness.watching(both[1], kind):
                 found = outcome(call, both[1])
-            assert found == expected, (note, method, texts, truncation, padding, options)
+            assert same_outcome(found, expected), (note, method, arguments, truncation, padding, options)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "smollm2", "roberta", "qwen", "mistral"])
@@ -74,24 +82,24 @@ def test_generated_calls_on_published_tokenizers(vocabularies, name, monkeypatch
     witness = Witness()
     for seed, rng in seeds(50):
         compare_calls(both, witness, rng, [some_text(rng, specials) for _ in range(rng.choice([1, 3]))], seed)
-    # The rest are left to the original on purpose: pairs, impossible truncations, and decoding a few ids.
-    witness.require(encode=0.55, decode=0.25, decode_batch=0.9)
+    # The rest are left to the original on purpose: errors, mixed batches, and ids that are no tokens.
+    witness.require(encode=0.5, decode=0.85, details=0.5)
 
 
 @pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
 def test_generated_calls_on_random_tokenizers():
     witness = Witness()
-    for seed, rng in seeds(40):
+    for seed, rng in seeds(56):
         alphabet = random_alphabet(rng)
         file = random_json(rng, alphabet)
         both = [Tokenizer.from_str(json.dumps(file)) for _ in range(2)]
         both[0].post_processor = both[1].post_processor = POST_PROCESSORS[seed % len(POST_PROCESSORS)]
         bytemill.accelerate(both[1])
         alphabet += [token["content"] for token in file["added_tokens"]]
-        for _ in range(15):
+        for _ in range(12):
             texts = [random_text(rng, alphabet, 10) for _ in range(rng.choice([1, 3]))]
             compare_calls(both, witness, rng, texts, seed)
-    witness.require(encode=0.42, decode=0.14, decode_batch=0.53)
+    witness.require(encode=0.4, decode=0.4, details=0.3)
 
 
 def trained(tokenizer, size=40):
@@ -167,6 +175,55 @@ def test_encodings_can_be_changed_merged_and_copied(both):
 
     assert type(both[1].encode(TEXTS[0])) is not Encoding
     assert plain(call(both[1])) == plain(call(both[0]))
+
+
+def test_a_change_to_a_decoder_that_two_tokenizers_share_is_followed(both, monkeypatch):
+    both[0].decoder = both[1].decoder = decoders.Metaspace("Ġ")
+    ids = both[0].encode(TEXTS[0]).ids
+    with fast_only(monkeypatch):
+        before = both[1].decode(ids)
+        both[0].decoder.replacement = "l"
+        assert both[1].decode(ids) == both[0].decode(ids) != before
+
+
+@pytest.mark.parametrize("text", ["the theory " * 9, ["the", "theory"] * 9])
+def test_a_stride_too_long_for_the_window_is_an_ordinary_error(both, text):
+    both[1].enable_truncation(4, stride=4)
+    assert both[1].encode("").ids == []
+    with pytest.raises(bytemill.Error, match="stride.* less than") as caught:
+        both[1].encode(text, is_pretokenized=isinstance(text, list))
+    assert isinstance(caught.value, ValueError)
+
+
+def test_offsets_and_windows_need_no_original(vocabularies, monkeypatch):
+    both = [Tokenizer.from_file(str(vocabularies / "roberta.json")) for _ in range(2)]
+    bytemill.accelerate(both[1])
+    for tokenizer in both:
+        tokenizer.enable_truncation(16, stride=2, strategy="only_second")
+        tokenizer.enable_padding(direction="left")
+    pairs = [("Who is  <mask> ?", TEXTS[2]), ("", " a  <mask>")]
+    with fast_only(monkeypatch):
+        assert described(both[1].encode_batch(pairs)) == described(both[0].encode_batch(pairs))
+
+
+def test_calls_are_counted_by_their_path(both):
+    original, fast = both
+    fast.normalizer = normalizers.Sequence([])
+    encoding = copy.deepcopy(fast).encode("Hello")
+    fast.encode(["Hello"], is_pretokenized=True)
+    assert (encoding.offsets, encoding.tokens) == (
+        original.encode("Hello").offsets,
+        original.encode("Hello").tokens,
+    )
+    fast.decode([1])
+    fast.decode_batch([[1], [2]])
+    fast.decode([10**6])
+    assert {name: count for name, count in bytemill.call_counts(fast).items() if count} == {
+        "encode_fast": 1, "encode_original": 1, "details_fast": 1, "details_original": 1, "decode_fast": 2,
+        "decode_original": 1,
+    }  # fmt: skip
+    with pytest.raises(bytemill.Error, match="not accelerated"):
+        bytemill.call_counts(original)
 
 
 def test_other_tokenizers_keep_their_own_methods(both):

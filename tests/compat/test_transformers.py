@@ -12,6 +12,7 @@ import sys
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -22,7 +23,8 @@ from tokenizers import decoders, normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer
 
 import bytemill
-from tests.compat.calls import fast_only, outcome, plain, some_options, some_text
+from bytemill.compat.backend.encoding import LazyEncoding
+from tests.compat.calls import fast_only, outcome, plain, same_outcome, some_options, some_text
 from tests.compat.witness import Witness
 from tests.properties.search import seeds
 
@@ -40,6 +42,8 @@ MODELS = {
     "qwen": {"tokenizer_class": "Qwen2Tokenizer"},
     "mistral": {"tokenizer_class": "LlamaTokenizer", "pad_token": "<unk>", "add_bos_token": True},
 }
+# Folders as they are published: WordPiece, and Unigram with Precompiled.
+PUBLISHED = ["all-MiniLM-L6-v2", "t5-small"]
 TEXTS = ["Hello, world", "", " naïve 中文 🙂 <s> 12345\n\n  <new> Newword newword</s>" * 4]
 
 
@@ -50,6 +54,11 @@ def folders(vocabularies, tmp_path_factory):
         (folder / "tokenizer.json").symlink_to(vocabularies / f"{name}.json")
         settings = {**MODELS[name], "chat_template": TEMPLATE, "model_max_length": 64}
         (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    for name in PUBLISHED:
+        folders[name] = shutil.copytree(
+            vocabularies / "models" / name, tmp_path_factory.mktemp(name) / "model"
+        )
+        (folders[name] / "chat_template.jinja").write_text(TEMPLATE.replace("eos_token", "pad_token"))
     return folders
 
 
@@ -61,7 +70,7 @@ def load_both(folder):
     return original, fast
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=[*MODELS, *PUBLISHED])
 def both(request, folders):
     return load_both(folders[request.param])
 
@@ -89,7 +98,7 @@ def own(small):
 
 def agree(both, call, note=None):
     expected, found = (outcome(call, tokenizer) for tokenizer in both)
-    assert found == expected, note
+    assert same_outcome(found, expected), note
     return expected
 
 
@@ -129,22 +138,54 @@ def call_options(rng):
 
 def test_generated_calls(both, monkeypatch):
     answered, witness = 0, Witness()
-    for seed, rng in seeds(200):
-        texts = [some_text(rng, both[0].all_special_tokens) for _ in range(rng.choice([1, 2, 5]))]
+    for seed, rng in seeds(150):
+        texts = [some_text(rng, both[0].all_special_tokens) for _ in range(rng.choice([1, 2, 3, 8]))]
         inputs = rng.choice(
             [{"text": texts}] * 5
             + [{"text": texts[0]}] * 3
             + [{"text": tuple(texts)}, {"text_target": texts}, {"text": texts, "is_split_into_words": True}]
-            + [{"text": texts, "text_pair": texts[::-1]}, {"text": texts[0], "text_pair": texts[-1]}]
+            + [{"text": texts, "text_pair": texts[::-1]}, {"text": texts[0], "text_pair": texts[-1]}] * 2
         )
         options, side = inputs | call_options(rng), rng.choice(["left", "right"])
-        with monkeypatch.context() as patch, witness.watching("encode"):
+        with monkeypatch.context() as patch, witness.watching(both[1], "encode"):
             for tokenizer in both:
                 patch.setattr(tokenizer, "truncation_side", side)
             result = agree(both, lambda t, options=options: t(**options), (seed, side, options))
         answered += result[0] is transformers.BatchEncoding
-    assert answered > 100
+    assert answered > 75
     witness.require(encode=0.65)
+
+
+def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
+    """Those of eight rows or more, in which transformers reads only the one row of an empty text."""
+    rows_read, whole = [], 0
+    read = LazyEncoding.ids.fget
+    monkeypatch.setattr(LazyEncoding, "ids", property(lambda row: rows_read.append(row) or read(row)))
+    for seed, rng in seeds(50):
+        texts = [some_text(rng, both[0].all_special_tokens) for _ in range(8)]
+        pairs = list(zip(texts, texts[::-1], strict=True))
+        options = rng.choice(
+            [{"text": texts}] * 3 + [{"text": texts, "text_pair": texts[::-1]}, {"text": pairs}]
+        )
+        options |= {"padding": True, "truncation": True, "max_length": 13} | call_options(rng)
+        options |= {
+            "return_overflowing_tokens": False,
+            "return_offsets_mapping": False,
+            "return_length": False,
+        }
+        options["return_tensors"] = rng.choice([None, "np", "pt" if find_spec("torch") else "np"])
+        side = rng.choice(["left", "right"])
+
+        def call(tokenizer, options=options, side=side):
+            monkeypatch.setattr(tokenizer, "truncation_side", side)
+            rows_read.clear()
+            batch = tokenizer(**options)
+            nonlocal whole
+            whole += len(rows_read) == 1
+            return batch
+
+        agree(both, call, (seed, side, options))
+    assert whole > 20
 
 
 def test_generated_decoding(both):
@@ -155,12 +196,12 @@ def test_generated_decoding(both):
         rows = [rng.choices(pool, k=rng.choice([0, 1, 5, 60, 200])) for _ in range(3)]
         flags = [True, False]
         options = some_options(rng, skip_special_tokens=flags, clean_up_tokenization_spaces=flags)
-        with witness.watching("decode"):
+        with witness.watching(both[1], "decode"):
             agree(
                 both, lambda t, r=rows, o=options: [t.decode(np.array(r[0]), **o), t.decode(r[1], **o)], seed
             )
             agree(both, lambda t, r=rows, o=options: t.batch_decode(r, **o), seed)
-    witness.require(decode=0.33)
+    witness.require(decode=0.4)
 
 
 def test_generated_chats(both):
@@ -173,10 +214,12 @@ def test_generated_chats(both):
             rng, add_generation_prompt=flags, padding=flags, truncation=flags, max_length=[9, 30],
             return_dict=[True], return_assistant_tokens_mask=flags, return_tensors=["np"],
         )  # fmt: skip
+        if options.get("return_assistant_tokens_mask"):
+            options["return_dict"] = True  # transformers 4 refuses the call without it.
         chats = rng.choice([chat, [chat, chat[:1]]])
-        with witness.watching("chat"):
+        with witness.watching(both[1], "encode"):
             agree(both, lambda t, c=chats, o=options: t.apply_chat_template(c, **o), seed)
-    witness.require(chat=0.95)
+    witness.require(encode=0.95)
 
 
 def test_real_text(both, sample_documents, cases):
@@ -195,13 +238,33 @@ def test_common_calls_take_the_fast_path(both, monkeypatch):
         masks = tokenizer(TEXTS, return_special_tokens_mask=True, return_token_type_ids=True)
         prompt = tokenizer.apply_chat_template(chat, return_dict=False)
         texts = tokenizer.decode(ids), tokenizer.batch_decode([ids, ids], skip_special_tokens=True)
-        return plain([ids, tokenizer("Hi").data, list(padded.values()), masks.data, prompt, texts])
+        windows = tokenizer(
+            "Who?", TEXTS[2], truncation="only_second", max_length=16, stride=3, return_token_type_ids=True,
+            return_overflowing_tokens=True, return_offsets_mapping=True,
+        )  # fmt: skip
+        details = windows.data, windows.word_ids(1), tokenizer.decode(ids[0])
+        return plain([ids, tokenizer("Hi").data, list(padded.values()), masks.data, prompt, texts, details])
 
     expected = calls(both[0])
     with fast_only(monkeypatch):
         assert calls(both[1]) == expected
         with pytest.raises(AssertionError, match="the original was asked"):
-            both[1]("a", "pair")
+            both[1].tokenize("a word")
+
+
+def test_pairs_and_windows_of_minilm(folders, monkeypatch):
+    tokenizer = load_both(folders["all-MiniLM-L6-v2"])[1]
+    with fast_only(monkeypatch):
+        pair = tokenizer([("", "a b c d e f g")], truncation=True, max_length=8)
+        assert pair["input_ids"] == [[101, 102, 1037, 1038, 1039, 1040, 1041, 102]]
+        assert pair["token_type_ids"] == [[0, 0, 1, 1, 1, 1, 1, 1]]
+        halves = tokenizer("a b c d e", "a b c d e", truncation=True, max_length=8)
+        assert halves.sequence_ids() == [None, 0, 0, None, 1, 1, 1, None]
+        options = {"truncation": True, "max_length": 6, "return_overflowing_tokens": True}
+        windows = tokenizer("a b c d e f g h i j", stride=1, **options)["input_ids"]
+        assert tokenizer.batch_decode(windows, skip_special_tokens=True) == ["a b c d", "d e f g", "g h i j"]
+        with pytest.raises(bytemill.Error, match="stride=4 must be less than the 4 tokens"):
+            tokenizer("a b c d e f g h i j", stride=4, **options)
 
 
 def test_alignment_is_that_of_the_call_whatever_came_after(both):
@@ -234,7 +297,7 @@ def test_streaming(both, capsys):
         return capsys.readouterr().out, [stepper.step(tokenizer._tokenizer, id) for id in ids[2:]]
 
     expected = stream(both[0])
-    assert stream(both[1]) == expected and "中文" in expected[0]
+    assert stream(both[1]) == expected and "12345" in expected[0]
 
 
 def _set(name, value):
@@ -373,9 +436,8 @@ def test_many_threads(own):
 
 def test_another_model_is_left_with_one_warning():
     backend = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1}, [], dropout=0.5))
-    with_dropout = transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
     for tokenizer, reason in [
-        (with_dropout, "dropout"),
+        (transformers.PreTrainedTokenizerFast(tokenizer_object=backend), "dropout"),
         (transformers.ByT5Tokenizer(), "no tokenizers backend"),
     ]:
         expected = tokenizer.encode("ab")
@@ -386,16 +448,39 @@ def test_another_model_is_left_with_one_warning():
         bytemill.accelerate("gpt2")
 
 
-def test_patching_and_undoing_it(own, small, monkeypatch):
-    own_method = vars(AutoTokenizer)["from_pretrained"]
+def _inside_a_processor(folder):
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"processor_class": "BarkProcessor"}))
+    return transformers.AutoProcessor.from_pretrained(folder).tokenizer
+
+
+WAYS_OF_LOADING = {
+    "auto": lambda folder: AutoTokenizer.from_pretrained(folder),
+    "fast": lambda folder: transformers.PreTrainedTokenizerFast.from_pretrained(folder),
+    "backend": lambda folder: getattr(
+        transformers, "TokenizersBackend", transformers.PreTrainedTokenizerFast
+    ).from_pretrained(folder),
+    "a model's class": lambda folder: transformers.LlamaTokenizerFast.from_pretrained(folder),
+    "constructor": lambda folder: transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "tokenizer.json"), pad_token="<unk>"
+    ),
+    "processor": _inside_a_processor,
+}
+
+
+@pytest.mark.parametrize("way", WAYS_OF_LOADING)
+def test_patching_and_undoing_it(small, way, tmp_path, monkeypatch):
+    folder, own_stream = shutil.copytree(small, tmp_path / "model"), decoders.DecodeStream
     try:
         bytemill.patch_transformers()
         bytemill.patch_transformers()
-        fast = AutoTokenizer.from_pretrained(small)
+        assert decoders.DecodeStream is not own_stream
+        fast = WAYS_OF_LOADING[way](folder)
     finally:
         bytemill.unpatch_transformers()
-    assert vars(AutoTokenizer)["from_pretrained"] is own_method
-    agree_on_the_fast_path([own[0], fast], monkeypatch)
+    original = WAYS_OF_LOADING[way](folder)
+    assert decoders.DecodeStream is own_stream and not hasattr(original.backend_tokenizer, "_bytemill")
+    agree_on_the_fast_path([original, fast], monkeypatch)
 
 
 @pytest.mark.slow

@@ -7,12 +7,8 @@ therefore pass even if our engine never ran.
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 
-import pytest
-
 import bytemill
 from tests.properties.search import require_share
-
-METHODS = ("encode_list", "encode_batch", "decode")
 
 
 class Witness:
@@ -20,26 +16,24 @@ class Witness:
         self._outcomes = defaultdict(Counter)
 
     @contextmanager
-    def watching(self, kind):
-        """Count the block as one call of this kind. It is ours if our Tokenizer ran, and raised nothing."""
-        started, finished = [], []
-
-        def counted(method):
-            def call(*arguments, **options):
-                started.append(method)
-                result = method(*arguments, **options)
-                finished.append(method)
-                return result
-
-            return call
-
-        with pytest.MonkeyPatch.context() as patch:
-            for name in METHODS:
-                patch.setattr(bytemill.Tokenizer, name, counted(getattr(bytemill.Tokenizer, name)))
-            yield
-        self._outcomes[kind]["ours" if 0 < len(started) == len(finished) else "the original's"] += 1
+    def watching(self, tokenizer, kind):
+        """Count the block as one call. It is ours if the tokenizer counted it as fast, and nothing else."""
+        before = counts(tokenizer)
+        yield
+        added = counts(tokenizer) - before
+        is_ours = added[f"{kind}_fast"] and not added[f"{kind}_original"]
+        self._outcomes[kind]["ours" if is_ours else "the original's"] += 1
+        if is_ours and kind == "encode":
+            self._outcomes["details"]["ours" if added["details_fast"] else "the original's"] += 1
 
     def require(self, **shares):
         """For each kind of call, the least share that our engine must have answered."""
         for kind, share in shares.items():
             require_share(self._outcomes[kind], "ours", share)
+
+
+def counts(tokenizer):
+    try:
+        return Counter(bytemill.call_counts(tokenizer))
+    except bytemill.Error:
+        return Counter()

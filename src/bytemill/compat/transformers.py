@@ -1,19 +1,23 @@
 """Making the tokenizers of transformers and tokenizers fast, in place.
 
-transformers does all its work through a `tokenizers.Tokenizer`, its backend. Only that is changed, so the
+transformers does its work through a `tokenizers.Tokenizer`, its backend. That is what is accelerated, so the
 class, the arguments and the results stay those of whichever release is installed.
 """
 
 import functools
 import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from bytemill.errors import TokenizerWarning
+from bytemill.errors import Error, TokenizerWarning
 
 AnyTokenizer = TypeVar("AnyTokenizer")
 
-# AutoTokenizer's own from_pretrained, while ours is in its place.
-_unpatched: list[Any] = []
+# What `patch_transformers` has replaced: the class or module, the attribute's name, and its own value.
+_replaced: list[tuple[Any, str, Any]] = []
+# While a tokenizer is being loaded, those that the loaders it called in turn have returned.
+_loaded: ContextVar[list[Any] | None] = ContextVar("loaded", default=None)
 
 
 def accelerate(tokenizer: AnyTokenizer) -> AnyTokenizer:
@@ -21,43 +25,103 @@ def accelerate(tokenizer: AnyTokenizer) -> AnyTokenizer:
 
     One that bytemill cannot run is left as it is, with a warning.
     """
-    backend = getattr(tokenizer, "_tokenizer", tokenizer)
-    if (type(backend).__module__, type(backend).__name__) == ("tokenizers", "Tokenizer"):
-        from bytemill.compat import detours
-
-        detours.attach(backend)
-    elif hasattr(tokenizer, "save_pretrained"):
-        reason = f"{type(tokenizer).__name__} has no tokenizers backend"
-        warnings.warn(f"bytemill leaves this tokenizer as it is: {reason}", TokenizerWarning, stacklevel=2)
-    else:
-        raise TypeError(
-            f"accelerate takes a tokenizer of transformers or tokenizers, not {type(tokenizer).__name__}; "
-            "see bytemill.load for files and names, and bytemill.compat.tiktoken for tiktoken"
-        )
+    _warn_of(try_to_accelerate(tokenizer), stacklevel=3)
     return tokenizer
 
 
+def try_to_accelerate(tokenizer: Any) -> str | None:
+    """Returns why the tokenizer is left as it is, if it is."""
+    backend = getattr(tokenizer, "_tokenizer", tokenizer)
+    if (type(backend).__module__, type(backend).__name__) == ("tokenizers", "Tokenizer"):
+        from bytemill.compat.backend import methods
+
+        return methods.attach(backend)
+    if hasattr(tokenizer, "save_pretrained"):
+        return f"{type(tokenizer).__name__} has no tokenizers backend"
+    raise TypeError(
+        f"accelerate takes a tokenizer of transformers or tokenizers, not {type(tokenizer).__name__}; "
+        "see bytemill.load for files and names, and bytemill.compat.tiktoken for tiktoken"
+    )
+
+
+def _warn_of(refusal: str | None, stacklevel: int) -> None:
+    if refusal is not None:
+        warnings.warn(f"bytemill leaves this tokenizer as it is: {refusal}", TokenizerWarning, stacklevel)
+
+
+def call_counts(tokenizer: object) -> dict[str, int]:
+    """How many calls of an accelerated tokenizer bytemill answered, and how many the original did.
+
+    The keys are `encode`, `details` (offsets and the like), `decode` and `stream`, each with `_fast` and
+    `_original`, and `prefix_hits` and `prefix_misses`. A tokenizer and its copies count together.
+    """
+    tracker = getattr(getattr(tokenizer, "_tokenizer", tokenizer), "_bytemill", None)
+    if tracker is None:
+        raise Error(
+            f"this {type(tokenizer).__name__} is not accelerated, so the original answers all its calls"
+        )
+    return dict(tracker.counts)
+
+
 def patch_transformers() -> None:
-    """Accelerate every tokenizer that `AutoTokenizer.from_pretrained` loads from now on."""
-    from transformers import AutoTokenizer
+    """Accelerate every tokenizer that transformers loads from now on, and `DecodeStream` with them."""
+    on_each_load(lambda tokenizer: _warn_of(try_to_accelerate(tokenizer), stacklevel=4))
 
-    if _unpatched:
+
+def on_each_load(handle: Callable[[Any], None]) -> None:
+    """`patch_transformers`, with `handle` called to accelerate each tokenizer."""
+    import tokenizers.decoders
+    from transformers import AutoTokenizer, PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+    from bytemill.compat.backend.streams import DecodeStream
+
+    if _replaced:
         return
-    original = vars(AutoTokenizer)["from_pretrained"]
+    # Processors and pipelines load through one of these. AutoTokenizer may also run a model's own class.
+    for owner in (AutoTokenizer, PreTrainedTokenizerBase):
+        load = _handling_loads(vars(owner)["from_pretrained"].__func__, handle)
+        _replace(owner, "from_pretrained", classmethod(load))
+    construct = PreTrainedTokenizerFast.__init__
 
-    @functools.wraps(original.__func__)
+    @functools.wraps(construct)
+    def initialize(tokenizer: Any, /, *arguments: Any, **options: Any) -> None:
+        construct(tokenizer, *arguments, **options)
+        if _loaded.get() is None:
+            handle(tokenizer)
+
+    _replace(PreTrainedTokenizerFast, "__init__", initialize)
+    _replace(tokenizers.decoders, "DecodeStream", DecodeStream)
+
+
+def _handling_loads(load: Callable[..., Any], handle: Callable[[Any], None]) -> Callable[..., Any]:
+    """Loaders call each other and change what they get, so tokenizers are handled when the outermost ends."""
+
+    @functools.wraps(load)
     def from_pretrained(cls: type, /, *arguments: Any, **options: Any) -> Any:
-        tokenizer = original.__func__(cls, *arguments, **options)
+        outer = _loaded.get()
+        loaded: list[Any] = [] if outer is None else outer
+        mark = _loaded.set(loaded)
+        try:
+            result = load(cls, *arguments, **options)
+        finally:
+            _loaded.reset(mark)
         # A model's own code may return anything.
-        return accelerate(tokenizer) if hasattr(tokenizer, "save_pretrained") else tokenizer
+        if hasattr(result, "save_pretrained") and not any(result is other for other in loaded):
+            loaded.append(result)
+        if outer is None:
+            for tokenizer in loaded:
+                handle(tokenizer)
+        return result
 
-    _unpatched.append(original)
-    AutoTokenizer.from_pretrained = classmethod(from_pretrained)
+    return from_pretrained
+
+
+def _replace(owner: Any, name: str, value: Any) -> None:
+    _replaced.append((owner, name, vars(owner)[name]))
+    setattr(owner, name, value)
 
 
 def unpatch_transformers() -> None:
     """Undo `patch_transformers`. The tokenizers that were loaded meanwhile stay fast."""
-    if _unpatched:
-        from transformers import AutoTokenizer
-
-        AutoTokenizer.from_pretrained = _unpatched.pop()
+    while _replaced:
+        setattr(*_replaced.pop())

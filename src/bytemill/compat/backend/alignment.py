@@ -1,0 +1,154 @@
+"""Offsets and word ids, as tokenizers gives them."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.runtime.offsets import Located, locate_texts
+from bytemill.runtime.options import EVERYWHERE, make_options
+from bytemill.runtime.tokens import Tokens
+from bytemill.spec import Metaspace, Model, Spec
+from bytemill.tokenizer import Tokenizer
+from bytemill.vocabulary import spell
+
+Spans = NDArray[np.int32 | np.int64]
+
+_UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
+# What `trim_offsets` takes for a space: Unicode's White_Space, and the byte-level spelling of " ".
+_SPACES = "".join(map(chr, [*range(9, 14), 0x20, 0x85, 0xA0, 0x1680, *range(0x2000, 0x200B)]))
+_SPACES += "\u2028\u2029\u202f\u205f\u3000" + spell(b" ")
+
+
+class Alignment:
+    """Each array has a row for each of `tokens.ids`."""
+
+    def __init__(self, locate: Callable[..., Located]) -> None:
+        located = locate()
+        self._locate = locate
+        self.tokens = Tokens(located.ids, located.offsets)
+        self.spans: Spans = located.spans
+        # The span that a token has if it is the first of a window, where that may differ.
+        self.opening_spans: Spans | None = None
+
+    @cached_property
+    def words(self) -> NDArray[np.int32]:
+        """These take several times as long as the spans, and most callers do without."""
+        return self._locate(words=True).words
+
+    def window_spans(self, start: int, end: int) -> Spans:
+        if self.opening_spans is None or start == end:
+            return self.spans[start:end]
+        return np.concatenate([self.opening_spans[start : start + 1], self.spans[start + 1 : end]])
+
+
+class Aligner:
+    def __init__(self, backend: Any, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        spec, is_bpe = tokenizer.spec, isinstance(tokenizer.spec.model, Model)
+        processor = backend.post_processor
+        steps = [] if processor is None else list(_flattened(json.loads(processor.__getstate__())))
+        trimming = [step for step in steps if step.get("trim_offsets")]
+        self._trims = bool(trimming)
+        self._keeps_prefix_space = any(step["add_prefix_space"] for step in trimming)
+        # Trimming reads each token's spelling, and treats the first token apart. So it is left to the
+        # original if an earlier step could have added a token, or if a spelling is not known from the id.
+        normalizes_tokens = spec.normalizers and any(token.normalized for token in spec.added_tokens)
+        self._is_known = not trimming or (trimming == steps[:1] and is_bpe and not normalizes_tokens)
+        self._dropped = _dropped_bytes(backend.model, spec)
+
+    def align(
+        self, texts: Sequence[str], allow_special: bool, limit: int | None, threads: int | None
+    ) -> Alignment | None:
+        """None where the original's result could differ from ours."""
+        if not self._is_known or self._may_drop_characters(texts):
+            return None
+        options = make_options((EVERYWHERE, allow_special, ()), (), (), limit)
+        alignment = Alignment(partial(locate_texts, self._tokenizer.engine, texts, options, "char", threads))
+        if self._trims:
+            self._trim(alignment, texts)
+        return alignment
+
+    def _may_drop_characters(self, texts: Sequence[str]) -> bool:
+        """After a character that BPE drops, the offsets of tokenizers slip, while ours stay right."""
+        if not self._dropped:
+            return self._dropped is None
+        data = "".join(texts).encode()
+        return len(data.translate(None, self._dropped)) < len(data)
+
+    def _trim(self, alignment: Alignment, texts: Sequence[str]) -> None:
+        """Take off each span the spaces that its token starts or ends with."""
+        leading, trailing = self._spaces(alignment, texts).T
+        starts, ends = alignment.spans.T
+
+        def without(leading: NDArray[np.int32]) -> Spans:
+            new_starts = np.minimum(starts + leading, ends)
+            new_ends = np.where(ends >= trailing, np.maximum(ends - trailing, new_starts), ends)
+            return np.column_stack([new_starts, new_ends])
+
+        if self._keeps_prefix_space:
+            # One space before the first token is taken to be the pre-tokenizer's, and so not in the text.
+            if_first = np.where(leading == 1, 0, leading)
+            alignment.opening_spans = without(if_first)
+            leading = np.where(starts == 0, if_first, leading)
+        alignment.spans = without(leading)
+
+    def _spaces(self, alignment: Alignment, texts: Sequence[str]) -> NDArray[np.int32]:
+        """For each token, how many spaces it starts with and how many it ends with."""
+        tokens, table = alignment.tokens, self._spaces_by_id
+        for id in np.unique(tokens.ids[table[tokens.ids, 0] < 0]).tolist():
+            table[id] = _outer_spaces(self._spelling(id))
+        spaces = table.take(tokens.ids, axis=0)
+        # An added token such as RoBERTa's <mask> is spelled with the spaces that it took from the text.
+        stripping = [token.id for token in self._tokenizer.spec.added_tokens if token.lstrip or token.rstrip]
+        places = np.flatnonzero(np.isin(tokens.ids, stripping))
+        for at, text in zip(places, tokens.offsets.searchsorted(places, "right") - 1, strict=True):
+            start, end = alignment.spans[at]
+            if self._spelling(tokens.ids.item(at)) in (matched := texts[text][start:end]):
+                spaces[at] = _outer_spaces(matched)
+        return spaces
+
+    @cached_property
+    def _spaces_by_id(self) -> NDArray[np.int32]:
+        """Filled in as ids are met. Until then a row is -1."""
+        return np.full((self._tokenizer.vocab_size, 2), -1, np.int32)
+
+    @cached_property
+    def _added_tokens(self) -> dict[int, str]:
+        return {token.id: token.content for token in self._tokenizer.spec.added_tokens}
+
+    def _spelling(self, id: int) -> str:
+        if id in self._added_tokens:
+            return self._added_tokens[id]
+        model = self._tokenizer.spec.model
+        data = model.token_data[model.bounds[id] : model.bounds[id + 1]]
+        return spell(data) if model.byte_level and id not in model.unmatchable else data.decode()
+
+
+def _flattened(processor: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if processor["type"] != "Sequence":
+        yield processor
+    for step in processor.get("processors", ()):
+        yield from _flattened(step)
+
+
+def _outer_spaces(spelling: str) -> tuple[int, int]:
+    return len(spelling) - len(spelling.lstrip(_SPACES)), len(spelling) - len(spelling.rstrip(_SPACES))
+
+
+def _dropped_bytes(model: Any, spec: Spec) -> bytes | None:
+    """The bytes of a text for which a BPE model has no token at all, or None if that is not so simple."""
+    if not isinstance(spec.model, Model) or min(spec.model.byte_fallback, default=-1) >= 0:
+        return b""
+    if model.unk_token is not None and not (spec.model.byte_fallback or model.fuse_unk):
+        return b""
+    if not spec.model.byte_level or model.continuing_subword_prefix or model.end_of_word_suffix:
+        return None
+    missing = bytes(byte for byte in _UTF8_BYTES if model.token_to_id(spell(bytes([byte]))) is None)
+    rewrites = (
+        spec.normalizers or b" " in missing or any(isinstance(step, Metaspace) for step in spec.splitters)
+    )
+    return None if missing and rewrites else missing

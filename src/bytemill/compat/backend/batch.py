@@ -1,0 +1,270 @@
+"""One call's texts as rows of ids: truncated, put in the post-processor's template, and padded.
+
+A *row* is what one input, a text or a pair, becomes. It is named by the input's index and by one window
+number for each of its texts. The row that the call returns has window 0 of each; the others overflow.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from bytemill.compat.backend.alignment import Alignment
+from bytemill.compat.backend.original import OriginalCall, Request
+from bytemill.compat.backend.snapshot import Snapshot
+from bytemill.compat.backend.templates import Slot, Template
+from bytemill.compat.backend.truncation import StrideError, kept_lengths, window_bounds, window_count
+from bytemill.compat.lists import encode_lists
+from bytemill.errors import Error
+from bytemill.runtime.prefixes import SHORTEST_PREFIX
+from bytemill.runtime.tokens import Tokens, as_list
+
+Windows = tuple[int, ...]
+
+# The values of TOKENIZERS_PARALLELISM that mean one thread.
+_OFF = ("", "off", "false", "f", "no", "n", "0")
+# Less text than this gains nothing from threads, so the variable is not even read.
+_FEW_CHARACTERS = 1 << 14
+# With more characters than this for each id that is kept, stopping early saves more than the prefix cache.
+_CHARACTERS_PER_ID = 8
+
+
+def encode(backend: Any, inputs: Any, request: Request, *, as_lists: bool = True) -> "Batch | None":
+    """None for a call that only the original can answer, which includes most that are errors."""
+    if not (isinstance(inputs, (list, tuple)) and inputs and isinstance(request.add_special_tokens, bool)):
+        return None
+    texts = inputs = tuple(inputs)
+    if is_pair := not isinstance(inputs[0], str):
+        if not all(isinstance(pair, (list, tuple)) and len(pair) == 2 for pair in inputs):
+            return None
+        texts = tuple(chain.from_iterable(inputs))
+    if not all(map(isinstance, texts, repeat(str))) or (is_pair and request.method == "encode_batch_fast"):
+        return None
+    characters = sum(map(len, texts))
+    snapshot = backend._bytemill.snapshot(backend, characters)
+    if snapshot is None or (template := snapshot.template(is_pair, request.add_special_tokens)) is None:
+        return None
+    alone = characters < _FEW_CHARACTERS or os.environ.get("TOKENIZERS_PARALLELISM", "1").lower() in _OFF
+    batch = Batch(backend, snapshot, request, template, texts, 1 if alone else None)
+    try:
+        return batch if batch.encode(as_lists) else None
+    except StrideError:
+        raise
+    except Error:  # Such as a lone surrogate, for which the original has its own error.
+        return None
+
+
+class Batch:
+    width = 0  # to which rows are padded
+
+    def __init__(
+        self,
+        backend: Any,
+        snapshot: Snapshot,
+        request: Request,
+        template: Template,
+        texts: Sequence[str],
+        threads: int | None,
+    ) -> None:
+        self.request = request
+        self.template = template
+        self.first_windows: Windows = (0,) * len(template.order)
+        self.size = len(texts) // len(template.order)
+        self.counts: dict[str, int] = backend._bytemill.counts
+        self.original = OriginalCall(backend, snapshot, request, texts, self.size)
+        self._snapshot = snapshot
+        self._texts = texts  # Of pairs, the first and the second alternate.
+        self._threads = threads
+        self._added = len(template.before) + len(template.after)
+        # How many tokens of a text are enough for the rows that the call returns, if not all of them.
+        self.limit: int | None = None
+        self._tokens_by_limit: dict[int | None, Tokens] = {}
+        self._alignment_by_limit: dict[int | None, Alignment | None] = {}
+        # Rows of ids that were made at once, without padding, until their first reading.
+        self._unread: dict[int, list[int]] = {}
+        self.kept: list[int] = []  # for each text, the length of its first window
+
+    def encode(self, as_lists: bool) -> bool:
+        """Find the ids of the rows that the call returns. False means that the call is an error."""
+        truncation, padding, per_input = (
+            self.request.truncation,
+            self.request.padding,
+            len(self.first_windows),
+        )
+        room = truncation["max_length"] - self._added if truncation else None
+        # Single texts that are cut to `room` whatever their length. For the rest, lengths decide first.
+        simple = per_input == 1 and (
+            room is None or (room > truncation["stride"] and truncation["strategy"] != "only_second")
+        )
+        if simple and truncation and truncation["direction"] == "right":
+            self.limit = room
+        if simple and as_lists:
+            rows = self._finished_rows(room)
+            self._unread = dict(enumerate(rows))
+            self.kept = [len(ids) - self._added for ids in rows]
+        elif room is not None and room < 0:
+            return False
+        else:
+            self.kept = lengths = np.diff(self.tokens(self.limit).offsets).tolist()
+            if room is not None and self.limit is None:
+                for at in range(0, len(lengths), per_input):
+                    if (kept := kept_lengths(lengths[at : at + per_input], room, truncation)) is None:
+                        return False
+                    self.kept[at : at + per_input] = kept
+        if padding:
+            sums = self.kept if per_input == 1 else map(int.__add__, self.kept[::2], self.kept[1::2])
+            self.width = max(sums) + self._added if padding["length"] is None else padding["length"]
+            self.width += -self.width % (padding["pad_to_multiple_of"] or 1)
+        return True
+
+    def _finished_rows(self, room: int | None) -> list[list[int]]:
+        """The ids of single texts, with their special tokens, which is the common call."""
+        tokenizer, texts, threads = self._snapshot.tokenizer, self._texts, self._threads
+        allow, add = not self.request.specials_are_text, self.request.add_special_tokens
+        limit = None if self.limit is None else self.limit + self._added
+        if len(texts) > 1:
+            rows = encode_lists(
+                tokenizer, texts, allow_special=allow, add_special_tokens=add, limit=limit, threads=threads
+            )
+        elif len(texts[0]) >= SHORTEST_PREFIX and (ids := self._through_prefix_cache(room)):
+            return [ids]
+        else:
+            ids = tokenizer.encode_list(
+                texts[0], allow_special=allow, add_special_tokens=add, limit=limit, threads=threads
+            )
+            rows = [ids]
+        if room is not None and limit is None:
+            start = len(self.template.before)
+            for ids in rows:
+                del ids[start : start + max(0, len(ids) - self._added - room)]
+        return rows
+
+    def _through_prefix_cache(self, room: int | None) -> list[int] | None:
+        cache, text, template = self._snapshot.prefixes, self._texts[0], self.template
+        if cache is None or self.request.specials_are_text or type(text) is not str:
+            return None
+        if self.limit is not None and len(text) > _CHARACTERS_PER_ID * self.limit:
+            return None
+        ids, copied = cache.encode(text, self._threads)
+        self.counts["prefix_hits" if copied else "prefix_misses"] += 1
+        if room is not None:
+            ids = ids[-room:] if self.limit is None else ids[:room]
+        if self._added:
+            ids = np.concatenate(
+                [np.array(template.before, np.uint32), ids, np.array(template.after, np.uint32)]
+            )
+        return as_list(ids)
+
+    def tokens(self, limit: int | None) -> Tokens:
+        """The ids of each text, without special tokens."""
+        if limit not in self._tokens_by_limit:
+            self._tokens_by_limit[limit] = self._snapshot.tokenizer.encode_batch(
+                self._texts,
+                allow_special=not self.request.specials_are_text,
+                limit=limit,
+                threads=self._threads,
+            )
+        return self._tokens_by_limit[limit]
+
+    def _bounds(self, tokens: Tokens, index: int, windows: Windows) -> list[tuple[int, int]]:
+        """Where in `tokens.ids` each text of a row lies."""
+        bounds = []
+        for text, window in enumerate(windows, index * len(windows)):
+            base = tokens.offsets.item(text)
+            length = tokens.offsets.item(text + 1) - base
+            start, end = window_bounds(length, self.kept[text], window, self.request.truncation)
+            bounds.append((base + start, base + end))
+        return bounds
+
+    def overflowing(self, index: int, windows: Windows) -> list[Windows]:
+        """The rows that overflow from this one, in tokenizers' order.
+
+        From a pair's (0, 0), with two windows each, they are (1, 0), (1, 1) and (0, 1). A text that is past
+        its first window stays where it is, so only (1, 1) overflows from (1, 0).
+        """
+        if not (truncation := self.request.truncation):
+            return []
+        offsets, further = self.tokens(None).offsets, []
+        for text, window in enumerate(windows, index * len(windows)):
+            length = offsets.item(text + 1) - offsets.item(text)
+            further.append(
+                range(1, 1 if window else window_count(length, self.kept[text], truncation["stride"]))
+            )
+        if len(windows) == 1:
+            return [(window,) for window in further[0]]
+        outer, inner = self.template.order
+        rows = [(left, right) for left in further[outer] for right in (windows[inner], *further[inner])]
+        rows += [(windows[outer], right) for right in further[inner]]
+        return [row[::-1] for row in rows] if outer else list(rows)
+
+    def text_lengths(self, index: int, windows: Windows) -> list[int]:
+        if any(windows):
+            return [end - start for start, end in self._bounds(self.tokens(None), index, windows)]
+        return self.kept[index * len(windows) : (index + 1) * len(windows)]
+
+    def length(self, index: int, windows: Windows) -> int:
+        """Without padding."""
+        return sum(self.text_lengths(index, windows)) + self._added
+
+    def ids(self, index: int, windows: Windows) -> list[int]:
+        """A new list on each reading, as the original gives."""
+        pad_id = self.request.padding["pad_id"] if self.width else 0
+        overflows = any(windows)
+        if not overflows and (ids := self._unread.pop(index, None)) is not None:
+            return self.padded(ids, pad_id)
+        tokens = self.tokens(None if overflows else self.limit)
+        texts = [as_list(tokens.ids[start:end]) for start, end in self._bounds(tokens, index, windows)]
+        return self.padded(self.laid_out(texts, lambda slot: slot.id), pad_id)
+
+    def attention_mask(self, index: int, windows: Windows) -> list[int]:
+        return self.padded([1] * self.length(index, windows), 0)
+
+    def type_ids(self, index: int, windows: Windows) -> list[int]:
+        lengths, values = self.text_lengths(index, windows), []
+        for slot in self.template.slots:
+            if slot.text is None:
+                values.append(slot.type_id)
+            else:
+                values += [slot.overflow_type_id if windows[slot.text] else slot.type_id] * lengths[slot.text]
+        return self.padded(values, self.request.padding["pad_type_id"] if self.width else 0)
+
+    def special_tokens_mask(self, index: int, windows: Windows) -> list[int]:
+        texts = [[0] * length for length in self.text_lengths(index, windows)]
+        return self.padded(self.laid_out(texts, lambda slot: 1), 1)
+
+    def laid_out(self, texts: Sequence[list[Any]], special: Callable[[Slot], Any]) -> list[Any]:
+        """One value for each token of a row, from those of its texts and one for each special token."""
+        values: list[Any] = []
+        for slot in self.template.slots:
+            values += [special(slot)] if slot.text is None else texts[slot.text]
+        return values
+
+    def padded(self, values: list[Any], filler: Any) -> list[Any]:
+        if (missing := self.width - len(values)) > 0:
+            at = 0 if self.request.padding["direction"] == "left" else len(values)
+            values[at:at] = [filler] * missing
+        return values
+
+    def lists(self, field: str) -> list[list[int]]:
+        """A field of the Encodings, for all the rows that the call returns."""
+        if not self.width and len(self._unread) == self.size and field == "ids":
+            rows, self._unread = list(self._unread.values()), {}
+            return rows
+        if not self.width and len(self.kept) == self.size and field == "attention_mask":
+            return [[1] * (kept + self._added) for kept in self.kept]
+        return list(map(getattr(self, field), range(self.size), repeat(self.first_windows)))
+
+    def alignment(self, index: int, windows: Windows) -> tuple[Alignment, list[tuple[int, int]]] | None:
+        """The batch's offsets and word ids, and where a row's texts lie in them. None asks the original."""
+        limit = None if any(windows) or None in self._alignment_by_limit else self.limit
+        if limit not in self._alignment_by_limit:
+            found = None
+            if self.request.method != "encode_batch_fast":
+                allow = not self.request.specials_are_text
+                found = self._snapshot.aligner.align(self._texts, allow, limit, self._threads)
+            self.counts["details_fast"] += found is not None
+            self._alignment_by_limit[limit] = found
+        alignment = self._alignment_by_limit[limit]
+        return None if alignment is None else (alignment, self._bounds(alignment.tokens, index, windows))

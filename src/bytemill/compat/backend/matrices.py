@@ -1,0 +1,54 @@
+"""A batch's fields as arrays, with no Python list in between."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.compat.backend.batch import Batch
+
+_NO_PADDING = {"pad_id": 0, "pad_type_id": 0, "direction": "right"}
+
+
+def matrices(batch: Batch, fields: Iterable[str]) -> list[NDArray[np.int64]] | None:
+    """For each field of the Encodings, a row for each input. None if the rows are empty or differ in length.
+
+    A row is a run of equal values for each slot of the template, with a run of padding at each end. For
+    `[CLS] a b [SEP] [PAD] [PAD]` the runs' lengths are 0, 1, 2, 1 and 2. Only the texts' ids are then copied.
+    """
+    slots, padding = batch.template.slots, batch.request.padding or _NO_PADDING
+    runs = np.zeros((batch.size, len(slots) + 2), np.int64)
+    for column, slot in enumerate(slots, 1):
+        runs[:, column] = 1 if slot.text is None else batch.kept[slot.text :: len(batch.first_windows)]
+    lengths = runs.sum(axis=1)
+    runs[:, 0 if padding["direction"] == "left" else -1] = np.maximum(batch.width - lengths, 0)
+    width = max(batch.width, int(lengths.max()))
+    if width == 0 or runs.sum() != width * batch.size:
+        return None
+    fillers_and_values: dict[str, tuple[Any, list[int]]] = {
+        "ids": (padding["pad_id"], [slot.id for slot in slots]),
+        "type_ids": (padding["pad_type_id"], [slot.type_id for slot in slots]),
+        "attention_mask": (0, [1] * len(slots)),
+        "special_tokens_mask": (1, [slot.text is None for slot in slots]),
+    }
+    found = []
+    for field in fields:
+        filler, values = fillers_and_values[field]
+        flat = np.tile(np.array([filler, *values, filler], np.int64), batch.size).repeat(runs.ravel())
+        if field == "ids":
+            _copy_texts(batch, runs, flat)
+        found.append(flat.reshape(batch.size, width))
+    return found
+
+
+def _copy_texts(batch: Batch, runs: NDArray[np.int64], flat: NDArray[np.int64]) -> None:
+    tokens, truncation = batch.tokens(batch.limit), batch.request.truncation
+    from_left = truncation and truncation["direction"] == "left"
+    sources = tokens.offsets[1:] - batch.kept if from_left else tokens.offsets[:-1]
+    run_ends, ids, step = runs.cumsum().reshape(runs.shape), tokens.ids, len(batch.first_windows)
+    for column, slot in enumerate(batch.template.slots, 1):
+        if slot.text is not None:
+            starts, lengths = sources[slot.text :: step].tolist(), batch.kept[slot.text :: step]
+            for end, start, length in zip(run_ends[:, column].tolist(), starts, lengths, strict=True):
+                flat[end - length : end] = ids[start : start + length]

@@ -1,0 +1,88 @@
+"""Filling a `BatchEncoding` a field at a time.
+
+transformers reads a batch's Encodings one by one into lists, and makes its tensors from those. That takes
+several times as long as bytemill takes to encode them. So for a batch, its own code is called with one empty
+text instead. That checks the arguments, sets the backend's options and shows which fields are wanted, as the
+installed release does it. The real texts' fields are then put into the result.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from bytemill.compat.backend import batch
+from bytemill.compat.backend.encoding import LazyEncoding, encodings_of
+from bytemill.compat.backend.matrices import matrices
+
+# A smaller batch gains less than the extra call costs.
+_FEWEST_ROWS = 8
+# The keys of a BatchEncoding, and their fields in an Encoding.
+_FIELDS = {
+    "input_ids": "ids",
+    "token_type_ids": "type_ids",
+    "attention_mask": "attention_mask",
+    "special_tokens_mask": "special_tokens_mask",
+}
+_OTHER_FIELDS = ("return_overflowing_tokens", "return_offsets_mapping", "return_length")
+
+
+def install() -> None:
+    """Does nothing for a program that has loaded no tokenizer of transformers."""
+    if module := sys.modules.get("transformers.tokenization_utils_tokenizers"):  # transformers 5
+        _wrap(module.TokenizersBackend, "_encode_plus", "text")
+    elif module := sys.modules.get("transformers.tokenization_utils_fast"):
+        _wrap(module.PreTrainedTokenizerFast, "_batch_encode_plus", "batch_text_or_text_pairs")
+
+
+@functools.cache
+def _wrap(base: Any, name: str, keyword: str) -> None:
+    """The method `name` takes the inputs as `keyword`."""
+    if (original := vars(base).get(name)) is None:
+        return
+
+    @functools.wraps(original)
+    def method(tokenizer: Any, /, *arguments: Any, **options: Any) -> Any:
+        inputs = options.get(keyword)
+        if type(inputs) is list and len(inputs) >= _FEWEST_ROWS and not arguments:
+            reads_as_usual = type(tokenizer)._convert_encoding is base._convert_encoding
+            if reads_as_usual and (result := _encode(tokenizer, original, keyword, options)) is not None:
+                return result
+        return original(tokenizer, *arguments, **options)
+
+    setattr(base, name, method)
+
+
+def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options: dict[str, Any]) -> Any:
+    backend, inputs, seconds = tokenizer._tokenizer, options[keyword], options.get("text_pair")
+    tensors = options.get("return_tensors")
+    if "_bytemill" not in getattr(backend, "__dict__", ()) or tensors not in (None, "np", "pt"):
+        return None
+    if options.get("is_split_into_words") or any(map(options.get, _OTHER_FIELDS)):
+        return None
+    stand_ins = {keyword: [""] if isinstance(inputs[0], str) else [("", "")], "return_tensors": None}
+    if seconds is not None:
+        if type(seconds) is not list or len(seconds) != len(inputs):
+            return None
+        inputs, stand_ins["text_pair"] = list(zip(inputs, seconds, strict=True)), [""]
+    result = original(tokenizer, **options | stand_ins)
+    if not (result.encodings and type(result.encodings[0]) is LazyEncoding and _FIELDS.keys() >= set(result)):
+        return None
+    # The stand-in's call was counted as fast. If the real texts cannot follow it, that is taken back.
+    stand_in = result.encodings[0]._batch
+    encoded = batch.encode(backend, inputs, stand_in.request, as_lists=tensors is None)
+    fields = [_FIELDS[key] for key in result]
+    columns: Any = encoded and (
+        list(map(encoded.lists, fields)) if tensors is None else matrices(encoded, fields)
+    )
+    if encoded is None or columns is None:
+        stand_in.counts["encode_fast"] -= 1
+        return None
+    data = dict(zip(result, columns, strict=True))
+    longest = max(data["input_ids"], key=len) if tensors is None else data["input_ids"][0]
+    tokenizer._eventual_warn_about_too_long_sequence(
+        longest, options.get("max_length"), options.get("verbose", True)
+    )
+    if tensors == "pt" and "torch" in sys.modules:
+        data = {key: sys.modules["torch"].from_numpy(matrix) for key, matrix in data.items()}
+    return type(result)(data, encodings_of(encoded), tensor_type=tensors)
