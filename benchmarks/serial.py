@@ -33,6 +33,14 @@ def reading(corpus: Corpus, readers: int) -> None:
     deque(corpus.batches(size=16 << 20, threads=4 * readers), maxlen=0)
 
 
+def converting(
+    tokenizer: bytemill.Tokenizer, strings: list[str], encoded: list[bytes], threads: int
+) -> float:
+    """What strings cost beyond bytes. With a limit of one id, little is encoded."""
+    encode = partial(tokenizer.encode_batch, limit=1, threads=threads)
+    return seconds(partial(encode, strings)) - seconds(partial(encode, encoded))
+
+
 def adding_tallies(corpus: Corpus, threads: int) -> float:
     counting = Counting(Splitting(NAMED["gpt2"]), Budget.of(None), None)
     stream = counting.count(corpus.batches(counting.splitting.splitter), corpus, threads, lambda count: None)
@@ -61,9 +69,7 @@ def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]
     for count in (1, 2):
         yield f"reading text, {count}", partial(seconds, partial(reading, text, count))
         yield f"reading JSON Lines, {count}", partial(seconds, partial(reading, jsonl, count))
-        # With a limit of one id, next to nothing is encoded.
-        convert = partial(tokenizer.encode_batch, strings, limit=1, threads=count)
-        yield f"str to UTF-8, {count}", partial(seconds, convert)
+        yield f"str to UTF-8, {count}", partial(converting, tokenizer, strings, encoded, count)
     yield "reading zstd", partial(seconds, partial(reading, zstd, 1))
     yield "building lists", partial(seconds, tokens.to_lists)
     yield "the end of a job of shards", partial(finishing, jsonl, tokenizer, scratch)
@@ -74,7 +80,7 @@ def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]
 def main(corpus: str = "english") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         timed = parts(inputs.corpus_file(corpus), Path(scratch))
-        body = [[name, duration(median(measure() for _ in range(3)))] for name, measure in timed]
+        body = [[name, duration(median(measure() for _ in range(5)))] for name, measure in timed]
     print("\n".join(grid(["part, and its threads", "time"], body)))
 
 

@@ -26,23 +26,36 @@ size_t utf8_size(const WideText& part) {
   });
 }
 
-// With branches, unlike write_char: a text stays in one script for long, so they are foreseen.
-char* write_one(char* out, uint32_t code) {
-  if (code < 0x80) {
-    *out = code;
-    return out + 1;
+// Spaces and accents make the size of the next character hard to foresee, so this has no branch. It stores
+// four bytes for each character, of which the next overwrites the spare ones.
+template <class Unit>
+char* write_block(const Unit* units, char* out) {
+  using Lanes [[gnu::vector_size(16)]] = int32_t;
+  uint32_t words[kBlock], sizes[kBlock];
+  for (size_t i = 0; i < kBlock; i += 4) {
+    const Lanes code{int32_t(units[i]), int32_t(units[i + 1]), int32_t(units[i + 2]), int32_t(units[i + 3])};
+    // A word has the first byte lowest. A true comparison is -1.
+    const Lanes two = code > 0x7F, three = code > 0x7FF, four = code > 0xFFFF;
+    const Lanes last = (code & 0x3F) | 0x80, last_two = last << 8 | (code >> 6 & 0x3F) | 0x80;
+    Lanes word = two ? last << 8 | code >> 6 | 0xC0 : code;
+    if (sizeof(Unit) > 1) word = three ? last_two << 8 | code >> 12 | 0xE0 : word;
+    if (sizeof(Unit) > 2) word = four ? last_two << 16 | (code >> 4 & 0x3F00) | code >> 18 | 0x80F0 : word;
+    const Lanes size = 1 - two - three - four;
+    std::memcpy(words + i, &word, sizeof word);
+    std::memcpy(sizes + i, &size, sizeof size);
   }
-  if (code < 0x800 || code >= 0x10000) return write_char(out, code);
-  out[0] = 0xE0 | code >> 12;
-  out[1] = 0x80 | (code >> 6 & 0x3F);
-  out[2] = 0x80 | (code & 0x3F);
-  return out + 3;
+  for (size_t i = 0; i < kBlock; ++i) {
+    std::memcpy(out, words + i, 4);
+    out += sizes[i];
+  }
+  return out;
 }
 
 template <class Unit>
 void write_utf8(std::span<const Unit> units, char* out) {
   using Block [[gnu::vector_size(kBlock * sizeof(Unit))]] = Unit;
-  for (; units.size() >= kBlock; units = units.subspan(kBlock)) {
+  // Three characters are left after a block, so that no spare byte lands in another thread's part.
+  for (; units.size() >= kBlock + 3; units = units.subspan(kBlock)) {
     Block block;
     std::memcpy(&block, units.data(), sizeof block);
     uint64_t words[sizeof block / 8], any = 0;
@@ -50,14 +63,14 @@ void write_utf8(std::span<const Unit> units, char* out) {
     std::memcpy(words, &high, sizeof words);
     for (const uint64_t word : words) any |= word;
     if (any) {
-      for (const Unit code : units.first(kBlock)) out = write_one(out, code);
+      out = write_block(units.data(), out);
     } else {
       const Bytes16 narrow = __builtin_convertvector(block, Bytes16);
       std::memcpy(out, &narrow, kBlock);
       out += kBlock;
     }
   }
-  for (const Unit code : units) out = write_one(out, code);
+  for (const Unit code : units) out = write_char(out, code);
 }
 
 }  // namespace
