@@ -211,7 +211,7 @@ TABLES = {
             [*libraries(*ENCODERS), Entrant("bytemill, later", settings={"cached": True})],
             [
                 Ratio("first against the fastest", targets={"": 5}),
-                Ratio("later against the fastest", under="bytemill, later", targets={"": 10}),
+                Ratio("later against the fastest", under="bytemill, later", targets={"": 58}),
             ],
             corpora=(),
             vocabularies=("o200k",),
