@@ -1,0 +1,120 @@
+"""Documents that a program hands over, rather than files: any iterable of texts, or `Tokens`."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.corpus import Batch, Documents, as_batches, is_columnar
+from bytemill.corpus.batch import BATCH_SIZE, Offsets
+from bytemill.corpus.buffers import borrow
+from bytemill.corpus.sources import File
+from bytemill.errors import Error, InvalidTextError
+from bytemill.runtime.engine import Engine
+from bytemill.runtime.tokens import Tokens
+from bytemill.shards.manifest import Job
+from bytemill.support.mistakes import warn_of_file_names
+
+# What stands for them among a job's inputs. Like a pipe, they can be read only once.
+GIVEN = File("<documents>", "<documents>", None)
+_MOST_DOCUMENTS = 1 << 16
+_TAKEN_AT_ONCE = 64
+
+Texts = list[str | bytes]
+
+
+def marks(job: Job) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The ids before each document, and those after it."""
+    first = job.eot_id if job.eot == "before" else job.bos_id
+    last = None if job.eot == "before" else job.eot_id
+    return () if first is None else (first,), () if last is None else (last,)
+
+
+def encode(engine: Engine, job: Job, texts: Batch | Texts, threads: int) -> tuple[NDArray[Any], Offsets]:
+    """The ids as the job stores them, and where each document ends."""
+    before, after = marks(job)
+    dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
+    ids, offsets = engine.encode_spans(
+        texts,
+        threads=threads,
+        allow_special=job.settings["allow_special"],
+        before=before,
+        after=after,
+        dtype=dtype,
+        out=borrow(3 * BATCH_SIZE * np.dtype(dtype).itemsize),
+    )
+    return ids, offsets[1:]
+
+
+def encode_given(
+    documents: Documents | Tokens, engine: Engine, job: Job, threads: int
+) -> Iterator[tuple[NDArray[Any], Offsets]]:
+    if isinstance(documents, Tokens):
+        yield from _marked(documents, job)
+        return
+    done = 0
+    groups: Iterable[Batch | Texts] = as_batches(documents) if is_columnar(documents) else _groups(documents)
+    for group in groups:
+        try:
+            try:
+                encoded = encode(engine, job, group, threads)
+            except InvalidTextError:
+                if isinstance(group, Batch):
+                    raise
+                encoded = encode(engine, job, list(map(engine.utf8, group)), threads)  # mends surrogates
+        except InvalidTextError as error:
+            raise InvalidTextError(done + error.document, error.offset) from None
+        except TypeError:
+            _refuse_other_types(group if isinstance(group, list) else [], done)
+            raise
+        yield encoded
+        done += len(group)
+
+
+def _groups(documents: Iterable[str | bytes]) -> Iterator[Texts]:
+    """Lists of about a batch's size. The kernels read the texts in place, so nothing is copied."""
+    remaining = iter(warn_of_file_names(documents))
+    group: Texts = []
+    done = size = 0
+    while taken := list(islice(remaining, _TAKEN_AT_ONCE)):
+        group += taken
+        try:
+            size += sum(map(len, taken))
+        except TypeError:
+            _refuse_other_types(group, done)
+            raise
+        if size >= BATCH_SIZE or len(group) >= _MOST_DOCUMENTS:
+            yield group
+            done, group, size = done + len(group), [], 0
+    if group:
+        yield group
+
+
+def _refuse_other_types(group: Iterable[object], first: int) -> None:
+    for index, text in enumerate(group, first):
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"document {index} is {type(text).__name__}, not str or bytes") from None
+
+
+def _marked(tokens: Tokens, job: Job) -> Iterator[tuple[NDArray[Any], Offsets]]:
+    before, after = marks(job)
+    offsets, first = np.asarray(tokens.offsets, np.int64), 0
+    if (offsets[1:] < offsets[:-1]).any() or not 0 <= offsets[0] <= offsets[-1] <= len(tokens.ids):
+        raise Error("the offsets of the Tokens must not fall, and must lie within their ids")
+    while first < len(tokens):
+        fitting = int(np.searchsorted(offsets, offsets[first] + BATCH_SIZE // 4))
+        stop = min(fitting, first + _MOST_DOCUMENTS, len(tokens))
+        ids, bounds = tokens.ids[offsets[first] : offsets[stop]], offsets[first : stop + 1] - offsets[first]
+        if len(ids) and not 0 <= ids.min() <= ids.max() < job.vocab_size:
+            place = int(np.argmax((ids < 0) | (ids >= job.vocab_size)))
+            document = first + int(np.searchsorted(bounds, place, "right")) - 1
+            raise Error(
+                f"document {document} has the id {ids[place]}, but the tokenizer has {job.vocab_size:,} ids"
+            )
+        places = np.column_stack([bounds[:-1], bounds[1:]])[:, [bool(before), bool(after)]]
+        added = np.tile(np.array([*before, *after], job.dtype), stop - first)
+        ends = bounds[1:] + places.shape[1] * np.arange(1, len(bounds))
+        yield np.insert(ids.astype(job.dtype), places.ravel(), added), ends
+        first = stop

@@ -1,0 +1,81 @@
+"""The copy of its tokenizer that a folder of shards keeps, in files that transformers loads too."""
+
+import logging
+import tempfile
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from bytemill import formats
+from bytemill.errors import Error, UnsupportedError, option
+from bytemill.jobs.storage import Place
+from bytemill.runtime import store
+from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
+from bytemill.tokenizer import Tokenizer
+from bytemill.tokenizer.loading import load
+
+Files = dict[str, bytes]
+_written: "weakref.WeakKeyDictionary[Tokenizer, Files]" = weakref.WeakKeyDictionary()
+
+
+class _Cached(msgspec.Struct):
+    files: Files
+
+
+def files_to_keep(tokenizer: Tokenizer) -> Files:
+    """Making them takes as long as encoding 100 MB, so they are cached as the compiled tables are."""
+    if tokenizer not in _written:
+        spec = tokenizer.spec
+        name = xxhash.xxh3_128_hexdigest(store.name_of_tables(spec).encode() + msgspec.msgpack.encode(spec))
+        if (cached := store.read(name, _Cached)) is None:
+            from bytemill.formats.saving import files_of
+
+            try:
+                cached = _Cached(files_of(spec, ranks=False))
+            except UnsupportedError as error:
+                logging.getLogger("bytemill").warning("the shards cannot keep their tokenizer: %s", error)
+                return {}
+            if tokenizer.source:  # Any other may have been trained on private text.
+                store.write(name, cached)
+        _written[tokenizer] = cached.files
+    return _written[tokenizer]
+
+
+def checksums(files: Files) -> dict[str, Checksum] | None:
+    return {name: Checksum.of_bytes(data) for name, data in files.items()} or None
+
+
+def kept_files(folder: Place, manifest: Manifest) -> Files:
+    files = {}
+    for name, expected in (manifest.tokenizer or {}).items():
+        with suppress(FileNotFoundError):
+            files[name] = (folder / KEPT / name).read_bytes()
+        if name not in files or Checksum.of_bytes(files[name]) != expected:
+            fault = "does not match its checksum" if name in files else "is missing"
+            raise Error(f"{folder / KEPT / name} {fault}")
+    return files
+
+
+def load_kept(folder: Place, manifest: Manifest) -> Tokenizer:
+    if not (files := kept_files(folder, manifest)):
+        raise Error(
+            f"{folder} keeps no tokenizer, as shards of an earlier bytemill do not; "
+            f"name the one that wrote it with {option('tokenizer')}"
+        )
+    # Only the files that were checked are read, whatever else lies beside them.
+    with tempfile.TemporaryDirectory(prefix="bytemill-") as copy:
+        for name, data in files.items():
+            Path(copy, name).write_bytes(data)
+        return load(copy)
+
+
+def wrote(tokenizer: Tokenizer, manifest: Manifest) -> bool:
+    """Whether this is the shards' tokenizer. The kept copy of a rank file, say, has a digest of its own."""
+    if tokenizer_digest(tokenizer.spec) == manifest.tokenizer_digest:
+        return True
+    source, kept = tokenizer.source, manifest.tokenizer or {}
+    file = source.files[0] if isinstance(source, formats.Source) and source.files else None
+    return bool(file and file.name in kept and file.is_file() and Checksum.of(file) == kept[file.name])
