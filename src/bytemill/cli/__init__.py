@@ -20,6 +20,7 @@ COMMANDS = (
     "mix",
     "pack",
     "check",
+    "info",
     "decode",
     "count",
     "chunk",

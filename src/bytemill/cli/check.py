@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 import bytemill
-from bytemill.cli import shard_options, tokenizer_options
+from bytemill.cli import corpus_options, shard_options, tokenizer_options
 from bytemill.cli.progress import show_progress
 
 
 def check(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What encode, mix or pack wrote.")],
+    folders: Annotated[list[str], typer.Argument(metavar="DIR...", help="What encode, mix or pack wrote.")],
     tokenizer: Annotated[
         str | None,
         typer.Option("--tokenizer", "-t", metavar="TOKENIZER", help="Check that this one wrote the shards."),
@@ -20,13 +20,12 @@ def check(
 ) -> None:
     """Check every file of an output against its manifest."""
     from bytemill.shards import check_shards
-    from bytemill.shards.manifest import MANIFEST
+    from bytemill.jobs.storage import locate
 
+    corpus_options.show_log()
     loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
     for named in folders:
-        named = named.parent if named.name == MANIFEST else named
-        splits = [named / split for split in ("train", "validation") if (named / split).is_dir()]
-        for folder in [named] if (named / MANIFEST).exists() else splits or [named]:
+        for folder in shard_options.outputs_in(locate(named)):
             with show_progress() as progress:
                 manifest = check_shards(folder, loaded, progress=progress)
             print(f"{shard_options.summary(folder, manifest)}: ok")

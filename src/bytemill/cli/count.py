@@ -9,7 +9,9 @@ import typer
 import bytemill
 from bytemill.cli import chat_options, corpus_options, tokenizer_options
 from bytemill.cli.progress import note, quantity, show_progress
+from bytemill.errors import Error
 from bytemill.support.progress import Progress
+from bytemill.tokenizer.display import columns
 
 
 def count(
@@ -31,20 +33,34 @@ def count(
 ) -> None:
     """Count the tokens of a corpus. No end-of-text token is added.
 
-    Of a chat it counts what is said, or with --chat all that the template makes of it.
+    Of a chat it counts what is said, or with --chat all that the template makes of it. Several sources also
+    get figures of their own.
     """
     template = chat_options.read_template(chat_template, chat)
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     loaded = bytemill.load(tokenizer, pattern=pattern)
+    sources = []
     with show_progress() as progress:
-        if chat:
-            totals = _count_chats(corpus, loaded, template, allow_special, threads, progress)
-        else:
-            totals = _count_texts(corpus, loaded, allow_special, threads, progress)
+        for path, own in corpus.by_source():
+            if chat:
+                sources.append((path, _count_chats(own, loaded, template, allow_special, threads, progress)))
+            else:
+                sources.append((path, _count_texts(path, own, loaded, allow_special, threads, progress)))
+    totals = {name: sum(counts[name] for _, counts in sources) for name in sources[0][1]}
+    if not chat and not totals["bytes"]:
+        raise Error("the corpus is empty: it holds no text")
     corpus_options.report_skipped(totals["skipped"])
     if as_json:
-        print(json.dumps(totals))
+        each = {"sources": [{"path": path, **counts} for path, counts in sources]} if len(sources) > 1 else {}
+        print(json.dumps({**totals, **each}))
         return
+    if len(sources) > 1:
+        table = [["source", *(name.replace("_", " ") for name in totals), "share"]]
+        for path, counts in sources:
+            share = counts["tokens"] / max(totals["tokens"], 1)
+            table.append([path, *(f"{count:,}" for count in counts.values()), f"{share:.1%}"])
+        for line in columns(table).split("\n"):
+            note(line)
     documents, tokens = totals["documents"], totals["tokens"]
     if chat:
         note(f"{documents:,} chat{'s' * (documents != 1)}, {totals['trained_tokens']:,} tokens to train on")
@@ -55,6 +71,7 @@ def count(
 
 
 def _count_texts(
+    name: str,
     corpus: "bytemill.Corpus",
     tokenizer: "bytemill.Tokenizer",
     allow_special: bool,
@@ -63,8 +80,9 @@ def _count_texts(
 ) -> dict[str, int]:
     from bytemill.comparison.reading import Reading
 
-    reading = Reading("the corpus", corpus, [tokenizer])
-    tokens = sum(len(ids) for _, ids in reading.encode(progress, threads, allow_special))
+    reading, tokens = Reading(name, corpus, [tokenizer]), 0
+    for _, ids in reading.encode(progress, threads, allow_special, may_be_empty=True):
+        tokens += len(ids)
     return {
         "documents": reading.documents,
         "bytes": reading.bytes,

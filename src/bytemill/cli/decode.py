@@ -4,12 +4,12 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, cast
 
 import numpy as np
 import typer
@@ -21,6 +21,10 @@ from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
+from bytemill.jobs import storage
+from bytemill.shards.drawing import permute
+from bytemill.shards.keeping import wrote
+from bytemill.support.urls import without_passwords
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
 from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files, tokenizer_digest
 from bytemill.shards.reader import Shards, document_ends, open_shards
@@ -33,6 +37,8 @@ if TYPE_CHECKING:
 
 # Some ids, and the places in them where documents end. Any ids after the last belong to one that goes on.
 Run = tuple[NDArray[Any], Offsets]
+# A folder of shards, and the one shard that is meant, if it is not all.
+_Stored = tuple[Shards, int | None]
 
 _BLOCK = 1 << 20
 _CONTEXT = 8
@@ -43,7 +49,6 @@ _BETWEEN_IDS = bytes.maketrans(b",[]", b"   ")
 
 
 def decode(
-    tokenizer: tokenizer_options.Source,
     items: Annotated[
         list[str] | None,
         typer.Argument(
@@ -51,6 +56,22 @@ def decode(
             help="Ids, or shards, folders of shards and text files of ids. Without any, standard input.",
         ),
     ] = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(
+            "--tokenizer", "-t", metavar="TOKENIZER", help="As for encode. [default: the one that the shards keep]"
+        ),
+    ] = None,
+    documents: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--document", "--documents", metavar="N,A:B", help="Only these documents of a folder, from 0. A:B stops before B."
+        ),
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only this many documents of a folder, at random.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Decides the sample. [default: 0]")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the text to this file.")
     ] = None,
@@ -64,26 +85,52 @@ def decode(
     ] = None,
     pattern: tokenizer_options.Pattern = None,
 ) -> None:
-    """Turn ids, or shards, back into text."""
-    loaded = bytemill.load(tokenizer, pattern=pattern)
-    dtype = FORMATS["bin"].choose_dtype(loaded.vocab_size, dtype)
+    """Turn ids, or shards, back into text.
+
+    A chosen or sampled document is followed by a line break, and standard error says where it came from.
+    """
     items = items or ["-"]
-    sources: list[tuple[str, Iterator[Run]]]
-    if all(
+    if documents and sample:
+        raise Error("give --document or --sample, not both")
+    if seed is not None and not sample:
+        raise Error("--seed needs --sample")
+    are_ids = all(
         item != "-" and re.fullmatch(r"[-\d\s,\[\]]*", item) and not os.path.isdir(item) for item in items
-    ):
-        sources = [("", iter([(_parse(os.fsencode(" ".join(items))), _NO_ENDS)]))]
-    else:
-        sources = [(f"{item}: ".replace("-: ", ""), _runs(item, loaded, dtype)) for item in items]
-        if output:
-            refuse_to_overwrite(output, (file for item in items for file in _files_behind(item)))
+    )
+    stored = [None] if are_ids else list(map(_stored, items))
+    if (documents or sample) and (len(stored) > 1 or not stored[0] or stored[0][1] is not None):
+        raise Error("--document and --sample need one folder of shards")
+    if tokenizer is None and (None in stored or pattern is not None):
+        raise Error("name a tokenizer with --tokenizer: only shards with a manifest keep their own")
+    given = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
     if output:
-        refuse_to_overwrite(output, tokenizer_files(tokenizer))
+        refuse_to_overwrite(output, (file for item in items if not are_ids for file in _files_behind(item)))
+        refuse_to_overwrite(output, tokenizer_files(tokenizer) if tokenizer else ())
+    # Each source's label, its tokenizer and its ids.
+    sources: list[tuple[str, Tokenizer, Iterator[Run]]] = []
+    for item, found in zip([""] if are_ids else items, stored, strict=True):
+        loaded = given or cast(_Stored, found)[0].tokenizer
+        kind = FORMATS["bin"].choose_dtype(loaded.vocab_size, dtype)
+        if found is None:
+            runs = _runs(item, kind) if item else iter([(_parse(os.fsencode(" ".join(items))), _NO_ENDS)])
+        else:
+            shards, only = found
+            if given and not wrote(given, shards.manifest):
+                note(f"warning: {shards.folder} was written with another tokenizer, or another file of it")
+            if documents or sample:
+                runs = _document_runs(shards, _chosen(shards, documents or [], sample, seed or 0))
+            else:
+                runs = _shard_runs(shards, only)
+        sources.append((f"{without_passwords(item)}: " if item not in ("", "-") else "", loaded, runs))
     with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
-        for label, runs in sources:
+        for label, loaded, runs in sources:
             try:
-                texts = _decoded(runs, loaded, skip_special)
-                file.writelines(_for_terminal(texts) if file.isatty() else texts)
+                for part in ([run] for run in runs) if documents or sample else [runs]:
+                    texts = _decoded(iter(part), loaded, skip_special)
+                    file.writelines(_for_terminal(texts) if file.isatty() else texts)
+                    if documents or sample:
+                        file.write(b"\n")
+                        file.flush()
             except Error as error:
                 raise Error(str(error) if label[:-2] in str(error) else f"{label}{error}") from None
         if file.isatty():
@@ -137,32 +184,39 @@ def _for_terminal(texts: Iterator[bytes]) -> Iterator[bytes]:
         yield _CONTROLS.sub(lambda match: printable(match[0]), text).encode()
 
 
-def _runs(item: str, tokenizer: "Tokenizer", dtype: str) -> Iterator[Run]:
-    path = Path(item)
+def _stored(item: str) -> _Stored | None:
+    """The shards that an item names, unless it is text or has no manifest."""
+    path = storage.locate(item)
     if item == "-":
-        yield from _text_runs(sys.stdin.buffer)
-    elif path.name == MANIFEST:
-        yield from _shard_runs(open_shards(path.parent), None, tokenizer)
-    elif path.is_dir():
-        if (path / MANIFEST).exists() or (path / WORK).exists() or not token_files(path):
-            yield from _shard_runs(open_shards(path), None, tokenizer)
-        else:
-            yield from ((map_loose_shard(path / name, dtype), _NO_ENDS) for name in token_files(path))
-    elif path.name.lower().endswith(SUFFIXES):
+        return None
+    if path.name == MANIFEST:
+        return open_shards(path.parent), None
+    if path.name.lower().endswith(SUFFIXES) and not path.is_dir():
         listed = read_manifest(path.parent) if (path.parent / MANIFEST).exists() else None
         for number, shard in enumerate(listed.shards if listed else ()):
             if listed and path.name in shard.files:
-                yield from _shard_runs(Shards(path.parent, listed), number, tokenizer)
-                return
+                return Shards(path.parent, listed), number
+    if isinstance(path, storage.RemotePath) or (
+        path.is_dir() and ((path / MANIFEST).exists() or (path / WORK).exists() or not token_files(path))
+    ):
+        return open_shards(path), None
+    return None
+
+
+def _runs(item: str, dtype: str) -> Iterator[Run]:
+    path = Path(item)
+    if item == "-":
+        yield from _text_runs(sys.stdin.buffer)
+    elif path.is_dir():
+        yield from ((map_loose_shard(path / name, dtype), _NO_ENDS) for name in token_files(path))
+    elif path.name.lower().endswith(SUFFIXES):
         yield map_loose_shard(path, dtype), _NO_ENDS
     else:
         with path.open("rb") as file:
             yield from _text_runs(file)
 
 
-def _shard_runs(shards: Shards, only: int | None, tokenizer: "Tokenizer") -> Iterator[Run]:
-    if shards.manifest.tokenizer_digest != tokenizer_digest(tokenizer.spec):
-        note(f"warning: {shards.folder} was written with another tokenizer, or another file of it")
+def _shard_runs(shards: Shards, only: int | None) -> Iterator[Run]:
     for number in range(len(shards.manifest.shards)) if only is None else [only]:
         ids, shard = np.asarray(shards.ids(number)), shards.manifest.shards[number]
         start = 0
@@ -170,6 +224,31 @@ def _shard_runs(shards: Shards, only: int | None, tokenizer: "Tokenizer") -> Ite
             stop = int(ends[-1])
             yield ids[start:stop], (ends[ends < shard.tokens] if shard.continues else ends) - start
             start = stop
+
+
+def _chosen(shards: Shards, documents: list[str], sample: int | None, seed: int) -> Iterable[int]:
+    count = len(shards)
+    if sample:
+        return map(int, np.sort(permute(np.arange(min(sample, count)), count, seed, "sample")))
+    ranges = []
+    for text in ",".join(documents).split(","):
+        if not (match := re.fullmatch(r"(\d{1,18})(?::(\d{1,18}))?", text.strip())):
+            raise Error(f"--document takes numbers and ranges, such as 3,10:20, not {text!r}")
+        ranges.append(range(int(match[1]), int(match[2] or int(match[1]) + 1)))
+        if not ranges[-1] or ranges[-1].stop > count:
+            raise Error(f"--document {text}: {shards.folder} has the documents from 0 to {count - 1}")
+    return chain(*ranges)
+
+
+def _document_runs(shards: Shards, numbers: Iterable[int]) -> Iterator[Run]:
+    for number in numbers:
+        ids = shards[number]
+        try:
+            origin = "{}, record {}".format(*shards.origin(number))
+        except Error:
+            origin = "no origin was stored"
+        note(f"document {number}, {len(ids):,} tokens: {printable(origin)}")
+        yield ids, _NO_ENDS
 
 
 def _text_runs(file: BinaryIO) -> Iterator[Run]:

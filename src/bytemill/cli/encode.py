@@ -30,6 +30,9 @@ def encode(
     dtype: shard_options.Dtype = None,
     tokenizer_name: shard_options.TokenizerName = None,
     overwrite: shard_options.Overwrite = False,
+    append: Annotated[
+        bool, typer.Option("--append", help="Add the files that a finished output lacks, and change no shard.")
+    ] = False,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
     separator: corpus_options.Separator = None,
@@ -69,6 +72,7 @@ def encode(
             unit_size=unit_bytes,
             tokenizer_name=tokenizer_name,
             overwrite=overwrite,
+            append=append,
             threads=threads,
             rank=rank,
             world_size=world_size,

@@ -8,6 +8,7 @@ import typer
 from bytemill.cli import corpus_options, shard_options
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
+from bytemill.support.urls import without_passwords
 from bytemill.tokenizer.display import printable
 
 
@@ -27,6 +28,13 @@ def mix(
     validation_tokens: Annotated[
         str, typer.Option(metavar="N", help="Tokens to hold out, in documents that training never sees.")
     ] = "0",
+    holdout: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FRACTION",
+            help="Instead, hold out this share of the documents, such as 0.5%: the same ones in every mix.",
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Decides the shuffle.")] = 0,
     format: Annotated[
         str | None,
@@ -45,6 +53,7 @@ def mix(
 ) -> None:
     """Shuffle encoded corpora into DIR/train and DIR/validation, without tokenizing again."""
     from bytemill.shards import mix_shards
+    from bytemill.shards.holdout import as_fraction
 
     try:
         shares = None if weights is None else [float(weight) for weight in weights.split(",")]
@@ -58,6 +67,7 @@ def mix(
             weights=shares,
             tokens=shard_options.token_count("--tokens", tokens),
             validation_tokens=shard_options.token_count("--validation-tokens", validation_tokens) or 0,
+            holdout=None if holdout is None else as_fraction(holdout),
             seed=seed,
             format=format,
             shard_size=shard_options.token_count("--shard-size", shard_size),
@@ -70,4 +80,4 @@ def mix(
     for split, manifest in sorted(manifests.items()):
         print(shard_options.summary(os.path.join(output, split), manifest))
         for source, count in zip(sources, manifest.input_tokens, strict=True):
-            print(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {printable(source)}")
+            print(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {printable(without_passwords(source))}")

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bytemill.errors import Error
+from bytemill.support.urls import without_passwords
 
 if TYPE_CHECKING:
+    from bytemill.jobs.storage import Place
     from bytemill.shards import Manifest
 
 FORMATS = "bin|megatron|llmc|datatrove|olmo"
-Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
+Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder or URL to write to.")]
 Dtype = Annotated[
     str | None,
     typer.Option(
@@ -54,6 +56,22 @@ def name_for_transformers(source: str) -> str:
     return os.path.dirname(path) if os.path.basename(path) in ("tokenizer.json", "tokenizer.model") else path
 
 
+def splits(folder: "Place") -> "list[Place]":
+    """Those of a mix."""
+    from bytemill.jobs.storage import RemotePath
+
+    found = [folder / "train", folder / "validation"]
+    return [split for split in found if (split.files() if isinstance(split, RemotePath) else split.is_dir())]
+
+
+def outputs_in(named: "Place") -> "list[Place]":
+    """The folders that a user means: this one, the one of this manifest, or the splits of this mix."""
+    from bytemill.shards.manifest import MANIFEST
+
+    named = named.parent if named.name == MANIFEST else named
+    return [named] if (named / MANIFEST).exists() else splits(named) or [named]
+
+
 def summary(folder: object, manifest: "Manifest") -> str:
     counts = {"document": manifest.documents, "token": manifest.tokens, "shard": len(manifest.shards)}
     listed = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
@@ -62,4 +80,5 @@ def summary(folder: object, manifest: "Manifest") -> str:
         listed += (
             f", {packing.rows:,} row{'s' * (packing.rows != 1)} of {packing.length:,}, {padding:.2%} padding"
         )
+    folder = without_passwords(str(folder))
     return f"{folder}: {listed} ({manifest.format}, {manifest.dtype}{', with masks' * manifest.has_masks})"

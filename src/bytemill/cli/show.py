@@ -119,20 +119,20 @@ def _chat(
 def _stored(
     tokenizer: "bytemill.Tokenizer", folder: str, document: int | None, row: int | None, length: int | None
 ) -> _Masked:
-    from bytemill.digests import tokenizer_digest
+    from bytemill.shards.keeping import wrote
     from bytemill.shards import open_rows, open_shards
     from bytemill.shards.rows import IGNORED
 
     shards = open_shards(folder)
-    if shards.manifest.tokenizer_digest != tokenizer_digest(tokenizer.spec):
-        raise Error(f"{folder} was written with another tokenizer")
+    if not wrote(tokenizer, shards.manifest):
+        raise Error(f"{shards.folder} was written with another tokenizer")
     if document is not None:
         if document >= len(shards):
             raise Error(
-                f"{folder} has {len(shards):,} documents, so the last is --document {len(shards) - 1}"
+                f"{shards.folder} has {len(shards):,} documents, so the last is --document {len(shards) - 1}"
             )
         return shards[document].tolist(), shards.mask(document).tolist()
     assert row is not None
     if row >= len(rows := open_rows(folder, length=length)):
-        raise Error(f"{folder} has {len(rows):,} rows, so the last is --row {len(rows) - 1}")
+        raise Error(f"{shards.folder} has {len(rows):,} rows, so the last is --row {len(rows) - 1}")
     return rows[row]["input_ids"].tolist(), (rows[row]["labels"] != IGNORED).tolist()

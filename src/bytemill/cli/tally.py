@@ -11,7 +11,7 @@ from bytemill.cli.progress import note, quantity, report, show_progress
 
 def tally(
     paths: training_options.Sources,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The Arrow file to write.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The Arrow file or URL to write.")],
     special: training_options.Special = None,
     pattern: training_options.Pattern = None,
     weight: training_options.Weight = None,
@@ -57,4 +57,4 @@ def tally(
     if result is None:
         note(f"rank {rank} has done its share; the last rank to finish writes the tally")
     else:
-        report(f"{output}: {quantity(output.stat().st_size)}")
+        report(f"{result.path}: {quantity(result.path.stat().st_size)}")

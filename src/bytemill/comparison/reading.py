@@ -48,7 +48,7 @@ class Reading:
         self.opening = ""
 
     def encode(
-        self, progress: Progress, threads: int | None, allow_special: bool = False
+        self, progress: Progress, threads: int | None, allow_special: bool = False, may_be_empty: bool = False
     ) -> Iterator[tuple[int, NDArray[Any]]]:
         """Yields a tokenizer's index and its ids, for each batch and tokenizer.
 
@@ -80,5 +80,5 @@ class Reading:
             self.bytes += size
             done += batch.progress if corpus else size
             progress(stage, done, total)
-        if not self.bytes:
+        if not self.bytes and not may_be_empty:
             raise Error(f"{self.name} is empty: it holds no text")

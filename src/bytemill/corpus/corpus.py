@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 from msgspec import structs
@@ -27,6 +28,7 @@ from bytemill.corpus.units import Unit, plan
 from bytemill.corpus.validation import valid_only
 from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError
+from bytemill.support.urls import without_passwords
 
 _Path = str | os.PathLike[str]
 # Looking into every file of a larger corpus would hold up the start.
@@ -72,10 +74,13 @@ class Corpus:
             raise Error("the corpus names no files")
         # Every file that was found, with whether it is read.
         self._found: list[tuple[File, bool]] = []
+        # Each path as it was given, with how many of the files that are read it stands for.
+        self._sources: list[tuple[str, int]] = []
         for path in map(os.fsdecode, listed):
             files = find_files(path)
             bookkeeping = find_bookkeeping(files, format, whole_folder=not glob.has_magic(path))
             self._found += [(file, file not in bookkeeping) for file in files]
+            self._sources.append((without_passwords(path), sum(f not in bookkeeping for f in files)))
         self.files = tuple(file for file, is_read in self._found if is_read)
         self.left_out = tuple(file for file, is_read in self._found if not is_read)
         self._notices = Notices()
@@ -224,6 +229,17 @@ class Corpus:
             yield batch
         if unit is None:
             self.warn_of_rewritten_files()
+
+    def narrowed(self, files: Iterable[File]) -> "Corpus":
+        """Internal. Some of the files, read in the same way."""
+        other = copy.copy(self)
+        other.files = tuple(files)
+        return other
+
+    def by_source(self) -> Iterator[tuple[str, "Corpus"]]:
+        """Internal. Each path that the corpus was made of, with a corpus of its files."""
+        files = iter(self.files)
+        return ((path, self.narrowed(islice(files, count))) for path, count in self._sources)
 
     def with_chats(self, chats: Chats) -> "Corpus":
         """Internal. The same files, with another way of reading chats. See `Settings.chats`."""

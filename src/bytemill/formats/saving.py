@@ -46,7 +46,7 @@ def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
     _remove_templates(folder / TEMPLATE_FOLDER)
 
 
-def files_of(spec: Spec) -> dict[str, bytes]:
+def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
     """tokenizer.json, tokenizer_config.json and, where ranks give the same ids, tokenizer.tiktoken.
 
     A SentencePiece model that no tokenizer.json can express has tokenizer.model in its place.
@@ -58,8 +58,9 @@ def files_of(spec: Spec) -> dict[str, bytes]:
             model, config = to_sentencepiece(spec)
             return {"tokenizer.model": model, "tokenizer_config.json": config}
         raise
-    with suppress(UnsupportedError):
-        files["tokenizer.tiktoken"] = to_ranks(spec).file()
+    if ranks:
+        with suppress(UnsupportedError):
+            files["tokenizer.tiktoken"] = to_ranks(spec).file()
     return files
 
 

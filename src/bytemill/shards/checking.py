@@ -1,13 +1,14 @@
 """Checking a folder of shards against its manifest."""
 
-import os
+import logging
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.shards.manifest import Manifest, read_manifest, tokenizer_digest
-from bytemill.shards.output import local_folder
+from bytemill.jobs.storage import Location, locate, remote_errors
+from bytemill.shards import keeping, records
+from bytemill.shards.manifest import KEPT, Manifest, file_faults, read_manifest
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.support.progress import Progress, silent
 
@@ -17,22 +18,27 @@ if TYPE_CHECKING:
 _MOST_LISTED = 20
 
 
+@remote_errors()
 def check_shards(
-    folder: str | os.PathLike[str], tokenizer: "Tokenizer | None" = None, *, progress: Progress = silent
+    folder: Location, tokenizer: "Tokenizer | None" = None, *, progress: Progress = silent
 ) -> Manifest:
     """Read every file. Returns the manifest if all is as it says, else raises an `Error` that lists why."""
-    folder = local_folder(folder)
+    folder = locate(folder)
     manifest = read_manifest(folder)
     shards = Shards(folder, manifest)
     faults = manifest.listing_faults(folder)
-    if tokenizer is not None and tokenizer_digest(tokenizer.spec) != manifest.tokenizer_digest:
+    if faults and not manifest.listing_faults(folder, records.recorded_files(folder)):
+        faults = []
+        logging.getLogger("bytemill").warning("%s also holds the shards of an unfinished append", folder)
+    faults += file_faults(folder / KEPT, manifest.tokenizer or {})
+    if tokenizer is not None and not keeping.wrote(tokenizer, manifest):
         faults.append("the shards were written with another tokenizer")
 
     def examine(number: int) -> list[str]:
         if found := manifest.shards[number].faults(folder):
             return found
         try:
-            shards.ids(number)
+            shards.view(number)
             deque(document_ends(shards, number), 0)
         except Error as error:
             return [str(error)]

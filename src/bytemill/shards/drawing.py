@@ -2,24 +2,36 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
+from bytemill.jobs.storage import Place, RemotePath
 from bytemill.shards.formats import FORMATS
+from bytemill.shards.holdout import Judge
 from bytemill.shards.manifest import Input, key, storable
+from bytemill.shards.origins import BLOCK as ORIGINS_BLOCK
+from bytemill.shards.origins import read_origins
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.shards.writer import Mask
 
 _LOOK_AHEAD = 4096
 _ROUNDS = 8
 _MASK_BLOCK = 1 << 20
+_ROW_SIZE = 24
+_REMOTE_WINDOW = 1 << 24  # tokens
+_MOST_GATHERED = 1 << 18  # documents
+# A request costs about as much as this many bytes, so runs that are closer are fetched together.
+_WORTH_A_REQUEST = 1 << 17
+_LARGEST_REQUEST = 1 << 20
+_REQUESTS_AT_ONCE = 32
+
+Item = TypeVar("Item")
 
 
 def permute(positions: Offsets, count: int, *seed: object) -> Offsets:
@@ -50,28 +62,78 @@ def as_input(source: Shards) -> Input:
     return Input(storable(str(source.folder.resolve())), size, key(source.manifest.shards))
 
 
-class Source:
-    """Draws documents, as rows of (start, length), counted in tokens over all of the shards.
+def listed_documents(shards: Shards) -> Iterator[tuple[Offsets, int, tuple[Offsets, int]]]:
+    """Every document in order, as rows of (start, length, origin), a block of an index at a time.
 
-    `bounds` is an empty file, which is given the place where each document starts, as an int64.
-    Every document comes once before any comes again. Files are read, not mapped, since mapped pages
-    would count as the process's memory.
+    With each block come its shard, and in that shard the documents' ends and how far the block reaches.
+    """
+    start = shard_start = 0
+    for number, shard in enumerate(shards.manifest.shards):
+        origins = read_origins(shards.folder, shards.manifest, number)
+        left = shard.documents - shard.continues
+        for block in document_ends(shards, number):
+            # The end of a shard is no document's end if that goes on.
+            ends, left = block[:left], max(0, left - len(block))
+            rows = np.empty((len(ends), 3), np.int64)
+            bounds = np.append(start, ends + shard_start)
+            rows[:, 0], rows[:, 1], start = bounds[:-1], np.diff(bounds), bounds[-1]
+            for first in range(0, len(rows), ORIGINS_BLOCK):  # a block of the index is several of these
+                rows[first : first + ORIGINS_BLOCK, 2] = next(origins)
+            yield rows, number, (ends, int(block[-1]))
+        shard_start += shard.tokens
+
+
+def write_lists(shards: Shards, files: Sequence[BinaryIO], first_origin: int, judge: Judge | None) -> list[int]:
+    """Write the rows of the documents to the first file, or if `judge` holds them out to the second.
+
+    Returns the tokens of each file's documents.
+    """
+    totals = [0] * len(files)
+    for rows, shard, place in listed_documents(shards):
+        rows[:, 2] += first_origin
+        held = judge.held(shard, *place) if judge else None
+        for side, own in enumerate([rows] if held is None else [rows[~held], rows[held]]):
+            files[side].write(own.reshape(-1).data)
+            totals[side] += int(own[:, 1].sum())
+    return totals
+
+
+def tokens_at_once(sources: Iterable["Source"]) -> int:
+    """How many to read in one go. From a URL, more documents at once means more that share a request."""
+    return _REMOTE_WINDOW if any(isinstance(source.shards.folder, RemotePath) for source in sources) else 0
+
+
+def gathered(items: Iterable[Item], rows_of: Callable[[Item], Offsets], tokens: int) -> Iterator[list[Item]]:
+    """The items in lists that each have at least `tokens` in their rows, or else very many rows."""
+    group: list[Item] = []
+    size = count = 0
+    for item in items:
+        group.append(item)
+        size, count = size + int(rows_of(item)[:, 1].sum()), count + len(rows_of(item))
+        if size >= tokens or count >= _MOST_GATHERED:
+            yield group
+            group, size, count = [], 0, 0
+    if group:
+        yield group
+
+
+class Source:
+    """Draws documents, as rows of (start, length, origin). Starts count tokens over all of the shards.
+
+    `listed` is a file that `write_lists` has just written, and its documents have `tokens`. Every one
+    comes once before any comes again. Files are read, not mapped, since mapped pages would count as the
+    process's memory.
     """
 
-    def __init__(self, shards: Shards, bounds: BinaryIO, seed: tuple[int, int]) -> None:
-        self.shards, self._bounds, self._seed = shards, bounds, seed
-        listed = shards.manifest.shards
-        self._shard_starts = np.array(list(accumulate((shard.tokens for shard in listed), initial=0)))
-        bounds.write(bytes(8))
-        for number, shard in enumerate(listed):
-            for ends in document_ends(shards, number):
-                bounds.write((ends + self._shard_starts[number]).data)
-            # The end of a shard is no document's end if that goes on, so the next entry overwrites it.
-            bounds.seek(-8 * shard.continues, os.SEEK_CUR)
-        bounds.flush()
-        self.tokens = shards.manifest.tokens  # of the documents that are not held out
+    def __init__(self, shards: Shards, listed: BinaryIO, tokens: int, seed: tuple[int, int]) -> None:
+        self.shards, self._listed, self._seed = shards, listed, seed
+        sizes = (shard.tokens for shard in shards.manifest.shards)
+        self._shard_starts = np.array(list(accumulate(sizes, initial=0)))
+        listed.flush()
+        self._count = listed.tell() // _ROW_SIZE
+        self.tokens = tokens  # of the documents that are not held out
         self._held = self._drawn = self._drawn_tokens = 0
-        self._ahead: Offsets = np.empty((0, 2), np.int64)
+        self._ahead: Offsets = np.empty((0, 3), np.int64)
 
     def hold_out(self) -> None:
         """Never draw again what has been drawn so far."""
@@ -96,16 +158,15 @@ class Source:
         return np.concatenate(drawn)
 
     def _look_ahead(self) -> Offsets:
-        count = len(self.shards) - self._held
+        count = self._count - self._held
         epoch, first = divmod(self._drawn - self._held, count)
         places = np.arange(first, min(count, first + _LOOK_AHEAD))
         if epoch:
             places = permute(places, count, *self._seed, epoch)
-        documents = permute(self._held + places, len(self.shards), *self._seed)
-        file = self._bounds.fileno()
-        pairs = b"".join([os.pread(file, 16, offset) for offset in (8 * documents).tolist()])
-        starts, ends = np.frombuffer(pairs, np.int64).reshape(-1, 2).T
-        return np.column_stack([starts, ends - starts])
+        documents = permute(self._held + places, self._count, *self._seed)
+        file = self._listed.fileno()
+        rows = b"".join([os.pread(file, _ROW_SIZE, offset) for offset in (_ROW_SIZE * documents).tolist()])
+        return np.frombuffer(rows, np.int64).reshape(-1, 3)
 
     def read(
         self, starts: Offsets, lengths: Offsets, places: Offsets, out: NDArray[Any], mask: Mask | None = None
@@ -129,7 +190,7 @@ class Source:
 
     def _read(
         self,
-        path: Callable[[int], Path],
+        path: Callable[[int], Place],
         header: int,
         starts: Offsets,
         lengths: Offsets,
@@ -138,6 +199,7 @@ class Source:
     ) -> None:
         width, target = out.itemsize, out.data.cast("B")
         order = np.argsort(starts)
+        order = order[lengths[order] > 0]  # An empty document may lie after the last token.
         starts, lengths, places = starts[order], lengths[order], places[order]
         while len(starts):
             shards = np.searchsorted(self._shard_starts, starts, "right") - 1
@@ -146,10 +208,28 @@ class Source:
             runs = np.column_stack([offsets, places * width, (places + sizes) * width])
             numbers, firsts = np.unique(shards, return_index=True)
             for shard, group in zip(numbers.tolist(), np.split(runs, firsts[1:]), strict=True):
-                with path(shard).open("rb", buffering=0) as file:
+                if isinstance(place := path(shard), RemotePath):
+                    _fetch(place, group, target)
+                    continue
+                with place.open("rb", buffering=0) as file:
                     for offset, start, stop in group.tolist():
                         if os.preadv(file.fileno(), [target[start:stop]], offset) < stop - start:
                             raise Error(f"{file.name} became shorter while it was being read")
             # What is left of these lies in the next shard.
             more = sizes < lengths
             starts, lengths, places = (starts + sizes)[more], (lengths - sizes)[more], (places + sizes)[more]
+
+
+def _fetch(path: RemotePath, runs: Offsets, target: memoryview) -> None:
+    """Each run is an offset in the file, and a start and a stop in `target`."""
+    runs = runs[np.argsort(runs[:, 0], kind="stable")]
+    offsets, stops = runs[:, 0], np.maximum.accumulate(runs[:, 0] + runs[:, 2] - runs[:, 1])
+    apart = (offsets[1:] - stops[:-1] > _WORTH_A_REQUEST) | (np.diff(offsets // _LARGEST_REQUEST) > 0)
+    bounds = np.concatenate([[0], np.flatnonzero(apart) + 1, [len(runs)]])
+    for first in range(0, len(bounds) - 1, _REQUESTS_AT_ONCE):
+        own = bounds[first : first + _REQUESTS_AT_ONCE + 1]
+        begins = offsets[own[:-1]].tolist()
+        answers = path.read_ranges(begins, stops[own[1:] - 1].tolist())
+        for data, begin, low, high in zip([memoryview(a) for a in answers], begins, own, own[1:], strict=False):
+            for offset, start, stop in runs[low:high].tolist():
+                target[start:stop] = data[offset - begin : offset - begin + stop - start]

@@ -1,52 +1,55 @@
-"""A corpus to shards: the plan, the work on one unit, and the manifest at the end."""
+"""A corpus to shards: the job, its plan, and the manifest at the end."""
 
 import copy
 import logging
 import os
 import string
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 
-import numpy as np
 from msgspec import structs
-from numpy.typing import NDArray
 
-from bytemill.corpus import Batch, Corpus, Unit
-from bytemill.corpus.batch import BATCH_SIZE, Offsets
-from bytemill.corpus.buffers import borrow
-from bytemill.errors import Error, InvalidTextError, option
-from bytemill.jobs import runner
-from bytemill.jobs.task import Worker
+from bytemill.corpus import Corpus, Documents, Unit
+from bytemill.corpus.settings import Settings
+from bytemill.corpus.sources import File, Part
+from bytemill.errors import Error, option
+from bytemill.jobs import runner, storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
 from bytemill.runtime.engine import thread_count
-from bytemill.shards import trainers
+from bytemill.runtime.tokens import Tokens
+from bytemill.shards import appending, keeping, trainers
 from bytemill.shards.formats import find_format
+from bytemill.shards.given import GIVEN
 from bytemill.shards.manifest import (
+    KEPT,
     MANIFEST,
-    MOST_LISTED_SKIPS,
+    ORIGINS_SUFFIX,
     PLAIN_VERSION,
     VERSION,
     Eot,
-    Input,
     Job,
     Manifest,
+    Origins,
+    SourceFiles,
+    file_faults,
     key,
     read_manifest,
     storable,
     tokenizer_digest,
-    whole_documents,
 )
-from bytemill.shards.output import SHARD_FILE, Output, local_folder
-from bytemill.shards.receipts import Receipt, Receipts
+from bytemill.shards.output import SHARD_FILE, Output
+from bytemill.shards.receipts import Receipt
 from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
-from bytemill.shards.writer import Mask, ShardWriter
+from bytemill.shards.task import Encoding
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from bytemill.shards.chats import ChatJob, ChatReading
+    from bytemill.shards.chats import ChatJob
     from bytemill.tokenizer import Tokenizer
 
 SHARD_SIZE = 1_000_000_000
@@ -54,14 +57,29 @@ SHARD_SIZE = 1_000_000_000
 # this, several work on each unit.
 _MOST_AT_ONCE = 16
 _log = logging.getLogger("bytemill")
-# A batch as it was read, and what is to be written of it: ids, the ends of documents, and a mask for chats.
-_Encoded = tuple[Batch, tuple[NDArray[Any], Offsets, Mask | None] | None]
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
+def _also_as_corpus(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """In the first release, the keyword of the documents was `corpus`."""
+
+    @wraps(function)
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        if "corpus" in keywords and "documents" not in keywords:
+            keywords["documents"] = keywords.pop("corpus")
+        return function(*arguments, **keywords)
+
+    return call
+
+
+@_also_as_corpus
+@remote_errors()
 def write_shards(
-    corpus: Corpus,
+    documents: Documents | Tokens,
     tokenizer: "Tokenizer",
-    output: str | os.PathLike[str],
+    output: Location,
     *,
     format: str = "bin",
     chat: bool = False,
@@ -74,20 +92,20 @@ def write_shards(
     allow_special: bool = False,
     unit_size: int | None = None,
     overwrite: bool = False,
+    append: bool = False,
     threads: int | None = None,
     rank: int | None = None,
     world_size: int | None = None,
     ray: str | None = None,
     progress: Progress = silent,
 ) -> Manifest | None:
-    """Tokenize a corpus into the folder `output`, or go on where the same call was stopped.
+    """Tokenize documents into the folder or URL `output`, or go on where the same call was stopped.
 
-    The arguments are the options of `bytemill encode`. With `chat`, the records are chats, and
-    `chat_template` is Jinja text. `eot` is "after" by default, and chats have none. Returns the manifest,
-    or None to a rank that finishes while others still have work to do.
+    `documents` is a `Corpus`, any iterable of texts, or `Tokens`. Only a `Corpus` can be resumed, or shared
+    among ranks. The other arguments are the options of `bytemill encode`. With `chat`, the records are
+    chats, and `chat_template` is Jinja text. `eot` is "after" by default, and chats have none. Returns the
+    manifest, or None to a rank that finishes while others still have work to do.
     """
-    if not isinstance(corpus, Corpus):
-        raise TypeError(f"expected a bytemill.Corpus, not {type(corpus).__name__}")
     placement = runner.Placement(rank, world_size, ray)
     shared = (world_size or 1) > 1
     if overwrite and shared:
@@ -95,15 +113,20 @@ def write_shards(
             f"{option('overwrite')} cannot be combined with {option('rank')}, "
             "since ranks would delete each other's work"
         )
-    folder = local_folder(output).absolute() if ray else local_folder(output)
-    corpus = _without_output(corpus, folder).with_chats("records" if chat else "refused")
+    if overwrite and append:
+        raise Error(f"{option('overwrite')} cannot be combined with {option('append')}")
+    folder = locate(output).absolute() if ray else locate(output)
+    corpus = None
+    if isinstance(documents, Corpus):
+        corpus = _without_output(documents, folder).with_chats("records" if chat else "refused")
+    else:
+        _check_given(documents, allow_special, chat=chat or None, unit_size=unit_size, rank=rank, ray=ray)
     chats = _chat_job(
         tokenizer, chat, chat_template, allow_special, eot not in (None, "none") or bool(eot_token)
     )
     eot = ("none" if chat else "after") if eot is None else eot
     layout = find_format(format)
     trainers.check_tokenizer_name(tokenizer_name, format)
-    reading = corpus.settings
     job = Job(
         VERSION if chat else PLAIN_VERSION,
         tokenizer_digest(tokenizer.spec),
@@ -114,46 +137,68 @@ def write_shards(
         _end_of_text(tokenizer, eot, eot_token),
         shard_size,
         {
-            "separator": reading.separator and reading.separator.decode(errors="backslashreplace"),
-            "field": storable(reading.field),
-            "encoding": reading.encoding,
-            "input_format": reading.format,
-            "allow_special": bool(allow_special),
-            "unit_size": runner.unit_size(corpus.size) if unit_size is None else unit_size,
-            **corpus.reading_version(),
+            **_reading_settings(corpus, allow_special, unit_size),
             **({"bos_id": _beginning_of_text(tokenizer)} if eot == "both" else {}),
             **(chats.settings() if chats else {}),
         },
-        tuple(Input(storable(file.location), file.size, file.stamp) for file in corpus.files),
+        tuple(map(appending.as_input, corpus.files if corpus else [GIVEN])),
     )
-    if not overwrite:
+    base = _base(folder, job, append) if not overwrite else None
+    if base:
+        job = appending.continued(base, job, folder, unit_size)
+    elif corpus and not overwrite:
         corpus, job = as_begun(corpus, job, folder, unit_size)
-    units = corpus.units(job.settings["unit_size"], whole_documents=layout.has_documents or chat)
+    files = corpus.files if corpus else (GIVEN,)
+
+    def plan(files: Sequence[File]) -> list[Unit]:
+        if corpus is None:
+            return [Unit(0, (Part(file),)) for file in files]
+        whole = layout.has_documents or chat
+        return corpus.narrowed(files).units(job.settings["unit_size"], whole_documents=whole)
+
+    if base:
+        new = set(job.inputs[len(base.inputs) :])
+        added = plan([file for file in files if appending.as_input(file) in new])
+        units, digits = appending.numbered(added, appending.next_append(base).unit), appending.digits_of(base)
+        if units and units[-1].index >= 10**digits:
+            raise Error(f"cannot append to {folder}: the names of its shards allow {10**digits:,} work units")
+        target = Output(folder, job, ["append", key(base.shards, [input.path for input in base.inputs])])
+    else:
+        units = plan(files)
+        digits = max(5, len(str(len(units) - 1)))
+        target = Output(folder, job, [storable(file.location) for file in files])
     mine = placement.share(units)
-    task = _Encoding(corpus, tokenizer, Output(folder, job), max(5, len(str(len(units) - 1))))
-    with task.output.writing():
-        finished = task.output.claim(set(map(task.name, units)), overwrite, skips=task.skips)
-        task = replace(task, tokenizer_name=trainers.choose_tokenizer_name(job, tokenizer_name, [folder]))
-        if finished:
-            mine = _damaged(task, finished, mine, shared)
+    task = Encoding(corpus or documents, tokenizer, target, digits)
+    with target.writing():
+        if base:
+            finished = None if units else base
+            _claim_for_append(task, base, units, shared)
+        else:
+            finished = target.claim(set(map(task.name, units)), overwrite, skips=task.skips)
+        default_name = trainers.name_of_source(tokenizer) or trainers.name_of_copy(folder)
+        name = trainers.choose_tokenizer_name(job, tokenizer_name, [folder], default_name)
+        task = replace(task, tokenizer_name=name)
         try:
+            if finished:
+                mine = placement.share(appending.earlier_units(base, files, plan)) if base else mine
+                task, mine = _damaged(task, finished, mine, shared, sizes_only=append)
             with ExitStack() as stack:
                 if chats and chats.prints_date:
-                    day = finished.settings["date"] if finished else str(task.output.first_day())
-                    chats, task.output.job = (
-                        chats.on(day),
-                        structs.replace(job, settings=job.settings | {"date": day}),
-                    )
-                if chats:
+                    earlier = finished or base
+                    day = earlier.settings["date"] if earlier else str(target.first_day())
+                    chats = chats.on(day)
+                    target.job = structs.replace(job, settings=job.settings | {"date": day})
+                if chats and corpus:
                     processes = threads or 1 if ray else thread_count(threads)
                     task = replace(task, chats=stack.enter_context(closing(chats.reading(corpus, processes))))
                 _run(task, mine, placement, threads, progress)
-            manifest = _finish_again(task, finished, shared) if finished else _finish(task, units)
+            manifest = _finish_again(task, finished, shared) if finished else _finish(task, units, base)
         except BaseException:
             if not shared:
-                task.output.tidy()
+                target.tidy()
             raise
-    corpus.warn_of_rewritten_files()
+    if corpus:
+        corpus.warn_of_rewritten_files()
     if finished and not mine:
         _log.info("%s is already complete", folder)
     if manifest:
@@ -161,116 +206,62 @@ def write_shards(
     return manifest
 
 
-@dataclass(frozen=True)
-class _Encoding:
-    """The task that turns one unit into shards, wherever it runs."""
-
-    corpus: Corpus
-    tokenizer: "Tokenizer"
-    output: Output
-    digits: int  # of a unit's number in the names of its shards
-    tokenizer_name: str = ""
-    chats: "ChatReading | None" = None
-
-    @property
-    def skips(self) -> bool:
-        return self.corpus.settings.on_error == "skip"
-
-    def prefix(self, unit: Unit) -> str:
-        return f"shard-{unit.index:0{self.digits}}-"
-
-    def name(self, unit: Unit) -> str:
-        parts = [(storable(p.file.location), p.file.size, p.file.stamp, p.start, p.stop) for p in unit.parts]
-        return self.prefix(unit) + key(parts)
-
-    def receipts(self, unit: Unit) -> Receipts:
-        return Receipts(self.output.work / self.name(unit))
-
-    def __call__(self, unit: Unit, worker: Worker) -> None:
-        if not self.output.folder.is_dir():
-            raise Error(
-                f"{self.output.folder} is missing here: it must be on a file system that all nodes share"
+def _check_given(documents: Documents | Tokens, allow_special: bool, **for_files: object) -> None:
+    if not isinstance(documents, Tokens):
+        if isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__"):
+            raise TypeError(
+                f"expected a bytemill.Corpus, an iterable of texts or Tokens, not {type(documents).__name__}"
             )
-        receipts = self.receipts(unit)
-        try:
-            earlier, done = receipts.recover(self.output.folder, self.skips)
-            if any(part.file.size is None for part in unit.parts) and (done or earlier.shards):
-                raise Error(
-                    f"{self.output.folder} holds unfinished work on a pipe; "
-                    f"start again with {option('overwrite', True)}"
-                )
-            if done:
-                worker.advance(unit.size)
-            else:
-                receipts.add(self._encode(unit, worker, receipts, earlier), done=True)
-        finally:
-            receipts.tidy()
+    elif allow_special:
+        raise Error(f"Tokens are encoded already, so {option('allow_special')} does not apply")
+    for name, value in for_files.items():
+        if value is not None:
+            raise Error(f"{option(name)} needs files: give a bytemill.Corpus, not {type(documents).__name__}")
 
-    def _encode(self, unit: Unit, worker: Worker, receipts: Receipts, earlier: Receipt) -> Receipt:
-        skipped = 0
-        records: list[str] = []
-        writer = ShardWriter(
-            self.output.job,
-            self.output.folder,
-            receipts.folder,
-            self.prefix(unit),
-            tokenizer_name=self.tokenizer_name,
-            shards=earlier.shards,
-            record=lambda shard: receipts.add(Receipt((shard,), skipped)),
+
+def _reading_settings(corpus: Corpus | None, allow_special: bool, unit_size: int | None) -> dict[str, Any]:
+    """An iterable has those of a corpus with no options, so that either can be appended to the other."""
+    reading = corpus.settings if corpus else Settings(None, "text", "raise", None, None)
+    return {
+        "separator": reading.separator and reading.separator.decode(errors="backslashreplace"),
+        "field": storable(reading.field),
+        "encoding": reading.encoding,
+        "input_format": reading.format,
+        "allow_special": bool(allow_special),
+        "unit_size": runner.unit_size(corpus.size if corpus else None) if unit_size is None else unit_size,
+        **(corpus.reading_version() if corpus else {}),
+    }
+
+
+def _base(folder: Place, job: Job, append: bool) -> Manifest | None:
+    """The finished output to go on from: any with `append`, or one that grew to just these files."""
+    if not (folder / MANIFEST).exists():
+        return None
+    if append:
+        return read_manifest(folder)
+    with suppress(Error):  # claiming the folder explains what is wrong with it
+        manifest = read_manifest(folder)
+        if manifest.appends and set(manifest.inputs) == set(job.inputs):
+            return manifest if all(input.size is not None for input in job.inputs) else None
+    return None
+
+
+def _claim_for_append(task: Encoding, base: Manifest, units: Sequence[Unit], shared: bool) -> None:
+    folder = task.output.folder
+    if faults := base.total_faults(folder) or (base.size_faults(folder) if units else []):
+        raise Error(f"{faults[0]}; to write it again, run the command on the files that are encoded already")
+    # Work on a pipe or an iterable cannot be resumed, so it is given up.
+    resumable = [unit for unit in units if all(part.file.size is not None for part in unit.parts)]
+    task.output.claim_for_append(base, set(map(task.name, resumable)), shared)
+    if units:
+        count = len(task.output.job.inputs) - len(base.inputs)
+        _log.info(
+            "appending %d new input%s to the %d of %s", count, "s" * (count > 1), len(base.inputs), folder
         )
-        encode = self._chats if self.chats else self._texts
-        with writer, closing(encode(unit, worker, whole_documents(earlier.shards))) as batches:
-            for batch, encoded in batches:
-                worker.advance(batch.progress)
-                skipped += len(batch.skipped)
-                records += [storable(str(bad)) for bad in batch.skipped[: MOST_LISTED_SKIPS - len(records)]]
-                if encoded:
-                    writer.write(*encoded)
-        return Receipt(tuple(writer.shards), skipped, tuple(records))
-
-    def _texts(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
-        """It passes over the first `written` documents, which earlier shards hold."""
-        job, engine = self.output.job, self.tokenizer.engine
-        first = job.eot_id if job.eot == "before" else job.bos_id
-        last = None if job.eot == "before" else job.eot_id
-        dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
-        ahead = worker.threads > 1 or unit.parts[0].file.remote
-        with closing(
-            self.corpus.batches(engine, unit=unit, read_ahead=ahead, threads=worker.threads)
-        ) as batches:
-            for read in batches:
-                batch = read[written:] if written else read
-                written = max(0, written - (len(read) - read.unfinished))
-                if len(batch) == 0:
-                    yield read, None
-                    continue
-                try:
-                    ids, offsets = engine.encode_spans(
-                        batch,
-                        threads=worker.threads + worker.spare(),
-                        allow_special=job.settings["allow_special"],
-                        before=() if first is None else (first,),
-                        after=() if last is None else (last,),
-                        dtype=dtype,
-                        out=borrow(3 * BATCH_SIZE * np.dtype(dtype).itemsize),
-                    )
-                except InvalidTextError as error:
-                    raise self.corpus.explain(error, batch) from None
-                yield read, (ids, offsets[1 : len(offsets) - batch.unfinished], None)
-
-    def _chats(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
-        """The chats that earlier shards hold are rendered again, since only that tells which were bad."""
-        assert self.chats
-        with closing(self.chats.encode(lambda: worker.threads + worker.spare(), unit)) as batches:
-            for batch, (ids, mask, ends) in batches:
-                passed = min(written, len(ends))
-                start = ends[passed - 1] if passed else 0
-                written -= passed
-                yield batch, (ids[start:], ends[passed:] - start, mask[start:])
 
 
 def _run(
-    task: _Encoding,
+    task: Encoding,
     units: Sequence[Unit],
     placement: runner.Placement,
     threads: int | None,
@@ -278,14 +269,18 @@ def _run(
 ) -> None:
     if not units:
         return
-    done, total = 0, None if task.corpus.size is None else sum(unit.size for unit in units)
+    sized = all(part.file.size is not None for unit in units for part in unit.parts)
+    done, total = 0, sum(unit.size for unit in units) if sized else None
 
     def advance(count: int) -> None:
         nonlocal done
         done += count
-        progress("encoding", done, total)
+        if isinstance(task.documents, Corpus):
+            progress("encoding", done, total)
+        else:
+            progress("encoding", done, None, "documents")
 
-    if task.output.work.exists() and (begun := sum(task.receipts(unit).folder.exists() for unit in units)):
+    if begun := len(set(storage.branches(task.output.work)).intersection(map(task.name, units))):
         _log.info("resuming: %d of %d work units were begun or finished before", begun, len(units))
     if placement.ray is None:
         task.tokenizer.engine  # noqa: B018 (compiled once, before the threads ask for it)
@@ -296,22 +291,27 @@ def _run(
         pass
 
 
-def _finish(task: _Encoding, units: Sequence[Unit]) -> Manifest | None:
-    """Whoever finds every unit done writes the manifest."""
+def _finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Manifest | None:
+    """Whoever finds every unit done writes the manifest. `base` is the one that it replaces."""
     output, receipts = task.output, []
     for unit in reversed(units):  # the last are the likeliest to be missing
         if (receipt := task.receipts(unit).done()) is None:
-            if not (output.folder / MANIFEST).exists():
+            if not (output.folder / MANIFEST).exists() or (found := read_manifest(output.folder)) == base:
                 return None
-            output.remove_work()
-            return read_manifest(output.folder)
+            storage.remove_tree(output.work)
+            output.tidy()
+            return found
         receipts.append(receipt)
     receipts.reverse()
+    runs = [Receipt(base.shards, base.skipped, base.skipped_records), *receipts] if base else receipts
     manifest = Manifest.of(
         output.job,
-        [shard for receipt in receipts for shard in receipt.shards],
-        sum(receipt.skipped for receipt in receipts),
-        [record for receipt in receipts for record in receipt.skipped_records],
+        [shard for receipt in runs for shard in receipt.shards],
+        sum(receipt.skipped for receipt in runs),
+        [record for receipt in runs for record in receipt.skipped_records],
+        origins=_origins(units, receipts, base),
+        appends=(*(base.appends or ()), appending.next_append(base)) if base else None,
+        tokenizer=base.tokenizer if base else None,
     )
     if not manifest.documents:
         output.remove_work()
@@ -319,37 +319,64 @@ def _finish(task: _Encoding, units: Sequence[Unit]) -> Manifest | None:
             "the corpus is empty: it holds no documents" + " but skipped ones" * bool(manifest.skipped)
         )
     manifest = trainers.with_tokenizer_name(manifest, output.folder, task.tokenizer_name)
-    output.finish(manifest)
-    return manifest
+    return output.finish(manifest, None if manifest.tokenizer else keeping.files_to_keep(task.tokenizer))
 
 
-def _finish_again(task: _Encoding, finished: Manifest, shared: bool) -> Manifest:
+def _origins(units: Sequence[Unit], receipts: Sequence[Receipt], base: Manifest | None) -> Origins | None:
+    """A unit numbers its records from 0, since it cannot know how many those before it have."""
+    records: list[int] = []
+    bases: list[int | None] = []
+    if base and base.origins:
+        records, bases = list(base.origins.sources[0].records), list(base.origins.bases)
+    elif base:
+        records, bases = [0] * len(base.inputs), [None] * len(base.shards)
+    first = 1 + sum(records)
+    for unit, receipt in zip(units, receipts, strict=True):
+        if receipt.records is None:  # An earlier release did this unit.
+            return None
+        bases += [first if shard.name + ORIGINS_SUFFIX in shard.files else None for shard in receipt.shards]
+        for part, count in zip(unit.parts, receipt.records, strict=True):
+            records.append(count + (records.pop() if part.start else 0))
+            first += count
+    return Origins((SourceFiles(tuple(records)),), tuple(bases))
+
+
+def _finish_again(task: Encoding, finished: Manifest, shared: bool) -> Manifest:
     """End a run on a folder that had its manifest already. Ranks only read such a folder."""
     output = task.output
     manifest = (
         finished if shared else trainers.with_tokenizer_name(finished, output.folder, task.tokenizer_name)
     )
-    if manifest == finished:
-        output.verify(manifest)
-        output.remove_work()
-    else:
+    if manifest != finished:
         _log.info("the .ds.metadata files were rewritten to name the tokenizer %s", task.tokenizer_name)
-        output.finish(manifest)
+    if not shared and (faults := file_faults(output.folder / KEPT, manifest.tokenizer or {})):
+        _log.warning("%s, and is written again", faults[0])
+        return output.finish(manifest, keeping.files_to_keep(task.tokenizer))
+    if manifest != finished:
+        return output.finish(manifest)
+    output.verify(manifest)
+    output.remove_work()
     return manifest
 
 
-def _damaged(task: _Encoding, manifest: Manifest, units: Sequence[Unit], shared: bool) -> list[Unit]:
-    """The units of a finished job that have to be done again."""
+def _damaged(
+    task: Encoding, manifest: Manifest, units: Sequence[Unit], shared: bool, *, sizes_only: bool
+) -> tuple[Encoding, list[Unit]]:
+    """The units of a finished job that have to be done again, and the task that does them as they were."""
+    if sizes_only and not manifest.size_faults(task.output.folder):
+        return task, []
     by_prefix = {task.prefix(unit): unit for unit in units}
-    damaged = {}
+    damaged, plain = {}, set()
     for shard in manifest.shards:
         unit = by_prefix.get(shard.name.rstrip(string.digits))
+        if unit and shard.name + ORIGINS_SUFFIX not in shard.files:
+            plain.add(unit.index)
         if unit and (faults := shard.faults(task.output.folder)):
             if shared:
                 raise Error(f"{faults[0]}; to write it again, run the same command without {option('rank')}")
             _log.warning("%s, and is written again", faults[0])
             damaged[unit.index] = unit
-    return list(damaged.values())
+    return replace(task, without_origins=frozenset(plain)), list(damaged.values())
 
 
 def _chat_job(
@@ -397,19 +424,18 @@ def _beginning_of_text(tokenizer: "Tokenizer") -> int:
     return tokenizer.bos_id
 
 
-def _without_output(corpus: Corpus, folder: Path) -> Corpus:
+def _without_output(corpus: Corpus, folder: Place) -> Corpus:
     """An output inside the corpus's folder must not become input when the job is resumed."""
-    real_folder = folder.resolve()
+    inside = folder.url + "/" if isinstance(folder, RemotePath) else os.path.join(folder.resolve(), "")
     names_in_folder = {}
     for file in corpus.files:
-        name = os.path.basename(file.location)
-        if name == MANIFEST or SHARD_FILE.fullmatch(name) or os.path.islink(file.location):
-            real = Path(file.location).resolve()
-            if real.parent == real_folder:
-                names_in_folder[file] = real.name
+        *_, parent, name = "", *file.location.replace(os.sep, "/").split("/")
+        if name == MANIFEST or parent == KEPT or SHARD_FILE.fullmatch(name) or os.path.islink(file.location):
+            real = file.location if file.remote else str(Path(file.location).resolve())
+            if real.startswith(inside):
+                names_in_folder[file] = real[len(inside) :].replace(os.sep, "/")
     recorded = recorded_files(folder) if names_in_folder else set()
-    kept = copy.copy(corpus)
-    kept.files = tuple(file for file in corpus.files if names_in_folder.get(file) not in recorded)
+    kept = corpus.narrowed(file for file in corpus.files if names_in_folder.get(file) not in recorded)
     if not kept.files:
         raise Error(f"the corpus holds nothing but the output in {folder}")
     return kept

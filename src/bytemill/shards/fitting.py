@@ -38,8 +38,8 @@ def best_fit(sizes: Offsets, length: int) -> Offsets:
 
 
 def pieces(documents: Offsets, length: int) -> Offsets:
-    """Pairs of (start, size), with each that is longer than `length` parted into full rows and a tail."""
+    """Rows of (start, size, origin), with each that is too long parted into full rows and a tail."""
     counts = -(-documents[:, 1] // length)
-    starts, sizes = np.repeat(documents, counts, axis=0).T
+    starts, sizes, origins = np.repeat(documents, counts, axis=0).T
     skipped = (np.arange(len(starts)) - np.repeat(np.cumsum(counts) - counts, counts)) * length
-    return np.column_stack([starts + skipped, np.minimum(sizes - skipped, length)])
+    return np.column_stack([starts + skipped, np.minimum(sizes - skipped, length), origins])

@@ -26,7 +26,9 @@ def as_fraction(holdout: float | str) -> float:
     except ValueError:
         fraction = Fraction(0)
     if not 0 < fraction < 1:
-        raise Error(f"{option('holdout')} takes a fraction between 0 and 1, such as 0.005 or 0.5%, not {text}")
+        raise Error(
+            f"{option('holdout')} takes a fraction between 0 and 1, such as 0.005 or 0.5%, not {text}"
+        )
     return float(fraction)
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from bytemill import formats
 from bytemill.errors import Error, UnsupportedError, option
 from bytemill.jobs.storage import Place
 from bytemill.runtime import store
@@ -44,10 +43,6 @@ def files_to_keep(tokenizer: Tokenizer) -> Files:
     return _written[tokenizer]
 
 
-def checksums(files: Files) -> dict[str, Checksum] | None:
-    return {name: Checksum.of_bytes(data) for name, data in files.items()} or None
-
-
 def kept_files(folder: Place, manifest: Manifest) -> Files:
     files = {}
     for name, expected in (manifest.tokenizer or {}).items():
@@ -77,5 +72,5 @@ def wrote(tokenizer: Tokenizer, manifest: Manifest) -> bool:
     if tokenizer_digest(tokenizer.spec) == manifest.tokenizer_digest:
         return True
     source, kept = tokenizer.source, manifest.tokenizer or {}
-    file = source.files[0] if isinstance(source, formats.Source) and source.files else None
+    file = source.files[0] if source and source.files else None
     return bool(file and file.name in kept and file.is_file() and Checksum.of(file) == kept[file.name])

@@ -5,26 +5,29 @@ reader ignores the fields, settings and listed files that it does not know, so w
 can be added without a new version. A new field needs a default, and is left out while it has that value.
 """
 
-import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 import xxhash
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from bytemill.digests import key as key
 from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Place, RemotePath
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
+from bytemill.support.urls import without_passwords
 
 MANIFEST = "manifest.json"
 WORK = ".unfinished"
 VERSION = 2
 PLAIN_VERSION = 1
-MASK_SUFFIX, ROWS_SUFFIX = ".mask", ".rows"
+KEPT = "kept-tokenizer"  # the folder of the copy of the tokenizer
+MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX = ".mask", ".rows", ".origins"
 MOST_LISTED_SKIPS = 1000
 
 Eot = Literal["after", "before", "both", "none"]
@@ -37,10 +40,10 @@ class Checksum(Struct, frozen=True):
     xxh128: str
 
     @classmethod
-    def of(cls, path: Path) -> "Checksum":
+    def of(cls, path: Place) -> "Checksum":
         digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
         with path.open("rb", buffering=0) as file:
-            while count := file.readinto(buffer):
+            while count := file.readinto(buffer):  # type: ignore[attr-defined]
                 digest.update(buffer[:count])
             return cls(file.tell(), digest.hexdigest())
 
@@ -62,17 +65,24 @@ class Shard(Struct, frozen=True, omit_defaults=True):
         index = self.files.get(self.name + ROWS_SUFFIX)
         return index.size // 8 if index else 0
 
-    def faults(self, folder: Path, *, sizes_only: bool = False) -> list[str]:
-        found = []
-        for name, expected in self.files.items():
-            path = folder / name
-            if not path.is_file():
-                found.append(f"{path} is missing")
-            elif (size := path.stat().st_size) != expected.size:
-                found.append(f"{path} has {size:,} bytes, not {expected.size:,}")
-            elif not sizes_only and Checksum.of(path) != expected:
-                found.append(f"{path} does not match its checksum")
-        return found
+    def faults(self, folder: Place, *, sizes_only: bool = False) -> list[str]:
+        return file_faults(folder, self.files, sizes_only=sizes_only)
+
+
+def file_faults(folder: Place, files: dict[str, Checksum], *, sizes_only: bool = False) -> list[str]:
+    # At a URL, one listing is quicker than a request for each of many files.
+    listed = folder.sizes() if isinstance(folder, RemotePath) and sizes_only else None
+    found = []
+    for name, expected in files.items():
+        path = folder / name
+        size = listed.get(name) if listed is not None else path.stat().st_size if path.is_file() else None
+        if size is None:
+            found.append(f"{path} is missing")
+        elif size != expected.size:
+            found.append(f"{path} has {size:,} bytes, not {expected.size:,}")
+        elif not sizes_only and Checksum.of(path) != expected:
+            found.append(f"{path} does not match its checksum")
+    return found
 
 
 class Input(Struct, frozen=True, omit_defaults=True):
@@ -127,7 +137,20 @@ class Job(Struct, frozen=True):
             {name: getattr(job, name) for name in Job.__struct_fields__ if name != "settings"} | job.settings
             for job in (self, other)
         )
-        return [name for name in mine if mine[name] != theirs.get(name)]
+        return [name for name in mine | {"holdout": None} if mine.get(name) != theirs.get(name)]
+
+    def differing_input(self, earlier: "Job") -> str:
+        """Says of one input how it differs from those of an earlier job."""
+        mine, theirs = ({input.path: input for input in job.inputs} for job in (self, earlier))
+        for path, input in mine.items():
+            if input.size is None:
+                return f"{path} can be read only once"
+            if theirs.get(path, input) != input:
+                return f"{path} has changed"
+        for verb, these, others in (("is new", mine, theirs), ("is left out", theirs, mine)):
+            if unmatched := [path for path in these if path not in others]:
+                return f"{unmatched[0]} {verb}"
+        return "their order has changed"
 
 
 class Packing(Struct, frozen=True):
@@ -135,6 +158,29 @@ class Packing(Struct, frozen=True):
     rows: Count
     cut: Count  # chats that were cut to one row
     dropped: Count  # chats that were too long, and left out
+
+
+class SourceFiles(Struct, frozen=True, omit_defaults=True):
+    """An output of `encode` that documents came from. In its own manifest, the files are the `inputs`."""
+
+    records: tuple[Count, ...]  # in each file, skipped ones included
+    path: str = ""
+    root: str = ""  # how the path of every file begins
+    files: tuple[str, ...] = ()  # and how each goes on
+
+
+class Origins(Struct, frozen=True):
+    """See origins.py."""
+
+    sources: Annotated[tuple[SourceFiles, ...], Meta(min_length=1)]
+    bases: tuple[Count | None, ...]  # for each shard; None if it stores no origins
+
+
+class Append(Struct, frozen=True):
+    """The first input and the first work unit of what was added to a finished output."""
+
+    input: Count
+    unit: Count
 
 
 class Manifest(Job, frozen=True):
@@ -148,6 +194,9 @@ class Manifest(Job, frozen=True):
     # In a mix, the tokens that each input gave.
     input_tokens: tuple[int, ...] = ()
     packing: Packing | None = None
+    origins: Origins | None = None
+    appends: tuple[Append, ...] | None = None
+    tokenizer: dict[Name, Checksum] | None = None  # the files in `KEPT`
 
     @classmethod
     def of(
@@ -171,15 +220,19 @@ class Manifest(Job, frozen=True):
         }
         return msgspec.json.format(msgspec.json.encode(fields)) + b"\n"
 
-    def listing_faults(self, folder: Path) -> list[str]:
+    def listing_faults(self, folder: Place, excused: Collection[str] = ()) -> list[str]:
         """Signs that a shard is missing from this manifest. No shard is read."""
-        listed = {name for shard in self.shards for name in shard.files}
+        listed = {*excused, *(name for shard in self.shards for name in shard.files)}
         faults = [
             f"{folder / name} is not in the manifest" for name in token_files(folder) if name not in listed
         ]
         return faults + self.total_faults(folder)
 
-    def total_faults(self, folder: Path) -> list[str]:
+    def size_faults(self, folder: Place) -> list[str]:
+        files = {name: file for shard in self.shards for name, file in shard.files.items()}
+        return file_faults(folder, files, sizes_only=True)
+
+    def total_faults(self, folder: Place) -> list[str]:
         totals = whole_documents(self.shards), sum(shard.tokens for shard in self.shards)
         rows = sum(shard.rows for shard in self.shards)
         if totals != (self.documents, self.tokens) or (self.packing and self.packing.rows != rows):
@@ -187,6 +240,11 @@ class Manifest(Job, frozen=True):
         for shard in self.shards if self.has_masks else ():
             if (mask := shard.files.get(shard.name + MASK_SUFFIX)) is None or mask.size != shard.tokens:
                 return [f"{folder / MANIFEST} lists no whole mask for {shard.name}"]
+        if self.origins and (
+            len(self.origins.bases) != len(self.shards)
+            or any(len(s.records) != len(s.files if s.path else self.inputs) for s in self.origins.sources)
+        ):
+            return [f"the origins of {folder / MANIFEST} do not fit its shards and files"]
         return []
 
 
@@ -194,10 +252,10 @@ class _Versioned(Struct):
     version: int
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Place) -> Manifest:
     path = folder / MANIFEST
     if not path.exists():
-        if (folder / WORK).exists():
+        if storage.branches(folder / WORK) or (isinstance(folder, Path) and (folder / WORK).exists()):
             raise Error(f"{folder} is unfinished: run its command again, for every rank if it has ranks")
         if (folder / "train" / MANIFEST).exists():
             raise Error(f"{folder} holds a mix: name one of its splits, such as {folder / 'train'}")
@@ -208,9 +266,19 @@ def read_manifest(folder: Path) -> Manifest:
             raise Error(
                 f"{path} has version {version}, and this bytemill reads only versions 1 and {VERSION}"
             )
-        return msgspec.json.decode(data, type=Manifest)
+        return _without_passwords(msgspec.json.decode(data, type=Manifest))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Error(f"{path} is damaged, or not a manifest of bytemill: {error}") from error
+
+
+def _without_passwords(manifest: Manifest) -> Manifest:
+    """An earlier release stored URLs as they were given."""
+    if not any("://" in input.path for input in manifest.inputs):
+        return manifest
+    inputs = tuple(replace(input, path=without_passwords(input.path)) for input in manifest.inputs)
+    return replace(
+        manifest, inputs=inputs, skipped_records=tuple(map(without_passwords, manifest.skipped_records))
+    )
 
 
 def whole_documents(shards: Sequence[Shard]) -> int:
@@ -218,9 +286,9 @@ def whole_documents(shards: Sequence[Shard]) -> int:
     return sum(shard.documents - shard.continues for shard in shards)
 
 
-def token_files(folder: Path) -> list[str]:
+def token_files(folder: Place) -> list[str]:
     """The names that a trainer's glob would take for shards."""
-    return sorted(name for name in os.listdir(folder) if name.endswith(SUFFIXES) and name[0] != ".")
+    return sorted(name for name in storage.names_in(folder) if name.endswith(SUFFIXES) and name[0] != ".")
 
 
 def storable(text: str) -> str:

@@ -3,24 +3,26 @@
 import logging
 import math
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from fractions import Fraction
-from itertools import accumulate, pairwise
-from pathlib import Path
+from functools import partial
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 from msgspec.structs import replace
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.shards import records, trainers
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
+from bytemill.shards import keeping, origins, records, trainers
 from bytemill.shards.checking import check_shards
-from bytemill.shards.drawing import Source, as_input, permute
+from bytemill.shards.drawing import Source, as_input, gathered, permute, tokens_at_once, write_lists
 from bytemill.shards.formats import find_format
-from bytemill.shards.manifest import MANIFEST, PLAIN_VERSION, VERSION, Job, Manifest, key
-from bytemill.shards.output import Output, local_folder
+from bytemill.shards.holdout import Judge, as_fraction
+from bytemill.shards.manifest import MANIFEST, PLAIN_VERSION, VERSION, Job, Manifest, SourceFiles, key
+from bytemill.shards.output import Output
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
@@ -36,16 +38,17 @@ _MUST_AGREE = {
     "eot_id": option("eot_token"),
     "bos_id": "BOS tokens",
 }
-_Path = str | os.PathLike[str]
 
 
+@remote_errors()
 def mix_shards(
-    sources: Sequence[_Path],
-    output: _Path,
+    sources: Sequence[Location],
+    output: Location,
     *,
     weights: Sequence[float] | None = None,
     tokens: int | None = None,
     validation_tokens: int = 0,
+    holdout: float | None = None,
     seed: int = 0,
     format: str | None = None,
     shard_size: int | None = None,
@@ -59,12 +62,16 @@ def mix_shards(
 
     The arguments are the options of `bytemill mix`.
     """
-    folder = local_folder(output)
+    folder = locate(output)
     opened = [
-        open_shards(path) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)
+        open_shards(path)
+        for path in ([sources] if isinstance(sources, str | os.PathLike | RemotePath) else sources)
     ]
     _check_sources(opened, folder)
     _check_sizes(tokens, validation_tokens, shard_size, shards)
+    holdout = None if holdout is None else as_fraction(holdout)
+    if holdout and validation_tokens:
+        raise Error(f"give {option('holdout')} or {option('validation_tokens')}, not both")
     shares = _shares(weights, opened)
     first, masks = _first_text(opened).manifest, _masks(opened)
     format = format or opened[0].manifest.format
@@ -86,6 +93,7 @@ def mix_shards(
             "shards": shards,
             **({"bos_id": first.bos_id} if first.eot == "both" else {}),
             **masks,
+            **({"holdout": holdout} if holdout else {}),
         },
         tuple(as_input(source) for source in opened),
     )
@@ -98,32 +106,49 @@ def mix_shards(
             )
     for source in opened:
         check_shards(source.folder, progress=progress)
-    name = trainers.choose_tokenizer_name(job, tokenizer_name, [source.folder for source in opened])
+    # The tokenizer of chats has their template.
+    keeper = max(opened, key=lambda s: (s.manifest.tokenizer is not None, s.manifest.has_masks))
+    kept = keeping.kept_files(keeper.folder, keeper.manifest)
+    default_name = trainers.name_of_copy(keeper.folder) if kept else None
+    name = trainers.choose_tokenizer_name(job, tokenizer_name, [s.folder for s in opened], default_name)
+    tables = [origins.sources_of(source.folder, source.manifest) for source in opened]
+    table = list(chain(*tables)) if any(source.manifest.origins for source in opened) else None
 
     with ExitStack() as stack:
         outputs = {}
-        for split in ("train", "validation")[: 1 + bool(validation_tokens)]:
+        for split in ("train", "validation")[: 1 + bool(validation_tokens or holdout)]:
             outputs[split] = Output(folder / split, job)
             stack.enter_context(outputs[split].writing())
             stack.callback(outputs[split].give_up)
             outputs[split].claim({split}, overwrite)
-        if not validation_tokens:
+        if "validation" not in outputs:
             _remove_validation(folder / "validation", overwrite)
-        drawn = [
-            Source(source, stack.enter_context(tempfile.TemporaryFile(dir=folder)), (seed, number))
-            for number, source in enumerate(opened)
-        ]
+        # Each source to train on, and with a holdout the same source's documents for validation.
+        sides, first_origin = [], 0
+        for number, source in enumerate(opened):
+            files = [stack.enter_context(storage.temporary_file(folder)) for _ in range(1 + bool(holdout))]
+            totals = write_lists(
+                source, files, first_origin, Judge(source, holdout, seed) if holdout else None
+            )
+            sides.append([Source(source, *own, (seed, number)) for own in zip(files, totals, strict=True)])
+            first_origin += origins.span_of(tables[number])
+        drawn, validating = [side[0] for side in sides], [side[-1] for side in sides]
+        if holdout:
+            held = [source.tokens for source in validating]
+            if not any(held) or not any(source.tokens for source in drawn):
+                which = "every" if any(held) else "no"
+                raise Error(f"{option('holdout', holdout)} holds out {which} document of these sources")
+        write = partial(_write, seed=seed, tokenizer_name=name, table=table, progress=progress)
         manifests = {}
-        if validation_tokens:
-            manifests["validation"] = _write(outputs["validation"], drawn, held, seed, None, name, progress)
+        if "validation" in outputs:
+            manifests["validation"] = write(outputs["validation"], validating, held, None)
         for drawing, share in zip(drawn, shares, strict=True):
             drawing.hold_out()
-            if share and not drawing.tokens:
+            if share and not drawing.tokens and (weights is not None or not holdout):
                 raise Error(f"the validation split leaves no document of {drawing.shards.folder} to train on")
         quotas = _training_quotas(drawn, None if weights is None else shares, tokens)
-        manifests["train"] = _write(outputs["train"], drawn, quotas, seed, shards, name, progress)
-        for split, manifest in manifests.items():
-            outputs[split].finish(manifest)
+        manifests["train"] = write(outputs["train"], drawn, quotas, shards)
+        manifests = {split: outputs[split].finish(manifest, kept) for split, manifest in manifests.items()}
         trainers.warn_of_misreading(manifests["train"])
         return manifests
 
@@ -142,10 +167,10 @@ def _first_text(sources: Sequence[Shards]) -> Shards:
     return next((source for source in sources if source.manifest.contents != "chats"), sources[0])
 
 
-def _check_sources(sources: Sequence[Shards], output: Path) -> None:
+def _check_sources(sources: Sequence[Shards], output: Place) -> None:
     if not sources:
         raise Error("a mix needs at least one source")
-    seen: dict[str, Path] = {}
+    seen: dict[str, Place] = {}
     first = _first_text(sources)
     for source in sources:
         for field, what in _MUST_AGREE.items():
@@ -204,7 +229,7 @@ def _training_quotas(
 
 
 def _stretches(sources: Sequence[Source], quotas: Sequence[int], seed: int) -> Iterator[Offsets]:
-    """Rows of (start, length, source), with exactly `sum(quotas)` tokens. Only the very last is cut short."""
+    """Rows of (start, length, origin, source), with exactly `sum(quotas)` tokens. Only the last is cut."""
     given = [0] * len(sources)
 
     def draw(number: int, tokens: int, at_least_one: bool = False) -> Offsets:
@@ -244,9 +269,11 @@ def _write(
     output: Output,
     sources: Sequence[Source],
     quotas: Sequence[int],
-    seed: int,
     count: int | None,
+    *,
+    seed: int,
     tokenizer_name: str,
+    table: Sequence[SourceFiles] | None,
     progress: Progress,
 ) -> Manifest:
     job, split, total = output.job, output.folder.name, sum(quotas)
@@ -255,34 +282,41 @@ def _write(
     receipts = Receipts(output.work / split)
     receipts.prepare()
     given = np.zeros(len(sources), np.int64)
-    with ShardWriter(
-        job,
-        output.folder,
-        receipts.folder,
-        f"{split}-",
-        tokenizer_name=tokenizer_name,
-        sizes=sizes.__getitem__,
-        record=lambda shard: receipts.add(Receipt((shard,), 0)),
-    ) as writer:
-        for rows in _stretches(sources, quotas, seed):
+    with (
+        storage.scratch(receipts.folder) as scratch,
+        ShardWriter(
+            job,
+            output.folder,
+            scratch,
+            f"{split}-",
+            tokenizer_name=tokenizer_name,
+            origins=table is not None,
+            sizes=sizes.__getitem__,
+            record=lambda shard: receipts.add(Receipt((shard,), 0)),
+        ) as writer,
+    ):
+        for group in gathered(_stretches(sources, quotas, seed), lambda rows: rows, tokens_at_once(sources)):
+            rows = np.concatenate(group)
             progress(f"writing {split}", int(given.sum()), total, "tokens")
             _copy(sources, rows, writer)
-            np.add.at(given, rows[:, 2], rows[:, 1])
+            np.add.at(given, rows[:, 3], rows[:, 1])
     progress(f"writing {split}", total, total, "tokens")
     for source, quota, actual in zip(sources, quotas, given.tolist(), strict=True):
         if abs(actual - quota) > total / 50:
             message = "%s gives %.1f%% of %s, not %.1f%%, because documents are kept whole"
             _log.warning(message, source.shards.folder, 100 * actual / total, split, 100 * quota / total)
-    return Manifest.of(job, writer.shards, input_tokens=tuple(given.tolist()))
+    drawn_from = origins.drawn_from(table, len(writer.shards)) if table else None
+    return Manifest.of(job, writer.shards, input_tokens=tuple(given.tolist()), origins=drawn_from)
 
 
 def _copy(sources: Sequence[Source], rows: Offsets, writer: ShardWriter) -> None:
     """A window at a time, since one document may be larger than memory."""
-    starts, lengths, owners = rows.T
+    starts, lengths, numbers, owners = rows.T
     ends = np.cumsum(lengths)
     begins, total, written = ends - lengths, int(lengths.sum()), 0
-    for low in range(0, total, 2 * _STRETCH):
-        high = min(total, low + 2 * _STRETCH)
+    step = 2 * _STRETCH + tokens_at_once(sources)
+    for low in range(0, total, step):
+        high = min(total, low + step)
         firsts = np.maximum(begins, low)
         sizes = np.minimum(ends, high) - firsts
         windows = {dtype: np.zeros(high - low, dtype) for dtype in {s.shards.manifest.dtype for s in sources}}
@@ -294,11 +328,11 @@ def _copy(sources: Sequence[Source], rows: Offsets, writer: ShardWriter) -> None
         ended = int(np.searchsorted(ends, high, "right"))
         # Each token is in one of the windows, and zero in the others.
         ids, *others = windows.values()
-        writer.write(sum(others, ids), ends[written:ended] - low, mask)
+        writer.write(sum(others, ids), ends[written:ended] - low, mask, origins=numbers[written:ended])
         written = ended
 
 
-def _remove_validation(folder: Path, overwrite: bool) -> None:
+def _remove_validation(folder: Place, overwrite: bool) -> None:
     """The validation split of an earlier mix would overlap this one's training split."""
     if records.recorded_files(folder) or records.unfinished_jobs(folder):
         if not overwrite:

@@ -82,7 +82,9 @@ def read_origins(folder: Place, manifest: Manifest, number: int, first: int = 0)
             if width:
                 packed = np.frombuffer(file.read(-(-size * width // 8)), np.uint8)
                 bits = np.zeros((size, 64), np.uint8)
-                bits[:, :width] = np.unpackbits(packed, count=size * width, bitorder="little").reshape(size, -1)
+                bits[:, :width] = np.unpackbits(packed, count=size * width, bitorder="little").reshape(
+                    size, -1
+                )
                 numbers += np.packbits(bits, bitorder="little").view("<i8")
             yield numbers
 
@@ -113,9 +115,7 @@ class Catalog:
     """Turns a number into its source, file and record."""
 
     def __init__(self, sources: Sequence[SourceFiles]) -> None:
-        self._entries = [
-            (source, file) for source in sources for file in (None, *range(len(source.records)))
-        ]
+        self._entries = [(source, file) for source in sources for file in (None, *range(len(source.records)))]
         sizes = (1 if file is None else source.records[file] for source, file in self._entries)
         self._starts = list(accumulate(sizes, initial=0))
 

@@ -2,80 +2,122 @@
 
     manifest.json             written last: the job is finished
     shard-*                   whole shards
+    kept-tokenizer/           written just before the manifest
     .unfinished/JOB/UNIT/     a work unit's receipts, and the shard that it is writing
     .unfinished/JOB/DAY.day   the day on which it began, if its chat template prints the date
 
 JOB is a digest of the settings and the inputs' paths, and UNIT one of the inputs that the unit reads, so a
 listing tells whether the work so far is this job's. Nothing is locked: whoever writes a file writes the
-same bytes, and renames them into place.
+same bytes, and renames or uploads them into place. An object store has no empty folders, so there a job makes
+its work folder by writing .unfinished/JOB/.begun.
 """
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
 import msgspec
 
-from bytemill.errors import Error, option
+from bytemill.errors import Error, marked, option
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Place
 from bytemill.shards import records
 from bytemill.shards.formats import FORMATS, SUFFIXES
 from bytemill.shards.manifest import (
+    KEPT,
     MANIFEST,
     MASK_SUFFIX,
+    ORIGINS_SUFFIX,
     ROWS_SUFFIX,
     WORK,
+    Checksum,
     Job,
     Manifest,
     key,
     read_manifest,
 )
+from bytemill.shards.receipts import Receipts
 
 SHARD_FILE = re.compile(r"(shard-\d+|train|validation|rows)-\d{5}\.[a-z.]+")
+_KEPT_NAMES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model")
 _DAY = ".day"
-
-
-def local_folder(path: str | os.PathLike[str]) -> Path:
-    if "://" in os.fspath(path):
-        raise Error(f"{path}: shards live in a local or mounted folder, not at a URL")
-    return Path(path).expanduser()
+_BEGUN = ".begun"
 
 
 class Output:
-    def __init__(self, folder: Path, job: Job) -> None:
+    """`identity` tells the job's work from that of others with the same settings."""
+
+    def __init__(self, folder: Place, job: Job, identity: Sequence[str] | None = None) -> None:
         self.folder, self.job = folder, job
-        paths = [input.path for input in job.inputs]
-        self.work = folder / WORK / key(msgspec.structs.replace(job, inputs=()), paths)
+        identity = [input.path for input in job.inputs] if identity is None else identity
+        self.work = folder / WORK / key(msgspec.structs.replace(job, inputs=()), identity)
+
+    @property
+    def begun(self) -> bool:
+        return (self.work if isinstance(self.work, Path) else self.work / _BEGUN).exists()
+
+    def _begin(self) -> None:
+        if isinstance(self.work, Path):
+            self.work.mkdir(parents=True, exist_ok=True)
+        else:
+            (self.work / _BEGUN).touch()
+
+    def _units_begun(self) -> list[str]:
+        others = ".partial", _DAY, _BEGUN, records.KEPT_SUFFIX
+        return [name for name in storage.branches(self.work) if not name.endswith(others)]
 
     def claim(self, units: Collection[str], overwrite: bool, *, skips: bool = False) -> Manifest | None:
         """Take the folder, or refuse to. Returns the manifest if this very job has finished there."""
         if self.folder.exists() and not self.folder.is_dir():
             raise Error(f"{self.folder} is not a folder")
         self.folder.mkdir(parents=True, exist_ok=True)
-        names = sorted(filter(self._is_in_the_way, os.listdir(self.folder)))
-        # A job that is under way checked the folder when it began, and `finish` checks it again. So ranks
-        # need not read each other's receipts.
-        begun = self.work.exists()
-        self._refuse_unrecorded([name for name in names if not (begun and SHARD_FILE.fullmatch(name))])
+        names = self._check_names()
         try:
             return self._inspect(units, skips)
         except Error as error:
             if not overwrite:
                 self.tidy()
                 advice = f"choose another folder, or replace that with {option('overwrite', True)}"
-                raise Error(f"{error}; {advice}") from None
+                raise Error(f"{marked(error)}; {advice}") from None
         self._refuse_unrecorded(names)
         records.remove_output(self.folder)
-        self.work.mkdir(parents=True)
+        self._begin()
         return None
+
+    def claim_for_append(self, base: Manifest, units: Collection[str], shared: bool) -> None:
+        """Take a finished folder to add `units`, and remove what a stopped append of others left in it."""
+        self._check_names()
+        if stale := [name for name in self._units_begun() if name not in units]:
+            if shared:
+                raise Error(
+                    f"{self.folder} holds an unfinished append of other files; "
+                    f"run the same command without {option('rank')} to give that up"
+                )
+            listed = {name for shard in base.shards for name in shard.files}
+            for unit in stale:
+                for name in {name for s in Receipts(self.work / unit).shards() for name in s.files} - listed:
+                    storage.remove_file(self.folder / name)
+                storage.remove_tree(self.work / unit)
+        self._begin()
+
+    def _check_names(self) -> list[str]:
+        """Refuse a folder with another's files in the way. Returns all the names that are in the way."""
+        names = sorted(filter(self._is_in_the_way, storage.names_in(self.folder)))
+        names += [f"{KEPT}/{name}" for name in storage.names_in(self.folder / KEPT) if name in _KEPT_NAMES]
+        # A job that is under way checked the folder when it began, and `finish` checks it again. So ranks
+        # need not read each other's receipts.
+        begun = self.begun
+        self._refuse_unrecorded([name for name in names if not (begun and SHARD_FILE.fullmatch(name))])
+        return names
 
     def _is_in_the_way(self, name: str) -> bool:
         """Whether this job might write over such a file, or a trainer's glob take it for a shard."""
         if name == MANIFEST or (name.endswith(SUFFIXES) and not name.startswith(".")):
             return True
-        format, beside = FORMATS[self.job.format], [".ds.metadata", MASK_SUFFIX, ROWS_SUFFIX]
+        format, beside = FORMATS[self.job.format], [".ds.metadata", MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX]
         beside += [".parquet"] * bool(self.job.settings.get("parquet"))
         return bool(SHARD_FILE.fullmatch(name)) and name.endswith((format.index_suffix, *beside))
 
@@ -94,7 +136,7 @@ class Output:
                 return str(error)
         return (
             f"{self.folder} already holds {name}, which is in no manifest or receipt of bytemill, and which "
-            "a trainer would take for part of a shard"
+            + ("this job would write over" if "/" in name else "a trainer would take for part of a shard")
         )
 
     def _inspect(self, units: Collection[str], skips: bool) -> Manifest | None:
@@ -106,19 +148,30 @@ class Output:
             differences += ["on_error"] * (manifest.skipped > 0 and not skips)
             if differences:
                 named = ", ".join(dict.fromkeys(differences))
+                if "inputs" in differences:
+                    detail = self.job.differing_input(manifest)
+                    if (
+                        differences == ["inputs"]
+                        and detail.endswith("is new")
+                        and "field" in self.job.settings
+                    ):
+                        detail += f", and {option('append', True)} would add it"
+                    named += f" ({detail})"
                 raise Error(f"{self.folder} holds the output of another job, which differs in {named}")
             if faults := manifest.listing_faults(self.folder):
+                if not manifest.listing_faults(self.folder, records.recorded_files(self.folder)):
+                    raise Error(
+                        f"{self.folder} holds an unfinished {option('append', True)}, which can go on"
+                    )
                 raise Error(faults[0])
             return manifest
         # Each job makes its work folder before it looks for another's. So of two that start at once, at
         # least one sees the other.
         with suppress(FileNotFoundError):  # another rank has just finished the job
-            self.work.mkdir(parents=True, exist_ok=True)
+            self._begin()
         if any(work != self.work for work in records.unfinished_jobs(self.folder)):
             raise Error(f"{self.folder} holds an unfinished job with other inputs or settings")
-        if any(
-            name not in units and not name.endswith((".partial", _DAY)) for name in records.listing(self.work)
-        ):
+        if any(name not in units for name in self._units_begun()):
             raise Error(f"{self.folder} holds an unfinished job whose input files have changed since")
         return None
 
@@ -133,47 +186,65 @@ class Output:
         return date.fromisoformat(days[0].removesuffix(_DAY))
 
     def _days(self) -> list[str]:
-        return [name for name in records.listing(self.work) if name.endswith(_DAY)]
+        return [name for name in storage.branches(self.work) if name.endswith(_DAY)]
 
     def verify(self, manifest: Manifest) -> None:
         """Raise an `Error` unless the folder holds just the manifest's shards, each at its full size."""
-        for shard in manifest.shards:
-            if faults := shard.faults(self.folder, sizes_only=True):
-                raise Error(f"{faults[0]}; to write it again, run the same command in a single process")
+        if faults := manifest.size_faults(self.folder):
+            raise Error(f"{faults[0]}; to write it again, run the same command in a single process")
         if faults := manifest.listing_faults(self.folder):
             raise Error(f"{faults[0]}; move it, and run the same command again")
 
-    def finish(self, manifest: Manifest) -> None:
+    def finish(self, manifest: Manifest, tokenizer: dict[str, bytes] | None = None) -> Manifest:
+        """Write any files of the tokenizer to keep, and then the manifest, which lists them."""
         self.verify(manifest)
-        partial = self.work / f"{os.urandom(8).hex()}.partial"
+        if tokenizer:
+            checksums = {name: Checksum.of_bytes(data) for name, data in tokenizer.items()}
+            manifest = msgspec.structs.replace(manifest, tokenizer=checksums)
         try:
             self.work.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(manifest.encode())
-                file.flush()
-                os.fsync(file.fileno())  # the receipts are about to go
-            partial.replace(self.folder / MANIFEST)
+            for name, data in (tokenizer or {}).items():
+                (self.work / (name + records.KEPT_SUFFIX)).touch()
+                (self.folder / KEPT).mkdir(exist_ok=True)
+                self._write(self.folder / KEPT / name, data)
+            self._write(self.folder / MANIFEST, manifest.encode())
         except FileNotFoundError:
             if not (self.folder / MANIFEST).exists():  # else another rank was quicker
                 raise
         self.remove_work()
+        return manifest
+
+    def _write(self, target: Place, data: bytes) -> None:
+        if not isinstance(self.work, Path):
+            storage.write_bytes(target, data)
+            return
+        partial = self.work / f"{os.urandom(8).hex()}.partial"
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # the receipts are about to go
+        storage.publish(partial, target)
 
     def remove_work(self) -> None:
         records.remove_work(self.folder)
 
     def tidy(self) -> None:
         """Remove the work folder if it is empty, so that it does not keep another job out."""
-        if records.listing(self.work) == (days := self._days()):
-            for name in days:
-                (self.work / name).unlink(missing_ok=True)
+        with suppress(OSError):  # the store may be out of reach
+            names = storage.branches(self.work)
+            if all(name.endswith((_DAY, _BEGUN)) for name in names):
+                for name in names:
+                    (self.work / name).unlink(missing_ok=True)
         for folder in (self.work, self.work.parent):
             with suppress(OSError):
                 folder.rmdir()
 
     def give_up(self) -> None:
         """Leave no trace of a mix or a pack that failed before its first shard."""
-        if records.unfinished_jobs(self.folder) == [self.work] and os.listdir(self.folder) == [WORK]:
-            self.remove_work()
+        with suppress(OSError):
+            alone = records.unfinished_jobs(self.folder) == [self.work]
+            if alone and set(storage.names_in(self.folder)) <= {WORK}:
+                self.remove_work()
         self.tidy()
         with suppress(OSError):
             self.folder.rmdir()

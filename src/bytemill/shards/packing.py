@@ -5,8 +5,6 @@ that says where each row ends. No padding is stored: the loader adds it.
 """
 
 import operator
-import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -18,12 +16,15 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, locate, remote_errors
+from bytemill.shards import keeping, origins
 from bytemill.shards.checking import check_shards
-from bytemill.shards.drawing import Source, as_input, permute
+from bytemill.shards.drawing import Source, as_input, gathered, permute, tokens_at_once, write_lists
 from bytemill.shards.fitting import best_fit, pieces
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import ROWS_SUFFIX, VERSION, Job, Manifest, Packing
-from bytemill.shards.output import Output, local_folder
+from bytemill.shards.output import Output
 from bytemill.shards.reader import open_shards
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.rows import IGNORED
@@ -39,9 +40,10 @@ _SHARD_ROWS = 1 << 20
 _AT_ONCE = 1 << 20  # tokens that are drawn, or copied, in one go
 
 
+@remote_errors()
 def pack_shards(
-    source: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    source: Location,
+    output: Location,
     *,
     length: int,
     seed: int = 0,
@@ -59,7 +61,7 @@ def pack_shards(
         raise Error(f"{option('length')} must be from 2 to {LONGEST_ROW:,}, not {length:,}")
     if too_long not in ("cut", "drop"):
         raise Error(f"{option('too_long')} must be cut or drop, not {too_long!r}")
-    shards, folder = open_shards(source), local_folder(output)
+    shards, folder = open_shards(source), locate(output)
     if shards.folder.resolve() == folder.resolve():
         raise Error(f"{shards.folder} cannot be both the source and the output")
     given = check_shards(shards.folder, progress=progress)
@@ -84,13 +86,20 @@ def pack_shards(
         stack.enter_context(target.writing())
         stack.callback(target.give_up)
         target.claim({"rows"}, overwrite)
-        documents = Source(shards, stack.enter_context(tempfile.TemporaryFile(dir=folder)), (seed, 0))
+        listed = stack.enter_context(storage.temporary_file(folder))
+        documents = Source(shards, listed, write_lists(shards, [listed], 0, None)[0], (seed, 0))
         # A pack is never resumed. Its receipts say which files are its own, for a job that replaces it.
         receipts = Receipts(target.work / "rows")
         receipts.prepare()
         with (
+            storage.scratch(receipts.folder) as scratch,
             ShardWriter(
-                job, folder, receipts.folder, "rows-", record=lambda shard: receipts.add(Receipt((shard,), 0))
+                job,
+                folder,
+                scratch,
+                "rows-",
+                origins=given.origins is not None,
+                record=lambda shard: receipts.add(Receipt((shard,), 0)),
             ) as writer,
             _RowWriter(documents, writer, job) as rows,
         ):
@@ -103,13 +112,14 @@ def pack_shards(
             cause = f"no chat has anything to train on within {length:,} tokens" if counts else "it is empty"
             raise Error(f"nothing is left of {shards.folder} to pack: {cause}")
         packing = Packing(length, rows.count, counts["cut"], counts["dropped"])
-        manifest = Manifest.of(job, writer.shards, packing=packing)
-        target.finish(manifest)
-        return manifest
+        sources = origins.sources_of(shards.folder, given)
+        table = origins.drawn_from(sources, len(writer.shards)) if given.origins else None
+        manifest = Manifest.of(job, writer.shards, packing=packing, origins=table)
+        return target.finish(manifest, keeping.kept_files(shards.folder, given))
 
 
 def _pools(source: Source, length: int) -> Iterator[Offsets]:
-    """Every document once, in random order, as pairs of (start, size)."""
+    """Every document once, in random order, as rows of (start, size, origin)."""
     left = source.tokens
     while left:
         pool: list[Offsets] = []
@@ -125,7 +135,7 @@ def _without_long_chats(pool: Offsets, source: Source, job: Job, counts: Counter
     """Cut each to a row, or drop it by making it empty. One that cutting leaves untrained is dropped."""
     length = job.settings["length"]
     for number in np.flatnonzero(pool[:, 1] > length).tolist() if job.has_masks else ():
-        start, size = pool[number].tolist()
+        start, size, _ = pool[number].tolist()
         if job.contents == "mixed" and all(mask.all() for mask in source.masks(start, size)):
             continue  # plain text
         # The first token is never predicted.
@@ -167,22 +177,39 @@ class _RowWriter:
 
     def write(self, examples: Offsets, row_sizes: Offsets) -> Iterator[None]:
         """Row `i` has the next `row_sizes[i]` examples. Yields now and then, for progress."""
+        steps = self._steps(examples, row_sizes)
+        for group in gathered(steps, lambda step: step[0], tokens_at_once([self._source])):
+            starts, lengths, _ = np.concatenate([taken for taken, _ in group]).T
+            ids = np.empty(lengths.sum(), self._source.shards.manifest.dtype)
+            mask = np.empty(len(ids), bool) if self._job.has_masks else None
+            self._source.read(starts, lengths, np.cumsum(lengths) - lengths, ids, mask)
+            stop = 0
+            for taken, sizes in group:
+                own = slice(stop, stop := stop + int(taken[:, 1].sum()))
+                self._write_step(ids[own], None if mask is None else mask[own], taken, sizes)
+                yield
+
+    def _steps(self, examples: Offsets, row_sizes: Offsets) -> Iterator[tuple[Offsets, Offsets]]:
+        """The same, a few rows at a time, and never across the end of a shard."""
+        done = self.count
         while len(row_sizes):
-            count = min(max(1, _AT_ONCE // self._length), self._shard_rows - self.count % self._shard_rows)
+            count = min(max(1, _AT_ONCE // self._length), self._shard_rows - done % self._shard_rows)
             sizes, row_sizes = np.split(row_sizes, [count])
             taken, examples = np.split(examples, [sizes.sum()])
-            ends = np.cumsum(taken[:, 1])
-            ids = np.empty(ends[-1], self._source.shards.manifest.dtype)
-            mask = np.empty(ends[-1], bool) if self._job.has_masks else None
-            self._source.read(taken[:, 0], taken[:, 1], ends - taken[:, 1], ids, mask)
-            self._writer.write(ids, ends, mask)
-            if self._job.settings["parquet"]:
-                self._write_parquet(ids, mask, ends, sizes)
-            self._row_sizes.append(sizes)
-            self.count += len(sizes)
-            if self.count % self._shard_rows == 0:
-                self._end_shard()
-            yield
+            done += len(sizes)
+            yield taken, sizes
+
+    def _write_step(
+        self, ids: NDArray[Any], mask: NDArray[np.bool_] | None, taken: Offsets, sizes: Offsets
+    ) -> None:
+        ends = np.cumsum(taken[:, 1])
+        self._writer.write(ids, ends, mask, origins=taken[:, 2])
+        if self._job.settings["parquet"]:
+            self._write_parquet(ids, mask, ends, sizes)
+        self._row_sizes.append(sizes)
+        self.count += len(sizes)
+        if self.count % self._shard_rows == 0:
+            self._end_shard()
 
     def _end_shard(self) -> None:
         ends = np.cumsum(np.concatenate(self._row_sizes))

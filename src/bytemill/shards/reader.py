@@ -1,71 +1,89 @@
 """A folder of shards as a sequence of memory-mapped documents."""
 
 import operator
-import os
 import struct
+import tempfile
 import zlib
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.shards.formats import FORMATS, map_ids
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
+from bytemill.shards import origins
+from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
 from bytemill.shards.manifest import MASK_SUFFIX, Manifest, read_manifest
-from bytemill.shards.output import local_folder
+
+if TYPE_CHECKING:
+    from bytemill.tokenizer import Tokenizer
 
 MOST_OPEN = 128  # each mapping holds a file descriptor
+_LARGEST_READ_INDEX = 1 << 18  # documents
 
 
-def open_shards(folder: str | os.PathLike[str]) -> "Shards":
+@remote_errors()
+def open_shards(folder: Location) -> "Shards":
     """Open what `encode` or `pack` wrote, or a split of a mix. It checks sizes; `check_shards` does more."""
-    folder = local_folder(folder)
-    manifest = read_manifest(folder)
-    if faults := manifest.total_faults(folder):
+    place = locate(folder)
+    manifest = read_manifest(place)
+    if faults := manifest.total_faults(place) or manifest.size_faults(place):
         raise Error(faults[0])
-    for shard in manifest.shards:
-        if faults := shard.faults(folder, sizes_only=True):
-            raise Error(faults[0])
-    return Shards(folder.absolute(), manifest)
+    return Shards(place.absolute(), manifest)
 
 
 class Shards:
     """`shards[i]` is the ids of document `i`, with its end-of-text token, as a read-only view of its file.
 
-    Only a document that spans several shards is copied.
+    Only a document that spans several shards, or lies at a URL, is copied. `shards[a:b]` is `Shards` of just
+    those documents, and reads nothing; its `manifest`, `ids` and `path` are still those of the folder.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Place, manifest: Manifest, documents: range | None = None) -> None:
         self.folder, self.manifest = folder, manifest
         self._format = FORMATS[manifest.format]
-        # The number of the first document that has a part in each shard.
+        # The number of the first document that has a part in each shard, and that of its first token.
         self._firsts = list(accumulate((s.documents - s.continues for s in manifest.shards), initial=0))
-        self._opened = lru_cache(MOST_OPEN)(self._open)
+        self._starts = list(accumulate((shard.tokens for shard in manifest.shards), initial=0))
+        self._documents = range(self._firsts[-1]) if documents is None else documents
+        self._opened = lru_cache(MOST_OPEN)(self.view)
         self._masks = lru_cache(MOST_OPEN)(self.stored_mask)
+        self._ends = lru_cache(MOST_OPEN)(self._read_ends)
+        self._origins = lru_cache(MOST_OPEN)(self._read_origins)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shards, (self.folder, self.manifest)
+        return Shards, (self.folder, self.manifest, self._documents)
 
     def __repr__(self) -> str:
-        return (
-            f"<Shards of {len(self):,} documents and {self.manifest.tokens:,} tokens in {str(self.folder)!r}>"
-        )
+        whole = len(self) == self._firsts[-1]
+        tokens = f" and {self.manifest.tokens:,} tokens" * whole
+        return f"<Shards of {len(self):,} documents{tokens} in {str(self.folder)!r}>"
 
     def __len__(self) -> int:
-        return self._firsts[-1]
+        return len(self._documents)
 
-    def __getitem__(self, document: SupportsIndex) -> NDArray[Any]:
-        parts = [self._opened(shard)[0][span] for shard, span in self._spans(document)]
+    @overload
+    def __getitem__(self, document: SupportsIndex) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, document: slice) -> "Shards": ...
+    def __getitem__(self, document: SupportsIndex | slice) -> "NDArray[Any] | Shards":
+        if isinstance(document, slice):
+            part = object.__new__(Shards)  # It shares the open files.
+            vars(part).update(vars(self), _documents=self._documents[document])
+            return part
+        parts = [self._opened(shard)[span] for shard, span in self._spans(document)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[document] for document in range(len(self)))
 
     def mask(self, document: SupportsIndex) -> NDArray[np.bool_]:
         """Which of a document's tokens are trained on. Where no mask was stored, all are."""
@@ -75,38 +93,121 @@ class Shards:
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def path(self, shard: int) -> Path:
+    def origin(self, document: SupportsIndex) -> tuple[str, int]:
+        """The corpus file that a document came from, and its record's number there, from 0.
+
+        Skipped records count. Documents that were given as an iterable have the path "<documents>".
+        """
+        source, path, record = self._find(document)
+        if path is None:
+            raise Error(f"document {document} is from {source}, where an earlier bytemill stored no origin")
+        return path, record
+
+    def source(self, document: SupportsIndex) -> str:
+        """The folder that `encode` wrote a document to, before any mix or pack."""
+        return self._find(document)[0]
+
+    def document_at(self, offset: SupportsIndex) -> int:
+        """The number in the folder of the document that holds a token, counted over all shards from 0."""
+        if not 0 <= (token := operator.index(offset)) < self._starts[-1]:
+            raise IndexError(f"token {token} is out of range: there are {self._starts[-1]}")
+        shard = bisect_right(self._starts, token) - 1
+        return self._firsts[shard] + int(self._ends(shard).searchsorted(token - self._starts[shard], "right"))
+
+    @cached_property
+    def tokenizer(self) -> "Tokenizer":
+        """The tokenizer that the folder keeps."""
+        from bytemill.shards.keeping import load_kept
+
+        with remote_errors():
+            return load_kept(self.folder, self.manifest)
+
+    def path(self, shard: int) -> Place:
         """The file of one shard's ids."""
         return self.folder / (self.manifest.shards[shard].name + self._format.suffix)
 
+    @remote_errors()
     def ids(self, shard: int) -> NDArray[Any]:
-        """All the ids of one shard."""
+        """All the ids of one shard. From a URL, they are downloaded to a temporary file."""
         ids = map_ids(self.path(shard), self.manifest.dtype, self._format.header_size)
         if len(ids) != (tokens := self.manifest.shards[shard].tokens):
             raise Error(f"{self.path(shard)} holds {len(ids):,} tokens, but the manifest says {tokens:,}")
         return ids
 
-    def mask_path(self, shard: int) -> Path:
+    def view(self, shard: int) -> NDArray[Any] | RemoteArray:
+        """Internal. One shard's ids, to take slices of."""
+        path, listed = self.path(shard), self.manifest.shards[shard]
+        if isinstance(path, Path):
+            return self.ids(shard)
+        size = self._format.header_size + listed.tokens * np.dtype(self.manifest.dtype).itemsize
+        if path.name not in listed.files or listed.files[path.name].size != size:
+            raise Error(f"{path} does not hold the {listed.tokens:,} tokens that the manifest says")
+        return RemoteArray(path, self.manifest.dtype, listed.tokens, self._format.header_size)
+
+    def mask_path(self, shard: int) -> Place:
         """Internal. The file of one shard's mask, if the shards have masks."""
         return self.folder / (self.manifest.shards[shard].name + MASK_SUFFIX)
 
-    def stored_mask(self, shard: int) -> NDArray[np.bool_] | None:
+    def stored_mask(self, shard: int) -> NDArray[np.bool_] | RemoteArray | None:
         """Internal. All of one shard's mask."""
-        return map_ids(self.mask_path(shard), bool) if self.manifest.has_masks else None
+        if not self.manifest.has_masks:
+            return None
+        if isinstance(path := self.mask_path(shard), RemotePath):
+            return RemoteArray(path, bool, self.manifest.shards[shard].tokens)
+        return map_ids(path, bool)
 
-    def _spans(self, document: SupportsIndex) -> Iterator[tuple[int, slice]]:
+    def first_document(self, shard: int) -> int:
+        """Internal. The number of the first document that has a part in a shard."""
+        return self._firsts[shard]
+
+    def _number(self, document: SupportsIndex) -> int:
+        if not -len(self) <= (index := operator.index(document)) < len(self):
+            raise IndexError(f"document {index} is out of range: there are {len(self)}")
+        return self._documents[index]
+
+    def _spans(self, index: SupportsIndex) -> Iterator[tuple[int, slice]]:
         """Each shard that has a part of a document, and where in it."""
-        document = range(len(self))[operator.index(document)]
+        document = self._number(index)
         last = bisect_right(self._firsts, document) - 1
         first = min(last, bisect_left(self._firsts, document))
         if first and self._firsts[first] == document and self.manifest.shards[first - 1].continues:
             first -= 1
         for shard in range(first, last + 1):
-            bounds, index = self._opened(shard)[1], document - self._firsts[shard]
-            yield shard, slice(bounds[index], bounds[index + 1])
+            ends, place = self._ends(shard), document - self._firsts[shard]
+            yield shard, slice(ends.item(place - 1) if place else 0, ends.item(place))
 
-    def _open(self, shard: int) -> tuple[NDArray[Any], Offsets]:
-        return self.ids(shard), np.concatenate([[0], *document_ends(self, shard)])
+    @remote_errors()
+    def _read_ends(self, number: int) -> Offsets:
+        """A large index is mapped once it has been checked: from its own file, or else a temporary one."""
+        shard, blocks = self.manifest.shards[number], document_ends(self, number)
+        if shard.documents <= _LARGEST_READ_INDEX:
+            return np.concatenate([np.empty(0, np.int64), *blocks])
+        if self._format.index_is_ends and isinstance(self.folder, Path):
+            deque(blocks, 0)
+            return np.asarray(map_ids(self.folder / (shard.name + self._format.index_suffix), np.int64))
+        with tempfile.TemporaryFile() as file:
+            file.writelines(ends.tobytes() for ends in blocks)
+            file.flush()
+            return np.asarray(np.memmap(file, np.int64, "r"))
+
+    @cached_property
+    def _catalog(self) -> origins.Catalog:
+        return origins.Catalog(origins.sources_of(self.folder, self.manifest))
+
+    def _find(self, index: SupportsIndex) -> tuple[str, str | None, int]:
+        document = self._number(index)
+        if self.manifest.origins is None:
+            raise Error(
+                f"{self.folder} stores no origins: its documents were encoded by an earlier bytemill; "
+                "encode the corpus again to have them"
+            )
+        shard = bisect_right(self._firsts, document) - 1
+        block, place = divmod(document - self._firsts[shard], origins.BLOCK)
+        return self._catalog.find(self._origins(shard, block).item(place))
+
+    @remote_errors()
+    def _read_origins(self, shard: int, block: int) -> Offsets:
+        return next(origins.read_origins(self.folder, self.manifest, shard, block))
 
 
 def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
@@ -121,6 +222,8 @@ def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
                     raise ValueError("its documents are out of order")
                 count, end = count + len(ends), ends[-1]
                 yield ends
+        except storage.RemoteError:
+            raise
         except (ValueError, OSError, EOFError, struct.error, zlib.error) as error:
             raise Error(f"{path} is damaged: {error}") from error
     if (count, end) != (shard.documents, shard.tokens):

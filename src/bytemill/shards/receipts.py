@@ -1,14 +1,14 @@
 """What a work unit has written so far, kept on disk so that it can go on from there."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Place
 from bytemill.shards.manifest import Shard
-from bytemill.support.files import atomic_write
 
 _DONE = "done"
 
@@ -17,6 +17,8 @@ class Receipt(Struct, frozen=True):
     shards: tuple[Shard, ...]
     skipped: int  # bad records, up to the end of these shards or a little further
     skipped_records: tuple[str, ...] = ()
+    # In the receipt for a whole unit, how many records each of its parts has.
+    records: tuple[int, ...] | None = None
 
 
 class Receipts:
@@ -26,39 +28,37 @@ class Receipts:
     a power cut nor a deleted shard can leave a hole.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self.folder = folder
 
     def add(self, receipt: Receipt, *, done: bool = False) -> None:
-        with atomic_write(self.folder / (_DONE if done else receipt.shards[0].name), durable=False) as file:
-            file.write(msgspec.json.encode(receipt))
+        name = _DONE if done else receipt.shards[0].name
+        storage.write_bytes(self.folder / name, msgspec.json.encode(receipt))
 
     def done(self) -> Receipt | None:
         return _read(self.folder / _DONE)
 
     def shards(self) -> list[Shard]:
         """Every shard that has a receipt, whether or not its files are sound."""
-        try:
-            receipts = [
-                _read(self.folder / name) for name in os.listdir(self.folder) if ".partial" not in name
-            ]
-        except (FileNotFoundError, NotADirectoryError):
-            return []
+        receipts = [
+            _read(self.folder / name) for name in storage.branches(self.folder) if ".partial" not in name
+        ]
         return [shard for receipt in receipts if receipt for shard in receipt.shards]
 
     def prepare(self) -> None:
         """Make the folder, and remove the half-written files that a stopped run left in it."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        for partial in self.folder.glob("*.partial"):
+        for partial in self.folder.glob("*.partial") if isinstance(self.folder, Path) else ():
             partial.unlink(missing_ok=True)
 
-    def recover(self, output: Path, skips: bool) -> tuple[Receipt, bool]:
+    def recover(self, output: Place, skips: bool) -> tuple[Receipt, bool]:
         """The sound work so far, up to the end of a document, and whether that is the whole unit."""
         self.prepare()
         shards: list[Shard] = []
-        for number, path in enumerate(sorted(self.folder.glob("shard-*"))):
-            receipt = _read(path)
-            if not receipt or not path.name.endswith(f"-{number:05}") or (receipt.skipped and not skips):
+        names = sorted(name for name in storage.branches(self.folder) if name.startswith("shard-"))
+        for number, name in enumerate(names):
+            receipt = _read(self.folder / name)
+            if not receipt or not name.endswith(f"-{number:05}") or (receipt.skipped and not skips):
                 break
             if receipt.shards[0].faults(output):
                 break
@@ -76,7 +76,7 @@ class Receipts:
             self.folder.rmdir()
 
 
-def _read(path: Path) -> Receipt | None:
+def _read(path: Place) -> Receipt | None:
     try:
         return msgspec.json.decode(path.read_bytes(), type=Receipt)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeError):

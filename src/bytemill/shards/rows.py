@@ -1,7 +1,6 @@
 """Shards as rows of one length, in the form that a model takes, and an epoch's batches of them."""
 
 import operator
-import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -13,8 +12,9 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
+from bytemill.jobs.storage import Location, locate, remote_errors
 from bytemill.shards.drawing import permute
-from bytemill.shards.formats import FORMATS, map_ids
+from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
 from bytemill.shards.manifest import ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
 
@@ -25,9 +25,10 @@ _SHUFFLED_AT_ONCE = 4096  # rows, since `permute` costs little more for many tha
 Row = dict[str, NDArray[np.int64]]
 
 
-def open_rows(folder: str | os.PathLike[str], *, length: int | None = None) -> "Rows":
+def open_rows(folder: Location, *, length: int | None = None) -> "Rows":
     """The rows of a folder that `pack` wrote, or windows of `length` tokens over any other shards."""
     shards = open_shards(folder)
+    folder = locate(folder)
     if packing := shards.manifest.packing:
         if length not in (None, packing.length):
             raise Error(f"{folder} has rows of {packing.length:,} tokens, not of {option('length', length)}")
@@ -43,8 +44,9 @@ def open_rows(folder: str | os.PathLike[str], *, length: int | None = None) -> "
 class _Mapped(NamedTuple):
     """One shard's files."""
 
-    ids: NDArray[Any]
-    mask: NDArray[np.bool_] | None
+    number: int
+    ids: NDArray[Any] | RemoteArray
+    mask: NDArray[np.bool_] | RemoteArray | None
     document_ends: Offsets  # in tokens
     row_ends: Offsets  # in documents
 
@@ -100,6 +102,15 @@ class Rows:
         are left for the last step, it is filled with rows of padding, or with `drop_last` left out.
         """
         return Batches(self, batch_size, seed, epoch, start, rank, world_size, drop_last)
+
+    def documents(self, row: SupportsIndex) -> NDArray[np.int64]:
+        """For each token of a row, the number of its document in `rows.shards`. Padding has -1."""
+        numbers, filled = np.full(self.length, -1, np.int64), 0
+        for mapped, low, high, _ in self._parts(self._checked(row)):
+            places = mapped.document_ends.searchsorted(np.arange(low, high), "right")
+            numbers[filled : filled + high - low] = self.shards.first_document(mapped.number) + places
+            filled += high - low
+        return numbers
 
     def _checked(self, row: SupportsIndex) -> int:
         if not -len(self) <= (number := operator.index(row)) < len(self):
@@ -158,6 +169,7 @@ class Rows:
             start = origin + high
         return parts
 
+    @remote_errors()
     def _map(self, number: int) -> _Mapped:
         shards, shard = self.shards, self.shards.manifest.shards[number]
         format = FORMATS[shards.manifest.format]
@@ -166,14 +178,16 @@ class Rows:
             path = shards.folder / (shard.name + suffix)
             # A mapping holds a file descriptor, which a small file is not worth.
             if shard.files[path.name].size < 1 << 16:
-                return np.fromfile(path, "<i8")
+                return np.frombuffer(path.read_bytes(), "<i8")
             return np.asarray(map_ids(path, np.int64))
 
         ends = numbers(format.index_suffix) if format.index_is_ends else self._parsed_ends(number)
-        mask = shards.stored_mask(number)
+        ids, mask = shards.view(number), shards.stored_mask(number)
         return _Mapped(
-            np.asarray(shards.ids(number)),  # A plain array is sliced several times as fast as a memmap.
-            None if mask is None else np.asarray(mask),
+            number,
+            # A plain array is sliced several times as fast as a memmap.
+            np.asarray(ids) if isinstance(ids, np.ndarray) else ids,
+            np.asarray(mask) if isinstance(mask, np.ndarray) else mask,
             ends[: len(ends) - shard.continues],
             numbers(ROWS_SUFFIX) if self._packed else ends[:0],
         )

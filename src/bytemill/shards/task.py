@@ -91,7 +91,9 @@ class Encoding:
             origins=unit.index not in self.without_origins,
             record=lambda shard: receipts.add(Receipt((shard,), skipped)),
         )
-        encode = self._chats if self.chats else self._texts if isinstance(self.documents, Corpus) else self._given
+        encode = (
+            self._chats if self.chats else self._texts if isinstance(self.documents, Corpus) else self._given
+        )
         # The records of each part, the part that is being read, and the records of those before it.
         counts, part, before = [0] * len(unit.parts), 0, 0
         with writer, closing(encode(unit, worker, whole_documents(earlier.shards))) as batches:

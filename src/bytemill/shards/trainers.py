@@ -8,9 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bytemill.errors import Error, option
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Place
 from bytemill.shards.formats import Datatrove
-from bytemill.shards.manifest import Checksum, Job, Manifest, Shard
-from bytemill.support.files import atomic_write
+from bytemill.shards.manifest import KEPT, Checksum, Job, Manifest, Shard
+from bytemill.tokenizer import Tokenizer
 
 # llm.c refuses a shard that holds less than one batch of all its processes. This is twice the batch of
 # eight processes with 64 rows of 1,024 tokens each.
@@ -52,15 +54,32 @@ def check_tokenizer_name(name: str | None, format: str) -> None:
         raise Error(f"{option('tokenizer_name')} must be one line of text without a |, not {name!r}")
 
 
-def choose_tokenizer_name(job: Job, given: str | None, folders: list[Path]) -> str:
-    """The name for datatrove's metadata: the given one, else the one that shards in `folders` carry."""
+def name_of_source(tokenizer: Tokenizer) -> str | None:
+    """The Hub id or the folder that a tokenizer was loaded from, if transformers would find it there."""
+    source = tokenizer.source
+    file = source.files[0] if source and source.files else None
+    if not source or not file or file.name not in ("tokenizer.json", "tokenizer.model") or not file.exists():
+        return None
+    on_hub = re.fullmatch(r"[\w.-]+(/[\w.-]+)?", source.name) and not os.path.exists(source.name)
+    return source.name if on_hub else os.path.abspath(file.parent)
+
+
+def name_of_copy(folder: Place) -> str | None:
+    """Where a folder keeps its tokenizer, unless that is at a URL, which transformers cannot load."""
+    return os.path.abspath(folder / KEPT) if isinstance(folder, Path) else None
+
+
+def choose_tokenizer_name(job: Job, given: str | None, folders: list[Place], default: str | None) -> str:
+    """The name for datatrove's metadata: the given one, or that of shards in `folders`, or `default`."""
     if given is not None or job.format != "datatrove":
         return given or job.tokenizer_digest
     for folder in folders:
-        for path in sorted(folder.glob("*" + Datatrove.metadata_suffix))[:1]:
-            found = re.match(rb"([^|\n]+)\|[24]\n", path.read_bytes())
+        for file in sorted(n for n in storage.names_in(folder) if n.endswith(Datatrove.metadata_suffix))[:1]:
+            found = re.match(rb"([^|\n]+)\|[24]\n", (folder / file).read_bytes())
             if found and (name := os.fsdecode(found[1])) != job.tokenizer_digest:
                 return name
+    if default and not re.search(r"[|\r\n]", default):
+        return default
     message = (
         "nanotron loads the tokenizer that the .ds.metadata files name, and these give only its digest; "
         f"pass its Hub id or folder as {option('tokenizer_name')}"
@@ -69,7 +88,7 @@ def choose_tokenizer_name(job: Job, given: str | None, folders: list[Path]) -> s
     return job.tokenizer_digest
 
 
-def with_tokenizer_name(manifest: Manifest, folder: Path, name: str) -> Manifest:
+def with_tokenizer_name(manifest: Manifest, folder: Place, name: str) -> Manifest:
     """Rewrite the metadata of shards that an earlier run wrote under another name, or under the digest."""
 
     def renamed(shard: Shard) -> Shard:
@@ -77,8 +96,7 @@ def with_tokenizer_name(manifest: Manifest, folder: Path, name: str) -> Manifest
         data = Datatrove.metadata(name, manifest.dtype, shard.tokens)
         checksum = Checksum.of_bytes(data)
         if shard.files.get(file_name) != checksum:
-            with atomic_write(folder / file_name, durable=False) as file:
-                file.write(data)
+            storage.write_bytes(folder / file_name, data)
         return replace(shard, files=shard.files | {file_name: checksum})
 
     if manifest.format != "datatrove":

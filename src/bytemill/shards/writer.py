@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Place
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
-from bytemill.shards.manifest import MASK_SUFFIX, Checksum, Job, Shard
+from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, Checksum, Job, Shard
+from bytemill.shards.origins import OriginsWriter
 
 MOST_SHARDS = 100_000  # five digits, so that names sort in order
 
@@ -24,7 +27,7 @@ Mask = NDArray[np.bool_]
 class _Draft:
     """One shard, while it is written."""
 
-    def __init__(self, job: Job, scratch: Path) -> None:
+    def __init__(self, job: Job, scratch: Path, origins: bool) -> None:
         self.job, self.format = job, FORMATS[job.format]
         self.dtype = np.dtype(job.dtype).newbyteorder("<")
         # The name is random, since a worker that Ray wrongly took for dead may be writing the same shard.
@@ -34,7 +37,9 @@ class _Draft:
         self.ends = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20, dir=str(scratch)))  # noqa: SIM115
         self.tokens = self.documents = self.last_end = 0
         self.mask = self.path(MASK_SUFFIX).open("w+b") if job.has_masks else None
-        self.beside = [MASK_SUFFIX] * job.has_masks  # the suffixes of further files
+        self.origins = OriginsWriter(self.path(ORIGINS_SUFFIX).open("wb")) if origins else None
+        # The suffixes of further files.
+        self.beside = [MASK_SUFFIX] * job.has_masks + [ORIGINS_SUFFIX] * origins
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.stem}{suffix}.partial")
@@ -74,6 +79,8 @@ class _Draft:
         self.ids.close()
         if self.mask:
             self.mask.close()
+        if self.origins:
+            self.origins.close()
         with self.path(self.format.index_suffix).open("wb") as index:
             self.format.write_index(index, contents)
         extras = self.format.extras(contents)
@@ -87,7 +94,9 @@ class _Draft:
     def discard(self) -> None:
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
             path.unlink()
-        for file in filter(None, (self.ids, self.ends, self.mask)):
+        for file in filter(
+            None, (self.ids, self.ends, self.mask, self.origins.file if self.origins else None)
+        ):
             with suppress(OSError):  # closing flushes, and the disk may be full
                 file.close()
 
@@ -103,20 +112,21 @@ class ShardWriter:
     def __init__(
         self,
         job: Job,
-        folder: Path,
+        folder: Place,
         scratch: Path,
         prefix: str,
         *,
         tokenizer_name: str | None = None,
         shards: tuple[Shard, ...] = (),
+        origins: bool = False,
         sizes: Callable[[int], int] | None = None,
         record: Callable[[Shard], None] = lambda shard: None,
     ) -> None:
         self._job, self._folder, self._scratch, self._prefix = job, folder, scratch, prefix
-        self._sizes, self._record = sizes, record
+        self._sizes, self._record, self._origins = sizes, record, origins
         self._tokenizer_name = tokenizer_name or job.tokenizer_digest
         self.shards = list(shards)
-        self._drafts = [_Draft(job, scratch)]
+        self._drafts = [_Draft(job, scratch, origins)]
 
     def __enter__(self) -> "ShardWriter":
         return self
@@ -129,8 +139,8 @@ class ShardWriter:
             for draft in self._drafts:
                 draft.discard()
 
-    def write(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None) -> None:
-        """Documents end at `ends` in `ids`. Any ids after the last belong to one that goes on."""
+    def write(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None, *, origins: Offsets) -> None:
+        """Documents end at `ends` in `ids`, and have `origins`. Any later ids belong to one that goes on."""
         assert (mask is not None) == self._job.has_masks
         start = first = 0
         while True:
@@ -141,10 +151,12 @@ class ShardWriter:
             draft.append(
                 ids[start:stop], ends[first:last] - start, None if mask is None else mask[start:stop]
             )
+            if draft.origins:
+                draft.origins.add(origins[first:last])
             if stop == len(ids):
                 return
             start, first = stop, last
-            self._drafts.append(_Draft(self._job, self._scratch))
+            self._drafts.append(_Draft(self._job, self._scratch, self._origins))
             if draft.last_end and not self._sizes:
                 draft.hand_over(self._drafts[1])
             self._publish()
@@ -155,7 +167,7 @@ class ShardWriter:
         return self._drafts[0].path(suffix)
 
     def end_shard(self) -> None:
-        self._drafts.append(_Draft(self._job, self._scratch))
+        self._drafts.append(_Draft(self._job, self._scratch, self._origins))
         self._publish()
 
     def _publish(self) -> None:
@@ -167,6 +179,6 @@ class ShardWriter:
         shard = draft.seal(f"{self._prefix}{len(self.shards):05}", self._tokenizer_name)
         self._record(shard)
         for name in shard.files:
-            draft.path(name.removeprefix(shard.name)).replace(self._folder / name)
+            storage.publish(draft.path(name.removeprefix(shard.name)), self._folder / name)
         self.shards.append(shard)
         self._drafts.pop(0).ends.close()

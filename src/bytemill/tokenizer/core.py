@@ -56,21 +56,26 @@ class Tokenizer:
 
     __slots__ = (
         "__weakref__", "_decoder", "_engine", "_ids_by_token", "_spec", "_usual_options", "special_tokens",
+        "source",
     )  # fmt: skip
     special_tokens: Mapping[str, int]
+    source: formats.Source | None  # Internal. The files that it was loaded from.
     _spec: Spec | StoredSpec
     _engine: Engine | None
     _decoder: "Decoder | None"
     _ids_by_token: dict[bytes, int] | None
     _usual_options: dict[tuple[bool, bool], Options]
 
-    def __init__(self, spec: Spec | StoredSpec, engine: Engine | None = None) -> None:
+    def __init__(
+        self, spec: Spec | StoredSpec, engine: Engine | None = None, source: formats.Source | None = None
+    ) -> None:
         if not isinstance(spec, Spec | StoredSpec):
             raise TypeError("a Tokenizer is made by bytemill.load or bytemill.train")
         special = special_tokens_of(spec) if isinstance(spec, Spec) else spec.special_tokens
         _set(self, "_spec", spec)
         _set(self, "special_tokens", MappingProxyType(special))
         _set(self, "_engine", engine)
+        _set(self, "source", source)
         _set(self, "_decoder", None)
         _set(self, "_ids_by_token", None)
         _set(self, "_usual_options", {})

@@ -72,7 +72,7 @@ def load(
     spec, tables, cautions = loaded
     for message in (*found.cautions, *cautions, *_dropped_bytes(tables)):
         warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
-    return Tokenizer(spec, Engine(tables))
+    return Tokenizer(spec, Engine(tables), found if found.live is None else None)
 
 
 def _from_cache(name: str) -> _Loaded | None:

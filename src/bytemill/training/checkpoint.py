@@ -13,7 +13,8 @@ from msgspec import Struct, structs
 from bytemill.corpus import Corpus, Unit
 from bytemill.errors import Error
 from bytemill.jobs import runner
-from bytemill.support.files import atomic_write
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.training.counting import Counting
 from bytemill.training.tally_file import Header, Tally, blocks_of, is_tally, save_tally
 
@@ -31,16 +32,16 @@ class _Job(Struct, frozen=True):
     unit_sizes: tuple[int, ...]
 
 
-def is_part_of_checkpoint(path: Path, folder: Path) -> bool:
+def is_part_of_checkpoint(path: Place, folder: Place) -> bool:
     """Whether a file is the record of the checkpoint in `folder`, or the tally of one of its units."""
     if not (path.name == JOB or _UNIT.fullmatch(path.name)) or path.parent.resolve() != folder.resolve():
         return False
-    return path.name == JOB or is_tally(str(path))
+    return path.name == JOB or is_tally(str(path) if isinstance(path, Path) else path)
 
 
 class Checkpoint:
     def __init__(
-        self, folder: Path, corpora: Sequence[Corpus], counting: Counting, unit_size: int | None
+        self, folder: Place, corpora: Sequence[Corpus], counting: Counting, unit_size: int | None
     ) -> None:
         """Begins the folder, or checks that it holds work on the same job."""
         stored = (folder / JOB).read_bytes() if (folder / JOB).is_file() else b""
@@ -55,10 +56,10 @@ class Checkpoint:
         if (folder / JOB).exists():
             self._check(job)
         # Another rank may begin the folder at any moment, so the record is looked for again.
-        elif any(folder.glob("unit-*.arrow")) and not (folder / JOB).exists():
+        elif any(map(_UNIT.fullmatch, storage.names_in(folder))) and not (folder / JOB).exists():
             raise Error(f"the checkpoint is damaged: {folder / JOB} is missing")
         else:
-            with atomic_write(folder / JOB) as file:
+            with storage.writing(folder / JOB) as file:
                 file.write(msgspec.json.format(msgspec.json.encode(job)) + b"\n")
 
     def _check(self, job: _Job) -> None:
@@ -87,7 +88,7 @@ class Checkpoint:
     ) -> list[list[Tally]] | None:
         """The tallies of each corpus's units, or None if other ranks have yet to finish."""
         paths = self._paths
-        if done := sum(path.exists() for own in paths for path in own):
+        if done := self._done():
             total = sum(map(len, paths))
             logging.getLogger("bytemill").info(
                 "resuming: %d of %d work units are already counted", done, total
@@ -96,9 +97,13 @@ class Checkpoint:
             for _ in runner.run_units(task, units, placement, threads=threads, advance=advance, at_once=1):
                 pass
             task.corpus.warn_of_rewritten_files()
-        if not all(path.exists() for own in paths for path in own):
+        if self._done() < sum(map(len, paths)):
             return None
         return [[Tally(path) for path in own] for own in paths]
+
+    def _done(self) -> int:
+        names = set(storage.names_in(self.folder))
+        return sum(path.name in names for own in self._paths for path in own)
 
     def remove(self) -> None:
         """Removes the files of this job, and the folder if that leaves it empty."""
@@ -112,17 +117,17 @@ class Checkpoint:
 class _Task:
     """Counts one unit of corpus number `index`, or checks the tally that an earlier run saved for it."""
 
-    folder: Path
+    folder: Place
     index: int
     corpus: Corpus
     counting: Counting
 
-    def path(self, unit: Unit) -> Path:
+    def path(self, unit: Unit) -> Place:
         return self.folder / f"unit-{self.index}-{unit.index:05}.arrow"
 
     def __call__(self, unit: Unit, worker: runner.Worker) -> None:
         path, splitting = self.path(unit), self.counting.splitting
-        if not self.folder.is_dir():
+        if isinstance(self.folder, Path) and not self.folder.is_dir():
             raise Error(f"{self.folder} is missing here: it must be on a file system that all nodes share")
         if path.exists():
             try:
@@ -131,7 +136,7 @@ class _Task:
             except Error as error:
                 raise Error(f"{error}. Delete that file, and only its part is counted again") from None
             return worker.advance(unit.size)
-        for partial in self.folder.glob(f".{path.name}.*.partial"):
+        for partial in self.folder.glob(f".{path.name}.*.partial") if isinstance(self.folder, Path) else ():
             partial.unlink(missing_ok=True)
         skipped = self.corpus.skipped
         with closing(

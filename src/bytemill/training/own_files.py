@@ -9,6 +9,9 @@ from pathlib import Path
 from bytemill.corpus import Corpus
 from bytemill.corpus.sources import STANDARD_INPUT
 from bytemill.errors import Error
+from bytemill.support.urls import URL
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.training.checkpoint import is_part_of_checkpoint
 from bytemill.training.sources import Source
 from bytemill.training.tally_file import Tally, is_tally
@@ -17,7 +20,7 @@ from bytemill.training.tally_file import Tally, is_tally
 def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:
     for source in sources:
         if isinstance(source, Tally):
-            yield source.path
+            yield str(source.path)
         elif isinstance(source, Corpus):
             for file in source.files:
                 yield (
@@ -27,16 +30,17 @@ def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:
             yield name
 
 
-def without_own_files(source: Source, checkpoint: Path | None, output: Path | None = None) -> Source:
+def without_own_files(source: Source, checkpoint: Place | None, output: Place | None = None) -> Source:
     """Leave out of a corpus the checkpoint and the tally that an earlier run wrote into its folder."""
-    replaces_tally = output is not None and is_tally(str(output))
+    replaces_tally = output is not None and is_tally(str(output) if isinstance(output, Path) else output)
     if not isinstance(source, Corpus) or not (checkpoint or replaces_tally):
         return source
 
     def is_ours(location: str) -> bool:
-        if checkpoint and is_part_of_checkpoint(Path(location), checkpoint):
+        place = RemotePath(location) if URL.match(location) else Path(location)
+        if (checkpoint and is_part_of_checkpoint(place, checkpoint)) or (replaces_tally and place == output):
             return True
-        return replaces_tally and os.path.exists(location) and os.path.samefile(location, str(output))
+        return replaces_tally and isinstance(output, Path) and os.path.exists(location) and os.path.samefile(location, str(output))
 
     files = tuple(file for file in source.files if not is_ours(file.location))
     if not files:

@@ -11,6 +11,8 @@ from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, as_batches
 from bytemill.errors import Error, option
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.jobs.runner import Placement
 from bytemill.runtime.engine import thread_count
 from bytemill.support.mistakes import warn_of_file_names
@@ -79,7 +81,7 @@ class Totalling:
             )
         return theirs.unit
 
-    def keep_in(self, folder: Path, unit_size: int | None) -> None:
+    def keep_in(self, folder: Place, unit_size: int | None) -> None:
         corpora = [source for source in self._texts if isinstance(source, Corpus) and source.size is not None]
         if len(corpora) < len(self._texts):
             raise Error(

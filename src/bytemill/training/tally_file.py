@@ -1,6 +1,7 @@
 """Tallies on disk: Arrow IPC files with the columns `piece` and `count`. docs/training.md has the format."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,8 @@ import xxhash
 from msgspec import Struct
 
 from bytemill.errors import Error
-from bytemill.support.files import atomic_write
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.training.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1
@@ -33,8 +35,8 @@ class Header(Struct, frozen=True):
 class Tally:
     """A file of piece counts, which `train` and `tally` take in place of text."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: Location) -> None:
+        self.path = locate(path)
         with _reading(self.path), self.path.open("rb") as file:
             self._header = _header_of(_open(file), self.path)
 
@@ -68,17 +70,24 @@ def blocks_of(tally: Tally) -> Iterator[Block]:
         yield from read_blocks(file, tally._header)
 
 
-def is_tally(path: str) -> bool:
-    """Whether a file starts as a tally does. It may still be damaged."""
-    if not os.path.isfile(path):
+def is_tally(path: str | RemotePath) -> bool:
+    """Whether a file starts as a tally does. It may still be damaged.
+
+    Of the URLs that a user gives, only those that end in .arrow are looked into.
+    """
+    if isinstance(path, str) and re.fullmatch(r"[\w+.-]+://((?!::)[^?*])*\.arrow", path):
+        place = locate(path)
+    else:
+        place = Path(path) if isinstance(path, str) else path
+    if not (os.path.isfile(place) if isinstance(place, Path) else place.is_file()):
         return False
-    with open(path, "rb") as file:
+    with place.open("rb") as file:
         return (start := file.read(512)).startswith(b"ARROW1") and _KEY in start + file.read(1 << 20)
 
 
-def save_tally(path: Path, header: Header, stream: Stream) -> None:
+def save_tally(path: Place, header: Header, stream: Stream) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as file:
+    with storage.writing(path) as file:
         write_blocks(file, header, stream, "zstd")
 
 
@@ -135,7 +144,7 @@ def _open(file: BinaryIO) -> Any:
     return pa.ipc.open_file(file, options=options, memory_pool=pa.system_memory_pool())
 
 
-def _header_of(reader: Any, path: Path) -> Header:
+def _header_of(reader: Any, path: Place) -> Header:
     if (described := (reader.schema.metadata or {}).get(_KEY)) is None:
         raise ValueError("it has no header")
     if (version := msgspec.json.decode(described)["version"]) != VERSION:
@@ -148,12 +157,12 @@ def _header_of(reader: Any, path: Path) -> Header:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Place) -> Iterator[None]:
     import pyarrow as pa
 
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException, msgspec.MsgspecError) as error:
-        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | storage.RemoteError):
             raise Error(f"{path}: {error.strerror}") from None
         raise Error(f"{path} is damaged, or is not a tally: {error}") from None

@@ -13,11 +13,14 @@ from msgspec import structs
 
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, option
+from bytemill.jobs import storage
+from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern, Roles, Spec
 from bytemill.support.files import refuse_to_overwrite
+from bytemill.support.urls import without_passwords
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
@@ -98,7 +101,7 @@ def train(  # type: ignore[misc]
     roles = _checked(Roles(bos, eos, pad, None, chat_template), origin)
 
     with _naming_the_file():
-        folder = None if checkpoint is None else Path(checkpoint).absolute()
+        folder = None if checkpoint is None else locate(checkpoint).absolute()
         sources = [without_own_files(source, folder) for source in sources]
         totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
         census = Census()
@@ -142,18 +145,21 @@ def tally(
 
     The options are those of `train`. Returns None only to a rank that finishes before the others.
     """
-    sources, budget, path = listed(documents), Budget.of(memory), Path(output)
+    sources, budget, path = listed(documents), Budget.of(memory), locate(output)
     origin = _origin(sources, pattern, special_tokens, extend, "ids")
     placement = Placement(rank, world_size, ray)
-    if path.is_dir():
-        raise Error(f"{path} is a folder: a tally is one file")
     shared = checkpoint is None and placement != Placement()
+    folder = None if checkpoint is None else locate(checkpoint).absolute()
     if shared:
-        checkpoint = path.with_name(path.name + ".parts")
-    folder = None if checkpoint is None else Path(checkpoint).absolute()
+        folder = (path.parent / f"{path.name}.parts").absolute()
     with _naming_the_file():
+        if path.is_dir():
+            raise Error(f"{path} is a folder: a tally is one file")
         sources = [without_own_files(source, folder, path) for source in sources]
-        refuse_to_overwrite(path, chain(input_paths(sources), _tokenizer_files(extend)))
+        if isinstance(path, Path):
+            refuse_to_overwrite(path, chain(input_paths(sources), _tokenizer_files(extend)))
+        elif str(path) in (without_passwords(str(input)) for input in input_paths(sources)):
+            raise Error(f"writing {path} would overwrite an input; choose another output")
         totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
         if (stream := totalling.run(placement)) is None:
             return None
@@ -202,12 +208,13 @@ def _totalling(
     weights: Sequence[float] | None,
     origin: Origin,
     budget: Budget,
-    folder: Path | None,
+    folder: Place | None,
     unit_size: int | None,
     threads: int | None,
     progress: Progress,
 ) -> Totalling:
-    totalling = Totalling(sources, weights, Counting(origin.splitting, budget, folder), threads, progress)
+    spills = folder if isinstance(folder, Path) else None
+    totalling = Totalling(sources, weights, Counting(origin.splitting, budget, spills), threads, progress)
     if folder:
         totalling.keep_in(folder, unit_size)
     elif unit_size is not None:
