@@ -23,10 +23,14 @@ struct Avx2 : X86 {
     }
   }
 
-  BYTEMILL_TARGET [[gnu::always_inline]] static uint64_t match(const Rules& rules, const uint8_t* p) {
+  struct Hits {
+    __m256i halves[2];
+  };
+
+  BYTEMILL_TARGET [[gnu::always_inline]] static Hits hits(const Rules& rules, const uint8_t* p) {
     const __m256i bytes[2] = {load32(p), load32(p + 32)};
     const bool ascii = _mm256_movemask_epi8(bytes[0] | load32(p + 2) | load32(p + 34)) == 0;
-    __m256i kinds[2], hits[2], values[2];
+    __m256i kinds[2], found[2], values[2];
     ascii ? look_up(rules.kind_changes, 8, bytes, kinds) : look_up(rules.kind_changes, 16, bytes, kinds);
     // The kinds 16 bytes on, of which only two are needed past the 64.
     const __m256i last =
@@ -38,13 +42,17 @@ struct Avx2 : X86 {
     const __m256i thirds[2] = {_mm256_alignr_epi8(later[0], kinds[0], 2),
                                _mm256_alignr_epi8(later[1], kinds[1], 2)};
     const int rows = ascii ? rules.ascii_rows : rules.rows;
-    look_up(rules.value_changes[0], rows, kinds, hits);
+    look_up(rules.value_changes[0], rows, kinds, found);
     look_up(rules.value_changes[1], rows, seconds, values);
-    for (int i = 0; i < 2; ++i) hits[i] &= values[i];
+    for (int i = 0; i < 2; ++i) found[i] &= values[i];
     look_up(rules.value_changes[2], rows, thirds, values);
+    return {{found[0] & values[0], found[1] & values[1]}};
+  }
+
+  BYTEMILL_TARGET [[gnu::always_inline]] static uint64_t any_of(const Hits& hits, uint8_t bits) {
     uint64_t misses = 0;
     for (int i = 0; i < 2; ++i) {
-      const __m256i none = _mm256_cmpeq_epi8(hits[i] & values[i], _mm256_setzero_si256());
+      const __m256i none = _mm256_cmpeq_epi8(hits.halves[i] & _mm256_set1_epi8(bits), _mm256_setzero_si256());
       misses |= uint64_t{uint32_t(_mm256_movemask_epi8(none))} << 32 * i;
     }
     return ~misses;

@@ -27,9 +27,12 @@ struct Avx512 : X86 {
     return _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), low, high);
   }
 
-  BYTEMILL_TARGET static uint64_t match(const Rules& rules, const uint8_t* p) {
-    return _mm512_test_epi8_mask(look_up(rules.tables[0], p) & look_up(rules.tables[1], p + 1),
-                                 look_up(rules.tables[2], p + 2));
+  BYTEMILL_TARGET static __m512i hits(const Rules& rules, const uint8_t* p) {
+    return look_up(rules.tables[0], p) & look_up(rules.tables[1], p + 1) & look_up(rules.tables[2], p + 2);
+  }
+
+  BYTEMILL_TARGET static uint64_t any_of(__m512i hits, uint8_t bits) {
+    return _mm512_test_epi8_mask(hits, _mm512_set1_epi8(bits));
   }
 
   template <size_t kBits>

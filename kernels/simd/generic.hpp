@@ -1,6 +1,7 @@
 // The vector loops, written once. The including file defines BYTEMILL_TARGET, and gives `Simd`:
 //
-//   match(rules, p)             a bit for each of the 64 windows from p at which a rule matches
+//   hits(rules, p)              for each of the 64 windows from p, a byte with a bit for each matching rule
+//   any_of(hits, bits)          a bit for each window at which one of those rules matches
 //   any_between(p, low, high)   whether any of the 64 bytes from p is in that range
 //   positions<N>(mask, base, out)  stores base + i for each set bit i below N, and may store up to N values
 //   hash(key)                   32 bits for the recent table, where a collision costs only a miss
@@ -29,8 +30,9 @@ struct Generic {
     uint64_t mask;
     do {
       const uint8_t* block = text + 64 * tried++;
-      mask =
-          Simd::any_between(block, rules.least_first, rules.greatest_first) ? Simd::match(rules, block) : 0;
+      mask = Simd::any_between(block, rules.least_first, rules.greatest_first)
+                 ? Simd::any_of(Simd::hits(rules, block), ~rules.late)
+                 : 0;
     } while (!mask && tried < blocks);
     last_mask = mask;
     return tried;
@@ -39,8 +41,12 @@ struct Generic {
   BYTEMILL_TARGET static size_t cut(const Rules& rules, const uint8_t* text, size_t start, size_t windows,
                                     uint16_t* cuts) {
     size_t count = 0;
+    uint64_t carry = 0;
     for (size_t at = start, end = start + windows; at < end; at += 64) {
-      uint64_t mask = Simd::match(rules, text + at);
+      const auto hits = Simd::hits(rules, text + at);
+      const uint64_t late = Simd::any_of(hits, rules.late);
+      uint64_t mask = Simd::any_of(hits, ~rules.late) | late << 1 | carry;
+      carry = late >> 63;
       if (end - at < 64) mask &= (uint64_t{1} << (end - at)) - 1;
       Simd::template positions<64>(mask, at + 1, cuts + count);
       count += std::popcount(mask);

@@ -23,7 +23,8 @@ struct Loops {
 
   // Tries up to `blocks` blocks of 64 windows, until one has a match. Returns how many it tried.
   size_t (*find)(const Rules& rules, const uint8_t* text, size_t blocks, uint64_t& last_mask);
-  // Stores i + 1 for each of the `windows` positions from `start` at which a rule matches, and counts them.
+  // Stores i + 1 for each of the `windows` positions from `start` at which a rule matches, or i + 2 for a
+  // late rule, and counts them.
   size_t (*cut)(const Rules& rules, const uint8_t* text, size_t start, size_t windows, uint16_t* cuts);
   // Gives the recent segments their payloads, and lists the others.
   void (*look_up)(const Tile& tile, const Recent<Payload>& recent, Payload* payloads, Misses& misses);

@@ -17,14 +17,20 @@ struct Neon : Plain {
     return values;
   }
 
-  static uint64_t match(const Rules& rules, const uint8_t* p) {
+  static uint8x16x4_t hits(const Rules& rules, const uint8_t* p) {
+    uint8x16x4_t found;
+    for (int i = 0; i < 4; ++i, p += 16) {
+      const uint8x16_t two = vandq_u8(look_up(rules.tables[0], p), look_up(rules.tables[1], p + 1));
+      found.val[i] = vandq_u8(two, look_up(rules.tables[2], p + 2));
+    }
+    return found;
+  }
+
+  static uint64_t any_of(const uint8x16x4_t& hits, uint8_t rules) {
     // Lane i keeps bit i % 8, and three rounds of pairwise sums gather eight lanes into one byte.
     const uint8x16_t weights = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
     uint8x16_t bits[4];
-    for (int i = 0; i < 4; ++i, p += 16) {
-      const uint8x16_t two = vandq_u8(look_up(rules.tables[0], p), look_up(rules.tables[1], p + 1));
-      bits[i] = vandq_u8(vtstq_u8(two, look_up(rules.tables[2], p + 2)), weights);
-    }
+    for (int i = 0; i < 4; ++i) bits[i] = vandq_u8(vtstq_u8(hits.val[i], vdupq_n_u8(rules)), weights);
     const uint8x16_t sums = vpaddq_u8(vpaddq_u8(bits[0], bits[1]), vpaddq_u8(bits[2], bits[3]));
     return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
   }

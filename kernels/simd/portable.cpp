@@ -5,12 +5,18 @@ namespace bytemill {
 namespace {
 
 struct Portable : Plain {
-  static uint64_t match(const Rules& rules, const uint8_t* p) {
+  using Hits = std::array<uint8_t, 64>;
+
+  static Hits hits(const Rules& rules, const uint8_t* p) {
+    Hits found;
+    for (int i = 0; i < 64; ++i)
+      found[i] = rules.tables[0][p[i]] & rules.tables[1][p[i + 1]] & rules.tables[2][p[i + 2]];
+    return found;
+  }
+
+  static uint64_t any_of(const Hits& hits, uint8_t bits) {
     uint64_t mask = 0;
-    for (int i = 0; i < 64; ++i) {
-      mask |= uint64_t{(rules.tables[0][p[i]] & rules.tables[1][p[i + 1]] & rules.tables[2][p[i + 2]]) != 0}
-              << i;
-    }
+    for (int i = 0; i < 64; ++i) mask |= uint64_t{(hits[i] & bits) != 0} << i;
     return mask;
   }
 

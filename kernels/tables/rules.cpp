@@ -6,9 +6,10 @@
 
 namespace bytemill {
 
-Rules::Rules(std::string_view three_tables) {
-  if (three_tables.size() != sizeof tables) throw std::invalid_argument("rules are three tables of 256");
-  std::memcpy(tables, three_tables.data(), sizeof tables);
+Rules::Rules(std::string_view bytes) {
+  if (bytes.size() - sizeof tables > 1) throw std::invalid_argument("rules are three tables of 256");
+  std::memcpy(tables, bytes.data(), sizeof tables);
+  if (bytes.size() > sizeof tables) late = bytes.back();
   uint8_t values[3][256] = {};
   std::map<uint32_t, uint8_t> numbers;
   for (int byte = 0; byte < 256; ++byte) {

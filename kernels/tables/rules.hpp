@@ -10,9 +10,13 @@ namespace bytemill {
 struct Rules {
   static constexpr uint8_t kPastEnd = 0xFF;  // stands for the bytes after a text; UTF-8 never has it
 
-  explicit Rules(std::string_view three_tables);
+  // The three tables, and perhaps `late`.
+  explicit Rules(std::string_view bytes);
 
   alignas(64) uint8_t tables[3][256];
+  // Among rules for cuts, a bit for each whose cut is after its second byte, and not after its first. Only
+  // the tiler uses those; any other search leaves them out.
+  uint8_t late = 0;
   // Every match starts with a byte in this range. It is narrow for added tokens, so most text is passed over.
   uint8_t least_first = 255, greatest_first = 0;
 

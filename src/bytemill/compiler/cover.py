@@ -1,6 +1,7 @@
 """Eight rules that cover as much as they can of the safe windows. Covering less costs only speed."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,14 @@ from bytemill.compiler.codes import Flags
 
 PAST_END = 0xFF
 _SEEDS = 6
+
+
+class LateWindows(NamedTuple):
+    """Windows `x y | z`, whose cut comes after the second byte. Byte x in place p is index `kinds[p][x]`."""
+
+    safe: Flags
+    needed: Flags  # for [y, z]: no window `y | z` would do as well
+    kinds: Sequence[np.ndarray]
 
 
 def _likelihoods() -> np.ndarray:
@@ -27,33 +36,75 @@ def _likelihoods() -> np.ndarray:
     return weights
 
 
-def cover(safe: Flags, kinds: Sequence[np.ndarray]) -> bytes:
-    """Three tables of 256, or nothing if no window is safe. Byte x in place p is index `kinds[p][x]`."""
+class _Windows:
+    """The safe windows that no rule covers yet. Byte x in place p is index `kinds[p][x]` of the arrays."""
+
+    def __init__(self, safe: Flags, kinds: Sequence[np.ndarray], likelihoods: np.ndarray) -> None:
+        self._kinds, self._left = kinds, (safe * likelihoods).astype(np.float32)
+        self._rows = [
+            [int.from_bytes(row, "little") for row in plane] for plane in np.packbits(safe, 2, "little")
+        ]
+        self._choose()
+
+    def _choose(self) -> None:
+        left = self._left
+        seeds = [seed for seed in _seeds(left) if left[seed] > 0]
+        boxes = [_grow(self._rows, left, seed, favoured) for seed in seeds for favoured in range(3)]
+        self._box = max(boxes, key=lambda box: _total(left, box), default=[[], [], []])
+        self.gain = _total(left, self._box) if boxes else 0.0
+
+    def take_rule(self) -> Flags:
+        """The bytes in each place of the rule that covers most of what is left. `gain` is how much."""
+        rule = np.array(
+            [np.isin(kinds, members) for kinds, members in zip(self._kinds, self._box, strict=True)]
+        )
+        self._left[np.ix_(*self._box)] = 0
+        self._choose()
+        return rule
+
+
+def cover(safe: Flags, kinds: Sequence[np.ndarray], late: LateWindows | None = None) -> bytes:
+    """Three tables of 256, and then a bit for each rule that is late; or nothing if no window is safe."""
     starts = _likelihoods()
+    early = _Windows(safe, kinds, _early_likelihoods(kinds, starts))
+    if not early.gain:
+        return b""
+    sources = [early]
+    if late:
+        before, first, second = (np.bincount(kind, starts) for kind in late.kinds)
+        likelihoods = np.multiply.outer(np.outer(before / starts.sum(), first), second)
+        sources.append(_Windows(late.safe, late.kinds, likelihoods * late.needed))
+    tables, late_rules = np.zeros((3, 256), np.uint8), 0
+    for rule in range(8):
+        # Only early rules can part a document among threads, so there is always one.
+        best = max(sources, key=lambda windows: windows.gain) if rule else early
+        if not best.gain:
+            break
+        tables[best.take_rule()] |= 1 << rule
+        late_rules |= (best is not early) << rule
+    return tables.tobytes() + bytes([late_rules])
+
+
+def _early_likelihoods(kinds: Sequence[np.ndarray], starts: np.ndarray) -> np.ndarray:
     rest = np.zeros(256)
     rest[0x80:0xC0] = 1 / 64
     ascii, leads = np.where(np.arange(256) < 0x80, (starts, 0 * starts), (0 * starts, starts))
     first = np.bincount(kinds[0], ascii + rest * leads.sum())
     second = [np.bincount(kinds[1], weights) for weights in (ascii, leads)]
     third = [np.bincount(kinds[2], weights) for weights in (starts / starts.sum(), rest)]
-    left = safe * first[:, None, None] * (np.outer(second[0], third[0]) + np.outer(second[1], third[1]))
+    plain = first[:, None, None] * (np.outer(second[0], third[0]) + np.outer(second[1], third[1]))
+    # Scripts seldom change without a space.
+    marks = ascii * (np.arange(256) > 0x20)
+    leaving = (
+        np.outer(np.bincount(kinds[0], rest * leads.sum()), np.bincount(kinds[1], marks))[..., None]
+        * third[0]
+    )
+    entering = np.outer(np.bincount(kinds[0], marks), second[1])[..., None] * third[1]
+    plain -= 0.85 * (leaving + entering)
     # Where two letters may be parted, it is mostly because the vocabulary seldom saw them meet.
     letters = ascii * [bytes([byte]).isalpha() for byte in range(256)]
     both = np.outer(*(np.bincount(kind, letters) for kind in kinds[:2]))
-    left = (left - 0.98 * safe * both[..., None] * third[0]).astype(np.float32)
-
-    rows = [[int.from_bytes(row, "little") for row in plane] for plane in np.packbits(safe, 2, "little")]
-    tables = np.zeros((3, 256), np.uint8)
-    for rule in range(8):
-        seeds = [seed for seed in _seeds(left) if left[seed] > 0]
-        if not seeds:
-            break
-        boxes = [_grow(rows, left, seed, favoured) for seed in seeds for favoured in range(3)]
-        box = max(boxes, key=lambda box: _total(left, box))
-        left[np.ix_(*box)] = 0
-        for place, members in enumerate(box):
-            tables[place, np.isin(kinds[place], members)] |= 1 << rule
-    return tables.tobytes() if tables.any() else b""
+    return np.asarray(plain - 0.98 * both[..., None] * third[0])
 
 
 def _total(left: np.ndarray, box: list[list[int]]) -> float:

@@ -1,7 +1,8 @@
 """Which places in a text are safe cuts. docs/architecture.md has the argument.
 
 A place is known by the classes `a | b c` of the characters around it, where `c` may be the end of the
-text. Arrays here are indexed [a, b, c], and then by the three bytes that a rule sees.
+text. A late cut is known by two characters before it instead: `a b | c`. Arrays here are indexed [a, b, c],
+and then by the three bytes that a rule sees.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from bytemill.compiler.automaton import Automaton
 from bytemill.compiler.codes import CODES, Flags, Partition, refine
-from bytemill.compiler.cover import PAST_END, cover
+from bytemill.compiler.cover import PAST_END, LateWindows, cover
 from bytemill.spec import Split
 
 _MOST_CLASSES = 96
@@ -27,20 +28,22 @@ def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Flags | None) ->
         return cut_rules(stages[:-1], None)
     shape = (partition.size, partition.size, partition.size + 1)
     parted, whole = np.zeros(shape, bool), np.ones(shape, bool)
+    late = np.zeros((partition.size,) * 3, bool)
     for split, automaton in reversed(stages):
         classes = automaton.partition.of(partition.examples())
-        parts, passes, inert = _judge(split, automaton, classes)
+        parts, parts_late, passes, inert = _judge(split, automaton, classes)
         # Unless this stage takes no notice of c, it may end the piece before it.
         keeps_c = np.append(inert, True)
         parted, whole = (passes & later & (keeps_c | later[..., -1:]) for later in (parted, whole))
         parted |= parts
+        late = parts_late | (late & passes & passes[..., 0])
     if joins is None:
         whole, joins = parted, np.ones((256, 256), bool)
-    return _rules(partition, parted, parted | whole, joins)
+    return _rules(partition, parted, parted | whole, joins, late)
 
 
-def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Flags, Flags, Flags]:
-    """Where a stage surely parts the text, where it surely does nothing, and the classes it never matches."""
+def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Flags, Flags, Flags, Flags]:
+    """Where a stage surely cuts, early and late; where it surely does nothing; what it never matches."""
     columns = np.append(classes, -1)
     after, accepts = automaton.next[:, columns], automaton.accepts[:, columns]
     on_b = after[:, :-1]
@@ -58,6 +61,12 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Fla
         bound = fewer
     sure, inert = bound[on_b[1]], (on_b == 0).all(axis=0)
 
+    # The searches that have read `a b`, and one that starts at b, unless every match with `a` takes b too.
+    ends_before_b = _overlap(reached, (accepts[:, :-1] & ~bound[on_b]).T) | ~sure[:, None]
+    ever_crosses = crosses.any(axis=2)[on_b]
+    crosses_late = _overlap(reached, np.moveaxis(ever_crosses, 0, -1))
+    restarts_late = ~(crosses_late | (ends_before_b[..., None] & ever_crosses[1]))
+
     delimits, plain = (inert, sure) if split.invert else (sure, inert)
     edge = sure[:, None] | sure
     parts = {
@@ -68,10 +77,10 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Fla
         "contiguous": sure[:, None] & inert | inert[:, None] & sure,
     }[split.behavior]
     passes = inert[:, None] & inert & (not split.invert or split.behavior in ("isolated", "contiguous"))
-    return restarts & parts[..., None], passes[..., None], inert
+    return restarts & parts[..., None], restarts_late & parts, passes[..., None], inert
 
 
-def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags) -> bytes:
+def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags, late: Flags) -> bytes:
     """A window of bytes is safe if it is so for all the characters that those bytes could belong to."""
     ending, starting, opening = _classes_by_byte(partition)
     # Bytes that could end the same classes, and that merge alike, are judged once.
@@ -99,7 +108,24 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags
     windows = windows[:, np.unique(second_kinds, return_index=True)[1]]
     third_kinds = _kinds(windows.transpose(2, 0, 1))
     windows = windows[..., np.unique(third_kinds, return_index=True)[1]]
-    return cover(~windows, (kinds, second_kinds, third_kinds[thirds]))
+    return cover(
+        ~windows,
+        (kinds, second_kinds, third_kinds[thirds]),
+        _late_windows(partition, late, if_joined, starting),
+    )
+
+
+def _late_windows(partition: Partition, late: Flags, early: Flags, starting: Flags) -> LateWindows:
+    """Only those whose first two bytes are ASCII. All other bytes are of a last kind, never safe."""
+    present, classes = np.unique(partition.of(np.arange(0x80)), return_inverse=True)
+    kinds = np.append(classes, np.full(0x80, len(present)))
+    thirds = _kinds(starting)
+    third_classes = starting[np.unique(thirds, return_index=True)[1], :-1]
+    safe = ~_overlap(~late[np.ix_(present, present)], third_classes) & third_classes.any(axis=1)
+    needed = _overlap(~early[present].any(axis=2), third_classes)
+    return LateWindows(
+        np.pad(safe, ((0, 1), (0, 1), (0, 0))), np.pad(needed, ((0, 1), (0, 0))), (kinds, kinds, thirds)
+    )
 
 
 def _overlap(ones: Flags, others: Flags) -> Flags:
