@@ -1,6 +1,5 @@
 """bytemill check"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,8 +18,8 @@ def check(
     pattern: tokenizer_options.Pattern = None,
 ) -> None:
     """Check every file of an output against its manifest."""
-    from bytemill.shards import check_shards
     from bytemill.jobs.storage import locate
+    from bytemill.shards import check_shards
 
     corpus_options.show_log()
     loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)

@@ -9,8 +9,8 @@ from bytemill.cli import corpus_options
 from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error
-from bytemill.support.urls import without_passwords
 from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.support.urls import without_passwords
 
 
 def compare(
@@ -48,7 +48,9 @@ def compare(
     if json and html and json.resolve() == html.resolve() and not json.is_char_device():
         raise Error(f"--json and --html both name {json}")
     corpora = {
-        without_passwords(source): corpus_options.open_corpus([source], separator, field, on_error, encoding, input_format)
+        without_passwords(source): corpus_options.open_corpus(
+            [source], separator, field, on_error, encoding, input_format
+        )
         for source in sources
     }
     files = [file.location for corpus in corpora.values() for file in corpus.files]

@@ -23,13 +23,13 @@ from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.jobs import storage
 from bytemill.shards.drawing import permute
-from bytemill.shards.keeping import wrote
-from bytemill.support.urls import without_passwords
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
-from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files, tokenizer_digest
+from bytemill.shards.keeping import wrote
+from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
 from bytemill.shards.reader import Shards, document_ends, open_shards
 from bytemill.shards.records import recorded_files
 from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.support.urls import without_passwords
 from bytemill.tokenizer.display import printable
 
 if TYPE_CHECKING:
@@ -59,19 +59,27 @@ def decode(
     tokenizer: Annotated[
         str | None,
         typer.Option(
-            "--tokenizer", "-t", metavar="TOKENIZER", help="As for encode. [default: the one that the shards keep]"
+            "--tokenizer",
+            "-t",
+            metavar="TOKENIZER",
+            help="As for encode. [default: the one that the shards keep]",
         ),
     ] = None,
     documents: Annotated[
         list[str] | None,
         typer.Option(
-            "--document", "--documents", metavar="N,A:B", help="Only these documents of a folder, from 0. A:B stops before B."
+            "--document",
+            "--documents",
+            metavar="N,A:B",
+            help="Only these documents of a folder, from 0. A:B stops before B.",
         ),
     ] = None,
     sample: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Only this many documents of a folder, at random.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Decides the sample. [default: 0]")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Decides the sample. [default: 0]")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the text to this file.")
     ] = None,

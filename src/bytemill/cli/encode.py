@@ -31,7 +31,8 @@ def encode(
     tokenizer_name: shard_options.TokenizerName = None,
     overwrite: shard_options.Overwrite = False,
     append: Annotated[
-        bool, typer.Option("--append", help="Add the files that a finished output lacks, and change no shard.")
+        bool,
+        typer.Option("--append", help="Add the files that a finished output lacks, and change no shard."),
     ] = False,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,

@@ -79,5 +79,5 @@ def mix(
         )
     for split, manifest in sorted(manifests.items()):
         print(shard_options.summary(os.path.join(output, split), manifest))
-        for source, count in zip(sources, manifest.input_tokens, strict=True):
-            print(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {printable(without_passwords(source))}")
+        for source, count in zip(map(without_passwords, sources), manifest.input_tokens, strict=True):
+            print(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {printable(source)}")

@@ -119,8 +119,8 @@ def _chat(
 def _stored(
     tokenizer: "bytemill.Tokenizer", folder: str, document: int | None, row: int | None, length: int | None
 ) -> _Masked:
-    from bytemill.shards.keeping import wrote
     from bytemill.shards import open_rows, open_shards
+    from bytemill.shards.keeping import wrote
     from bytemill.shards.rows import IGNORED
 
     shards = open_shards(folder)

@@ -1,6 +1,5 @@
 """bytemill tally"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,9 @@ from bytemill.cli.progress import note, quantity, report, show_progress
 
 def tally(
     paths: training_options.Sources,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The Arrow file or URL to write.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="The Arrow file or URL to write.")
+    ],
     special: training_options.Special = None,
     pattern: training_options.Pattern = None,
     weight: training_options.Weight = None,

@@ -1,17 +1,15 @@
 """The facts about a folder of shards that `bytemill info` prints. Only its indexes are read."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from bytemill.corpus.batch import Offsets
 from bytemill.shards import origins
+from bytemill.shards.drawing import listed_documents
 from bytemill.shards.manifest import KEPT
 from bytemill.shards.reader import Shards
-from bytemill.shards.drawing import listed_documents
 
 _PERCENTILES = 1, 10, 25, 50, 75, 90, 99
 

@@ -83,7 +83,9 @@ def listed_documents(shards: Shards) -> Iterator[tuple[Offsets, int, tuple[Offse
         shard_start += shard.tokens
 
 
-def write_lists(shards: Shards, files: Sequence[BinaryIO], first_origin: int, judge: Judge | None) -> list[int]:
+def write_lists(
+    shards: Shards, files: Sequence[BinaryIO], first_origin: int, judge: Judge | None
+) -> list[int]:
     """Write the rows of the documents to the first file, or if `judge` holds them out to the second.
 
     Returns the tokens of each file's documents.
@@ -230,6 +232,8 @@ def _fetch(path: RemotePath, runs: Offsets, target: memoryview) -> None:
         own = bounds[first : first + _REQUESTS_AT_ONCE + 1]
         begins = offsets[own[:-1]].tolist()
         answers = path.read_ranges(begins, stops[own[1:] - 1].tolist())
-        for data, begin, low, high in zip([memoryview(a) for a in answers], begins, own, own[1:], strict=False):
+        for data, begin, low, high in zip(
+            [memoryview(a) for a in answers], begins, own, own[1:], strict=False
+        ):
             for offset, start, stop in runs[low:high].tolist():
                 target[start:stop] = data[offset - begin : offset - begin + stop - start]

@@ -1,10 +1,9 @@
 """A corpus to shards: the job, its plan, and the manifest at the end."""
 
-import copy
 import logging
 import os
 import string
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import wraps

@@ -12,9 +12,8 @@ from msgspec import Struct, structs
 
 from bytemill.corpus import Corpus, Unit
 from bytemill.errors import Error
-from bytemill.jobs import runner
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate
+from bytemill.jobs import runner, storage
+from bytemill.jobs.storage import Place
 from bytemill.training.counting import Counting
 from bytemill.training.tally_file import Header, Tally, blocks_of, is_tally, save_tally
 

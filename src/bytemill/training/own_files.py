@@ -9,9 +9,8 @@ from pathlib import Path
 from bytemill.corpus import Corpus
 from bytemill.corpus.sources import STANDARD_INPUT
 from bytemill.errors import Error
+from bytemill.jobs.storage import Place, RemotePath
 from bytemill.support.urls import URL
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.training.checkpoint import is_part_of_checkpoint
 from bytemill.training.sources import Source
 from bytemill.training.tally_file import Tally, is_tally
@@ -40,7 +39,12 @@ def without_own_files(source: Source, checkpoint: Place | None, output: Place | 
         place = RemotePath(location) if URL.match(location) else Path(location)
         if (checkpoint and is_part_of_checkpoint(place, checkpoint)) or (replaces_tally and place == output):
             return True
-        return replaces_tally and isinstance(output, Path) and os.path.exists(location) and os.path.samefile(location, str(output))
+        return (
+            replaces_tally
+            and isinstance(output, Path)
+            and os.path.exists(location)
+            and os.path.samefile(location, str(output))
+        )
 
     files = tuple(file for file in source.files if not is_ours(file.location))
     if not files:

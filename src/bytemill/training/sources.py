@@ -5,15 +5,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 
 from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, as_batches
 from bytemill.errors import Error, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.jobs.runner import Placement
+from bytemill.jobs.storage import Place
 from bytemill.runtime.engine import thread_count
 from bytemill.support.mistakes import warn_of_file_names
 from bytemill.support.progress import Progress

@@ -13,15 +13,14 @@ from msgspec import structs
 
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.jobs.runner import Placement
+from bytemill.jobs.storage import Place, locate
 from bytemill.patterns import resolve, translate
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern, Roles, Spec
 from bytemill.support.files import refuse_to_overwrite
-from bytemill.support.urls import without_passwords
 from bytemill.support.progress import Progress, silent
+from bytemill.support.urls import without_passwords
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 from bytemill.training import merging
