@@ -1,8 +1,15 @@
 cmake_minimum_required(VERSION 3.18)
 project(bytemill LANGUAGES CXX)
 
+set(BYTEMILL_LOOPS "" CACHE FILEPATH "The libkernels.a of a build for another Python, to use instead of compiling it")
+
+if(MSVC)
+  message(FATAL_ERROR "The kernels need GCC or clang. On Windows, use MinGW-w64: see docs/installation.md.")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(NOT CMAKE_BUILD_TYPE)
@@ -11,19 +18,86 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT nanobind_ROOT)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
-# The loops, which know nothing of Python.
-file(GLOB_RECURSE loops CONFIGURE_DEPENDS kernels/*.cpp)
-list(FILTER loops EXCLUDE REGEX "kernels/python/")
-add_library(kernels STATIC ${loops})
-target_include_directories(kernels PUBLIC kernels)
-target_compile_options(kernels PRIVATE -Wall -Wextra)
-target_link_libraries(kernels PUBLIC Threads::Threads)
+# Most of a small file's time goes to the standard headers and their templates, so files are compiled in
+# groups. Two files of a group therefore cannot give one name to two private things.
+function(compile_together group)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
+endfunction()
 
-file(GLOB bindings CONFIGURE_DEPENDS kernels/python/*.cpp)
-nanobind_add_module(_kernels NOMINSIZE NB_DOMAIN bytemill ${bindings})
-target_link_libraries(_kernels PRIVATE kernels)
+# The loops, which know nothing of Python. Each folder is a group.
+file(GLOB_RECURSE loops CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/*.cpp)
+list(FILTER loops EXCLUDE REGEX "^kernels/(python/|simd/(avx2|avx512|neon))")
+foreach(file IN LISTS loops)
+  string(REGEX MATCH "^kernels/([^/]+)" _ ${file})
+  compile_together(${CMAKE_MATCH_1} ${file})
+endforeach()
+# The system's headers define macros with ordinary names.
+set_source_files_properties(kernels/base/platform.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Each instruction set compiles simd/generic.hpp in its own way, and so is in no group.
+if(CMAKE_OSX_ARCHITECTURES MATCHES ";")
+  message(FATAL_ERROR "Build for one architecture at a time, not for ${CMAKE_OSX_ARCHITECTURES}.")
+endif()
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" BYTEMILL_X86)
+if(BYTEMILL_X86)
+  list(APPEND loops kernels/simd/avx2.cpp kernels/simd/avx512.cpp)
+else()
+  check_cxx_symbol_exists(__aarch64__ "" BYTEMILL_ARM)
+  if(BYTEMILL_ARM)
+    list(APPEND loops kernels/simd/neon.cpp)
+  endif()
+endif()
+# GCC 12 says so of its own intrinsics.
+set_source_files_properties(kernels/simd/avx512.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+
+add_library(kernels STATIC EXCLUDE_FROM_ALL ${loops})
+target_include_directories(kernels PRIVATE kernels)
+target_compile_options(kernels PRIVATE -Wall -Wextra)
+target_link_libraries(kernels PRIVATE Threads::Threads)
+
+# The bindings. Those that run only once for a tokenizer or a batch are optimized less.
+file(GLOB bindings CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/python/*.cpp)
+set(cold ${bindings})
+set(cold_names "/(models|module|records|tables|trainer|vocabulary)\\.cpp$")
+list(FILTER cold INCLUDE REGEX ${cold_names})
+list(FILTER bindings EXCLUDE REGEX ${cold_names})
+compile_together(hot ${bindings})
+compile_together(cold ${cold})
+set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/_kernels.dir/Unity/unity_cold_cxx.cxx PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+nanobind_add_module(_kernels FREE_THREADED NOMINSIZE NB_DOMAIN bytemill ${bindings} ${cold})
+target_include_directories(_kernels PRIVATE kernels)
+target_link_libraries(_kernels PRIVATE Threads::Threads)
+if(BYTEMILL_LOOPS)
+  target_link_libraries(_kernels PRIVATE ${BYTEMILL_LOOPS})
+else()
+  # As objects, the loops are linked first, so their copy of an inline function is the one that is kept.
+  target_sources(_kernels PRIVATE $<TARGET_OBJECTS:kernels>)
+  set_target_properties(kernels PROPERTIES EXCLUDE_FROM_ALL OFF)
+endif()
+set_target_properties(kernels _kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+
+foreach(library nanobind-static nanobind-static-ft)
+  if(TARGET ${library})
+    set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endif()
+endforeach()
+
+if(MINGW)
+  # Python does not come with MinGW's libraries.
+  target_link_options(_kernels PRIVATE -static $<$<CONFIG:Release>:-s>)
+  # On Windows, GCC aligns the stack to 16 bytes, yet spills wider vectors with moves that need 32 or 64.
+  target_compile_options(kernels PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+endif()
+
 install(TARGETS _kernels LIBRARY DESTINATION bytemill)

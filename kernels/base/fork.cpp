@@ -1,13 +1,13 @@
 #include "base/fork.hpp"
 
-#include <pthread.h>
-
 #include <utility>
+
+#include "base/platform.hpp"
 
 namespace bytemill {
 
 ForkSafeMutex::ForkSafeMutex(void (*reset)()) : earlier_(std::exchange(latest_, this)), reset_(reset) {
-  if (!earlier_) pthread_atfork(lock_all, unlock_all<false>, unlock_all<true>);
+  if (!earlier_) platform::on_fork(lock_all, unlock_all<false>, unlock_all<true>);
 }
 
 void ForkSafeMutex::lock_all() {

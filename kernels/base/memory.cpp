@@ -1,36 +1,22 @@
 #include "base/memory.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include "base/platform.hpp"
 
 namespace bytemill {
-namespace {
 
-[[maybe_unused]] void advise(void* start, size_t size, int advice) {
-  const size_t into_page = reinterpret_cast<uintptr_t>(start) % getpagesize();
-  madvise(static_cast<char*>(start) - into_page, size + into_page, advice);
+void prefer_huge_pages(void* start, size_t size) {
+  if (size >= kHugePage) platform::advise_huge_pages(start, size);
 }
 
-}  // namespace
-
-void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
-#ifdef MADV_HUGEPAGE
-  if (size >= kHugePage) advise(start, size, MADV_HUGEPAGE);
-#endif
-}
-
-void populate([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
-#ifdef MADV_POPULATE_WRITE
-  if (size >= 1 << 15) advise(start, size, MADV_POPULATE_WRITE);
-#endif
+void populate(void* start, size_t size) {
+  if (size >= 1 << 15) platform::advise_writing(start, size);
 }
 
 Pages::Pages(size_t size) {
   const size_t slack = size >= kHugePage ? kHugePage : 0;
   mapped_ = std::max<size_t>(1, size + slack);
-  mapping_ =
-      mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping_ == MAP_FAILED) throw std::bad_alloc();
+  mapping_ = platform::map_pages(mapped_);
+  if (!mapping_) throw std::bad_alloc();
   start_ = static_cast<char*>(mapping_) + (slack ? -reinterpret_cast<uintptr_t>(mapping_) % slack : 0);
 }
 
@@ -47,7 +33,7 @@ Pages& Pages::operator=(Pages&& other) noexcept {
 }
 
 Pages::~Pages() {
-  if (mapping_) munmap(mapping_, mapped_);
+  if (mapping_) platform::unmap_pages(mapping_, mapped_);
 }
 
 }  // namespace bytemill

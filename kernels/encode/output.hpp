@@ -3,8 +3,8 @@
 
 #include <map>
 #include <mutex>
-#include <shared_mutex>
 
+#include "base/shared_mutex.hpp"
 #include "encode/worker.hpp"
 
 namespace bytemill {
@@ -45,7 +45,7 @@ class Output {
   std::map<size_t, Encoded> early_;
   std::vector<Encoded> spare_;
 
-  std::shared_mutex moving_;  // shared while ids are copied, and exclusive while they move
+  SharedMutex moving_;  // shared while ids are copied, and exclusive while they move
   std::span<char> memory_;
   Buffer<char> owned_;
 };

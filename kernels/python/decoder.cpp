@@ -23,7 +23,7 @@ void for_each_chunk(size_t chunks, size_t threads, const Task& task) {
 }
 
 // Some decoders spell the first or the last token differently from the rest.
-struct Table {
+struct Speller {
   const Spellings* body;
   const Spellings* first;
   const Spellings* last;
@@ -109,14 +109,14 @@ class Exported {
   Py_buffer view_;
 };
 
-nb::object join(const Table& table, nb::handle ids, bool skip_special, bool whole_characters) {
+nb::object join(const Speller& speller, nb::handle ids, bool skip_special, bool whole_characters) {
   if (PyList_Check(ids.ptr()) || PyTuple_Check(ids.ptr())) {
-    return table.join<int64_t>(read_list(ids.ptr()), skip_special, whole_characters);
+    return speller.join<int64_t>(read_list(ids.ptr()), skip_special, whole_characters);
   }
   const Exported buffer(ids);
-  if (auto row = buffer.as<uint32_t>("Ii")) return table.join(*row, skip_special, whole_characters);
-  if (auto row = buffer.as<int64_t>("lqLQ")) return table.join(*row, skip_special, whole_characters);
-  if (auto row = buffer.as<uint16_t>("H")) return table.join(*row, skip_special, whole_characters);
+  if (auto row = buffer.as<uint32_t>("IiLl")) return speller.join(*row, skip_special, whole_characters);
+  if (auto row = buffer.as<int64_t>("lqLQ")) return speller.join(*row, skip_special, whole_characters);
+  if (auto row = buffer.as<uint16_t>("H")) return speller.join(*row, skip_special, whole_characters);
   throw nb::type_error("not a plain row of integers");
 }
 
@@ -144,7 +144,7 @@ void bytemill::bind_decoder(nb::module_& m) {
         return nb::bytes(bytes.data(), bytes.size());
       });
 
-  nb::class_<Table>(m, "Table")
+  nb::class_<Speller>(m, "Table")
       .def(nb::init<const Spellings*, const Spellings*, const Spellings*, nb::callable>(), "body"_a,
            "first"_a.none(), "last"_a.none(), "thread_count"_a, nb::keep_alive<1, 2>(),
            nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())

@@ -1,4 +1,3 @@
-#ifdef __x86_64__
 #define BYTEMILL_TARGET [[gnu::target("aes,avx2,bmi,bmi2,lzcnt,popcnt")]]
 #include "simd/x86.hpp"
 
@@ -75,4 +74,3 @@ struct Avx2 : X86 {
 extern const Loops kAvx2 = Generic<Avx2>::named("avx2");
 
 }  // namespace bytemill
-#endif

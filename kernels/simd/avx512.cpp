@@ -1,10 +1,5 @@
-#ifdef __x86_64__
 #define BYTEMILL_TARGET \
   [[gnu::target("aes,avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,bmi,bmi2,lzcnt,popcnt")]]
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 says so of its own intrinsics
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
 #include "simd/x86.hpp"
 
 namespace bytemill {
@@ -62,4 +57,3 @@ struct Avx512 : X86 {
 extern const Loops kAvx512 = Generic<Avx512>::named("avx512");
 
 }  // namespace bytemill
-#endif

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/utf8.hpp"
+#include "base/errors.hpp"
+#include "base/platform.hpp"
 
 namespace bytemill {
 
@@ -14,15 +15,12 @@ namespace {
 
 std::vector<const Loops*> available() {
   std::vector<const Loops*> sets;
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("aes")) {
-    if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2"))
-      sets.push_back(&kAvx512);
-    sets.push_back(&kAvx2);
+  // Only the sets of the processor that the build is for are compiled.
+  if constexpr (platform::kProcessor == platform::Processor::kX86) {
+    if (platform::has_avx512()) sets.push_back(&kAvx512);
+    if (platform::has_avx2()) sets.push_back(&kAvx2);
   }
-#elif defined(__aarch64__)
-  sets.push_back(&kNeon);
-#endif
+  if constexpr (platform::kProcessor == platform::Processor::kArm) sets.push_back(&kNeon);
   sets.push_back(&kPortable);
   return sets;
 }

@@ -1,4 +1,3 @@
-#ifdef __aarch64__
 #include <arm_neon.h>
 
 #define BYTEMILL_TARGET
@@ -48,4 +47,3 @@ struct Neon : Plain {
 extern const Loops kNeon = Generic<Neon>::named("neon");
 
 }  // namespace bytemill
-#endif

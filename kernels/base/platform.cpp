@@ -1,0 +1,79 @@
+#include "base/platform.hpp"
+
+#include <cstdint>
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#else
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace bytemill::platform {
+
+#ifdef __x86_64__
+
+bool has_avx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("aes");
+}
+
+bool has_avx512() {
+  return has_avx2() && __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2");
+}
+
+#else
+
+bool has_avx2() { return false; }
+bool has_avx512() { return false; }
+
+#endif
+
+#ifdef _WIN32
+
+// Windows counts these pages against its limit at once, but it too gives them memory only on first touch.
+void* map_pages(size_t size) { return VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE); }
+void unmap_pages(void* start, size_t) { VirtualFree(start, 0, MEM_RELEASE); }
+void on_fork(void (*)(), void (*)(), void (*)()) {}
+
+#else
+
+void* map_pages(size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+  return start == MAP_FAILED ? nullptr : start;
+}
+
+void unmap_pages(void* start, size_t size) { munmap(start, size); }
+
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
+
+#endif
+
+#ifdef __linux__
+
+namespace {
+
+// MADV_POPULATE_WRITE, which the old headers that wheels are built with lack. Linux before 5.14 refuses it.
+constexpr int kPopulateWrite = 23;
+
+void advise(void* start, size_t size, int advice) {
+  const size_t into_page = reinterpret_cast<uintptr_t>(start) % getpagesize();
+  madvise(static_cast<char*>(start) - into_page, size + into_page, advice);
+}
+
+}  // namespace
+
+void advise_huge_pages(void* start, size_t size) { advise(start, size, MADV_HUGEPAGE); }
+void advise_writing(void* start, size_t size) { advise(start, size, kPopulateWrite); }
+
+#else
+
+void advise_huge_pages(void*, size_t) {}
+void advise_writing(void*, size_t) {}
+
+#endif
+
+}  // namespace bytemill::platform

@@ -1,0 +1,33 @@
+// All that differs between operating systems and processors. No other file of the kernels has an #if.
+#pragma once
+
+#include <cstddef>
+
+namespace bytemill::platform {
+
+enum class Processor { kX86, kArm, kOther };
+
+#if defined(__x86_64__)
+constexpr Processor kProcessor = Processor::kX86;
+#elif defined(__aarch64__)
+constexpr Processor kProcessor = Processor::kArm;
+#else
+constexpr Processor kProcessor = Processor::kOther;
+#endif
+
+// Whether the processor and the system run all the instructions that these sets of loops use.
+bool has_avx2();
+bool has_avx512();
+
+// Zeroed pages that take no memory until they are touched, or null if the system refuses.
+void* map_pages(size_t size);
+void unmap_pages(void* start, size_t size);
+
+// Hints, which change no content. A system that lacks them does nothing.
+void advise_huge_pages(void* start, size_t size);
+void advise_writing(void* start, size_t size);
+
+// Has the three called around every fork, on a system that can fork.
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+}  // namespace bytemill::platform
