@@ -1,4 +1,4 @@
-"""Two kinds of contract for import-linter, for what its graph cannot see. pyproject.toml has the rules."""
+"""Three kinds of contract for import-linter, for what its graph cannot see. pyproject.toml has the rules."""
 
 import ast
 import re
@@ -45,6 +45,30 @@ def forbidden_includes(source, layers):
                 yield f"{path} includes {header}"
 
 
+# A condition of the preprocessor, a header of the system, or a question to the processor.
+_KERNEL_PLATFORM = re.compile(
+    r"^\s*#\s*(if|elif|include\s*<(sys/|unistd|pthread|sched|fcntl|dlfcn|windows))|__builtin_cpu_"
+)
+# Asking which system this is, or using what only some have.
+_PYTHON_PLATFORM = re.compile(
+    r"\bsys\.platform\b|^\s*from sys import .*\bplatform\b|\bhasattr\(os\b|\bstart_new_session\b"
+    r"|\bos\.(name|uname|fork|register_at_fork|pread|preadv|pwrite|sysconf|sched_\w+|posix_\w+|getuid)\b"
+    r"|^\s*(import|from) (platform|fcntl|resource|termios|pwd|msvcrt|winreg)\b"
+)
+
+
+def platform_code(folders, layer):
+    """The lines that depend on the system, outside the files and folders of `layer`."""
+    for path in sorted(path for folder in folders for path in folder.rglob("*")):
+        pattern = {".py": _PYTHON_PLATFORM, ".cpp": _KERNEL_PLATFORM, ".hpp": _KERNEL_PLATFORM}.get(
+            path.suffix
+        )
+        if pattern and not any(map(path.is_relative_to, layer)):
+            for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+                if pattern.search(line):
+                    yield f"{path}:{number} belongs in the platform layer: {line.strip()}"
+
+
 class Listing(Contract):
     """A contract that is kept if `faults` yields nothing."""
 
@@ -74,3 +98,12 @@ class Includes(Listing):
 
     def faults(self):
         return forbidden_includes(Path("kernels"), self.layers)
+
+
+class Platform(Listing):
+    """Only the platform layer knows one operating system or processor from another."""
+
+    layer = fields.ListField(subfield=fields.StringField())
+
+    def faults(self):
+        return platform_code([Path("src"), Path("kernels")], self.layer)

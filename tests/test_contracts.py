@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.contracts import forbidden_imports, forbidden_includes
+from scripts.contracts import forbidden_imports, forbidden_includes, platform_code
 
 
 def write(folder, files):
@@ -52,3 +52,23 @@ def test_includes(header, allowed, tmp_path):
 def test_a_new_folder_needs_a_layer(tmp_path):
     write(tmp_path, {"new/a.hpp": ""})
     assert list(forbidden_includes(tmp_path, ["top"])) == [f"{tmp_path / 'new/a.hpp'} is in no layer"]
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "allowed"),
+    [
+        ("a.cpp", "#ifdef _WIN32", False),
+        ("a.hpp", "  # if defined(__APPLE__)", False),
+        ("a.cpp", "#include <sys/mman.h>", False),
+        ("a.cpp", "#include <vector>", True),
+        ("a.py", "if sys.platform == 'win32': pass", False),
+        ("a.py", "from sys import argv, platform", False),
+        ("a.py", "os.pread(file, 1, 0)", False),
+        ("a.py", "import fcntl", False),
+        ("a.py", "from p.support import platform", True),
+    ],
+)
+def test_platform_code(name, line, allowed, tmp_path):
+    write(tmp_path, {f"layer/{name}": line, f"other/{name}": line})
+    faults = list(platform_code([tmp_path], [tmp_path / "layer"]))
+    assert [f"other/{name}:1 " in fault for fault in faults] == [True] * (not allowed)

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from bytemill.training.budget import _available
+from bytemill.support.memory import available
 from tests.training.helpers import saved
 
 # The command, which then prints its own peak resident memory.
@@ -78,6 +78,6 @@ def test_a_containers_limit_counts(tmp_path, line, folder, limit_file, held):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert _available(tmp_path) == 8_192_000_000
+    assert available(tmp_path) == 8_192_000_000
     (tmp_path / "sys/fs/cgroup" / folder / "a" / limit_file).write_text("500000000\n")
-    assert _available(tmp_path) == 499_999_000
+    assert available(tmp_path) == 499_999_000

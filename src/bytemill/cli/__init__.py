@@ -11,6 +11,7 @@ import typer
 from bytemill.cli.progress import discard, note
 from bytemill.cli.repeats import CommandThatNotesRepeats
 from bytemill.errors import Error, for_command
+from bytemill.support.console import prepare_streams
 
 # The command NAME is the function NAME in cli/NAME.py, imported only if it may be needed.
 COMMANDS = (
@@ -84,11 +85,13 @@ def flush_results() -> None:
 
 def main() -> None:
     """Run the command line, and turn a user's mistake into one message and a non-zero exit."""
+    prepare_streams()
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (it is None after 2>&-)
     warnings.showwarning = lambda message, *_, **__: note(f"warning: {describe(message)}")
     try:
         try:
-            application(sys.argv[1:])(prog_name="bytemill")
+            # Without the arguments, typer would expand wildcards in texts and patterns on Windows.
+            application(sys.argv[1:])(sys.argv[1:], prog_name="bytemill")
         finally:
             flush_results()
     except (Error, OSError, MemoryError) as error:

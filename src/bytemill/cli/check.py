@@ -7,6 +7,7 @@ import typer
 import bytemill
 from bytemill.cli import corpus_options, shard_options, tokenizer_options
 from bytemill.cli.progress import show_progress
+from bytemill.support.platform import expand_wildcards
 
 
 def check(
@@ -23,7 +24,7 @@ def check(
 
     corpus_options.show_log()
     loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
-    for named in folders:
+    for named in expand_wildcards(folders):
         for folder in shard_options.outputs_in(locate(named)):
             with show_progress() as progress:
                 manifest = check_shards(folder, loaded, progress=progress)

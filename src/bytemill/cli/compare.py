@@ -10,6 +10,7 @@ from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error
 from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.support.platform import expand_wildcards
 from bytemill.support.urls import without_passwords
 
 
@@ -40,6 +41,7 @@ def compare(
     """Compare tokenizers on your text: compression, vocabulary use, longest and unused tokens."""
     from bytemill import comparison
 
+    tokenizers = expand_wildcards(tokenizers)
     if samples and not (json or html):
         raise Error("--sample is shown only by --html or --json; `bytemill show` prints a text's tokens")
     for path in filter(None, (json, html)):

@@ -29,6 +29,7 @@ from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
 from bytemill.shards.reader import Shards, document_ends, open_shards
 from bytemill.shards.records import recorded_files
 from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.support.platform import expand_wildcards
 from bytemill.support.urls import without_passwords
 from bytemill.tokenizer.display import printable
 
@@ -97,7 +98,7 @@ def decode(
 
     A chosen or sampled document is followed by a line break, and standard error says where it came from.
     """
-    items = items or ["-"]
+    items = expand_wildcards(items or ["-"])
     if documents and sample:
         raise Error("give --document or --sample, not both")
     if seed is not None and not sample:

@@ -8,6 +8,7 @@ import typer
 from bytemill.cli import corpus_options, shard_options
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
+from bytemill.support.platform import expand_wildcards
 from bytemill.support.urls import without_passwords
 from bytemill.tokenizer.display import printable
 
@@ -55,6 +56,7 @@ def mix(
     from bytemill.shards import mix_shards
     from bytemill.shards.holdout import as_fraction
 
+    sources = expand_wildcards(sources)
     try:
         shares = None if weights is None else [float(weight) for weight in weights.split(",")]
     except ValueError:

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, cast
 from msgspec import Struct
 
 from bytemill.errors import Error
+from bytemill.support.platform import with_forward_slashes
 from bytemill.support.urls import URL, without_passwords
 
 STANDARD_INPUT = "-"
@@ -41,7 +42,7 @@ class File(Struct, frozen=True):
         """The name with forward slashes, and without a URL's query or the other links of its chain."""
         if self.remote:
             return _split_chain(self.name)[1].partition("?")[0]
-        return self.name.replace(os.sep, "/")
+        return with_forward_slashes(self.name)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -110,7 +111,9 @@ def find_files(path: str) -> list[File]:
             pattern = not os.path.lexists(path) and glob.has_magic(path)
             matches = glob.glob(os.path.expanduser(path), recursive=True) if pattern else [path]
             names = {name for match in matches for name in _walk(os.path.expanduser(match))}
-            files = [_local_file(name, os.path.abspath(name)) for name in sorted(names)]
+            files = [
+                _local_file(name, os.path.abspath(name)) for name in sorted(names, key=with_forward_slashes)
+            ]
     if not files:
         raise Error(f"{without_passwords(path)}: no files found")
     return files

@@ -21,6 +21,7 @@ from bytemill.formats.rank_writer import to_ranks
 from bytemill.formats.sentencepiece_writer import to_sentencepiece
 from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.spec import Spec
+from bytemill.support import platform
 from bytemill.support.files import atomic_write
 
 
@@ -39,10 +40,10 @@ def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
                 file.write(data)
         keep_aside(folder, old)
         for name in files:
-            Path(staging, name).replace(folder / name)
+            platform.replace(Path(staging, name), folder / name)
     for path in old:
         if path.parent == folder and path.name not in files:
-            path.unlink()
+            platform.remove(path)
     _remove_templates(folder / TEMPLATE_FOLDER)
 
 

@@ -125,7 +125,7 @@ def _tokenizer_file(name: str, fetch: Callable[[str], Path | None]) -> Path:
 
 
 def _templates(folder: Path) -> list[Path]:
-    return sorted((folder / TEMPLATE_FOLDER).glob("*.jinja"))
+    return sorted((folder / TEMPLATE_FOLDER).glob("*.jinja"), key=str)
 
 
 def _in_folder(folder: str) -> Source:

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from bytemill.errors import Error
+from bytemill.support.processes import start_worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,12 +50,10 @@ class Processes(Generic[Item, Result]):
     def _ask(self, item: Item) -> Result:
         requests: list[Any] = [item]
         if (process := getattr(self._own, "process", None)) is None:
-            process = self._own.process = subprocess.Popen(
+            # Ctrl-C is for the caller, which then closes these.
+            process = self._own.process = start_worker(
                 [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for each core
-                start_new_session=True,  # Ctrl-C is for the caller, which then closes these.
+                os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for each core
             )
             self._started.append(process)
             requests.insert(0, self._function)
@@ -77,7 +76,7 @@ def serve() -> None:
     """The first pickle is the function, and the others are items."""
     requests, answers = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the caller has ended
+    with suppress(EOFError, OSError, pickle.UnpicklingError):  # the caller has ended
         function = pickle.load(requests)
         while True:
             item = pickle.load(requests)

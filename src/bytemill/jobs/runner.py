@@ -104,7 +104,8 @@ def _run_on_threads(
         try:
             running = {pool.submit(task, unit, worker): unit for unit in islice(waiting, at_once)}
             while running:
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                # Windows notices Ctrl-C only between waits.
+                for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
                     result = running.pop(future), future.result()
                     unfinished -= 1
                     running |= {pool.submit(task, unit, worker): unit for unit in islice(waiting, 1)}

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from bytemill.errors import Error
+from bytemill.support import platform
 from bytemill.support.files import atomic_write
 from bytemill.support.urls import URL, without_passwords
 
@@ -249,7 +250,10 @@ def branches(folder: Place) -> list[str]:
 
 
 def remove_file(path: Place) -> None:
-    path.unlink(missing_ok=True)
+    if isinstance(path, Path):
+        platform.remove(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def remove_tree(folder: Place) -> None:
@@ -266,7 +270,7 @@ def remove_tree(folder: Place) -> None:
 def publish(local: Path, target: Place) -> None:
     """Move a finished file to where it belongs. It appears there whole, or not at all."""
     if isinstance(target, Path):
-        local.replace(target)
+        platform.replace(local, target)
     else:
         target.upload(local)
         local.unlink()

@@ -19,6 +19,7 @@ from bytemill.shards.origins import BLOCK as ORIGINS_BLOCK
 from bytemill.shards.origins import read_origins
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.shards.writer import Mask
+from bytemill.support import platform
 
 _LOOK_AHEAD = 4096
 _ROUNDS = 8
@@ -167,7 +168,9 @@ class Source:
             places = permute(places, count, *self._seed, epoch)
         documents = permute(self._held + places, self._count, *self._seed)
         file = self._listed.fileno()
-        rows = b"".join([os.pread(file, _ROW_SIZE, offset) for offset in (_ROW_SIZE * documents).tolist()])
+        rows = b"".join(
+            [platform.read_at(file, _ROW_SIZE, offset) for offset in (_ROW_SIZE * documents).tolist()]
+        )
         return np.frombuffer(rows, np.int64).reshape(-1, 3)
 
     def read(
@@ -215,7 +218,7 @@ class Source:
                     continue
                 with place.open("rb", buffering=0) as file:
                     for offset, start, stop in group.tolist():
-                        if os.preadv(file.fileno(), [target[start:stop]], offset) < stop - start:
+                        if platform.read_into(file, target[start:stop], offset) < stop - start:
                             raise Error(f"{file.name} became shorter while it was being read")
             # What is left of these lies in the next shard.
             more = sizes < lengths

@@ -18,6 +18,7 @@ from bytemill.jobs.storage import Place
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
 from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, Checksum, Job, Shard
 from bytemill.shards.origins import OriginsWriter
+from bytemill.support import platform
 
 MOST_SHARDS = 100_000  # five digits, so that names sort in order
 
@@ -92,13 +93,13 @@ class _Draft:
         return Shard(name, self.tokens, self.documents, continues, files)
 
     def discard(self) -> None:
-        for path in self.stem.parent.glob(f"{self.stem.name}.*"):
-            path.unlink()
         for file in filter(
             None, (self.ids, self.ends, self.mask, self.origins.file if self.origins else None)
         ):
             with suppress(OSError):  # closing flushes, and the disk may be full
                 file.close()
+        for path in self.stem.parent.glob(f"{self.stem.name}.*"):
+            platform.remove(path)
 
 
 class ShardWriter:

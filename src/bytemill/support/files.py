@@ -1,13 +1,13 @@
 """Writing files without harm to what is there already, and where downloads are kept."""
 
 import os
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from bytemill.errors import Error
+from bytemill.support import platform
 
 
 @contextmanager
@@ -26,14 +26,14 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     try:
         with partial.open("wb") as file:
             with suppress(OSError):  # there is no such file yet, or its file system has no permissions
-                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+                platform.copy_permissions(target, partial)
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(target)
+        platform.replace(partial, target)
     except OSError as error:
-        if error.filename == str(partial):
+        if error.filename in (str(partial), str(target)):
             error.filename = str(path)
         raise
     finally:
@@ -63,7 +63,7 @@ def refuse_to_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | o
     if not os.path.exists(output) or Path(output).is_char_device():
         return
     for input in inputs:
-        if os.path.exists(input) and os.path.samefile(output, input):
+        if (found := platform.status(input)) and os.path.samestat(os.stat(output), found):
             raise Error(f"writing {output} would overwrite the input {input}; choose another output")
 
 

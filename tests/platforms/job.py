@@ -1,0 +1,122 @@
+"""python -m tests.platforms.job VOCABULARIES runs every command, and prints a digest of each result.
+
+Every system and every Python must print the same. The inputs are made here, from a seed.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import os
+import random
+import sys
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import bytemill
+from bytemill import cli
+
+ALPHABETS = ["etaoinshr", "etaoinshr", "ETAé'", "абвгдеж", "中文字語日本", "0123456789", ".,(){}\n\r\t😀"]
+TEMPLATE = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}<|endoftext|>\n{% endfor %}"
+# One name sorts between "part/" and "part\", and another differently if case is ignored.
+FILES = ["part/один.txt", "part0.txt", "Z 文.txt", "a.jsonl", "b.jsonl.gz", "c.parquet"]
+
+
+def documents(seed, count):
+    rng = random.Random(seed)
+    words = ["".join(rng.choices(rng.choice(ALPHABETS), k=rng.randrange(1, 12))) for _ in range(3000)]
+    return [" ".join(rng.choices(words, k=rng.randrange(1, 200))) for _ in range(count)]
+
+
+def write_corpus(folder, count=60):
+    for seed, name in enumerate(FILES):
+        path, texts = folder / name, documents(seed, count)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lines = "".join(json.dumps({"text": text}) + "\r\n" for text in texts).encode()
+        if name.endswith(".parquet"):
+            pq.write_table(pa.table({"text": texts}), path)
+        elif name.endswith(".txt"):
+            path.write_bytes("\n".join(texts).encode())
+        else:
+            path.write_bytes(gzip.compress(lines) if name.endswith(".gz") else lines)
+
+
+def run(*arguments):
+    """What the command writes to standard output."""
+    output, messages = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\n") for _ in range(2))
+    sys.argv = ["bytemill", *map(str, arguments)]
+    try:
+        with redirect_stdout(output), redirect_stderr(messages):
+            cli.main()
+    except SystemExit as ended:
+        messages.seek(0)
+        assert not ended.code, (arguments, messages.read())
+    return output.buffer.getvalue()
+
+
+def commands():
+    """Yields the name and the bytes of each result. It works in the current folder."""
+    write_corpus(corpus := Path("корпус").absolute())
+    chats = [[("user", text[:50]), ("assistant", text[50:] + ".")] for text in documents(9, 40)]
+    records = [{"messages": [{"role": role, "content": text} for role, text in chat]} for chat in chats]
+    Path("chats.jsonl").write_bytes("\n".join(map(json.dumps, records)).encode())
+    Path("template.jinja").write_bytes(TEMPLATE.encode())
+    size = ["--vocab-size", 2000, "--special", "<|endoftext|>"]
+
+    run("train", corpus, "-o", "out/字", *size, "--checkpoint", "checkpoint")
+    run("tally", corpus / "*.txt", "-o", "counts.tally")
+    run("train", "counts.tally", "-o", "out/tallied", *size)
+    tokenizer = ["-t", Path("out/字")]
+    run("convert", "out/字", "-o", "out/converted.tiktoken")
+    for format in ("bin", "megatron", "llmc", "datatrove", "olmo"):
+        named = ["--tokenizer-name", "a/b"] * (format == "datatrove")
+        sizes = ["--shard-size", 20_000, "--unit-size", "200kB"]
+        run("encode", corpus, *tokenizer, "-o", f"out/{format}", "--format", format, *sizes, *named)
+    run("encode", "chats.jsonl", *tokenizer, "-o", "out/chats", "--chat", "--chat-template", "template.jinja")
+    run("mix", "out/bin", "out/megatron", "-o", "out/mixed", "--validation-tokens", 5000)
+    run("pack", "out/chats", "-o", "out/rows", "--length", 512)
+    run("check", "out/bin", "out/mixed", "out/rows", *tokenizer)
+    run("compare", "out/字", "out/tallied", "--corpus", corpus, "--html", "page.html")
+    yield "decode", run("decode", *tokenizer, "out/mixed/train")
+    yield "count", run("count", corpus, *tokenizer)
+    yield "show", run("show", *tokenizer, "中文 абв *")
+    os.chdir(corpus)
+    yield "chunk", run("chunk", "a.jsonl", "-t", "../out/字", "--max-tokens", 64, "-o", "-")
+    os.chdir("..")
+    # A manifest holds its inputs' absolute paths and times.
+    for name in sorted(path.as_posix() for path in Path("out").rglob("*") if path.is_file()):
+        if not name.endswith("manifest.json"):
+            yield name, Path(name).read_bytes()
+
+
+def library(vocabularies):
+    texts = [*documents(10, 300), "x" * 5000, " ".join(documents(11, 300))]
+    for name in ("gpt2.json", "modernbert.json", "mistral-v3.model"):
+        tokenizer = bytemill.load(vocabularies / name)
+        tokens = tokenizer.encode_batch(texts, threads=3, spans="char")
+        yield f"{name} ids", tokens.ids.tobytes()
+        yield f"{name} spans", tokens.spans.astype(np.int64).tobytes()
+        yield f"{name} lists", repr([tokenizer.encode_list(text) for text in texts]).encode()
+        yield f"{name} text", tokenizer.decode_bytes(tokens.ids)
+
+
+def main(vocabularies):
+    home = Path.cwd()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["BYTEMILL_CACHE"] = str(Path(folder, "cache"))
+        os.chdir(folder)
+        try:
+            results = [*commands(), *library(vocabularies)]
+        finally:
+            os.chdir(home)
+    for name, data in results:
+        print(ascii(name), len(data), hashlib.sha256(data).hexdigest()[:16])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())
