@@ -35,6 +35,25 @@ bool has_avx512() { return false; }
 // Windows counts these pages against its limit at once, but it too gives them memory only on first touch.
 void* map_pages(size_t size) { return VirtualAlloc(nullptr, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE); }
 void unmap_pages(void* start, size_t) { VirtualFree(start, 0, MEM_RELEASE); }
+
+bool read_at(int descriptor, size_t offset, char* out, size_t size) {
+  // A descriptor means something only to Python's C library, which need not be the one that MinGW links.
+  const auto found = GetProcAddress(GetModuleHandleW(L"ucrtbase.dll"), "_get_osfhandle");
+  if (!found) return false;
+  const auto handle_of = reinterpret_cast<HANDLE (*)(int)>(reinterpret_cast<void*>(found));
+  // Reads through one handle would take turns, and move its position.
+  const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  const HANDLE file = ReOpenFile(handle_of(descriptor), GENERIC_READ, sharing, 0);
+  if (file == INVALID_HANDLE_VALUE) return false;
+  OVERLAPPED place{};
+  place.Offset = DWORD(offset);
+  place.OffsetHigh = DWORD(offset >> 32);
+  DWORD count = 0;
+  const bool whole = ReadFile(file, out, size, &count, &place) && count == size;
+  CloseHandle(file);
+  return whole;
+}
+
 void on_fork(void (*)(), void (*)(), void (*)()) {}
 
 #else
@@ -45,6 +64,10 @@ void* map_pages(size_t size) {
 }
 
 void unmap_pages(void* start, size_t size) { munmap(start, size); }
+
+bool read_at(int descriptor, size_t offset, char* out, size_t size) {
+  return pread(descriptor, out, size, offset) == ssize_t(size);
+}
 
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);

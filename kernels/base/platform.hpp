@@ -27,6 +27,10 @@ void unmap_pages(void* start, size_t size);
 void advise_huge_pages(void* start, size_t size);
 void advise_writing(void* start, size_t size);
 
+// Reads under 2 GiB from a file that Python has open, and leaves its position alone. Returns false if the
+// file ends first, or cannot be read.
+bool read_at(int descriptor, size_t offset, char* out, size_t size);
+
 // Has the three called around every fork, on a system that can fork.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 

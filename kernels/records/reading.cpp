@@ -1,8 +1,7 @@
 #include "records/reading.hpp"
 
-#include <unistd.h>
-
 #include "base/parallel.hpp"
+#include "base/platform.hpp"
 #include "text/documents.hpp"
 
 namespace bytemill {
@@ -26,7 +25,7 @@ bool read_at(int descriptor, size_t offset, std::span<char> out, size_t threads)
   std::atomic<bool> whole = true;
   parallel_for(tasks_for(out.size()), threads, [&](size_t task, size_t) {
     const size_t start = task * kTask, size = std::min(kTask, out.size() - start);
-    if (pread(descriptor, &out[start], size, offset + start) != ssize_t(size)) whole = false;
+    if (!platform::read_at(descriptor, offset + start, &out[start], size)) whole = false;
   });
   return whole;
 }

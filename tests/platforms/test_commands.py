@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import bytemill
+from bytemill import _kernels
 from bytemill.support import memory
 from bytemill.support.files import atomic_write
 from tests.platforms.job import FILES, write_corpus
@@ -140,3 +141,13 @@ def test_memory_is_measured():
     held = np.ones(50_000_000, np.uint8)
     assert held.nbytes < memory.resident() < 1 << 40
     assert 1 << 20 < memory.available() < 1 << 50
+
+
+def test_threads_read_a_file_and_leave_its_position(tmp_path):
+    data = np.random.default_rng(0).bytes(2_000_000)
+    (tmp_path / "file").write_bytes(data)
+    out = np.empty(len(data) - 7, np.uint8)
+    with (tmp_path / "file").open("rb", buffering=0) as file:
+        assert _kernels.read_at(file.fileno(), 7, out, 3) and out.tobytes() == data[7:]
+        assert not _kernels.read_at(file.fileno(), 8, out, 3)
+        assert file.tell() == 0
