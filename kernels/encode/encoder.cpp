@@ -2,14 +2,10 @@
 
 #include <thread>
 
-#include "base/fork.hpp"
-
 namespace bytemill {
 namespace {
 
 constexpr size_t kLargestTask = 256 << 10;
-
-ForkSafeMutex leasing;
 
 }  // namespace
 
@@ -19,25 +15,18 @@ Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, 
       model_(model),
       packing_(id_limit, lengths.has_value()),
       lengths_(lengths.value_or(std::vector<uint8_t>())),
-      cache_(cache_bytes) {
-  // A lease ends in a destructor, which must not allocate.
-  idle_.reserve(std::max(4u, std::thread::hardware_concurrency()));
-}
+      cache_(cache_bytes),
+      idle_(std::max(4u, std::thread::hardware_concurrency())) {}
 
-Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder) {
-  if (std::lock_guard lock(leasing); !encoder.idle_.empty()) {
-    worker_ = std::move(encoder.idle_.back());
-    encoder.idle_.pop_back();
-    return;
-  }
+Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder), worker_(encoder.idle_.take()) {
+  if (worker_) return;
   worker_ = std::make_unique<Worker>(encoder.pipeline_, encoder.model_, encoder.packing_, encoder.cache_,
                                      encoder.lengths_);
 }
 
 Encoder::Lease::~Lease() {
   if (std::uncaught_exceptions() > exceptions_ || !worker_->rest()) return;
-  std::lock_guard lock(leasing);
-  if (encoder_.idle_.size() < encoder_.idle_.capacity()) encoder_.idle_.push_back(std::move(worker_));
+  encoder_.idle_.keep(worker_);
 }
 
 std::vector<Place> Encoder::plan(const Documents& documents, size_t threads, bool whole_documents,

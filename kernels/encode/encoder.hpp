@@ -1,6 +1,7 @@
 // A compiled tokenizer. Any number of threads may call it at once.
 #pragma once
 
+#include "base/spares.hpp"
 #include "encode/output.hpp"
 
 namespace bytemill {
@@ -45,7 +46,7 @@ class Encoder {
   const Packing packing_;
   const std::vector<uint8_t> lengths_;
   Cache cache_;
-  std::vector<std::unique_ptr<Worker>> idle_;
+  Spares<Worker> idle_;
 };
 
 }  // namespace bytemill

@@ -77,6 +77,7 @@ struct Speller {
 };
 
 std::vector<int64_t> read_list(PyObject* list) {
+  const nb::ft_object_guard unchanging(list);  // Without the GIL, another thread might resize it.
   std::vector<int64_t> ids(PySequence_Fast_GET_SIZE(list));
   for (size_t i = 0; i < ids.size(); ++i) {
     PyObject* item = PySequence_Fast_GET_ITEM(list, i);
