@@ -30,12 +30,18 @@ function(compile_together group)
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
-# The loops, which know nothing of Python. Each folder is a group.
+# The loops, which know nothing of Python. With a cache such as ccache, each folder is a group, so that a
+# change recompiles little. Without one, larger groups are quicker.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/*.cpp)
 list(FILTER loops EXCLUDE REGEX "^kernels/(python/|simd/(avx2|avx512|neon))")
 foreach(file IN LISTS loops)
   string(REGEX MATCH "^kernels/([^/]+)" _ ${file})
-  compile_together(${CMAKE_MATCH_1} ${file})
+  set(group ${CMAKE_MATCH_1})
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    string(REGEX REPLACE "^(encode|models|text)$" encoding group ${group})
+    string(REGEX REPLACE "^(base|decode|records|simd|tables|train|vocabulary)$" others group ${group})
+  endif()
+  compile_together(${group} ${file})
 endforeach()
 # The system's headers define macros with ordinary names.
 set_source_files_properties(kernels/base/platform.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
