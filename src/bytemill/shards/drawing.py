@@ -1,7 +1,6 @@
 """An encoded corpus's documents in a seeded random order, in memory that does not grow with it."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, BinaryIO, TypeVar
