@@ -157,6 +157,20 @@ def classes() -> Iterator[object]:
         yield "library", [name], ranges(characters)
 
 
+def scripts() -> list[list[tuple[int, int]]]:
+    """The sets of characters that UnicodeScripts keeps together. One without a script starts no piece."""
+    split = pre_tokenizers.UnicodeScripts()
+    known = [letter for letter in tiktoken_matches(r"[^\p{Cn}\p{Co}]+") if split.pre_tokenize_str(letter)]
+    groups: list[str] = []
+    for run in pieces(split, "".join(known)):
+        same = (i for i, group in enumerate(groups) if len(split.pre_tokenize_str(group[0] + run[0])) == 1)
+        if (index := next(same, None)) is None:
+            groups.append(run)
+        else:
+            groups[index] += run
+    return list(map(ranges, groups))
+
+
 def mapped_by(normalizer: normalizers.Normalizer) -> Iterator[str]:
     """Each character that the normalizer changes, followed by what it becomes."""
     characters = EVERY[1:]
@@ -184,6 +198,7 @@ def write_rows(name: str, rows: Iterable[str]) -> None:
 
 def main() -> None:
     write("classes", classes())
+    write("scripts", scripts())
     write_rows("lowercase", mapped_by(normalizers.Lowercase()))
     write_rows("canonical", mapped_by(normalizers.NFD()))
     write_rows("compatibility", mapped_by(normalizers.NFKD()))

@@ -7,6 +7,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "text/alphabet.hpp"
 #include "text/pipeline.hpp"
 
 namespace bytemill {
@@ -30,6 +31,7 @@ void bind_matchers(nb::module_& module) {
                   [](const CodeTableBytes& classes, Bytes steps, uint32_t width) {
                     return Matcher{Automaton{code_table<uint8_t>(classes), copy_as<uint32_t>(steps), width}};
                   })
+      .def_static("over_alphabet", &over_alphabet)
       .def_static("backtracker", [](nb::callable find) {
         return Matcher{Backtracker([find](std::string_view text) {
           std::vector<int64_t> bounds;
@@ -83,15 +85,15 @@ void bind_steps(nb::module_& module) {
 // (content, id, special, lstrip, rstrip, single_word) for each token, the rules for where one may start,
 // and whether a special token that is not allowed still blocks those that overlap it.
 using TokenFields = std::tuple<std::string, uint32_t, bool, bool, bool, bool>;
-using AddedTokenTables = std::tuple<std::vector<TokenFields>, Bytes, bool>;
+using AddedTokenTables = std::tuple<std::vector<TokenFields>, Bytes, bool, bool>;
 
 AddedTokens added_tokens(const AddedTokenTables& tables) {
-  const auto& [rows, starts, disallowed_block] = tables;
+  const auto& [rows, starts, disallowed_block, longest_first] = tables;
   std::vector<AddedTokens::Token> tokens;
   for (const auto& [content, id, special, lstrip, rstrip, single_word] : rows) {
     tokens.push_back({content, id, special, lstrip, rstrip, single_word});
   }
-  return {std::move(tokens), Rules(view(starts)), disallowed_block};
+  return {std::move(tokens), Rules(view(starts)), disallowed_block, longest_first};
 }
 
 void make_pipeline(Pipeline* self, const CodeTableBytes& traits, const AddedTokenTables& raw_tokens,

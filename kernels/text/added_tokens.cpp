@@ -13,8 +13,13 @@ bool AllowedSpecials::allow(uint32_t id, Range range) const {
   return false;
 }
 
-AddedTokens::AddedTokens(std::vector<Token> tokens, const Rules& starts, bool disallowed_block)
-    : tokens_(std::move(tokens)), starts_(starts), labels_(1, 0), disallowed_block_(disallowed_block) {
+AddedTokens::AddedTokens(std::vector<Token> tokens, const Rules& starts, bool disallowed_block,
+                         bool longest_first)
+    : tokens_(std::move(tokens)),
+      starts_(starts),
+      labels_(1, 0),
+      disallowed_block_(disallowed_block),
+      longest_first_(longest_first) {
   std::ranges::sort(tokens_, {}, &Token::content);
   for (const Token& token : tokens_) {
     longest_ = std::max(longest_, token.content.size());
@@ -53,6 +58,31 @@ const AddedTokens::Token* AddedTokens::longest_at(const Text& text, size_t at,
     if (node->token && (!specials || allowed(*node->token, text, {at, end}, *specials))) best = node->token;
   }
   return best;
+}
+
+void AddedTokens::find_longest_first(const Text& text, Range range, const AllowedSpecials& specials,
+                                     const Traits& traits, std::vector<Found>& all) const {
+  const Text head = text.slice(0, range.end);
+  Matches starts(starts_, head.bytes);
+  std::vector<Found> longest;
+  for (size_t at = range.start, size = 0, tries = 0; (at = starts.next(at)) < range.end; ++at) {
+    if (++tries % 4096 == 0) checkpoint();
+    const Token* token = longest_at(head, at, &specials);
+    if (!token || token->content.size() < size) continue;
+    if (token->content.size() > size) longest.clear();
+    size = token->content.size();
+    const size_t taken = longest.empty() ? range.start : longest.back().range.end;
+    if (at < taken) continue;
+    const size_t start = token->lstrip ? head.skip_spaces_back(traits, at, taken) : at;
+    longest.push_back({token->id, {start, token->rstrip ? head.skip_spaces(traits, at + size) : at + size}});
+  }
+  size_t done = range.start;
+  for (const Found& found : longest) {
+    find_longest_first(text, {done, found.range.start}, specials, traits, all);
+    all.push_back(found);
+    done = found.range.end;
+  }
+  if (!longest.empty()) find_longest_first(text, {done, range.end}, specials, traits, all);
 }
 
 bool AddedTokens::in_word(const Token& token, const Text& text, Range found, const Traits& traits) {

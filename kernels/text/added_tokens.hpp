@@ -1,4 +1,4 @@
-// Finding added tokens: the leftmost first, and of those the longest.
+// Finding added tokens: the leftmost first, and of those the longest, or the other way round.
 #pragma once
 
 #include <optional>
@@ -30,8 +30,9 @@ class AddedTokens {
   };
 
   // The contents differ, and none is empty. With `disallowed_block`, a special token that is not allowed
-  // still keeps the tokens that overlap it from matching.
-  AddedTokens(std::vector<Token> tokens, const Rules& starts, bool disallowed_block);
+  // still keeps the tokens that overlap it from matching. With `longest_first`, as in llama.cpp, the longest
+  // tokens are taken wherever they are, and shorter ones only in between.
+  AddedTokens(std::vector<Token> tokens, const Rules& starts, bool disallowed_block, bool longest_first);
 
   size_t longest() const { return longest_; }
   bool strip() const { return strip_; }
@@ -44,7 +45,16 @@ class AddedTokens {
   void each(const Text& text, const AllowedSpecials& specials, const Traits& traits, OnToken on_token,
             OnSpan on_span) const {
     size_t done = 0;
-    if (any_plain_ || (!tokens_.empty() && !specials.stretches.empty())) {
+    const bool any = any_plain_ || (!tokens_.empty() && !specials.stretches.empty());
+    if (any && longest_first_) {
+      std::vector<Found> all;
+      find_longest_first(text, {0, text.size()}, specials, traits, all);
+      for (const auto& [id, found] : all) {
+        if (done < found.start) on_span(text.slice(done, found.start));
+        on_token(id, text.origin(found.start, found.end));
+        done = found.end;
+      }
+    } else if (any) {
       Matches starts(starts_, text.bytes);
       for (size_t at = 0, spaces_end = 0, tries = 0; (at = starts.next(at)) < text.size();) {
         if (++tries % 4096 == 0) checkpoint();
@@ -69,6 +79,15 @@ class AddedTokens {
     const Token* token;
   };
 
+  struct Found {
+    uint32_t id;
+    Range range;  // with the spaces that it strips
+  };
+
+  // Appends the tokens within `range`, in order. Each level of its recursion seeks shorter tokens.
+  void find_longest_first(const Text& text, Range range, const AllowedSpecials& specials,
+                          const Traits& traits, std::vector<Found>& all) const;
+
   static bool allowed(const Token& token, const Text& text, Range found, const AllowedSpecials& specials) {
     return !token.special || specials.allow(token.id, text.origin(found.start, found.end));
   }
@@ -81,7 +100,7 @@ class AddedTokens {
   std::vector<Node> nodes_;  // a trie in which siblings are neighbours
   std::string labels_;       // the byte that leads to each node
   size_t longest_ = 0;
-  bool disallowed_block_, any_plain_ = false, strip_ = false;
+  bool disallowed_block_, longest_first_, any_plain_ = false, strip_ = false;
 
  public:
   AddedTokens(AddedTokens&&) = default;  // a copy's nodes would point to the original's tokens

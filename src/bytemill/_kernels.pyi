@@ -21,13 +21,15 @@ def invalid_places(documents: Documents, /) -> list[tuple[int, int]]: ...
 
 _CodeTable = tuple[bytes, bytes]
 _Tokens = tuple[bytes, bytes, bool]
-AddedTokenTables = tuple[list[tuple[str, int, bool, bool, bool, bool]], bytes, bool]
+AddedTokenTables = tuple[list[tuple[str, int, bool, bool, bool, bool]], bytes, bool, bool]
 
 class Matcher:
     @staticmethod
     def literal(literal: bytes, /) -> Matcher: ...
     @staticmethod
     def automaton(classes: _CodeTable, steps: bytes, width: int, /) -> Matcher: ...
+    @staticmethod
+    def over_alphabet(matcher: Matcher, letters: list[str], /) -> Matcher: ...
     @staticmethod
     def backtracker(find: Callable[[bytes], bytes], /) -> Matcher: ...
 

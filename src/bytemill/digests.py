@@ -64,13 +64,16 @@ LAYOUTS = {
     "Prepend": Layout("text"),
     "Replace": Layout("pattern content"),
     "Strip": Layout("left right"),
-    "BertNormalizer": Layout("clean_text handle_chinese_chars strip_accents lowercase"),
+    "BertNormalizer": Layout(
+        "clean_text handle_chinese_chars strip_accents lowercase", later={"llama_cpp": False}
+    ),
     "StripAccents": Layout(),
     "Nmt": Layout(),
     "Precompiled": Layout("charsmap"),
     "SentencePieceRules": Layout("charsmap kept"),
     # Splitters.
     "Split": Layout("pattern behavior invert"),
+    "ByteSplit": Layout("pattern behavior invert"),
     "PrefixSpace": Layout(),
     "Metaspace": Layout("replacement prepend split"),
     # The records of jobs. A field that is not listed counts as `later`, with its default as the value.

@@ -19,10 +19,13 @@ class Part(Struct, frozen=True, tag=True):
 
 
 class Pattern(Part, frozen=True):
-    """A regular expression in one library's dialect, or with "literal" a plain string."""
+    """A regular expression in one library's dialect, or with "literal" a plain string.
+
+    With "built-in", the source is the name of a pre-tokenizer that no regex of a fair length could spell.
+    """
 
     source: str
-    dialect: Dialect | Literal["literal"]
+    dialect: Dialect | Literal["literal", "built-in"]
 
 
 class UnicodeForm(Part, frozen=True):
@@ -56,6 +59,7 @@ class BertNormalizer(Part, frozen=True):
     handle_chinese_chars: bool = True
     strip_accents: bool | None = None  # None follows `lowercase`
     lowercase: bool = True
+    llama_cpp: bool = False  # all of these as llama.cpp does them, which also sets punctuation apart
 
 
 class StripAccents(Part, frozen=True):
@@ -101,6 +105,10 @@ class Split(Part, frozen=True):
     invert: bool = False
 
 
+class ByteSplit(Split, frozen=True):
+    """A Split after ByteLevel. It sees each byte as a letter of GPT-2's alphabet, so can part a character."""
+
+
 class PrefixSpace(Part, frozen=True):
     """Put a space before each piece that does not start with one (ByteLevel's add_prefix_space)."""
 
@@ -111,7 +119,7 @@ class Metaspace(Part, frozen=True):
     split: bool
 
 
-Splitter = Split | PrefixSpace | Metaspace
+Splitter = Split | ByteSplit | PrefixSpace | Metaspace
 
 
 class Vocabulary(Part, frozen=True):
@@ -236,7 +244,7 @@ class Roles(Part, frozen=True):
 class Spec(Part, frozen=True):
     model: AnyModel
     # The library whose behaviour is the reference, for the few points where they differ.
-    reference: Literal["tokenizers", "tiktoken", "sentencepiece"] = "tokenizers"
+    reference: Literal["tokenizers", "tiktoken", "sentencepiece", "llama.cpp"] = "tokenizers"
     normalizers: tuple[Normalizer, ...] = ()
     splitters: tuple[Splitter, ...] = ()
     added_tokens: tuple[AddedToken, ...] = ()

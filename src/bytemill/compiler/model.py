@@ -23,7 +23,8 @@ class CompiledModel(NamedTuple):
     dropped: bytes = b""  # the bytes that have no token
 
 
-def compile_model(model: Model) -> CompiledModel:
+def compile_model(model: Model, *, parts_characters: bool = False) -> CompiledModel:
+    """With `parts_characters`, a piece may end within a character, which the head start would read whole."""
     if max(model.size, len(model.merges)) >= NO_TOKEN:
         raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
     units = _units(model)
@@ -40,7 +41,7 @@ def compile_model(model: Model) -> CompiledModel:
     if plain:
         merges = merges[reachable_merges(model)]
         joins = _joins(model, merges, units[0], fallback)
-        if model.byte_level and (model.unknown is None or not missing):
+        if model.byte_level and not parts_characters and (model.unknown is None or not missing):
             head_start = (
                 *byte_pair_tables(model, merges, units[0]),
                 *character_tables(model, merges, units[0]),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
+from msgspec import structs
 
 from bytemill import unicode
 from bytemill.compiler import tables
@@ -19,6 +20,7 @@ from bytemill.patterns.syntax import ANY, Chars, Look, Node, children, may_be_em
 from bytemill.spec import (
     AddedToken,
     BertNormalizer,
+    ByteSplit,
     Lowercase,
     Nmt,
     Pattern,
@@ -46,8 +48,10 @@ def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
     # The three characters that a rule judges, one more for each rewrite to eat into, and a whole token.
     longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
     return tables.Pipeline(
-        _traits(rewrites, parts_spaces=not plan.cuts),
-        _added_tokens(plan.raw_tokens, plan.disallowed_block),
+        _traits(rewrites, parts_spaces=not plan.cuts, ascii_spaces=plan.llama_tokens),
+        structs.replace(
+            _added_tokens(plan.raw_tokens, plan.disallowed_block), longest_first=plan.llama_tokens
+        ),
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.disallowed_block),
         tuple(map(_rewrite, before_cuts)),
@@ -69,7 +73,7 @@ def _cuts(steps: Sequence[Rewrite | Split], joins: Flags | None) -> bytes:
         return b""  # The same segment would have other ids at the start of a document.
     stages = []
     for step in steps:
-        if not isinstance(step, Split) or (automaton := _automaton(step.pattern)) is None:
+        if type(step) is not Split or (automaton := _automaton(step.pattern)) is None:
             joins = None
             break
         stages.append((step, automaton))
@@ -94,7 +98,7 @@ def _split(step: Split) -> tables.Split:
     pairs = _JOINED.get(step.behavior, [])
     joins = sum(1 << 2 * (left != step.invert) + (right != step.invert) for left, right in pairs)
     drops = (1 if step.invert else 2) * (step.behavior == "removed")
-    return tables.Split(_matcher(step.pattern), joins, drops)
+    return tables.Split(_matcher(step.pattern), joins, drops, isinstance(step, ByteSplit))
 
 
 def _rewrite(step: Rewrite) -> tables.Rewrite:
@@ -126,7 +130,7 @@ def _added_tokens(tokens: tuple[AddedToken, ...], disallowed_block: bool) -> tab
     return tables.AddedTokens(tokens, starts_of(token.content.encode() for token in tokens), disallowed_block)
 
 
-def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool) -> tables.CodeTable:
+def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool) -> tables.CodeTable:
     """`parts_spaces` says that a cut may have a plain space on its left, which Strip could take."""
     spaces, touched = flags_of(unicode.ranges("White_Space")), np.zeros(CODES, bool)
     stripped = spaces.copy()
@@ -143,7 +147,7 @@ def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool) -> tables.CodeTable
             case _:
                 touched |= _by_character(step)[1]
     traits = np.where(touched, np.uint8(0), np.uint8(_UNTOUCHED))
-    traits[spaces] |= _SPACE
+    traits[np.flatnonzero(spaces[: 0x80 if ascii_spaces else CODES])] |= _SPACE
     traits[flags_of(unicode.ranges("rust_word"))] |= _WORD
     return code_table(traits)
 

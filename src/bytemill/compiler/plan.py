@@ -49,6 +49,8 @@ class Plan(Struct, frozen=True):
     disallowed_block: bool = False
     # Rules that hold before all of the steps, where words.py has found some. Else the compiler derives them.
     cuts: bytes = b""
+    # As in llama.cpp, the longest raw tokens are found first, and strip only the white space of ASCII.
+    llama_tokens: bool = False
 
 
 def rewrites_of(normalizers: tuple[specs.Normalizer, ...]) -> tuple[Rewrite, ...]:

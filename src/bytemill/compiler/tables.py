@@ -75,12 +75,14 @@ class Split(Table, frozen=True):
     matcher: Matcher
     joins: int
     drops: int
+    over_alphabet: bool = False
 
 
 class AddedTokens(Table, frozen=True):
     tokens: tuple[AddedToken, ...]
     starts: bytes
     disallowed_block: bool
+    longest_first: bool = False
 
 
 class Pipeline(Table, frozen=True):

@@ -9,6 +9,7 @@ from bytemill import unicode
 from bytemill.compiler import tables
 from bytemill.compiler.char_maps import canonical_decompositions, char_map
 from bytemill.compiler.codes import CODES, Flags, code_table, flags_of
+from bytemill.compiler.llama_words import llama_translation
 from bytemill.spec import BertNormalizer, Nmt, StripAccents
 
 Translating = BertNormalizer | Nmt | StripAccents
@@ -26,6 +27,8 @@ def translation(step: Translating) -> tuple[tables.Translation, Flags]:
     match step:
         case Nmt():
             return _table(dict.fromkeys(map(ord, _NMT_SPACES), " "), removed=_NMT_REMOVES)
+        case BertNormalizer(llama_cpp=True):
+            return _table(*llama_translation())
         case StripAccents():
             return _table({}, removed=unicode.ranges("rust_mark"))
     return _bert(step)

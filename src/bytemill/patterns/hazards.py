@@ -17,6 +17,7 @@ from bytemill.patterns.syntax import (
     Node,
     Ranges,
     Repeat,
+    SearchStart,
     children,
     concat,
     may_be_empty,
@@ -48,7 +49,7 @@ def prefers_empty(node: Node) -> bool:
 
 def conditionally_empty(node: Node) -> bool:
     """Whether the text decides if the node can match nothing. Oniguruma may then end {2,} after one round."""
-    return may_be_empty(node) and any(isinstance(part, Look | Atomic) for part in walk(node))
+    return may_be_empty(node) and any(isinstance(part, Look | Atomic | SearchStart) for part in walk(node))
 
 
 def refers_into_repeat(tree: Node) -> bool:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from bytemill.patterns import classes, folding, hazards, sets
 from bytemill.patterns.cursor import Cursor
+from bytemill.patterns.scripts import script_runs
 from bytemill.patterns.syntax import (
     ANY,
     EMPTY,
@@ -17,9 +18,11 @@ from bytemill.patterns.syntax import (
     Look,
     Node,
     Repeat,
+    SearchStart,
     children,
     concat,
     either,
+    may_be_empty,
     walk,
 )
 from bytemill.spec import Pattern
@@ -36,7 +39,7 @@ LINE_END = Look(NOT_LINE_FEED, negated=True)
 LINE_BREAK = Atomic(
     Either((Concat((Chars(((13, 13),)), LINE_FEED)), Chars(((10, 13), (0x85, 0x85), (0x2028, 0x2029)))))
 )
-ESCAPES = {"A": TEXT_START, "z": TEXT_END, "R": LINE_BREAK, "N": NOT_LINE_FEED, "O": ANY}
+ESCAPES = {"A": TEXT_START, "G": SearchStart(), "z": TEXT_END, "R": LINE_BREAK, "N": NOT_LINE_FEED, "O": ANY}
 REPEATS: dict[str, tuple[int, int | None]] = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 NAME = "([A-Za-z_][A-Za-z0-9_]*)"
 
@@ -44,7 +47,7 @@ NAME = "([A-Za-z_][A-Za-z0-9_]*)"
 @lru_cache(maxsize=64)
 def parse(pattern: Pattern) -> Node:
     """The tree of a pattern. Raises Error for a bad one, and UnsupportedError for one that we refuse."""
-    return Parser(pattern).parse()
+    return script_runs() if pattern.dialect == "built-in" else Parser(pattern).parse()
 
 
 class Parser(Cursor):
@@ -75,6 +78,8 @@ class Parser(Cursor):
             raise self.unsupported(
                 f"a pattern of more than {MAX_SIZE:,} parts, with its repeats written out,"
             )
+        if may_be_empty(tree) and SearchStart() in walk(tree):
+            raise self.unsupported('"\\G" in a pattern that can match nothing')
         if self.capturing and hazards.refers_into_repeat(tree):
             raise self.unsupported("a back-reference to a group that is repeated")
         return tree
@@ -162,7 +167,7 @@ class Parser(Cursor):
     def escape(self) -> Node:
         if found := self.take_match(rf"([1-9][0-9]*)|k<{NAME}>"):
             node = self.back_reference(found[1] or found[2])
-        elif found := self.take_match("[AzZbBRNO]" if self.oniguruma else "[AzZbBRNO<>]"):
+        elif found := self.take_match("[AGzZbBRNO]" if self.oniguruma else "[AGzZbBRNO<>]"):
             node = self.special(found[0])
         elif isinstance(escaped := classes.escape(self), int):
             return self.text((escaped,))
@@ -173,7 +178,7 @@ class Parser(Cursor):
 
     def special(self, letter: str) -> Node:
         """An escape that means nothing inside brackets."""
-        if self.behind and letter in "zZR":
+        if self.behind and letter in "GzZR":
             raise self.unsupported(f'"\\{letter}" in a look-behind')
         if letter in ESCAPES:
             return ESCAPES[letter]

@@ -63,6 +63,10 @@ class BackReference(Node, frozen=True):
     number: int
 
 
+class SearchStart(Node, frozen=True):
+    """\\G: the place where the previous match ended, or at first the start of the text."""
+
+
 ANY = Chars(((0, 0x10FFFF),))
 EMPTY = Concat(())
 

@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from bytemill.patterns.syntax import Atomic, BackReference, Concat, Either, Group, Look, Node, Repeat
+from bytemill.patterns.syntax import (
+    Atomic,
+    BackReference,
+    Concat,
+    Either,
+    Group,
+    Look,
+    Node,
+    Repeat,
+    SearchStart,
+)
 
 SIGNS = {(0, 1): "?", (0, None): "*", (1, None): "+"}
 
@@ -29,6 +39,8 @@ def write(tree: Node, spell: Callable[[Node], str | None]) -> str:
                 return f"(?>{whole(item)})"
             case Look(item, behind, negated):
                 return f"(?{'<' * behind}{'!' if negated else '='}{whole(item)})"
+            case SearchStart():
+                return r"\G"
             case Group(item):
                 return f"({whole(item)})"
             case BackReference(number):

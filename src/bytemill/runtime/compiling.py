@@ -17,7 +17,7 @@ from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.compiler.words import cut_between_words
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import AddedToken, Model, Normalizer, Pattern, Spec
+from bytemill.spec import AddedToken, ByteSplit, Model, Normalizer, Pattern, Spec
 from bytemill.vocabulary import keep_matches
 
 MOST_STEPS = 64
@@ -29,7 +29,7 @@ def compile_spec(spec: Spec) -> tables.Tables:
         pipeline = compile_pipeline(cut_between_words(_plan(spec)))
         return tables.Tables(pipeline, compile_lookup(spec.model), spec.model.size, b"", False)
     plan, model = keep_spaces(_plan(spec), spec.model)
-    compiled = compile_model(model)
+    compiled = compile_model(model, parts_characters=any(isinstance(step, ByteSplit) for step in plan.steps))
     pipeline = compile_pipeline(plan, compiled.joins)
     # Lengths say nothing of a segment that is rewritten on its way to the model.
     lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
@@ -76,6 +76,7 @@ def _plan(spec: Spec) -> Plan:
         _checked(tuple(normal.values())),
         tuple(steps_of(spec.splitters)),
         disallowed_block=spec.reference == "tokenizers",
+        llama_tokens=spec.reference == "llama.cpp",
     )
 
 

@@ -49,6 +49,11 @@ def model(table: tables.Model) -> _kernels.Model:
 
 def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
     match table:
+        case tables.Split(matcher, joins, drops, over_alphabet=True):
+            from bytemill.vocabulary import ALPHABET
+
+            spelled = _kernels.Matcher.over_alphabet(_matcher(matcher), list(map(chr, ALPHABET)))
+            return _kernels.Step.split(spelled, joins, drops)
         case tables.Split(matcher, joins, drops):
             return _kernels.Step.split(_matcher(matcher), joins, drops)
         case tables.CharMap(triggers, entries, expansions, compositions):
@@ -87,7 +92,7 @@ def _added_tokens(table: tables.AddedTokens) -> "_kernels.AddedTokenTables":
         (token.content, token.id, token.special, token.lstrip, token.rstrip, token.single_word)
         for token in table.tokens
     ]
-    return rows, table.starts, table.disallowed_block
+    return rows, table.starts, table.disallowed_block, table.longest_first
 
 
 def _unknown(table: NoReturn) -> TypeError:

@@ -99,7 +99,17 @@ def _digest(path: Path, start: int, end: int) -> bytes:
 def _build() -> str:
     """Changes with any of the code and data that the tables come from."""
     root = Path(__file__).parents[1]
-    names = ("", "compiler", "formats", "patterns", "runtime", "tokenizer", "unicode", "vocabulary")
+    names = (
+        "",
+        "compiler",
+        "formats",
+        "formats/gguf",
+        "patterns",
+        "runtime",
+        "tokenizer",
+        "unicode",
+        "vocabulary",
+    )
     files = [entry for name in names for entry in os.scandir(root / name) if entry.is_file()]
     stats = [*((entry.name, entry.stat()) for entry in files), ("", os.stat(_kernels.__file__))]
     return repr(sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats))

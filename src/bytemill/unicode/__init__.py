@@ -1,7 +1,8 @@
 """Unicode data as the references have it: classes of version 16.0, normalization of version 9.0.
 
 scripts/make_unicode_data.py writes the files beside this one. A row of classes.json is a kind, names and
-ranges. A row of any other is numbers: a character, then what the file says about it.
+ranges, and one of scripts.json is ranges. A row of any other is numbers: a character, then what
+the file says about it.
 """
 
 from functools import cache
@@ -38,6 +39,11 @@ def ranges(name: str) -> Ranges:
 def members(name: str) -> str:
     """The same characters, as they are written between a pattern's square brackets."""
     return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in ranges(name))
+
+
+def tokenizers_scripts() -> list[Ranges]:
+    """The characters of each script as tokenizers' UnicodeScripts has them, from a table of its own."""
+    return json.decode(_read("scripts"), type=list[Ranges])
 
 
 def combining_classes() -> dict[int, int]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bytemill.errors import Error, option
 from bytemill.runtime.chunks.breaks import LONGEST_WORD, Breaks
 from bytemill.runtime.engine import Engine
-from bytemill.runtime.offsets import encode_with_offsets
+from bytemill.runtime.offsets import locate_texts
 from bytemill.runtime.options import PLAIN
 
 # The rest of a text is tried as one chunk if the estimate is over the limit by no more tokens than this.
@@ -50,7 +50,7 @@ class _Chunker:
     def __init__(self, engine: Engine, text: str, room: int, overlap: int) -> None:
         self.engine, self.text, self.room, self.overlap = engine, text, room, overlap
         self.breaks = Breaks(text)
-        offsets = encode_with_offsets(engine, text, PLAIN, "char")[1]
+        offsets = locate_texts(engine, [text], PLAIN, "char").spans
         # Of each token. Python's bisection over a memoryview is several times as fast as a call of numpy's.
         self.starts, self.ends = offsets[:, 0].data, offsets[:, 1].data
         self.stop = self.breaks.end_before(0, len(text))

@@ -84,6 +84,11 @@ def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables
         names = vocabulary.names
         for step in local:
             names = getattr(step, place, getattr(step, "others", step))(names)
+        names = (
+            [vocabulary.verbatim.get(id, name) for id, name in enumerate(names)]
+            if vocabulary.verbatim
+            else names
+        )
         return list(map(_to_bytes(byte_level, byte_fallback), names))
 
     body = spell("others")

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bytemill.compiler.decoders import ALPHABET, SentencePiece, Step
+from bytemill.compiler.decoders import ALPHABET, SentencePiece, Step, fallback_byte
 from bytemill.spec import AddedToken, Model, Spec, Unigram
 
 
@@ -38,6 +38,12 @@ class Vocabulary:
             # a special "<New>" that Lowercase has made "<new>".
             contents = {token.content for token in spec.added_tokens if token.special}
             self.special = {token.id for token in spec.added_tokens if self.named[token.id] in contents}
+        # The tokens whose text no step of the chain changes.
+        self.verbatim: dict[int, str] = {}
+        if spec.reference == "llama.cpp":
+            self.verbatim = {token.id: self.named[token.id] for token in spec.added_tokens}
+            fillers = [id for id in model.unmatchable if not fallback_byte(self.named[id])]
+            self.named |= dict.fromkeys(fillers, "") | self.verbatim
         if steps and isinstance(steps[0], SentencePiece) and isinstance(model, Model | Unigram):
             # These are the control pieces. A NUL is unmatchable too, but decodes as any other piece.
             silent = {id for id in model.unmatchable if self.stored(id) != b"\0"}
