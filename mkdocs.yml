@@ -45,6 +45,7 @@ nav:
   - Tasks:
       - usage.md
       - tokenizers.md
+      - gguf.md
       - corpora.md
       - training.md
       - comparing.md

@@ -83,7 +83,6 @@ UNSUPPORTED = {
     "a token is over the limit": tokenizer_json({"type": None, "vocab": [["a" * 4097, 0.0]], "merges": None}),
     "dropout": tokenizer_json({"dropout": 0.1}),
     "ByteLevel normalizer": tokenizer_json(normalizer={"type": "ByteLevel"}),
-    "UnicodeScripts": tokenizer_json(pre_tokenizer={"type": "UnicodeScripts"}),
     "CTC": tokenizer_json(decoder={"type": "CTC"}),
     "version 2.0": tokenizer_json(version="2.0"),
     "limit of 64": tokenizer_json(normalizer=nested(64)),

@@ -14,6 +14,7 @@ from bytemill.patterns import parse
 from bytemill.spec import (
     Behavior,
     BertNormalizer,
+    ByteSplit,
     DecoderStep,
     Lowercase,
     Metaspace,
@@ -40,6 +41,7 @@ MAX_STEPS = 64  # of each kind, Sequences included
 BYTE_LEVEL_PATTERN = Pattern(
     r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+", "tokenizers"
 )
+UNICODE_SCRIPTS = Pattern("UnicodeScripts", "built-in")
 BEHAVIORS: dict[str, Behavior] = {
     "Isolated": "isolated",
     "Removed": "removed",
@@ -140,11 +142,18 @@ def read_pre_tokenizer(root: Json | None) -> PreTokenizer:
     splitters: list[Splitter] = []
     byte_level = False
     for step in steps(root, "pre-tokenizer", "pretokenizers"):
-        if byte_level:
-            raise step.unsupported(" after ByteLevel")
-        splitters += _splitters(step)
-        byte_level = step.kind == "ByteLevel"
+        for splitter in _splitters(step):
+            splitters.append(_after_byte_level(splitter, step) if byte_level else splitter)
+        if byte_level and step.kind == "ByteLevel":
+            raise step.unsupported(" twice")
+        byte_level |= step.kind == "ByteLevel"
     return PreTokenizer(tuple(splitters), byte_level)
+
+
+def _after_byte_level(splitter: Splitter, step: Step) -> ByteSplit:
+    if not isinstance(splitter, Split):
+        raise step.unsupported(" after ByteLevel")
+    return ByteSplit(splitter.pattern, splitter.behavior, splitter.invert)
 
 
 def _splitters(step: Step) -> list[Splitter]:
@@ -169,6 +178,8 @@ def _splitters(step: Step) -> list[Splitter]:
             return [_split(r"\s+", "removed"), _split(f"[{unicode.members('hf_punctuation')}]", "isolated")]
         case "CharDelimiterSplit":
             return [Split(Pattern(step.get("delimiter", Character), "literal"), "removed")]
+        case "UnicodeScripts":
+            return [Split(UNICODE_SCRIPTS, "removed", invert=True)]
         case "FixedLength":
             length = step.get("length", Annotated[int, Meta(ge=1)], 5)
             return [_split(rf"[\s\S]{{1,{length}}}", "isolated")]

@@ -12,6 +12,7 @@ from bytemill.formats import json_steps
 from bytemill.formats.config import token_fields, tokens_to_list
 from bytemill.formats.coverage import covers_all_text
 from bytemill.formats.extras import Extras
+from bytemill.formats.gguf.differences import why_tokenizers_differs
 from bytemill.formats.json_steps import Json
 from bytemill.formats.scores import write_score
 from bytemill.formats.ties import untied
@@ -19,6 +20,7 @@ from bytemill.patterns import backtracking_matcher, translate
 from bytemill.spec import (
     AddedToken,
     BertNormalizer,
+    ByteSplit,
     DecoderStep,
     Metaspace,
     Model,
@@ -48,6 +50,8 @@ def _cannot(reason: str) -> UnsupportedError:
 def to_json(spec: Spec) -> bytes:
     if isinstance(spec.model, Unigram) and spec.model.sentencepiece:
         raise _cannot("sentencepiece rounds the sums of a Unigram model's scores otherwise than tokenizers")
+    if spec.reference == "llama.cpp" and (reason := why_tokenizers_differs(spec)):
+        raise _cannot(reason)
     extras = Extras.of(spec)
     spellings = _spellings(spec)
     added = sorted(tokens_to_list(spec), key=lambda token: token.id)
@@ -193,7 +197,9 @@ def _normalizer(normalizer: Normalizer) -> Json:
         case Strip(left, right):
             return {"type": "Strip", "strip_left": left, "strip_right": right}
         case BertNormalizer():
-            return {"type": "BertNormalizer", **msgspec.structs.asdict(normalizer)}
+            fields = msgspec.structs.asdict(normalizer)
+            del fields["llama_cpp"]
+            return {"type": "BertNormalizer", **fields}
         case Precompiled(charsmap):
             return {"type": "Precompiled", "precompiled_charsmap": charsmap}
         case SentencePieceRules():
@@ -216,21 +222,24 @@ def _pre_tokenizer(spec: Spec, original: Json | None) -> Json | None:
     was = json_steps.read_pre_tokenizer(original)
     if (was.splitters, was.byte_level) == (spec.splitters, spec.model.byte_level):
         return original
-    splitters = list(spec.splitters)
+    splitters = [step for step in spec.splitters if not isinstance(step, ByteSplit)]
     if not spec.model.byte_level:
         return _sequence("pretokenizers", map(_splitter, splitters))
 
     def ends_with(splitter: Splitter) -> bool:
         return splitters[-1:] == [splitter] and bool(splitters.pop())
 
+    after = [_splitter(step) for step in spec.splitters if isinstance(step, ByteSplit)]
     last = _byte_level(
         use_regex=ends_with(Split(json_steps.BYTE_LEVEL_PATTERN)), add_prefix_space=ends_with(PrefixSpace())
     )
-    return _sequence("pretokenizers", [*map(_splitter, splitters), last])
+    return _sequence("pretokenizers", [*map(_splitter, splitters), last, *after])
 
 
 def _splitter(splitter: Splitter) -> Json:
     match splitter:
+        case Split(Pattern(name, "built-in")):
+            return {"type": name}
         case Split(pattern, behavior, invert):
             # Where the two mean the same, write the form that every reader of these files knows.
             if (behavior, invert) == ("removed", True) and covers_all_text(pattern):

@@ -10,7 +10,7 @@ from bytemill import _kernels, vocabulary
 from bytemill.errors import UnsupportedError
 from bytemill.formats.coverage import covers_all_text
 from bytemill.patterns import translate
-from bytemill.spec import DecoderStep, Model, Spec, Split
+from bytemill.spec import ByteSplit, DecoderStep, Model, Pattern, Spec, Split
 
 
 class Ranks(Struct, frozen=True):
@@ -76,6 +76,8 @@ def _check_steps(spec: Spec, model: Model) -> None:
 
 def _pattern(spec: Spec) -> str:
     match spec.splitters:
+        case [ByteSplit()] | [Split(Pattern(dialect="built-in"))]:
+            pass
         case []:
             return r"[\s\S]+"
         case [Split(pattern, "removed", True)]:

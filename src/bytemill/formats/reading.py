@@ -8,8 +8,10 @@ from msgspec import structs
 
 from bytemill.errors import Error, marked
 from bytemill.formats.config import Config, Warn, read_config, unheard
+from bytemill.formats.gguf.header import is_gguf
 from bytemill.formats.json_reader import parse_json, read_json
 from bytemill.formats.live import read_live
+from bytemill.formats.merge_list import read_merge_list
 from bytemill.formats.rank_reader import (
     SpecialTokens,
     from_ranks,
@@ -18,7 +20,7 @@ from bytemill.formats.rank_reader import (
     read_rank_file,
 )
 from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
-from bytemill.formats.sources import MAX_FILE_SIZE, WORD_LIST, Source
+from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source
 from bytemill.formats.tekken import read_tekken
 from bytemill.formats.word_list import read_word_list
 from bytemill.patterns import resolve
@@ -26,8 +28,8 @@ from bytemill.spec import Pattern, Spec
 
 _OTHER_FILES = {
     b"version https://git-lfs": "this is a Git LFS pointer, not the file itself: run `git lfs pull`",
-    b"#version": "this is a merges.txt, which is only a part of a tokenizer: give its tokenizer.json",
-    b"GGUF": "GGUF files are not supported: give the model's tokenizer.json",
+    b"#version": "this is a merges.txt, which is only a part of a tokenizer: give its folder",
+    b"GGUF": "a GGUF file cannot be read from a pipe: give its path",
     b"\x1f\x8b": "this file is compressed with gzip: unpack it",
     codecs.BOM_UTF16_LE: "this file is in UTF-16: save it as UTF-8",
     codecs.BOM_UTF16_BE: "this file is in UTF-16: save it as UTF-8",
@@ -64,7 +66,16 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
         special_tokens = own_tokens if special_tokens is None else special_tokens
         return from_ranks(ranks, pattern or Pattern(regex, "tiktoken"), special_tokens)
 
+    if is_gguf(source.files[0]):
+        from bytemill.formats.gguf.reader import read_gguf  # Its patterns take a while to build.
+
+        refuse_options()
+        return read_gguf(source.files[0], warn)
+
     data = _contents(source.files[0])
+    if [path.name for path in source.files[1:2]] == [MERGE_LIST]:
+        refuse_options()
+        return read_merge_list(data, _contents(source.files[1]), read_config(source.files[2:], warn), warn)
     config = read_config(source.files[1:], warn)
     if is_sentencepiece(data):
         refuse_options()

@@ -12,6 +12,7 @@ from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN
 from bytemill.spec import (
     BertNormalizer,
+    ByteSplit,
     DecoderStep,
     Metaspace,
     Model,
@@ -135,10 +136,11 @@ def _has_prefix_space(spec: Spec) -> bool:
 def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
     if spec.model.byte_level:
         steps = [step for step in spec.splitters if step != PrefixSpace()]
-        # The space is added by the ByteLevel step, which comes last, before it applies its own pattern.
-        has_pattern = steps[-1:] == [Split(BYTE_LEVEL_PATTERN)]
+        # The space is added by the ByteLevel step, before it applies its own pattern.
+        end = sum(not isinstance(step, ByteSplit) for step in steps)
+        has_pattern = steps[:end][-1:] == [Split(BYTE_LEVEL_PATTERN)]
         if wanted:
-            steps.insert(len(steps) - has_pattern, PrefixSpace())
+            steps.insert(end - has_pattern, PrefixSpace())
         return structs.replace(spec, splitters=tuple(steps))
 
     if isinstance(spec.model, Unigram) and not spec.model.sentencepiece:

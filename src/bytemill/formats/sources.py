@@ -13,6 +13,7 @@ from bytemill.errors import Error
 
 MAX_FILE_SIZE = 2**30
 WORD_LIST = "vocab.txt"  # The one format that is known by its name, since any text is a list of lines.
+MERGE_LIST = "merges.txt"  # With vocab.json, it counts where none of the files below is found.
 # A folder's or repository's tokenizer is the first of these that it has.
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -110,18 +111,17 @@ def _encoding_files(name: str) -> tuple[Path, ...] | None:
 
 def _could_be_a_hub_id(name: str) -> bool:
     shaped = re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII)
-    return bool(shaped) and not name.endswith((".json", ".model", ".tiktoken", ".txt"))
+    return bool(shaped) and not name.endswith((".gguf", ".json", ".model", ".tiktoken", ".txt"))
 
 
-def _tokenizer_file(name: str, fetch: Callable[[str], Path | None]) -> Path:
+def _tokenizer_files(name: str, fetch: Callable[[str], Path | None]) -> list[Path]:
     if path := next(filter(None, map(fetch, TOKENIZER_FILES)), None):
-        return path
-    if fetch("merges.txt"):
-        raise Error(
-            f"{name} has merges.txt but no tokenizer.json, and so does not say how text is split: "
-            "load it with transformers.AutoTokenizer, and pass or save that"
-        )
-    raise Error(f"{name} holds no tokenizer: it has none of {', '.join(TOKENIZER_FILES)}")
+        return [path]
+    if merges := fetch(MERGE_LIST):
+        if vocab := fetch("vocab.json"):
+            return [vocab, merges]
+        raise Error(f"{name} has merges.txt, but neither vocab.json nor tokenizer.json")
+    raise Error(f"{name} holds no tokenizer: it has none of {', '.join(TOKENIZER_FILES)}, {MERGE_LIST}")
 
 
 def _templates(folder: Path) -> list[Path]:
@@ -138,7 +138,7 @@ def _in_folder(folder: str) -> Source:
     if not os.path.isdir(folder):
         raise Error(f"{folder}: no such folder")
     settings = filter(None, map(find, (*CONFIG_FILES, MODEL_CONFIG)))
-    return Source(folder, (_tokenizer_file(folder, find), *settings, *_templates(Path(folder))))
+    return Source(folder, (*_tokenizer_files(folder, find), *settings, *_templates(Path(folder))))
 
 
 def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
@@ -148,7 +148,7 @@ def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
     name = f"hf://{id}/{subfolder}" if subfolder else id
     at = "" if revision is None else f" at revision {revision}"
     try:
-        files = [_tokenizer_file(f"{name}: no such file or folder, and as a Hub id it", repository.fetch)]
+        files = _tokenizer_files(f"{name}: no such file or folder, and as a Hub id it", repository.fetch)
     except NotFetchedError as error:
         raise Error(
             f"{name}: no such file or folder. Nor is it one of tiktoken's encodings, "

@@ -3,13 +3,16 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from typing import TypeVar
 
 import msgspec
+import xxhash
 from msgspec import Raw, Struct
 
 from bytemill import formats
 from bytemill.compiler.tables import Tables
 from bytemill.errors import Error, TokenizerWarning
+from bytemill.formats.gguf.header import Header, is_gguf
 from bytemill.formats.sources import MAX_FILE_SIZE, Source
 from bytemill.runtime import store
 from bytemill.runtime.engine import Engine
@@ -29,6 +32,7 @@ class _Reading(Struct):
 
 # A tokenizer's Spec, its tables, and what to warn of.
 _Loaded = tuple[Spec | StoredSpec, Tables, list[str]]
+_Made = TypeVar("_Made")
 _Reader = Callable[[], tuple[Spec, list[str]]]
 
 
@@ -61,7 +65,11 @@ def load(
 
     try:
         files = found.files if found.live is None else ()
-        if files and all(path.is_file() and path.stat().st_size <= MAX_FILE_SIZE for path in files):
+        if files and is_gguf(files[0]):
+            naming = partial(_name_of_header, found, (pattern, special_tokens))
+            name = naming()
+            loaded = _from_cache(name) or _into_cache(found, read, name, naming)
+        elif files and all(path.is_file() and path.stat().st_size <= MAX_FILE_SIZE for path in files):
             naming = partial(store.name_of_files, (found.key, pattern, special_tokens), files)
             name = naming()
             loaded = _from_cache(name) or _into_cache(found, read, name, naming)
@@ -73,6 +81,12 @@ def load(
     for message in (*found.cautions, *cautions, *_dropped_bytes(tables)):
         warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
     return Tokenizer(spec, Engine(tables), found if found.live is None else None)
+
+
+def _name_of_header(found: Source, settings: object) -> str:
+    """A GGUF file's name in the cache, for which its weights are not read."""
+    header = _naming_errors(found, partial(Header, found.files[0]))
+    return store.name_of_files((settings, xxhash.xxh3_128_digest(header.data)), ())
 
 
 def _from_cache(name: str) -> _Loaded | None:
@@ -108,9 +122,9 @@ def _apart_from_cache(found: Source, read: _Reader) -> _Loaded:
     return spec, _naming_errors(found, partial(tables_of, spec)), cautions
 
 
-def _naming_errors(found: Source, compile: Callable[[], Tables]) -> Tables:
+def _naming_errors(found: Source, make: Callable[[], _Made]) -> _Made:
     try:
-        return compile()
+        return make()
     except Error as error:
         raise type(error)(f"{found.name}: {error}") from None
 

@@ -15,6 +15,7 @@ from bytemill.formats.config import token_fields
 from bytemill.formats.extras import Extras
 from bytemill.formats.sources import load_in_transformers
 from bytemill.spec import Spec, Split
+from bytemill.verification.llama_cpp import open_llama_cpp
 
 Encode = Callable[[list[str]], list[list[int]]]
 Decode = Callable[[list[int]], str]
@@ -32,6 +33,8 @@ def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Refere
     if source.live is not None or Extras.of(spec).overruled:
         live = load_in_transformers(source) if source.live is None else source.live
         return Reference(f"transformers {version('transformers')}", *_transformers(live, allow_special))
+    if spec.reference == "llama.cpp":
+        return Reference(*open_llama_cpp(source.files[0], spec, allow_special))
     data = b"" if source.encoding else source.files[0].read_bytes().removeprefix(codecs.BOM_UTF8)
     is_tekken = spec.reference == "tiktoken" and not source.encoding and data.lstrip().startswith(b"{")
     library = "mistral-common" if is_tekken else spec.reference
