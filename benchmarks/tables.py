@@ -235,6 +235,13 @@ TABLES = {
             variants={name: {"encoding": name} for name in ("cl100k_base", "o200k_base")},
         ),
         Table(
+            "chunk",
+            "chunking.chunks",
+            libraries("chonkie", "semantic_text_splitter"),
+            [Ratio("against the fastest", targets={"": 10})],
+            ("english", "multilingual"),
+        ),
+        Table(
             "shards",
             "bulk.shards",
             libraries("gigatoken"),

@@ -1,0 +1,32 @@
+"""Documents to passages that fit a model's limit. Each library breaks elsewhere, so none is compared."""
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Any
+
+from benchmarks.trials.common import Clock, Measurement, documents, leading
+
+CHARACTERS = 5_000_000
+MAX_TOKENS = 512
+
+
+def _splitter(library: str, vocabulary: str) -> Callable[[list[str]], Any]:
+    """Each library's fastest call that gives the chunks' texts."""
+    module = import_module(library)
+    if library == "bytemill":
+        chunk = module.load(vocabulary).chunk
+        return lambda texts: [[text[a:b] for a, b in chunk(text, MAX_TOKENS).tolist()] for text in texts]
+    if library == "chonkie":
+        chunker = module.RecursiveChunker(import_module("tokie").Tokenizer.from_json(vocabulary), MAX_TOKENS)
+        return lambda texts: chunker.chunk_batch(texts, show_progress=False)
+    splitter = module.TextSplitter.from_huggingface_tokenizer_file(vocabulary, MAX_TOKENS)
+    return lambda texts: splitter.chunk_all(texts)
+
+
+def chunks(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
+    split = _splitter(library, vocabulary)
+    split(["first"])
+    texts = list(leading(documents(corpus), CHARACTERS))
+    with clock.running():
+        split(texts)
+    yield clock.read(size=len("".join(texts).encode()))
