@@ -44,7 +44,9 @@ struct Buffer {
   Buffer() = default;
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept {
-    std::swap(size, other.size), std::swap(data_, other.data_), std::swap(capacity_, other.capacity_);
+    std::swap(size, other.size);
+    std::swap(data_, other.data_);
+    std::swap(capacity_, other.capacity_);
     return *this;
   }
   ~Buffer() { std::free(data_); }
@@ -63,7 +65,10 @@ struct Buffer {
     return data_ + size;
   }
   void set_end(const T* end) { size = end - data_; }
-  void push(T value) { *room(1) = value, ++size; }
+  void push(T value) {
+    *room(1) = value;
+    ++size;
+  }
   void append(const T* values, size_t count) { set_end(std::copy_n(values, count, room(count))); }
 
   void set_capacity(size_t capacity) {

@@ -20,7 +20,7 @@ class Table {
 
   Table(size_t bytes, size_t number);
 
-  // Some bits of the hash, which are not all 0, above the entry's place in the log.
+  // A tag of ten bits of the hash, never 0, above the entry's place in the log. A free slot is 0.
   using Slot = std::atomic<uint32_t>;
 
   // Loops take a copy of this, which the compiler keeps in registers.
@@ -32,7 +32,8 @@ class Table {
     Slot* bucket(uint64_t hash) const { return index + (hash & mask); }
     void prefetch(uint64_t hash) const { __builtin_prefetch(bucket(hash)); }
 
-    // The only entry that may hold the key with this hash. If there is none, one that holds no key.
+    // The only entry that may hold the key with this hash, or else an entry without a key. XOR with the tag
+    // clears the top bits of the one slot that has it, which makes that slot the least.
     const Entry* candidate(uint64_t hash) const {
       uint32_t least = UINT32_MAX;
       for (const Slot& slot : std::span(bucket(hash), kWays)) {

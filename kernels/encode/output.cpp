@@ -12,15 +12,20 @@ void Output::reserve(size_t ids) {
   memory_ = {owned_.data(), owned_.capacity()};
 }
 
+// Results are placed in order, but copied without the lock, so that threads copy side by side.
 void Output::add(size_t task, Encoded& encoded) {
   std::unique_lock lock(order_);
   std::swap(early_[task], encoded);
-  if (!spare_.empty()) encoded = std::move(spare_.back()), spare_.pop_back();
+  if (!spare_.empty()) {
+    encoded = std::move(spare_.back());
+    spare_.pop_back();
+  }
   while (auto next = early_.extract(turn_)) {
     Encoded& result = next.mapped();
     const size_t start = size_;
     for (const int64_t end : result.ends) offsets.push_back(start + end);
-    reserve(size_ += result.ids.size);
+    size_ += result.ids.size;
+    reserve(size_);
     ++turn_;
     const Range fresh = claim_fresh();
     lock.unlock();
@@ -67,8 +72,10 @@ void Output::keep(size_t ids) {
 }
 
 Buffer<char> Output::take_ids() {
-  owned_.set_capacity(owned_.size = size_ * width_);
-  memory_ = {}, touched_ = 0;
+  owned_.size = size_ * width_;
+  owned_.set_capacity(owned_.size);
+  memory_ = {};
+  touched_ = 0;
   return std::move(owned_);
 }
 

@@ -36,28 +36,28 @@ void Worker::add(const Part& part, const Options& options) {
 
 void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
   const bool located = packing_.located();
-  walker_.spans(
+  walker_.passages(
       part, specials, located, [&](uint32_t id, Range origin) { mark(Mark::kToken, id, origin); },
-      [&](const Text& span) { located ? add_located(span) : add_span(span); });
+      [&](const Text& passage) { located ? add_located(passage) : add_passage(passage); });
 }
 
-void Worker::add_located(const Text& span) {
-  if (!pipeline_.cuts || span_options.words || pipeline_.traces_whole(span)) {
+void Worker::add_located(const Text& passage) {
+  if (!pipeline_.cuts || span_options.words || pipeline_.traces_whole(passage)) {
     flush();
-    return add_traced(span);
+    return add_traced(passage);
   }
-  if (!span.origins) {
-    mark(Mark::kStartOfSpan, 0, {span.base, span.base});
-    return add_span(span);
+  if (!passage.origins) {
+    mark(Mark::kStartOfPassage, 0, {passage.base, passage.base});
+    return add_passage(passage);
   }
   // A normalizer has changed the text, and its record of where each byte came from lasts only for this call.
   flush();
   const size_t first = spans.ids.size;
   position_ = 0;
-  add_span(span);
+  add_passage(passage);
   flush();
   for (uint32_t* bounds = spans.ids.data() + first; bounds < spans.ids.end(); bounds += 2) {
-    const Range origin = span.origin(bounds[0], bounds[1]);
+    const Range origin = passage.origin(bounds[0], bounds[1]);
     bounds[0] = origin.start;
     bounds[1] = origin.end;
   }
@@ -101,7 +101,7 @@ void Worker::take_tile() {
     write(payloads + done, mark.segment - done);
     done = mark.segment;
     if (mark.kind == Mark::kEndOfText) encoded.ends.push_back(encoded.ids.size);
-    if (mark.kind == Mark::kStartOfSpan) position_ = mark.origin.start;
+    if (mark.kind == Mark::kStartOfPassage) position_ = mark.origin.start;
     if (mark.kind == Mark::kToken) {
       write(mark.id, mark.origin);
       word_ += mark.origin.end > 0;

@@ -55,7 +55,7 @@ class Worker : Tiler {
     enum Kind : uint8_t {
       kToken,
       kEndOfText,
-      kStartOfSpan,
+      kStartOfPassage,
     };
     uint32_t segment, id;
     Kind kind;
@@ -70,7 +70,7 @@ class Worker : Tiler {
 
   void mark(Mark::Kind kind, uint32_t id = 0, Range origin = {});
   void add_text(const Part& part, const AllowedSpecials& specials);
-  void add_located(const Text& span);
+  void add_located(const Text& passage);
   void add_traced(const Text& text);
   void add_up_to_limit(const Part& part, const Options& options);
   void take_tile() override;

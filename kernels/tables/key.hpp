@@ -15,8 +15,8 @@ namespace bytemill {
 
 static_assert(std::endian::native == std::endian::little);
 
-// A short segment's key is its bytes, and then 0xFF, which valid text never has. A key whose last byte is
-// another is free to mean something else.
+// A short segment's key is its bytes, padded to 16 with 0xFF, which valid text never has. So its last byte
+// is 0xFF, and any other last byte marks the key of a long segment.
 struct Key {
   static constexpr size_t kShort = 15;
   uint64_t low, high;

@@ -20,8 +20,10 @@ struct Rules {
   // Every match starts with a byte in this range. It is narrow for added tokens, so most text is passed over.
   uint8_t least_first = 255, greatest_first = 0;
 
-  // For processors that look up 16 values at a time. Bytes that the rules treat alike are of one kind, and
-  // ASCII has the lowest. These tables hold each row of 16 XORed with the row before it in its half.
+  // AVX2 can look up only 16 values at a time, so it takes two steps: from a byte to its kind, and from the
+  // kind to each table's value. Bytes that the rules treat alike are of one kind, and ASCII's kinds come
+  // first, so the second step mostly needs one row of 16. The `changes` hold each row XORed with the row
+  // before it in the same half of the table; avx2.cpp shows how those add up.
   uint8_t kinds[256];
   alignas(64) uint8_t kind_changes[256], value_changes[3][256];
   int ascii_rows, rows;  // how many of `value_changes` have a kind

@@ -1,4 +1,5 @@
-// Exact BPE on rows of symbols: always the pair of lowest rank, and of those the leftmost.
+// Exact BPE: always the pair of lowest rank, and of those the leftmost. A word is a row of symbols that
+// merges on its own: a piece, or a part of one that no merge crosses out of.
 #pragma once
 
 #include "base/utf8.hpp"

@@ -40,10 +40,10 @@ class AddedTokens {
   // Whether any token is spelled so that it covers a byte of `range`.
   bool touch(std::string_view text, Range range) const;
 
-  // Calls on_token(id, origin) for the tokens, and on_span(Text) for what lies between them.
-  template <class OnToken, class OnSpan>
+  // Calls on_token(id, origin) for the tokens, and on_passage(Text) for what lies between them.
+  template <class OnToken, class OnPassage>
   void each(const Text& text, const AllowedSpecials& specials, const Traits& traits, OnToken on_token,
-            OnSpan on_span) const {
+            OnPassage on_passage) const {
     size_t done = 0;
     const bool any = any_plain_ || (!tokens_.empty() && !specials.stretches.empty());
     if (any && longest_first_) {
@@ -65,12 +65,12 @@ class AddedTokens {
           continue;
         if (token->lstrip) found.start = std::max(done, text.skip_spaces_back(traits, found.start, done));
         if (token->rstrip) found.end = spaces_end = text.skip_spaces(traits, std::max(at, spaces_end));
-        if (done < found.start) on_span(text.slice(done, found.start));
+        if (done < found.start) on_passage(text.slice(done, found.start));
         if (found.start < found.end) on_token(token->id, text.origin(found.start, found.end));
         done = found.end;
       }
     }
-    if (done < text.size()) on_span(text.slice(done, text.size()));
+    if (done < text.size()) on_passage(text.slice(done, text.size()));
   }
 
  private:
@@ -92,7 +92,7 @@ class AddedTokens {
     return !token.special || specials.allow(token.id, text.origin(found.start, found.end));
   }
   static bool in_word(const Token& token, const Text& text, Range found, const Traits& traits);
-  // Of the tokens that `specials` allows, or without them of all.
+  // The longest token that is spelled at `at`. With `specials`, only among those that are allowed there.
   const Token* longest_at(const Text& text, size_t at, const AllowedSpecials* specials) const;
 
   std::vector<Token> tokens_;

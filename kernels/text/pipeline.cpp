@@ -3,7 +3,7 @@
 namespace bytemill {
 namespace {
 
-// A cut of the spans is one of the raw document if no rewrite and no added token comes near it.
+// A cut of the passages is one of the raw document if no rewrite and no added token comes near it.
 bool holds(const Pipeline& pipeline, std::string_view text, size_t cut) {
   const bool strip = pipeline.raw_tokens.strip() || pipeline.normal_tokens.strip();
   Range near{cut, cut};
@@ -38,8 +38,8 @@ std::optional<size_t> Pipeline::next_cut(std::string_view text, size_t from) con
 
 std::optional<size_t> Pipeline::last_cut(std::string_view text) const {
   std::optional<size_t> found;
-  for (size_t span = reach() + 16; cuts && !found && text.size() >= 2 * reach(); span = 2 * span) {
-    const size_t from = text.size() - std::min(text.size(), span);
+  for (size_t window = reach() + 16; cuts && !found && text.size() >= 2 * reach(); window = 2 * window) {
+    const size_t from = text.size() - std::min(text.size(), window);
     for (auto cut = next_cut(text, from); cut; cut = next_cut(text, *cut + 1)) found = cut;
     text = text.substr(0, from ? from + reach() : 0);
   }
@@ -52,12 +52,16 @@ std::vector<Place> Pipeline::plan(const Documents& documents, size_t size, bool 
   size_t filled = 0;
   for (size_t index = 0; index < documents.texts.size(); ++index) {
     const std::string_view text = documents.texts[index];
-    if (filled >= size) places.push_back({index, filled = 0});
+    if (filled >= size) {
+      places.push_back({index, 0});
+      filled = 0;
+    }
     size_t start = 0;
     while (!whole_documents && filled + text.size() - start > size + size / 4) {
       const auto cut = next_cut(text, start + size - filled);
       if (!cut) break;
-      places.push_back({index, start = *cut});
+      start = *cut;
+      places.push_back({index, start});
       filled = 0;
     }
     filled += text.size() - start + kCostOfDocument;

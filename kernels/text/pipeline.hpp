@@ -10,17 +10,18 @@
 
 namespace bytemill {
 
-// Added tokens part a document into spans, and `steps` part a span into pieces.
+// Added tokens part a document into passages, and `steps` part a passage into pieces.
 struct Pipeline {
   Traits traits;
   AddedTokens raw_tokens;
   std::vector<Rewrite> normalizers;
   AddedTokens normal_tokens;
   std::vector<Rewrite> before_cuts;
-  // Where a rule matches at i in a span, `steps` make the same of it if it is first cut at i + 1.
+  // Where a rule matches at i in a passage, `steps` make the same of it if it is first cut at i + 1, or with
+  // a late rule at i + 2.
   std::optional<Rules> cuts;
   std::vector<std::variant<Split, Rewrite>> steps;
-  size_t margin;  // how many calm characters on each side keep a cut in raw text safe
+  size_t margin;  // how many characters on each side of a cut in raw text no rewrite may touch
 
   // Cuts in a raw document, which need not be valid. A place is judged by the `reach` bytes on each side of
   // it, and one with fewer is no cut.
@@ -28,10 +29,10 @@ struct Pipeline {
   std::optional<size_t> next_cut(std::string_view text, size_t from) const;
   std::optional<size_t> last_cut(std::string_view text) const;
 
-  // Whether the offsets in a span are right only if it is traced whole. Rules are the first step, if any.
-  bool traces_whole(const Text& span) const {
+  // Whether the offsets in a passage are right only if it is traced whole. Rules are the first step, if any.
+  bool traces_whole(const Text& passage) const {
     const Charsmap* map = steps.empty() ? nullptr : std::get_if<Charsmap>(std::get_if<Rewrite>(&steps[0]));
-    return map && shifts_offsets(*map, span);
+    return map && shifts_offsets(*map, passage);
   }
 
   // Where to start each task, so that they have about `size` bytes, and then where the last one ends.
@@ -65,10 +66,10 @@ class Walker {
       : pipeline_(pipeline),
         drafts_(pipeline.normalizers.size() + pipeline.before_cuts.size() + pipeline.steps.size()) {}
 
-  // Checks that `part` is UTF-8, and calls on_token(id, origin) and on_span(Text) in order.
-  template <class OnToken, class OnSpan>
-  void spans(const Part& part, const AllowedSpecials& specials, bool traced, OnToken on_token,
-             OnSpan on_span) {
+  // Checks that `part` is UTF-8, and calls on_token(id, origin) and on_passage(Text) in order.
+  template <class OnToken, class OnPassage>
+  void passages(const Part& part, const AllowedSpecials& specials, bool traced, OnToken on_token,
+                OnPassage on_passage) {
     validate(part.bytes);
     const Pipeline& p = pipeline_;
     const Text whole{part.bytes,   part.resumed ? 0u : 1u,
@@ -76,14 +77,14 @@ class Walker {
                      nullptr,      part.base};
     p.raw_tokens.each(whole, specials, p.traits, on_token, [&](const Text& raw) {
       p.normal_tokens.each(normalize(raw), specials, p.traits, on_token, [&](const Text& normal) {
-        on_span(apply_all(p.before_cuts, normal, p.steps.size() + p.normalizers.size()));
+        on_passage(apply_all(p.before_cuts, normal, p.steps.size() + p.normalizers.size()));
       });
     });
   }
 
   Text normalize(const Text& text) { return apply_all(pipeline_.normalizers, text, pipeline_.steps.size()); }
 
-  // Calls on_piece(Text) for the pieces of a span or a segment.
+  // Calls on_piece(Text) for the pieces of a passage or a segment.
   template <class OnPiece>
   void pieces(const Text& text, const OnPiece& on_piece, size_t step = 0) {
     const auto& steps = pipeline_.steps;

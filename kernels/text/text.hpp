@@ -18,8 +18,9 @@ struct Range {
 
 struct Text {
   std::string_view bytes;
-  size_t head = 0;                 // characters that start below this stem from the document's first
-  bool resumed = false;            // it goes on from a cut, so its start is not the start of a span
+  // The bytes below this stem from the document's very first character. Metaspace's "first" asks for that.
+  size_t head = 0;
+  bool resumed = false;            // it goes on from a cut, so its start is not the start of a passage
   bool traced = false;             // rewrites keep `origins`
   const Range* origins = nullptr;  // one for each byte; without them, byte i is at base + i
   size_t base = 0;
@@ -35,7 +36,7 @@ struct Text {
             base + start};
   }
 
-  // The part of the document behind some bytes, which are not none.
+  // The part of the document that the bytes from `start` to `end` stem from. There must be at least one.
   Range origin(size_t start, size_t end) const {
     if (!origins) return {base + start, base + end};
     return {std::min(origins[start].start, origins[end - 1].start),

@@ -19,14 +19,14 @@ void Tiler::add_segment(std::string_view segment) {
   tile_.bounds[++tile_.count] = start + segment.size();
 }
 
-void Tiler::add_span(const Text& span) {
-  if (!pipeline_.cuts) return walker_.pieces(span, [&](const Text& piece) { add_segment(piece.bytes); });
-  for (std::string_view rest = span.bytes; !rest.empty();) {
+void Tiler::add_passage(const Text& passage) {
+  if (!pipeline_.cuts) return walker_.pieces(passage, [&](const Text& piece) { add_segment(piece.bytes); });
+  for (std::string_view rest = passage.bytes; !rest.empty();) {
     const size_t start = tile_.size(), size = std::min(rest.size(), Tile::kSize - start);
     const bool fits = size == rest.size();
     std::memcpy(tile_.bytes + start, rest.data(), size);
     tile_.bytes[start + size] = Rules::kPastEnd;
-    // A rule reads three bytes, and the third may be past the end only where the span does end.
+    // A rule reads three bytes, and the third may be past the end only where the passage does end.
     const size_t windows = size - std::min<size_t>(size, fits ? 1 : 2);
     tile_.count += loops().cut(*pipeline_.cuts, tile_.bytes, start, windows, tile_.bounds + tile_.count + 1);
     if (fits) tile_.bounds[++tile_.count] = start + size;

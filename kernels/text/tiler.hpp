@@ -6,7 +6,8 @@
 
 namespace bytemill {
 
-// Parts spans into segments, and hands them on in order. In a pipeline without cuts, each piece is a segment.
+// Parts passages into segments, and hands them on in order. In a pipeline without cuts, each piece is a
+// segment.
 class Tiler {
  public:
   explicit Tiler(const Pipeline& pipeline) : pipeline_(pipeline), walker_(pipeline) {}
@@ -16,7 +17,7 @@ class Tiler {
   virtual void take_tile() = 0;
   virtual void take_oversized(std::string_view segment) = 0;
 
-  void add_span(const Text& span);
+  void add_passage(const Text& passage);
   void flush();
 
   const Pipeline& pipeline_;

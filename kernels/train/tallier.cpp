@@ -12,7 +12,8 @@ constexpr size_t kRecentBytes = kHugePage;
 
 void Counter::add(const Part& part) {
   static const AllowedSpecials all{{{SIZE_MAX, true, {}}}};
-  walker_.spans(part, all, false, [](uint32_t, Range) {}, [&](const Text& span) { add_span(span); });
+  walker_.passages(
+      part, all, false, [](uint32_t, Range) {}, [&](const Text& passage) { add_passage(passage); });
 }
 
 // Counts the segments that missed the recent table. A short one takes over its entry there, and the count of

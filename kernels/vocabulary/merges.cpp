@@ -81,7 +81,10 @@ std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merg
     if (tokens.length(id) == 0 || tokens.length(id) > 4) return;
     if (const Char unit = unit_at(tokens[id], 0); unit.size == tokens.length(id)) units[unit.code] = id;
   };
-  for (const Merge& merge : merges) note_unit(merge.left), note_unit(merge.right);
+  for (const Merge& merge : merges) {
+    note_unit(merge.left);
+    note_unit(merge.right);
+  }
 
   // Merge each token's own text, and note the right side of the merge that leaves the token itself.
   const MergeTable table(merges);

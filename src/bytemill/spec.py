@@ -37,7 +37,7 @@ class Lowercase(Part, frozen=True):
 
 
 class Prepend(Part, frozen=True):
-    """Put `text` before every span that is not empty."""
+    """Put `text` before every passage that is not empty."""
 
     text: str
 

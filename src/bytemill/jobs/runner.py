@@ -9,6 +9,7 @@ from bytemill.corpus import Unit
 from bytemill.errors import Error, option
 from bytemill.jobs.cluster import run_on_ray
 from bytemill.jobs.task import Result, Task, Worker
+from bytemill.runtime.engine import thread_count
 
 __all__ = ["Placement", "Worker", "run_units", "unit_size"]
 
@@ -69,8 +70,6 @@ def run_units(
     if placement.ray is not None:
         yield from run_on_ray(task, units, placement.ray, threads or 1, advance)
         return
-    from bytemill.runtime.engine import thread_count
-
     threads = thread_count(threads)
     at_once = min(len(units), threads, at_once or threads)
     if at_once <= 1:
