@@ -50,7 +50,7 @@ class AddedTokens {
       std::vector<Found> all;
       find_longest_first(text, {0, text.size()}, specials, traits, all);
       for (const auto& [id, found] : all) {
-        if (done < found.start) on_span(text.slice(done, found.start));
+        if (done < found.start) on_passage(text.slice(done, found.start));
         on_token(id, text.origin(found.start, found.end));
         done = found.end;
       }
