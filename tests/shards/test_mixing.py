@@ -112,9 +112,12 @@ def test_another_mix_is_replaced_only_when_asked_and_then_wholly(sources, tmp_pa
     assert contents(tmp_path) == before
     mix_shards(sources, tmp_path, overwrite=True)
     assert list(contents(tmp_path)) == [
+        "train/kept-tokenizer/tokenizer.json",
+        "train/kept-tokenizer/tokenizer_config.json",
         "train/manifest.json",
         "train/train-00000.bin",
         "train/train-00000.ends",
+        "train/train-00000.origins",
     ]
 
 

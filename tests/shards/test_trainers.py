@@ -4,6 +4,7 @@ import pytest
 
 import bytemill
 from bytemill import Corpus, Error
+from bytemill.digests import tokenizer_digest
 from bytemill.shards import check_shards, mix_shards, write_shards
 from tests.corpus.helpers import json_lines
 from tests.shards.helpers import FORMATS, contents, documents
@@ -32,12 +33,11 @@ def first_lines(folder):
 
 
 @pytest.mark.parametrize("world_size", [1, 2], ids=["finished", "unfinished"])
-def test_metadata_that_held_the_digest_is_given_the_name(world_size, corpus, gpt2, tmp_path, caplog):
+def test_metadata_that_held_the_digest_is_given_the_name(world_size, corpus, gpt2, tmp_path):
     def run(name, **options):
         return write_shards(corpus, gpt2, tmp_path / name, format="datatrove", unit_size=9000, **options)
 
-    run("out", rank=0, world_size=world_size)
-    assert "only its digest" in caplog.text
+    run("out", rank=0, world_size=world_size, tokenizer_name=tokenizer_digest(gpt2.spec))
     inodes = {path: path.stat().st_ino for path in tmp_path.glob("out/*.ds")}
     for name in ("out", "fresh"):
         run(name, tokenizer_name="openai-community/gpt2")
@@ -50,6 +50,11 @@ def test_metadata_that_held_the_digest_is_given_the_name(world_size, corpus, gpt
     assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
     mix_shards([tmp_path / "out"], tmp_path / "mix", dtype="uint32")
     assert first_lines(tmp_path / "mix/train") == {"openai-community/gpt2|4"}
+
+
+def test_without_a_name_the_metadata_has_the_tokenizers_folder(corpus, gpt2, tmp_path):
+    write_shards(corpus, gpt2, tmp_path / "out", format="datatrove")
+    assert first_lines(tmp_path / "out") == {f"{gpt2.source.name}|2"}
 
 
 @pytest.mark.parametrize(("format", "name"), [("bin", "gpt2"), ("datatrove", "a|b"), ("datatrove", "")])

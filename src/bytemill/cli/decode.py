@@ -50,13 +50,6 @@ _BETWEEN_IDS = bytes.maketrans(b",[]", b"   ")
 
 
 def decode(
-    items: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[IDS|PATH]...",
-            help="Ids, or shards, folders of shards and text files of ids. Without any, standard input.",
-        ),
-    ] = None,
     tokenizer: Annotated[
         str | None,
         typer.Option(
@@ -66,6 +59,25 @@ def decode(
             help="As for encode. [default: the one that the shards keep]",
         ),
     ] = None,
+    items: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[IDS|PATH]...",
+            help="Ids, or shards, folders of shards and text files of ids. Without any, standard input.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the text to this file.")
+    ] = None,
+    skip_special: Annotated[bool, typer.Option("--skip-special", help="Leave special tokens out.")] = False,
+    dtype: Annotated[
+        str | None,
+        typer.Option(
+            metavar="uint16|uint32",
+            help="The type of an id in a bare shard without a manifest. [default: the narrowest that fits]",
+        ),
+    ] = None,
+    pattern: tokenizer_options.Pattern = None,
     documents: Annotated[
         list[str] | None,
         typer.Option(
@@ -81,18 +93,6 @@ def decode(
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Decides the sample. [default: 0]")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the text to this file.")
-    ] = None,
-    skip_special: Annotated[bool, typer.Option("--skip-special", help="Leave special tokens out.")] = False,
-    dtype: Annotated[
-        str | None,
-        typer.Option(
-            metavar="uint16|uint32",
-            help="The type of an id in a bare shard without a manifest. [default: the narrowest that fits]",
-        ),
-    ] = None,
-    pattern: tokenizer_options.Pattern = None,
 ) -> None:
     """Turn ids, or shards, back into text.
 
