@@ -50,6 +50,8 @@ nav:
       - training.md
       - comparing.md
       - shards.md
+      - datasets.md
+      - storage.md
       - fine-tuning.md
       - loading.md
       - chunking.md
