@@ -50,7 +50,7 @@ class _Windows:
         left = self._left
         seeds = [seed for seed in _seeds(left) if left[seed] > 0]
         boxes = [_grow(self._rows, left, seed, favoured) for seed in seeds for favoured in range(3)]
-        self._box = max(boxes, key=lambda box: _total(left, box), default=[[], [], []])
+        self._box: list[list[int]] = max(boxes, key=lambda box: _total(left, box), default=[[], [], []])
         self.gain = _total(left, self._box) if boxes else 0.0
 
     def take_rule(self) -> Flags:

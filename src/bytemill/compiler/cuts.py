@@ -122,7 +122,7 @@ def _late_windows(partition: Partition, late: Flags, early: Flags, starting: Fla
     thirds = _kinds(starting)
     third_classes = starting[np.unique(thirds, return_index=True)[1], :-1]
     safe = ~_overlap(~late[np.ix_(present, present)], third_classes) & third_classes.any(axis=1)
-    needed = _overlap(~early[present].any(axis=2), third_classes)
+    needed = _overlap(np.asarray(~early[present].any(axis=2)), third_classes)
     return LateWindows(
         np.pad(safe, ((0, 1), (0, 1), (0, 0))), np.pad(needed, ((0, 1), (0, 0))), (kinds, kinds, thirds)
     )
