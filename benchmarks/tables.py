@@ -136,6 +136,14 @@ TABLES = {
             ("bert-base-multilingual-cased", "t5-small", "xlm-roberta-base"),
         ),
         Table(
+            "offsets",
+            "bulk.offsets",
+            [Entrant("ids", settings={"spans": None}), Entrant("with offsets", settings={"spans": "char"})],
+            [Ratio("time", "with offsets", "ids", {"": 2}, at_most=True)],
+            ("english", "multilingual"),
+            ("o200k", "bert-base-multilingual-cased", "t5-small"),
+        ),
+        Table(
             "one-thread",
             "bulk.encode",
             libraries(*ENCODERS, one_thread=True),

@@ -27,6 +27,18 @@ def encode(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator
     yield clock.read(ragged_digest(ids, np.diff(offsets)), os.path.getsize(corpus))
 
 
+def offsets(
+    clock: Clock, library: str, corpus: str, vocabulary: str, spans: str | None
+) -> Iterator[Measurement]:
+    """A file to ids, with their spans or without."""
+    from bytemill import Corpus
+
+    tokenizer = load(library, vocabulary)
+    with clock.running():
+        tokenizer.encode_batch(Corpus(corpus, separator=SEPARATOR), allow_special=True, spans=spans)
+    yield clock.read(size=os.path.getsize(corpus))
+
+
 def memory(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
     """What a library adds to a process that has imported NumPy. Nothing here depends on time."""
     before = process_memory("VmRSS")
