@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.trials.common import (
+    SEPARATOR,
     Clock,
     Measurement,
     checksum,
