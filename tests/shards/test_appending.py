@@ -1,5 +1,6 @@
 """Files are added after the last document, and no shard changes."""
 
+import json
 import shutil
 from functools import partial
 from itertools import count
@@ -116,3 +117,20 @@ def test_shards_without_origins_grow_and_say_what_they_lack(gpt2, tmp_path):
         else:
             with pytest.raises(Error, match="stored no origin"):
                 mixed.origin(number)
+
+
+def test_shards_without_origins_are_repaired_as_they_were(add, encode, texts, tmp_path):
+    out = tmp_path / "out"
+    add("a", texts[:10])
+    encode()
+    manifest = json.loads((out / "manifest.json").read_bytes())
+    del manifest["origins"], manifest["tokenizer"]
+    shutil.rmtree(out / "kept-tokenizer")
+    for shard in manifest["shards"]:
+        del shard["files"][name := shard["name"] + ".origins"]
+        (out / name).unlink()
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    before = contents(out)
+    (out / "shard-00000-00000.bin").unlink()
+    encode(append=False)
+    assert contents(out) == before

@@ -111,7 +111,7 @@ def test_stopped_in_the_middle_of_a_write(reaction, encode, tmp_path):
         assert contents(tmp_path / str(size)) == contents(tmp_path / "whole")
 
 
-def test_a_disk_that_really_fills(corpus, gpt2, vocabularies, tmp_path):
+def test_a_disk_that_really_fills(corpus, gpt2, tmp_path):
     write_shards(corpus, gpt2, tmp_path / "whole", shard_size=2000)
     (tmp_path / "disk").mkdir()
     line = unshared(["--mount"], f"cd {shlex.quote(str(tmp_path))} && mount -t tmpfs -o size=64k none disk")
@@ -130,7 +130,7 @@ def test_a_disk_that_really_fills(corpus, gpt2, vocabularies, tmp_path):
         "--shard-size",
         "2k",
     ]
-    line += ["sh", "-c", script, "-", *encode, "-t", vocabularies / "gpt2.json"]
+    line += ["sh", "-c", script, "-", *encode, "-t", gpt2.source.name]
     result = subprocess.run(line, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "No space left on device; once that is put right" in result.stderr

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -79,10 +79,11 @@ def is_tally(path: str | RemotePath) -> bool:
         place = locate(path)
     else:
         place = Path(path) if isinstance(path, str) else path
-    if not (os.path.isfile(place) if isinstance(place, Path) else place.is_file()):
-        return False
-    with place.open("rb") as file:
-        return (start := file.read(512)).startswith(b"ARROW1") and _KEY in start + file.read(1 << 20)
+    with suppress(storage.RemoteError):  # reading it as a corpus says what is wrong, if anything is
+        if os.path.isfile(place) if isinstance(place, Path) else place.is_file():
+            with place.open("rb") as file:
+                return (start := file.read(512)).startswith(b"ARROW1") and _KEY in start + file.read(1 << 20)
+    return False
 
 
 def save_tally(path: Place, header: Header, stream: Stream) -> None:
