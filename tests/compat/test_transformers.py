@@ -167,13 +167,15 @@ def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
         options = rng.choice(
             [{"text": texts}] * 3 + [{"text": texts, "text_pair": texts[::-1]}, {"text": pairs}]
         )
-        options |= {"padding": True, "truncation": True, "max_length": 13} | call_options(rng)
+        options |= rng.choice([{"padding": True, "truncation": True, "max_length": 13}, {}]) | call_options(
+            rng
+        )
         options |= {
             "return_overflowing_tokens": False,
             "return_offsets_mapping": False,
             "return_length": False,
         }
-        options["return_tensors"] = rng.choice([None, "np", "pt" if find_spec("torch") else "np"])
+        options["return_tensors"] = rng.choice([None, None, "np", "pt" if find_spec("torch") else "np"])
         side = rng.choice(["left", "right"])
 
         def call(tokenizer, options=options, side=side):

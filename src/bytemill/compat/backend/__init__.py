@@ -7,7 +7,7 @@ tokenizers itself, which still answers whatever bytemill does not.
     tracker       notices that the backend has changed, with the help of `changes`
     snapshot      a bytemill tokenizer that equals the backend at one moment
     batch         one call's ids, laid out by `templates` and `truncation`
-    matrices      the same as arrays
+    columns       each of its fields for all rows at once, as lists or as an array
     alignment     its offsets and word ids
     original      the same call, put to the original for what bytemill does not know
     encoding      one row of it, in place of a `tokenizers.Encoding`

@@ -247,15 +247,6 @@ class Batch:
             values[at:at] = [filler] * missing
         return values
 
-    def lists(self, field: str) -> list[list[int]]:
-        """A field of the Encodings, for all the rows that the call returns."""
-        if not self.width and len(self._unread) == self.size and field == "ids":
-            rows, self._unread = list(self._unread.values()), {}
-            return rows
-        if not self.width and len(self.kept) == self.size and field == "attention_mask":
-            return [[1] * (kept + self._added) for kept in self.kept]
-        return list(map(getattr(self, field), range(self.size), repeat(self.first_windows)))
-
     def alignment(self, index: int, windows: Windows) -> tuple[Alignment, list[tuple[int, int]]] | None:
         """The batch's offsets and word ids, and where a row's texts lie in them. None asks the original."""
         limit = None if any(windows) or None in self._alignment_by_limit else self.limit

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 from bytemill.compat.backend import batch
+from bytemill.compat.backend.columns import lists, matrices
 from bytemill.compat.backend.encoding import LazyEncoding, encodings_of
-from bytemill.compat.backend.matrices import matrices
 
 # A smaller batch gains less than the extra call costs.
 _FEWEST_ROWS = 8
@@ -70,12 +70,12 @@ def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options:
         return None
     # The stand-in's call was counted as fast. If the real texts cannot follow it, that is taken back.
     stand_in = result.encodings[0]._batch
-    encoded = batch.encode(backend, inputs, stand_in.request, as_lists=tensors is None)
-    fields = [_FIELDS[key] for key in result]
-    columns: Any = encoded and (
-        list(map(encoded.lists, fields)) if tensors is None else matrices(encoded, fields)
-    )
-    if encoded is None or columns is None:
+    request = stand_in.request
+    as_lists = tensors is None and bool(request.padding)  # Rows that are padded one by one.
+    encoded = batch.encode(backend, inputs, request, as_lists=as_lists)
+    encodings = encoded and encodings_of(encoded)
+    columns: Any = encoded and (matrices if tensors else lists)(encoded, [_FIELDS[key] for key in result])
+    if columns is None:
         stand_in.counts["encode_fast"] -= 1
         return None
     data = dict(zip(result, columns, strict=True))
@@ -85,4 +85,4 @@ def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options:
     )
     if tensors == "pt" and "torch" in sys.modules:
         data = {key: sys.modules["torch"].from_numpy(matrix) for key, matrix in data.items()}
-    return type(result)(data, encodings_of(encoded), tensor_type=tensors)
+    return type(result)(data, encodings, tensor_type=tensors)
