@@ -235,6 +235,48 @@ TABLES = {
             ],
         ),
         Table(
+            "passages",
+            "drop_in.passages",
+            libraries("transformers"),
+            [Ratio("against the plain call", "transformers", targets={"": 15})],
+            ("english", "multilingual"),
+            ("all-MiniLM-L6-v2",),
+        ),
+        Table(
+            "chat",
+            "chat.request",
+            libraries("transformers", "fastokens"),
+            [
+                Ratio("against the plain call", "transformers", targets={"": 30}),
+                Ratio("against fastokens", "fastokens", targets={"": 2}),
+            ],
+            vocabularies=("qwen",),
+        ),
+        Table(
+            "next-turn",
+            "chat.next_turn",
+            [
+                Entrant(OURS),
+                Entrant("bytemill, no cache", environment={"BYTEMILL_PREFIX_CACHE": "0"}),
+                Entrant("fastokens, prefix cache", "fastokens", environment={"FASTOKENS_INPUT_CACHE": "64"}),
+                Entrant(
+                    "fastokens, segment cache", "fastokens", environment={"FASTOKENS_SEGMENT_CACHE": "128"}
+                ),
+            ],
+            [
+                Ratio("against its prefix cache", "fastokens, prefix cache", targets={"": 2}),
+                Ratio("against its segment cache", "fastokens, segment cache", targets={"": 2}),
+            ],
+            vocabularies=("qwen",),
+        ),
+        Table(
+            "streaming",
+            "chat.streaming",
+            libraries("transformers"),
+            [Ratio("against DecodeStream", "transformers", targets={"": 1})],
+            vocabularies=("qwen", "mistral"),
+        ),
+        Table(
             "tiktoken",
             "drop_in.tiktoken",
             libraries("tiktoken"),
