@@ -13,9 +13,9 @@ from tests.compat.calls import outcome, some_text
 from tests.properties.search import seeds
 
 
-@pytest.mark.parametrize("name", ["smollm2", "mistral"])
+@pytest.mark.parametrize("name", ["smollm2.json", "mistral.json", "models/t5-small/tokenizer.json"])
 def test_generated_streams(vocabularies, name):
-    original, fast = (Tokenizer.from_file(str(vocabularies / f"{name}.json")) for _ in range(2))
+    original, fast = (Tokenizer.from_file(str(vocabularies / name)) for _ in range(2))
     bytemill.accelerate(fast)
     for seed, rng in seeds(300):
         # Among the first 260 ids are the special tokens, and single bytes, which need not make UTF-8.

@@ -10,13 +10,20 @@ import tokenizers
 
 from bytemill.compat.backend.alignment import Aligner
 from bytemill.compat.backend.templates import Template, read_template
-from bytemill.errors import TokenizerWarning, UnsupportedError
+from bytemill.errors import Error, TokenizerWarning, UnsupportedError
 from bytemill.formats import from_json
 from bytemill.formats.live import refuse_sampling
 from bytemill.runtime.decoding import Decoder
 from bytemill.runtime.prefixes import PrefixCache
-from bytemill.spec import DecoderStep
 from bytemill.tokenizer import Tokenizer
+
+# Chains of decoders in which a token after the first adds the same text whatever came before it.
+_TOKEN_BY_TOKEN = (
+    ("ByteLevel",),
+    ("Metaspace",),
+    ("Replace", "ByteFallback", "Fuse"),
+    ("Replace", "ByteFallback", "Fuse", "Strip"),
+)
 
 
 class Snapshot:
@@ -38,15 +45,37 @@ class Snapshot:
         self._templates: dict[tuple[bool, bool], Template | None] = {}
         self._idle_backends: list[Any] = []
         self.can_decode = self._check_normalized_tokens(backend)
-        # With this decoder, the bytes of a text are those of its tokens, one after the other.
-        self.joins_bytes = self.tokenizer.spec.decoders == (DecoderStep("ByteLevel"),)
-        # What `streams` has decoded of single ids: with special tokens kept, and with them skipped.
-        self.token_texts: tuple[dict[int, str], dict[int, str]] = ({}, {})
+        kinds = tuple(getattr(step, "kind", "Replace") for step in self.tokenizer.spec.decoders or ())
+        strips_end = any(
+            getattr(step, "options", {}).get("stop") for step in self.tokenizer.spec.decoders or ()
+        )
+        self._tokens_stand_alone = self.can_decode and kinds in _TOKEN_BY_TOKEN and not strips_end
+        self._first_is_as_others = kinds == ("ByteLevel",)
+        # The results of `token_texts`: with special tokens kept, and with them skipped.
+        self.known_texts: tuple[dict[int, tuple[str, str]], ...] = ({}, {})
 
     @cached_property
     def decode(self) -> Callable[[Any, bool], str]:
         """Takes the ids, and whether to skip special tokens."""
         return Decoder(self.tokenizer.spec).decode
+
+    def token_texts(self, id: int, skip_special: bool) -> tuple[str, str] | None:
+        """What a token spells after other text, and at the start: " the" and "the" for SentencePiece.
+
+        None if that depends on its neighbours, as for a part of a character.
+        """
+        if not self._tokens_stand_alone:
+            return None
+        try:
+            later = first = self.decode([id], skip_special)
+            if not self._first_is_as_others:
+                later = self.decode([id, id], skip_special)[len(first) :]
+        except Error:
+            return None
+        if not first or "\ufffd" in first:
+            return None
+        self.known_texts[skip_special][id] = later, first
+        return later, first
 
     def template(self, is_pair: bool, add_special_tokens: bool) -> Template | None:
         key = is_pair, add_special_tokens

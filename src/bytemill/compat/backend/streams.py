@@ -43,13 +43,13 @@ class DecodeStream:
             self._original = OriginalStream(list(self._ids), self._skip)
             return self._original.step(tokenizer, id)
         snapshot = tracker and tracker.snapshot(tokenizer)
-        if snapshot is not None and type(id) is int and self._given_count == len(self._ids):
+        if snapshot is not None and type(id) is int and self._given and self._given_count == len(self._ids):
             # Nothing is held back, so a token that spells whole characters adds just those.
-            text = snapshot.token_texts[self._skip].get(id)
-            if text is not None and self._started:
-                self._ids, self._given, self._given_count = [id], text, 1
+            texts = snapshot.known_texts[self._skip].get(id) or snapshot.token_texts(id, self._skip)
+            if texts is not None and self._given[-1] != _UNFINISHED:
+                self._ids, self._given, self._given_count = [id], texts[1], 1
                 tracker.counts["stream_fast"] += 1
-                return text
+                return texts[0]
         if snapshot is not None and not snapshot.can_decode:
             snapshot = None
         if tracker is not None:
@@ -84,8 +84,6 @@ class DecodeStream:
             )
         self._ids = ids = list(ids[self._given_count :])
         self._given, self._given_count = self._decode(backend, snapshot, ids), len(ids)
-        if snapshot is not None and snapshot.joins_bytes and len(ids) == 1 and _UNFINISHED not in self._given:
-            snapshot.token_texts[self._skip][ids[0]] = self._given
         return text[len(given) :]
 
     def _decode(self, backend: Any, snapshot: Snapshot | None, ids: Any) -> str:
