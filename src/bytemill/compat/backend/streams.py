@@ -13,6 +13,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream as OriginalStream
 
+from bytemill.compat.backend import changes
 from bytemill.compat.backend.snapshot import Snapshot
 from bytemill.errors import Error
 
@@ -22,7 +23,12 @@ _UNFINISHED = "\ufffd"
 class DecodeStream:
     """In place of `tokenizers.decoders.DecodeStream`, which it uses for a backend that is not accelerated."""
 
-    __slots__ = ("_given", "_given_count", "_ids", "_original", "_skip", "_started")
+    # Set by a step that holds nothing back: its backend, the count of changes then, and what they lead to.
+    _backend: Any = None
+    _settled_at: int | None = None
+    _snapshot: Snapshot
+    _known_texts: dict[int, tuple[str, str]]
+    _counts: dict[str, int]
 
     def __init__(self, ids: Any = None, skip_special_tokens: Any = False) -> None:
         self._original: Any = None
@@ -36,25 +42,30 @@ class DecodeStream:
             self._original = OriginalStream(ids, skip_special_tokens)
 
     def step(self, tokenizer: Any, id: Any) -> Any:
+        if tokenizer is self._backend and self._settled_at == changes.count and type(id) is int:
+            # Nothing is held back, so a token that spells whole characters adds just those.
+            texts = self._known_texts.get(id) or self._snapshot.token_texts(id, self._skip)
+            if texts is not None:
+                self._ids, self._given, self._given_count = [id], texts[1], 1
+                self._counts["stream_fast"] += 1
+                return texts[0]
         if self._original is not None:
             return self._original.step(tokenizer, id)
-        tracker: Any = getattr(tokenizer, "_bytemill", None)
+        tracker = getattr(tokenizer, "_bytemill", None)
         if tracker is None and not self._started:
             self._original = OriginalStream(list(self._ids), self._skip)
             return self._original.step(tokenizer, id)
+        change_count, self._settled_at = changes.count, None
         snapshot = tracker and tracker.snapshot(tokenizer)
-        if snapshot is not None and type(id) is int and self._given and self._given_count == len(self._ids):
-            # Nothing is held back, so a token that spells whole characters adds just those.
-            texts = snapshot.known_texts[self._skip].get(id) or snapshot.token_texts(id, self._skip)
-            if texts is not None and self._given[-1] != _UNFINISHED:
-                self._ids, self._given, self._given_count = [id], texts[1], 1
-                tracker.counts["stream_fast"] += 1
-                return texts[0]
         if snapshot is not None and not snapshot.can_decode:
             snapshot = None
         if tracker is not None:
             tracker.counts["stream_original" if snapshot is None else "stream_fast"] += 1
-        return self._step_by_decoding(tokenizer, snapshot, id)
+        text = self._step_by_decoding(tokenizer, snapshot, id)
+        if text and snapshot is not None and self._given and not self._given.endswith(_UNFINISHED):
+            self._backend, self._settled_at, self._snapshot = tokenizer, change_count, snapshot
+            self._known_texts, self._counts = snapshot.known_texts[self._skip], tokenizer._bytemill.counts
+        return text
 
     def _step_by_decoding(self, backend: Any, snapshot: Snapshot | None, id: Any) -> str | None:
         if type(id) is int and 0 <= id < 2**32:
@@ -96,8 +107,7 @@ class DecodeStream:
 
     def __copy__(self) -> "DecodeStream":
         stream = DecodeStream()
-        for name in self.__slots__:
-            setattr(stream, name, copy.copy(getattr(self, name)))
+        vars(stream).update(vars(self), _ids=copy.copy(self._ids), _original=copy.copy(self._original))
         return stream
 
     def __deepcopy__(self, memo: object) -> "DecodeStream":
