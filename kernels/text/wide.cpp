@@ -8,8 +8,8 @@
 namespace bytemill {
 namespace {
 
-constexpr size_t kTask = 32 << 10;  // characters
-constexpr size_t kBlock = 16;       // characters that are tested for ASCII at once
+constexpr size_t kTaskCharacters = 32 << 10;
+constexpr size_t kBlock = 16;  // characters that are tested for ASCII at once
 
 // Calls visit(units), with the text as a span of the right type.
 auto with_units(const WideText& text, auto visit) {
@@ -82,12 +82,12 @@ std::vector<std::string_view> to_utf8(std::span<const WideText> texts, size_t th
   std::vector<size_t> first_of_text{0}, first_of_task{0};
   size_t filled = 0;
   for (const WideText& text : texts) {
-    for (size_t start = 0; start < text.length; start += kTask) {
-      const size_t length = std::min(kTask, text.length - start);
+    for (size_t start = 0; start < text.length; start += kTaskCharacters) {
+      const size_t length = std::min(kTaskCharacters, text.length - start);
       parts.push_back(
           {static_cast<const char*>(text.units) + start * text.unit_size, length, text.unit_size});
       filled += length;
-      if (filled < kTask) continue;
+      if (filled < kTaskCharacters) continue;
       first_of_task.push_back(parts.size());
       filled = 0;
     }

@@ -165,7 +165,7 @@ std::span<Merger::Share> Merger::share_out(const Candidate& pair, size_t width) 
   size_t end = 0;
   for (size_t index = 0; index < shares.size(); ++index) {
     shares[index].first = end;
-    end = std::max(end, pair.size * (index + 1) / shares.size());
+    end = std::max<size_t>(end, pair.size * (index + 1) / shares.size());
     while (end < pair.size && list[end] - list[end - 1] <= 2 * width) ++end;
     shares[index].end = end;
   }
