@@ -104,4 +104,4 @@ from sglang.srt.utils.hf_transformers.tokenizer import get_tokenizer
 assert read_from_shared_memory({memory.name!r}) == ("ports", "arguments", {{}})
 tokenizer = get_tokenizer({MODEL!r})
 assert tokenizer.encode("Hello") and bytemill.call_counts(tokenizer)["encode_fast"]"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=600)
