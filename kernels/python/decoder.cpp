@@ -52,7 +52,9 @@ struct Speller {
     const size_t chunks = ids.size() / kChunk + 1;
     const auto end_of = [&](size_t chunk) { return std::min(ids.size(), (chunk + 1) * kChunk); };
     const size_t wanted = chunks / kChunksPerThread;
-    const size_t threads = wanted > 1 ? std::min(wanted, nb::cast<size_t>(thread_count())) : 1;
+    size_t threads = 1;
+    // The GIL is held already, but Python code may give it up and ask for it again.
+    if (wanted > 1) with_gil([&] { threads = std::min(wanted, nb::cast<size_t>(thread_count())); });
     std::vector<Extent> extents(chunks);
     for_each_chunk(chunks, threads, [&](size_t chunk) {
       extents[chunk] = body->measure(ids, chunk * kChunk, end_of(chunk), skip_special);

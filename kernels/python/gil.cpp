@@ -34,7 +34,11 @@ void check_signals() {
 void with_gil(const std::function<void()>& work) {
   if (!Py_IsInitialized() && !PyGILState_GetThisThreadState()) throw std::runtime_error("Python is exiting");
   stop_if_python_exits([&] {
-    nb::gil_scoped_acquire held;
+    // nanobind's own guard is noexcept, and so would abort before ours is reached.
+    struct Held {
+      PyGILState_STATE state = PyGILState_Ensure();
+      ~Held() { PyGILState_Release(state); }
+    } held;
     stop_if_python_exits(work);
   });
 }
