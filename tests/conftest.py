@@ -29,7 +29,7 @@ def vocabularies():
 def private_caches(vocabularies, tmp_path_factory):
     """Keep tests out of the user's caches, and tiktoken away from OpenAI's server."""
     folder = tmp_path_factory.mktemp("caches")
-    shutil.copytree(vocabularies / "openai", folder / "tiktoken")
+    shutil.copytree(vocabularies / "openai", folder / "tiktoken", copy_function=shutil.copyfile)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BYTEMILL_CACHE", str(folder / "bytemill"))
         patch.setenv("TIKTOKEN_CACHE_DIR", str(folder / "tiktoken"))

@@ -63,7 +63,7 @@ def encoding(folder, output):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_files_come_in_one_order(folder):
@@ -122,7 +122,7 @@ def test_a_file_that_is_open_for_a_moment_is_replaced(tmp_path):
 
 
 def test_shards_that_stay_open_are_replaced_or_named(folder, command, tmp_path):
-    output = shutil.copytree(folder / "shards", tmp_path / "shards")
+    output = shutil.copytree(folder / "shards", tmp_path / "shards", copy_function=shutil.copyfile)
     shard = min(output.glob("*.bin"))
     with shard.open("rb"):
         result = command(*encoding(folder, output), "--eot", "none", "--overwrite", fails=WINDOWS)
