@@ -16,7 +16,11 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          # The last is the default. scripts/test-pythons uses the others.
+          python-version: |
+            3.10
+            3.14t
+            3.11
       - uses: actions/cache@v4
         with:
           path: ~/.cache/bytemill/vocabularies
@@ -27,7 +31,7 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - run: scripts/test-package sdist
+      - run: scripts/test-package sdist wheel
       - run: pipx run build --sdist
       - uses: actions/upload-artifact@v4
         with:
@@ -36,12 +40,14 @@ jobs:
 
   wheels:
     strategy:
+      fail-fast: false
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm]
+        # Each Linux runner builds both manylinux and musllinux wheels.
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-latest]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
-      - run: pipx run cibuildwheel
+      - run: pipx run "cibuildwheel>=3.2"
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}
