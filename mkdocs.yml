@@ -41,6 +41,7 @@ plugins:
 
 nav:
   - Home: index.md
+  - installation.md
   - tutorial.md
   - Tasks:
       - usage.md
