@@ -179,7 +179,7 @@ def charsmap_table(
         np.array([spans.get(state, (_NO_RULE, 0)) for state in range(len(edges))], np.uint32).tobytes(),
         keys.spellings,
         bool(kept),
-        _graphemes() if by_grapheme else tables.CodeTable(b"", b""),
+        graphemes() if by_grapheme else tables.CodeTable(b"", b""),
         prefix.encode(),
     )
     touched = entries >> 22 != 0
@@ -191,7 +191,7 @@ def charsmap_table(
 
 
 @cache
-def _graphemes() -> tables.CodeTable:
+def graphemes() -> tables.CodeTable:
     entries = np.zeros(CODES, np.uint8)
     for number, kind in enumerate(_KINDS):
         if unicode.kind(f"cluster_{kind}"):
