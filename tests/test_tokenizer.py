@@ -34,9 +34,9 @@ def p50k():
 def test_the_public_surface(roberta):
     internal = {"spec", "engine"}
     assert {name for name in dir(roberta) if not name.startswith("_")} - internal == {
-        "bos_id", "chunk", "conversation", "count", "decode", "decode_bytes", "encode", "encode_batch",
-        "encode_chat", "encode_list", "encode_with_offsets", "eos_id", "pad_id", "save", "special_tokens",
-        "stream_decoder", "token_bytes", "token_id", "vocab_size",
+        "bos_id", "chunk", "chunk_batch", "conversation", "count", "decode", "decode_bytes", "encode",
+        "encode_batch", "encode_chat", "encode_list", "encode_with_offsets", "eos_id", "pad_id", "save",
+        "special_tokens", "stream_decoder", "token_bytes", "token_id", "vocab_size",
     }  # fmt: skip
 
 

@@ -14,8 +14,11 @@ def _splitter(library: str, vocabulary: str) -> Callable[[list[str]], Any]:
     """Each library's fastest call that gives the chunks' texts."""
     module = import_module(library)
     if library == "bytemill":
-        chunk = module.load(vocabulary).chunk
-        return lambda texts: [[text[a:b] for a, b in chunk(text, MAX_TOKENS).tolist()] for text in texts]
+        chunk_batch = module.load(vocabulary).chunk_batch
+        return lambda texts: [
+            [text[start:end] for start, end in spans.tolist()]
+            for text, spans in zip(texts, chunk_batch(texts, MAX_TOKENS), strict=True)
+        ]
     if library == "chonkie":
         chunker = module.RecursiveChunker(import_module("tokie").Tokenizer.from_json(vocabulary), MAX_TOKENS)
         return lambda texts: chunker.chunk_batch(texts, show_progress=False)

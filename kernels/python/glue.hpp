@@ -122,6 +122,7 @@ auto naming_invalid_text(const Documents& documents, auto work) {
   }
 }
 
+void bind_chunks(nb::module_& module);
 void bind_decoder(nb::module_& module);
 void bind_encoder(nb::module_& module);
 void bind_models(nb::module_& module);

@@ -15,6 +15,7 @@ NB_MODULE(_kernels, module) {
   bind_models(module);
   bind_decoder(module);
   bind_encoder(module);
+  bind_chunks(module);
   bind_prefixes(module);
   bind_records(module);
   bind_trainer(module);

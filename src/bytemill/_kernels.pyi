@@ -156,6 +156,21 @@ class Encoder:
         words: Output | None,
     ) -> bool: ...
 
+class Chunker:
+    def __init__(self, roles: _CodeTable, graphemes: _CodeTable, /) -> None: ...
+    def chunk(
+        self,
+        pipeline: Pipeline,
+        encoder: Encoder,
+        documents: Documents,
+        room: int,
+        overlap: int,
+        threads: int,
+        /,
+    ) -> tuple[bytearray, bytearray, tuple[int, int, int, int] | None, int]:
+        """The spans and each document's first row, both int64; the first character that fits no chunk, as
+        (document, position, code, tokens); and the size of the candidates that were counted."""
+
 class Spellings:
     """Token i is data[starts[i]:ends[i]]. An id that is no token is a LookupError."""
 

@@ -10,9 +10,10 @@ import pytest
 import regex
 
 import bytemill
-from bytemill.runtime.chunks import chunker
+from bytemill.runtime.chunks import chunker_of
 
 NAMES = ["gpt2.json", "roberta.json", "qwen.json", "mistral-v1.model"]
+NAMES += ["models/all-MiniLM-L6-v2/tokenizer.json", "models/t5-small/tokenizer.json"]
 PARTS = [
     *["the", "tokenizer", "Antidisestablishmentarianism", "naïve", "e\u0301", "3.14159", "x" * 120, "<s>"],
     *[" "] * 12,
@@ -20,6 +21,8 @@ PARTS = [
     *["日本語", "。", "」", "，", "ภาษาไทย", "क्षि", "\u1112\u1161\u11ab", " \u0301", "\u0600 ", "\u200d"],
     *["🇩🇪", "🇫🇷🇯🇵", "👩‍👩‍👧", "👍🏽", "a" + "\u0301" * 30],
 ]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* is set up for (truncation|padding)")
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -109,13 +112,48 @@ def test_neighbours_share_whole_words(gpt2):
 
 @pytest.mark.parametrize("unit", ["a", "ab ", " ", "\n", ".", "\u0301", "🇩🇪", "👩‍", "あ", '."'])
 @pytest.mark.parametrize("overlap", [0, 16])
-def test_long_runs_are_encoded_only_a_few_times(tokenizer, monkeypatch, unit, overlap):
-    text, sizes, count = f"a{unit * 3000}b", [], chunker._Chunker._count
-    monkeypatch.setattr(
-        chunker._Chunker, "_count", lambda self, a, b: sizes.append(b - a) or count(self, a, b)
-    )
+def test_long_runs_are_encoded_only_a_few_times(tokenizer, unit, overlap):
+    text, chunker = f"a{unit * 3000}b", chunker_of(tokenizer, 64, overlap)
     chunks(tokenizer, text, 64, overlap)
-    assert sum(sizes) < 16 * len(text)
+    chunker.of_texts([text], str)
+    assert 0 < chunker.counted_bytes < 16 * len(text.encode())
+
+
+def test_large_chunks_of_random_texts(tokenizer):
+    """Of these, only the ends are encoded again."""
+    for seed in range(30):
+        rng = random.Random(seed)
+        parts = [*rng.sample(PARTS, rng.randint(1, len(PARTS))), " the", " of", "word"]
+        chunks(tokenizer, "".join(rng.choices(parts, k=800)), rng.choice([200, 400]), rng.choice([0, 150]))
+
+
+def test_a_large_chunk_is_as_full_as_it_can_be(tokenizer):
+    """Each word is one token wherever it stands, so a count that is one too high or too low shows."""
+    text = " ".join(random.Random(0).choices(["the", "of", "and", "in", "to"], k=3000))
+    found = chunks(tokenizer, text, 300)
+    assert {len(tokenizer.encode(each, add_special_tokens=True)) for each in found[:-1]} == {300}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_batch_gives_what_each_text_does(tokenizer, sample_documents, threads):
+    texts = ["", *sample_documents[:40], " \n", "".join(PARTS) * 20]
+    found = tokenizer.chunk_batch(iter(texts), 100, overlap=10, threads=threads)
+    assert [spans.tolist() for spans in found] == [
+        tokenizer.chunk(t, 100, overlap=10).tolist() for t in texts
+    ]
+    assert tokenizer.chunk_batch([], 100) == []
+
+
+def test_a_limit_past_any_text(gpt2):
+    assert chunks(gpt2, " a b ", 10**30, 10**29) == ["a b"]
+
+
+def test_mended_surrogates_count_as_python_counts_them():
+    texts = ["plain", "a \ud83d\ude00 b \ud800 c d e f g h\n"]
+    tokenizer = bytemill.load("cl100k_base")
+    plain, spans = tokenizer.chunk_batch(texts, 3)
+    assert plain.tolist() == [[0, 5]]
+    assert " ".join(texts[1][start:end] for start, end in spans) == texts[1].strip()
 
 
 def test_mistakes(vocabularies):
@@ -131,6 +169,14 @@ def test_mistakes(vocabularies):
         roberta.chunk("a\ud800", 10)
     with pytest.raises(TypeError, match="must be str, not bytes"):
         roberta.chunk(b"a", 10)
+    with pytest.raises(bytemill.Error, match=r"document 1: max_tokens .* character 3 \(U\+10FFFF\)"):
+        roberta.chunk_batch(["a", " é \U0010ffff", "\U0010ffff"], 4)
+    with pytest.raises(bytemill.InvalidTextError, match="document 1 "):
+        roberta.chunk_batch(["a", "a\ud800"], 10)
+    with pytest.raises(TypeError, match="document 1: the text to chunk must be str, not NoneType"):
+        roberta.chunk_batch(["a", None], 10)
+    with pytest.raises(TypeError, match="for one, use chunk"):
+        roberta.chunk_batch("a b", 10)
 
 
 def test_the_command(command, vocabularies, gpt2, sample_documents, tmp_path):
@@ -155,3 +201,13 @@ def test_the_command(command, vocabularies, gpt2, sample_documents, tmp_path):
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == expected
     assert "give --overwrite" in run("-o", "out.jsonl", fails=True).stderr
     assert "would overwrite the input" in run("-o", "in.jsonl", "--overwrite", fails=True).stderr
+
+
+def test_the_command_names_the_record_at_fault(command, vocabularies, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": "a"}\n{"text": "a \\udbff\\udfff"}\n')
+    (tmp_path / "in.txt").write_bytes(b"a \xff b")
+    usual = ["-t", vocabularies / "gpt2.json", "--max-tokens", 2, "-o", "-"]
+    failed = command("chunk", "in.jsonl", *usual, cwd=tmp_path, fails=True)
+    assert "in.jsonl, record 1: --max-tokens leaves room for 2" in failed.stderr
+    failed = command("chunk", "in.txt", *usual, cwd=tmp_path, fails=True)
+    assert "in.txt" in failed.stderr and "UTF-8" in failed.stderr

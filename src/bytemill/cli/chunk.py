@@ -13,12 +13,13 @@ import bytemill
 from bytemill.cli import corpus_options, tokenizer_options
 from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
-from bytemill.errors import Error, InvalidTextError, marked
+from bytemill.errors import Error, InvalidTextError
 from bytemill.support.files import atomic_write, refuse_to_overwrite
 from bytemill.support.progress import Progress
 
 if TYPE_CHECKING:
-    from bytemill.corpus import Corpus
+    from bytemill.corpus import Batch, Corpus
+    from bytemill.runtime.chunks import Chunker
 
 _JSON_LINES = (".jsonl", ".ndjson")
 _ROW_GROUP_CHARACTERS = 32 << 20
@@ -56,13 +57,12 @@ def chunk(
     input_format: corpus_options.InputFormat = None,
 ) -> None:
     """Cut each document into chunks that fit a model's limit, and write their source, span and text."""
-    from bytemill.runtime.chunks import room_for_text
+    from bytemill.runtime.chunks import chunker_of
 
     suffix, piped = output.suffix.lower(), str(output) == "-"
     if not piped and suffix not in (*_JSON_LINES, ".parquet"):
         raise Error(f"{output}: the output is NAME.jsonl, NAME.parquet, or - for standard output")
-    loaded = bytemill.load(tokenizer, pattern=pattern)
-    room_for_text(max_tokens, overlap, len(loaded.spec.before) + len(loaded.spec.after))
+    chunker = chunker_of(bytemill.load(tokenizer, pattern=pattern), max_tokens, overlap)
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     if not piped:
         inputs = ["/dev/stdin" if file.location == "-" else file.location for file in corpus.files]
@@ -76,34 +76,36 @@ def chunk(
         nullcontext(sys.stdout.buffer) if piped else atomic_write(output) as file,
         show_progress() as progress,
     ):
-        count = write(file, _rows(corpus, loaded, max_tokens, overlap, progress))
+        count = write(file, _rows(corpus, chunker, progress))
     corpus_options.report_skipped(corpus.skipped)
     note(f"wrote {count:,} chunk{'s' * (count != 1)}" + f" to {output}" * (not piped))
 
 
-def _rows(
-    corpus: "Corpus", tokenizer: "bytemill.Tokenizer", max_tokens: int, overlap: int, progress: Progress
-) -> Iterator[list[Row]]:
+def _rows(corpus: "Corpus", chunker: "Chunker", progress: Progress) -> Iterator[list[Row]]:
     """The chunks of each batch of documents."""
     done = 0
     for batch in corpus.batches():
-        assert batch.part is not None and batch.records is not None
-        # A file's name need not be UTF-8, but the output must.
-        source = batch.part.file.name.encode(errors="backslashreplace").decode()
-        rows = []
-        documents = zip(batch.records.tolist(), batch.starts.tolist(), batch.ends.tolist(), strict=True)
-        for index, (record, start, end) in enumerate(documents):
-            try:
-                text = str(batch.data.data[start:end], "utf-8")
-                spans = tokenizer.chunk(text, max_tokens, overlap=overlap).tolist()
-            except UnicodeDecodeError as error:
-                raise corpus.explain(InvalidTextError(index, error.start), batch) from None
-            except Error as error:
-                raise Error(f"{source}, record {record:,}: {marked(error)}") from None
-            rows += [Row(source, record, (first, last), text[first:last]) for first, last in spans]
+        try:
+            rows = _rows_of_batch(batch, chunker)
+        except InvalidTextError as error:
+            raise corpus.explain(error, batch) from None
         yield rows
         done += batch.progress
         progress("chunking", done, corpus.size)
+
+
+def _rows_of_batch(batch: "Batch", chunker: "Chunker") -> list[Row]:
+    assert batch.part is not None and batch.records is not None
+    # A file's name need not be UTF-8, but the output must.
+    source = batch.part.file.name.encode(errors="backslashreplace").decode()
+    records, data, rows = batch.records.tolist(), batch.data.data, []
+    found = chunker.of_documents(batch, lambda index: f"{source}, record {records[index]:,}: ")
+    for record, start, end, spans in zip(
+        records, batch.starts.tolist(), batch.ends.tolist(), found, strict=True
+    ):
+        text = str(data[start:end], "utf-8")
+        rows += [Row(source, record, (first, last), text[first:last]) for first, last in spans.tolist()]
+    return rows
 
 
 def _write_json_lines(file: BinaryIO, batches: Iterator[list[Row]]) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bytemill import formats
 from bytemill.compiler.tables import Tables
-from bytemill.runtime import store
+from bytemill.runtime import chunks, store
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
 from bytemill.runtime.offsets import locate_texts
 from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
@@ -239,10 +239,10 @@ class Tokenizer:
         A chunk has at most `max_tokens` ids when it is encoded alone with `add_special_tokens`, and ends at
         the best break near that limit. Neighbours share at most `overlap` tokens.
         """
-        from bytemill.runtime import chunks
-
         added = len(self.spec.before) + len(self.spec.after)
         return chunks.chunk(self.engine, text, max_tokens, overlap, added)
+
+    chunk_batch = chunks.chunk_batch
 
     def encode_chat(
         self,

@@ -1,5 +1,5 @@
-"""Cutting a text into chunks that fit a model's limit."""
+"""Cutting texts into chunks that fit a model's limit."""
 
-from bytemill.runtime.chunks.chunker import chunk, room_for_text
+from bytemill.runtime.chunks.chunker import Chunker, chunk, chunk_batch, chunker_of
 
-__all__ = ["chunk", "room_for_text"]
+__all__ = ["Chunker", "chunk", "chunk_batch", "chunker_of"]
