@@ -1,10 +1,13 @@
-"""Documents to passages that fit a model's limit. Each library breaks elsewhere, so none is compared."""
+"""Documents to passages that fit a model's limit.
+
+Each library breaks elsewhere, so what is compared is the text that the passages hold, without white space.
+"""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any
 
-from benchmarks.trials.common import Clock, Measurement, documents, leading
+from benchmarks.trials.common import Clock, Measurement, checksum, documents, leading
 
 CHARACTERS = 5_000_000
 MAX_TOKENS = 512
@@ -31,5 +34,6 @@ def chunks(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator
     split(["first"])
     texts = list(leading(documents(corpus), CHARACTERS))
     with clock.running():
-        split(texts)
-    yield clock.read(size=len("".join(texts).encode()))
+        found = split(texts)
+    kept = "".join(each.text if library == "chonkie" else each for passages in found for each in passages)
+    yield clock.read(checksum("".join(kept.split()).encode()), len("".join(texts).encode()))
