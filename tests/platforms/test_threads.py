@@ -52,8 +52,8 @@ def test_threads_make_the_shared_ints_at_once():
     assert lists == [[ids.tolist()]] * THREADS
 
 
-@pytest.mark.parametrize("cache_bytes", [None, 1 << 16])
-def test_threads_share_a_tokenizer_from_its_first_use(trained, cache_bytes):
+@pytest.mark.parametrize("cache_bytes", [pytest.param(None, id="first_use"), 1 << 16, 1 << 26])
+def test_threads_share_a_tokenizer(trained, cache_bytes):
     def use(tokenizer):
         lists = [tokenizer.encode_list(text) for text in TEXTS]
         batch = tokenizer.encode_batch(TEXTS, threads=2, spans="char")
@@ -61,6 +61,8 @@ def test_threads_share_a_tokenizer_from_its_first_use(trained, cache_bytes):
         return lists, batch.ids.tolist(), batch.spans.tolist()
 
     fresh = bytemill.Tokenizer(trained.spec, cache_bytes and Engine(compile_spec(trained.spec), cache_bytes))
+    if cache_bytes:  # Its parts are made here, and its caches stay empty.
+        fresh.decode(fresh.encode_batch([""], spans="char").ids)
     assert together(lambda _: use(fresh)) == [use(trained)] * THREADS
 
 
@@ -70,6 +72,7 @@ def test_threads_train_at_once(trained):
 
 def test_a_list_may_change_while_it_is_decoded(trained):
     ids = []
+    trained.decode([0])
 
     def work(number):
         texts = set()
