@@ -51,7 +51,8 @@ def tables_of(spec: Spec) -> Tables:
 class Tokenizer:
     """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
-    The constructor, `spec` and `engine` are for bytemill's own modules, and may change in any release.
+    The constructor, `spec`, `engine` and `source` are for bytemill's own modules,
+    and may change in any release.
     """
 
     __slots__ = (
