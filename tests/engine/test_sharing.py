@@ -51,7 +51,7 @@ def test_callers_in_many_threads(pair, workload, cache_bytes):
 def test_output_of_either_width_in_lent_memory(pair, workload, dtype, room):
     _, texts, expected = workload
     out = None if room is None else np.empty(room, np.uint8)
-    ids, offsets = pair[0].engine.encode_spans(
+    ids, offsets = pair[0].engine.encode_flat(
         texts, threads=3, before=[1], after=[2, 3], dtype=dtype, out=out
     )
     assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == [[1, *each, 2, 3] for each in expected]

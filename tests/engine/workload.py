@@ -25,7 +25,7 @@ def outcome(tokenizer, texts):
     """Twice, so that the second time is from the cache."""
     parts = [tokenizer.encode_batch(texts, allow_special=True, threads=2) for _ in range(2)]
     cuts = all_cuts(tokenizer.engine, np.frombuffer("".join(texts[-20:]).encode(), np.uint8))
-    narrow = tokenizer.engine.encode_spans(texts, dtype=np.uint16)[0] if tokenizer.vocab_size < 2**16 else []
+    narrow = tokenizer.engine.encode_flat(texts, dtype=np.uint16)[0] if tokenizer.vocab_size < 2**16 else []
     return [*(part.ids for part in parts), parts[0].offsets, cuts, narrow]
 
 

@@ -34,7 +34,7 @@ def encode_in_parts(engine, data, cuts, allow_special):
     ids = []
     for start, end in pairwise([0, *cuts, len(data)]):
         batch = Batch(data, np.array([start]), np.array([end]), start > 0, end < len(data))
-        ids += engine.encode_spans(batch, threads=1, allow_special=allow_special)[0].tolist()
+        ids += engine.encode_flat(batch, threads=1, allow_special=allow_special)[0].tolist()
     return ids
 
 

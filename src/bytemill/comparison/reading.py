@@ -65,7 +65,7 @@ class Reading:
                 buffer = np.empty(5 * size, np.uint8)
             for index, engine in enumerate(self.engines):
                 try:
-                    ids, _ = engine.encode_spans(
+                    ids, _ = engine.encode_flat(
                         batch, threads=threads, allow_special=allow_special, out=buffer
                     )
                 except InvalidTextError as error:

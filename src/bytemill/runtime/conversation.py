@@ -107,4 +107,4 @@ class Conversation:
 
     def _encode(self, data: bytes, resumed: bool, stretches: list[Stretch]) -> NDArray[np.uint32]:
         batch = Batch(np.frombuffer(data, np.uint8), np.array([0]), np.array([len(data)]), resumed)
-        return self._tokenizer.engine.encode_spans(batch, allow_special=stretches)[0]
+        return self._tokenizer.engine.encode_flat(batch, allow_special=stretches)[0]

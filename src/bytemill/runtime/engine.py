@@ -134,7 +134,7 @@ class Engine(Splitter):
                 raise TypeError(f"document {done + index}: {error}") from None
             done += len(group)
 
-    def encode_spans(
+    def encode_flat(
         self,
         batch: "Batch | list[str | bytes]",
         *,

@@ -117,7 +117,7 @@ class PrefixCache:
         data = np.frombuffer(self._engine.utf8(text[start:end]), np.uint8)
         bounds = np.array([0, len(data)], np.int64)
         excerpt = _Excerpt(data, bounds[:1], bounds[1:], start > 0, end < len(text))
-        return self._engine.encode_spans(cast("Batch", excerpt), threads=threads, allow_special=True)[0]
+        return self._engine.encode_flat(cast("Batch", excerpt), threads=threads, allow_special=True)[0]
 
     def _keep(self, prompt: _Prompt, replaced: _Prompt | None) -> None:
         if prompt.size > self._most_bytes:

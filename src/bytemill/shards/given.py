@@ -36,7 +36,7 @@ def encode(engine: Engine, job: Job, texts: Batch | Texts, threads: int) -> tupl
     """The ids as the job stores them, and where each document ends."""
     before, after = marks(job)
     dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
-    ids, offsets = engine.encode_spans(
+    ids, offsets = engine.encode_flat(
         texts,
         threads=threads,
         allow_special=job.settings["allow_special"],

@@ -114,7 +114,7 @@ class FromTokenizer:
         engine = Engine(compile_spec(Spec(self._model(self.tokens, np.empty(0, np.uint32)))), cache_bytes=0)
 
         def symbols(block: Block) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-            return engine.encode_spans(Batch(block.data, block.offsets[:-1], block.offsets[1:]), threads=1)
+            return engine.encode_flat(Batch(block.data, block.offsets[:-1], block.offsets[1:]), threads=1)
 
         return Start(spellings, forbidden, symbols)
 

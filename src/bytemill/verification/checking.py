@@ -64,7 +64,7 @@ def check_corpus(
                 "give a separator that parts it"
             )
         try:
-            flat, offsets = tokenizer.engine.encode_spans(batch, threads=threads, allow_special=allow_special)
+            flat, offsets = tokenizer.engine.encode_flat(batch, threads=threads, allow_special=allow_special)
         except InvalidTextError as error:
             raise corpus.explain(error, batch) from None
         spans = list(zip(batch.starts.tolist(), batch.ends.tolist(), strict=True))

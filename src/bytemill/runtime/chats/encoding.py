@@ -39,7 +39,7 @@ class ChatEncoder:
         data, edges = rendered.data, np.array(rendered.edges, np.int64)
         bounds = np.array([0, *rendered.ends], np.int64)
         batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
-        ids, offsets = self._engine.encode_spans(batch, threads=threads, allow_special=True)
+        ids, offsets = self._engine.encode_flat(batch, threads=threads, allow_special=True)
         places = self._places(ids)
         sound = np.diff(places[offsets]) == np.diff(bounds)
         if sound.all() and self._decoder.decode_bytes(ids) == data and not rendered.spelled:
