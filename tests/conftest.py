@@ -5,6 +5,7 @@ import json
 import pydoc_data.topics
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -15,6 +16,9 @@ import pytest
 from scripts import make_vocabularies
 
 pytest_plugins = ["tests.skips"]
+
+# A run in the background starts with Ctrl-C ignored, and would hand that on to the processes that test it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 LANGUAGES = "am ar bn de el es fa fr he hi hy ja ka km ko pl ru ta th tr uk vi zh_CN zh_TW".split()  # noqa: SIM905
 
