@@ -25,6 +25,7 @@ from bytemill.corpus.settings import AS_TEXT, Settings
 from bytemill.corpus.tables import array_batches
 from bytemill.corpus.windows import Slider
 from bytemill.errors import Error
+from bytemill.support.arrow_files import arrow_copy
 
 _LONGEST_ROW = 1 << 29
 _OPEN_QUOTE = rb'"[^"]*+(?:""[^"]*+)*+'
@@ -126,11 +127,12 @@ def _parse(text: bytes, header: Header, name: str) -> tuple[Any, dict[int, str]]
         return "skip"
 
     # The added first row keeps pyarrow from dropping a byte-order mark that starts a cell.
-    text = header.delimiter.join(names).encode() + b"\n" + text
+    # pyarrow reads ahead on a thread even without use_threads, so it is not given Python's memory.
+    data = arrow_copy(header.delimiter.join(names).encode() + b"\n", text)
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1),
+            data,
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1),
             pyarrow.csv.ParseOptions(
                 delimiter=header.delimiter,
                 newlines_in_values=True,

@@ -18,6 +18,7 @@ from bytemill.corpus.fields import missing_field
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.sources import Part
 from bytemill.errors import Error
+from bytemill.support.arrow_files import ArrowFile, open_stream
 
 _MOST_ROWS = 1 << 14
 _NARROW = (pa.string(), pa.binary())
@@ -112,6 +113,7 @@ def _parquet_chunks(
 ) -> Iterator[_Chunk]:
     import pyarrow.parquet as pq  # slow to load, and Arrow arrays do without it
 
+    # With pre_buffer or use_threads, Arrow's threads would hold `source`: see support/arrow_files.py.
     file = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     columns, documents = _choose(file.schema_arrow, settings, content)
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
@@ -129,11 +131,15 @@ def _parquet_chunks(
 def _arrow_chunks(
     source: Any, content: Content, part: Part, settings: Settings, size: int
 ) -> Iterator[_Chunk]:
-    if content.stream.head.startswith(b"ARROW1"):
+    batches: Iterator[Any]
+    if not content.stream.head.startswith(b"ARROW1"):
+        batches = reader = open_stream(source)
+    elif isinstance(source, pa.NativeFile):
         reader = pa.ipc.open_file(source)
         batches = map(reader.get_batch, range(reader.num_record_batches))
     else:
-        batches = reader = pa.ipc.open_stream(source)
+        reader = ArrowFile(source)
+        batches = (records for records, _ in reader)
     _, documents = _choose(reader.schema, settings, content)
     row = 0
     for records in batches:

@@ -116,8 +116,7 @@ def read_blocks(file: BinaryIO, header: Header) -> Iterator[Block]:
     digest = xxhash.xxh3_64(reader.schema.metadata[_KEY])
     if msgspec.json.decode(reader.schema.metadata[_KEY], type=Header) != header:
         raise ValueError("it changed while it was in use")
-    for index in range(reader.num_record_batches):
-        batch, notes = reader.get_batch_with_custom_metadata(index)
+    for batch, notes in reader:
         batch.validate(full=True)
         size, (_, offsets, data), (_, counts) = len(batch), batch["piece"].buffers(), batch["count"].buffers()
         bounds = np.frombuffer(offsets, np.int64, size + 1) if size else np.zeros(1, np.int64)
@@ -141,8 +140,9 @@ def _absorb(digest: xxhash.xxh3_64, block: Block) -> str:
 def _open(file: BinaryIO) -> Any:
     import pyarrow as pa
 
-    options = pa.ipc.IpcReadOptions(use_threads=False)
-    return pa.ipc.open_file(file, options=options, memory_pool=pa.system_memory_pool())
+    from bytemill.support.arrow_files import ArrowFile
+
+    return ArrowFile(file, pa.system_memory_pool())
 
 
 def _header_of(reader: Any, path: Place) -> Header:
