@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <functional>
 
+#include "base/checkpoint.hpp"
+
 namespace bytemill {
 
 // While one lives, `checkpoint` on its thread calls `poll` about ten times a second. `poll` stops the work
@@ -22,10 +24,6 @@ class Polling {
   Polling* outer_;
   std::chrono::steady_clock::time_point due_{};
 };
-
-// Throws if the work should stop: on Ctrl-C, or because another worker has failed. Long loops call it
-// every few microseconds to milliseconds.
-void checkpoint();
 
 // Calls work(0) on this thread and work(1) to work(threads - 1) on threads of the pool, and rethrows the
 // first failure. A call is left out if it has not begun when work(0) returns, or if the system refuses a

@@ -1,6 +1,6 @@
 #include "models/trie.hpp"
 
-#include <random>
+#include "base/random.hpp"
 
 namespace bytemill {
 
@@ -8,7 +8,7 @@ namespace bytemill {
 // collisions.
 Trie::Trie(const vocabulary::Tokens& tokens, bool byte_level)
     : byte_level_(byte_level),
-      seed_(std::random_device()()),
+      seed_(random_seed()),
       capacity_(4 * size_t{tokens.size()} + std::min<size_t>(8 * tokens.size(), 1 << 19) + 256),
       pages_(Pages::scattered(capacity_ * sizeof(Slot))) {
   while (!fill(tokens)) {

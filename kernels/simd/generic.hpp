@@ -11,7 +11,7 @@
 //   lowest<N>(ranks, count)     the least of ranks[i] << 6 | i below `count`, reading N ranks
 #pragma once
 
-#include "base/parallel.hpp"
+#include "base/checkpoint.hpp"
 #include "simd/loops.hpp"
 #include "tables/payload.hpp"
 #include "tables/recent.hpp"

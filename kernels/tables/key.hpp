@@ -5,9 +5,9 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <random>
 #include <string_view>
 
+#include "base/random.hpp"
 #include "base/utf8.hpp"
 #include "tables/tile.hpp"
 
@@ -31,11 +31,7 @@ struct Hasher {
   uint64_t low_seed, high_seed;
 
   static const Hasher& shared() {
-    static const Hasher hasher = [] {
-      std::random_device device;
-      std::uniform_int_distribution<uint64_t> any;
-      return Hasher{any(device), any(device)};
-    }();
+    static const Hasher hasher{random_seed(), random_seed()};
     return hasher;
   }
 

@@ -3,10 +3,10 @@
 
 #include <bit>
 #include <cstring>
-#include <random>
 #include <string>
 #include <vector>
 
+#include "base/random.hpp"
 #include "tables/tokens.hpp"
 
 namespace bytemill::vocabulary {
@@ -122,7 +122,7 @@ class Spellings {
   std::string text_;
   std::vector<Span> by_id_;
   std::vector<uint32_t> slots_{kNone};  // open addressing: seven bits of the hash, then the id
-  uint64_t seed_ = std::random_device()();
+  uint64_t seed_ = random_seed();
   size_t count_ = 0;
 };
 
