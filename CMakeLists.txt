@@ -24,24 +24,21 @@ if(NOT nanobind_ROOT)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
-# Most of a small file's time goes to the standard headers and their templates, so files are compiled in
-# groups. Two files of a group therefore cannot give one name to two private things.
-function(compile_together group)
-  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
-endfunction()
+# GCC would stop to collect its garbage several times in a large file. With this it takes under 1 GB.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=786432>)
 
-# The loops, which know nothing of Python. With a cache such as ccache, each folder is a group, so that a
-# change recompiles little. Without one, larger groups are quicker.
+# Most of a small file's time goes to the standard headers and their templates, so the loops are compiled as
+# one file, and the bindings as another. Two files of one kind cannot give one name to two private things.
+# The loops know nothing of Python.
 file(GLOB_RECURSE loops CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/*.cpp)
 list(FILTER loops EXCLUDE REGEX "^kernels/(python/|simd/(avx2|avx512|neon))")
 foreach(file IN LISTS loops)
-  string(REGEX MATCH "^kernels/([^/]+)" _ ${file})
-  set(group ${CMAKE_MATCH_1})
-  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    string(REGEX REPLACE "^(encode|models|text)$" encoding group ${group})
-    string(REGEX REPLACE "^(base|decode|records|simd|tables|train|vocabulary)$" others group ${group})
+  set(group loops)
+  if(CMAKE_CXX_COMPILER_LAUNCHER)
+    # With a cache such as ccache, each folder is a group, so that a change recompiles little.
+    string(REGEX REPLACE "^kernels/([^/]+)/.*" "\\1" group ${file})
   endif()
-  compile_together(${group} ${file})
+  set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 # The system's headers define macros with ordinary names.
 set_source_files_properties(kernels/base/platform.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -66,21 +63,19 @@ set_source_files_properties(kernels/simd/avx512.cpp PROPERTIES
 
 add_library(kernels STATIC EXCLUDE_FROM_ALL ${loops})
 target_include_directories(kernels PRIVATE kernels)
-target_compile_options(kernels PRIVATE -Wall -Wextra)
+if(NOT SKBUILD)
+  # They take time to look for, and pip would hide them.
+  target_compile_options(kernels PRIVATE -Wall -Wextra)
+endif()
 target_link_libraries(kernels PRIVATE Threads::Threads)
 
-# The bindings. Those that run only once for a tokenizer or a batch are optimized less.
+# The bindings.
 file(GLOB bindings CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/python/*.cpp)
-set(cold ${bindings})
-set(cold_names "/(models|module|records|tables|trainer|vocabulary)\\.cpp$")
-list(FILTER cold INCLUDE REGEX ${cold_names})
-list(FILTER bindings EXCLUDE REGEX ${cold_names})
-compile_together(hot ${bindings})
-compile_together(cold ${cold})
-set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/_kernels.dir/Unity/unity_cold_cxx.cxx PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
-
-nanobind_add_module(_kernels FREE_THREADED NOMINSIZE NB_DOMAIN bytemill ${bindings} ${cold})
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+nanobind_add_module(_kernels FREE_THREADED NOMINSIZE NB_DOMAIN bytemill ${bindings})
+# They are mostly templates that convert arguments. These options are all that their few loops gain from.
+set(light -O1 -falign-loops -finline-small-functions -fno-plt -fpeel-loops -fstrict-aliasing -ftree-vectorize)
+target_compile_options(_kernels PRIVATE "$<$<CONFIG:Release>:$<IF:$<CXX_COMPILER_ID:GNU>,${light},-O2>>")
 target_include_directories(_kernels PRIVATE kernels)
 target_link_libraries(_kernels PRIVATE Threads::Threads)
 if(BYTEMILL_LOOPS)
@@ -95,7 +90,11 @@ set_target_properties(kernels _kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_MOD
 foreach(library nanobind-static nanobind-static-ft)
   if(TARGET ${library})
     set_target_properties(${library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O2>)
+    target_compile_options(${library} PRIVATE $<$<CONFIG:Release>:-O1>)
+    if(MINGW)
+      # Before 3.12, Python's headers take every compiler but Microsoft's to be one for 32 bits.
+      target_compile_definitions(${library} PUBLIC MS_WIN64=)
+    endif()
   endif()
 endforeach()
 
