@@ -22,17 +22,17 @@ TEXT = "中文 абв 😀\nline\r\n"
 # Runs a command, and is stopped just before its third shard appears. On Windows, Ctrl-C goes to a whole
 # console, so the process is given one of its own.
 STOPPED = """
-import os, signal, sys, time
+import itertools, os, signal, sys, time
 from bytemill.cli import main
-how, shards = sys.argv.pop(1), []
+how, shards = sys.argv.pop(1), itertools.count(1)
 def watch(event, arguments):
     if event == "os.rename" and str(arguments[1]).endswith(".bin"):
-        shards.append(arguments[1])
-        if len(shards) == 3 and how == "kill":
+        number = next(shards)  # in one step, since two threads write shards
+        if number == 3 and how == "kill":
             os._exit(9)
-        if len(shards) == 3:
+        if number == 3:
             os.kill(*((0, signal.CTRL_C_EVENT) if sys.platform == "win32" else (os.getpid(), signal.SIGINT)))
-        if len(shards) >= 3:
+        if number >= 3:
             time.sleep(0.3)
 sys.addaudithook(watch)
 main()

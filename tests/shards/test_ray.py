@@ -14,11 +14,23 @@ from tests.corpus.helpers import json_lines, zstd
 from tests.shards.helpers import PLAIN_CHAT, contents, unshared, write_records
 
 NO_CLOUD = "provider:\n  type: local\n"
+# Every Python of the cluster runs this as it starts. While the file `kill` is there, the first worker to get
+# as far as a unit's third shard takes it away and dies, with that shard half published.
+SITECUSTOMIZE = """
+import contextlib, os, signal, sys
+def watch(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith("-00002.bin"):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.join(os.path.dirname(__file__), "kill"))
+            os.kill(os.getpid(), signal.SIGKILL)
+if any(argument.endswith("default_worker.py") for argument in sys.orig_argv):
+    sys.addaudithook(watch)
+"""
 
 
 @pytest.fixture
 def on_ray():
-    """Runs `bytemill ARGUMENTS... --ray ADDRESS`. With `kill_in`, kills a worker that writes there."""
+    """Runs `bytemill ARGUMENTS... --ray ADDRESS`. With `kill`, a worker dies while it writes shards."""
     if not find_spec("ray"):
         pytest.skip("Ray is not installed")
     line = unshared(["--net"], 'ip link set lo up && [ "$(ip -o link | wc -l)" = 1 ]')
@@ -26,7 +38,10 @@ def on_ray():
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         # Each of these stops one of the ways in which Ray 2.61 reaches outside the machine.
         Path(home, "ray_bootstrap_config.yaml").write_text(NO_CLOUD)
+        (site := Path(home, "site")).mkdir()
+        (site / "sitecustomize.py").write_text(SITECUSTOMIZE)
         environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),
             "HOME": home,
             "RAY_TMPDIR": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -37,14 +52,14 @@ def on_ray():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(line, env=environment, cwd=home, text=True, **pipes) as cluster:
 
-            def run(*arguments, kill_in="", **variables):
-                request = {
-                    "arguments": list(map(str, arguments)),
-                    "kill_in": str(kill_in),
-                    "environment": variables,
-                }
+            def run(*arguments, kill=False, **variables):
+                if kill:
+                    (site / "kill").touch()
+                request = {"arguments": list(map(str, arguments)), "environment": variables}
                 print(json.dumps(request), file=cluster.stdin, flush=True)
-                return json.loads(cluster.stdout.readline())
+                return json.loads(cluster.stdout.readline()) | {
+                    "killed": kill and not (site / "kill").exists()
+                }
 
             yield run
 
@@ -59,7 +74,7 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     encode = ["encode", *corpus, "-t", vocabularies / "gpt2.json", "--format=megatron", "--shard-size=20k"]
 
     command(*encode, "--on-error", "skip", "-o", tmp_path / "local")
-    result = on_ray(*encode, "--on-error", "skip", "-o", tmp_path / "ray", kill_in=tmp_path / "ray")
+    result = on_ray(*encode, "--on-error", "skip", "-o", tmp_path / "ray", kill=True)
     assert result["code"] == 0 and result["killed"], result
     assert "skipped 1 bad record" in result["output"]
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
