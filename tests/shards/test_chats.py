@@ -233,6 +233,26 @@ def test_a_mix_keeps_masks_and_gives_text_a_mask_of_ones(gpt2, path, corpus, tmp
     check_shards(tmp_path / "mix/train")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mix_cuts_no_chat_and_loses_none(gpt2, path, tmp_path, seed):
+    encode(path, gpt2, tmp_path / "chats")
+    whole = sorted(masked_documents(tmp_path / "chats"))
+    longest = max(len(ids) for ids, _ in whole)
+    manifests = mix_shards([tmp_path / "chats"], tmp_path / "all", validation_tokens=1000, seed=seed)
+    assert 1000 - longest < manifests["validation"].tokens <= 1000
+    assert (
+        sorted(masked_documents(tmp_path / "all/train") + masked_documents(tmp_path / "all/validation"))
+        == whole
+    )
+
+    train = mix_shards([tmp_path / "chats"], tmp_path / "some", tokens=2000, shards=7, seed=seed)["train"]
+    sizes = [shard.tokens for shard in train.shards]
+    assert 2000 - longest < train.tokens <= 2000 and len(sizes) == 7 and max(sizes) - min(sizes) <= 1
+    assert all(chat in whole for chat in masked_documents(tmp_path / "some/train"))
+    with pytest.raises(bytemill.Error, match="of 3 tokens, is too small for its first chat"):
+        mix_shards([tmp_path / "chats"], tmp_path / "none", tokens=3, seed=seed)
+
+
 @pytest.mark.parametrize("name", ["in.jsonl", "in.parquet"])
 def test_a_corpus_reads_what_is_said_in_a_chat_as_its_text(tmp_path, name):
     records = [{"messages": [user("Which?"), assistant("Rye.")]}, {"messages": [user("é")]}]

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from copy import copy
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate, chain, pairwise
@@ -229,7 +230,10 @@ def _training_quotas(
 
 
 def _stretches(sources: Sequence[Source], quotas: Sequence[int], seed: int) -> Iterator[Offsets]:
-    """Rows of (start, length, origin, source), with exactly `sum(quotas)` tokens. Only the last is cut."""
+    """Rows of (start, length, origin, source), with `sum(quotas)` tokens, to which the last is cut.
+
+    A chat is never cut, so with chats there may be fewer tokens.
+    """
     given = [0] * len(sources)
 
     def draw(number: int, tokens: int, at_least_one: bool = False) -> Offsets:
@@ -242,8 +246,14 @@ def _stretches(sources: Sequence[Source], quotas: Sequence[int], seed: int) -> I
         rows = np.concatenate([draw(n, quota * end // total - given[n]) for n, quota in enumerate(quotas)])
         yield rows[permute(np.arange(len(rows)), len(rows), seed, "stretch", end)]
     # Whole documents have left each source a little short.
-    while (missing := total - sum(given)) > 0:
-        rows = draw(int(np.argmax(np.subtract(quotas, given))), 1, at_least_one=True)
+    wanted = np.array(quotas)
+    while (missing := total - sum(given)) > 0 and (wanted > given).any():
+        source = sources[number := int(np.argmax(wanted - given))]
+        # A copy draws the same document, and leaves it to be drawn again.
+        if source.shards.manifest.has_masks and copy(source).draw(1, at_least_one=True)[:, 1].sum() > missing:
+            wanted[number] = 0
+            continue
+        rows = draw(number, 1, at_least_one=True)
         rows[:, 1] = np.minimum(rows[:, 1], missing)
         yield rows
 
@@ -277,6 +287,10 @@ def _write(
     progress: Progress,
 ) -> Manifest:
     job, split, total = output.job, output.folder.name, sum(quotas)
+    if job.has_masks:
+        total = sum(int(rows[:, 1].sum()) for rows in _stretches(list(map(copy, sources)), quotas, seed))
+        if not total:
+            raise Error(f"the {split} split, of {sum(quotas):,} tokens, is too small for its first chat")
     sizes = _shard_sizes(job, total, count)
     # A mix is never resumed. Its receipts say which files are its own, for a later job that replaces it.
     receipts = Receipts(output.work / split)
@@ -302,9 +316,11 @@ def _write(
             np.add.at(given, rows[:, 3], rows[:, 1])
     progress(f"writing {split}", total, total, "tokens")
     for source, quota, actual in zip(sources, quotas, given.tolist(), strict=True):
-        if abs(actual - quota) > total / 50:
+        if abs(actual - quota * total / sum(quotas)) > total / 50:
             message = "%s gives %.1f%% of %s, not %.1f%%, because documents are kept whole"
-            _log.warning(message, source.shards.folder, 100 * actual / total, split, 100 * quota / total)
+            _log.warning(
+                message, source.shards.folder, 100 * actual / total, split, 100 * quota / sum(quotas)
+            )
     drawn_from = origins.drawn_from(table, len(writer.shards)) if table else None
     return Manifest.of(job, writer.shards, input_tokens=tuple(given.tolist()), origins=drawn_from)
 
