@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from bytemill import Corpus, Error
+from bytemill import Corpus, Error, load
 from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
 from tests.corpus.helpers import json_lines, parquet
 from tests.shards.helpers import contents
@@ -58,6 +58,13 @@ def test_another_tools_manifest_is_kept(data, corpus, gpt2, source, tmp_path):
     (out / "train/manifest.json").unlink()
     mix_shards([source], out, overwrite=True)
     assert (out / "validation/manifest.json").read_bytes() == data
+
+
+def test_overwriting_does_not_remove_the_kept_tokenizer_that_it_reads(corpus, source):
+    before = contents(source)
+    with pytest.raises(Error, match="would overwrite the input .*kept-tokenizer"):
+        write_shards(corpus, load(source / "kept-tokenizer"), source, eot="none", overwrite=True)
+    assert contents(source) == before
 
 
 def test_mixes_replace_each_other_among_a_users_files(source, tmp_path):

@@ -45,6 +45,7 @@ from bytemill.shards.receipts import Receipt
 from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
 from bytemill.shards.task import Encoding
+from bytemill.support.files import refuse_to_overwrite
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -115,6 +116,9 @@ def write_shards(
     if overwrite and append:
         raise Error(f"{option('overwrite')} cannot be combined with {option('append')}")
     folder = locate(output).absolute() if ray else locate(output)
+    if overwrite and isinstance(folder, Path) and tokenizer.source:
+        for file in tokenizer.source.files:
+            refuse_to_overwrite(folder / KEPT / file.name, [file])
     corpus = None
     if isinstance(documents, Corpus):
         corpus = _without_output(documents, folder).with_chats("records" if chat else "refused")
