@@ -1,6 +1,7 @@
 """Masks, special tokens and errors, with templates of every shape."""
 
 import datetime
+import json
 import random
 
 import numpy as np
@@ -139,6 +140,25 @@ def test_a_value_that_keeps_doubling_is_stopped(smollm2, monkeypatch):
     )
     with pytest.raises(bytemill.Error, match="more than 65,536"):
         smollm2.encode_chat(CHAT, template=template)
+
+
+def test_a_template_knows_the_models_own_tokens_by_name(vocabularies, tmp_path):
+    from transformers import AutoTokenizer
+
+    (tmp_path / "tokenizer.json").symlink_to(vocabularies / "gpt2.json")
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "eot_token": "<eot>",
+        "sep_token": {"__type": "AddedToken", "content": "<sep>", "special": True},
+        "extra_special_tokens": {"turn_token": "<turn>"},
+        "chat_template": "{% for m in messages %}{{ turn_token ~ m.role ~ sep_token ~ m.content }}"
+        "{{ eot_token }}{% endfor %}",
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    ours, messages = bytemill.load(tmp_path), [user("Which?"), assistant("Rye.")]
+    ids, mask = ours.encode_chat(messages)
+    assert ids.tolist() == AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(messages)["input_ids"]
+    assert ours.decode(ids[mask]) == "Rye.<eot>"
 
 
 def test_a_message_that_spells_a_special_token_stays_text(smollm2):

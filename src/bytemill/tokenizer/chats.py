@@ -31,8 +31,9 @@ def chat_settings(
     listed = config.get("chat_template")
     named = {entry["name"]: entry["template"] for entry in listed} if isinstance(listed, list) else {}
     names = {f"{role}_token": getattr(roles, role) for role in ("bos", "eos", "pad", "unk")}
-    for name in ("sep_token", "cls_token", "mask_token"):
-        names[name] = token.get("content") if isinstance(token := config.get(name), dict) else token
+    for name, token in config.items():
+        if name.endswith("_token"):  # sep, cls and mask, and a model's own, such as eot_token
+            names[name] = token.get("content") if isinstance(token, dict) else token
     _, every, ids = whole_text_stretch(allow_special, tokenizer.special_tokens)
     special = tokenizer.special_tokens
     return ChatSettings(
