@@ -6,7 +6,7 @@ from bytemill import _kernels
 from bytemill.corpus import Batch, Corpus, Documents, as_batches, is_columnar
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Engine, gathered, thread_count
-from bytemill.runtime.offsets import Located, Locator, Unit
+from bytemill.runtime.offsets import Located, SpanCollector, Unit
 from bytemill.runtime.options import Options
 from bytemill.runtime.tokens import Tokens
 
@@ -39,13 +39,13 @@ def encode_documents(engine: Engine, documents: Documents, options: Options, thr
 def locate_documents(
     engine: Engine, documents: Documents, options: Options, unit: Unit, threads: int | None
 ) -> Located:
-    locator = Locator(engine, options, unit, threads)
+    collector = SpanCollector(engine, options, unit, threads)
     batches = as_batches(documents, None, size=_batch_size(thread_count(threads)))
     if is_columnar(documents):
-        _feed(documents, batches, locator.add)
+        _feed(documents, batches, collector.add)
     else:
-        locator.add_texts(documents)
-    return locator.result()
+        collector.add_texts(documents)
+    return collector.result()
 
 
 def _batch_size(threads: int) -> int:

@@ -27,7 +27,7 @@ class Located(NamedTuple):
     words: NDArray[np.int32]
 
 
-class Locator:
+class SpanCollector:
     """Gathers the ids and spans of batches of documents.
 
     `words` is empty unless it is asked for. It takes several times as long, since the caches do not hold it.
@@ -92,6 +92,6 @@ def locate_texts(
     words: bool = False,
     name: str = "spans",
 ) -> Located:
-    locator = Locator(engine, options, unit, threads, words=words, name=name)
-    locator.add_texts(texts)
-    return locator.result()
+    collector = SpanCollector(engine, options, unit, threads, words=words, name=name)
+    collector.add_texts(texts)
+    return collector.result()
