@@ -39,3 +39,16 @@ def test_the_work_is_saved_though_nobody_reads(tmp_path, unbuffered):
     os.close(writer)
     assert result.returncode == 0
     assert [bytemill.load(tmp_path / f"out/{size}").vocab_size for size in (260, 270)] == [260, 270]
+
+
+def test_what_is_written_only_to_a_disk_refuses_a_url(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for arguments in (
+        ["train", "-", "--vocab-size", 300, "-o", "memory://a/b"],
+        ["convert", "./absent", "-o", "memory://a/b.json"],
+        ["chunk", "-", "-t", "./absent", "--max-tokens", 9, "-o", "memory://a/b.jsonl"],
+    ):
+        assert "cannot be a URL (memory://)" in command(*arguments, input="a b", fails=True).stderr
+    with pytest.raises(bytemill.Error, match="cannot be a URL"):
+        bytemill.train(["ab"], 257).save("memory://a/b")
+    assert not list(tmp_path.iterdir())

@@ -14,7 +14,7 @@ from bytemill.cli import corpus_options, tokenizer_options
 from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error, InvalidTextError
-from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.support.files import atomic_write, refuse_to_overwrite, refuse_url
 from bytemill.support.progress import Progress
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def chunk(
     """Cut each document into chunks that fit a model's limit, and write their source, span and text."""
     from bytemill.runtime.chunks import chunker_of
 
+    refuse_url(output)
     suffix, piped = output.suffix.lower(), str(output) == "-"
     if not piped and suffix not in (*_JSON_LINES, ".parquet"):
         raise Error(f"{output}: the output is NAME.jsonl, NAME.parquet, or - for standard output")

@@ -9,7 +9,7 @@ import typer
 from bytemill.cli import corpus_options, tokenizer_options, training_options
 from bytemill.cli.progress import note, report, show_progress
 from bytemill.errors import Error
-from bytemill.support.files import refuse_to_overwrite
+from bytemill.support.files import refuse_to_overwrite, refuse_url
 from bytemill.support.sizes import vocabulary_size
 
 
@@ -61,6 +61,7 @@ def train(
     from bytemill.formats.sources import CONFIG_FILES, TOKENIZER_FILES
     from bytemill.training import own_files, trainer
 
+    refuse_url(output)
     sizes = sorted({read_size(text) for text in vocab_size})
     folders = [output] if len(sizes) == 1 else [output / str(size) for size in sizes]
     for folder in folders:

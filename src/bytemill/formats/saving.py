@@ -22,11 +22,12 @@ from bytemill.formats.sentencepiece_writer import to_sentencepiece
 from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.spec import Spec
 from bytemill.support import platform
-from bytemill.support.files import atomic_write
+from bytemill.support.files import atomic_write, refuse_url
 
 
 def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
     """Write the files of `files_of`, in place of those of any tokenizer that the folder holds."""
+    refuse_url(folder)
     folder, files = Path(folder), files_of(spec)
     old = tokenizer_files_in(folder)
     if {path: path.read_bytes() for path in old} == {folder / name: data for name, data in files.items()}:

@@ -1,6 +1,7 @@
 """Writing files without harm to what is there already, and where downloads are kept."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,6 +66,15 @@ def refuse_to_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | o
     for input in inputs:
         if (found := platform.status(input)) and os.path.samestat(os.stat(output), found):
             raise Error(f"writing {output} would overwrite the input {input}; choose another output")
+
+
+def refuse_url(output: str | os.PathLike[str]) -> None:
+    """For what is written only to a disk, where "s3://a/b" would make a folder named "s3:"."""
+    # A Path has made one slash of the two.
+    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]", os.fspath(output)):
+        raise Error(
+            f"this output cannot be a URL ({scheme[1]}://): write it to a disk, and copy it from there"
+        )
 
 
 def cache_folder() -> Path:
