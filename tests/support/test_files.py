@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from bytemill.errors import Error
+from bytemill.formats.sources import local_files
 from bytemill.support.files import atomic_write, refuse_to_overwrite
 
 
@@ -54,6 +55,11 @@ def test_a_failure_keeps_the_old_file_and_names_the_users_path(tmp_path):
     with pytest.raises(FileNotFoundError) as caught:
         write(tmp_path / "missing/file")
     assert caught.value.filename == str(tmp_path / "missing/file")
+
+
+def test_a_folders_files_are_inputs_when_transformers_reads_them_too(tmp_path):
+    (tmp_path / "tokenizer.json").touch()
+    assert local_files(f"transformers:{tmp_path}") == local_files(tmp_path) == [tmp_path / "tokenizer.json"]
 
 
 def test_an_input_is_refused_as_output_under_every_name(tmp_path):

@@ -11,9 +11,9 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, tokenizer_options
-from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error, InvalidTextError
+from bytemill.formats.sources import local_files
 from bytemill.support.files import atomic_write, refuse_to_overwrite, refuse_url
 from bytemill.support.progress import Progress
 
@@ -67,7 +67,7 @@ def chunk(
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     if not piped:
         inputs = ["/dev/stdin" if file.location == "-" else file.location for file in corpus.files]
-        refuse_to_overwrite(output, [*inputs, *tokenizer_files(tokenizer)])
+        refuse_to_overwrite(output, [*inputs, *local_files(tokenizer)])
         if output.is_file() and not overwrite:
             raise Error(f"{output} exists: give --overwrite to replace it")
         output.parent.mkdir(parents=True, exist_ok=True)

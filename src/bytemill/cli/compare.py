@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options
-from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error
+from bytemill.formats.sources import local_files
 from bytemill.support.files import atomic_write, refuse_to_overwrite
 from bytemill.support.platform import expand_wildcards
 from bytemill.support.urls import without_passwords
@@ -58,7 +58,7 @@ def compare(
     files = [file.location for corpus in corpora.values() for file in corpus.files]
     for path in filter(None, (json, html)):
         refuse_to_overwrite(path, ["/dev/stdin" if file == "-" else file for file in files])
-        refuse_to_overwrite(path, (file for source in tokenizers for file in tokenizer_files(source)))
+        refuse_to_overwrite(path, (file for source in tokenizers for file in local_files(source)))
     with show_progress() as progress:
         found = comparison.compare(
             tokenizers, corpora, samples=samples or None, threads=threads, progress=progress

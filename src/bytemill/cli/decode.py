@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 import bytemill
 from bytemill.cli import tokenizer_options
-from bytemill.cli.inputs import tokenizer_files
 from bytemill.cli.progress import note
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
+from bytemill.formats.sources import local_files
 from bytemill.jobs import storage
 from bytemill.shards.drawing import permute
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
@@ -114,7 +114,7 @@ def decode(
     given = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
     if output:
         refuse_to_overwrite(output, (file for item in items if not are_ids for file in _files_behind(item)))
-        refuse_to_overwrite(output, tokenizer_files(tokenizer) if tokenizer else ())
+        refuse_to_overwrite(output, local_files(tokenizer) if tokenizer else ())
     # Each source's label, its tokenizer and its ids.
     sources: list[tuple[str, Tokenizer, Iterator[Run]]] = []
     for item, found in zip([""] if are_ids else items, stored, strict=True):

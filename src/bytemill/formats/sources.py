@@ -86,6 +86,15 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
     return found
 
 
+def local_files(source: object) -> list[Path]:
+    """The files on this disk that `load` may read a tokenizer from. Nothing is downloaded."""
+    if not isinstance(source, str | os.PathLike):
+        return []
+    name = os.fsdecode(source)
+    name = name if os.path.exists(name) else name.removeprefix(VIA_TRANSFORMERS)
+    return list(_in_folder(name).files) if os.path.isdir(name) else [Path(name)]
+
+
 def load_in_transformers(source: Source) -> object:
     """What AutoTokenizer makes of the folder that holds these files. No code in the folder is run."""
     if source.encoding or not source.files or os.path.isfile(source.name):

@@ -11,8 +11,9 @@ from typing import Any, Literal, overload
 
 from msgspec import structs
 
-from bytemill import formats, vocabulary
+from bytemill import vocabulary
 from bytemill.errors import Error, option
+from bytemill.formats.sources import local_files
 from bytemill.jobs.runner import Placement
 from bytemill.jobs.storage import Place, locate
 from bytemill.patterns import resolve, translate
@@ -156,7 +157,7 @@ def tally(
             raise Error(f"{path} is a folder: a tally is one file")
         sources = [without_own_files(source, folder, path) for source in sources]
         if isinstance(path, Path):
-            refuse_to_overwrite(path, chain(input_paths(sources), _tokenizer_files(extend)))
+            refuse_to_overwrite(path, chain(input_paths(sources), local_files(extend)))
         elif str(path) in (without_passwords(str(input)) for input in input_paths(sources)):
             raise Error(f"writing {path} would overwrite an input; choose another output")
         totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
@@ -169,13 +170,6 @@ def tally(
         if shared and totalling.checkpoint and (world_size or 1) == 1:
             totalling.checkpoint.remove()
     return Tally(path)
-
-
-def _tokenizer_files(source: object) -> list[Path]:
-    """The local files that `load` may read a tokenizer from."""
-    if not isinstance(source, str | os.PathLike):
-        return []
-    return list(formats.locate(source).files) if os.path.isdir(source) else [Path(source)]
 
 
 def _origin(
