@@ -130,6 +130,14 @@ def test_extending_what_could_not_be_saved_fails_before_training(command, vocabu
     assert "could not be saved" in command("train", text, *options, fails=True).stderr
 
 
+def test_the_library_warns_of_it_before_training(vocabularies, caplog):
+    def documents():
+        assert "but not saved" in caplog.text
+        yield "ґанок ґанок"
+
+    assert bytemill.train(documents(), 32_770, extend=vocabularies / "mistral-v3.model").vocab_size == 32_770
+
+
 END = added("<end>", special=True)
 FORCED = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 GPT2 = {"tokenizer_class": "GPT2Tokenizer", "bos_token": "<end>", "eos_token": "<end>", "unk_token": "<end>"}

@@ -30,13 +30,9 @@ AllowSpecial = Annotated[
 
 def load_to_extend(source: str) -> "bytemill.Tokenizer":
     """The tokenizer of --extend, refused before any training if the result could not be written."""
-    from bytemill.formats import to_json
+    from bytemill.training.trainer import why_not_saved
 
     loaded = bytemill.load(source)
-    try:
-        to_json(loaded.spec)
-    except UnsupportedError as error:
-        raise UnsupportedError(
-            f"{source} could not be saved once it is extended: {error}. Extend the model's tokenizer.json"
-        ) from None
+    if cause := why_not_saved(loaded.spec):
+        raise UnsupportedError(f"{source} could not be saved once it is extended: {cause}")
     return loaded

@@ -11,8 +11,8 @@ from typing import Any, Literal, overload
 
 from msgspec import structs
 
-from bytemill import vocabulary
-from bytemill.errors import Error, option
+from bytemill import formats, vocabulary
+from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.sources import local_files
 from bytemill.jobs.runner import Placement
 from bytemill.jobs.storage import Place, locate
@@ -85,6 +85,8 @@ def train(  # type: ignore[misc]
     """
     sources, budget = listed(documents), Budget.of(memory)
     origin = _origin(sources, pattern, special_tokens, extend, ties)
+    if isinstance(steps := origin.splitting.steps, Spec) and (cause := why_not_saved(steps)):
+        _log.warning("the extended tokenizer can be used and pickled, but not saved: %s", cause)
     sizes = [
         operator.index(size) for size in (vocab_size if isinstance(vocab_size, Iterable) else [vocab_size])
     ]
@@ -170,6 +172,15 @@ def tally(
         if shared and totalling.checkpoint and (world_size or 1) == 1:
             totalling.checkpoint.remove()
     return Tally(path)
+
+
+def why_not_saved(extended: Spec) -> str | None:
+    """Only a tokenizer.json can hold new merges, so a tokenizer that has none cannot be saved with them."""
+    try:
+        formats.to_json(extended)
+    except UnsupportedError as error:
+        return f"{error}. Extend the model's tokenizer.json"
+    return None
 
 
 def _origin(
