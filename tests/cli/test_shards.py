@@ -162,6 +162,17 @@ def test_encode_names_the_tokenizer_as_nanotron_loads_it(command, vocabularies, 
     assert (tmp_path / "out/shard-00000-00000.ds.metadata").read_text().startswith(f"{tmp_path}/model|2\n")
 
 
+def test_the_name_for_nanotron_can_be_loaded_and_an_append_keeps_it(command, vocabularies, tmp_path):
+    def names(*more):
+        options = ["-t", vocabularies / "gpt2.json", "-o", "out", "--format", "datatrove", *more]
+        command("encode", "-", *options, cwd=tmp_path, input="a")
+        return [path.read_text().partition("|")[0] for path in tmp_path.glob("out/*.metadata")]
+
+    assert names() == [str(tmp_path / "out/kept-tokenizer")]
+    assert names("--append", "--tokenizer-name", "me/model") == ["me/model"] * 2
+    assert names("--append") == ["me/model"] * 3
+
+
 def test_token_counts():
     assert [token_count("-n", text) for text in ("7", "250k", "1e8", "2.5B")] == [
         7,

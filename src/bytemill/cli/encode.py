@@ -55,8 +55,6 @@ def encode(
     template = chat_options.read_template(chat_template, chat)
     corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
     loaded = bytemill.load(tokenizer, pattern=pattern)
-    if format == "datatrove" and tokenizer_name is None:
-        tokenizer_name = shard_options.name_for_transformers(tokenizer)
     with show_progress() as progress:
         manifest = write_shards(
             corpus,
@@ -91,5 +89,6 @@ def encode(
     for role, id, place in marks:
         if id is not None:
             token = loaded.token_bytes(id).decode(errors="backslashreplace")
+            token = token.lstrip(" ") or token  # WordPiece puts a space before every word
             note(f"the {role} token {token} (id {id}) is {place} each document")
     print(shard_options.summary(output, manifest))

@@ -1,6 +1,5 @@
 """The options of the commands that write shards, and what they say at the end."""
 
-import os
 import re
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated
@@ -46,14 +45,6 @@ def token_count(option: str, text: str | None) -> int | None:
     if count is None or count != int(count) or count >= 2**62:
         raise Error(f"{option} takes a number of tokens, such as 250000, 100M or 2.5B, not {text!r}")
     return int(count)
-
-
-def name_for_transformers(source: str) -> str:
-    """transformers loads a Hub id or a folder, so a tokenizer.json is named by the folder that holds it."""
-    if not os.path.exists(source):
-        return source
-    path = os.path.abspath(source)
-    return os.path.dirname(path) if os.path.basename(path) in ("tokenizer.json", "tokenizer.model") else path
 
 
 def splits(folder: "Place") -> "list[Place]":
