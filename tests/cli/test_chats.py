@@ -33,10 +33,17 @@ def test_encode_pack_and_show(command, options, tmp_path):
 
     shown = "user|:| Grain|?|<|endoftext|>|\\n|\nass|istant|:|⟦ rye|<|endoftext|>⟧\\n|\n"
     assert run("show", "chats.jsonl", *options).stdout.startswith(shown)
-    assert run("show", "tokens", "--document", 0, *options[:2]).stdout.startswith(shown)
+    assert run("show", "tokens", "--document", 0).stdout.startswith(shown)
     listed = [run("show", "rows", "--row", row, "--ids", *options[:2]).stdout for row in (0, 1)]
     assert "".join(listed).count("47553\t' rye'\ttrained\n") == 1
     assert "the last is --row 1" in run("show", "rows", "--row", 2, *options[:2], fails=True).stderr
+
+
+def test_show_takes_the_field_of_the_messages(command, options, tmp_path):
+    chosen = [{"role": "user", "content": "Grain?"}, {"role": "assistant", "content": "oats"}]
+    write_records(tmp_path / "pairs.jsonl", [{"chosen": chosen}])
+    assert "⟦ oats|" in command("show", "pairs.jsonl", "--field", "chosen", *options, cwd=tmp_path).stdout
+    assert "name a tokenizer" in command("show", "pairs.jsonl", "--chat", cwd=tmp_path, fails=True).stderr
 
 
 def test_count(command, options, tmp_path):

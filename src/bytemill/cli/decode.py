@@ -50,15 +50,7 @@ _BETWEEN_IDS = bytes.maketrans(b",[]", b"   ")
 
 
 def decode(
-    tokenizer: Annotated[
-        str | None,
-        typer.Option(
-            "--tokenizer",
-            "-t",
-            metavar="TOKENIZER",
-            help="As for encode. [default: the one that the shards keep]",
-        ),
-    ] = None,
+    tokenizer: tokenizer_options.SourceOrKept = None,
     items: Annotated[
         list[str] | None,
         typer.Argument(

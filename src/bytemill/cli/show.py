@@ -20,7 +20,7 @@ _Masked = tuple[list[int], list[bool]]
 
 
 def show(
-    tokenizer: tokenizer_options.Source,
+    tokenizer: tokenizer_options.SourceOrKept = None,
     text: Annotated[
         str | None,
         typer.Argument(
@@ -37,6 +37,9 @@ def show(
     ] = None,
     chat: chat_options.Chat = False,
     chat_template: chat_options.Template = None,
+    field: Annotated[
+        str | None, typer.Option("--field", help="With --chat, the field that holds the messages.")
+    ] = None,
     document: Annotated[
         int | None,
         typer.Option(min=0, metavar="N", help="Show this stored document, or with --chat this chat, from 0."),
@@ -57,14 +60,21 @@ def show(
         raise Error("--row cannot be combined with --chat or --document")
     if length is not None and row is None:
         raise Error("--length needs --row")
-    loaded = bytemill.load(tokenizer, pattern=pattern)
+    if field is not None and not chat:
+        raise Error("--field needs --chat")
+    if tokenizer is None and pattern is not None:
+        raise Error("--pattern needs --tokenizer")
+    loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
     mask = None
-    if chat:
-        tokens, mask = _chat(loaded, text or "-", document or 0, template, allow_special)
-    elif document is not None or row is not None:
+    if not chat and (document is not None or row is not None):
         if text is None or allow_special:
             raise Error("--document and --row need a folder of shards, and take no --allow-special")
-        tokens, mask = _stored(loaded, text, document, row, length)
+        loaded, (tokens, mask) = _stored(loaded, text, document, row, length)
+    elif loaded is None:
+        raise Error("name a tokenizer with --tokenizer: only shards keep their own")
+    elif chat:
+        corpus = bytemill.Corpus(text or "-", field=field)
+        tokens, mask = _chat(loaded, corpus, document or 0, template, allow_special)
     else:
         data = sys.stdin.buffer.read() if text is None else os.fsencode(text)
         tokens = loaded.encode_list(data, allow_special=allow_special)
@@ -106,33 +116,38 @@ def marked(spellings: list[str], color: bool, trained: list[bool] | None = None)
 
 
 def _chat(
-    tokenizer: "bytemill.Tokenizer", path: str, number: int, template: str | None, allow_special: bool
+    tokenizer: "bytemill.Tokenizer",
+    corpus: "bytemill.Corpus",
+    number: int,
+    template: str | None,
+    allow_special: bool,
 ) -> _Masked:
     from bytemill.shards.chats import ChatJob
 
-    reading = ChatJob.of(tokenizer, template, allow_special).reading(bytemill.Corpus(path), 1)
+    reading = ChatJob.of(tokenizer, template, allow_special).reading(corpus, 1)
     with closing(reading):
         ids, mask, _ = reading.encode_one(number)
     return ids.tolist(), mask.tolist()
 
 
 def _stored(
-    tokenizer: "bytemill.Tokenizer", folder: str, document: int | None, row: int | None, length: int | None
-) -> _Masked:
+    given: "bytemill.Tokenizer | None", folder: str, document: int | None, row: int | None, length: int | None
+) -> tuple["bytemill.Tokenizer", _Masked]:
     from bytemill.shards import open_rows, open_shards
     from bytemill.shards.keeping import wrote
     from bytemill.shards.rows import IGNORED
 
     shards = open_shards(folder)
-    if not wrote(tokenizer, shards.manifest):
+    if given and not wrote(given, shards.manifest):
         raise Error(f"{shards.folder} was written with another tokenizer")
+    tokenizer = given or shards.tokenizer
     if document is not None:
         if document >= len(shards):
             raise Error(
                 f"{shards.folder} has {len(shards):,} documents, so the last is --document {len(shards) - 1}"
             )
-        return shards[document].tolist(), shards.mask(document).tolist()
+        return tokenizer, (shards[document].tolist(), shards.mask(document).tolist())
     assert row is not None
     if row >= len(rows := open_rows(folder, length=length)):
         raise Error(f"{shards.folder} has {len(rows):,} rows, so the last is --row {len(rows) - 1}")
-    return rows[row]["input_ids"].tolist(), (rows[row]["labels"] != IGNORED).tolist()
+    return tokenizer, (rows[row]["input_ids"].tolist(), (rows[row]["labels"] != IGNORED).tolist())

@@ -16,6 +16,15 @@ Source = Annotated[
     str,
     typer.Option("--tokenizer", "-t", metavar="TOKENIZER", help=_HELP),
 ]
+SourceOrKept = Annotated[
+    str | None,
+    typer.Option(
+        "--tokenizer",
+        "-t",
+        metavar="TOKENIZER",
+        help="As for encode. [default: the one that the shards keep]",
+    ),
+]
 Argument = Annotated[str, typer.Argument(metavar="TOKENIZER", help=_HELP)]
 Pattern = Annotated[
     str | None,
