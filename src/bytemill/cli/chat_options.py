@@ -16,12 +16,12 @@ Template = Annotated[
 ]
 
 
-def read_template(path: Path | None, chat: bool) -> str | None:
+def read_template(path: Path | None, chat: bool = True) -> str | None:
     if path is None:
         return None
     if not chat:
         raise Error("--chat-template needs --chat")
     try:
         return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Error(f"{path} is not valid UTF-8") from None
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8, at byte {error.start}") from None

@@ -6,7 +6,7 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, shard_options, tokenizer_options
-from bytemill.cli.progress import show_progress
+from bytemill.cli.progress import note, show_progress
 from bytemill.support.platform import expand_wildcards
 
 
@@ -23,6 +23,8 @@ def check(
     from bytemill.shards import check_shards
 
     corpus_options.show_log()
+    if tokenizer is None and pattern is not None:
+        note("warning: --pattern applies only with --tokenizer")
     loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
     for named in expand_wildcards(folders):
         for folder in shard_options.outputs_in(locate(named)):

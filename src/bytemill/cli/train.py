@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bytemill.cli import corpus_options, tokenizer_options, training_options
+from bytemill.cli import chat_options, corpus_options, tokenizer_options, training_options
 from bytemill.cli.progress import note, report, show_progress
 from bytemill.errors import Error
 from bytemill.support.files import refuse_to_overwrite, refuse_url
@@ -68,10 +68,7 @@ def train(
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not existing.is_dir() or not os.access(existing, os.W_OK):
             raise Error(f"cannot save to {folder}: {existing} is not a folder that can be written to")
-    try:
-        template = chat_template and chat_template.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Error(f"{chat_template} is not UTF-8, at byte {error.start}") from None
+    template = chat_options.read_template(chat_template)
     sources = training_options.open_sources(
         paths,
         bool(weight),
