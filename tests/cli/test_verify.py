@@ -110,3 +110,10 @@ def test_refusals(vocabularies, tmp_path, monkeypatch):
     assert "give a separator" in refusal(b"too long")
     monkeypatch.setattr(references, "version", missing)
     assert "pip install sentencepiece" in refusal(b"a")
+
+
+def test_a_word_list_alone_is_verified_as_berts(command, vocabularies):
+    result = command(
+        "verify", vocabularies / "models/all-MiniLM-L6-v2/vocab.txt", "-", input="Crème ガス, don't"
+    )
+    assert "no difference from transformers" in result.stdout

@@ -2,6 +2,8 @@
 
 import base64
 import codecs
+import shutil
+import tempfile
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -13,7 +15,7 @@ from bytemill.errors import Error
 from bytemill.formats import Source
 from bytemill.formats.config import token_fields
 from bytemill.formats.extras import Extras
-from bytemill.formats.sources import load_in_transformers
+from bytemill.formats.sources import WORD_LIST, load_in_transformers
 from bytemill.spec import Spec, Split
 from bytemill.verification.llama_cpp import open_llama_cpp
 
@@ -31,7 +33,7 @@ class Reference(Struct, frozen=True):
 def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Reference:
     """`spec` supplies only what the file does not hold: added tokens, and a rank file's pattern."""
     if source.live is not None or Extras.of(spec).overruled:
-        live = load_in_transformers(source) if source.live is None else source.live
+        live = _in_transformers(source) if source.live is None else source.live
         return Reference(f"transformers {version('transformers')}", *_transformers(live, allow_special))
     if spec.reference == "llama.cpp":
         return Reference(*open_llama_cpp(source.files[0], spec, allow_special))
@@ -55,6 +57,16 @@ def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Refere
         return Reference(name, *_tekken(source.files[0]))
     except Exception as error:  # tokenizers raises no narrower kind
         raise Error(f"{name} cannot load {source.name}: {error}") from error
+
+
+def _in_transformers(source: Source) -> object:
+    if [path.name for path in source.files] != [WORD_LIST]:
+        return load_in_transformers(source)
+    # With no settings beside it, it is read as BERT's. transformers needs a folder that says so.
+    with tempfile.TemporaryDirectory(prefix="bytemill-") as folder:
+        shutil.copyfile(source.files[0], Path(folder, WORD_LIST))
+        Path(folder, "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+        return load_in_transformers(Source(folder, (Path(folder, WORD_LIST),)))
 
 
 def _transformers(tokenizer: Any, allow_special: bool) -> tuple[Encode, Decode]:
