@@ -79,3 +79,13 @@ def test_a_kept_tokenizer_is_checked_and_repaired(corpus, gpt2, tmp_path):
     with pytest.raises(Error, match=r"tokenizer\.json has 2 bytes"):
         check_shards(tmp_path / "out")
     assert write_shards(corpus, gpt2, tmp_path / "out") == check_shards(tmp_path / "out")
+
+
+def test_shards_of_wordpiece_give_their_tokenizer_without_its_warnings(vocabularies, tmp_path, recwarn):
+    minilm = bytemill.load(vocabularies / "models/all-MiniLM-L6-v2")
+    write_shards(["Crème"], minilm, tmp_path, eot_token="[SEP]")
+    assert recwarn.pop(bytemill.TokenizerWarning)
+    recwarn.clear()
+    shards = open_shards(tmp_path)
+    assert (shards[0].tolist(), shards.tokenizer.decode(shards[0])) == ([13675, 21382, 102], "creme [SEP]")
+    assert not [warning for warning in recwarn if warning.category is bytemill.TokenizerWarning]

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import warnings
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from bytemill.errors import Error, UnsupportedError, option
+from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.jobs.storage import Place
 from bytemill.runtime import store
 from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
@@ -64,7 +65,10 @@ def load_kept(folder: Place, manifest: Manifest) -> Tokenizer:
     with tempfile.TemporaryDirectory(prefix="bytemill-") as copy:
         for name, data in files.items():
             Path(copy, name).write_bytes(data)
-        return load(copy)
+        # Any warning was given when the shards were written, and here it would name this passing folder.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", TokenizerWarning)
+            return load(copy)
 
 
 def wrote(tokenizer: Tokenizer, manifest: Manifest) -> bool:
