@@ -89,3 +89,13 @@ def test_shards_of_wordpiece_give_their_tokenizer_without_its_warnings(vocabular
     shards = open_shards(tmp_path)
     assert (shards[0].tolist(), shards.tokenizer.decode(shards[0])) == ([13675, 21382, 102], "creme [SEP]")
     assert not [warning for warning in recwarn if warning.category is bytemill.TokenizerWarning]
+
+
+def test_a_table_is_not_taken_for_the_names_of_its_columns(gpt2, tmp_path):
+    import pandas
+
+    columns = {"text": ["a", "b"]}
+    for table in (columns, pandas.DataFrame(columns)):
+        with pytest.raises(TypeError, match="an iterable of texts"):
+            write_shards(table, gpt2, tmp_path)
+    assert write_shards(pandas.DataFrame(columns)["text"], gpt2, tmp_path).documents == 2

@@ -3,7 +3,7 @@
 import logging
 import os
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import wraps
@@ -211,7 +211,9 @@ def write_shards(
 
 def _check_given(documents: Documents | Tokens, allow_special: bool, **for_files: object) -> None:
     if not isinstance(documents, Tokens):
-        if isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__"):
+        # Iterating a dict or a table gives the names of its columns, which would pass for texts.
+        is_table = isinstance(documents, Mapping) or hasattr(documents, "columns")
+        if is_table or isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__"):
             raise TypeError(
                 f"expected a bytemill.Corpus, an iterable of texts or Tokens, not {type(documents).__name__}"
             )
