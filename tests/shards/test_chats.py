@@ -208,6 +208,7 @@ def test_refusals(gpt2, path, corpus, tmp_path):
     for call, cause in [
         (lambda: encode(path, gpt2, out, None, "skip"), "no chat template"),
         (lambda: encode(path, gpt2, out, "{% if %}"), "not valid Jinja"),
+        (lambda: encode(path, gpt2, out, "chat.jinja", "skip"), "neither Jinja text nor the name"),
         (lambda: encode(path, gpt2, out, eot="after"), "eot and eot_token do not apply"),
         (lambda: encode(tmp_path / "a.txt", gpt2, out), "a.txt: chats are read from JSON"),
         (lambda: encode(tmp_path / "text.parquet", gpt2, out), "text.parquet: a chat needs"),

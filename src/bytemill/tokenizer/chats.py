@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus.chats import Chat, read_messages, read_tools
+from bytemill.errors import Error
 from bytemill.formats.extras import Extras
 from bytemill.runtime.chats.encoding import ChatEncoder
 from bytemill.runtime.chats.rendering import ChatSettings, Rendered, Renderer
@@ -30,6 +31,11 @@ def chat_settings(
     roles, config = tokenizer.spec.roles, Extras.of(tokenizer.spec).config
     listed = config.get("chat_template")
     named = {entry["name"]: entry["template"] for entry in listed} if isinstance(listed, list) else {}
+    if template is not None and template not in named and "{" not in template:
+        raise Error(
+            f"the chat template {template[:80]!r} is neither Jinja text nor the name of one of the model's "
+            "templates; if it names a file, give that file's text"
+        )
     names = {f"{role}_token": getattr(roles, role) for role in ("bos", "eos", "pad", "unk")}
     for name, token in config.items():
         if name.endswith("_token"):  # sep, cls and mask, and a model's own, such as eot_token
