@@ -90,6 +90,9 @@ struct Generic {
         visit(first + i, entry.value, matches[i] == 0xFFFF);
         keys[i] = fetch<Value>(tile, first + kRun + i, start, table, misses);
       }
+      // Without this, GCC moves stores out of the loop, and saves every address and value on the stack for
+      // it.
+      __atomic_signal_fence(__ATOMIC_SEQ_CST);
       const uint32_t mask = Simd::unmatched(matches);
       Simd::template positions<kRun>(mask, first, misses.segments + missed);
       missed += std::popcount(mask);
