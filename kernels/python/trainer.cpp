@@ -68,8 +68,12 @@ void bytemill::bind_trainer(nb::module_& m) {
                  documents, [&] { return without_gil([&] { return self.add(documents, first); }); });
            })
       .def("sort", [](Tallier& self) { without_gil([&] { self.sort(); }); })
-      .def("next_block",
-           [](Tallier& self, size_t counter) { return to_arrays(self.counters.at(counter)->next_block()); });
+      .def("next_blocks", [](Tallier& self) {
+        std::vector<Block> blocks = without_gil([&] { return self.next_blocks(); });
+        nb::list arrays;
+        for (Block& block : blocks) arrays.append(to_arrays(std::move(block)));
+        return arrays;
+      });
 
   nb::class_<Merger>(m, "Merger")
       .def("__init__", [](Merger* self, nb::handle rules) { new (self) Merger(merge_rules(rules)); })

@@ -10,14 +10,14 @@
 namespace bytemill {
 
 struct Block {
-  static constexpr size_t kSize = 1 << 19;
+  static constexpr size_t kSize = 1 << 19, kBytesPerPiece = 16;  // the second for its offset and count
 
   Buffer<char> data;
   Buffer<int64_t> offsets;
   Buffer<uint64_t> counts;
 
   Block() { offsets.push(0); }
-  bool full() const { return data.size + 16 * counts.size >= kSize; }
+  bool full() const { return data.size + kBytesPerPiece * counts.size >= kSize; }
   void add(std::string_view piece, uint64_t count) {
     data.append(piece.data(), piece.size());
     offsets.push(data.size);

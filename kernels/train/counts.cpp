@@ -5,7 +5,7 @@
 namespace bytemill {
 namespace {
 
-constexpr uint64_t kLong = uint64_t{1} << 56, kSortedLong = 0x80;
+constexpr uint64_t kLong = uint64_t{1} << 56;
 constexpr Bytes16 kPlaces{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 // A radix sort in place, by the byte of `key.low` at `shift` and those below it. `finish` sorts what is left:
@@ -53,6 +53,10 @@ std::string_view Counts::text_of(const Slot& slot) const {
   return {record + sizeof(uint32_t), load<uint32_t>(record)};
 }
 
+void Counts::prefetch_text(const Slot& slot) const {
+  if (!slot.key.is_short()) __builtin_prefetch(&long_[slot.key.high ^ kLong]);
+}
+
 void Counts::insert(Slot& slot, Key key, std::string_view text, uint64_t count) {
   if (!key.is_short()) {
     if (text.size() > INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
@@ -84,39 +88,44 @@ void Counts::clear() {
   size_ = long_.size = 0;
 }
 
+std::span<Counts::Slot> Counts::compact() {
+  Slot* const slots = slots_;
+  size_t used = 0;
+  for (const Slot& slot : std::span(slots, capacity())) {
+    const size_t is_used = slot.count != 0;
+    std::memmove(slots + used, &slot, sizeof slot);
+    used += is_used;
+  }
+  return {slots, used};
+}
+
 // Each key is rewritten as two big-endian numbers, so that comparing numbers mostly orders the strings.
 // `low` holds the first 8 bytes. For a short string, `high` holds the next 7 and then the size. For a long
-// one it holds the offset in `long_` and then the flag kSortedLong, and a tie in `low` compares the texts.
-std::span<const Counts::Slot> Counts::sort() {
-  Slot* end = slots_;
-  for (const Slot slot : slots()) {
-    *end = slot;
-    end += slot.count != 0;
-  }
-  for (Slot* slot = slots_; slot != end; ++slot) {
-    if (end - slot > 16 && !slot[16].key.is_short()) __builtin_prefetch(&long_[slot[16].key.high ^ kLong]);
+// one it holds the offset in `long_`, the flag kSortedLong and the number of bits in its size, and a tie in
+// `low` compares the texts.
+std::span<const Counts::Slot> Counts::sort(std::span<Slot> slots) const {
+  for (Slot *slot = slots.data(), *end = slot + slots.size(); slot != end; ++slot) {
+    if (end - slot > 16) prefetch_text(slot[16]);
     const std::string_view text = text_of(*slot);
     if (slot->key.is_short()) {
       const auto bytes =
           std::bit_cast<Key>(std::bit_cast<Bytes16>(slot->key) & Bytes16(kPlaces < uint8_t(text.size())));
       slot->key = {__builtin_bswap64(bytes.low), __builtin_bswap64(bytes.high) | text.size()};
     } else {
-      slot->key = {__builtin_bswap64(load<uint64_t>(text.data())), slot->key.high << 8 | kSortedLong};
+      slot->key = {__builtin_bswap64(load<uint64_t>(text.data())),
+                   slot->key.high << 8 | kSortedLong | std::bit_width(text.size())};
     }
   }
   size_t comparisons = 0;
   const auto before = [&](const Slot& a, const Slot& b) {
     if (++comparisons % (1 << 20) == 0) checkpoint();
-    if (a.key.low != b.key.low) return a.key.low < b.key.low;
-    if (((a.key.high | b.key.high) & kSortedLong) == 0) return a.key.high < b.key.high;
-    Key first, second;
-    return sorted_text(a, first) < sorted_text(b, second);
+    return sorted_before(*this, a, *this, b);
   };
-  sort_by_bytes({slots_, end}, 56, [&](std::span<Slot> few) {
+  sort_by_bytes(slots, 56, [&](std::span<Slot> few) {
     for (const Slot& slot : few) prefetch_sorted(slot);
     std::sort(few.begin(), few.end(), before);
   });
-  return {slots_, end};
+  return slots;
 }
 
 void Counts::prefetch_sorted(const Slot& slot) const {

@@ -24,7 +24,12 @@ class Counts {
   size_t bytes() const { return table_bytes() + long_.size; }
 
   Key key_of(std::string_view text) const;
-  void prefetch(uint64_t hash) const { __builtin_prefetch(slots_ + (hash >> shift_)); }
+  // A search often goes on into the next cache line.
+  void prefetch(uint64_t hash) const {
+    const char* first = reinterpret_cast<const char*>(slots_ + (hash >> shift_));
+    __builtin_prefetch(first);
+    __builtin_prefetch(first + 64);
+  }
   uint64_t hash(Key key) const { return key.is_short() ? hasher_(key) : key.low; }
 
   // `text` is read only if it is long.
@@ -40,24 +45,40 @@ class Counts {
   }
 
   std::string_view text_of(const Slot& slot) const;
-  std::span<const Slot> slots() const { return {slots_, capacity()}; }
+  void prefetch_text(const Slot& slot) const;
   void reserve(size_t size) {
     if (size > capacity() / 4 * 3) resize(std::bit_ceil(size + size / 3 + 1));
   }
+  void resize(size_t capacity);  // to a greater power of two
   void clear();
 
-  // Sorts the slots in place by their strings' bytes, so the table cannot be searched afterwards. Read the
-  // string of a sorted slot with `sorted_text`.
-  std::span<const Slot> sort();
+  // Moves the slots that are in use to the front, so the table cannot be searched until it is cleared.
+  std::span<Slot> compact();
+
+  // Sorts slots that `compact` gave by their strings' bytes. Read the string of a sorted slot with
+  // `sorted_text`.
+  std::span<const Slot> sort(std::span<Slot> slots) const;
   void prefetch_sorted(const Slot& slot) const;
   std::string_view sorted_text(const Slot& slot, Key& scratch) const;
+  // At least the string's size, and at most twice that. It does not read the string.
+  static size_t most_sorted_size(const Slot& slot) {
+    return slot.key.high & kSortedLong ? size_t{1} << slot.key.high % 64 : slot.key.high % 64;
+  }
+  // Whether the string of a sorted slot comes before that of another, which may be in another table.
+  static bool sorted_before(const Counts& table, const Slot& a, const Counts& other, const Slot& b) {
+    if (a.key.low != b.key.low) return a.key.low < b.key.low;
+    if (((a.key.high | b.key.high) & kSortedLong) == 0) return a.key.high < b.key.high;
+    Key first, second;
+    return table.sorted_text(a, first) < other.sorted_text(b, second);
+  }
 
  private:
+  static constexpr uint64_t kSortedLong = 0x80;
+
   bool holds_long(const Slot& slot, std::string_view text) const {
     return slot.count && !slot.key.is_short() && text_of(slot) == text;
   }
   void insert(Slot& slot, Key key, std::string_view text, uint64_t count);
-  void resize(size_t capacity);
 
   const Hasher hasher_ = Hasher::shared();
   Pages pages_{0};

@@ -5,7 +5,8 @@
 namespace bytemill {
 namespace {
 
-constexpr size_t kLongestSegment = 48, kMostSegments = 1 << 19, kMostWaiting = 64, kTask = 128 << 10;
+constexpr size_t kLongestSegment = 128, kMostSegments = 1 << 19, kMostWaiting = 64, kTask = 128 << 10;
+constexpr size_t kSlotsAhead = 16;  // that are being fetched
 constexpr size_t kRecentBytes = kHugePage;
 
 }  // namespace
@@ -38,21 +39,46 @@ void Counter::take_tile() {
     }
   }
   const std::span additions(additions_, end);
-  for (Addition& each : additions) segments_.prefetch(each.hash = segments_.hash(each.key));
-  for (const Addition& each : additions) segments_.add(each.key, each.hash, tile_[each.segment], each.count);
-  if (segments_.size() > std::min(kMostSegments, most_bytes_ / 1024)) split_segments();
+  for (size_t i = 0; i < additions.size() + kSlotsAhead; ++i) {
+    if (i < additions.size()) {
+      additions[i].hash = segments_.hash(additions[i].key);
+      segments_.prefetch(additions[i].hash);
+    }
+    if (i >= kSlotsAhead) {
+      const Addition& each = additions[i - kSlotsAhead];
+      segments_.add(each.key, each.hash, tile_[each.segment], each.count);
+    }
+  }
+  // `make_room` comes first, unless one task brings very many new segments.
+  if (segments_.size() > most_segments() / 4 * 5) empty_segments();
+}
+
+size_t Counter::most_segments() const { return std::min(kMostSegments, most_bytes_ / 1024); }
+
+bool Counter::crowded() const {
+  return segments_.size() > std::min(most_segments(), segments_.capacity() / 2);
+}
+
+void Counter::make_room() {
+  if (segments_.size() > most_segments() / 4 * 3) return empty_segments();
+  // Fresh memory is dear, so the table skips every other size.
+  const size_t slots = std::min(4 * segments_.capacity(), most_slots());
+  if (segments_.size() > segments_.capacity() / 8 * 3 && slots > segments_.capacity())
+    segments_.resize(slots);
 }
 
 void Counter::add_pieces(std::string_view segment, uint64_t count) {
-  walker_.segment_pieces(segment, [&](std::string_view piece) {
-    const Key key = pieces_.key_of(piece);
-    const uint64_t hash = pieces_.hash(key);
-    if (piece.size() > Tile::kSize) return pieces_.add(key, hash, piece, count);
-    pieces_.prefetch(hash);
-    waiting_.push_back({key, hash, count, waiting_bytes_.size(), key.is_short() ? 0 : piece.size()});
-    if (!key.is_short()) waiting_bytes_.append(piece);
-    if (waiting_.size() == kMostWaiting) add_waiting();
-  });
+  walker_.segment_pieces(segment,
+                         [&](std::string_view piece) { add_piece(piece, pieces_.key_of(piece), count); });
+}
+
+void Counter::add_piece(std::string_view piece, Key key, uint64_t count) {
+  const uint64_t hash = pieces_.hash(key);
+  if (piece.size() > Tile::kSize) return pieces_.add(key, hash, piece, count);
+  pieces_.prefetch(hash);
+  waiting_.push_back({key, hash, count, waiting_bytes_.size(), key.is_short() ? 0 : piece.size()});
+  if (!key.is_short()) waiting_bytes_.append(piece);
+  if (waiting_.size() == kMostWaiting) add_waiting();
 }
 
 void Counter::add_waiting() {
@@ -63,66 +89,96 @@ void Counter::add_waiting() {
   waiting_bytes_.clear();
 }
 
-// Splits each counted segment into its pieces. The segments come in the order of their hashes, and most are
-// one piece, so they would pile up at the start of a smaller table. That is why it is enlarged first.
-void Counter::split_segments() {
+// Adds the pieces of the counted segments to `pieces_`. Most segments are one piece, and those are returned
+// instead. `segments_` cannot be searched afterwards.
+std::span<Counts::Slot> Counter::split_segments() {
+  const std::span slots = segments_.compact();
+  size_t whole = 0;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + kSlotsAhead < slots.size()) segments_.prefetch_text(slots[i + kSlotsAhead]);
+    const std::string_view segment = segments_.text_of(slots[i]);
+    walker_.segment_pieces(segment, [&](std::string_view piece) {
+      if (piece.data() == segment.data() && piece.size() == segment.size()) {
+        slots[whole++] = slots[i];
+      } else {
+        add_piece(piece, pieces_.key_of(piece), slots[i].count);
+      }
+    });
+  }
+  checkpoint();
+  return slots.first(whole);
+}
+
+// The segments come in the order of their hashes, so they would pile up at the start of a smaller table. That
+// is why it is enlarged first.
+void Counter::empty_segments() {
   pieces_.reserve(segments_.size());
-  for (const Counts::Slot& slot : segments_.slots()) {
-    if (slot.count) add_pieces(segments_.text_of(slot), slot.count);
+  const std::span slots = split_segments();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + kSlotsAhead < slots.size()) segments_.prefetch_text(slots[i + kSlotsAhead]);
+    add_piece(segments_.text_of(slots[i]), slots[i].key, slots[i].count);
   }
   segments_.clear();
-  checkpoint();
 }
 
 bool Counter::full() const {
   const bool may_double =
       pieces_.size() + 2 * (segments_.size() + recent_.kSize) + kTask / 4 > pieces_.capacity() / 4 * 3;
-  return kRecentBytes + 2 * segments_.bytes() + pieces_.bytes() + may_double * 2 * pieces_.table_bytes() >
+  const size_t growth = std::max(segments_.bytes(), most_slots() * sizeof(Counts::Slot));
+  return kRecentBytes + segments_.bytes() + growth + pieces_.bytes() +
+             may_double * 2 * pieces_.table_bytes() >
          most_bytes_;
 }
 
-void Counter::sort() {
+// The segments that are one piece are sorted where they are, which spares `pieces_` from growing for them.
+std::array<Sorted, 2> Counter::sort() {
   flush();
-  split_segments();
+  const std::span whole = split_segments();
   for (const auto& [key, count] : recent_.entries()) {
     if (count) add_pieces({reinterpret_cast<const char*>(&key), key.short_size()}, count);
   }
   add_waiting();
-  sorted_ = pieces_.sort();
-}
-
-Block Counter::next_block() {
-  Block block;
-  for (Key scratch; !sorted_.empty() && !block.full(); sorted_ = sorted_.subspan(1)) {
-    if (sorted_.size() > 16) pieces_.prefetch_sorted(sorted_[16]);
-    block.add(pieces_.sorted_text(sorted_[0], scratch), sorted_[0].count);
-  }
-  return block;
+  return {{{&segments_, segments_.sort(whole)}, {&pieces_, pieces_.sort(pieces_.compact())}}};
 }
 
 Tallier::Tallier(const Pipeline& pipeline, size_t threads, size_t most_bytes) : pipeline_(pipeline) {
-  while (counters.size() < threads)
-    counters.push_back(std::make_unique<Counter>(pipeline, most_bytes / threads));
+  while (counters_.size() < threads)
+    counters_.push_back(std::make_unique<Counter>(pipeline, most_bytes / threads));
 }
 
+// Making room takes as long as counting many batches, and the other threads would wait for it at the end of
+// this one. Their tables fill at much the same pace, so all stop and make room together.
 std::optional<size_t> Tallier::add(const Documents& documents, size_t first) {
   const std::vector<Place> places = pipeline_.plan(documents, kTask);
-  const size_t tasks = places.size() - 1;
+  const size_t tasks = places.size() - 1, threads = counters_.size();
   std::atomic<size_t> next = first;
   std::atomic<bool> full = false;
-  run_workers(std::min(counters.size(), tasks), [&](size_t worker) {
-    Counter& counter = *counters[worker];
-    for (size_t task; !full && (task = next++) < tasks;) {
-      checkpoint();
-      each_part(documents, places[task], places[task + 1], [&](const Part& part) { counter.add(part); });
-      if (counter.full()) full = true;
-    }
-  });
+  while (next < tasks && !full) {
+    std::atomic<bool> crowded = false;
+    run_workers(std::min(threads, tasks), [&](size_t worker) {
+      Counter& counter = *counters_[worker];
+      for (size_t task; !full && !crowded && (task = next++) < tasks;) {
+        checkpoint();
+        each_part(documents, places[task], places[task + 1], [&](const Part& part) { counter.add(part); });
+        if (counter.full()) full = true;
+        if (counter.crowded()) crowded = true;
+      }
+    });
+    if (full || !crowded) break;
+    parallel_for(threads, threads, [&](size_t index, size_t) {
+      counters_[index]->make_room();
+      if (counters_[index]->full()) full = true;
+    });
+  }
   return full ? std::optional(std::min(next.load(), tasks)) : std::nullopt;
 }
 
 void Tallier::sort() {
-  parallel_for(counters.size(), counters.size(), [&](size_t counter, size_t) { counters[counter]->sort(); });
+  const size_t threads = counters_.size();
+  sorted_.resize(2 * threads);
+  parallel_for(threads, threads, [&](size_t index, size_t) {
+    std::ranges::copy(counters_[index]->sort(), &sorted_[2 * index]);
+  });
 }
 
 }  // namespace bytemill

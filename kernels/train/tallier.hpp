@@ -5,8 +5,7 @@
 
 #include "tables/recent.hpp"
 #include "text/tiler.hpp"
-#include "train/blocks.hpp"
-#include "train/counts.hpp"
+#include "train/sorted.hpp"
 
 namespace bytemill {
 
@@ -19,9 +18,11 @@ class Counter : Tiler {
   void add(const Part& part);
   // Whether one more task could take its memory past `most_bytes`.
   bool full() const;
-  // Ends the counting. The blocks then follow from `next_block`, and the last is empty.
-  void sort();
-  Block next_block();
+  // Whether the table of segments should grow or be emptied. `make_room` does that, also if it is nearly due.
+  bool crowded() const;
+  void make_room();
+  // Ends the counting. Its tally is the sum of the two.
+  std::array<Sorted, 2> sort();
 
  private:
   // A segment (Addition) or a piece (Waiting) that is held back while its slot is prefetched.
@@ -38,15 +39,18 @@ class Counter : Tiler {
 
   void take_tile() override;
   void take_oversized(std::string_view segment) override { add_pieces(segment, 1); }
+  size_t most_segments() const;
+  size_t most_slots() const { return std::bit_ceil(2 * most_segments()); }
   void add_pieces(std::string_view segment, uint64_t count);
+  void add_piece(std::string_view piece, Key key, uint64_t count);
   void add_waiting();
-  void split_segments();
+  std::span<Counts::Slot> split_segments();
+  void empty_segments();
 
   const size_t most_bytes_;
   Counts segments_, pieces_;
   std::vector<Waiting> waiting_;
   std::string waiting_bytes_;
-  std::span<const Counts::Slot> sorted_;
   Recent<uint64_t> recent_;
   Misses misses_;
   Addition additions_[Tile::kSize];
@@ -59,12 +63,14 @@ class Tallier {
 
   // Counts from task `first` on. If it fills up, it returns the task at which a new tallier should go on.
   std::optional<size_t> add(const Documents& documents, size_t first);
+  // Ends the counting. The tally then follows from `next_blocks`, until that gives none.
   void sort();
-
-  std::vector<std::unique_ptr<Counter>> counters;
+  std::vector<Block> next_blocks() { return take_blocks(sorted_, counters_.size()); }
 
  private:
   const Pipeline& pipeline_;
+  std::vector<std::unique_ptr<Counter>> counters_;
+  std::vector<Sorted> sorted_;
 };
 
 }  // namespace bytemill

@@ -95,6 +95,19 @@ def test_spilling_changes_nothing(sample_documents, tmp_path, monkeypatch):
     assert len(spills) > 24  # enough to be added up in two rounds
 
 
+@pytest.mark.parametrize(("threads", "room"), [(1, 16_000_000), (2, 10**9), (7, 50_000_000)])
+def test_threads_tables_add_up_when_pieces_start_alike(tmp_path, monkeypatch, threads, room):
+    """With little room, the tables of segments are emptied several times."""
+    rng = random.Random(0)
+    starts = [" ", " a", " " + "a" * 7, " " + "a" * 12, " " + "a" * 200]
+    words = [rng.choice(starts) + "".join(rng.choices("abc", k=rng.randrange(1, 12))) for _ in range(150_000)]
+    documents = ["".join(words[first : first + 100]) for first in range(0, len(words), 100)]
+    monkeypatch.setattr(budget.Budget, "threads", lambda self, wanted: wanted)
+    monkeypatch.setattr(budget.Budget, "stage", room)
+    tally = bytemill.tally(documents, tmp_path / "t", pattern="gpt2", threads=threads)
+    assert list(tally.items()) == sorted(Counter(map(str.encode, words)).items())
+
+
 def test_ranks_give_the_same_file(command, sample_documents, tmp_path):
     corpus = [write_corpus(tmp_path / "a.txt", sample_documents), "--separator", "<|doc|>"]
     command("tally", *corpus, "-o", tmp_path / "one")

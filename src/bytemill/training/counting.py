@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from bytemill.runtime import training as kernels
 from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
 from bytemill.spec import Model, Pattern, Spec
-from bytemill.training.blocks import Block, added_up
+from bytemill.training.blocks import Block
 from bytemill.training.budget import Budget
 from bytemill.training.spilling import Spill, Sum
 from bytemill.training.tally_file import Header
@@ -69,7 +70,7 @@ class Counting:
             task: int | None = 0
             try:
                 while (task := tallier.add(batch, task or 0)) is not None:
-                    spill = Spill(_drain(tallier, threads), self.folder)
+                    spill = Spill(_drain(tallier), self.folder)
                     tallier = kernels.Tallier(pipeline, threads, self.budget.stage)
                     spilled.add(spill)
             except InvalidTextError as error:
@@ -77,14 +78,10 @@ class Counting:
                 raise corpus.explain(error, batch) if corpus else in_order from None
             documents += len(batch)
             advance(batch.progress if corpus else int((batch.ends - batch.starts).sum()))
-        spilled.add(_drain(tallier, threads))
+        spilled.add(_drain(tallier))
         return spilled.total()
 
 
-def _drain(tallier: kernels.Tallier, threads: int) -> Iterator[Block]:
-    def blocks(counter: int) -> Iterator[Block]:
-        while len((block := Block.of(tallier.next_block(counter))).counts):
-            yield block
-
+def _drain(tallier: kernels.Tallier) -> Iterator[Block]:
     tallier.sort()
-    return added_up(map(blocks, range(threads)))
+    return map(Block.of, chain.from_iterable(iter(tallier.next_blocks, [])))

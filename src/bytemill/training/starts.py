@@ -55,14 +55,14 @@ class FromBytes:
 
     def start(self, tally: Stream, least: int, room: int) -> Start:
         numbers = np.argsort(self.order).astype(np.uint8).tobytes()
-        return Start(
-            [bytes([byte]) for byte in self.order],
-            _as_pieces(self.special_tokens, True),
-            lambda block: (
-                np.frombuffer(block.data.tobytes().translate(numbers), np.uint8).astype(np.uint32),
-                block.offsets,
-            ),
-        )
+
+        def symbols(block: Block) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+            data = block.data
+            if numbers != bytes(range(256)):
+                data = np.frombuffer(data.tobytes().translate(numbers), np.uint8)
+            return data.astype(np.uint32), block.offsets
+
+        return Start([bytes([byte]) for byte in self.order], _as_pieces(self.special_tokens, True), symbols)
 
     def finish(self, merges: NDArray[np.uint32]) -> Spec:
         ids = np.append(self.order, np.arange(256, 256 + len(merges)))
