@@ -45,9 +45,7 @@ class JsonCursor {
       if (end - at >= 16) {
         const Bytes16 block = load<Bytes16>(at);
         if (kCopy) std::memcpy(to, &block, 16);
-        // 0xFF for each byte that needs a look. XOR with 2 moves the quote, 0x22, next to the controls.
-        const auto [low, high] =
-            std::bit_cast<std::array<uint64_t, 2>>(((block ^ 2) <= 0x20) | (block == '\\'));
+        const auto [low, high] = special_bytes(block);
         if (!(low | high)) {
           at += 16;
           to += 16 * kCopy;
@@ -99,6 +97,11 @@ class JsonCursor {
   }
 
  protected:
+  // 0xFF for each byte of a string that needs a look. XOR with 2 moves the quote, 0x22, next to the controls.
+  static std::array<uint64_t, 2> special_bytes(Bytes16 block) {
+    return std::bit_cast<std::array<uint64_t, 2>>(((block ^ 2) <= 0x20) | (block == '\\'));
+  }
+
   const char* at_;
   const char* end_;
 

@@ -1,6 +1,6 @@
 // The first merges of byte-level BPE, made in one pass: a pair of bytes, or a character of three, starts as
-// one token wherever its neighbours cannot prevent that. compiler/byte_pairs.py and compiler/characters.py
-// make the tables, and say why the ids stay the same.
+// one token wherever its neighbours cannot prevent that. vocabulary/early_merges.cpp makes the tables,
+// and says why the ids stay the same.
 #pragma once
 
 #include <span>
@@ -19,6 +19,7 @@ struct HeadStart {
     uint16_t number;  // of x y, or 0xFFFF
     uint16_t after;   // a pair y z is safe from x if its number is below this
     uint16_t before;  // a pair w x is safe from y if its number is below this
+    uint16_t unused = 0;
   };
 
   std::vector<BytePair> pairs;  // at x + 256 * y; empty if the model is not plain byte-level BPE

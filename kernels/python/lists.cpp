@@ -1,6 +1,8 @@
 // Ids as Python lists.
 #include "python/lists.hpp"
 
+#include <nanobind/stl/vector.h>
+
 #include <atomic>
 
 #include "base/fork.hpp"
@@ -49,24 +51,8 @@ PyObject* new_integer(uint32_t id) {
   made[block] = true;
 }
 
-nb::list to_lists(Column<const uint32_t> ids, Column<const int64_t> offsets) {
-  nb::list lists;
-  for (size_t i = 1; i < offsets.size(); ++i) {
-    if (offsets(i - 1) < 0 || offsets(i - 1) > offsets(i) || size_t(offsets(i)) > ids.size()) {
-      throw nb::value_error("the offsets do not fit the ids");
-    }
-    lists.append(to_list({ids.data() + offsets(i - 1), ids.data() + offsets(i)}));
-    if (PyErr_CheckSignals()) throw nb::python_error();
-  }
-  return lists;
-}
-
-}  // namespace
-
-nb::object to_list(std::span<const uint32_t> ids) {
-  nb::object list = nb::steal(PyList_New(ids.size()));
-  if (!list) throw nb::python_error();
-  PyObject** item = PySequence_Fast_ITEMS(list.ptr());
+// Returns the end of the items that it wrote.
+PyObject** write_items(std::span<const uint32_t> ids, PyObject** item) {
   for (const uint32_t id : ids) {
     if (!made[std::min(id, kSharedIds) / kBlock].load(std::memory_order_acquire)) [[unlikely]] {
       if (id >= kSharedIds) {
@@ -79,9 +65,50 @@ nb::object to_list(std::span<const uint32_t> ids) {
     PyObject* const choices[2] = {reinterpret_cast<PyObject*>(&integers[id]), small[std::min(id, kSmallIds)]};
     *item++ = choices[id < kSmallIds];
   }
+  return item;
+}
+
+nb::object blank_list(size_t size) {
+  nb::object list = nb::steal(PyList_New(size));
+  if (!list) throw nb::python_error();
   return list;
 }
 
-void bind_lists(nb::module_& module) { module.def("to_lists", &to_lists); }
+// `list` must be empty, and no other thread may know of it.
+void move_items(nb::handle from, nb::handle list) {
+  auto *source = reinterpret_cast<PyListObject*>(from.ptr()),
+       *target = reinterpret_cast<PyListObject*>(list.ptr());
+  std::swap(source->ob_item, target->ob_item);
+  std::swap(source->allocated, target->allocated);
+  Py_SET_SIZE(target, Py_SIZE(source));
+  Py_SET_SIZE(source, 0);
+}
+
+// Puts each document's ids, between `before` and `after`, into its list.
+void fill_lists(nb::list lists, Column<const uint32_t> ids, Column<const int64_t> offsets,
+                const std::vector<uint32_t>& before, const std::vector<uint32_t>& after) {
+  if (lists.size() + 1 != offsets.size()) throw nb::value_error("the offsets do not fit the lists");
+  for (size_t i = 0; i < lists.size() && i + 1 < offsets.size(); ++i) {
+    if (offsets(i) < 0 || offsets(i) > offsets(i + 1) || size_t(offsets(i + 1)) > ids.size()) {
+      throw nb::value_error("the offsets do not fit the ids");
+    }
+    const std::span own(ids.data() + offsets(i), ids.data() + offsets(i + 1));
+    const nb::object list = lists[i], full = blank_list(before.size() + own.size() + after.size());
+    write_items(after, write_items(own, write_items(before, PySequence_Fast_ITEMS(full.ptr()))));
+    if (!PyList_CheckExact(list.ptr()) || Py_SIZE(list.ptr())) throw nb::value_error("a list is not empty");
+    move_items(full, list);
+    if (PyErr_CheckSignals()) throw nb::python_error();
+  }
+}
+
+}  // namespace
+
+nb::object to_list(std::span<const uint32_t> ids) {
+  nb::object list = blank_list(ids.size());
+  write_items(ids, PySequence_Fast_ITEMS(list.ptr()));
+  return list;
+}
+
+void bind_lists(nb::module_& module) { module.def("fill_lists", &fill_lists); }
 
 }  // namespace bytemill

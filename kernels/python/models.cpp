@@ -14,10 +14,13 @@ using namespace nb::literals;
 namespace bytemill {
 namespace {
 
+// The pieces' bytes, their bounds, and their ids.
+using WholePieceTables = std::tuple<Bytes, Bytes, Bytes>;
+
 std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& units,
                            Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
-                           const std::vector<std::pair<nb::bytes, uint32_t>>& whole_pieces, Bytes pairs,
-                           Bytes early_ids, Bytes characters, Bytes neighbour_kinds, Bytes joins) {
+                           const WholePieceTables& whole_pieces, Bytes pairs, Bytes early_ids,
+                           Bytes characters, Bytes neighbour_kinds, Bytes joins) {
   BpeTables tables{.merges = MergeTable::restore(view(merges)),
                    .byte_level = byte_level,
                    .units = {},
@@ -31,9 +34,10 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
                                   copy_as<uint64_t>(characters), copy_as<uint64_t>(neighbour_kinds)},
                    .joins = copy_as<uint8_t>(joins)};
   for (const CodeTableBytes& table : units) tables.units.push_back(code_table<uint32_t>(table));
-  for (const auto& [piece, id] : whole_pieces) {
-    tables.whole_pieces.emplace_back(std::string(piece.c_str(), piece.size()), id);
-  }
+  const auto& [data, bound_data, id_data] = whole_pieces;
+  const std::vector<uint32_t> bounds = copy_as<uint32_t>(bound_data), ids = copy_as<uint32_t>(id_data);
+  const vocabulary::Tokens pieces{view(data), bounds};
+  for (uint32_t i = 0; i < ids.size(); ++i) tables.whole_pieces.emplace_back(pieces[i], ids[i]);
   return make_bpe(std::move(tables));
 }
 

@@ -7,8 +7,11 @@
 #include <stdexcept>
 
 #include "python/glue.hpp"
+#include "records/reading.hpp"
 #include "tables/merge_table.hpp"
+#include "vocabulary/early_merges.hpp"
 #include "vocabulary/merges.hpp"
+#include "vocabulary/reachable.hpp"
 #include "vocabulary/tokenizer_json.hpp"
 
 using namespace bytemill;
@@ -19,7 +22,21 @@ namespace {
 template <class T, class Shape = nb::ndim<1>>
 using Array = nb::ndarray<const T, Shape, nb::c_contig, nb::device::cpu>;
 
-nb::bytes to_bytes(const auto& items) { return nb::bytes(items.data(), items.size() * sizeof items[0]); }
+using Rows = Array<uint32_t, nb::shape<-1, 4>>;
+
+// The first touch of megabytes takes longer than filling them does, unless the pages are huge.
+nb::bytes blank_bytes(size_t size) {
+  nb::bytes bytes(nullptr, size);
+  prefer_huge_pages(PyBytes_AS_STRING(bytes.ptr()), size);
+  return bytes;
+}
+
+nb::bytes to_bytes(const auto& items) {
+  const size_t size = items.size() * sizeof items[0];
+  nb::bytes bytes = blank_bytes(size);
+  std::copy_n(reinterpret_cast<const char*>(items.data()), size, PyBytes_AS_STRING(bytes.ptr()));
+  return bytes;
+}
 
 Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds) {
   const Tokens tokens{view(data), {bounds.data(), bounds.size()}};
@@ -27,6 +44,61 @@ Tokens checked_tokens(const Array<uint8_t>& data, const Array<uint32_t>& bounds)
     throw std::invalid_argument("the bounds do not fit the tokens");
   }
   return tokens;
+}
+
+std::span<const Merge> merges_in(const Rows& rows) {
+  return {reinterpret_cast<const Merge*>(rows.data()), rows.shape(0)};
+}
+
+std::span<const Merge> checked_merges(const Rows& rows, Tokens tokens) {
+  for (const Merge& merge : merges_in(rows)) {
+    if (std::max(std::max(merge.left, merge.right), merge.result) >= tokens.size()) {
+      throw std::invalid_argument("a merge has an id that is out of range");
+    }
+  }
+  return merges_in(rows);
+}
+
+// The first `size` bytes of an open file, or None if it has fewer or cannot be read.
+nb::object read_bytes(int descriptor, size_t size, size_t threads) {
+  nb::bytes bytes = blank_bytes(size);
+  const std::span out(PyBytes_AS_STRING(bytes.ptr()), size);
+  if (!without_gil([&] { return read_at(descriptor, 0, out, threads); })) return nb::none();
+  return bytes;
+}
+
+nb::bytes merge_table(Rows rows) {
+  const MergeTable table = without_gil([&] { return MergeTable(merges_in(rows)); });
+  nb::bytes stored = blank_bytes(table.stored_size());
+  table.store(PyBytes_AS_STRING(stored.ptr()));
+  return stored;
+}
+
+nb::bytes reachable(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows, bool byte_level, size_t threads) {
+  return to_bytes(without_gil([&] {
+    const Tokens tokens = checked_tokens(data, bounds);
+    return reachable_merges(tokens, checked_merges(rows, tokens), byte_level, threads);
+  }));
+}
+
+// This and the next take merges that are reachable, and so have no empty side.
+nb::bytes joined_bytes(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows) {
+  const Tokens tokens = checked_tokens(data, bounds);
+  std::vector<uint8_t> joins(1 << 16);
+  for (const Merge& merge : checked_merges(rows, tokens)) {
+    joins[256 * tokens.last_byte(merge.left) + tokens.first_byte(merge.right)] = 1;
+  }
+  return to_bytes(joins);
+}
+
+nb::tuple head_start(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows,
+                     Array<uint32_t, nb::shape<256>> units) {
+  const HeadStart start = without_gil([&] {
+    const Tokens tokens = checked_tokens(data, bounds);
+    return early_merges(tokens, checked_merges(rows, tokens), {units.data(), units.size()});
+  });
+  return nb::make_tuple(to_bytes(start.pairs), to_bytes(start.ids), to_bytes(start.characters),
+                        to_bytes(start.neighbour_kinds));
 }
 
 }  // namespace
@@ -45,7 +117,7 @@ void bytemill::bind_vocabulary(nb::module_& module) {
       .def("token_count", [](const TokenizerJson& self) { return self.spellings().count(); })
       .def("find",
            [](const TokenizerJson& self, std::string_view spelling) {
-             const uint32_t id = self.spellings().find(spelling);
+             const uint32_t id = self.spellings().find(std::string(spelling));
              return id == kNone ? std::nullopt : std::optional(id);
            })
       .def("flatten", [](const TokenizerJson& self, const std::vector<uint32_t>& alphabet) {
@@ -57,23 +129,9 @@ void bytemill::bind_vocabulary(nb::module_& module) {
     return to_bytes(without_gil([&] { return implied_merges(checked_tokens(data, bounds)); }));
   });
 
-  module.def("merge_table", [](Array<uint32_t, nb::shape<-1, 4>> rows) {
-    const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
-    const MergeTable table = without_gil([&] { return MergeTable(merges); });
-    nb::bytes stored(nullptr, table.stored_size());
-    table.store(PyBytes_AS_STRING(stored.ptr()));
-    return stored;
-  });
-
-  module.def("reachable_merges", [](Array<uint8_t> data, Array<uint32_t> bounds,
-                                    Array<uint32_t, nb::shape<-1, 4>> rows, bool byte_level, size_t threads) {
-    const Tokens tokens = checked_tokens(data, bounds);
-    const std::span merges(reinterpret_cast<const Merge*>(rows.data()), rows.shape(0));
-    for (const Merge& merge : merges) {
-      if (std::max({merge.left, merge.right, merge.result}) >= tokens.size()) {
-        throw std::invalid_argument("a merge has an id that is out of range");
-      }
-    }
-    return to_bytes(without_gil([&] { return reachable_merges(tokens, merges, byte_level, threads); }));
-  });
+  module.def("read_bytes", &read_bytes);
+  module.def("merge_table", &merge_table);
+  module.def("reachable_merges", &reachable);
+  module.def("joined_bytes", &joined_bytes);
+  module.def("head_start", &head_start);
 }

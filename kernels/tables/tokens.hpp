@@ -18,6 +18,9 @@ struct Tokens {
   uint32_t size() const { return static_cast<uint32_t>(bounds.size() - 1); }
   uint32_t length(uint32_t id) const { return bounds[id + 1] - bounds[id]; }
   std::string_view operator[](uint32_t id) const { return {data.data() + bounds[id], length(id)}; }
+  // Of a token that is not empty.
+  uint8_t first_byte(uint32_t id) const { return data[bounds[id]]; }
+  uint8_t last_byte(uint32_t id) const { return data[bounds[id + 1] - 1]; }
 };
 
 struct Merge {

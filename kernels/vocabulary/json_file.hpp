@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "base/json_cursor.hpp"
+#include "vocabulary/padded.hpp"
 
 namespace bytemill::vocabulary {
 
@@ -29,9 +30,9 @@ class JsonFile : public JsonCursor<false> {
     return at_ != end_ && *at_ == mark;
   }
 
-  void expect(char mark) {
+  [[gnu::always_inline]] void expect(char mark) {
     if (!take(mark)) [[unlikely]]
-      fail(std::string("expected '") + mark + "'");
+      fail_to_find(mark);
   }
 
   // Calls read_item for each item of an array or object.
@@ -52,18 +53,19 @@ class JsonFile : public JsonCursor<false> {
     return value;
   }
 
-  // A string's text: a view of the JSON itself or, if it has escapes, of `scratch`.
-  std::string_view text(std::string& scratch) {
+  // A string's text: a view of the JSON itself or, if it has escapes, of `scratch`. Either way, kPadding
+  // more bytes can be read after it.
+  [[gnu::always_inline]] std::string_view text(std::string& scratch) {
     expect('"');
     const char* first = at_;
-    if (!skip_string()) fail("a string has a bad escape, half a surrogate pair, or a control character");
-    const std::string_view spelled(first, at_ - 1);
-    if (spelled.find('\\') == spelled.npos) return spelled;
-    scratch.resize(spelled.size() + 16);
-    char* end = scratch.data();
-    at_ = first;
-    string<true>(end);
-    return {scratch.data(), end};
+    for (const char* at = first; end_ - at >= ptrdiff_t{16 + kPadding}; at += 16) {
+      const int plain = plain_bytes(load<Bytes16>(at));
+      if (plain == 16) continue;
+      if (at[plain] != '"') break;
+      at_ = at + plain + 1;
+      return {first, at + plain};
+    }
+    return copied_text(scratch);
   }
 
   void skip() {
@@ -71,6 +73,26 @@ class JsonFile : public JsonCursor<false> {
   }
 
  private:
+  [[noreturn, gnu::noinline]] void fail_to_find(char mark) const {
+    fail(std::string("expected '") + mark + "'");
+  }
+
+  [[gnu::noinline]] std::string_view copied_text(std::string& scratch) {
+    const char* first = at_;
+    if (!skip_string()) fail("a string has a bad escape, half a surrogate pair, or a control character");
+    scratch.resize(at_ - first + kPadding);
+    char* end = scratch.data();
+    at_ = first;
+    string<true>(end);
+    return {scratch.data(), end};
+  }
+
+  // How many bytes come before the first quote, backslash or control character.
+  static int plain_bytes(Bytes16 block) {
+    const auto [low, high] = special_bytes(block);
+    return (std::countr_zero(low) + (std::countr_zero(high) & -int{low == 0})) / 8;
+  }
+
   const char* start_;
 };
 

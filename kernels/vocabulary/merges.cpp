@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <string>
 
-#include "base/parallel.hpp"
-#include "base/utf8.hpp"
-#include "simd/loops.hpp"
-#include "tables/words.hpp"
+#include "base/errors.hpp"
+#include "tables/merge_table.hpp"
 
 namespace bytemill::vocabulary {
 namespace {
@@ -69,48 +67,6 @@ std::vector<Merge> implied_merges(Tokens tokens) {
     }
   }
   return merges;
-}
-
-std::vector<uint8_t> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level,
-                                      size_t threads) {
-  const auto unit_at = [&](std::string_view token, size_t at) {
-    return byte_level ? Char{bytes_of(token)[at], 1} : peek_char(token, at);
-  };
-  std::vector<uint32_t> units(byte_level ? 256 : 0x110000, kNoToken);
-  const auto note_unit = [&](uint32_t id) {
-    if (tokens.length(id) == 0 || tokens.length(id) > 4) return;
-    if (const Char unit = unit_at(tokens[id], 0); unit.size == tokens.length(id)) units[unit.code] = id;
-  };
-  for (const Merge& merge : merges) {
-    note_unit(merge.left);
-    note_unit(merge.right);
-  }
-
-  // Merge each token's own text, and note the right side of the merge that leaves the token itself.
-  const MergeTable table(merges);
-  std::vector<uint32_t> rights(tokens.size(), kNoToken);
-  constexpr uint32_t kTask = 512;  // tokens
-  parallel_for((tokens.size() + kTask - 1) / kTask, threads, [&](size_t task, size_t) {
-    Words words;
-    uint32_t first = task * kTask;
-    for (uint32_t id = first; id < std::min<size_t>(first + kTask, tokens.size()); ++id) {
-      for (size_t at = 0; at < tokens.length(id);) {
-        const Char unit = unit_at(tokens[id], at);
-        words.symbols.push(unit.size ? units[unit.code] : kNoToken);
-        at += std::max(1u, unit.size);
-      }
-      words.close(table);
-    }
-    loops().merge(table, words);
-    for (const Word& word : words.words) {
-      if (word.count == 1 && words.symbols[word.start + 1] == first) rights[first] = word.last_right;
-      ++first;
-    }
-  });
-  std::vector<uint8_t> reachable;
-  reachable.reserve(merges.size());
-  for (const Merge& merge : merges) reachable.push_back(rights[merge.result] == merge.right);
-  return reachable;
 }
 
 }  // namespace bytemill::vocabulary

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <bit>
-#include <cstring>
 #include <string>
 #include <vector>
 
 #include "base/random.hpp"
 #include "tables/tokens.hpp"
+#include "vocabulary/padded.hpp"
 
 namespace bytemill::vocabulary {
 
@@ -21,6 +21,7 @@ class Spellings {
   // two spellings claim, or kNone.
   uint32_t assign(std::string text, std::span<const Entry> entries) {
     text_ = std::move(text);
+    text_.append(kPadding, 0);
     slots_.assign(std::bit_ceil(2 * entries.size() + 1), kNone);
     by_id_.reserve(entries.size());
     for (size_t i = entries.size(); i--;) {
@@ -42,13 +43,18 @@ class Spellings {
   size_t text_size() const { return text_.size(); }
   uint32_t id_count() const { return static_cast<uint32_t>(by_id_.size()); }
   bool has(uint32_t id) const { return id < by_id_.size() && by_id_[id].start != kNone; }
+  // It is padded.
   std::string_view operator[](uint32_t id) const { return spelling(by_id_[id]); }
 
   // The id, or kNone.
-  uint32_t find(std::string_view wanted) const { return find(wanted, hash(wanted)); }
+  uint32_t find(std::string wanted) const {
+    wanted.append(kPadding, 0);
+    const std::string_view padded(wanted.data(), wanted.size() - kPadding);
+    return find(padded, hash(padded));
+  }
 
   // A look-up reads a slot, then a span, then the text, and each may miss the cache. Taking each step
-  // for a whole batch lets those misses overlap.
+  // for a whole batch lets those misses overlap. The texts must be padded.
   static constexpr size_t kBatch = 128;
   void find_all(std::span<const std::string_view> wanted, uint32_t* ids) const {
     uint64_t hashes[kBatch];
@@ -63,7 +69,7 @@ class Spellings {
       if (ids[i] != kNone) __builtin_prefetch((*this)[ids[i]].data());
     }
     for (size_t i = 0; i < wanted.size(); ++i) {
-      if (ids[i] != kNone && (*this)[ids[i]] != wanted[i]) ids[i] = find(wanted[i], hashes[i]);
+      if (ids[i] != kNone && !same_text((*this)[ids[i]], wanted[i])) ids[i] = find(wanted[i], hashes[i]);
     }
   }
 
@@ -88,15 +94,8 @@ class Spellings {
   size_t probe(std::string_view wanted, uint64_t hashed) const {
     for (size_t at = home(hashed);; at = home(at + 1)) {
       const uint32_t slot = slots_[at];
-      if (slot == kNone || (tagged(slot, hashed) && (*this)[id_in(slot)] == wanted)) return at;
+      if (slot == kNone || (tagged(slot, hashed) && same_text((*this)[id_in(slot)], wanted))) return at;
     }
-  }
-
-  template <class Word>
-  static uint64_t load(const char* at) {
-    Word word;
-    std::memcpy(&word, at, sizeof word);
-    return word;
   }
 
   static uint64_t mix(uint64_t value) {
@@ -105,18 +104,11 @@ class Spellings {
   }
 
   uint64_t hash(std::string_view text) const {
-    const char* at = text.data();
-    const size_t size = text.size();
-    uint64_t state = mix(seed_ + size), last = 0;
-    if (size >= 8) {
-      for (size_t i = 0; i + 8 < size; i += 8) state = mix(state ^ load<uint64_t>(at + i));
-      last = load<uint64_t>(at + size - 8);
-    } else if (size >= 4) {
-      last = load<uint32_t>(at) << 32 | load<uint32_t>(at + size - 4);
-    } else if (size > 0) {
-      last = load<uint8_t>(at) << 16 | load<uint8_t>(at + size / 2) << 8 | load<uint8_t>(at + size - 1);
+    for (uint64_t state = mix(seed_ + text.size());; text.remove_prefix(16)) {
+      const auto [low, high] = head_of(text);
+      state = mix(mix(state ^ low) ^ high);
+      if (text.size() <= 16) return mix(state);
     }
-    return mix(mix(state ^ last));
   }
 
   std::string text_;

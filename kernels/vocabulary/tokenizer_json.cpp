@@ -5,25 +5,26 @@
 #include <set>
 #include <utility>
 
+#include "base/memory.hpp"
+
 namespace bytemill::vocabulary {
 namespace {
 
 using ByteOfCharacter = std::array<int16_t, 0x800>;
 
-// Writes the bytes that a token's characters stand for. Returns their end, or null if one stands for none.
+// Writes the bytes that a padded token's characters stand for. Returns their end, or null if one stands for
+// none. A character has one byte or two, in no order that a branch could predict.
 char* write_bytes(std::string_view spelling, const ByteOfCharacter& byte_of, char* out) {
-  for (size_t i = 0; i < spelling.size(); ++i) {
-    const uint8_t lead = spelling[i];
-    int byte = -1;
-    if (lead < 0x80) {
-      byte = byte_of[lead];
-    } else if (lead >= 0xC2 && lead < 0xE0 && ++i < spelling.size() && (spelling[i] & 0xC0) == 0x80) {
-      byte = byte_of[(lead & 0x1F) << 6 | (spelling[i] & 0x3F)];
-    }
-    if (byte < 0) return nullptr;
+  const uint8_t *at = bytes_of(spelling), *const end = at + spelling.size();
+  bool strays = false;
+  while (at < end) {
+    const uint32_t lead = at[0], next = at[1], wide = lead >> 7;
+    const int byte = byte_of[lead ^ ((lead ^ ((lead & 0x1F) << 6 | (next & 0x3F))) & -wide)];
+    strays |= (byte < 0) | (wide & ((lead - 0xC2 >= 0x1E) | !is_continuation(next)));
     *out++ = static_cast<char>(byte);
+    at += 1 + wide;
   }
-  return out;
+  return strays || at > end ? nullptr : out;
 }
 
 // Calls read_value(key) for each member of an object.
@@ -98,8 +99,10 @@ void TokenizerJson::read_vocab(JsonFile& cursor) {
   // Room for the most that the file could hold. Pages that stay untouched cost nothing.
   std::vector<Spellings::Entry> entries;
   entries.reserve(size_ / 8);
+  prefer_huge_pages(entries.data(), entries.capacity() * sizeof entries[0]);
   std::string text, scratch;
   text.reserve(size_);
+  prefer_huge_pages(text.data(), text.capacity());
   cursor.each('{', '}', [&] {
     const std::string_view token = cursor.text(scratch);
     cursor.expect(':');
@@ -119,6 +122,7 @@ void TokenizerJson::read_vocab(JsonFile& cursor) {
 void TokenizerJson::read_merges(JsonFile& cursor) {
   merges_.clear();
   merges_.reserve(size_ / 16);
+  prefer_huge_pages(merges_.data(), merges_.capacity() * sizeof(Merge));
   std::array<std::string, Spellings::kBatch> scratch;
   std::array<std::string_view, Spellings::kBatch> sides;
   size_t count = 0;
@@ -158,8 +162,10 @@ uint32_t TokenizerJson::find_result(std::string_view left, std::string_view righ
   for (const uint32_t id : {last, last + 1}) {
     if (!spellings_.has(id)) continue;
     const std::string_view token = spellings_[id];
-    if (token.size() == left.size() + right.size() && token.starts_with(left) && token.ends_with(right))
+    if (token.size() == left.size() + right.size() && same_text(token.substr(0, left.size()), left) &&
+        same_text(token.substr(left.size()), right)) {
       return id;
+    }
   }
   return spellings_.find(std::string(left).append(right));
 }

@@ -7,7 +7,7 @@ splitters, the model. Each part means what its namesake means in HuggingFace tok
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 Dialect = Literal["tiktoken", "tokenizers"]
@@ -140,6 +140,10 @@ class Vocabulary(Part, frozen=True):
     @property
     def size(self) -> int:
         return len(self.token_bounds) // 4 - 1
+
+    def arrays(self) -> dict[str, bytes]:
+        """The fields that are bytes, by name. They are nearly all of a Spec's size."""
+        return {name: value for name, value in structs.asdict(self).items() if isinstance(value, bytes)}
 
     def tokens(self) -> list[bytes]:
         bounds = self.bounds.tolist()

@@ -2,6 +2,9 @@
 
 import os
 import pickle
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,8 +50,9 @@ def test_other_settings_have_other_tables(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:-1] + b"?"])
-def test_a_damaged_or_missing_file_is_made_again(tmp_path, tables, damage):
+def test_a_damaged_or_missing_file_is_made_again(tmp_path, tables, damage, settle):
     path = written(tmp_path, tokenizer_json())
+    settle()
     expected = ids(path)
     for file in list(tables.iterdir()):
         file.write_bytes(damage(sound := file.read_bytes()))
@@ -66,14 +70,77 @@ def test_a_loaded_tokenizer_needs_neither_the_cache_nor_its_file(tmp_path, table
     assert later.decode(later.encode("abc<s>", allow_special=True)) == "abc<s>"
 
 
-@pytest.mark.parametrize("place", [0.3, 0.5, 0.9])
-def test_all_of_a_file_that_two_threads_hash_counts(tmp_path, monkeypatch, place):
-    monkeypatch.setattr(store, "_SHARED_FROM", 10)
-    monkeypatch.setattr(store, "_BLOCK", 7)
-    data = bytearray(101)
-    before = store.name_of_files(None, [written(tmp_path, bytes(data))])
-    data[int(place * len(data))] = 1
-    assert store.name_of_files(None, [written(tmp_path, bytes(data))]) != before
+@pytest.fixture
+def settle(monkeypatch):
+    """Waits until the files that were written so far may be known by their stamps."""
+    monkeypatch.setattr(store, "SETTLING_NANOSECONDS", 30_000_000)
+    return lambda: time.sleep(0.06)
+
+
+def files_read(monkeypatch):
+    read, contents = [], store.contents
+    monkeypatch.setattr(store, "contents", lambda path: read.append(path) or contents(path))
+    return read
+
+
+def test_a_file_is_read_on_each_load_only_while_it_is_young(tmp_path, monkeypatch, request):
+    path, read = written(tmp_path, tokenizer_json()), files_read(monkeypatch)
+    monkeypatch.setattr(store, "SETTLING_NANOSECONDS", 10**12)
+    os.utime(path, (1, 1))  # This cannot make it old.
+    assert ids(path) == ids(path) and read.count(path) == 2
+    request.getfixturevalue("settle")()
+    assert ids(path) == ids(path) == [256, 99, 257]
+    assert read.count(path) == (3 if store.are_settled([path]) else 4)
+    assert store.are_settled([path]) or sys.platform == "win32"
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_change_to_a_settled_file_is_seen(tmp_path, settle, in_place):
+    path, other = written(tmp_path, tokenizer_json({"merges": ["a b"]})), tmp_path / "other"
+    other.write_bytes(tokenizer_json({"merges": ["b c"]}))
+    before = path.stat()
+    settle()
+    assert ids(path) == ids(path) == [256, 99, 32, 256]
+    if in_place:
+        path.write_bytes(other.read_bytes())
+    else:
+        other.replace(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    settle()
+    assert ids(path) == ids(path) == [97, 258, 32, 97, 98]
+
+
+def test_a_change_to_a_settled_folders_settings_is_seen(tmp_path, settle):
+    (folder := tmp_path / "model").mkdir()
+    tokens = [added("<a>", 260, special=True), added("<b>", 261, special=True)]
+    (folder / "tokenizer.json").write_bytes(tokenizer_json(added_tokens=tokens))
+    for name, id in (("<a>", 260), ("<b>", 261)):
+        (folder / "tokenizer_config.json").write_text(f'{{"eos_token": "{name}"}}')
+        settle()
+        assert bytemill.load(folder).eos_id == bytemill.load(folder).eos_id == id
+
+
+def test_a_file_on_another_file_system_is_never_settled(settle):
+    assert not store.are_settled([os.devnull])
+
+
+def test_all_of_a_file_that_two_threads_read_counts(tmp_path):
+    data = os.urandom((5 << 20) + 1)
+    assert store.contents(written(tmp_path, data)) == data
+
+
+def test_a_new_subpackage_is_part_of_the_build(tmp_path):
+    (tmp_path / "new" / "deeper").mkdir(parents=True)
+    (tmp_path / "new" / "deeper" / "module.py").touch()
+    assert [name for name, _ in store._stats_below(tmp_path)] == ["module.py"]
+
+
+def test_a_later_load_imports_no_reader_and_no_compiler(tmp_path):
+    path = written(tmp_path, tokenizer_json())
+    ids(path)
+    script = "import bytemill, sys; bytemill.load(sys.argv[1]).encode('ab'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    assert not {"msgspec", "bytemill.spec", "bytemill.formats.reading", "bytemill.patterns"} & {*modules}
 
 
 def test_copies_find_the_tables_that_a_load_left(tmp_path, monkeypatch):
@@ -108,7 +175,8 @@ def test_a_cache_that_cannot_be_written(tmp_path, tables):
     assert ids(written(tmp_path, tokenizer_json())) == [256, 99, 257]
 
 
-def test_many_writers_at_once(tmp_path, tables):
+def test_many_writers_at_once(tmp_path, tables, monkeypatch):
+    monkeypatch.setattr(store, "SETTLING_NANOSECONDS", 10**12)
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(ids, [written(tmp_path, tokenizer_json())] * 12)) == [[256, 99, 257]] * 12
     assert len(list(tables.iterdir())) == 2  # what was read, and its tables

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import bytemill
-from bytemill import _kernels
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 from tests.platforms.job import documents
@@ -48,7 +47,7 @@ print(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 def test_threads_make_the_shared_ints_at_once():
     ids = np.arange(0, 600_000, 7, dtype=np.uint32)
-    lists = together(lambda _: _kernels.to_lists(ids, np.array([0, len(ids)], np.int64)))
+    lists = together(lambda _: bytemill.Tokens(ids, np.array([0, len(ids)], np.int64)).to_lists())
     assert lists == [[ids.tolist()]] * THREADS
 
 

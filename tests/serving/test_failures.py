@@ -11,9 +11,9 @@ import pytest
 import tokenizers
 
 import bytemill
-from bytemill.compiler import tables
 from bytemill.runtime import native
 from bytemill.support.cores import cpu_quota
+from bytemill.support.records import Record
 
 EXITING = """
 import sys, threading, time
@@ -148,7 +148,7 @@ def test_a_containers_cpu_quota(tmp_path, groups, files, cores):
 
 
 def test_a_step_that_the_kernels_lack_is_an_error():
-    class Reverse(tables.Table, frozen=True):
+    class Reverse(Record):
         left: bool = True
         right: bool = True
 

@@ -7,7 +7,7 @@ import pytest
 import tiktoken
 
 import bytemill
-from bytemill.compiler.model import compile_model
+from bytemill.compiler.model import BpeCompiler
 from tests.compat.calls import some_text
 from tests.properties.random_texts import random_text
 from tests.properties.search import seeds
@@ -36,7 +36,7 @@ def has_a_token_for_all(model):
     """Otherwise tokenizers drops a character, or moves it, and then shifts the offsets of what follows."""
     if model.byte_fallback:
         return -1 not in model.byte_fallback and not (model.continuing_prefix or model.end_of_word_suffix)
-    return model.unknown is not None or (model.byte_level and not compile_model(model).dropped)
+    return model.unknown is not None or (model.byte_level and not BpeCompiler(model).dropped)
 
 
 def test_offsets_of_random_tokenizers(generated):

@@ -179,7 +179,7 @@ def charsmap_table(
         np.array([spans.get(state, (_NO_RULE, 0)) for state in range(len(edges))], np.uint32).tobytes(),
         keys.spellings,
         bool(kept),
-        graphemes() if by_grapheme else tables.CodeTable(b"", b""),
+        graphemes() if by_grapheme else (b"", b""),
         prefix.encode(),
     )
     touched = entries >> 22 != 0

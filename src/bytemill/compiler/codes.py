@@ -69,7 +69,7 @@ def code_table(values: NDArray[Any]) -> CodeTable:
         if known.setdefault(row, len(kept)) == len(kept):
             kept.append(row)
         numbers.append(known[row])
-    return CodeTable(np.array(numbers, np.uint16)[np.cumsum(differs) - 1].tobytes(), b"".join(kept))
+    return np.array(numbers, np.uint16)[np.cumsum(differs) - 1].tobytes(), b"".join(kept)
 
 
 def starts_of(strings: Iterable[bytes]) -> bytes:

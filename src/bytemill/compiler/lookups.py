@@ -56,4 +56,4 @@ def _tokens(model: WordPiece | WordLevel | Unigram, hidden: tuple[int, ...]) -> 
     shown[list(hidden)] = False
     data = np.frombuffer(model.token_data, np.uint8)[np.repeat(shown, lengths)]
     bounds = np.append(0, np.cumsum(lengths * shown)).astype(np.uint32)
-    return tables.Tokens(data.tobytes(), bounds.tobytes(), model.byte_level)
+    return data.tobytes(), bounds.tobytes(), model.byte_level

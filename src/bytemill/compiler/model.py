@@ -1,75 +1,102 @@
 """The tables of a BPE model."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.compiler import tables
-from bytemill.compiler.byte_pairs import byte_pair_tables
-from bytemill.compiler.characters import character_tables
 from bytemill.compiler.codes import CODES, Flags, code_table
 from bytemill.errors import UnsupportedError
 from bytemill.spec import Model
-from bytemill.vocabulary import NO_TOKEN, merge_table, reachable_merges
+from bytemill.vocabulary import NO_TOKEN, flatten, head_start, joined_bytes, merge_table, reachable_merges
 
 _NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
 
 
-class CompiledModel(NamedTuple):
-    table: tables.Model
-    # If given, no token crosses from byte x to byte y unless joins[x, y], so a piece may be cut elsewhere.
-    joins: Flags | None = None
-    dropped: bytes = b""  # the bytes that have no token
+class BpeCompiler:
+    """Compiles in steps, so that those that are left to the kernels can run beside the compiling of patterns.
 
+    With `parts_characters`, a piece may end within a character, which the head start would read whole.
+    """
 
-def compile_model(model: Model, *, parts_characters: bool = False) -> CompiledModel:
-    """With `parts_characters`, a piece may end within a character, which the head start would read whole."""
-    if max(model.size, len(model.merges)) >= NO_TOKEN:
-        raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
-    units = _units(model)
-    fallback = np.array([NO_TOKEN if id < 0 else id for id in model.byte_fallback], np.uint32)
-    missing = _missing_bytes(units) if model.byte_level else []
-    if missing and model.byte_fallback:
-        raise UnsupportedError("byte_fallback in a byte-level model that lacks some bytes is not supported")
-
-    # In a plain model, a token is only ever made of the units that spell it.
-    others = np.zeros(NO_TOKEN + 1, bool)
-    others[[*fallback, *model.unmatchable, NO_TOKEN if model.unknown is None else model.unknown]] = True
-    plain = len(units) == 1 and not others[model.merges[:, :2]].any()
-    merges, joins, head_start = model.merges, None, (b"", b"", b"", b"")
-    if plain:
-        merges = merges[reachable_merges(model)]
-        joins = _joins(model, merges, units[0], fallback)
-        if model.byte_level and not parts_characters and (model.unknown is None or not missing):
-            head_start = (
-                *byte_pair_tables(model, merges, units[0]),
-                *character_tables(model, merges, units[0]),
+    def __init__(self, model: Model, *, parts_characters: bool = False) -> None:
+        if max(model.size, len(model.merges)) >= NO_TOKEN:
+            raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
+        self._model, self._units = model, _units(model)
+        self._fallback = np.array([NO_TOKEN if id < 0 else id for id in model.byte_fallback], np.uint32)
+        missing = _missing_bytes(self._units) if model.byte_level else []
+        if missing and model.byte_fallback:
+            raise UnsupportedError(
+                "byte_fallback in a byte-level model that lacks some bytes is not supported"
             )
+        # In a plain model, a token is only ever made of the units that spell it.
+        self._plain = len(self._units) == 1 and not _merges_any(model, _standing_in(model))
+        self._has_head_start = (
+            self._plain
+            and model.byte_level
+            and not parts_characters
+            and (model.unknown is None or not missing)
+        )
+        self.dropped = bytes(missing if model.unknown is None else ())  # the bytes that have no token
 
-    whole_pieces = {}
-    if model.ignore_merges:
+    def merges(self) -> NDArray[np.uint32]:
+        """Those that the other steps take."""
+        return reachable_merges(self._model) if self._plain else self._model.merges
+
+    def joins(self, merges: NDArray[np.uint32]) -> Flags | None:
+        """If there are any, no merge crosses from byte x to byte y unless joins[x, y]."""
+        if not self._plain:
+            return None
+        byte_level, joins = self._model.byte_level, joined_bytes(self._model, merges)
+        if byte_level or not len(self._fallback) or (self._fallback == NO_TOKEN).any():
+            # What is dropped lets its neighbours meet, and what is unknown may fuse.
+            doubtful = (self._units[0][:256] == NO_TOKEN) | (np.arange(256) >= (256 if byte_level else 0x80))
+            joins[doubtful] = joins[:, doubtful] = True
+        return joins
+
+    def whole_pieces(self, merges: NDArray[np.uint32]) -> dict[bytes, int]:
+        """The pieces that are one token although the merges would make something else of them."""
+        model, units = self._model, self._units[0]
+        if not model.ignore_merges:
+            return {}
         apart = np.diff(model.bounds) > 0
         apart[list(model.unmatchable)] = False
-        if plain:
-            apart[merges[:, 2]] = apart[units[0][units[0] != NO_TOKEN]] = False
-        whole_pieces = _by_spelling(model, apart)
-    table = tables.Bpe(
-        merge_table(merges),
-        model.byte_level,
-        tuple(map(code_table, units)),
-        fallback.tobytes(),
-        model.continuing_prefix,
-        model.end_of_word_suffix,
-        NO_TOKEN if model.unknown is None else model.unknown,
-        model.fuse_unknown,
-        whole_pieces,
-        *head_start,
-        b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
-    )
-    return CompiledModel(
-        table, None if whole_pieces else joins, bytes(missing if model.unknown is None else ())
-    )
+        if self._plain:
+            apart[merges[:, 2]] = apart[units[units != NO_TOKEN]] = False
+        return _by_spelling(model, apart)
+
+    def table(
+        self, merges: NDArray[np.uint32], joins: Flags | None, whole_pieces: dict[bytes, int]
+    ) -> tables.Bpe:
+        model = self._model
+        data, bounds = flatten(list(whole_pieces))
+        return tables.Bpe(
+            merge_table(merges),
+            model.byte_level,
+            tuple(map(code_table, self._units)),
+            self._fallback.tobytes(),
+            model.continuing_prefix,
+            model.end_of_word_suffix,
+            NO_TOKEN if model.unknown is None else model.unknown,
+            model.fuse_unknown,
+            (data, bounds.tobytes(), np.array([*whole_pieces.values()], np.uint32).tobytes()),
+            *(head_start(model, merges, self._units[0]) if self._has_head_start else (b"", b"", b"", b"")),
+            b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
+        )
+
+
+def _standing_in(model: Model) -> list[int]:
+    """The tokens that stand in for other text than their own."""
+    return [
+        id for id in (*model.byte_fallback, *model.unmatchable, model.unknown) if id is not None and id >= 0
+    ]
+
+
+def _merges_any(model: Model, ids: list[int]) -> bool:
+    if not ids:
+        return False
+    chosen = np.zeros(model.size, bool)
+    chosen[ids] = True
+    return bool(chosen[model.merges[:, 0]].any() or chosen[model.merges[:, 1]].any())
 
 
 def _by_spelling(model: Model, chosen: Flags) -> dict[bytes, int]:
@@ -103,28 +130,13 @@ def _missing_bytes(units: list[NDArray[np.uint32]]) -> list[int]:
     return missing if set(missing).difference(_NEVER_IN_TEXT) else []
 
 
-def _joins(
-    model: Model, merges: NDArray[np.uint32], units: NDArray[np.uint32], fallback: NDArray[np.uint32]
-) -> Flags:
-    data = np.frombuffer(model.token_data, np.uint8)
-    joins = np.zeros((256, 256), bool)
-    joins[data[model.bounds[merges[:, 0] + 1] - 1], data[model.bounds[merges[:, 1]]]] = True
-    if model.byte_level or not len(fallback) or (fallback == NO_TOKEN).any():
-        # What is dropped lets its neighbours meet, and what is unknown may fuse.
-        doubtful = (units[:256] == NO_TOKEN) | (np.arange(256) >= (256 if model.byte_level else 0x80))
-        joins[doubtful] = joins[:, doubtful] = True
-    return joins
-
-
 def token_lengths(model: Model) -> bytes:
     """How many bytes of a piece each token covers, with 0 for one that stands in for other text."""
     if model.continuing_prefix or model.end_of_word_suffix:
         return b""
     lengths = np.diff(model.bounds)
-    standing_in = [
-        id for id in (*model.byte_fallback, *model.unmatchable, model.unknown) if id not in (None, -1)
-    ]
-    if np.isin(model.merges[:, :2], standing_in).any():
+    standing_in = _standing_in(model)
+    if _merges_any(model, standing_in):
         return b""
     lengths[standing_in] = 0
     return np.where(lengths < 256, lengths, 0).astype(np.uint8).tobytes()

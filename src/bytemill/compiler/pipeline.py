@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
-from msgspec import structs
 
 from bytemill import unicode
 from bytemill.compiler import tables
@@ -49,9 +48,7 @@ def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
     longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
     return tables.Pipeline(
         _traits(rewrites, parts_spaces=not plan.cuts, ascii_spaces=plan.llama_tokens),
-        structs.replace(
-            _added_tokens(plan.raw_tokens, plan.disallowed_block), longest_first=plan.llama_tokens
-        ),
+        _added_tokens(plan.raw_tokens, plan.disallowed_block, longest_first=plan.llama_tokens),
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.disallowed_block),
         tuple(map(_rewrite, before_cuts)),
@@ -59,6 +56,13 @@ def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
         tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         3 + len(rewrites) + longest,
     )
+
+
+def compile_patterns(plan: Plan) -> None:
+    """The part of `compile_pipeline` that needs no `joins`. That finds it done."""
+    for step in plan.steps:
+        if isinstance(step, Split):
+            _matcher(step.pattern)
 
 
 def _before_first_split(steps: Sequence[Rewrite | Split]) -> Iterator[Rewrite]:
@@ -85,13 +89,14 @@ def _automaton(pattern: Pattern) -> Automaton | None:
     return build_automaton(parse(pattern))
 
 
+@lru_cache(maxsize=16)
 def _matcher(pattern: Pattern) -> tables.Matcher:
     if pattern.dialect == "literal" and pattern.source:
-        return pattern.source.encode()
+        return tables.Literal(pattern.source.encode())
     if automaton := _automaton(pattern):
         return automaton.table()
     backtracking_matcher(pattern)  # Whatever is wrong with it is an error now, and not at the first text.
-    return tables.Backtracker(pattern)
+    return tables.Backtracker(pattern.source, pattern.dialect)
 
 
 def _split(step: Split) -> tables.Split:
@@ -126,8 +131,15 @@ def _by_character(
     return translation(step)
 
 
-def _added_tokens(tokens: tuple[AddedToken, ...], disallowed_block: bool) -> tables.AddedTokens:
-    return tables.AddedTokens(tokens, starts_of(token.content.encode() for token in tokens), disallowed_block)
+def _added_tokens(
+    tokens: tuple[AddedToken, ...], disallowed_block: bool, longest_first: bool = False
+) -> tables.AddedTokens:
+    rows = [
+        (token.content, token.id, token.special, token.lstrip, token.rstrip, token.single_word)
+        for token in tokens
+    ]
+    starts = starts_of(token.content.encode() for token in tokens)
+    return tables.AddedTokens(rows, starts, disallowed_block, longest_first)
 
 
 def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool) -> tables.CodeTable:

@@ -1,58 +1,58 @@
-"""What the compiler makes. The kernels' structs of the same names say what each field means."""
+"""What the compiler makes. The kernels' structs of the same names say what each field means.
 
-from typing import NamedTuple
+In tables that come from the cache, each `bytes` is a memoryview, which the kernels take as well.
+"""
 
-from msgspec import Struct
+from collections.abc import Sequence
 
-from bytemill.spec import AddedToken, Pattern
+from bytemill.support.records import Record
 
-
-class Table(Struct, frozen=True, tag=True):
-    pass
-
-
-class CodeTable(NamedTuple):
-    blocks: bytes
-    values: bytes
+CodeTable = tuple[bytes, bytes]  # the blocks, and the values
+Tokens = tuple[bytes, bytes, bool]  # the data, the bounds, and whether they are byte-level
 
 
-class Automaton(Table, frozen=True):
+class Literal(Record):
+    text: bytes
+
+
+class Automaton(Record):
     classes: CodeTable
     steps: bytes
     width: int
 
 
-class Backtracker(Table, frozen=True):
-    pattern: Pattern
+class Backtracker(Record):
+    source: str
+    dialect: str
 
 
-Matcher = bytes | Automaton | Backtracker
+Matcher = Literal | Automaton | Backtracker
 
 
-class CharMap(Table, frozen=True):
+class CharMap(Record):
     triggers: bytes
     entries: CodeTable
     expansions: bytes
     compositions: bytes
 
 
-class Prepend(Table, frozen=True):
+class Prepend(Record):
     text: bytes
     unless_present: bool
     only_at_start: bool
 
 
-class Replace(Table, frozen=True):
+class Replace(Record):
     matcher: Matcher
     content: bytes
 
 
-class Strip(Table, frozen=True):
+class Strip(Record):
     left: bool
     right: bool
 
 
-class Charsmap(Table, frozen=True):
+class Charsmap(Record):
     entries: CodeTable
     edges: bytes
     replacements: bytes
@@ -62,50 +62,51 @@ class Charsmap(Table, frozen=True):
     prefix: bytes
 
 
-class Translation(Table, frozen=True):
+class Translation(Record):
     entries: CodeTable
     spellings: bytes
-    step_by_step: "tuple[Rewrite, ...]"
+    step_by_step: "Sequence[Rewrite]"
 
 
 Rewrite = CharMap | Charsmap | Prepend | Replace | Strip | Translation
 
 
-class Split(Table, frozen=True):
+class Split(Record):
     matcher: Matcher
     joins: int
     drops: int
     over_alphabet: bool = False
 
 
-class AddedTokens(Table, frozen=True):
-    tokens: tuple[AddedToken, ...]
+class AddedTokens(Record):
+    # For each: content, id, special, lstrip, rstrip and single_word.
+    tokens: Sequence[tuple[str, int, bool, bool, bool, bool]]
     starts: bytes
     disallowed_block: bool
     longest_first: bool = False
 
 
-class Pipeline(Table, frozen=True):
+class Pipeline(Record):
     traits: CodeTable
     raw_tokens: AddedTokens
-    normalizers: tuple[Rewrite, ...]
+    normalizers: Sequence[Rewrite]
     normal_tokens: AddedTokens
-    before_cuts: tuple[Rewrite, ...]
+    before_cuts: Sequence[Rewrite]
     cuts: bytes  # empty if there are none
-    steps: tuple[Split | Rewrite, ...]
+    steps: Sequence[Split | Rewrite]
     margin: int
 
 
-class Bpe(Table, frozen=True):
+class Bpe(Record):
     merges: bytes
     byte_level: bool
-    units: tuple[CodeTable, ...]
+    units: Sequence[CodeTable]
     fallback: bytes
     prefix: bytes
     suffix: bytes
     unknown: int
     fuse_unknown: bool
-    whole_pieces: dict[bytes, int]
+    whole_pieces: tuple[bytes, bytes, bytes]  # the data, the bounds, and the ids
     pairs: bytes
     early_ids: bytes
     characters: bytes
@@ -113,25 +114,19 @@ class Bpe(Table, frozen=True):
     joins: bytes
 
 
-class Tokens(NamedTuple):
-    data: bytes
-    bounds: bytes
-    byte_level: bool
-
-
-class WordLevel(Table, frozen=True):
+class WordLevel(Record):
     tokens: Tokens
     unknown: int
 
 
-class WordPiece(Table, frozen=True):
+class WordPiece(Record):
     tokens: Tokens
     prefix: bytes
     unknown: int
     longest_word: int
 
 
-class Unigram(Table, frozen=True):
+class Unigram(Record):
     tokens: Tokens
     scores: bytes
     unknown: int
@@ -143,7 +138,7 @@ class Unigram(Table, frozen=True):
 Model = Bpe | WordLevel | WordPiece | Unigram
 
 
-class Tables(Table, frozen=True):
+class Tables(Record):
     pipeline: Pipeline
     model: Model
     id_limit: int  # the model's ids are below it

@@ -1,6 +1,6 @@
 """tokenizer.json to a Spec, as tokenizers 0.23 reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 from msgspec import Raw, Struct, structs
@@ -29,10 +29,12 @@ class JsonFile(Struct):
     config: Raw = Raw()  # only tekken.json has one
 
 
-def parse_json(data: bytes | memoryview) -> tuple[JsonFile, TokenizerJson]:
-    """The file's settings, and its vocabulary and merges."""
+def parse_json(
+    data: bytes, parsed: Callable[[], TokenizerJson] | None = None
+) -> tuple[JsonFile, TokenizerJson]:
+    """The file's settings, and its vocabulary and merges. `parsed` gives those, if they are under way."""
     try:
-        vocab = TokenizerJson(data)
+        vocab = parsed() if parsed else TokenizerJson(data)
         return msgspec.json.decode(vocab.rest(), type=JsonFile), vocab
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Error(f"not a valid tokenizer.json: {error}") from None

@@ -9,7 +9,6 @@ import msgspec
 
 from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import encodings
 from bytemill.patterns import parse, resolve
 from bytemill.spec import Model, Pattern, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT
@@ -43,6 +42,8 @@ def parse_ranks(data: bytes) -> dict[bytes, int]:
 
 def load_encoding(name: str) -> tuple[str, dict[bytes, int], dict[str, int]]:
     """The pattern, ranks and special tokens of one of encodings.ENCODINGS, as tiktoken has them."""
+    from bytemill.formats import encodings  # It is slow to import, and other formats do without it.
+
     known = encodings.ENCODINGS[name]
     data = encodings.contents(name)
     if name == "gpt2":  # older than rank files: an object of printable tokens and their ids
@@ -108,6 +109,8 @@ def _in_order(ranks: Mapping[bytes, int]) -> list[bytes]:
 def read_rank_file(data: bytes, pattern: Pattern | None, special_tokens: SpecialTokens | None) -> Spec:
     """A published file is known by its digest, also after a change of its line ends."""
     ranks = parse_ranks(data)
+    from bytemill.formats import encodings
+
     known = encodings.by_digest(data) or encodings.by_digest(b"\n".join(data.strip().splitlines()) + b"\n")
     if pattern is None:
         if known is None:

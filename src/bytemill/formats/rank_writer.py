@@ -91,7 +91,8 @@ def _pattern(spec: Spec) -> str:
 
 def _reachable(data: bytes, bounds: NDArray[np.uint32], merges: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """The (left, right, result) of the merges that some text reaches, in order."""
-    return merges[np.frombuffer(_kernels.reachable_merges(data, bounds, merges, True, 1), np.bool_), :3]
+    rows = _kernels.reachable_merges(data, bounds, merges, True, 1)
+    return np.frombuffer(rows, np.uint32).reshape(-1, 4)[:, :3]
 
 
 def _check_merges(listed: NDArray[np.uint32], tokens: list[bytes]) -> None:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from bytemill.errors import Error, marked
 from bytemill.formats.config import Config, Warn, read_config, unheard
-from bytemill.formats.gguf.header import is_gguf
+from bytemill.formats.contents import Contents
 from bytemill.formats.json_reader import parse_json, read_json
 from bytemill.formats.live import read_live
 from bytemill.formats.merge_list import read_merge_list
@@ -20,7 +20,7 @@ from bytemill.formats.rank_reader import (
     read_rank_file,
 )
 from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
-from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source
+from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source, is_gguf
 from bytemill.formats.tekken import read_tekken
 from bytemill.formats.word_list import read_word_list
 from bytemill.patterns import resolve
@@ -42,17 +42,27 @@ def read(
     pattern: str | Pattern | None = None,
     special_tokens: SpecialTokens | None = None,
     warn: Warn = unheard,
+    first: Contents | None = None,
 ) -> Spec:
-    """`pattern` and `special_tokens` are for rank files, which hold neither."""
+    """`pattern` and `special_tokens` are for rank files, which hold neither.
+
+    `first` is the first of the source's files, if that is in memory already.
+    """
     if isinstance(pattern, str):
         pattern = resolve(pattern)
     try:
-        return _read(source, pattern, special_tokens, warn)
+        return _read(source, pattern, special_tokens, warn, first)
     except Error as error:
         raise type(error)(f"{source.name}: {marked(error)}") from None
 
 
-def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens | None, warn: Warn) -> Spec:
+def _read(
+    source: Source,
+    pattern: Pattern | None,
+    special_tokens: SpecialTokens | None,
+    warn: Warn,
+    first: Contents | None,
+) -> Spec:
     def refuse_options() -> None:
         for name, value in (("pattern", pattern), ("special_tokens", special_tokens)):
             if value is not None:
@@ -72,7 +82,7 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
         refuse_options()
         return read_gguf(source.files[0], warn)
 
-    data = _contents(source.files[0])
+    data = first.data if first else _contents(source.files[0])
     if [path.name for path in source.files[1:2]] == [MERGE_LIST]:
         refuse_options()
         return read_merge_list(data, _contents(source.files[1]), read_config(source.files[2:], warn), warn)
@@ -89,7 +99,7 @@ def _read(source: Source, pattern: Pattern | None, special_tokens: SpecialTokens
         )
     if re.match(rb"\s*\{", data):
         refuse_options()
-        file, vocab = parse_json(data)
+        file, vocab = parse_json(data, first.vocabulary if first else None)
         if file.config and file.model is None:
             return _with_config(read_tekken(data), config)
         return read_json(file, vocab, config, warn)

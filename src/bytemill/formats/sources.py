@@ -7,9 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct, structs
-
 from bytemill.errors import Error
+from bytemill.support.records import Record
 
 MAX_FILE_SIZE = 2**30
 WORD_LIST = "vocab.txt"  # The one format that is known by its name, since any text is a list of lines.
@@ -35,10 +34,11 @@ MODEL_CONFIG = "config.json"  # The model's own file. Its "model_type" can decid
 TEMPLATE_FOLDER = "additional_chat_templates"
 
 VIA_TRANSFORMERS = "transformers:"
-_HUB_URL = re.compile(r"hf://(?P<id>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<subfolder>.*))?")
+GGUF_MAGIC = b"GGUF"
+_HUB_URL = r"hf://(?P<id>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<subfolder>.*))?"
 
 
-class Source(Struct, frozen=True):
+class Source(Record):
     """A tokenizer that has been found, but not yet read."""
 
     name: str  # for messages
@@ -65,8 +65,8 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
         found = Source(name, (Path(name),))
     elif name.startswith(VIA_TRANSFORMERS):
         inner = locate(name.removeprefix(VIA_TRANSFORMERS), revision=revision, subfolder=subfolder)
-        return structs.replace(inner, name=name, live=load_in_transformers(inner))
-    elif url := _HUB_URL.fullmatch(name):
+        return Source(name, inner.files, inner.encoding, load_in_transformers(inner), inner.cautions)
+    elif url := re.fullmatch(_HUB_URL, name):
         if (revision and url["revision"]) or (subfolder and url["subfolder"]):
             raise Error(f"{name} has its revision or subfolder already, so that cannot be given again")
         return _on_hub(url["id"], revision or url["revision"], subfolder or url["subfolder"])
@@ -93,6 +93,14 @@ def local_files(source: object) -> list[Path]:
     name = os.fsdecode(source)
     name = name if os.path.exists(name) else name.removeprefix(VIA_TRANSFORMERS)
     return list(_in_folder(name).files) if os.path.isdir(name) else [Path(name)]
+
+
+def is_gguf(path: Path) -> bool:
+    """A pipe is not looked into, since that would take its first bytes away."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(GGUF_MAGIC)) == GGUF_MAGIC
 
 
 def load_in_transformers(source: Source) -> object:

@@ -4,20 +4,21 @@ An added token is matched in its normalized form, and only the kernels can norma
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from msgspec import structs
 
 from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.compiler.lookups import compile_lookup
-from bytemill.compiler.model import compile_model, token_lengths
-from bytemill.compiler.pipeline import compile_pipeline
+from bytemill.compiler.model import BpeCompiler, token_lengths
+from bytemill.compiler.pipeline import compile_patterns, compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.compiler.words import cut_between_words
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
 from bytemill.spec import AddedToken, ByteSplit, Model, Normalizer, Pattern, Spec
+from bytemill.support.background import Background
 from bytemill.vocabulary import keep_matches
 
 MOST_STEPS = 64
@@ -29,12 +30,18 @@ def compile_spec(spec: Spec) -> tables.Tables:
         pipeline = compile_pipeline(cut_between_words(_plan(spec)))
         return tables.Tables(pipeline, compile_lookup(spec.model), spec.model.size, b"", False)
     plan, model = keep_spaces(_plan(spec), spec.model)
-    compiled = compile_model(model, parts_characters=any(isinstance(step, ByteSplit) for step in plan.steps))
-    pipeline = compile_pipeline(plan, compiled.joins)
+    compiler = BpeCompiler(model, parts_characters=any(isinstance(step, ByteSplit) for step in plan.steps))
+    with Background(compiler.merges) as reducing:
+        compile_patterns(plan)
+    merges = reducing.result()
+    joins, whole_pieces = compiler.joins(merges), compiler.whole_pieces(merges)
+    with Background(partial(compiler.table, merges, joins, whole_pieces)) as building:
+        # A piece may be cut where no merge crosses, unless it could be a token as a whole.
+        pipeline = compile_pipeline(plan, None if whole_pieces else joins)
     # Lengths say nothing of a segment that is rewritten on its way to the model.
     lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
     return tables.Tables(
-        pipeline, compiled.table, model.size, compiled.dropped, spec.reference == "tiktoken", lengths
+        pipeline, building.result(), model.size, compiler.dropped, spec.reference == "tiktoken", lengths
     )
 
 

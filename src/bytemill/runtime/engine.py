@@ -1,12 +1,13 @@
 """The kernels, loaded with a tokenizer's tables."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.compiler import tables
@@ -16,6 +17,8 @@ from bytemill.runtime.options import EVERYWHERE, Options, Stretch
 from bytemill.support.cores import usable_cores
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from bytemill.corpus import Batch
 
 CACHE_BYTES = 64 << 20
@@ -69,7 +72,7 @@ class Engine(Splitter):
         super().__init__(compiled.pipeline)
         self._parts = self.pipeline, native.model(compiled.model), compiled.id_limit, cache_bytes
         self.encoder = _kernels.Encoder(*self._parts, None)
-        self._lengths = compiled.lengths
+        self._lengths = bytes(compiled.lengths)  # A view would keep all of the cache's file in memory.
         self._locating_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates
 
@@ -136,7 +139,7 @@ class Engine(Splitter):
 
     def encode_flat(
         self,
-        batch: "Batch | list[str | bytes]",
+        batch: Batch | list[str | bytes],
         *,
         threads: int | None = None,
         allow_special: bool | Sequence[Stretch] = False,

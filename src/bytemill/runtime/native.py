@@ -1,9 +1,12 @@
 """The compiler's tables as the kernels' own objects."""
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from bytemill import _kernels
 from bytemill.compiler import tables
+
+if TYPE_CHECKING:
+    from bytemill.spec import Dialect
 
 
 def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
@@ -31,7 +34,7 @@ def model(table: tables.Model) -> _kernels.Model:
                 suffix=table.suffix,
                 unknown=table.unknown,
                 fuse_unknown=table.fuse_unknown,
-                whole_pieces=list(table.whole_pieces.items()),
+                whole_pieces=table.whole_pieces,
                 pairs=table.pairs,
                 early_ids=table.early_ids,
                 characters=table.characters,
@@ -75,24 +78,21 @@ def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
 
 def _matcher(table: tables.Matcher) -> _kernels.Matcher:
     match table:
-        case bytes():
-            return _kernels.Matcher.literal(table)
+        case tables.Literal(text):
+            return _kernels.Matcher.literal(text)
         case tables.Automaton(classes, steps, width):
             return _kernels.Matcher.automaton(classes, steps, width)
-        case tables.Backtracker(pattern):
+        case tables.Backtracker(source, dialect):
             from bytemill.patterns import backtracking_matcher  # Most loads need no parser of patterns.
+            from bytemill.spec import Pattern
 
-            find = backtracking_matcher(pattern)
+            find = backtracking_matcher(Pattern(source, cast("Dialect", dialect)))
             return _kernels.Matcher.backtracker(lambda text: find(text).tobytes())
     raise _unknown(table)
 
 
 def _added_tokens(table: tables.AddedTokens) -> "_kernels.AddedTokenTables":
-    rows = [
-        (token.content, token.id, token.special, token.lstrip, token.rstrip, token.single_word)
-        for token in table.tokens
-    ]
-    return rows, table.starts, table.disallowed_block, table.longest_first
+    return table.tokens, table.starts, table.disallowed_block, table.longest_first
 
 
 def _unknown(table: NoReturn) -> TypeError:

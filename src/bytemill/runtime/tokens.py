@@ -1,19 +1,41 @@
 """The ids of many documents, in one array."""
 
+from __future__ import annotations
+
 import operator
-from collections.abc import Iterator
-from typing import Any, Literal, SupportsIndex, overload
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.errors import Error
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 
 def as_list(ids: NDArray[np.uint32]) -> list[int]:
     """Faster than `tolist`, since all lists share one int object for each id."""
-    return _kernels.to_lists(ids, np.array([0, len(ids)]))[0]
+    lists: list[list[int]] = [[]]
+    _kernels.fill_lists(lists, ids, np.array([0, len(ids)]), (), ())
+    return lists[0]
+
+
+def empty_lists(count: int) -> list[list[int]]:
+    """Lists for `fill_lists`.
+
+    Every few hundred new lists set off the cycle collector, which then reads each item of the young ones.
+    That can take longer than the encoding. So all the lists are made first, empty, and only then filled.
+    """
+    return [[] for _ in range(count)]
+
+
+def fill_lists(
+    lists: list[list[int]], tokens: Tokens, before: Sequence[int] = (), after: Sequence[int] = ()
+) -> None:
+    """Put each document's ids, between `before` and `after`, into a list that is empty."""
+    _kernels.fill_lists(lists, tokens.ids, tokens.offsets, before, after)
 
 
 class Tokens:
@@ -40,8 +62,8 @@ class Tokens:
     @overload
     def __getitem__(self, index: SupportsIndex) -> NDArray[np.uint32]: ...
     @overload
-    def __getitem__(self, index: slice) -> "Tokens": ...
-    def __getitem__(self, index: SupportsIndex | slice) -> "NDArray[np.uint32] | Tokens":
+    def __getitem__(self, index: slice) -> Tokens: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> NDArray[np.uint32] | Tokens:
         """A document's ids, or a slice of the documents. Without a step, neither is a copy."""
         if not isinstance(index, slice):
             if not -len(self) <= (row := operator.index(index)) < len(self):
@@ -65,7 +87,9 @@ class Tokens:
         return f"<Tokens: {len(self.ids):,} ids in {len(self):,} documents>"
 
     def to_lists(self) -> list[list[int]]:
-        return _kernels.to_lists(self.ids, self.offsets)
+        lists = empty_lists(len(self))
+        fill_lists(lists, self)
+        return lists
 
     def to_padded(
         self, pad_id: int, length: int | None = None, side: Literal["left", "right"] = "right"

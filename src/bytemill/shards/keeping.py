@@ -21,26 +21,24 @@ Files = dict[str, bytes]
 _written: "weakref.WeakKeyDictionary[Tokenizer, Files]" = weakref.WeakKeyDictionary()
 
 
-class _Cached(msgspec.Struct):
-    files: Files
-
-
 def files_to_keep(tokenizer: Tokenizer) -> Files:
     """Making them takes as long as encoding 100 MB, so they are cached as the compiled tables are."""
     if tokenizer not in _written:
         spec = tokenizer.spec
         name = xxhash.xxh3_128_hexdigest(store.name_of_tables(spec).encode() + msgspec.msgpack.encode(spec))
-        if (cached := store.read(name, _Cached)) is None:
+        if stored := store.read(name, list):
+            files = {file: bytes(data) for file, data in stored}
+        else:
             from bytemill.formats.saving import files_of
 
             try:
-                cached = _Cached(files_of(spec, ranks=False))
+                files = files_of(spec, ranks=False)
             except UnsupportedError as error:
                 logging.getLogger("bytemill").warning("the shards cannot keep their tokenizer: %s", error)
                 return {}
             if tokenizer.source:  # Any other may have been trained on private text.
-                store.write(name, cached)
-        _written[tokenizer] = cached.files
+                store.write(name, [*files.items()])
+        _written[tokenizer] = files
     return _written[tokenizer]
 
 

@@ -1,51 +1,32 @@
 """A tokenizer: what users ask of it, put to the engine and the decoder."""
 
-import os
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, SupportsIndex
+from __future__ import annotations
 
-import msgspec
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
+
 import numpy as np
-from numpy.typing import NDArray
 
 from bytemill import formats
-from bytemill.compiler.tables import Tables
-from bytemill.runtime import chunks, store
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
-from bytemill.runtime.offsets import locate_texts
 from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
 from bytemill.runtime.tokens import Tokens, as_list
-from bytemill.spec import Spec
+from bytemill.tokenizer.stored import StoredSpec, special_tokens_of, tables_of
 
+# What a load from the cache and a first encode do not need is imported where it is used.
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from bytemill.corpus import Documents
     from bytemill.runtime.conversation import Conversation
     from bytemill.runtime.decoding import Decoder, StreamDecoder
     from bytemill.runtime.decoding.ids import Ids
+    from bytemill.spec import Spec
 
 _ID = np.dtype(np.uint32)
 _set = object.__setattr__
-
-
-class StoredSpec(NamedTuple):
-    """A Spec that is still MessagePack, and the one part of it that encoding needs."""
-
-    data: msgspec.Raw
-    special_tokens: dict[str, int]
-
-
-def special_tokens_of(spec: Spec) -> dict[str, int]:
-    return {token.content: token.id for token in spec.added_tokens if token.special}
-
-
-def tables_of(spec: Spec) -> Tables:
-    """Those that `load` left in the cache for an equal tokenizer, or else new ones, which are not stored."""
-    if tables := store.read(store.name_of_tables(spec), Tables):
-        return tables
-    from bytemill.runtime.compiling import compile_spec
-
-    return compile_spec(spec)
 
 
 class Tokenizer:
@@ -63,18 +44,15 @@ class Tokenizer:
     source: formats.Source | None  # Internal. The files that it was loaded from.
     _spec: Spec | StoredSpec
     _engine: Engine | None
-    _decoder: "Decoder | None"
+    _decoder: Decoder | None
     _ids_by_token: dict[bytes, int] | None
     _usual_options: dict[tuple[bool, bool], Options]
 
     def __init__(
         self, spec: Spec | StoredSpec, engine: Engine | None = None, source: formats.Source | None = None
     ) -> None:
-        if not isinstance(spec, Spec | StoredSpec):
-            raise TypeError("a Tokenizer is made by bytemill.load or bytemill.train")
-        special = special_tokens_of(spec) if isinstance(spec, Spec) else spec.special_tokens
         _set(self, "_spec", spec)
-        _set(self, "special_tokens", MappingProxyType(special))
+        _set(self, "special_tokens", MappingProxyType(special_tokens_of(spec)))
         _set(self, "_engine", engine)
         _set(self, "source", source)
         _set(self, "_decoder", None)
@@ -87,11 +65,15 @@ class Tokenizer:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
+        import msgspec
+
+        from bytemill.spec import Spec
+
         # A pickle records which equal strings are one object, and that differs between a first load and one
         # from the cache. The round trip evens it out, since datasets takes a fingerprint of these bytes.
         return Tokenizer, (msgspec.msgpack.decode(msgspec.msgpack.encode(self.spec), type=Spec),)
 
-    def __deepcopy__(self, memo: object = None) -> "Tokenizer":
+    def __deepcopy__(self, memo: object = None) -> Tokenizer:
         return self
 
     __copy__ = __deepcopy__
@@ -103,7 +85,7 @@ class Tokenizer:
     def spec(self) -> Spec:
         """Internal. One from the cache is decoded on first use."""
         if isinstance(spec := self._spec, StoredSpec):
-            spec = msgspec.msgpack.decode(spec.data, type=Spec)
+            spec = spec.decode()
             _set(self, "_spec", spec)
         return spec
 
@@ -195,7 +177,7 @@ class Tokenizer:
 
     def encode_batch(
         self,
-        documents: "Documents",
+        documents: Documents,
         *,
         allow_special: AllowSpecial = False,
         add_special_tokens: bool = False,
@@ -211,6 +193,8 @@ class Tokenizer:
         if isinstance(documents, (list, tuple)):
             if spans is None:
                 return Tokens(*gathered(self.engine.encode_texts(documents, options, threads)))
+            from bytemill.runtime.offsets import locate_texts
+
             return Tokens(*locate_texts(self.engine, documents, options, spans, threads)[:3])
         from bytemill.runtime import batches  # A server is spared the corpus's readers.
 
@@ -230,6 +214,8 @@ class Tokenizer:
 
         In characters, a token that is part of one spans all of it. One that was added spans (0, 0).
         """
+        from bytemill.runtime.offsets import locate_texts
+
         options = self._options(allow_special, add_special_tokens)
         found = locate_texts(self.engine, [text], options, unit, name="unit")
         return found.ids, found.spans.astype(np.int64)
@@ -240,10 +226,17 @@ class Tokenizer:
         A chunk has at most `max_tokens` ids when it is encoded alone with `add_special_tokens`, and ends at
         the best break near that limit. Neighbours share at most `overlap` tokens.
         """
-        added = len(self.spec.before) + len(self.spec.after)
-        return chunks.chunk(self.engine, text, max_tokens, overlap, added)
+        from bytemill.runtime.chunks import chunk
 
-    chunk_batch = chunks.chunk_batch
+        return chunk(self.engine, text, max_tokens, overlap, len(self.spec.before) + len(self.spec.after))
+
+    def chunk_batch(
+        self, texts: Iterable[str], max_tokens: int, *, overlap: int = 0, threads: int | None = None
+    ) -> list[NDArray[np.int64]]:
+        """What `chunk` gives for each of the texts. Threads share them out."""
+        from bytemill.runtime.chunks import chunk_batch
+
+        return chunk_batch(self, texts, max_tokens, overlap=overlap, threads=threads)
 
     def encode_chat(
         self,
@@ -261,28 +254,28 @@ class Tokenizer:
 
         return encode_chat(self, messages, tools, template, allow_special)
 
-    def conversation(self, *, allow_special: AllowSpecial = False) -> "Conversation":
+    def conversation(self, *, allow_special: AllowSpecial = False) -> Conversation:
         """An encoder for a text that grows at its end."""
         from bytemill.runtime.conversation import Conversation
 
         return Conversation(self, allow_special)
 
-    def decode(self, ids: "Ids", *, skip_special: bool = False) -> str:
+    def decode(self, ids: Ids, *, skip_special: bool = False) -> str:
         """Bytes that are not UTF-8 become U+FFFD. An unknown id is an error."""
         return (self._decoder or self._new_decoder()).decode(ids, skip_special)
 
-    def decode_bytes(self, ids: "Ids", *, skip_special: bool = False) -> bytes:
+    def decode_bytes(self, ids: Ids, *, skip_special: bool = False) -> bytes:
         return (self._decoder or self._new_decoder()).decode_bytes(ids, skip_special)
 
     def token_bytes(self, id: SupportsIndex) -> bytes:
         """The bytes of one token, as in the middle of a text."""
         return (self._decoder or self._new_decoder()).token_bytes(id)
 
-    def stream_decoder(self, prompt: "Ids" = (), *, skip_special: bool = False) -> "StreamDecoder":
+    def stream_decoder(self, prompt: Ids = (), *, skip_special: bool = False) -> StreamDecoder:
         """A decoder for ids that come one by one, after those of `prompt`."""
         return (self._decoder or self._new_decoder()).stream(prompt, skip_special)
 
-    def _new_decoder(self) -> "Decoder":
+    def _new_decoder(self) -> Decoder:
         from bytemill.runtime.decoding import Decoder
 
         _set(self, "_decoder", decoder := Decoder(self.spec))

@@ -33,11 +33,22 @@ def merge_table(merges: NDArray[np.uint32]) -> bytes:
     return _kernels.merge_table(merges)
 
 
-def reachable_merges(model: Model) -> NDArray[np.bool_]:
-    """Which merges some text can reach: those that end the merging of their own token's text."""
-    return np.frombuffer(
-        _kernels.reachable_merges(
-            model.token_data, model.bounds, model.merges, model.byte_level, usable_cores()
-        ),
-        bool,
+def reachable_merges(model: Model) -> NDArray[np.uint32]:
+    """The merges that some text can reach: those that end the merging of their own token's text."""
+    rows = _kernels.reachable_merges(
+        model.token_data, model.bounds, model.merges, model.byte_level, usable_cores()
     )
+    return np.frombuffer(rows, np.uint32).reshape(-1, 4)
+
+
+def joined_bytes(model: Model, reachable: NDArray[np.uint32]) -> NDArray[np.bool_]:
+    """At [x, y], whether one of the merges joins a token that ends in byte x to one that starts with y."""
+    flags = _kernels.joined_bytes(model.token_data, model.bounds, reachable)
+    return np.frombuffer(flags, bool).reshape(256, 256).copy()
+
+
+def head_start(
+    model: Model, reachable: NDArray[np.uint32], units: NDArray[np.uint32]
+) -> tuple[bytes, bytes, bytes, bytes]:
+    """The four tables of the kernels' `HeadStart`. `units` holds the id of each byte."""
+    return _kernels.head_start(model.token_data, model.bounds, reachable, units)

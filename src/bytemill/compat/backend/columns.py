@@ -7,30 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.compat.backend.batch import Batch
+from bytemill.runtime.tokens import empty_lists, fill_lists
 
 _NO_PADDING = {"pad_id": 0, "pad_type_id": 0, "direction": "right"}
-_ROWS_AT_ONCE = 64
 
 
 def lists(batch: Batch, fields: Sequence[str]) -> list[list[list[int]]]:
-    """For each field of the Encodings, a list for each input.
-
-    Every few hundred new lists set off the cycle collector, which then reads each item of the young ones.
-    That can take longer than the encoding. So all the lists are made first, empty, and only then filled.
-    """
-    columns: list[list[list[int]]] = [[[] for _ in range(batch.size)] for _ in fields]
+    """For each field of the Encodings, a list for each input."""
+    columns = [empty_lists(batch.size) for _ in fields]
     template, windows = batch.template, batch.first_windows
     # Whether a row is just a text's tokens, as they were encoded, between the special tokens.
     is_plain = len(windows) == 1 and not batch.width and (batch.limit or not batch.request.truncation)
     for field, rows in zip(fields, columns, strict=True):
         if is_plain and field == "ids":
-            tokens = batch.tokens(batch.limit)
-            for start in range(0, batch.size, _ROWS_AT_ONCE):
-                group = slice(start, start + _ROWS_AT_ONCE)
-                for row, ids in zip(rows[group], tokens[group].to_lists(), strict=True):
-                    row += template.before
-                    row += ids
-                    row += template.after
+            fill_lists(rows, batch.tokens(batch.limit), template.before, template.after)
         elif is_plain and field == "attention_mask":
             for row, kept in zip(rows, batch.kept, strict=True):
                 row.append(1)

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.errors import Error, UnsupportedError
+from bytemill.formats.sources import GGUF_MAGIC
 
 MOST_BYTES = 256 << 20
 MOST_KEYS = 1 << 16
 MOST_STRINGS = 1 << 23  # in all arrays together
 
-_MAGIC = b"GGUF"
 _READ_SIZE = 1 << 18
 # By the number of the type. All but "string" and "array" are NumPy's names too.
 _TYPES = "uint8 int8 uint16 int16 uint32 int32 float32 bool string array uint64 int64 float64".split()  # noqa: SIM905
@@ -29,14 +29,6 @@ class _Value(NamedTuple):
     type: str  # of the items, if it is an array
     length: int | None  # None unless it is an array
     start: int
-
-
-def is_gguf(path: Path) -> bool:
-    """A pipe is not looked into, since that would take its first bytes away."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
 
 
 def _damaged(cause: str) -> Error:
@@ -109,7 +101,7 @@ class _Scanner:
         self.strings = 0
 
     def values(self) -> dict[str, _Value]:
-        self.skip(len(_MAGIC))
+        self.skip(len(GGUF_MAGIC))
         version = self.integer(4)
         if version and not version & 0xFFFF:
             raise UnsupportedError("a big-endian GGUF file is not supported")

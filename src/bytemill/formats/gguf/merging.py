@@ -62,7 +62,7 @@ def dropping_missing_bytes(tokens: Tokens, model: Model) -> tuple[Split, ...]:
 
 def check_runs_of_newlines(tokens: Tokens, model: Model) -> None:
     """For Gemma 4, a run of newlines that is a token gets that token, whatever the merges say."""
-    made = set(model.merges[vocabulary.reachable_merges(model), 2].tolist())
+    made = set(vocabulary.reachable_merges(model)[:, 2].tolist())
     for id, text in enumerate(tokens.texts):
         if (
             len(text) > 1

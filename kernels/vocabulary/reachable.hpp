@@ -1,0 +1,17 @@
+// Which merges some text can reach.
+#pragma once
+
+#include <vector>
+
+#include "tables/tokens.hpp"
+
+namespace bytemill::vocabulary {
+
+// The merges that some text reaches, in their order. The model has no prefix or suffix.
+//
+// Until a merge crosses one of its ends, a stretch of text merges as it would alone. So the only
+// pair that ever makes a token is the last one merged when that token's own bytes are encoded.
+std::vector<Merge> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level,
+                                    size_t threads);
+
+}  // namespace bytemill::vocabulary
