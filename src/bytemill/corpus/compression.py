@@ -9,6 +9,9 @@ from functools import partial
 from typing import Any
 
 _STEP = 1 << 17
+# For more text at a time, the decompressors allocate blocks so large that malloc may give them back to the
+# system after every call. Their fresh pages then cost nearly as much as decompressing zstd does.
+_TEXT_STEP = 96 << 10
 _MARKS = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # a frame, or a skippable one
@@ -56,6 +59,6 @@ class _Members(io.RawIOBase):
                 self._member = self._new_member()
             elif self._member.needs_input and not (packed := self._source.read(_STEP)):
                 raise EOFError("the file ends too soon")
-            if data := self._member.decompress(packed, min(len(buffer), 2 * _STEP)):
+            if data := self._member.decompress(packed, min(len(buffer), _TEXT_STEP)):
                 buffer[: len(data)] = data
                 return len(data)
