@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, cast
 from bytemill.corpus.compression import compression_of, decompressed
 from bytemill.corpus.csv_header import Header, find_header
 from bytemill.corpus.failed_downloads import check_download
+from bytemill.corpus.members import SideBySide
 from bytemill.corpus.names import named_kind
 from bytemill.corpus.settings import Format, Settings
 from bytemill.corpus.sources import File
@@ -92,13 +93,19 @@ class Content:
 
 
 @contextmanager
-def open_content(file: File, settings: Settings, *, read_ahead: bool = False) -> Iterator[Content]:
+def open_content(file: File, settings: Settings, *, decompressors: int = 0) -> Iterator[Content]:
+    """`decompressors` is how many other threads may decompress the file ahead of its parser."""
     with file.open() as raw, ExitStack() as stack:
         stream = stored = Stream(raw, file.name)
         named_format, named_compression = named_kind(file)
         compression = compression_of(stored.head)
         if compression:
-            stream = Stream(decompressed(stored, compression), file.name, compression)
+            text: Any
+            if decompressors > 1:
+                text = stack.enter_context(SideBySide(stored, stored.head, compression, decompressors))
+            else:
+                text = decompressed(stored, compression)
+            stream = Stream(text, file.name, compression)
         doubt = None
         if not compression and not _table_format(stored.head):
             doubt = check_download(file, stored.head, settings)
@@ -123,7 +130,7 @@ def open_content(file: File, settings: Settings, *, read_ahead: bool = False) ->
             piped_array = file.size is None and _ARRAY_OF_RECORDS.match(stream.head)
             format = "jsonl" if piped_array or _starts_with_record(stream.head) else "text"
         decompressor = None
-        if read_ahead and compression:
+        if decompressors and compression:
             decompressor = stack.enter_context(ThreadPoolExecutor(1, "bytemill-decompress"))
         yield Content(file, format, compression, raw, stored, stream, header, doubt, decompressor)
 

@@ -14,6 +14,7 @@ from itertools import islice
 import numpy as np
 from msgspec import structs
 
+from bytemill.corpus import members
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
 from bytemill.corpus.bookkeeping import find_bookkeeping
 from bytemill.corpus.content import Content, open_content, why_not_text
@@ -205,13 +206,14 @@ class Corpus:
         unit: Unit | None = None,
         read_ahead: bool = True,
         threads: int = 1,
+        most_decompressors: int = members.MOST_THREADS,
     ) -> Generator[Batch, None, None]:
         """The corpus, or one unit of it, in batches of about `size` bytes.
 
         With `cuts`, a long text is spread over batches; without, each document is whole. With
         `read_ahead`, another thread prepares the next batch while the caller works on this one, and a
         third decompresses the text for the batch after that. `threads` is how many will work on a batch:
-        for every four of them, one reads.
+        for every four of them, one reads, and for every two, one decompresses a file of many members.
         """
         if unit is None:
             self.skipped = 0
@@ -219,7 +221,8 @@ class Corpus:
         # A thread that waits on a pipe could not be interrupted.
         read_ahead = read_ahead and all(part.file.size is not None for part in parts)
         readers = -(-threads // 4)
-        batches = (batch for part in parts for batch in self._read(part, cuts, size, read_ahead, readers))
+        decompressors = max(1, min(threads // 2, most_decompressors)) if read_ahead else 0
+        batches = (batch for part in parts for batch in self._read(part, cuts, size, decompressors, readers))
         if read_ahead:
             batches = _read_ahead(batches)
         for batch in batches:
@@ -283,7 +286,7 @@ class Corpus:
         return f"{_FORMAT_NAMES[format]} file" if format else "other file", compression
 
     def _read(
-        self, part: Part, cuts: Cuts | None, size: int, read_ahead: bool, readers: int
+        self, part: Part, cuts: Cuts | None, size: int, decompressors: int, readers: int
     ) -> Iterator[Batch]:
         file = part.file
         if file.size is None and not file.remote:
@@ -293,7 +296,7 @@ class Corpus:
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
         records_read = 0
-        with open_content(file, self.settings, read_ahead=read_ahead) as content:
+        with open_content(file, self.settings, decompressors=decompressors) as content:
             if content.doubt:
                 self._notices.warn(content.doubt[:16], file.name, content.doubt)
             batches = self._read_content(replace(content, readers=readers), part, cuts, size)

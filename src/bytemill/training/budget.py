@@ -3,6 +3,7 @@
 import operator
 from dataclasses import dataclass
 
+from bytemill.corpus import members
 from bytemill.errors import Error, option
 from bytemill.support.memory import available, resident
 from bytemill.support.sizes import byte_count
@@ -53,5 +54,14 @@ class Budget:
     def stage(self) -> int:
         return self.work - self.finished_tally
 
+    def decompressors(self, threads: int) -> int:
+        """How many may share a compressed file while `threads` count. The reserve pays for just one."""
+        return max(1, min(threads // 2, members.MOST_THREADS, self.stage // 4 // members.BYTES_PER_THREAD))
+
+    def tables(self, threads: int) -> int:
+        """What those leave of the stage for counting."""
+        count = self.decompressors(threads)
+        return self.stage - (count * members.BYTES_PER_THREAD if count > 1 else 0)
+
     def threads(self, wanted: int) -> int:
-        return max(1, min(wanted, self.stage // _LEAST_PER_THREAD))
+        return max(1, min(wanted, self.tables(wanted) // _LEAST_PER_THREAD))

@@ -138,9 +138,7 @@ class _Task:
         for partial in self.folder.glob(f".{path.name}.*.partial") if isinstance(self.folder, Path) else ():
             partial.unlink(missing_ok=True)
         skipped = self.corpus.skipped
-        with closing(
-            self.corpus.batches(splitting.splitter, unit=unit, read_ahead=worker.threads > 1)
-        ) as batches:
+        with closing(self.counting.batches(self.corpus, worker.threads, unit)) as batches:
             stream = self.counting.count(batches, self.corpus, worker.threads, worker.advance)
         try:
             save_tally(

@@ -1,6 +1,6 @@
 """From documents to the stream of their pieces' counts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from bytemill.corpus import Batch, Corpus
+from bytemill.corpus import Batch, Corpus, Unit
 from bytemill.digests import splitting_digest
 from bytemill.errors import InvalidTextError
 from bytemill.runtime import training as kernels
@@ -55,6 +55,16 @@ class Counting:
     budget: Budget
     folder: Path | None  # for spills
 
+    def batches(self, corpus: Corpus, threads: int, unit: Unit | None = None) -> Generator[Batch, None, None]:
+        """A corpus, or one unit of it, read within the budget."""
+        return corpus.batches(
+            self.splitting.splitter,
+            unit=unit,
+            read_ahead=unit is None or threads > 1,
+            threads=threads,
+            most_decompressors=self.budget.decompressors(threads),
+        )
+
     def count(
         self, batches: Iterable[Batch], corpus: Corpus | None, threads: int, advance: Callable[[int], None]
     ) -> Iterator[Block]:
@@ -62,16 +72,16 @@ class Counting:
 
         When the tables fill their budget, they are spilled to disk, and new ones go on from the same task.
         """
-        threads = self.budget.threads(threads)
+        room, threads = self.budget.tables(threads), self.budget.threads(threads)
         pipeline = self.splitting.splitter.pipeline
         spilled, documents = Sum(self.folder), 0
-        tallier = kernels.Tallier(pipeline, threads, self.budget.stage)
+        tallier = kernels.Tallier(pipeline, threads, room)
         for batch in batches:
             task: int | None = 0
             try:
                 while (task := tallier.add(batch, task or 0)) is not None:
                     spill = Spill(_drain(tallier), self.folder)
-                    tallier = kernels.Tallier(pipeline, threads, self.budget.stage)
+                    tallier = kernels.Tallier(pipeline, threads, room)
                     spilled.add(spill)
             except InvalidTextError as error:
                 in_order = InvalidTextError(documents + error.document, error.offset)

@@ -103,8 +103,8 @@ class Totalling:
                 continue
             corpus = source if isinstance(source, Corpus) else None
             threads = thread_count(self.threads)
-            batches = as_batches(
-                warn_of_file_names(source), self.counting.splitting.splitter, threads=threads
+            batches = (
+                self.counting.batches(corpus, threads) if corpus else as_batches(warn_of_file_names(source))
             )
             stream = multiplied(self.counting.count(batches, corpus, threads, self._advance), factor)
             # With several texts, each one's counts go to disk, which frees its tables for the next.
