@@ -5,7 +5,6 @@ import pickle
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from functools import partialmethod
 from itertools import chain
 
 import numpy as np
@@ -13,7 +12,7 @@ import pytest
 
 import bytemill
 from bytemill import Corpus, Error
-from bytemill.shards import check_shards, open_shards, write_shards
+from bytemill.shards import check_shards, open_shards, task, write_shards
 from tests.corpus.helpers import json_lines, parquet, zstd
 from tests.shards.helpers import EOT, FORMATS, contents, documents
 
@@ -56,7 +55,7 @@ def test_any_settings_give_the_reference_ids_and_any_placement_the_same_bytes(
     assert check_shards(tmp_path / "one", gpt2) == manifest
 
     # Nor does the size of a batch show in the output.
-    monkeypatch.setattr(Corpus, "batches", partialmethod(Corpus.batches, size=generator.choice([64, 900])))
+    monkeypatch.setattr(task, "_LARGEST_BATCH", generator.choice([64, 900]))
     write_shards(corpus, gpt2, tmp_path / "threads", threads=3, **options)
     for rank in generator.sample(range(3), 3):
         write_shards(corpus, gpt2, tmp_path / "ranks", rank=rank, world_size=3, **options)
@@ -224,3 +223,33 @@ def test_check_knows_the_tokenizer(corpus, gpt2, cl100k, tmp_path):
     write_shards(corpus, gpt2, tmp_path / "out")
     with pytest.raises(Error, match="another tokenizer"):
         check_shards(tmp_path / "out", cl100k)
+
+
+@pytest.mark.parametrize("failing", [0, 2, -1])
+def test_a_failure_on_the_writing_thread_stops_the_job_and_loses_nothing(
+    failing, gpt2, texts, tmp_path, monkeypatch
+):
+    (tmp_path / "a.jsonl").write_bytes(json_lines(texts))
+    monkeypatch.setattr(task, "_LARGEST_BATCH", 900)
+    write, calls, limit = task.ShardWriter.write, [], None
+
+    def counted(self, *arguments, **keywords):
+        calls.append(1)
+        if len(calls) == limit:
+            raise OSError(28, "No space left on device")
+        write(self, *arguments, **keywords)
+
+    def run(name):
+        calls.clear()
+        write_shards(Corpus(tmp_path / "a.jsonl"), gpt2, tmp_path / name, shard_size=500, threads=2)
+
+    monkeypatch.setattr(task.ShardWriter, "write", counted)
+    run("clean")
+    limit = range(1, len(calls) + 1)[failing]
+    with pytest.raises(Error, match="No space left"):
+        run("out")
+    assert len(calls) == limit
+    assert not (tmp_path / "out/manifest.json").exists()
+    limit = None
+    run("out")
+    assert contents(tmp_path / "out") == contents(tmp_path / "clean")

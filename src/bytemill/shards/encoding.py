@@ -1,4 +1,4 @@
-"""A corpus to shards: the job, its plan, and the manifest at the end."""
+"""A corpus to shards: the job, its plan, and running it."""
 
 import logging
 import os
@@ -21,6 +21,7 @@ from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_er
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards import appending, keeping, trainers
+from bytemill.shards.finishing import finish, finish_again
 from bytemill.shards.formats import find_format
 from bytemill.shards.given import GIVEN
 from bytemill.shards.manifest import (
@@ -32,16 +33,12 @@ from bytemill.shards.manifest import (
     Eot,
     Job,
     Manifest,
-    Origins,
-    SourceFiles,
-    file_faults,
     key,
     read_manifest,
     storable,
     tokenizer_digest,
 )
 from bytemill.shards.output import SHARD_FILE, Output
-from bytemill.shards.receipts import Receipt
 from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
 from bytemill.shards.task import Encoding
@@ -194,8 +191,10 @@ def write_shards(
                 if chats and corpus:
                     processes = threads or 1 if ray else thread_count(threads)
                     task = replace(task, chats=stack.enter_context(closing(chats.reading(corpus, processes))))
+                if not (chats or shared or finished or base) and thread_count(threads) > 1:
+                    stack.enter_context(keeping.made_meanwhile(tokenizer))
                 _run(task, mine, placement, threads, progress)
-            manifest = _finish_again(task, finished, shared) if finished else _finish(task, units, base)
+            manifest = finish_again(task, finished, shared) if finished else finish(task, units, base)
         except BaseException:
             if not shared:
                 target.tidy()
@@ -294,74 +293,6 @@ def _run(
         task, units, placement, threads=threads, advance=advance, at_once=_MOST_AT_ONCE
     ):
         pass
-
-
-def _finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Manifest | None:
-    """Whoever finds every unit done writes the manifest. `base` is the one that it replaces."""
-    output, receipts = task.output, []
-    for unit in reversed(units):  # the last are the likeliest to be missing
-        if (receipt := task.receipts(unit).done()) is None:
-            if not (output.folder / MANIFEST).exists() or (found := read_manifest(output.folder)) == base:
-                return None
-            storage.remove_tree(output.work)
-            output.tidy()
-            return found
-        receipts.append(receipt)
-    receipts.reverse()
-    runs = [Receipt(base.shards, base.skipped, base.skipped_records), *receipts] if base else receipts
-    manifest = Manifest.of(
-        output.job,
-        [shard for receipt in runs for shard in receipt.shards],
-        sum(receipt.skipped for receipt in runs),
-        [record for receipt in runs for record in receipt.skipped_records],
-        origins=_origins(units, receipts, base),
-        appends=(*(base.appends or ()), appending.next_append(base)) if base else None,
-        tokenizer=base.tokenizer if base else None,
-    )
-    if not manifest.documents:
-        output.remove_work()
-        raise Error(
-            "the corpus is empty: it holds no documents" + " but skipped ones" * bool(manifest.skipped)
-        )
-    manifest = trainers.with_tokenizer_name(manifest, output.folder, task.tokenizer_name)
-    return output.finish(manifest, None if manifest.tokenizer else keeping.files_to_keep(task.tokenizer))
-
-
-def _origins(units: Sequence[Unit], receipts: Sequence[Receipt], base: Manifest | None) -> Origins | None:
-    """A unit numbers its records from 0, since it cannot know how many those before it have."""
-    records: list[int] = []
-    bases: list[int | None] = []
-    if base and base.origins:
-        records, bases = list(base.origins.sources[0].records), list(base.origins.bases)
-    elif base:
-        records, bases = [0] * len(base.inputs), [None] * len(base.shards)
-    first = 1 + sum(records)
-    for unit, receipt in zip(units, receipts, strict=True):
-        if receipt.records is None:  # An earlier release did this unit.
-            return None
-        bases += [first if shard.name + ORIGINS_SUFFIX in shard.files else None for shard in receipt.shards]
-        for part, count in zip(unit.parts, receipt.records, strict=True):
-            records.append(count + (records.pop() if part.start else 0))
-            first += count
-    return Origins((SourceFiles(tuple(records)),), tuple(bases))
-
-
-def _finish_again(task: Encoding, finished: Manifest, shared: bool) -> Manifest:
-    """End a run on a folder that had its manifest already. Ranks only read such a folder."""
-    output = task.output
-    manifest = (
-        finished if shared else trainers.with_tokenizer_name(finished, output.folder, task.tokenizer_name)
-    )
-    if manifest != finished:
-        _log.info("the .ds.metadata files were rewritten to name the tokenizer %s", task.tokenizer_name)
-    if not shared and (faults := file_faults(output.folder / KEPT, manifest.tokenizer or {})):
-        _log.warning("%s, and is written again", faults[0])
-        return output.finish(manifest, keeping.files_to_keep(task.tokenizer))
-    if manifest != finished:
-        return output.finish(manifest)
-    output.verify(manifest)
-    output.remove_work()
-    return manifest
 
 
 def _damaged(

@@ -21,6 +21,7 @@ from bytemill.support.mistakes import warn_of_file_names
 GIVEN = File("<documents>", "<documents>", None)
 _MOST_DOCUMENTS = 1 << 16
 _TAKEN_AT_ONCE = 64
+_MOST_ROOM = 3 * BATCH_SIZE  # for the ids of a batch; the kernels allocate their own if more come
 
 Texts = list[str | bytes]
 
@@ -36,6 +37,8 @@ def encode(engine: Engine, job: Job, texts: Batch | Texts, threads: int) -> tupl
     """The ids as the job stores them, and where each document ends."""
     before, after = marks(job)
     dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
+    # Few texts have more ids than bytes, and only the part of the buffer that is written takes memory.
+    room = len(texts.data) + len(before + after) * len(texts) if isinstance(texts, Batch) else _MOST_ROOM
     ids, offsets = engine.encode_flat(
         texts,
         threads=threads,
@@ -43,7 +46,7 @@ def encode(engine: Engine, job: Job, texts: Batch | Texts, threads: int) -> tupl
         before=before,
         after=after,
         dtype=dtype,
-        out=borrow(3 * BATCH_SIZE * np.dtype(dtype).itemsize),
+        out=borrow(min(room, _MOST_ROOM) * np.dtype(dtype).itemsize),
     )
     return ids, offsets[1:]
 

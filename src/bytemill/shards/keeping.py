@@ -14,6 +14,7 @@ from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.jobs.storage import Place
 from bytemill.runtime import store
 from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
+from bytemill.support.background import Background
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 
@@ -22,6 +23,19 @@ _written: "weakref.WeakKeyDictionary[Tokenizer, Files]" = weakref.WeakKeyDiction
 
 
 def files_to_keep(tokenizer: Tokenizer) -> Files:
+    try:
+        return _files(tokenizer)
+    except UnsupportedError as error:
+        logging.getLogger("bytemill").warning("the shards cannot keep their tokenizer: %s", error)
+        return {}
+
+
+def made_meanwhile(tokenizer: Tokenizer) -> Background[Files]:
+    """For a `with` block, after which `files_to_keep` has nothing to do but report any failure."""
+    return Background(lambda: _files(tokenizer))
+
+
+def _files(tokenizer: Tokenizer) -> Files:
     """Making them takes as long as encoding 100 MB, so they are cached as the compiled tables are."""
     if tokenizer not in _written:
         spec = tokenizer.spec
@@ -31,11 +45,7 @@ def files_to_keep(tokenizer: Tokenizer) -> Files:
         else:
             from bytemill.formats.saving import files_of
 
-            try:
-                files = files_of(spec, ranks=False)
-            except UnsupportedError as error:
-                logging.getLogger("bytemill").warning("the shards cannot keep their tokenizer: %s", error)
-                return {}
+            files = files_of(spec, ranks=False)
             if tokenizer.source:  # Any other may have been trained on private text.
                 store.write(name, [*files.items()])
         _written[tokenizer] = files

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from bytemill.corpus import Batch, Corpus, Documents, Unit
 from bytemill.corpus.batch import Offsets, empty_batch
 from bytemill.errors import Error, InvalidTextError, option
 from bytemill.jobs import storage
+from bytemill.jobs.behind import Behind
 from bytemill.jobs.task import Worker
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards import given
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
 
 # A batch as it was read, and what is to be written of it: ids, the ends of documents, and a mask for chats.
 _Encoded = tuple[Batch, tuple[NDArray[Any], Offsets, Mask | None] | None]
+
+# Larger batches take more fresh memory for their buffers, and smaller ones more time in Python.
+_BYTES_PER_THREAD = 1 << 20
+_LARGEST_BATCH = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,12 @@ class Encoding:
         )
         # The records of each part, the part that is being read, and the records of those before it.
         counts, part, before = [0] * len(unit.parts), 0, 0
-        with writer, closing(encode(unit, worker, whole_documents(earlier.shards))) as batches:
+        with (
+            writer,
+            # While one thread writes, the others go on to encode the next batch.
+            Behind(worker.threads > 1) as behind,
+            closing(encode(unit, worker, whole_documents(earlier.shards))) as batches,
+        ):
             for batch, encoded in batches:
                 worker.advance(batch.progress)
                 skipped += len(batch.skipped)
@@ -109,7 +120,8 @@ class Encoding:
                     assert batch.records is not None
                     # What is written is the last of the documents that end in the batch.
                     stop = len(batch.records) - batch.unfinished
-                    writer.write(*encoded, origins=batch.records[stop - len(encoded[1]) : stop] + before)
+                    origins = batch.records[stop - len(encoded[1]) : stop] + before
+                    behind.run(partial(writer.write, *encoded, origins=origins))
         return Receipt(tuple(writer.shards), skipped, tuple(bad_records), tuple(counts))
 
     def _texts(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
@@ -117,7 +129,9 @@ class Encoding:
         corpus, engine = self.documents, self.tokenizer.engine
         assert isinstance(corpus, Corpus)
         ahead = worker.threads > 1 or unit.parts[0].file.remote
-        with closing(corpus.batches(engine, unit=unit, read_ahead=ahead, threads=worker.threads)) as batches:
+        size = min(_BYTES_PER_THREAD * (worker.threads + 1), _LARGEST_BATCH)
+        batches = corpus.batches(engine, size=size, unit=unit, read_ahead=ahead, threads=worker.threads)
+        with closing(batches):
             for read in batches:
                 batch = read[written:] if written else read
                 written = max(0, written - (len(read) - read.unfinished))

@@ -1,7 +1,6 @@
 """A stream of documents into numbered shards, each of which appears whole or not at all."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
@@ -35,6 +35,8 @@ class _Draft:
         self.stem = scratch / os.urandom(8).hex()
         self.ids = self.path(self.format.suffix).open("w+b")
         self.ids.seek(self.format.header_size)
+        # Of the ids so far, and of those of whole documents, which are all that `hand_over` leaves.
+        self.digest, self.digest_of_whole = xxhash.xxh3_128(), xxhash.xxh3_128()
         self.ends = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20, dir=str(scratch)))  # noqa: SIM115
         self.tokens = self.documents = self.last_end = 0
         self.mask = self.path(MASK_SUFFIX).open("w+b") if job.has_masks else None
@@ -46,23 +48,30 @@ class _Draft:
         return Path(f"{self.stem}{suffix}.partial")
 
     def append(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None) -> None:
-        self.ids.write(ids.astype(self.dtype, copy=False).data)
+        stored = ids.astype(self.dtype, copy=False)
+        self.ids.write(stored.data)
+        whole = int(ends[-1]) if len(ends) else 0
+        if len(ends):
+            self.digest.update(stored[:whole].data)
+            self.digest_of_whole = self.digest.copy()
+        self.digest.update(stored[whole:].data)
         if self.mask and mask is not None:
             self.mask.write(mask.data)
         if len(ends):
             self.ends.write((ends + self.tokens).astype("<i8", copy=False).data)
             self.documents += len(ends)
-            self.last_end = self.tokens + int(ends[-1])
+            self.last_end = self.tokens + whole
         self.tokens += len(ids)
 
     def hand_over(self, other: "_Draft") -> None:
         """Move the document that is not yet finished to the start of another shard."""
         position = self.format.header_size + self.last_end * self.dtype.itemsize
-        for file, target, start in ((self.ids, other.ids, position), (self.mask, other.mask, self.last_end)):
-            if file and target:
-                file.seek(start)
-                shutil.copyfileobj(file, target)
-                file.truncate(start)
+        for block in _cut_off(self.ids, position):
+            other.ids.write(block)
+            other.digest.update(block)
+        self.digest = self.digest_of_whole
+        if self.mask and other.mask:
+            other.mask.writelines(_cut_off(self.mask, self.last_end))
         other.tokens, self.tokens = self.tokens - self.last_end, self.last_end
 
     def seal(self, name: str, tokenizer_name: str) -> Shard:
@@ -89,8 +98,14 @@ class _Draft:
             self.path(suffix).write_bytes(data)
         # The ids come last, so that whoever finds them finds their index too.
         suffixes = [self.format.index_suffix, *extras, *self.beside, self.format.suffix]
-        files = {name + suffix: Checksum.of(self.path(suffix)) for suffix in suffixes}
+        files = {name + suffix: self._checksum(suffix) for suffix in suffixes}
         return Shard(name, self.tokens, self.documents, continues, files)
+
+    def _checksum(self, suffix: str) -> Checksum:
+        """A header is hashed first but written last, so ids that have one must be read again."""
+        if suffix != self.format.suffix or self.format.header_size:
+            return Checksum.of(self.path(suffix))
+        return Checksum(self.tokens * self.dtype.itemsize, self.digest.hexdigest())
 
     def discard(self) -> None:
         for file in filter(
@@ -100,6 +115,14 @@ class _Draft:
                 file.close()
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
             platform.remove(path)
+
+
+def _cut_off(file: BinaryIO, start: int) -> Iterator[bytes]:
+    """The bytes from `start` on. The file is cut there once all have been taken."""
+    file.seek(start)
+    while block := file.read(1 << 19):
+        yield block
+    file.truncate(start)
 
 
 class ShardWriter:
