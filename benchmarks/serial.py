@@ -9,13 +9,17 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import pyarrow
+
 import bytemill
 from benchmarks import inputs
 from benchmarks.report import duration, grid
 from benchmarks.trials.common import SEPARATOR, documents
 from bytemill import Corpus
+from bytemill.corpus.content import open_content
 from bytemill.patterns import NAMED
-from bytemill.shards import write_shards
+from bytemill.shards import Manifest, write_shards
+from bytemill.shards.writer import ShardWriter
 from bytemill.training.budget import Budget
 from bytemill.training.counting import Counting, Splitting
 
@@ -47,12 +51,42 @@ def adding_tallies(corpus: Corpus, threads: int) -> float:
     return seconds(partial(deque, stream, maxlen=0))
 
 
-def finishing(corpus: Corpus, tokenizer: bytemill.Tokenizer, scratch: Path) -> float:
-    """From the last report of progress to the end: the last shard's checksum, and the manifest."""
-    reports: list[float] = []
+def outside_the_work(
+    corpus: Corpus, load: Callable[[], bytemill.Tokenizer], scratch: Path, end: bool
+) -> float:
+    """A job of shards up to its first report of progress, or from its last."""
+    tokenizer, reports = load(), []
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        start = time.perf_counter()
         write_shards(corpus, tokenizer, folder, progress=lambda *_: reports.append(time.perf_counter()))
-        return time.perf_counter() - reports[-1]
+        return time.perf_counter() - reports[-1] if end else reports[0] - start
+
+
+def writing(tokens: bytemill.Tokens, job: Manifest, scratch: Path) -> float:
+    """The ids into one shard, with its checksum."""
+    ids, ends = tokens.ids.astype(job.dtype), tokens.offsets[1:]
+    with (
+        tempfile.TemporaryDirectory(dir=scratch) as name,
+        ShardWriter(job, Path(name), Path(name), "a") as writer,
+    ):
+        return seconds(partial(writer.write, ids, ends, origins=ends))
+
+
+def in_frames(path: Path) -> Path:
+    """Compressed in frames of 8 MiB, as by pzstd."""
+    target = path.with_suffix(".frames.zst")
+    with path.open("rb") as source, target.open("wb") as file:
+        while text := source.read(8 << 20):
+            file.write(pyarrow.Codec("zstd").compress(text))
+    return target
+
+
+def decompressing(corpus: Corpus, threads: int, clock: Callable[[], float] = time.perf_counter) -> float:
+    buffer, start = bytearray(4 << 20), clock()
+    with open_content(corpus.files[0], corpus.settings, decompressors=threads) as content:
+        while content.stream.readinto(buffer):
+            pass
+    return clock() - start
 
 
 def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]]:
@@ -60,6 +94,9 @@ def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]
     tokenizer, text, strings = fresh(), Corpus(path, separator=SEPARATOR), list(documents(path))
     encoded, tokens = [each.encode() for each in strings], tokenizer.encode_batch(text)
     jsonl, zstd = (Corpus(inputs.reshaped(path, shape, scratch)) for shape in ("jsonl", "jsonl.zst"))
+    frames = Corpus(in_frames(inputs.reshaped(path, "jsonl", scratch)))
+    job = write_shards(["text"], tokenizer, scratch / "shards")
+    assert job
     (folder := scratch / "files").mkdir()
     for index in range(FILES):
         (folder / f"{index}.txt").write_text("text")
@@ -70,9 +107,14 @@ def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]
         yield f"reading text, {count}", partial(seconds, partial(reading, text, count))
         yield f"reading JSON Lines, {count}", partial(seconds, partial(reading, jsonl, count))
         yield f"str to UTF-8, {count}", partial(converting, tokenizer, strings, encoded, count)
-    yield "reading zstd", partial(seconds, partial(reading, zstd, 1))
+    yield "zstd in one frame", partial(decompressing, zstd, 1)
+    for count in (1, 2):
+        yield f"zstd in frames, {count}", partial(decompressing, frames, count)
+    yield "handing on those frames' text", partial(decompressing, frames, 2, time.thread_time)
+    yield "writing and hashing ids", partial(writing, tokens, job, scratch)
     yield "building lists", partial(seconds, tokens.to_lists)
-    yield "the end of a job of shards", partial(finishing, jsonl, tokenizer, scratch)
+    yield "the start of a job of shards", partial(outside_the_work, jsonl, fresh, scratch, end=False)
+    yield "the end of a job of shards", partial(outside_the_work, jsonl, fresh, scratch, end=True)
     for count in (2, 64):
         yield f"adding tallies, {count}", partial(adding_tallies, text, count)
 
