@@ -253,3 +253,12 @@ def test_a_failure_on_the_writing_thread_stops_the_job_and_loses_nothing(
     limit = None
     run("out")
     assert contents(tmp_path / "out") == contents(tmp_path / "clean")
+
+
+def test_the_staged_tokenizer_does_not_keep_another_job_out(gpt2, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"body": "text"}\n')
+    with pytest.raises(Error, match="line 1"):
+        write_shards(Corpus(tmp_path / "a.jsonl"), gpt2, tmp_path / "out", threads=2)
+    assert not list((tmp_path / "out").iterdir())
+    write_shards(Corpus(tmp_path / "a.jsonl", field="body"), gpt2, tmp_path / "out", threads=2)
+    assert check_shards(tmp_path / "out").tokenizer

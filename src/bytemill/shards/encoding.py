@@ -20,8 +20,8 @@ from bytemill.jobs import runner, storage
 from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.tokens import Tokens
-from bytemill.shards import appending, keeping, trainers
-from bytemill.shards.finishing import finish, finish_again
+from bytemill.shards import appending, trainers
+from bytemill.shards.finishing import finish, finish_again, preparing
 from bytemill.shards.formats import find_format
 from bytemill.shards.given import GIVEN
 from bytemill.shards.manifest import (
@@ -192,7 +192,7 @@ def write_shards(
                     processes = threads or 1 if ray else thread_count(threads)
                     task = replace(task, chats=stack.enter_context(closing(chats.reading(corpus, processes))))
                 if not (chats or shared or finished or base) and thread_count(threads) > 1:
-                    stack.enter_context(keeping.made_meanwhile(tokenizer))
+                    stack.enter_context(preparing(task))
                 _run(task, mine, placement, threads, progress)
             manifest = finish_again(task, finished, shared) if finished else finish(task, units, base)
         except BaseException:

@@ -19,8 +19,14 @@ from bytemill.shards.manifest import (
 )
 from bytemill.shards.receipts import Receipt
 from bytemill.shards.task import Encoding
+from bytemill.support.background import Background
 
 _log = logging.getLogger("bytemill")
+
+
+def preparing(task: Encoding) -> Background[None]:
+    """For a `with` block around the work. Whatever fails in it is left for `finish` to try, and to report."""
+    return Background(lambda: task.output.stage(keeping.make_files(task.tokenizer)))
 
 
 def finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Manifest | None:

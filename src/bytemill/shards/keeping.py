@@ -14,7 +14,6 @@ from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.jobs.storage import Place
 from bytemill.runtime import store
 from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
-from bytemill.support.background import Background
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 
@@ -24,18 +23,13 @@ _written: "weakref.WeakKeyDictionary[Tokenizer, Files]" = weakref.WeakKeyDiction
 
 def files_to_keep(tokenizer: Tokenizer) -> Files:
     try:
-        return _files(tokenizer)
+        return make_files(tokenizer)
     except UnsupportedError as error:
         logging.getLogger("bytemill").warning("the shards cannot keep their tokenizer: %s", error)
         return {}
 
 
-def made_meanwhile(tokenizer: Tokenizer) -> Background[Files]:
-    """For a `with` block, after which `files_to_keep` has nothing to do but report any failure."""
-    return Background(lambda: _files(tokenizer))
-
-
-def _files(tokenizer: Tokenizer) -> Files:
+def make_files(tokenizer: Tokenizer) -> Files:
     """Making them takes as long as encoding 100 MB, so they are cached as the compiled tables are."""
     if tokenizer not in _written:
         spec = tokenizer.spec

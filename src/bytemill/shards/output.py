@@ -5,6 +5,7 @@
     kept-tokenizer/           written just before the manifest
     .unfinished/JOB/UNIT/     a work unit's receipts, and the shard that it is writing
     .unfinished/JOB/DAY.day   the day on which it began, if its chat template prints the date
+    .unfinished/JOB/CHECKSUM.staged.partial   a file of the tokenizer, ready to be moved to its place
 
 JOB is a digest of the settings and the inputs' paths, and UNIT one of the inputs that the unit reads, so a
 listing tells whether the work so far is this job's. Nothing is locked: whoever writes a file writes the
@@ -45,6 +46,7 @@ SHARD_FILE = re.compile(r"(shard-\d+|train|validation|rows)-\d{5}\.[a-z.]+")
 _KEPT_NAMES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model")
 _DAY = ".day"
 _BEGUN = ".begun"
+_STAGED = ".staged.partial"
 
 
 class Output:
@@ -195,17 +197,29 @@ class Output:
         if faults := manifest.listing_faults(self.folder):
             raise Error(f"{faults[0]}; move it, and run the same command again")
 
+    def stage(self, tokenizer: dict[str, bytes]) -> None:
+        """Put the tokenizer's files on disk during the work, so that `finish` need only rename them."""
+        for data in tokenizer.values() if isinstance(self.work, Path) else ():
+            self._write(self._staged(Checksum.of_bytes(data)), data)
+
+    def _staged(self, checksum: Checksum) -> Place:
+        return self.work / (checksum.xxh128 + _STAGED)
+
     def finish(self, manifest: Manifest, tokenizer: dict[str, bytes] | None = None) -> Manifest:
         """Write any files of the tokenizer to keep, and then the manifest, which lists them."""
         self.verify(manifest)
-        if tokenizer:
-            checksums = {name: Checksum.of_bytes(data) for name, data in tokenizer.items()}
+        checksums = {name: Checksum.of_bytes(data) for name, data in (tokenizer or {}).items()}
+        if checksums:
             manifest = msgspec.structs.replace(manifest, tokenizer=checksums)
         try:
             self.work.mkdir(parents=True, exist_ok=True)
             for name, data in (tokenizer or {}).items():
                 (self.work / (name + records.KEPT_SUFFIX)).touch()
                 (self.folder / KEPT).mkdir(exist_ok=True)
+                if isinstance(staged := self._staged(checksums[name]), Path):
+                    with suppress(FileNotFoundError):
+                        storage.publish(staged, self.folder / KEPT / name)
+                        continue
                 self._write(self.folder / KEPT / name, data)
             self._write(self.folder / MANIFEST, manifest.encode())
         except FileNotFoundError:
@@ -219,11 +233,14 @@ class Output:
             storage.write_bytes(target, data)
             return
         partial = self.work / f"{os.urandom(8).hex()}.partial"
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # the receipts are about to go
-        storage.publish(partial, target)
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())  # the receipts are about to go
+            storage.publish(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def remove_work(self) -> None:
         records.remove_work(self.folder)
@@ -232,7 +249,7 @@ class Output:
         """Remove the work folder if it is empty, so that it does not keep another job out."""
         with suppress(OSError):  # the store may be out of reach
             names = storage.branches(self.work)
-            if all(name.endswith((_DAY, _BEGUN)) for name in names):
+            if all(name.endswith((_DAY, _BEGUN, _STAGED)) for name in names):
                 for name in names:
                     (self.work / name).unlink(missing_ok=True)
         for folder in (self.work, self.work.parent):
