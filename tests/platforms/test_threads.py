@@ -12,6 +12,7 @@ import pytest
 import bytemill
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
+from tests.platforms.handovers import show_handovers
 from tests.platforms.job import documents
 
 THREADS = 4
@@ -52,7 +53,7 @@ def test_threads_make_the_shared_ints_at_once():
 
 
 @pytest.mark.parametrize("cache_bytes", [pytest.param(None, id="first_use"), 1 << 16, 1 << 26])
-def test_threads_share_a_tokenizer(trained, cache_bytes):
+def test_threads_share_a_tokenizer(trained, cache_bytes, monkeypatch):
     def use(tokenizer):
         lists = [tokenizer.encode_list(text) for text in TEXTS]
         batch = tokenizer.encode_batch(TEXTS, threads=2, spans="char")
@@ -60,8 +61,7 @@ def test_threads_share_a_tokenizer(trained, cache_bytes):
         return lists, batch.ids.tolist(), batch.spans.tolist()
 
     fresh = bytemill.Tokenizer(trained.spec, cache_bytes and Engine(compile_spec(trained.spec), cache_bytes))
-    if cache_bytes:  # Its parts are made here, and its caches stay empty.
-        fresh.decode(fresh.encode_batch([""], spans="char").ids)
+    show_handovers(fresh, monkeypatch)
     assert together(lambda _: use(fresh)) == [use(trained)] * THREADS
 
 
