@@ -25,6 +25,7 @@ ALPHABETS = ["etaoinshr", "etaoinshr", "ETAé'", "абвгдеж", "中文字語
 TEMPLATE = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}<|endoftext|>\n{% endfor %}"
 # One name sorts between "part/" and "part\", and another differently if case is ignored.
 FILES = ["part/один.txt", "part0.txt", "Z 文.txt", "a.jsonl", "b.jsonl.gz", "c.parquet"]
+NOT_YET_RUN = set(cli.COMMANDS)
 
 
 def documents(seed, count):
@@ -49,6 +50,7 @@ def write_corpus(folder, count=60):
 def run(*arguments):
     """What the command writes to standard output."""
     output, messages = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\n") for _ in range(2))
+    NOT_YET_RUN.discard(arguments[0])
     sys.argv = ["bytemill", *map(str, arguments)]
     try:
         with redirect_stdout(output), redirect_stderr(messages):
@@ -59,7 +61,7 @@ def run(*arguments):
     return output.buffer.getvalue()
 
 
-def commands():
+def commands(vocabularies):
     """Yields the name and the bytes of each result. It works in the current folder."""
     write_corpus(corpus := Path("корпус").absolute())
     chats = [[("user", text[:50]), ("assistant", text[50:] + ".")] for text in documents(9, 40)]
@@ -82,12 +84,16 @@ def commands():
     run("pack", "out/chats", "-o", "out/rows", "--length", 512)
     run("check", "out/bin", "out/mixed", "out/rows", *tokenizer)
     run("compare", "out/字", "out/tallied", "--corpus", corpus, "--html", "page.html")
+    run("info", "out/mixed")
+    run("verify", vocabularies / "mistral-v3.model", corpus / "a.jsonl")
+    yield "info", run("info", "out/字", "--json")
     yield "decode", run("decode", *tokenizer, "out/mixed/train")
     yield "count", run("count", corpus, *tokenizer)
     yield "show", run("show", *tokenizer, "中文 абв *")
     os.chdir(corpus)
     yield "chunk", run("chunk", "a.jsonl", "-t", "../out/字", "--max-tokens", 64, "-o", "-")
     os.chdir("..")
+    assert not NOT_YET_RUN, f"this job should run {NOT_YET_RUN} too"
     # A manifest holds its inputs' absolute paths and times.
     for name in sorted(path.as_posix() for path in Path("out").rglob("*") if path.is_file()):
         if not name.endswith("manifest.json"):
@@ -111,7 +117,7 @@ def main(vocabularies):
         os.environ["BYTEMILL_CACHE"] = str(Path(folder, "cache"))
         os.chdir(folder)
         try:
-            results = [*commands(), *library(vocabularies)]
+            results = [*commands(vocabularies), *library(vocabularies)]
         finally:
             os.chdir(home)
     for name, data in results:

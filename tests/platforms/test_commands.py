@@ -1,5 +1,6 @@
 """What differs between systems acts alike on each. scripts/test-windows runs this under Wine."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,20 +15,21 @@ import bytemill
 from bytemill import _kernels
 from bytemill.support import memory
 from bytemill.support.files import atomic_write
-from tests.platforms.job import FILES, write_corpus
+from tests.platforms.consoles import shown_on_a_console
+from tests.platforms.job import FILES, TEMPLATE, run, write_corpus
 
 WINDOWS = sys.platform == "win32"
 TEXT = "中文 абв 😀\nline\r\n"
 
-# Runs a command, and is stopped just before its third shard appears. On Windows, Ctrl-C goes to a whole
-# console, so the process is given one of its own.
+# Runs a command, and is stopped just before its third file with some suffix appears. On Windows, Ctrl-C goes
+# to a whole console, so the process is given one of its own.
 STOPPED = """
 import itertools, os, signal, sys, time
 from bytemill.cli import main
-how, shards = sys.argv.pop(1), itertools.count(1)
+how, suffix, files = sys.argv.pop(1), sys.argv.pop(1), itertools.count(1)
 def watch(event, arguments):
-    if event == "os.rename" and str(arguments[1]).endswith(".bin"):
-        number = next(shards)  # in one step, since two threads write shards
+    if event == "os.rename" and str(arguments[1]).endswith(suffix):
+        number = next(files)  # in one step, since two threads write shards
         if number == 3 and how == "kill":
             os._exit(9)
         if number == 3:
@@ -48,12 +50,12 @@ tokenizer.engine.encode_texts([text] * 10_000, tokenizer._options(False), 2, wid
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, command):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("platforms") / "папка 文"
     write_corpus(folder / "corpus")
     corpus = bytemill.Corpus(folder / "corpus")
     bytemill.train(corpus, 500, special_tokens=["<|endoftext|>"]).save(folder / "tokenizer")
-    command(*encoding(folder, folder / "shards"))
+    run(*encoding(folder, folder / "shards"))
     return folder
 
 
@@ -71,15 +73,73 @@ def test_files_come_in_one_order(folder):
     assert [Path(file.location).relative_to(folder / "corpus").as_posix() for file in files] == sorted(FILES)
 
 
-@pytest.mark.parametrize(("how", "status"), [("kill", 9), ("interrupt", 130)])
-def test_a_stopped_run_resumes(folder, command, tmp_path, how, status):
-    line = [sys.executable, "-c", STOPPED, how, *encoding(folder, tmp_path)]
+def spellings(path):
+    """Other names of an absolute path, for a process in its parent folder."""
+    names = [
+        path.as_posix(),
+        f"{path}{os.sep}",
+        path.name,
+        os.path.join(".", "..", path.parent.name, path.name),
+    ]
+    if WINDOWS:
+        names += [
+            path.drive + path.name,
+            str(path)[2:],
+            str(path).swapcase()[0] + str(path)[1:],
+            rf"\\?\{path}",
+        ]
+    return names
+
+
+def test_every_spelling_of_a_path_is_understood(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    expected = run("count", "corpus", "-t", "tokenizer"), run("decode", "shards")
+    for names in zip(*(spellings(folder / name) for name in ("corpus", "tokenizer", "shards")), strict=True):
+        corpus, tokenizer, shards = names
+        assert (run("count", corpus, "-t", tokenizer), run("decode", shards)) == expected, names
+
+
+def test_output_goes_to_every_spelling_of_a_path(folder, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in spellings(output := tmp_path / "выход"):
+        run(*encoding(folder, name))
+        assert contents(output) == contents(folder / "shards"), name
+        shutil.rmtree(output)
+
+
+def test_a_corpus_expands_patterns_with_the_systems_separator(folder):
+    pattern = folder / "corpus" / "**" / "*.txt"
+    names = [Path(file.location).name for file in bytemill.Corpus(str(pattern)).files]
+    assert names == ["Z 文.txt", "один.txt", "part0.txt"]
+
+
+def stop(how, suffix, arguments):
+    line = [sys.executable, "-c", STOPPED, how, suffix, *arguments]
     flags = subprocess.CREATE_NO_WINDOW if WINDOWS else 0
     stopped = subprocess.run(line, capture_output=True, timeout=100, creationflags=flags)
+    status = {"kill": 9, "interrupt": 130}[how]
     assert stopped.returncode == status and b"Traceback" not in stopped.stderr, stopped.stderr
+
+
+@pytest.mark.parametrize("how", ["kill", "interrupt"])
+def test_stopped_encoding_resumes(folder, tmp_path, how):
+    stop(how, ".bin", encoding(folder, tmp_path))
     assert not (tmp_path / "manifest.json").exists()
-    command(*encoding(folder, tmp_path))
+    run(*encoding(folder, tmp_path))
     assert contents(tmp_path) == contents(folder / "shards")
+
+
+@pytest.mark.parametrize("how", ["kill", "interrupt"])
+def test_stopped_training_resumes(folder, tmp_path, how):
+    output, kept = tmp_path / "tokenizer", tmp_path / "kept"
+    training = ["train", folder / "corpus", "--vocab-size", "500", "--special", "<|endoftext|>", "-o", output]
+    training += ["--checkpoint", kept, "--unit-size", "50kB"]
+    stop(how, ".arrow", training)
+    finished = {path: path.stat().st_mtime_ns for path in kept.glob("*.arrow")}
+    assert finished and not output.exists()
+    run(*training)
+    assert contents(output) == contents(folder / "tokenizer")
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
 
 
 def test_an_interrupt_ends_a_call_of_the_kernels(folder):
@@ -93,6 +153,42 @@ def test_pipes_carry_utf8_and_keep_line_ends(folder, command):
     assert command("decode", "-t", tokenizer, input=ids.encode(), encoding=None).stdout == TEXT.encode()
     printed = command("check", folder / "shards", encoding=None).stdout
     assert "папка 文".encode() in printed and printed.endswith(b": ok\n")
+
+
+def test_a_corpus_on_standard_input_is_read_as_bytes(folder, command, tmp_path):
+    data = f"{TEXT}\x1a{TEXT}".encode()  # In text mode, Windows ends a file at that byte.
+    command("encode", "-", "-t", folder / "tokenizer", "-o", tmp_path, input=data, encoding=None)
+    assert run("decode", tmp_path, "--skip-special") == data
+
+
+def test_an_error_names_a_file_in_any_script(folder, command):
+    assert "нет 文" in command("count", "нет 文", "-t", folder / "tokenizer", fails=True).stderr
+
+
+def test_a_console_shows_any_script(folder, tmp_path):
+    text = "абв é ü ω"
+    ids = bytemill.load(folder / "tokenizer").encode_list(text)
+    tokenizer = ["-t", folder / "tokenizer"]
+    screen = shown_on_a_console(
+        ["decode", *tokenizer, *ids],
+        ["show", *tokenizer, "ж"],
+        ["encode", folder / "corpus/a.jsonl", *tokenizer, "-o", tmp_path / "выход"],
+        ["count", "нет", *tokenizer],
+    )
+    assert screen[0] == text and screen[1] == "ж", screen
+    assert "выход" in "".join(screen) and screen[-1].startswith("error: ") and "нет" in screen[-1], screen
+
+
+def test_other_processes_render_chats(folder, command, tmp_path):
+    (template := tmp_path / "шаблон.jinja").write_bytes(TEMPLATE.encode())
+    messages = [{"role": "user", "content": TEXT + "?"}, {"role": "assistant", "content": TEXT + "."}]
+    (chats := tmp_path / "chats.jsonl").write_bytes(f"{json.dumps({'messages': messages})}\n".encode() * 20)
+    options = ["-t", folder / "tokenizer", "--chat", "--chat-template", template, "--threads", 2]
+    # Input of unknown size is taken to be worth other processes.
+    piped = command(
+        "count", "-", "--input-format", "jsonl", *options, input=chats.read_bytes(), encoding=None
+    )
+    assert piped.stdout == run("count", chats, *options)
 
 
 def test_a_reader_that_leaves_is_no_error_to_report(folder):
