@@ -51,15 +51,19 @@ def adding_tallies(corpus: Corpus, threads: int) -> float:
     return seconds(partial(deque, stream, maxlen=0))
 
 
-def outside_the_work(
-    corpus: Corpus, load: Callable[[], bytemill.Tokenizer], scratch: Path, end: bool
+def around_the_work(
+    corpus: Corpus, load: Callable[[], bytemill.Tokenizer], scratch: Path, units: int
 ) -> float:
-    """A job of shards up to its first report of progress, or from its last."""
-    tokenizer, reports = load(), []
+    """A job of shards before its first report of progress, and after its last."""
+    tokenizer, size = load(), -(-(corpus.size or 0) // units)
+    reports: list[float] = []
+
+    def progress(stage: str, done: int, total: int | None, unit: str = "") -> None:
+        reports.append(time.perf_counter())
+
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        start = time.perf_counter()
-        write_shards(corpus, tokenizer, folder, progress=lambda *_: reports.append(time.perf_counter()))
-        return time.perf_counter() - reports[-1] if end else reports[0] - start
+        whole = seconds(partial(write_shards, corpus, tokenizer, folder, unit_size=size, progress=progress))
+    return whole - (reports[-1] - reports[0])
 
 
 def writing(tokens: bytemill.Tokens, job: Manifest, scratch: Path) -> float:
@@ -113,8 +117,8 @@ def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]
     yield "handing on those frames' text", partial(decompressing, frames, 2, time.thread_time)
     yield "writing and hashing ids", partial(writing, tokens, job, scratch)
     yield "building lists", partial(seconds, tokens.to_lists)
-    yield "the start of a job of shards", partial(outside_the_work, jsonl, fresh, scratch, end=False)
-    yield "the end of a job of shards", partial(outside_the_work, jsonl, fresh, scratch, end=True)
+    for count in (4, 32):
+        yield f"the start and end of {count} units", partial(around_the_work, jsonl, fresh, scratch, count)
     for count in (2, 64):
         yield f"adding tallies, {count}", partial(adding_tallies, text, count)
 
