@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus import Batch, Corpus, Documents, Unit
-from bytemill.corpus.batch import Offsets, empty_batch
+from bytemill.corpus.batch import BATCH_SIZE, Offsets, empty_batch
+from bytemill.corpus.names import named_kind
 from bytemill.errors import Error, InvalidTextError, option
 from bytemill.jobs import storage
 from bytemill.jobs.behind import Behind
@@ -33,6 +34,14 @@ _Encoded = tuple[Batch, tuple[NDArray[Any], Offsets, Mask | None] | None]
 # Larger batches take more fresh memory for their buffers, and smaller ones more time in Python.
 _BYTES_PER_THREAD = 1 << 20
 _LARGEST_BATCH = 16 << 20
+
+
+def _batch_size(unit: Unit, threads: int) -> int:
+    size = _BYTES_PER_THREAD * (threads + 1)
+    # A table's reader has its own buffers, and only takes longer over small batches.
+    if named_kind(unit.parts[0].file)[0] in ("parquet", "arrow", "csv", "tsv"):
+        size = max(size, BATCH_SIZE)
+    return min(size, _LARGEST_BATCH)
 
 
 @dataclass(frozen=True)
@@ -129,7 +138,7 @@ class Encoding:
         corpus, engine = self.documents, self.tokenizer.engine
         assert isinstance(corpus, Corpus)
         ahead = worker.threads > 1 or unit.parts[0].file.remote
-        size = min(_BYTES_PER_THREAD * (worker.threads + 1), _LARGEST_BATCH)
+        size = _batch_size(unit, worker.threads)
         batches = corpus.batches(engine, size=size, unit=unit, read_ahead=ahead, threads=worker.threads)
         with closing(batches):
             for read in batches:
