@@ -1,7 +1,5 @@
 #include "encode/segments.hpp"
 
-#include <numeric>
-
 #include "simd/loops.hpp"
 
 namespace bytemill {
@@ -119,24 +117,23 @@ void SegmentEncoder::search_table() {
 
 void SegmentEncoder::run_model(Ids& ids) {
   const std::span searches(searches_, search_count_);
-  for (Search& search : searches) {
-    search.size = 0;
-    walker_.segment_pieces(tile_[search.segment], [&](std::string_view piece) {
-      model_.add(piece);
-      ++search.size;
-    });
+  pieces_.restart(tile_.size());
+  if (splitter_.usable()) {
+    for (uint32_t index = 0; index < searches.size(); ++index) pieces_.add(tile_[searches[index].segment], index);
+    splitter_.split(pieces_);
+    model_.add_all(pieces_);
+  } else {
+    for (uint32_t index = 0; index < searches.size(); ++index) {
+      walker_.segment_pieces(tile_[searches[index].segment], [&](std::string_view piece) {
+        model_.add(piece);
+        pieces_.list.push({0, 0, index});
+      });
+    }
   }
-  // After a leading 0, the counts become running sums.
   ids.size = counts_.size = 0;
-  counts_.push(0);
   model_.finish(ids, counts_);
-  std::partial_sum(counts_.begin(), counts_.end(), counts_.begin());
-  const uint32_t* sums = counts_.data();
-  for (Search& search : searches) {
-    const uint32_t before = *sums;
-    sums += search.size;
-    search.size = *sums - before;
-  }
+  for (Search& search : searches) search.size = 0;
+  for (size_t piece = 0; piece < counts_.size; ++piece) searches[pieces_.list[piece].origin].size += counts_[piece];
 }
 
 void SegmentEncoder::locate_new() {

@@ -3,6 +3,7 @@
 
 #include "encode/cache.hpp"
 #include "encode/spans.hpp"
+#include "text/batch_splitter.hpp"
 
 namespace bytemill {
 
@@ -15,7 +16,8 @@ class SegmentEncoder {
         model_(model),
         packing_(packing),
         cache_(cache),
-        locator_(walker, model, lengths) {}
+        locator_(walker, model, lengths),
+ splitter_(walker.pipeline()) {}
 
   // A payload for each segment of the tile. They last until the next call.
   const Payload* encode();
@@ -29,7 +31,7 @@ class SegmentEncoder {
     uint64_t hash;
     const Entry* candidate;
     uint32_t segment;
-    uint32_t size;  // of a new segment: first in pieces, and then in ids
+    uint32_t size;  // of a new segment, in ids
   };
   // A segment that equals an earlier one of the tile, which is being sought.
   struct Repeat {
@@ -50,6 +52,8 @@ class SegmentEncoder {
   const Packing& packing_;
   Cache& cache_;
   Locator locator_;
+  BatchSplitter splitter_;
+  Pieces pieces_;
 
   std::shared_ptr<Table> table_;
   size_t known_table_ = 0;  // the number of the table that `claimed_` and `recent_` point into

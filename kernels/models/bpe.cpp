@@ -142,6 +142,27 @@ class BpeSession final : public Model::Session {
     } while (!piece.empty());
   }
 
+  // Most pieces are one word as they stand, and runs of those are copied together.
+  void add_all(const Pieces& pieces) override {
+    static_assert(Pieces::kSeparator == HeadStart::kSeparator);
+    size_t done = 0, words = 0;
+    const auto add_run = [&](size_t end) {
+      text_.append(pieces.text.data() + done, end - done);
+      ends_piece_.set_end(std::fill_n(ends_piece_.room(words), words, true));
+      words = 0;
+    };
+    for (const Pieces::Piece& piece : pieces.list) {
+      if (piece.size <= Words::kShort && model_.wholes.find(pieces[piece]) == kNoToken) {
+        ++words;
+        continue;
+      }
+      add_run(piece.start);
+      add(pieces[piece]);
+      done = piece.start + piece.size + 1;
+    }
+    add_run(pieces.text.size);
+  }
+
   void finish(Ids& ids, Buffer<uint32_t>& counts) override {
     make_words();
     loops().merge(model_.merges, words_);
@@ -176,13 +197,13 @@ class BpeSession final : public Model::Session {
 
   void add_word(std::string_view word, bool ends_piece) {
     if (text_.size + word.size() >= INT32_MAX) throw LimitError("a single piece is over the limit of 2 GiB");
-    char* end = std::copy(word.begin(), word.end(), text_.room(word.size() + 4));
-    std::memset(end, HeadStart::kSeparator, 4);
-    text_.set_end(end + 1);
+    text_.append(word.data(), word.size());
+    text_.push(char(HeadStart::kSeparator));
     ends_piece_.push(ends_piece);
   }
 
   void make_words() {
+    std::memset(text_.room(4), HeadStart::kSeparator, 4);  // The head start reads past the last word.
     std::string_view text(text_.data(), text_.size);
     if (model_.head_start.pairs.empty()) {
       while (!text.empty()) {

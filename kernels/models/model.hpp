@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/memory.hpp"
+#include "tables/pieces.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {
@@ -18,6 +19,9 @@ class Model {
 
     // A model may put off its work until `finish`, so as to do it for many pieces at once.
     virtual void add(std::string_view piece) = 0;
+    virtual void add_all(const Pieces& pieces) {
+      for (const Pieces::Piece& piece : pieces.list) add(pieces[piece]);
+    }
     // Appends the ids of the pieces added since the last call, and to `counts` how many each of them has.
     virtual void finish(Ids& ids, Buffer<uint32_t>& counts) = 0;
 

@@ -66,6 +66,8 @@ class Walker {
       : pipeline_(pipeline),
         drafts_(pipeline.normalizers.size() + pipeline.before_cuts.size() + pipeline.steps.size()) {}
 
+  const Pipeline& pipeline() const { return pipeline_; }
+
   // Checks that `part` is UTF-8, and calls on_token(id, origin) and on_passage(Text) in order.
   template <class OnToken, class OnPassage>
   void passages(const Part& part, const AllowedSpecials& specials, bool traced, OnToken on_token,
