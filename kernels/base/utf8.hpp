@@ -56,7 +56,7 @@ inline Char peek_char_before(std::string_view text, size_t end) {
 }
 
 // The character at `p`, in text that is known to be valid.
-inline Char read_char(const uint8_t* p) {
+[[gnu::always_inline]] inline Char read_char(const uint8_t* p) {
   const uint32_t lead = p[0];
   if (lead < 0x80) return {lead, 1};
   const uint32_t two = lead << 6 | (p[1] & 0x3F);
