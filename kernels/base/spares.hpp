@@ -35,6 +35,16 @@ class Spares {
     }
   }
 
+  // Lends each object that is not in use to `visit`, which must not throw.
+  void each(auto visit) {
+    for (Slot& slot : slots_) {
+      std::unique_ptr<T> object(slot.kept.exchange(nullptr));
+      if (!object) continue;
+      visit(*object);
+      if (T* empty = nullptr; slot.kept.compare_exchange_strong(empty, object.get())) object.release();
+    }
+  }
+
  private:
   struct alignas(64) Slot {
     std::atomic<T*> kept = nullptr;

@@ -25,6 +25,10 @@ Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder), worker_(encoder.idl
 }
 
 Encoder::Lease::~Lease() {
+  if (const size_t number = worker_->table_number(); number > encoder_.latest_table_) [[unlikely]] {
+    encoder_.latest_table_ = number;
+    encoder_.idle_.each([](Worker& idle) { idle.rest(); });
+  }
   if (std::uncaught_exceptions() > exceptions_ || !worker_->rest()) return;
   encoder_.idle_.keep(worker_);
 }

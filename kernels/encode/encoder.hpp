@@ -47,6 +47,7 @@ class Encoder {
   const std::vector<uint8_t> lengths_;
   Cache cache_;
   Spares<Worker> idle_;
+  std::atomic<size_t> latest_table_ = 0;  // idle workers have let go of those before it
 };
 
 }  // namespace bytemill

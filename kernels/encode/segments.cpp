@@ -119,7 +119,8 @@ void SegmentEncoder::run_model(Ids& ids) {
   const std::span searches(searches_, search_count_);
   pieces_.restart(tile_.size());
   if (splitter_.usable()) {
-    for (uint32_t index = 0; index < searches.size(); ++index) pieces_.add(tile_[searches[index].segment], index);
+    for (uint32_t index = 0; index < searches.size(); ++index)
+      pieces_.add(tile_[searches[index].segment], index);
     splitter_.split(pieces_);
     model_.add_all(pieces_);
   } else {
@@ -133,7 +134,8 @@ void SegmentEncoder::run_model(Ids& ids) {
   ids.size = counts_.size = 0;
   model_.finish(ids, counts_);
   for (Search& search : searches) search.size = 0;
-  for (size_t piece = 0; piece < counts_.size; ++piece) searches[pieces_.list[piece].origin].size += counts_[piece];
+  for (size_t piece = 0; piece < counts_.size; ++piece)
+    searches[pieces_.list[piece].origin].size += counts_[piece];
 }
 
 void SegmentEncoder::locate_new() {

@@ -17,12 +17,16 @@ class SegmentEncoder {
         packing_(packing),
         cache_(cache),
         locator_(walker, model, lengths),
- splitter_(walker.pipeline()) {}
+        splitter_(walker.pipeline()) {}
 
   // A payload for each segment of the tile. They last until the next call.
   const Payload* encode();
-  // Lets go of the shared table, so that an idle thread does not keep one alive that has been replaced.
-  void rest() { table_.reset(); }
+  // Lets go of a shared table that is full, so that an idle thread does not keep it alive. One in use is
+  // kept, since taking it again would write to memory that all threads share.
+  void rest() {
+    if (table_ && table_->full()) table_.reset();
+  }
+  size_t table_number() const { return known_table_; }
 
  private:
   // A segment that is not in the recent table.

@@ -39,8 +39,9 @@ class Worker : Tiler {
   // With a limit or with words, a part must be a whole document. The results are complete after `finish`.
   void add(const Part& part, const Options& options);
   void finish();
-  // Lets go of the cache, and says whether the worker is small enough to keep.
+  // Lets go of a full cache, and says whether the worker is small enough to keep.
   bool rest();
+  size_t table_number() const { return segments_.table_number(); }
 
   Encoded encoded;
 

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/lists.hpp"
+#include "python/prompts.hpp"
 #include "python/tables.hpp"
 #include "simd/loops.hpp"
 
@@ -14,59 +15,6 @@ using namespace nb::literals;
 
 namespace bytemill {
 namespace {
-
-// Giving up the GIL and getting it back may take milliseconds, which a short text does not repay.
-constexpr size_t kLongestWithGil = 4 << 10;
-
-// The ids of a text up to this size are gathered in a buffer that its thread keeps.
-constexpr size_t kLongestPrompt = 1 << 20;
-
-nb::object as_result(std::span<const uint32_t> ids, bool as_list) {
-  return as_list ? to_list(ids) : packed(ids);
-}
-
-nb::object encode_alone(Encoder& encoder, std::string_view text, const Options& options, bool as_list) {
-  Encoder::Lease worker(encoder);
-  std::optional<Released> released;
-  if (text.size() > kLongestWithGil) released.emplace();
-  worker->add({text, 0, false, false, false}, options);
-  worker->finish();
-  released.reset();
-  return as_result(worker->encoded.ids, as_list);
-}
-
-nb::object encode_shared(Encoder& encoder, std::string_view text, const Options& options, bool as_list,
-                         size_t threads) {
-  // It is taken out, since a signal handler may encode on this thread too.
-  thread_local Buffer<char> kept;
-  Buffer<char> buffer = std::move(kept);
-  buffer.room(sizeof(uint32_t) * text.size());
-  Output output(sizeof(uint32_t), {buffer.data(), buffer.capacity()});
-  without_gil([&] { encoder.encode({{text}}, options, threads, output); });
-  nb::object result = as_result(output.ids(), as_list);
-  kept = std::move(buffer);
-  return result;
-}
-
-// One text as a list or a bytearray, or None if it is very long or not valid. Finding out how many threads
-// there may be takes longer than a short text does, so a first call gives 0, and gets None if it matters.
-nb::object encode_prompt(Encoder& encoder, nb::handle source, const Options& options, bool as_list,
-                         size_t threads) {
-  const Py_ssize_t length = PyObject_Length(source.ptr());
-  if (length < 0) PyErr_Clear();
-  const bool is_short = length < Py_ssize_t{3 * Encoder::kLeastTask};
-  // With a limit, only the start of a long text should be turned into UTF-8.
-  const size_t longest = options.limit == SIZE_MAX ? kLongestPrompt : 1 << 16;
-  if (!is_short && (threads == 0 || size_t(length) > longest)) return nb::none();
-  nb::object keep;
-  const std::string_view text = utf8_of(source, keep);
-  try {
-    return threads > 1 && !is_short ? encode_shared(encoder, text, options, as_list, threads)
-                                    : encode_alone(encoder, text, options, as_list);
-  } catch (const InvalidText&) {
-    return nb::none();
-  }
-}
 
 void encode(Encoder& encoder, nb::handle source, const Options& options, size_t threads, Output& output) {
   const HeldDocuments documents(source, threads);
@@ -107,6 +55,7 @@ void bytemill::bind_encoder(nb::module_& m) {
 
   m.def("instruction_set", [] { return loops().name; });
   bind_lists(m);
+  bind_prompts(m);
   m.def("pack", &pack);
   m.def("invalid_places", [](nb::handle source) {
     const HeldDocuments documents(source);

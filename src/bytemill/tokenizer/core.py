@@ -12,6 +12,7 @@ import numpy as np
 from bytemill import formats
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
 from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
+from bytemill.runtime.shortcuts import add_shortcuts
 from bytemill.runtime.tokens import Tokens, as_list
 from bytemill.tokenizer.stored import StoredSpec, special_tokens_of, tables_of
 
@@ -37,13 +38,15 @@ class Tokenizer:
     """
 
     __slots__ = (
-        "__weakref__", "_decoder", "_engine", "_ids_by_token", "_spec", "_usual_options", "special_tokens",
-        "source",
+        "__weakref__", "_decoder", "_encoder", "_engine", "_first_made", "_ids_by_token", "_spec",
+        "_usual_options", "special_tokens", "source",
     )  # fmt: skip
     special_tokens: Mapping[str, int]
     source: formats.Source | None  # Internal. The files that it was loaded from.
     _spec: Spec | StoredSpec
     _engine: Engine | None
+    _encoder: object  # The engine's, which the shortcuts below borrow. So it is never replaced by another.
+    _first_made: dict[str, Engine]
     _decoder: Decoder | None
     _ids_by_token: dict[bytes, int] | None
     _usual_options: dict[tuple[bool, bool], Options]
@@ -54,6 +57,8 @@ class Tokenizer:
         _set(self, "_spec", spec)
         _set(self, "special_tokens", MappingProxyType(special_tokens_of(spec)))
         _set(self, "_engine", engine)
+        _set(self, "_encoder", engine and engine.encoder)
+        _set(self, "_first_made", {})
         _set(self, "source", source)
         _set(self, "_decoder", None)
         _set(self, "_ids_by_token", None)
@@ -93,7 +98,9 @@ class Tokenizer:
     def engine(self) -> Engine:
         """Internal. Made on first use. No lock guards that, since a fork could leave it locked."""
         if (engine := self._engine) is None:
-            _set(self, "_engine", engine := Engine(tables_of(self.spec)))
+            engine = self._first_made.setdefault("engine", Engine(tables_of(self.spec)))
+            _set(self, "_encoder", engine.encoder)
+            _set(self, "_engine", engine)
         return engine
 
     @property
@@ -290,3 +297,6 @@ class Tokenizer:
         if usual:
             self._usual_options[allow is True, add] = options
         return options
+
+
+add_shortcuts(Tokenizer, "_encoder")

@@ -1,0 +1,114 @@
+#include "python/prompts.hpp"
+
+#include <nanobind/stl/string.h>
+#include <structmember.h>
+
+#include "python/lists.hpp"
+
+namespace bytemill {
+namespace {
+
+// The ids of a text up to this size are gathered in a buffer that its thread keeps.
+constexpr size_t kLongestPrompt = 1 << 20;
+
+nb::object as_result(std::span<const uint32_t> ids, bool as_list) {
+  return as_list ? to_list(ids) : packed(ids);
+}
+
+nb::object encode_alone(Encoder& encoder, std::string_view text, const Options& options, bool as_list) {
+  Encoder::Lease worker(encoder);
+  std::optional<Released> released;
+  if (text.size() > kLongestWithGil) released.emplace();
+  worker->add({text, 0, false, false, false}, options);
+  worker->finish();
+  released.reset();
+  return as_result(worker->encoded.ids, as_list);
+}
+
+nb::object encode_shared(Encoder& encoder, std::string_view text, const Options& options, bool as_list,
+                         size_t threads) {
+  // It is taken out, since a signal handler may encode on this thread too.
+  thread_local Buffer<char> kept;
+  Buffer<char> buffer = std::move(kept);
+  buffer.room(sizeof(uint32_t) * text.size());
+  Output output(sizeof(uint32_t), {buffer.data(), buffer.capacity()});
+  without_gil([&] { encoder.encode({{text}}, options, threads, output); });
+  nb::object result = as_result(output.ids(), as_list);
+  kept = std::move(buffer);
+  return result;
+}
+
+// A method written in Python costs a tenth of a short text's time, and without the GIL its threads wait for
+// each other to count references to the engine. So a built-in method stands in front of `encode` and
+// `encode_list`. It takes a call that has only a short text, touching no shared object, and passes on the
+// rest.
+template <bool kAsList>
+struct Shortcut {
+  static inline PyObject *method, *from_buffer, *type_of_id;
+  static inline Py_ssize_t slot;  // where a tokenizer keeps its Encoder or None; an Encoder stays there
+
+  static PyObject* as_array(nb::handle ids) {
+    PyObject* const arguments[] = {ids.ptr(), type_of_id};
+    return PyObject_Vectorcall(from_buffer, arguments, 2, nullptr);
+  }
+
+  static PyObject* call(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
+    static const Options plain;
+    auto* const place = reinterpret_cast<PyObject**>(reinterpret_cast<char*>(self) + slot);
+    PyObject* const encoder = __atomic_load_n(place, __ATOMIC_ACQUIRE);
+    if (count == 1 && !names && encoder && encoder != Py_None) {
+      try {
+        nb::object ids = encode_prompt(*nb::inst_ptr<Encoder>(encoder), arguments[0], plain, kAsList, 0);
+        if (!ids.is_none()) return kAsList ? ids.release().ptr() : as_array(ids);
+      } catch (nb::python_error& error) {
+        error.restore();
+        return nullptr;
+      } catch (const std::exception&) {
+        // The method meets the same error, and reports it.
+      }
+    }
+    const nb::object bound = nb::steal(PyMethod_New(method, self));
+    return bound ? PyObject_Vectorcall(bound.ptr(), arguments, count, names) : nullptr;
+  }
+
+  static nb::object make(nb::handle wrapped, nb::handle member, const std::string& doc) {
+    if (!Py_IS_TYPE(member.ptr(), &PyMemberDescr_Type)) throw nb::type_error("a slot is needed");
+    method = wrapped.inc_ref().ptr();
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    from_buffer = nb::getattr(numpy, "frombuffer").release().ptr();
+    type_of_id = numpy.attr("dtype")("uint32").release().ptr();
+    slot = reinterpret_cast<PyMemberDescrObject*>(member.ptr())->d_member->offset;
+    static const std::string kept = doc;
+    static PyMethodDef definition{kAsList ? "encode_list" : "encode",
+                                  reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call)),
+                                  METH_FASTCALL | METH_KEYWORDS, kept.c_str()};
+    return nb::steal(PyDescr_NewMethod(PyDescr_TYPE(member.ptr()), &definition));
+  }
+};
+
+}  // namespace
+
+nb::object encode_prompt(Encoder& encoder, nb::handle source, const Options& options, bool as_list,
+                         size_t threads) {
+  const Py_ssize_t length = PyObject_Length(source.ptr());
+  if (length < 0) PyErr_Clear();
+  const bool is_short = length < Py_ssize_t{3 * Encoder::kLeastTask};
+  // With a limit, only the start of a long text should be turned into UTF-8.
+  const size_t longest = options.limit == SIZE_MAX ? kLongestPrompt : 1 << 16;
+  if (!is_short && (threads == 0 || size_t(length) > longest)) return nb::none();
+  nb::object keep;
+  const std::string_view text = utf8_of(source, keep);
+  try {
+    return threads > 1 && !is_short ? encode_shared(encoder, text, options, as_list, threads)
+                                    : encode_alone(encoder, text, options, as_list);
+  } catch (const InvalidText&) {
+    return nb::none();
+  }
+}
+
+void bind_prompts(nb::module_& module) {
+  module.def("encode_shortcut", &Shortcut<false>::make);
+  module.def("encode_list_shortcut", &Shortcut<true>::make);
+}
+
+}  // namespace bytemill

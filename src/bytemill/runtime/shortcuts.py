@@ -1,0 +1,13 @@
+"""Built-in methods in front of `encode` and `encode_list`, so that a short text needs no Python frame."""
+
+from bytemill import _kernels
+
+
+def add_shortcuts(owner: type, slot: str) -> None:
+    """`slot` names the slot in which an instance of `owner` keeps its encoder, or None until it has one."""
+    for name, make in ("encode", _kernels.encode_shortcut), ("encode_list", _kernels.encode_list_shortcut):
+        method = getattr(owner, name)
+        keywords = ", ".join(f"{keyword}={value!r}" for keyword, value in method.__kwdefaults__.items())
+        # This is how a built-in method tells `help` and `inspect` its signature.
+        doc = f"{name}($self, /, text, *, {keywords})\n--\n\n{method.__doc__ or ''}"
+        setattr(owner, name, make(method, getattr(owner, slot), doc))
