@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <optional>
 #include <span>
 
 #include "base/memory.hpp"
@@ -52,6 +53,13 @@ inline std::string_view utf8_of(nb::handle text, nb::object& keep) {
   return {PyBytes_AS_STRING(keep.ptr()), size_t(PyBytes_GET_SIZE(keep.ptr()))};
 }
 
+// A str that is not ASCII, as it lies in memory.
+inline std::optional<WideText> as_wide(nb::handle text) {
+  PyObject* p = text.ptr();
+  if (!PyUnicode_Check(p) || !PyUnicode_IS_COMPACT(p) || PyUnicode_IS_ASCII(p)) return std::nullopt;
+  return WideText{PyUnicode_DATA(p), size_t(PyUnicode_GET_LENGTH(p)), size_t(PyUnicode_KIND(p))};
+}
+
 // A list of texts, or a bytemill.corpus.Batch.
 struct HeldDocuments : Documents {
   explicit HeldDocuments(nb::handle source, size_t threads = 1) {
@@ -84,10 +92,9 @@ struct HeldDocuments : Documents {
     std::vector<size_t> indices;
     size_t characters = 0;
     for (nb::handle text : list) {
-      PyObject* p = text.ptr();
-      if (PyUnicode_Check(p) && PyUnicode_IS_COMPACT(p) && !PyUnicode_IS_ASCII(p)) {
-        kept_.push_back(nb::borrow(p));
-        wide.push_back({PyUnicode_DATA(p), size_t(PyUnicode_GET_LENGTH(p)), size_t(PyUnicode_KIND(p))});
+      if (const std::optional<WideText> units = as_wide(text)) {
+        kept_.push_back(nb::borrow(text));
+        wide.push_back(*units);
         characters += wide.back().length;
         indices.push_back(texts.size());
         texts.emplace_back();

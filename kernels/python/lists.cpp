@@ -20,8 +20,11 @@ constinit std::atomic<bool> made[kSharedIds / kBlock + 1];
 ForkSafeMutex making;
 
 // The lowest ids stay the objects that Python gives, because it promises that there is only one of each.
+// `shifts` says how far each lies from its place in the array, and its last 0 stands for all other ids.
 constexpr uint32_t kSmallIds = 1152;
-constinit PyObject* small[kSmallIds + 1] = {};
+constinit uintptr_t shifts[kSmallIds + 1] = {};
+
+uintptr_t place_of(uint32_t id) { return reinterpret_cast<uintptr_t>(&integers[id]); }
 
 // Python 3.12 and later take an object with this count to be immortal, with the GIL or without. Earlier
 // ones count down from it as lists are freed, which would take centuries to reach zero.
@@ -39,7 +42,7 @@ PyObject* new_integer(uint32_t id) {
   for (uint32_t id = block * kBlock; id < (block + 1) * kBlock; ++id) {
     PyObject* object = new_integer(id);
     if (id < kSmallIds) {
-      small[id] = object;
+      shifts[id] = reinterpret_cast<uintptr_t>(object) - place_of(id);
     } else {
       // An int of one digit holds no pointer but its type's, so a copy of its bytes is an int too.
       std::memcpy(&integers[id], object, PyLong_Type.tp_basicsize + PyLong_Type.tp_itemsize);
@@ -61,9 +64,7 @@ PyObject** write_items(std::span<const uint32_t> ids, PyObject** item) {
       }
       make_block(id / kBlock);
     }
-    // Both are computed, since a branch between them would often be mispredicted.
-    PyObject* const choices[2] = {reinterpret_cast<PyObject*>(&integers[id]), small[std::min(id, kSmallIds)]};
-    *item++ = choices[id < kSmallIds];
+    *item++ = reinterpret_cast<PyObject*>(place_of(id) + shifts[std::min(id, kSmallIds)]);
   }
   return item;
 }

@@ -8,8 +8,18 @@
 namespace bytemill {
 namespace {
 
-// The ids of a text up to this size are gathered in a buffer that its thread keeps.
+// A text up to this size has its UTF-8 and its ids in buffers that its thread keeps.
 constexpr size_t kLongestPrompt = 1 << 20;
+
+// A thread's buffer, taken out while it is used, since a signal handler may encode on this thread too.
+class Taken : public Buffer<char> {
+ public:
+  explicit Taken(Buffer<char>& home) : Buffer(std::move(home)), home_(home) {}
+  ~Taken() { home_ = std::move(*this); }
+
+ private:
+  Buffer<char>& home_;
+};
 
 nb::object as_result(std::span<const uint32_t> ids, bool as_list) {
   return as_list ? to_list(ids) : packed(ids);
@@ -27,15 +37,12 @@ nb::object encode_alone(Encoder& encoder, std::string_view text, const Options& 
 
 nb::object encode_shared(Encoder& encoder, std::string_view text, const Options& options, bool as_list,
                          size_t threads) {
-  // It is taken out, since a signal handler may encode on this thread too.
   thread_local Buffer<char> kept;
-  Buffer<char> buffer = std::move(kept);
+  Taken buffer(kept);
   buffer.room(sizeof(uint32_t) * text.size());
   Output output(sizeof(uint32_t), {buffer.data(), buffer.capacity()});
   without_gil([&] { encoder.encode({{text}}, options, threads, output); });
-  nb::object result = as_result(output.ids(), as_list);
-  kept = std::move(buffer);
-  return result;
+  return as_result(output.ids(), as_list);
 }
 
 // A method written in Python costs a tenth of a short text's time, and without the GIL its threads wait for
@@ -96,8 +103,11 @@ nb::object encode_prompt(Encoder& encoder, nb::handle source, const Options& opt
   // With a limit, only the start of a long text should be turned into UTF-8.
   const size_t longest = options.limit == SIZE_MAX ? kLongestPrompt : 1 << 16;
   if (!is_short && (threads == 0 || size_t(length) > longest)) return nb::none();
+  thread_local Buffer<char> kept;
+  std::optional<Taken> converted;
   nb::object keep;
-  const std::string_view text = utf8_of(source, keep);
+  const std::optional<WideText> wide = as_wide(source);
+  const std::string_view text = wide ? to_utf8(*wide, converted.emplace(kept)) : utf8_of(source, keep);
   try {
     return threads > 1 && !is_short ? encode_shared(encoder, text, options, as_list, threads)
                                     : encode_alone(encoder, text, options, as_list);

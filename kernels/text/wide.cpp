@@ -52,7 +52,7 @@ char* write_block(const Unit* units, char* out) {
 }
 
 template <class Unit>
-void write_utf8(std::span<const Unit> units, char* out) {
+char* write_utf8(std::span<const Unit> units, char* out) {
   using Block [[gnu::vector_size(kBlock * sizeof(Unit))]] = Unit;
   // Three characters are left after a block, so that no spare byte lands in another thread's part.
   for (; units.size() >= kBlock + 3; units = units.subspan(kBlock)) {
@@ -71,9 +71,15 @@ void write_utf8(std::span<const Unit> units, char* out) {
     }
   }
   for (const Unit code : units) out = write_char(out, code);
+  return out;
 }
 
 }  // namespace
+
+std::string_view to_utf8(const WideText& text, Buffer<char>& storage) {
+  char* const start = storage.room(text.length * std::min<size_t>(4, text.unit_size + 1));
+  return {start, with_units(text, [&](auto units) { return write_utf8(units, start); })};
+}
 
 // A first pass finds the size of every part, so that in a second each thread knows where to write.
 std::vector<std::string_view> to_utf8(std::span<const WideText> texts, size_t threads,

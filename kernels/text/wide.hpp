@@ -17,5 +17,7 @@ struct WideText {
 
 // The UTF-8 of each text, which lies in `storage`. A surrogate becomes three bytes that are not valid.
 std::vector<std::string_view> to_utf8(std::span<const WideText> texts, size_t threads, Buffer<char>& storage);
+// The same for one text on this thread, in one pass. It takes room for the most that the text could need.
+std::string_view to_utf8(const WideText& text, Buffer<char>& storage);
 
 }  // namespace bytemill

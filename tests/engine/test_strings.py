@@ -39,3 +39,9 @@ def test_threads_give_the_same_ids_and_errors(vocabularies):
     with pytest.raises(bytemill.InvalidTextError) as caught:
         tokenizer.encode_batch([*texts, "é" * 40_000 + "\udc80"], threads=5)
     assert (caught.value.document, caught.value.offset) == (len(texts), 80_000)
+
+
+def test_one_string_at_a_time(gpt2):
+    widest = [letter * length for letter in "\xff\uffff\U0010ffff" for length in (1, 19, 20, 13_000)]
+    for text in [*widest, *strings()[1:]]:
+        assert gpt2.encode_list(text) == gpt2.encode_list(text.encode())
