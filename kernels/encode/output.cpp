@@ -1,12 +1,30 @@
 #include "encode/output.hpp"
 
+#include "base/spares.hpp"
+
 namespace bytemill {
+namespace {
+
+// The C library itself reuses smaller blocks.
+constexpr size_t kLeastRecycled = 16 << 20, kMostRecycled = 128 << 20;
+// It is never destroyed, since a daemon thread may outlive the statics.
+Spares<Buffer<char>>& recycled = *new Spares<Buffer<char>>(1);
+
+}  // namespace
+
+void Output::recycle(std::unique_ptr<Buffer<char>> ids) noexcept {
+  if (ids->capacity() >= kLeastRecycled && ids->capacity() <= kMostRecycled) recycled.keep(ids);
+}
 
 void Output::reserve(size_t ids) {
   if (ids * width_ <= memory_.size()) return;
   std::unique_lock lock(moving_);
   const bool was_lent = is_lent();
-  owned_.set_capacity(std::max(ids * width_, memory_.size() + memory_.size() / 2));
+  const size_t size = std::max(ids * width_, memory_.size() + memory_.size() / 2);
+  if (was_lent && size >= kLeastRecycled) {
+    if (const auto used = recycled.take()) owned_ = std::move(*used);
+  }
+  owned_.set_capacity(size);
   prefer_huge_pages(owned_.data(), owned_.capacity());
   if (was_lent) std::ranges::copy(memory_, owned_.data());
   memory_ = {owned_.data(), owned_.capacity()};

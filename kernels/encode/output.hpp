@@ -30,6 +30,8 @@ class Output {
   size_t capacity() const { return memory_.size() / std::max<size_t>(1, width_); }
   bool is_lent() const { return !owned_.data(); }
   Buffer<char> take_ids();
+  // Frees what `take_ids` gave. One large block is kept for the next output, which then needs no fresh pages.
+  static void recycle(std::unique_ptr<Buffer<char>> ids) noexcept;
 
   std::vector<int64_t> offsets{0};  // where each text starts, and the last one ends
 

@@ -37,6 +37,13 @@ bool locate(Encoder& encoder, nb::handle source, const Options& options, size_t 
   return std::ranges::any_of(documents.texts, [](std::string_view text) { return text.size() > INT32_MAX; });
 }
 
+nb::object take_ids(Output& output) {
+  if (output.is_lent()) return nb::none();
+  return to_numpy(output.take_ids(), [](void* p) noexcept {
+    Output::recycle(std::unique_ptr<Buffer<char>>(static_cast<Buffer<char>*>(p)));
+  });
+}
+
 nb::tuple pack(nb::list source) {
   const HeldDocuments documents(source);
   std::vector<int64_t> bounds{0};
@@ -92,7 +99,7 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def("keep", &Output::keep)
       .def("offsets", [](const Output& self) { return packed(self.offsets); })
       .def("drop_last_offset", [](Output& self) { self.offsets.pop_back(); })
-      .def("take_ids", [](Output& self) { return self.is_lent() ? nb::none() : to_numpy(self.take_ids()); });
+      .def("take_ids", &take_ids);
 
   nb::class_<Encoder>(m, "Encoder")
       .def(

@@ -28,11 +28,16 @@ nb::bytearray packed(const auto& items) {
   return nb::bytearray(items.data(), items.size() * sizeof items[0]);
 }
 
+template <class T>
+void delete_buffer(void* buffer) noexcept {
+  delete static_cast<Buffer<T>*>(buffer);
+}
+
 // Hands a buffer to NumPy, as bytes.
 template <class T>
-nb::object to_numpy(Buffer<T> buffer) {
+nb::object to_numpy(Buffer<T> buffer, void (*dispose)(void*) noexcept = delete_buffer<T>) {
   auto* kept = new Buffer<T>(std::move(buffer));
-  const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<Buffer<T>*>(p); });
+  const nb::capsule owner(kept, dispose);
   return nb::ndarray<nb::numpy, uint8_t>(kept->data(), {kept->size * sizeof(T)}, owner).cast();
 }
 

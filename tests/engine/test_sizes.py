@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from bytemill.patterns import resolve
@@ -65,3 +66,13 @@ def test_the_greatest_ids_around_sixteen_bits(size):
     for count in range(1, 10):
         expected = [32, *[size - 1] * count, size - 2] * 3
         assert [tokenizer.encode_list((" " + "abab" * count + "ab") * 3) for _ in range(2)] == [expected] * 2
+
+
+def test_a_large_result_reuses_only_memory_that_was_freed(gpt2):
+    def repeated(word, count):
+        return gpt2.encode_batch([word * 1000] * count).ids
+
+    kept = repeated(" a", 5000)[-1000:]  # A view keeps all 20 MB alive.
+    for word, id, count in [(" the", 262, 6000), (" of", 286, 4500), (" and", 290, 9000)]:
+        assert np.array_equal(repeated(word, count), np.full(1000 * count, id))
+    assert kept.tolist() == [257] * 1000
