@@ -96,6 +96,14 @@ def test_the_seed_decides_the_bytes(sources, tmp_path):
     assert documents(tmp_path / "one/train") != documents(tmp_path / "other/train")
 
 
+@pytest.mark.parametrize("size", ["shard_size", "shards"])
+def test_numbers_may_be_numpys(size, sources, tmp_path):
+    options = {"seed": 3, "tokens": 9000, "validation_tokens": 500, size: 4000 if size == "shard_size" else 2}
+    mix_shards(sources, tmp_path / "plain", **options)
+    mix_shards(sources, tmp_path / "numpy", **{name: np.int64(value) for name, value in options.items()})
+    assert contents(tmp_path / "plain") == contents(tmp_path / "numpy")
+
+
 def test_documents_longer_than_a_stretch(gpt2, sample_text, tmp_path):
     texts = [sample_text[:90_000], "short", sample_text[90_000:150_000]]
     (tmp_path / "a.jsonl").write_bytes(json_lines(texts))

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import operator
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -69,6 +70,9 @@ def mix_shards(
         for path in ([sources] if isinstance(sources, str | os.PathLike | RemotePath) else sources)
     ]
     _check_sources(opened, folder)
+    # NumPy's integers become Python's, which a manifest can hold.
+    seed, validation_tokens = operator.index(seed), operator.index(validation_tokens)
+    tokens, shard_size, shards = (n if n is None else operator.index(n) for n in (tokens, shard_size, shards))
     _check_sizes(tokens, validation_tokens, shard_size, shards)
     holdout = None if holdout is None else as_fraction(holdout)
     if holdout and validation_tokens:
