@@ -1,35 +1,67 @@
 """Batches of ids as Python lists, which the libraries that we stand in for return."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bytemill.runtime.engine import thread_count
+from bytemill.runtime.tokens import Tokens, empty_lists, fill_lists
 from bytemill.tokenizer import Tokenizer
 
 # How many characters one thread encodes at a time.
 _GROUP = 1 << 19
+# How many items of lists the heap is made ready for at a time.
+_ROOM = 2 << 20
 
 
 def encode_lists(
     tokenizer: Tokenizer, texts: Sequence[str], threads: int | None, **options: Any
 ) -> list[list[int]]:
-    """The ids of each text, with the `options` of `Tokenizer.encode_batch`.
+    """The ids of each text, with the `options` of `Tokenizer.encode_batch`."""
+    lists = empty_lists(len(texts))
+    with closing(encode_groups(tokenizer, texts, threads, **options)) as groups:
+        for group, tokens in groups:
+            fill_lists(lists[group], tokens)
+    return lists
+
+
+def encode_groups(
+    tokenizer: Tokenizer, texts: Sequence[str], threads: int | None, lists_each: int = 1, **options: Any
+) -> Generator[tuple[slice, Tokens], None, None]:
+    """The texts' ids, a group at a time, for a caller that makes `lists_each` of each. Closing it stops it.
 
     Making lists needs the GIL. So a large batch of short texts is encoded in groups on other threads, while
     this one makes the lists of the groups that are done.
     """
     sizes = list(map(len, texts))
     if sum(sizes) < 4 * _GROUP or max(sizes) > _GROUP or threads == 1:
-        return tokenizer.encode_batch(texts, threads=threads, **options).to_lists()
+        yield slice(None), tokenizer.encode_batch(texts, threads=threads, **options)
+        return
     starts = np.flatnonzero(np.diff(np.cumsum(sizes) // _GROUP, prepend=-1)).tolist()
-    groups = (texts[start:end] for start, end in pairwise([*starts, len(texts)]))
+    groups = [slice(start, end) for start, end in pairwise([*starts, len(texts)])]
     pool = ThreadPoolExecutor(thread_count(threads), "bytemill-encode")
     try:
-        batches = pool.map(lambda group: tokenizer.encode_batch(group, threads=1, **options), groups)
-        return [ids for tokens in batches for ids in tokens.to_lists()]
+        batches = pool.map(lambda group: tokenizer.encode_batch(texts[group], threads=1, **options), groups)
+        room = 0
+        for group, tokens in zip(groups, batches, strict=True):
+            room -= lists_each * len(tokens.ids)
+            if room < 0:
+                _prepare_heap()
+                room = _ROOM
+            yield group, tokens
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _prepare_heap() -> None:
+    """Have the next lists land on huge pages. Touching small pages first takes longer than filling them.
+
+    NumPy asks the system for huge pages under a large array, and that holds for whatever the allocator puts
+    there once the array is freed. glibc maps the first such array apart, and takes later ones from its heap.
+    """
+    for _ in range(2):
+        np.empty(_ROOM, np.intp)

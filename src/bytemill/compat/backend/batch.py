@@ -5,7 +5,7 @@ number for each of its texts. The row that the call returns has window 0 of each
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -16,7 +16,7 @@ from bytemill.compat.backend.original import OriginalCall, Request
 from bytemill.compat.backend.snapshot import Snapshot
 from bytemill.compat.backend.templates import Slot, Template
 from bytemill.compat.backend.truncation import StrideError, kept_lengths, window_bounds, window_count
-from bytemill.compat.lists import encode_lists
+from bytemill.compat.lists import encode_groups, encode_lists
 from bytemill.errors import Error
 from bytemill.runtime.prefixes import SHORTEST_PREFIX
 from bytemill.runtime.tokens import Tokens, as_list
@@ -31,8 +31,14 @@ _FEW_CHARACTERS = 1 << 14
 _CHARACTERS_PER_ID = 8
 
 
-def encode(backend: Any, inputs: Any, request: Request, *, as_lists: bool = True) -> "Batch | None":
+def encode(backend: Any, inputs: Any, request: Request) -> "Batch | None":
     """None for a call that only the original can answer, which includes most that are errors."""
+    batch = prepare(backend, inputs, request)
+    return batch if batch and batch.encode(as_lists=True) else None
+
+
+def prepare(backend: Any, inputs: Any, request: Request) -> "Batch | None":
+    """The same, but nothing is encoded yet."""
     if not (isinstance(inputs, (list, tuple)) and inputs and isinstance(request.add_special_tokens, bool)):
         return None
     texts = inputs = tuple(inputs)
@@ -47,13 +53,7 @@ def encode(backend: Any, inputs: Any, request: Request, *, as_lists: bool = True
     if snapshot is None or (template := snapshot.template(is_pair, request.add_special_tokens)) is None:
         return None
     alone = characters < _FEW_CHARACTERS or os.environ.get("TOKENIZERS_PARALLELISM", "1").lower() in _OFF
-    batch = Batch(backend, snapshot, request, template, texts, 1 if alone else None)
-    try:
-        return batch if batch.encode(as_lists) else None
-    except StrideError:
-        raise
-    except Error:  # Such as a lone surrogate, for which the original has its own error.
-        return None
+    return Batch(backend, snapshot, request, template, texts, 1 if alone else None)
 
 
 class Batch:
@@ -80,27 +80,45 @@ class Batch:
         self._added = len(template.before) + len(template.after)
         # How many tokens of a text are enough for the rows that the call returns, if not all of them.
         self.limit: int | None = None
+        truncation = request.truncation
+        self._room = room = truncation["max_length"] - self._added if truncation else None
+        # Single texts that are cut to `room` whatever their length. For the rest, lengths decide first.
+        self._simple = len(template.order) == 1 and (
+            room is None or (room > truncation["stride"] and truncation["strategy"] != "only_second")
+        )
+        if self._simple and truncation and truncation["direction"] == "right":
+            self.limit = room
         self._tokens_by_limit: dict[int | None, Tokens] = {}
         self._alignment_by_limit: dict[int | None, Alignment | None] = {}
         # Rows of ids that were made at once, without padding, until their first reading.
         self._unread: dict[int, list[int]] = {}
         self.kept: list[int] = []  # for each text, the length of its first window
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a row is just a text's tokens, as they are encoded, between the special tokens."""
+        return self._simple and self.limit == self._room and not self.request.padding
+
+    def encode_in_groups(self, lists_each: int) -> Generator[tuple[slice, Tokens], None, None]:
+        """For a plain batch, in place of `encode`. The caller sets `kept`."""
+        tokenizer, allow = self._snapshot.tokenizer, not self.request.specials_are_text
+        return encode_groups(
+            tokenizer, self._texts, self._threads, lists_each, allow_special=allow, limit=self.limit
+        )
+
     def encode(self, as_lists: bool) -> bool:
         """Find the ids of the rows that the call returns. False means that the call is an error."""
-        truncation, padding, per_input = (
-            self.request.truncation,
-            self.request.padding,
-            len(self.first_windows),
-        )
-        room = truncation["max_length"] - self._added if truncation else None
-        # Single texts that are cut to `room` whatever their length. For the rest, lengths decide first.
-        simple = per_input == 1 and (
-            room is None or (room > truncation["stride"] and truncation["strategy"] != "only_second")
-        )
-        if simple and truncation and truncation["direction"] == "right":
-            self.limit = room
-        if simple and as_lists:
+        try:
+            return self._encode(as_lists)
+        except StrideError:
+            raise
+        except Error:  # Such as a lone surrogate, for which the original has its own error.
+            return False
+
+    def _encode(self, as_lists: bool) -> bool:
+        truncation, padding = self.request.truncation, self.request.padding
+        room, per_input = self._room, len(self.first_windows)
+        if self._simple and as_lists:
             rows = self._finished_rows(room)
             self._unread = dict(enumerate(rows))
             self.kept = [len(ids) - self._added for ids in rows]

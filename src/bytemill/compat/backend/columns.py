@@ -1,42 +1,57 @@
 """A batch's fields for all the rows that its call returns, as lists or as arrays."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.compat.backend.batch import Batch
+from bytemill.errors import Error
 from bytemill.runtime.tokens import empty_lists, fill_lists
 
 _NO_PADDING = {"pad_id": 0, "pad_type_id": 0, "direction": "right"}
 
 
-def lists(batch: Batch, fields: Sequence[str]) -> list[list[list[int]]]:
-    """For each field of the Encodings, a list for each input."""
-    columns = [empty_lists(batch.size) for _ in fields]
-    template, windows = batch.template, batch.first_windows
-    # Whether a row is just a text's tokens, as they were encoded, between the special tokens.
-    is_plain = len(windows) == 1 and not batch.width and (batch.limit or not batch.request.truncation)
-    for field, rows in zip(fields, columns, strict=True):
-        if is_plain and field == "ids":
-            fill_lists(rows, batch.tokens(batch.limit), template.before, template.after)
-        elif is_plain and field == "attention_mask":
-            for row, kept in zip(rows, batch.kept, strict=True):
-                row.append(1)
-                row *= kept + len(template.slots) - 1
-        else:
-            for index, row in enumerate(rows):
-                row += getattr(batch, field)(index, windows)
-    return columns
+def lists(batch: Batch, fields: Sequence[str]) -> list[list[list[int]]] | None:
+    """Encodes the batch. For each field of the Encodings, a list for each input; or None after an error."""
+    columns = {field: empty_lists(batch.size) for field in fields}
+    unfilled = dict(columns)
+    if batch.is_plain:
+        if not _fill_while_encoding(batch, unfilled.pop("ids"), unfilled.pop("attention_mask", [])):
+            return None
+    elif not batch.encode(as_lists=bool(batch.request.padding)):
+        return None
+    for field, rows in unfilled.items():
+        for index, row in enumerate(rows):
+            row += getattr(batch, field)(index, batch.first_windows)
+    return list(columns.values())
+
+
+def _fill_while_encoding(batch: Batch, ids: list[list[int]], masks: list[list[int]]) -> bool:
+    template = batch.template
+    try:
+        with closing(batch.encode_in_groups(2 if masks else 1)) as groups:
+            for group, tokens in groups:
+                batch.kept += np.diff(tokens.offsets).tolist()
+                fill_lists(ids[group], tokens, template.before, template.after)
+                for mask, row in zip(masks[group], ids[group], strict=False):
+                    mask.append(1)
+                    mask *= len(row)
+    except Error:  # The original has its own.
+        return False
+    return True
 
 
 def matrices(batch: Batch, fields: Iterable[str]) -> list[NDArray[np.int64]] | None:
-    """For each field of the Encodings, a row for each input. None if the rows are empty or differ in length.
+    """As `lists`, but as arrays. It gives None too if the rows are empty or differ in length.
 
     A row is a run of equal values for each slot of the template, with a run of padding at each end. For
     `[CLS] a b [SEP] [PAD] [PAD]` the runs' lengths are 0, 1, 2, 1 and 2. Only the texts' ids are then copied.
     """
+    if not batch.encode(as_lists=False):
+        return None
     slots, padding = batch.template.slots, batch.request.padding or _NO_PADDING
     runs = np.zeros((batch.size, len(slots) + 2), np.int64)
     for column, slot in enumerate(slots, 1):

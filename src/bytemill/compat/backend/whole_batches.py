@@ -70,9 +70,7 @@ def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options:
         return None
     # The stand-in's call was counted as fast. If the real texts cannot follow it, that is taken back.
     stand_in = result.encodings[0]._batch
-    request = stand_in.request
-    as_lists = tensors is None and bool(request.padding)  # Rows that are padded one by one.
-    encoded = batch.encode(backend, inputs, request, as_lists=as_lists)
+    encoded = batch.prepare(backend, inputs, stand_in.request)
     encodings = encoded and encodings_of(encoded)
     columns: Any = encoded and (matrices if tensors else lists)(encoded, [_FIELDS[key] for key in result])
     if columns is None:
