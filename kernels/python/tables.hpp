@@ -12,7 +12,10 @@ inline std::string text_of(const Bytes& bytes) { return std::string(view(bytes))
 
 template <class T>
 std::vector<T> copy_as(const Bytes& bytes) {
-  std::vector<T> values(bytes.size() / sizeof(T));
+  std::vector<T> values;
+  values.reserve(bytes.size() / sizeof(T));
+  populate(values.data(), values.capacity() * sizeof(T));
+  values.resize(bytes.size() / sizeof(T));
   std::copy_n(bytes.data(), values.size() * sizeof(T), reinterpret_cast<uint8_t*>(values.data()));
   return values;
 }

@@ -34,7 +34,12 @@ nb::bytes blank_bytes(size_t size) {
 nb::bytes to_bytes(const auto& items) {
   const size_t size = items.size() * sizeof items[0];
   nb::bytes bytes = blank_bytes(size);
-  std::copy_n(reinterpret_cast<const char*>(items.data()), size, PyBytes_AS_STRING(bytes.ptr()));
+  char* const out = PyBytes_AS_STRING(bytes.ptr());
+  std::optional<Released> released;
+  if (size > 2 * kHugePage) released.emplace();
+  populate(out, size);
+  std::copy_n(reinterpret_cast<const char*>(items.data()), size, out);
+  released.reset();
   return bytes;
 }
 
@@ -51,8 +56,9 @@ std::span<const Merge> merges_in(const Rows& rows) {
 }
 
 std::span<const Merge> checked_merges(const Rows& rows, Tokens tokens) {
+  const uint32_t count = tokens.size();
   for (const Merge& merge : merges_in(rows)) {
-    if (std::max(std::max(merge.left, merge.right), merge.result) >= tokens.size()) {
+    if (merge.left >= count || merge.right >= count || merge.result >= count) {
       throw std::invalid_argument("a merge has an id that is out of range");
     }
   }
@@ -81,16 +87,11 @@ nb::bytes reachable(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows, bool
   }));
 }
 
-// This and the next take merges that are reachable, and so have no empty side.
-nb::bytes joined_bytes(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows) {
-  const Tokens tokens = checked_tokens(data, bounds);
-  std::vector<uint8_t> joins(1 << 16);
-  for (const Merge& merge : checked_merges(rows, tokens)) {
-    joins[256 * tokens.last_byte(merge.left) + tokens.first_byte(merge.right)] = 1;
-  }
-  return to_bytes(joins);
+nb::bytes joins(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows) {
+  return to_bytes(joined_bytes(checked_tokens(data, bounds), merges_in(rows)));
 }
 
+// The merges must be reachable, so that none has an empty side.
 nb::tuple head_start(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows,
                      Array<uint32_t, nb::shape<256>> units) {
   const HeadStart start = without_gil([&] {
@@ -109,8 +110,8 @@ void bytemill::bind_vocabulary(nb::module_& module) {
 
   nb::class_<TokenizerJson>(module, "TokenizerJson")
       .def("__init__",
-           [](TokenizerJson* self, Array<uint8_t> json) {
-             without_gil([&] { new (self) TokenizerJson(view(json)); });
+           [](TokenizerJson* self, Array<uint8_t> json, size_t threads) {
+             without_gil([&] { new (self) TokenizerJson(view(json), threads); });
            })
       .def("rest", [](const TokenizerJson& self) { return to_bytes(self.rest()); })
       .def("merges", [](const TokenizerJson& self) { return to_bytes(self.merges()); })
@@ -132,6 +133,6 @@ void bytemill::bind_vocabulary(nb::module_& module) {
   module.def("read_bytes", &read_bytes);
   module.def("merge_table", &merge_table);
   module.def("reachable_merges", &reachable);
-  module.def("joined_bytes", &joined_bytes);
+  module.def("joined_bytes", &joins);
   module.def("head_start", &head_start);
 }

@@ -48,8 +48,11 @@ void add_byte_pairs(HeadStart& start, Tokens tokens, std::span<const Merge> merg
       pair.after = pair.before = 0;
     } else {
       // Ranks become places among the pairs, which fit 16 bits. Of equal ranks the leftmost merges first.
-      pair.after = std::ranges::lower_bound(ranks, takes_second[seam]) - ranks.begin();
-      pair.before = std::ranges::upper_bound(ranks, takes_first[seam]) - ranks.begin();
+      pair.after = pair.before = ranks.size();
+      if (takes_second[seam] != kNone)
+        pair.after = std::ranges::lower_bound(ranks, takes_second[seam]) - ranks.begin();
+      if (takes_first[seam] != kNone)
+        pair.before = std::ranges::upper_bound(ranks, takes_first[seam]) - ranks.begin();
     }
   }
 }

@@ -16,6 +16,7 @@ class JsonFile : public JsonCursor<false> {
       : JsonCursor(text.data(), text.data() + text.size()), start_(text.data()) {}
 
   size_t offset() const { return at_ - start_; }
+  std::string_view whole() const { return {start_, end_}; }
   void seek(size_t offset) { at_ = start_ + offset; }
 
   [[noreturn, gnu::noinline]] void fail(std::string_view problem) const {

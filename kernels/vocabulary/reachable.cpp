@@ -36,12 +36,12 @@ std::vector<uint32_t> merging_units(Tokens tokens, std::span<const Merge> merges
 // The merge is reached unless one of these pairs merges first. That takes a few look-ups, and no text.
 class Ancestry {
  public:
-  Ancestry(Tokens tokens, std::span<const uint32_t> units)
-      : bits_(std::bit_width(2 * size_t{tokens.size()} + 16)),
-        origin_pages_(Pages::scattered(tokens.size() * sizeof(Origin))),
+  Ancestry(size_t tokens, std::span<const uint32_t> units)
+      : bits_(std::bit_width(2 * tokens + 16)),
+        origin_pages_(Pages::scattered(tokens * sizeof(Origin))),
         slot_pages_(Pages::scattered(sizeof(uint32_t) << bits_)),
-        filter_((size_t{4} << bits_) / 64) {
-    for (uint32_t id = 0; id < tokens.size(); ++id) origins_[id] = {0, 0, kNone, tokens.length(id)};
+        earliest_(size_t{1} << bits_, 0xFF) {
+    std::fill_n(origins_, tokens, Origin{0, 0, kNever});
     for (const uint32_t id : units) {
       if (id != kNoToken) origins_[id].time = 0;
     }
@@ -55,67 +55,67 @@ class Ancestry {
       const Merge &merge = merges[row], &soon = merges[std::min(row + 8, merges.size() - 1)];
       __builtin_prefetch(&origins_[soon.left]);
       __builtin_prefetch(&origins_[soon.right]);
+      __builtin_prefetch(&slots_[home(soon.left, soon.right)]);
       time += row == 0 || merge.rank != merges[row - 1].rank;
       if (!is_open(merge, time) || !seam_holds(merge.left, merge.right)) continue;
-      if (origins_[merge.left].length + origins_[merge.right].length != origins_[merge.result].length) {
-        return false;
-      }
       add(merge, time);
       reached.push_back(merge);
     }
     // The shortest token that ranks before one of its parts would show here, since those parts were found.
     return std::ranges::none_of(merges, [&](const Merge& merge) {
-      return is_open(merge, kNone) && seam_holds(merge.left, merge.right);
+      return is_open(merge, kNever) && seam_holds(merge.left, merge.right);
     });
   }
 
  private:
+  static constexpr uint32_t kNever = kNoToken;
+
+  // A time rises with the rank. That of a unit is 0, and that of a token that is not made is kNever.
   struct Origin {
-    uint32_t left, right;
-    uint32_t time;  // rises with the rank; 0 for a unit, and kNone for a token that is not made
-    uint32_t length;
+    uint64_t left : 21, right : 21, time : 22;
   };
 
   // Whether both sides were made before `time`, and the result not at all.
   bool is_open(const Merge& merge, uint32_t time) const {
-    return origins_[merge.result].time == kNone &&
-           std::max(origins_[merge.left].time, origins_[merge.right].time) < time;
+    return origins_[merge.result].time == kNever && origins_[merge.left].time < time &&
+           origins_[merge.right].time < time;
   }
 
   // Undoes the merges at the seam, the latest first. Of equal ranks, the leftmost merges first.
   bool seam_holds(uint32_t left, uint32_t right) const {
     for (;;) {
-      const Origin &on_left = origins_[left], &on_right = origins_[right];
-      const uint32_t latest = std::max(on_left.time, on_right.time);
+      const Origin on_left = origins_[left], on_right = origins_[right];
+      const uint32_t latest = std::max<uint32_t>(on_left.time, on_right.time);
       if (latest == 0) return true;
-      const bool right_is_later = on_right.time == latest;
-      left = right_is_later ? left : on_left.right;
-      right = right_is_later ? on_right.left : right;
-      if (time_of(left, right) < latest + right_is_later) return false;
+      // No processor could predict which side it is, so a mask chooses.
+      const uint32_t right_is_later = on_right.time == latest, mask = -right_is_later;
+      left = (left & mask) | (on_left.right & ~mask);
+      right = (on_right.left & mask) | (right & ~mask);
+      if (merges_before(left, right, latest + right_is_later)) return false;
     }
   }
 
-  // The place of a pair's bit in the filter. A quarter of that is its first slot.
-  size_t place_of(uint32_t left, uint32_t right) const {
-    return MergeTable::View::pair(left, right) * multiplier_ * 0x9E3779B97F4A7C15 >> (62 - bits_);
+  size_t home(uint32_t left, uint32_t right) const {
+    const uint64_t product = MergeTable::View::pair(left, right) * multiplier_;
+    return (product ^ product >> 32) * 0x9E3779B97F4A7C15 >> (64 - bits_);
   }
   size_t next(size_t slot) const { return (slot + 1) & ((size_t{1} << bits_) - 1); }
+  // A time in one byte, which never falls as the time rises: its logarithm, in eighths.
+  static uint8_t roughly(uint32_t time) { return (std::bit_cast<uint32_t>(float(time)) >> 20) - 8 * 127; }
 
-  uint32_t time_of(uint32_t left, uint32_t right) const {
-    const size_t place = place_of(left, right);
-    if (!(filter_[place / 64] >> place % 64 & 1)) return kNone;
-    for (size_t slot = place / 4; slots_[slot]; slot = next(slot)) {
-      const Origin& origin = origins_[slots_[slot] - 1];
-      if (origin.left == left && origin.right == right) return origin.time;
+  bool merges_before(uint32_t left, uint32_t right, uint32_t time) const {
+    if (earliest_[home(left, right)] > roughly(time)) return false;
+    for (size_t slot = home(left, right); slots_[slot]; slot = next(slot)) {
+      const Origin origin = origins_[slots_[slot] - 1];
+      if (origin.left == left && origin.right == right) return origin.time < time;
     }
-    return kNone;
+    return false;
   }
 
   void add(const Merge& merge, uint32_t time) {
-    origins_[merge.result] = {merge.left, merge.right, time, origins_[merge.result].length};
-    const size_t place = place_of(merge.left, merge.right);
-    filter_[place / 64] |= uint64_t{1} << place % 64;
-    size_t slot = place / 4;
+    origins_[merge.result] = {merge.left, merge.right, time};
+    size_t slot = home(merge.left, merge.right);
+    earliest_[slot] = std::min(earliest_[slot], roughly(time));
     while (slots_[slot]) slot = next(slot);
     slots_[slot] = merge.result + 1;
   }
@@ -125,7 +125,9 @@ class Ancestry {
   const Pages origin_pages_, slot_pages_;
   Origin* const origins_ = origin_pages_.as<Origin>();
   uint32_t* const slots_ = slot_pages_.as<uint32_t>();  // open addressing: a pair's result plus 1, or 0
-  std::vector<uint64_t> filter_;                        // spares most pairs a read of the slots
+  // For each slot, the rough time of the first pair that has its home there. It spares most reads of the
+  // slots.
+  std::vector<uint8_t> earliest_;
 };
 
 // Merges each token's own text, and notes the right side of the merge that leaves the token itself.
@@ -162,7 +164,8 @@ std::vector<Merge> reachable_merges(Tokens tokens, std::span<const Merge> merges
   std::vector<Merge> reached;
   reached.reserve(std::min<size_t>(merges.size(), tokens.size()));
   prefer_huge_pages(reached.data(), reached.capacity() * sizeof(Merge));
-  if (tokens.size() < kNoToken && Ancestry(tokens, units).find(merges, reached)) return reached;
+  const bool fits = std::max<size_t>(tokens.size(), merges.size()) < kNoToken;
+  if (fits && Ancestry(tokens.size(), units).find(merges, reached)) return reached;
 
   reached.clear();
   const std::vector<uint32_t> rights = last_right_sides(tokens, merges, units, byte_level, threads);
@@ -170,6 +173,19 @@ std::vector<Merge> reachable_merges(Tokens tokens, std::span<const Merge> merges
     if (rights[merge.result] == merge.right) reached.push_back(merge);
   }
   return reached;
+}
+
+std::vector<uint8_t> joined_bytes(Tokens tokens, std::span<const Merge> merges) {
+  // These are small enough for the processor's cache, which the tokens are not.
+  std::vector<uint8_t> firsts(tokens.size()), lasts(tokens.size());
+  for (uint32_t id = 0; id < tokens.size(); ++id) {
+    if (tokens.length(id) == 0) continue;
+    firsts[id] = tokens.first_byte(id);
+    lasts[id] = tokens.last_byte(id);
+  }
+  std::vector<uint8_t> joins(1 << 16);
+  for (const Merge& merge : merges) joins[256 * lasts.at(merge.left) + firsts.at(merge.right)] = 1;
+  return joins;
 }
 
 }  // namespace bytemill::vocabulary

@@ -14,4 +14,7 @@ namespace bytemill::vocabulary {
 std::vector<Merge> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level,
                                     size_t threads);
 
+// At 256 * x + y, 1 if one of the merges joins a token that ends in byte x to one that starts with y.
+std::vector<uint8_t> joined_bytes(Tokens tokens, std::span<const Merge> merges);
+
 }  // namespace bytemill::vocabulary

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory.hpp"
+#include "vocabulary/merge_array.hpp"
 
 namespace bytemill::vocabulary {
 namespace {
@@ -41,7 +42,7 @@ void each_member(JsonFile& cursor, auto read_value) {
 
 }  // namespace
 
-TokenizerJson::TokenizerJson(std::string_view json) : size_(json.size()) {
+TokenizerJson::TokenizerJson(std::string_view json, size_t threads) : size_(json.size()), threads_(threads) {
   if (size_ >= kNone) throw std::invalid_argument("the JSON is over the limit of 4 GB");
   size_t copied = 0;
   // Leaves out of the rest what lies between the brackets at `first` and `last`.
@@ -118,56 +119,11 @@ void TokenizerJson::read_vocab(JsonFile& cursor) {
   }
 }
 
-// An array of ["left", "right"] or, in older files, of "left right".
 void TokenizerJson::read_merges(JsonFile& cursor) {
   merges_.clear();
   merges_.reserve(size_ / 16);
   prefer_huge_pages(merges_.data(), merges_.capacity() * sizeof(Merge));
-  std::array<std::string, Spellings::kBatch> scratch;
-  std::array<std::string_view, Spellings::kBatch> sides;
-  size_t count = 0;
-  cursor.each('[', ']', [&] {
-    if (cursor.take('[')) {
-      sides[count] = cursor.text(scratch[count]);
-      cursor.expect(',');
-      sides[count + 1] = cursor.text(scratch[count + 1]);
-      cursor.expect(']');
-    } else {
-      const std::string_view line = cursor.text(scratch[count]);
-      if (line.starts_with("#version")) return;
-      if (std::ranges::count(line, ' ') != 1) cursor.fail("a merge is not two tokens");
-      sides[count] = line.substr(0, line.find(' '));
-      sides[count + 1] = line.substr(sides[count].size() + 1);
-    }
-    if ((count += 2) == sides.size()) add_merges({sides.data(), std::exchange(count, 0)});
-  });
-  add_merges({sides.data(), count});
-}
-
-// A token that is not found gives kNone.
-void TokenizerJson::add_merges(std::span<const std::string_view> sides) {
-  uint32_t ids[Spellings::kBatch];
-  spellings_.find_all(sides, ids);
-  for (size_t i = 0; i < sides.size(); i += 2) {
-    merges_.push_back({ids[i], ids[i + 1], find_result(sides[i], sides[i + 1]), 0});
-  }
-}
-
-// Merges are mostly listed in the order of their results, so the last result and the id after it are
-// tried before the table.
-uint32_t TokenizerJson::find_result(std::string_view left, std::string_view right) const {
-  if (right.size() < prefix_length_) return kNone;
-  right.remove_prefix(prefix_length_);
-  const uint32_t last = merges_.empty() ? 0 : merges_.back().result;
-  for (const uint32_t id : {last, last + 1}) {
-    if (!spellings_.has(id)) continue;
-    const std::string_view token = spellings_[id];
-    if (token.size() == left.size() + right.size() && same_text(token.substr(0, left.size()), left) &&
-        same_text(token.substr(left.size()), right)) {
-      return id;
-    }
-  }
-  return spellings_.find(std::string(left).append(right));
+  read_merge_array(cursor, {spellings_, prefix_length_}, threads_, merges_);
 }
 
 // Keeps the last of equal pairs, and numbers the ranks. Equal pairs have the same result, so only
@@ -195,6 +151,8 @@ FlatTokens TokenizerJson::flatten(std::span<const uint32_t> alphabet) const {
   for (size_t byte = 0; byte < alphabet.size(); ++byte) byte_of.at(alphabet[byte]) = int16_t(byte);
 
   FlatTokens flat;
+  flat.data.reserve(spellings_.text_size());
+  populate(flat.data.data(), spellings_.text_size());
   flat.data.resize(spellings_.text_size());
   flat.bounds.resize(spellings_.id_count() + 1);
   char* out = flat.data.data();

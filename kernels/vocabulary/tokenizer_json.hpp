@@ -20,7 +20,7 @@ struct FlatTokens {
 class TokenizerJson {
  public:
   // Throws std::invalid_argument, with a message for the user, if `json` is damaged.
-  explicit TokenizerJson(std::string_view json);
+  TokenizerJson(std::string_view json, size_t threads);
 
   // The file with those two parts emptied.
   const std::string& rest() const { return rest_; }
@@ -36,14 +36,13 @@ class TokenizerJson {
   void read_model(JsonFile& cursor, auto leave_out);
   void read_vocab(JsonFile& cursor);
   void read_merges(JsonFile& cursor);
-  void add_merges(std::span<const std::string_view> sides);
-  uint32_t find_result(std::string_view left, std::string_view right) const;
   void drop_repeated_merges();
 
   std::string rest_;
   Spellings spellings_;
   std::vector<Merge> merges_;
-  size_t size_;               // of the file
+  size_t size_;  // of the file
+  size_t threads_;
   size_t prefix_length_ = 0;  // of "continuing_subword_prefix", which a merge drops from its right side
 };
 

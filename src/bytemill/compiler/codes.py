@@ -1,6 +1,7 @@
 """Tables over all code points, and searches for the starts of strings."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,8 @@ class Partition(NamedTuple):
 
 def in_or_out(ranges: Ranges) -> Partition:
     """Class 1 is the set, and class 0 the rest."""
-    bounds = np.array([0, *(bound for first, last in ranges for bound in (first, last + 1))])
+    bounds = np.fromiter(chain([0], *ranges), np.int64)
+    bounds[2::2] += 1
     classes = np.arange(len(bounds)) % 2
     filled = np.diff(bounds, append=CODES) > 0
     return Partition(bounds[filled], classes[filled])
@@ -59,7 +61,7 @@ def refine(partitions: Sequence[Partition]) -> Partition:
 
 def code_table(values: NDArray[Any]) -> CodeTable:
     """`values` has a multiple of 64, and at least 256."""
-    rows = values.reshape(-1, 64)
+    rows = np.ascontiguousarray(values).reshape(-1, 64).view(np.uint64)  # Words compare faster.
     differs = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
     differs[:4] = True
     kept = [row.tobytes() for row in rows[:4]]

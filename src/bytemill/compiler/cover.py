@@ -1,6 +1,7 @@
 """Eight rules that cover as much as they can of the safe windows. Covering less costs only speed."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from bytemill.compiler.codes import Flags
 
 PAST_END = 0xFF
 _SEEDS = 6
+Box = list[list[int]]  # the kinds of byte in each of a window's three places
 
 
 class LateWindows(NamedTuple):
@@ -40,27 +42,71 @@ class _Windows:
     """The safe windows that no rule covers yet. Byte x in place p is index `kinds[p][x]` of the arrays."""
 
     def __init__(self, safe: Flags, kinds: Sequence[np.ndarray], likelihoods: np.ndarray) -> None:
-        self._kinds, self._left = kinds, (safe * likelihoods).astype(np.float32)
+        self._safe, self._kinds, self._left = safe, kinds, (safe * likelihoods).astype(np.float32)
+        # The safe third bytes, as bits: by [first][second] in the rows, and the other way in the columns.
         self._rows = [
             [int.from_bytes(row, "little") for row in plane] for plane in np.packbits(safe, 2, "little")
         ]
-        self._choose()
+        self._grown: dict[tuple[object, ...], list[Box]] = {}
+        self._columns = [list(column) for column in zip(*self._rows, strict=True)]
 
-    def _choose(self) -> None:
+    @cached_property
+    def _best(self) -> tuple[float, Box]:
         left = self._left
-        seeds = [seed for seed in _seeds(left) if left[seed] > 0]
-        boxes = [_grow(self._rows, left, seed, favoured) for seed in seeds for favoured in range(3)]
-        self._box: list[list[int]] = max(boxes, key=lambda box: _total(left, box), default=[[], [], []])
-        self.gain = _total(left, self._box) if boxes else 0.0
+        boxes = [box for seed in _seeds(left) if left[seed] > 0 for box in self._boxes_around(seed)]
+        gains = [(_total(left, box), box) for box in boxes]
+        return max(gains, key=lambda pair: pair[0]) if gains else (0.0, [[], [], []])
+
+    @property
+    def gain(self) -> float:
+        return self._best[0]
 
     def take_rule(self) -> Flags:
         """The bytes in each place of the rule that covers most of what is left. `gain` is how much."""
-        rule = np.array(
-            [np.isin(kinds, members) for kinds, members in zip(self._kinds, self._box, strict=True)]
-        )
-        self._left[np.ix_(*self._box)] = 0
-        self._choose()
+        box = self._best[1]
+        rule = np.array([np.isin(kinds, members) for kinds, members in zip(self._kinds, box, strict=True)])
+        self._left[np.ix_(*box)] = 0
+        del self._best
         return rule
+
+    def _boxes_around(self, seed: tuple[int, int, int]) -> list[Box]:
+        """One for each place, which is widened first by the bytes that gain most next to the seed."""
+        x, y, z = seed
+        lines = (slice(None), y, z), (x, slice(None), z), (x, y, slice(None))
+        fitting = [np.flatnonzero(self._safe[line]) for line in lines]  # No other byte can join the seed.
+        gains = [self._left[line][indices] for line, indices in zip(lines, fitting, strict=True)]
+        # Taking a rule leaves the gains around most seeds as they were.
+        boxes = self._grown.setdefault((seed, *map(np.ndarray.tobytes, gains)), [])
+        if not boxes:
+            offers = [(place, index) for place in range(3) for index in fitting[place].tolist()]
+            for favoured in range(3):
+                weighted = np.concatenate(
+                    [gains[place] * (8 if place == favoured else 1) for place in range(3)]
+                )
+                order = np.argsort(-weighted, kind="stable").tolist()
+                boxes.append(self._grow(seed, [offers[each] for each in order]))
+        return boxes
+
+    def _grow(self, seed: tuple[int, int, int], offers: list[tuple[int, int]]) -> Box:
+        """Widen a box by each (place, byte) that leaves all its windows safe."""
+        x, y, z = seed
+        box = [[x], [y], [z]]
+        needed, possible = 1 << z, self._rows[x][y]  # third bytes, as bits
+        for place, index in offers:
+            if index == seed[place]:
+                continue
+            if place == 2:
+                if possible >> index & 1:
+                    box[2].append(index)
+                    needed |= 1 << index
+                continue
+            allowed, line = possible, (self._columns if place else self._rows)[index]
+            for other in box[1 - place]:
+                allowed &= line[other]
+            if needed & allowed == needed:
+                box[place].append(index)
+                possible = allowed
+        return box
 
 
 def cover(safe: Flags, kinds: Sequence[np.ndarray], late: LateWindows | None = None) -> bytes:
@@ -107,7 +153,7 @@ def _early_likelihoods(kinds: Sequence[np.ndarray], starts: np.ndarray) -> np.nd
     return np.asarray(plain - 0.98 * both[..., None] * third[0])
 
 
-def _total(left: np.ndarray, box: list[list[int]]) -> float:
+def _total(left: np.ndarray, box: Box) -> float:
     """What is left in a box."""
     return float(left.take(box[0], 0).take(box[1], 1).take(box[2], 2).sum())
 
@@ -119,30 +165,3 @@ def _seeds(left: np.ndarray) -> list[tuple[int, int, int]]:
         first, third = divmod(int(left[:, second].argmax()), left.shape[2])
         seeds.append((first, second, third))
     return seeds
-
-
-def _grow(
-    rows: list[list[int]], left: np.ndarray, seed: tuple[int, int, int], favoured: int
-) -> list[list[int]]:
-    """Widen a box of safe windows, first by the bytes that gain most next to the seed."""
-    x, y, z = seed
-    gains = [left[:, y, z], left[x, :, z], left[x, y, :]]
-    offers = [
-        (-gain * (8 if place == favoured else 1), place, index)
-        for place in range(3)
-        for index, gain in enumerate(gains[place].tolist())
-        if index != seed[place]
-    ]
-    box = [[x], [y], [z]]
-    needed, possible = 1 << z, rows[x][y]  # third bytes, as bits
-    for _, place, index in sorted(offers):
-        wanted, allowed = needed, possible
-        if place == 2:
-            wanted |= 1 << index
-        else:
-            for other in box[1 - place]:
-                allowed &= rows[index][other] if place == 0 else rows[other][index]
-        if wanted & allowed == wanted:
-            box[place].append(index)
-            needed, possible = wanted, allowed
-    return box

@@ -5,7 +5,7 @@ text. A late cut is known by two characters before it instead: `a b | c`. Arrays
 and then by the three bytes that a rule sees.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,9 +15,15 @@ from bytemill.compiler.cover import PAST_END, LateWindows, cover
 from bytemill.spec import Split
 
 _MOST_CLASSES = 96
+# The joins, if there are any. They are asked for late, since another thread may still be finding them.
+Joins = Callable[[], Flags | None]
 
 
-def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Flags | None) -> bytes:
+def no_joins() -> None:
+    return None
+
+
+def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Joins) -> bytes:
     """Rules for a chain of splits, or nothing if it has no cuts.
 
     With `joins`, the model comes right after the chain, and no merge crosses from byte x to byte y unless
@@ -25,7 +31,7 @@ def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Flags | None) ->
     """
     partition = refine([automaton.partition for _, automaton in stages])
     if partition.size > _MOST_CLASSES:
-        return cut_rules(stages[:-1], None)
+        return cut_rules(stages[:-1], no_joins)
     shape = (partition.size, partition.size, partition.size + 1)
     parted, whole = np.zeros(shape, bool), np.ones(shape, bool)
     late = np.zeros((partition.size,) * 3, bool)
@@ -37,8 +43,6 @@ def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Flags | None) ->
         parted, whole = (passes & later & (keeps_c | later[..., -1:]) for later in (parted, whole))
         parted |= parts
         late = parts_late | (late & passes & passes[..., 0])
-    if joins is None:
-        whole, joins = parted, np.ones((256, 256), bool)
     return _rules(partition, parted, parted | whole, joins, late)
 
 
@@ -80,39 +84,38 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Fla
     return restarts & parts[..., None], restarts_late & parts, passes[..., None], inert
 
 
-def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, joins: Flags, late: Flags) -> bytes:
+def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, find_joins: Joins, late: Flags) -> bytes:
     """A window of bytes is safe if it is so for all the characters that those bytes could belong to."""
     ending, starting, opening = _classes_by_byte(partition)
-    # Bytes that could end the same classes, and that merge alike, are judged once.
-    kinds = _kinds(np.hstack([ending, joins]))
-    firsts = np.unique(kinds, return_index=True)[1]
-    # So are third bytes that tell the same of the second character and of the third.
+    # Third bytes that tell the same of the second character and of the third are judged once.
     thirds = _kinds(np.hstack([starting, opening.transpose(1, 0, 2).reshape(256, -1)]))
     examples = np.unique(thirds, return_index=True)[1]
 
-    def unsafe(safe: Flags) -> Flags:
-        by_class = _overlap(ending[firsts], np.moveaxis(~safe, 0, -1))
-        windows = np.zeros((len(firsts), 256, len(examples)), bool)
-        windows[:, :0x80] = _overlap(by_class, starting[examples])[:, partition.of(np.arange(0x80))]
-        windows[:, 0x80:0xC0] = True
-        windows[:, 0xC0:] = _overlap(np.asarray(by_class.any(axis=2)), opening[:, examples])
-        return windows
+    # So are first bytes that could end the same classes.
+    ending_kinds = _kinds(ending)
+    endings = ending[np.unique(ending_kinds, return_index=True)[1]]
 
-    windows = unsafe(if_joined)
-    if not joins.all():
-        apart = ~joins[firsts]
-        windows[apart] = unsafe(if_apart)[apart]
-    alike = _kinds(windows)
-    kinds, windows = alike[kinds], windows[np.unique(alike, return_index=True)[1]]
+    def unsafe(safe: Flags) -> np.ndarray:
+        """The third bytes are packed as bits."""
+        by_class = _overlap(endings, np.moveaxis(~safe, 0, -1))
+        narrow = np.packbits(_overlap(by_class, starting[examples]), axis=2)
+        wide = np.packbits(_overlap(np.asarray(by_class.any(axis=2)), opening[:, examples]), axis=2)
+        continuing = np.broadcast_to(np.packbits(np.ones(len(examples), bool)), wide.shape)
+        return np.hstack([narrow[:, partition.of(np.arange(0x80))], continuing, wide])
+
+    joined, apart = unsafe(if_joined), unsafe(if_apart)
+    late_windows = _late_windows(partition, late, if_joined, starting)
+    if (joins := find_joins()) is None:
+        joins = np.ones((256, 256), bool)
+    windows = np.where(joins[..., None], joined[ending_kinds], apart[ending_kinds])
+    kinds = _kinds(windows)
+    windows = windows[np.unique(kinds, return_index=True)[1]]
     second_kinds = _kinds(windows.transpose(1, 0, 2))
     windows = windows[:, np.unique(second_kinds, return_index=True)[1]]
+    windows = np.unpackbits(windows, axis=2, count=len(examples)).view(bool)
     third_kinds = _kinds(windows.transpose(2, 0, 1))
     windows = windows[..., np.unique(third_kinds, return_index=True)[1]]
-    return cover(
-        ~windows,
-        (kinds, second_kinds, third_kinds[thirds]),
-        _late_windows(partition, late, if_joined, starting),
-    )
+    return cover(~windows, (kinds, second_kinds, third_kinds[thirds]), late_windows)
 
 
 def _late_windows(partition: Partition, late: Flags, early: Flags, starting: Flags) -> LateWindows:
@@ -143,7 +146,7 @@ def _overlap(ones: Flags, others: Flags) -> Flags:
 def _kinds(rows: np.ndarray) -> np.ndarray:
     """The same number for equal rows, counting up in order of first appearance."""
     numbers: dict[bytes, int] = {}
-    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in np.ascontiguousarray(rows)])
 
 
 def _classes_by_byte(partition: Partition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

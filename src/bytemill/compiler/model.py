@@ -1,5 +1,7 @@
 """The tables of a BPE model."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,8 +14,19 @@ from bytemill.vocabulary import NO_TOKEN, flatten, head_start, joined_bytes, mer
 _NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
 
 
+class Merges(NamedTuple):
+    rows: NDArray[np.uint32]  # in a plain model, only those that some text reaches
+    joins: Flags | None  # If given, no merge crosses from byte x to byte y unless joins[x, y].
+    # The pieces that are one token although the merges would make something else of them.
+    whole_pieces: dict[bytes, int]
+
+    def joins_for_cuts(self) -> Flags | None:
+        """A piece may be cut where no merge crosses, unless it could be a token as a whole."""
+        return None if self.whole_pieces else self.joins
+
+
 class BpeCompiler:
-    """Compiles in steps, so that those that are left to the kernels can run beside the compiling of patterns.
+    """Compiles in two steps, since the compiling of cuts waits for the first and can run beside the second.
 
     With `parts_characters`, a piece may end within a character, which the head start would read whole.
     """
@@ -38,14 +51,11 @@ class BpeCompiler:
         )
         self.dropped = bytes(missing if model.unknown is None else ())  # the bytes that have no token
 
-    def merges(self) -> NDArray[np.uint32]:
-        """Those that the other steps take."""
-        return reachable_merges(self._model) if self._plain else self._model.merges
+    def merges(self) -> Merges:
+        rows = reachable_merges(self._model) if self._plain else self._model.merges
+        return Merges(rows, self._joins(rows) if self._plain else None, self._whole_pieces(rows))
 
-    def joins(self, merges: NDArray[np.uint32]) -> Flags | None:
-        """If there are any, no merge crosses from byte x to byte y unless joins[x, y]."""
-        if not self._plain:
-            return None
+    def _joins(self, merges: NDArray[np.uint32]) -> Flags:
         byte_level, joins = self._model.byte_level, joined_bytes(self._model, merges)
         if byte_level or not len(self._fallback) or (self._fallback == NO_TOKEN).any():
             # What is dropped lets its neighbours meet, and what is unknown may fuse.
@@ -53,8 +63,7 @@ class BpeCompiler:
             joins[doubtful] = joins[:, doubtful] = True
         return joins
 
-    def whole_pieces(self, merges: NDArray[np.uint32]) -> dict[bytes, int]:
-        """The pieces that are one token although the merges would make something else of them."""
+    def _whole_pieces(self, merges: NDArray[np.uint32]) -> dict[bytes, int]:
         model, units = self._model, self._units[0]
         if not model.ignore_merges:
             return {}
@@ -64,13 +73,11 @@ class BpeCompiler:
             apart[merges[:, 2]] = apart[units[units != NO_TOKEN]] = False
         return _by_spelling(model, apart)
 
-    def table(
-        self, merges: NDArray[np.uint32], joins: Flags | None, whole_pieces: dict[bytes, int]
-    ) -> tables.Bpe:
-        model = self._model
+    def table(self, merges: Merges) -> tables.Bpe:
+        model, (rows, joins, whole_pieces) = self._model, merges
         data, bounds = flatten(list(whole_pieces))
         return tables.Bpe(
-            merge_table(merges),
+            merge_table(rows),
             model.byte_level,
             tuple(map(code_table, self._units)),
             self._fallback.tobytes(),
@@ -79,7 +86,7 @@ class BpeCompiler:
             NO_TOKEN if model.unknown is None else model.unknown,
             model.fuse_unknown,
             (data, bounds.tobytes(), np.array([*whole_pieces.values()], np.uint32).tobytes()),
-            *(head_start(model, merges, self._units[0]) if self._has_head_start else (b"", b"", b"", b"")),
+            *(head_start(model, rows, self._units[0]) if self._has_head_start else (b"", b"", b"", b"")),
             b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
         )
 

@@ -8,12 +8,9 @@ import numpy as np
 from bytemill import unicode
 from bytemill.compiler import tables
 from bytemill.compiler.automaton import Automaton, build_automaton
-from bytemill.compiler.char_maps import char_map
-from bytemill.compiler.charsmaps import charsmap_table
-from bytemill.compiler.codes import CODES, Flags, code_table, flags_of, starts_of
-from bytemill.compiler.cuts import cut_rules
+from bytemill.compiler.codes import Flags, code_table, flags_of, in_or_out, starts_of
+from bytemill.compiler.cuts import Joins, cut_rules, no_joins
 from bytemill.compiler.plan import Lead, Plan, Rewrite, RuleSet
-from bytemill.compiler.translations import translation
 from bytemill.patterns import backtracking_matcher, parse, sets
 from bytemill.patterns.syntax import ANY, Chars, Look, Node, children, may_be_empty
 from bytemill.spec import (
@@ -39,7 +36,7 @@ _JOINED = {
 }
 
 
-def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
+def compile_pipeline(plan: Plan, joins: Joins = no_joins) -> tables.Pipeline:
     """`joins` lets pieces be cut where no merge crosses."""
     before_cuts = () if plan.cuts else tuple(_before_first_split(plan.steps))
     steps = plan.steps[len(before_cuts) :]
@@ -52,17 +49,10 @@ def compile_pipeline(plan: Plan, joins: Flags | None = None) -> tables.Pipeline:
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.disallowed_block),
         tuple(map(_rewrite, before_cuts)),
-        plan.cuts or _cuts(steps, joins),
-        tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
-        3 + len(rewrites) + longest,
+        steps=tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
+        margin=3 + len(rewrites) + longest,
+        cuts=plan.cuts or _cuts(steps, joins),  # This is last, since it may wait for the joins.
     )
-
-
-def compile_patterns(plan: Plan) -> None:
-    """The part of `compile_pipeline` that needs no `joins`. That finds it done."""
-    for step in plan.steps:
-        if isinstance(step, Split):
-            _matcher(step.pattern)
 
 
 def _before_first_split(steps: Sequence[Rewrite | Split]) -> Iterator[Rewrite]:
@@ -72,16 +62,16 @@ def _before_first_split(steps: Sequence[Rewrite | Split]) -> Iterator[Rewrite]:
         yield step
 
 
-def _cuts(steps: Sequence[Rewrite | Split], joins: Flags | None) -> bytes:
+def _cuts(steps: Sequence[Rewrite | Split], joins: Joins) -> bytes:
     if any(isinstance(step, Lead) and step.only_at_start for step in steps):
         return b""  # The same segment would have other ids at the start of a document.
     stages = []
     for step in steps:
         if type(step) is not Split or (automaton := _automaton(step.pattern)) is None:
-            joins = None
+            joins = no_joins
             break
         stages.append((step, automaton))
-    return cut_rules(stages, joins) if stages or joins is not None else b""
+    return cut_rules(stages, joins) if stages or joins() is not None else b""
 
 
 @lru_cache(maxsize=16)
@@ -89,7 +79,6 @@ def _automaton(pattern: Pattern) -> Automaton | None:
     return build_automaton(parse(pattern))
 
 
-@lru_cache(maxsize=16)
 def _matcher(pattern: Pattern) -> tables.Matcher:
     if pattern.dialect == "literal" and pattern.source:
         return tables.Literal(pattern.source.encode())
@@ -121,6 +110,11 @@ def _by_character(
     step: UnicodeForm | Lowercase | BertNormalizer | StripAccents | Nmt | RuleSet,
 ) -> tuple[tables.Rewrite, Flags]:
     """The table of a step that looks up each character, and the characters that it may act on."""
+    # Many tokenizers have no such step, and these would slow their first load.
+    from bytemill.compiler.char_maps import char_map
+    from bytemill.compiler.charsmaps import charsmap_table
+    from bytemill.compiler.translations import translation
+
     match step:
         case UnicodeForm(form):
             return char_map(form)
@@ -144,23 +138,24 @@ def _added_tokens(
 
 def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool) -> tables.CodeTable:
     """`parts_spaces` says that a cut may have a plain space on its left, which Strip could take."""
-    spaces, touched = flags_of(unicode.ranges("White_Space")), np.zeros(CODES, bool)
-    stripped = spaces.copy()
-    stripped[ord(" ")] = parts_spaces
+    spaces = [code for first, last in unicode.ranges("White_Space") for code in range(first, last + 1)]
+    traits = in_or_out(unicode.ranges("rust_word")).spread(
+        np.array([_UNTOUCHED, _UNTOUCHED | _WORD], np.uint8)
+    )
+    traits[[code for code in spaces if code < 0x80 or not ascii_spaces]] |= _SPACE
+    touched: Flags | list[int]
     for step in rewrites:
         match step:
             case Lead():
-                pass
+                continue
             case Strip():
-                touched |= stripped
+                touched = [code for code in spaces if parts_spaces or code != ord(" ")]
             case Replace(pattern):
                 tree = parse(pattern)
-                touched |= flags_of(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
+                touched = flags_of(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))
             case _:
-                touched |= _by_character(step)[1]
-    traits = np.where(touched, np.uint8(0), np.uint8(_UNTOUCHED))
-    traits[np.flatnonzero(spaces[: 0x80 if ascii_spaces else CODES])] |= _SPACE
-    traits[flags_of(unicode.ranges("rust_word"))] |= _WORD
+                touched = _by_character(step)[1]
+        traits[touched] &= _SPACE | _WORD
     return code_table(traits)
 
 

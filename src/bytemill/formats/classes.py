@@ -64,6 +64,7 @@ _INFILLING = {
 }
 _BERT = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
 _ROBERTA = _LLAMA | {"sep": "</s>", "pad": "<pad>", "cls": "<s>", "mask": "<mask>"}
+_BERT_SPLITTERS = read_pre_tokenizer({"type": "BertPreTokenizer"}).splitters
 
 
 def _qwen(letter: str, not_symbol: str) -> tuple[Split]:
@@ -83,7 +84,7 @@ def _word_piece(name: str, model_types: str = "", **changes: Any) -> TokenizerCl
     usual = TokenizerClass(
         name,
         _BERT,
-        read_pre_tokenizer({"type": "BertPreTokenizer"}).splitters,
+        _BERT_SPLITTERS,
         (BertNormalizer(),),
         model_types=model_types,
         template=(("cls",), ("sep",)),

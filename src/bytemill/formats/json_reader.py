@@ -1,6 +1,7 @@
 """tokenizer.json to a Spec, as tokenizers 0.23 reads it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 from msgspec import Raw, Struct, structs
@@ -9,11 +10,13 @@ from bytemill._kernels import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats import json_steps
 from bytemill.formats.config import Config, ListedToken, Warn, token_fields, unheard
+from bytemill.formats.contents import parse_vocabulary
 from bytemill.formats.extras import Extras
 from bytemill.formats.json_models import JsonModel, Spellings, read_model
 from bytemill.formats.json_steps import Json
 from bytemill.formats.settings import follow_settings
 from bytemill.spec import AddedToken, Spec
+from bytemill.support.background import Background
 
 
 class JsonFile(Struct):
@@ -34,7 +37,7 @@ def parse_json(
 ) -> tuple[JsonFile, TokenizerJson]:
     """The file's settings, and its vocabulary and merges. `parsed` gives those, if they are under way."""
     try:
-        vocab = parsed() if parsed else TokenizerJson(data)
+        vocab = parsed() if parsed else parse_vocabulary(data)
         return msgspec.json.decode(vocab.rest(), type=JsonFile), vocab
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Error(f"not a valid tokenizer.json: {error}") from None
@@ -52,9 +55,12 @@ def read_json(
         raise Error('not a tokenizer: this JSON has no "model"')
     if file.version != "1.0":
         raise UnsupportedError(f"version {file.version} of tokenizer.json is not supported, only 1.0")
-    pre_tokenizer = json_steps.read_pre_tokenizer(file.pre_tokenizer)
-    before, after = json_steps.read_post_processor(file.post_processor)
-    model, vocab = read_model(file.model, parsed, pre_tokenizer.byte_level, live=live)
+    byte_level = json_steps.is_byte_level(file.pre_tokenizer)
+    # Unspelling the tokens in the kernels takes about as long as parsing the patterns does.
+    with Background(partial(read_model, file.model, parsed, byte_level, live=live)) as reading:
+        pre_tokenizer = json_steps.read_pre_tokenizer(file.pre_tokenizer)
+        before, after = json_steps.read_post_processor(file.post_processor)
+    model, vocab = reading.result()
     in_file = {token.content for token in file.added_tokens}
     config = config.with_class_roles(lambda token: token in in_file or vocab.find(token) is not None)
     numbered = _number_added_tokens(file.added_tokens, config.added_tokens, vocab, warn)

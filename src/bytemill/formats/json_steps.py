@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from bytemill import unicode
-from bytemill.compiler.charsmaps import read_keys
 from bytemill.compiler.decoders import check
 from bytemill.errors import Error, UnsupportedError
 from bytemill.patterns import parse
@@ -128,6 +127,8 @@ def _normalizer(step: Step) -> Normalizer:
         case "Nmt":
             return Nmt()
         case "Precompiled":
+            from bytemill.compiler.charsmaps import read_keys  # Few tokenizers need it.
+
             read_keys(charsmap := step.get("precompiled_charsmap", bytes))  # Refuses a damaged one.
             return Precompiled(charsmap)
     raise step.unsupported()
@@ -136,6 +137,10 @@ def _normalizer(step: Step) -> Normalizer:
 class PreTokenizer(Struct, frozen=True):
     splitters: tuple[Splitter, ...]
     byte_level: bool
+
+
+def is_byte_level(pre_tokenizer: Json | None) -> bool:
+    return any(step.kind == "ByteLevel" for step in steps(pre_tokenizer, "pre-tokenizer", "pretokenizers"))
 
 
 def read_pre_tokenizer(root: Json | None) -> PreTokenizer:

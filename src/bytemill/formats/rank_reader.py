@@ -3,17 +3,17 @@
 import binascii
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import msgspec
 
 from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
+from bytemill.formats import encodings
+from bytemill.formats.sources import SpecialTokens
 from bytemill.patterns import parse, resolve
 from bytemill.spec import Model, Pattern, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT
-
-SpecialTokens = Mapping[str, int] | Sequence[str]
 
 _LINE = rb"[ \t]*[A-Za-z0-9+/=]+[ \t]+[0-9]{1,18}[ \t]*"
 
@@ -42,8 +42,6 @@ def parse_ranks(data: bytes) -> dict[bytes, int]:
 
 def load_encoding(name: str) -> tuple[str, dict[bytes, int], dict[str, int]]:
     """The pattern, ranks and special tokens of one of encodings.ENCODINGS, as tiktoken has them."""
-    from bytemill.formats import encodings  # It is slow to import, and other formats do without it.
-
     known = encodings.ENCODINGS[name]
     data = encodings.contents(name)
     if name == "gpt2":  # older than rank files: an object of printable tokens and their ids
@@ -109,8 +107,6 @@ def _in_order(ranks: Mapping[bytes, int]) -> list[bytes]:
 def read_rank_file(data: bytes, pattern: Pattern | None, special_tokens: SpecialTokens | None) -> Spec:
     """A published file is known by its digest, also after a change of its line ends."""
     ranks = parse_ranks(data)
-    from bytemill.formats import encodings
-
     known = encodings.by_digest(data) or encodings.by_digest(b"\n".join(data.strip().splitlines()) + b"\n")
     if pattern is None:
         if known is None:

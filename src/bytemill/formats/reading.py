@@ -1,4 +1,7 @@
-"""From a Source to a Spec. A file's format is recognised by its content, except that of vocab.txt."""
+"""From a Source to a Spec. A file's format is recognised by its content, except that of vocab.txt.
+
+Each reader but that of tokenizer.json is imported when it is needed, which shortens a first load.
+"""
 
 import codecs
 import re
@@ -10,19 +13,7 @@ from bytemill.errors import Error, marked
 from bytemill.formats.config import Config, Warn, read_config, unheard
 from bytemill.formats.contents import Contents
 from bytemill.formats.json_reader import parse_json, read_json
-from bytemill.formats.live import read_live
-from bytemill.formats.merge_list import read_merge_list
-from bytemill.formats.rank_reader import (
-    SpecialTokens,
-    from_ranks,
-    is_rank_file,
-    load_encoding,
-    read_rank_file,
-)
-from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
-from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source, is_gguf
-from bytemill.formats.tekken import read_tekken
-from bytemill.formats.word_list import read_word_list
+from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source, SpecialTokens, is_gguf
 from bytemill.patterns import resolve
 from bytemill.spec import Pattern, Spec
 
@@ -69,24 +60,38 @@ def _read(
                 raise Error(f"{name} can be given only for a rank file: this tokenizer has its own")
 
     if source.live is not None or not (source.files or source.encoding):
+        from bytemill.formats.live import read_live
+
         refuse_options()
         return read_live(source.live)
     if source.encoding:
+        from bytemill.formats.rank_reader import from_ranks, load_encoding
+
         regex, ranks, own_tokens = load_encoding(source.encoding)
         special_tokens = own_tokens if special_tokens is None else special_tokens
         return from_ranks(ranks, pattern or Pattern(regex, "tiktoken"), special_tokens)
 
     if is_gguf(source.files[0]):
-        from bytemill.formats.gguf.reader import read_gguf  # Its patterns take a while to build.
+        from bytemill.formats.gguf.reader import read_gguf
 
         refuse_options()
         return read_gguf(source.files[0], warn)
 
     data = first.data if first else _contents(source.files[0])
     if [path.name for path in source.files[1:2]] == [MERGE_LIST]:
+        from bytemill.formats.merge_list import read_merge_list
+
         refuse_options()
         return read_merge_list(data, _contents(source.files[1]), read_config(source.files[2:], warn), warn)
     config = read_config(source.files[1:], warn)
+    if data.startswith(b"{"):
+        refuse_options()
+        return _from_json(data, first, config, warn)
+
+    from bytemill.formats.rank_reader import is_rank_file, read_rank_file
+    from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
+    from bytemill.formats.word_list import read_word_list
+
     if is_sentencepiece(data):
         refuse_options()
         return read_sentencepiece(data, config, warn)
@@ -99,10 +104,7 @@ def _read(
         )
     if re.match(rb"\s*\{", data):
         refuse_options()
-        file, vocab = parse_json(data, first.vocabulary if first else None)
-        if file.config and file.model is None:
-            return _with_config(read_tekken(data), config)
-        return read_json(file, vocab, config, warn)
+        return _from_json(data, first, config, warn)
     for start, problem in _OTHER_FILES.items():
         if data.startswith(start):
             raise Error(problem)
@@ -114,6 +116,15 @@ def _read(
     raise Error(
         "not a tokenizer.json, a tekken.json, a rank file, a SentencePiece model or a file named vocab.txt"
     )
+
+
+def _from_json(data: bytes, first: Contents | None, config: Config, warn: Warn) -> Spec:
+    file, vocab = parse_json(data, first.vocabulary if first else None)
+    if file.config and file.model is None:
+        from bytemill.formats.tekken import read_tekken
+
+        return _with_config(read_tekken(data), config)
+    return read_json(file, vocab, config, warn)
 
 
 def _contents(path: Path) -> bytes:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +36,7 @@ TEMPLATE_FOLDER = "additional_chat_templates"
 VIA_TRANSFORMERS = "transformers:"
 GGUF_MAGIC = b"GGUF"
 _HUB_URL = r"hf://(?P<id>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<subfolder>.*))?"
+SpecialTokens = Mapping[str, int] | Sequence[str]  # as a user gives them for a rank file
 
 
 class Source(Record):

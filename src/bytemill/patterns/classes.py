@@ -1,5 +1,7 @@
 """Reading what stands for one character: escapes, properties and classes in brackets."""
 
+from functools import lru_cache
+
 from bytemill import unicode
 from bytemill.patterns import sets
 from bytemill.patterns.cursor import Cursor, quoted
@@ -83,7 +85,7 @@ def _bracket(cursor: Cursor, *, fold: bool) -> Ranges:
     if fold and cursor.oniguruma:
         ranges = sets.with_other_cases(ranges)
     cursor.depth -= 1
-    return sets.complement(ranges) if negated else ranges
+    return _complement(ranges) if negated else ranges
 
 
 def _members(cursor: Cursor, operators: tuple[str, ...], leading: Ranges = ()) -> Ranges:
@@ -105,7 +107,12 @@ def _members(cursor: Cursor, operators: tuple[str, ...], leading: Ranges = ()) -
             parts.append(((first, last),))
         else:
             parts.append(((first, first),) if isinstance(first, int) else first)
-    return _folded(cursor, sets.union(*parts))
+    return _folded(cursor, _union(*parts))
+
+
+# Patterns tend to repeat their classes, and one such as \p{L} has hundreds of ranges.
+_union = lru_cache(maxsize=32)(sets.union)
+_complement = lru_cache(maxsize=32)(sets.complement)
 
 
 def _member(cursor: Cursor) -> int | Ranges:

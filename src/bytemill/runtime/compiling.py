@@ -4,17 +4,15 @@ An added token is matched in its normalized form, and only the kernels can norma
 """
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from msgspec import structs
 
 from bytemill import _kernels
 from bytemill.compiler import tables
-from bytemill.compiler.lookups import compile_lookup
 from bytemill.compiler.model import BpeCompiler, token_lengths
-from bytemill.compiler.pipeline import compile_patterns, compile_pipeline
+from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
-from bytemill.compiler.words import cut_between_words
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
 from bytemill.spec import AddedToken, ByteSplit, Model, Normalizer, Pattern, Spec
@@ -27,21 +25,20 @@ LONGEST_ADDED_TOKEN = 4096
 
 def compile_spec(spec: Spec) -> tables.Tables:
     if not isinstance(spec.model, Model):
+        from bytemill.compiler.lookups import compile_lookup  # BPE is spared these two.
+        from bytemill.compiler.words import cut_between_words
+
         pipeline = compile_pipeline(cut_between_words(_plan(spec)))
         return tables.Tables(pipeline, compile_lookup(spec.model), spec.model.size, b"", False)
     plan, model = keep_spaces(_plan(spec), spec.model)
     compiler = BpeCompiler(model, parts_characters=any(isinstance(step, ByteSplit) for step in plan.steps))
-    with Background(compiler.merges) as reducing:
-        compile_patterns(plan)
-    merges = reducing.result()
-    joins, whole_pieces = compiler.joins(merges), compiler.whole_pieces(merges)
-    with Background(partial(compiler.table, merges, joins, whole_pieces)) as building:
-        # A piece may be cut where no merge crosses, unless it could be a token as a whole.
-        pipeline = compile_pipeline(plan, None if whole_pieces else joins)
+    # The model is left to the kernels, on other threads, while this one compiles the patterns.
+    with Background(compiler.merges) as merges, Background(lambda: compiler.table(merges.result())) as table:
+        pipeline = compile_pipeline(plan, lambda: merges.result().joins_for_cuts())
     # Lengths say nothing of a segment that is rewritten on its way to the model.
     lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
     return tables.Tables(
-        pipeline, building.result(), model.size, compiler.dropped, spec.reference == "tiktoken", lengths
+        pipeline, table.result(), model.size, compiler.dropped, spec.reference == "tiktoken", lengths
     )
 
 
