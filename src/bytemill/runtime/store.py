@@ -30,7 +30,10 @@ MOST_BYTES = 512 << 20
 SETTLING_NANOSECONDS = 2 * 10**9
 _CHECKSUM, _JSON_START = 16, 24
 # Nothing that is stored comes from these. Leaving one out of this list costs only time.
-_UNRELATED = ("__pycache__", "cli", "comparison", "compat", "corpus", "jobs", "shards", "training")
+_UNRELATED = (
+    "__pycache__", "chats", "chunks", "cli", "comparison", "compat", "corpus", "decoding", "jobs", "shards",
+    "training", "verification",
+)  # fmt: skip
 Value = TypeVar("Value")
 
 

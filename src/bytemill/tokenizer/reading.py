@@ -31,7 +31,7 @@ class Reader:
         self._settings = source.key, pattern, special_tokens
 
     def load(self, stamps: str | None) -> Loaded:
-        """`stamps` is the name under which a later load will first look."""
+        """`stamps` is the name under which a later load will first look, or None if there are no files."""
         files = self._source.files
         if stamps is None or not all(path.is_file() for path in files):
             return self._apart_from_cache()
