@@ -85,6 +85,17 @@ void move_items(nb::handle from, nb::handle list) {
   Py_SET_SIZE(source, 0);
 }
 
+// Most of the time for long lists goes to the first touch of their pages, and one call for them all is
+// cheaper. The allocator keeps a block that was just freed, and serves the lists from it. glibc does so only
+// from the second block of a size on.
+void expect_items(size_t count) {
+  const size_t size = count * sizeof(PyObject*);
+  PyMem_Free(PyMem_Malloc(size));
+  void* block = PyMem_Malloc(size);
+  if (block) populate(block, size);
+  PyMem_Free(block);
+}
+
 // Puts each document's ids, between `before` and `after`, into its list.
 void fill_lists(nb::list lists, Column<const uint32_t> ids, Column<const int64_t> offsets,
                 const std::vector<uint32_t>& before, const std::vector<uint32_t>& after) {
@@ -110,6 +121,9 @@ nb::object to_list(std::span<const uint32_t> ids) {
   return list;
 }
 
-void bind_lists(nb::module_& module) { module.def("fill_lists", &fill_lists); }
+void bind_lists(nb::module_& module) {
+  module.def("expect_items", &expect_items);
+  module.def("fill_lists", &fill_lists);
+}
 
 }  // namespace bytemill

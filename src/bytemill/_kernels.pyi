@@ -13,6 +13,7 @@ _Bytes = NDArray[np.uint8]
 Documents = Batch | Sequence[str | bytes]
 
 def instruction_set() -> str: ...
+def expect_items(count: int, /) -> None: ...
 def fill_lists(
     lists: list[list[int]],
     ids: NDArray[np.uint32],

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from bytemill.runtime.engine import thread_count
-from bytemill.runtime.tokens import Tokens, empty_lists, fill_lists
+from bytemill.runtime.tokens import Tokens, empty_lists, expect_items, fill_lists
 from bytemill.tokenizer import Tokenizer
 
 # How many characters one thread encodes at a time.
 _GROUP = 1 << 19
-# How many items of lists the heap is made ready for at a time.
-_ROOM = 2 << 20
 
 
 def encode_lists(
@@ -46,22 +44,8 @@ def encode_groups(
     pool = ThreadPoolExecutor(thread_count(threads), "bytemill-encode")
     try:
         batches = pool.map(lambda group: tokenizer.encode_batch(texts[group], threads=1, **options), groups)
-        room = 0
         for group, tokens in zip(groups, batches, strict=True):
-            room -= lists_each * len(tokens.ids)
-            if room < 0:
-                _prepare_heap()
-                room = _ROOM
+            expect_items(lists_each * len(tokens.ids))
             yield group, tokens
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _prepare_heap() -> None:
-    """Have the next lists land on huge pages. Touching small pages first takes longer than filling them.
-
-    NumPy asks the system for huge pages under a large array, and that holds for whatever the allocator puts
-    there once the array is freed. glibc maps the first such array apart, and takes later ones from its heap.
-    """
-    for _ in range(2):
-        np.empty(_ROOM, np.intp)

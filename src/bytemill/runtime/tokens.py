@@ -31,6 +31,11 @@ def empty_lists(count: int) -> list[list[int]]:
     return [[] for _ in range(count)]
 
 
+def expect_items(count: int) -> None:
+    """A hint that lists with this many items in all are made next. It pays for a few megabytes of them."""
+    _kernels.expect_items(count)
+
+
 def fill_lists(
     lists: list[list[int]], tokens: Tokens, before: Sequence[int] = (), after: Sequence[int] = ()
 ) -> None:

@@ -9,6 +9,7 @@ import transformers
 from tokenizers import decoders
 
 import bytemill
+from bytemill.compat import lists
 from bytemill.compat.backend.encoding import LazyEncoding
 from tests.compat.calls import fast_only, plain, some_options, some_text
 from tests.compat.with_transformers.helpers import TEXTS, agree, load_both
@@ -92,6 +93,17 @@ def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
 
         agree(both, call, (seed, side, options))
     assert whole > 20
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"truncation": True, "max_length": 9, "return_special_tokens_mask": True}]
+)
+def test_a_batch_whose_lists_are_filled_group_by_group(both, monkeypatch, options):
+    monkeypatch.setattr(lists, "_GROUP", 2000)
+    texts = [f"text {number} é " * (number % 20) for number in range(200)]
+    agree(both, lambda t: t(texts, **options))
+    agree(both, lambda t: t(texts, **options).encodings[-1].ids)
+    agree(both, lambda t: t([*texts, "\ud800"], **options))
 
 
 def test_generated_decoding(both):
