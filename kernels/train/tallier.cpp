@@ -109,11 +109,13 @@ std::span<Counts::Slot> Counter::split_segments() {
   return slots.first(whole);
 }
 
-// The segments come in the order of their hashes, so they would pile up at the start of a smaller table. That
-// is why it is enlarged first.
+// The segments come in the order of their hashes, so the start of `pieces_` gets its whole share of them
+// before the table sees a reason to grow. Without room for that they would pile up there, which takes
+// seconds. So it is enlarged first, such that no part gets over 6/7 full even if every segment is new.
 void Counter::empty_segments() {
   pieces_.reserve(segments_.size());
   const std::span slots = split_segments();
+  pieces_.reserve((pieces_.size() + slots.size()) / 8 * 7);
   for (size_t i = 0; i < slots.size(); ++i) {
     if (i + kSlotsAhead < slots.size()) segments_.prefetch_text(slots[i + kSlotsAhead]);
     add_piece(segments_.text_of(slots[i]), slots[i].key, slots[i].count);
