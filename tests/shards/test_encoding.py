@@ -262,3 +262,12 @@ def test_the_staged_tokenizer_does_not_keep_another_job_out(gpt2, tmp_path):
     assert not list((tmp_path / "out").iterdir())
     write_shards(Corpus(tmp_path / "a.jsonl", field="body"), gpt2, tmp_path / "out", threads=2)
     assert check_shards(tmp_path / "out").tokenizer
+
+
+def test_skipped_records_are_listed_alike_on_any_number_of_threads(gpt2, tmp_path, monkeypatch):
+    monkeypatch.setattr(task, "_BYTES_PER_THREAD", 100)
+    (tmp_path / "a.jsonl").write_bytes(b'{"text": "\xff"}\n{"text": "good"}\n{"body": "no text"}\n' * 50)
+    for threads in (1, 2):
+        corpus = Corpus(tmp_path / "a.jsonl", on_error="skip")
+        assert write_shards(corpus, gpt2, tmp_path / str(threads), threads=threads).skipped == 100
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")

@@ -138,7 +138,8 @@ class Encoding:
         corpus, engine = self.documents, self.tokenizer.engine
         assert isinstance(corpus, Corpus)
         ahead = worker.threads > 1 or unit.parts[0].file.remote
-        size = _batch_size(unit, worker.threads)
+        # A batch lists its bad records by their kind of fault, and that order reaches the manifest.
+        size = BATCH_SIZE if self.skips else _batch_size(unit, worker.threads)
         batches = corpus.batches(engine, size=size, unit=unit, read_ahead=ahead, threads=worker.threads)
         with closing(batches):
             for read in batches:
