@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,6 +48,16 @@ def test_a_change_of_the_same_size_and_time_is_seen(tmp_path):
 def test_other_settings_have_other_tables(tmp_path):
     path = written(tmp_path, RANKS)
     assert [ids(path, pattern=pattern) for pattern in ("gpt2", r"\w")] == [[256, 99, 257], list(b"abcab")]
+
+
+def test_a_list_of_words_is_known_only_by_its_name(tmp_path):
+    for name in ("vocab.txt", "words.txt"):
+        (tmp_path / name).write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nab\n##c\n")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bytemill.TokenizerWarning)
+        assert ids(tmp_path / "vocab.txt") == [5, 6, 5]
+        with pytest.raises(bytemill.Error, match="named vocab.txt"):
+            bytemill.load(tmp_path / "words.txt")
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:-1] + b"?"])

@@ -53,7 +53,8 @@ class Source(Record):
     @property
     def key(self) -> str:
         """What decides the Spec, besides the contents of the files."""
-        return " ".join([self.encoding or "", *(path.name for path in self.files[1:])])
+        names = (path.name for index, path in enumerate(self.files) if index or path.name == WORD_LIST)
+        return " ".join([self.encoding or "", *names])
 
 
 def locate(source: object, *, revision: str | None = None, subfolder: str | None = None) -> Source:
