@@ -20,6 +20,10 @@ using Column = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 using Bytes = Column<const uint8_t>;
 
+// Python 3.12 and later take an object with this count to be immortal, with the GIL or without. Earlier
+// ones go on counting from it, and would take centuries to reach zero.
+constexpr Py_ssize_t kImmortal = Py_ssize_t{1} << 62 | 0xC0000000;
+
 inline std::string_view view(const Bytes& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }

@@ -26,10 +26,6 @@ constinit uintptr_t shifts[kSmallIds + 1] = {};
 
 uintptr_t place_of(uint32_t id) { return reinterpret_cast<uintptr_t>(&integers[id]); }
 
-// Python 3.12 and later take an object with this count to be immortal, with the GIL or without. Earlier
-// ones count down from it as lists are freed, which would take centuries to reach zero.
-constexpr Py_ssize_t kImmortal = Py_ssize_t{1} << 62 | 0xC0000000;
-
 PyObject* new_integer(uint32_t id) {
   PyObject* object = PyLong_FromUnsignedLong(id);
   if (!object) throw nb::python_error();

@@ -49,9 +49,17 @@ nb::object encode_shared(Encoder& encoder, std::string_view text, const Options&
 // each other to count references to the engine. So a built-in method stands in front of `encode` and
 // `encode_list`. It takes a call that has only a short text, touching no shared object, and passes on the
 // rest.
+//
+// Mocks, `typing` and `inspect` treat only a Python function as a method. So the class holds a `Front`, which
+// is the built-in method when it is called or bound, and the Python function in every other respect.
 template <bool kAsList>
 struct Shortcut {
-  static inline PyObject *method, *from_buffer, *type_of_id;
+  struct Front {
+    PyObject head;
+    vectorcallfunc call;
+  };
+
+  static inline PyObject *method, *built_in, *from_buffer, *type_of_id;
   static inline Py_ssize_t slot;  // where a tokenizer keeps its Encoder or None; an Encoder stays there
 
   static PyObject* as_array(nb::handle ids) {
@@ -78,6 +86,40 @@ struct Shortcut {
     return bound ? PyObject_Vectorcall(bound.ptr(), arguments, count, names) : nullptr;
   }
 
+  static PyObject* call_front(PyObject*, PyObject* const* arguments, size_t flags, PyObject* names) {
+    const Py_ssize_t count = PyVectorcall_NARGS(flags);
+    return count > 0 && PyObject_TypeCheck(arguments[0], PyDescr_TYPE(built_in))
+               ? call(arguments[0], arguments + 1, count - 1, names)
+               : PyObject_Vectorcall(method, arguments, flags, names);
+  }
+
+  static PyObject* bind_front(PyObject*, PyObject* self, PyObject* type) {
+    return self ? Py_TYPE(built_in)->tp_descr_get(built_in, self, type) : Py_NewRef(method);
+  }
+
+  static PyObject* attribute_of_front(PyObject*, PyObject* name) { return PyObject_GetAttr(method, name); }
+
+  static nb::object make_front() {
+    static PyMemberDef members[] = {
+        {"__vectorcalloffset__", T_PYSSIZET, offsetof(Front, call), READONLY, nullptr}, {}};
+    PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                           {Py_tp_descr_get, reinterpret_cast<void*>(bind_front)},
+                           {Py_tp_getattro, reinterpret_cast<void*>(attribute_of_front)},
+                           {Py_tp_members, members},
+                           {}};
+    // With these flags, `tokenizer.encode(text)` makes no bound method.
+    PyType_Spec spec{"bytemill._kernels.Shortcut", sizeof(Front), 0,
+                     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_HAVE_VECTORCALL |
+                         Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                     slots};
+    const nb::object type = nb::steal(PyType_FromSpec(&spec));
+    PyObject* front = type ? PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0) : nullptr;
+    if (!front) throw nb::python_error();
+    reinterpret_cast<Front*>(front)->call = call_front;
+    Py_SET_REFCNT(front, kImmortal);
+    return nb::steal(front);
+  }
+
   static nb::object make(nb::handle wrapped, nb::handle member, const std::string& doc) {
     if (!Py_IS_TYPE(member.ptr(), &PyMemberDescr_Type)) throw nb::type_error("a slot is needed");
     method = wrapped.inc_ref().ptr();
@@ -89,7 +131,9 @@ struct Shortcut {
     static PyMethodDef definition{kAsList ? "encode_list" : "encode",
                                   reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call)),
                                   METH_FASTCALL | METH_KEYWORDS, kept.c_str()};
-    return nb::steal(PyDescr_NewMethod(PyDescr_TYPE(member.ptr()), &definition));
+    built_in = PyDescr_NewMethod(PyDescr_TYPE(member.ptr()), &definition);
+    if (!built_in) throw nb::python_error();
+    return make_front();
   }
 };
 

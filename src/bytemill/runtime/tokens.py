@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
+from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
 from bytemill import _kernels
 from bytemill.errors import Error
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+# As in numpy.typing, whose import would slow a load from the cache. `typing.get_type_hints` looks it up.
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+NDArray = np.ndarray[tuple[Any, ...], np.dtype[_Scalar]]
 
 
 def as_list(ids: NDArray[np.uint32]) -> list[int]:
