@@ -38,7 +38,7 @@ def rate(tokenizer: bytemill.Tokenizer, as_list: bool, shares: list[list[str]]) 
 
     with ThreadPoolExecutor(len(shares)) as pool:
         starts, ends = zip(*pool.map(work, shares), strict=True)
-    return sum(map(len, shares)) / (max(ends) - min(starts))
+    return sum(map(len, shares)) / float(max(ends) - min(starts))
 
 
 def gains(corpus: str, vocabulary: str, as_list: bool, length: int) -> list[float]:
