@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise
+from threading import main_thread
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ def encode_groups(
     this one makes the lists of the groups that are done.
     """
     sizes = list(map(len, texts))
-    if sum(sizes) < 4 * _GROUP or max(sizes) > _GROUP or threads == 1:
+    # Once the main thread has ended, a pool takes no work, though other threads may run for long.
+    if sum(sizes) < 4 * _GROUP or max(sizes) > _GROUP or threads == 1 or not main_thread().is_alive():
         yield slice(None), tokenizer.encode_batch(texts, threads=threads, **options)
         return
     starts = np.flatnonzero(np.diff(np.cumsum(sizes) // _GROUP, prepend=-1)).tolist()
