@@ -27,6 +27,11 @@ find_package(nanobind CONFIG REQUIRED)
 # GCC would stop to collect its garbage several times in a large file. With this it takes under 1 GB.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=786432>)
 
+# Ninja would run more compilers than there are cores, and so hold up the longest, which starts first.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set_property(GLOBAL PROPERTY JOB_POOLS cores=${cores})
+set(CMAKE_JOB_POOL_COMPILE cores)
+
 # Most of a small file's time goes to the standard headers and their templates, so the loops are compiled as
 # one file, and the bindings as another. Two files of one kind cannot give one name to two private things.
 # The loops know nothing of Python.
