@@ -8,17 +8,21 @@ A note orders only what came before the store. Races between two uses of the obj
 """
 
 import ctypes
+import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import bytemill
 from bytemill.runtime.engine import Engine
 
 # The order that Python gives to the last use of an object and its end is not seen either, so none ends.
 KEPT = []
+IS_SANITIZED = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "__tsan_acquire")
 
 
-def note(order, value):
-    getattr(ctypes.CDLL(None), f"__tsan_{order}")(ctypes.c_void_p(id(value)))
+def note(order, value, offset=0):
+    getattr(ctypes.CDLL(None), f"__tsan_{order}")(ctypes.c_void_p(id(value) + offset))
 
 
 def given(value):
@@ -41,16 +45,44 @@ class NotedDict(dict):
     def get(self, key):
         return taken(super().get(key))
 
+    def setdefault(self, key, value):
+        return taken(super().setdefault(key, given(value)))
+
 
 def noted(get, set):
     return property(lambda self: taken(get(self)), lambda self, value: set(self, given(value)))
 
 
+def noted_for_kernels(name):
+    """For a slot that the kernels load themselves, as the sanitizer sees. Slots lie sorted by name."""
+    slot = getattr(bytemill.Tokenizer, name)
+    names = sorted(set(bytemill.Tokenizer.__slots__) - {"__weakref__"})
+    offset = object.__basicsize__ + ctypes.sizeof(ctypes.c_void_p) * names.index(name)
+
+    def set_slot(self, value):
+        note("release", self, offset)
+        slot.__set__(self, value)
+        assert ctypes.c_void_p.from_address(id(self) + offset).value == id(value)
+
+    return property(slot.__get__, set_slot)
+
+
+def show_reused_memory(folder):
+    """Build reused_memory.cpp in `folder`, and turn it on. Only a free-threaded Python needs that."""
+    if IS_SANITIZED and sysconfig.get_config_var("Py_GIL_DISABLED"):
+        source, library = Path(__file__).with_name("reused_memory.cpp"), folder / "reused_memory.so"
+        compiler = ["env", "-u", "LD_PRELOAD", "g++", "-shared", "-fPIC", "-I", sysconfig.get_path("include")]
+        subprocess.run([*compiler, source, "-o", library], check=True)
+        ctypes.PyDLL(library).show_reused_memory()
+
+
 def show_handovers(tokenizer, monkeypatch):
     """For the parts that a tokenizer makes on first use. Without the sanitizer, it does nothing."""
-    if sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "__tsan_acquire"):
+    if not IS_SANITIZED:
         return
-    object.__setattr__(tokenizer, "_usual_options", NotedDict())
+    for name in ("_usual_options", "_first_made"):
+        object.__setattr__(tokenizer, name, NotedDict())
+    monkeypatch.setattr(bytemill.Tokenizer, "_encoder", noted_for_kernels("_encoder"))
     for name in ("_engine", "_decoder"):
         slot = getattr(bytemill.Tokenizer, name)
         monkeypatch.setattr(bytemill.Tokenizer, name, noted(slot.__get__, slot.__set__))

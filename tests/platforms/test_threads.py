@@ -12,7 +12,7 @@ import pytest
 import bytemill
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
-from tests.platforms.handovers import show_handovers
+from tests.platforms.handovers import show_handovers, show_reused_memory
 from tests.platforms.job import documents
 
 THREADS = 4
@@ -29,6 +29,11 @@ def together(work):
 
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(run, range(THREADS)))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def reused_memory(tmp_path_factory):
+    show_reused_memory(tmp_path_factory.mktemp("sanitizer"))
 
 
 @pytest.fixture(scope="module")
