@@ -48,7 +48,7 @@ const Entry* Table::insert(const Entry& entry, uint64_t hash, std::string_view s
   size_t way = place / 2 % kWays;
   for (size_t i = kWays; i-- > 0;) {
     const uint32_t slot = slots[i].load(std::memory_order_relaxed);
-    way = (slot == 0) | ((slot ^ tag(hash)) >> kPlaceBits == 0) ? i : way;
+    way = ((slot == 0) | ((slot ^ tag(hash)) >> kPlaceBits == 0)) ? i : way;
   }
   slots[way].store(tag(hash) | place, std::memory_order_release);
   return kept;
