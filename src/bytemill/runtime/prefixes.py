@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill._kernels import shared_prefix_length
-from bytemill.runtime.engine import Engine
+from bytemill.runtime.engine import Engine, thread_count
 from bytemill.runtime.options import EVERYWHERE, Options
 
 if TYPE_CHECKING:
@@ -78,8 +78,7 @@ class PrefixCache:
         _, recent, shared = _closest(self._contents[0], text)
         cut = self._last_cut(text, shared) if shared >= SHORTEST_PREFIX else None
         if recent is None or cut is None:
-            # The copy has its exact size, while the engine's array may be the start of a larger block.
-            ids = self._engine.encode_text(text, _ALLOW_SPECIAL, None, threads).copy()
+            ids = self._encode_whole(text, threads)
             self._keep(_Prompt(text, ids, []), None)
             return ids, 0
         copied = self._ids_before(recent, cut, threads)
@@ -112,6 +111,13 @@ class PrefixCache:
         if abs(place - cut) > _REPLACED_TAIL:  # The end of a system prompt, say, which will be sought again.
             prompt.known_cuts = [(cut, number), *prompt.known_cuts][:_MOST_KNOWN_CUTS]
         return number
+
+    def _encode_whole(self, text: str, threads: int | None) -> NDArray[np.uint32]:
+        """The array has its exact size, while that of `encode_text` may be the start of a larger block."""
+        data = self._engine.encoder.encode_prompt(text, _ALLOW_SPECIAL, False, thread_count(threads))
+        if data is None:
+            return self._engine.encode_text(text, _ALLOW_SPECIAL, None, threads).copy()
+        return np.frombuffer(data, np.uint32)
 
     def _encode_part(self, text: str, start: int, end: int, threads: int | None) -> NDArray[np.uint32]:
         data = np.frombuffer(self._engine.utf8(text[start:end]), np.uint8)
