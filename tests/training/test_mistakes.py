@@ -1,6 +1,7 @@
 import logging
 import random
 
+import pandas
 import pytest
 
 import bytemill
@@ -26,6 +27,19 @@ def test_names_of_files_get_a_warning(monkeypatch, kind, documents, warned):
     counts = bytemill.train(kind(documents), 258).spec.model
     assert any("bytemill.Corpus" in text for text in warnings) == warned
     assert counts == bytemill.train([text.encode() for text in documents], 258).spec.model
+
+
+@pytest.mark.parametrize("kind", [dict, pandas.DataFrame])
+def test_a_table_gives_its_keys_and_a_warning(monkeypatch, kind):
+    warnings = []
+    monkeypatch.setattr(logging.getLogger("bytemill"), "warning", lambda text, name: warnings.append(name))
+    table = kind({"texttext": ["rye", "oats"]})
+    tokenizer = bytemill.train(table, 258)
+    assert tokenizer.spec == bytemill.train(["texttext"], 258).spec
+    for spans in (None, "char"):
+        assert tokenizer.encode_batch(table, spans=spans).to_lists() == [tokenizer.encode_list("texttext")]
+    assert len(tokenizer.encode_batch(table["texttext"])) == 2
+    assert warnings == [kind.__name__] * 3
 
 
 @pytest.mark.parametrize(

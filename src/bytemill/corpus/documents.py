@@ -8,6 +8,7 @@ from bytemill.corpus.batch import BATCH_SIZE, Batch, Cuts
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.scan import pack
 from bytemill.errors import Error
+from bytemill.support.mistakes import warn_of_table
 
 # An Arrow string array is an iterable too.
 Documents = Corpus | Iterable[str | bytes]
@@ -27,6 +28,7 @@ def as_batches(
         )
     if is_columnar(documents):
         return _arrow_batches(documents, size)
+    warn_of_table(documents)
     return _packed_batches(iter(documents), size)
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import wraps
@@ -43,6 +43,7 @@ from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
 from bytemill.shards.task import Encoding
 from bytemill.support.files import refuse_to_overwrite
+from bytemill.support.mistakes import is_table
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -210,9 +211,8 @@ def write_shards(
 
 def _check_given(documents: Documents | Tokens, allow_special: bool, **for_files: object) -> None:
     if not isinstance(documents, Tokens):
-        # Iterating a dict or a table gives the names of its columns, which would pass for texts.
-        is_table = isinstance(documents, Mapping) or hasattr(documents, "columns")
-        if is_table or isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__"):
+        is_one = isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__")
+        if is_one or is_table(documents):
             raise TypeError(
                 f"expected a bytemill.Corpus, an iterable of texts or Tokens, not {type(documents).__name__}"
             )

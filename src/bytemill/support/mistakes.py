@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TypeVar, cast
 
@@ -25,6 +25,20 @@ def warn_of_file_names(documents: Documents) -> Documents:
             first[0],
         )
     return cast(Documents, chain(first, documents)) if isinstance(documents, Iterator) else documents
+
+
+def is_table(documents: object) -> bool:
+    """Iterating a dict or a DataFrame gives the names of its columns, which would pass for texts."""
+    return isinstance(documents, Mapping) or hasattr(documents, "columns")
+
+
+def warn_of_table(documents: object) -> None:
+    if is_table(documents):
+        logging.getLogger("bytemill").warning(
+            "the documents are a %s, so its keys are taken as the texts; "
+            "to use one of its columns, pass that, as in documents['text']",
+            type(documents).__name__,
+        )
 
 
 def _names_a_file(text: object) -> bool:
