@@ -85,6 +85,9 @@ def shards(
         from bytemill import Corpus
         from bytemill.shards import write_shards
 
+        if corpus.endswith(".parquet"):
+            import pyarrow.parquet  # noqa: F401 (as for the peer, imports are not on the clock)
+
         with clock.running():
             write_shards(Corpus(corpus, separator=separator), tokenizer, output)
         ids = np.concatenate([np.fromfile(path, dtype) for path in sorted(output.glob("*.bin"))])
