@@ -93,3 +93,16 @@ def test_a_file_that_is_replaced_after_it_was_read(tmp_path, caplog):
     assert list(documents) == []
     [message] = caplog.messages
     assert "a has changed during the run" in message
+
+
+@pytest.mark.parametrize("again", ["{}/w", "{}/w/*.txt", "{}/link", "file://{}/w"])
+def test_files_that_are_read_twice_get_one_warning(again, tmp_path, caplog):
+    (tmp_path / "w").mkdir()
+    (tmp_path / "link").symlink_to("w")
+    for name in "ab":
+        (tmp_path / f"w/{name}.txt").write_text(name)
+        os.utime(tmp_path / f"w/{name}.txt", (1, 1))
+    assert list(Corpus(tmp_path / "w")) == ["a", "b"] and not caplog.messages
+    assert list(Corpus([tmp_path / "w", again.format(tmp_path)])) == ["a", "b", "a", "b"]
+    (message,) = caplog.messages
+    assert "a.txt is read more than once" in message and "2 repeats" in message

@@ -100,6 +100,38 @@ def test_refusals_name_what_differs(add, encode, gpt2, tmp_path):
         encode("mix/train")
 
 
+@pytest.mark.parametrize("alias", ["{}/link", "{}/hard.jsonl", "{}/soft.jsonl", "file://{}/in/a.jsonl"])
+def test_a_file_is_not_added_again_by_another_path(alias, add, encode, gpt2, tmp_path, caplog):
+    def append(*more):
+        paths = [alias.format(tmp_path), *more]
+        return write_shards(Corpus(paths), gpt2, tmp_path / "out", shard_size=600, append=True)
+
+    add("a", ["one"])
+    encode()
+    before = contents(tmp_path / "out")
+    (tmp_path / "link").symlink_to("in")
+    (tmp_path / "soft.jsonl").symlink_to("in/a.jsonl")
+    (tmp_path / "hard.jsonl").hardlink_to(tmp_path / "in/a.jsonl")
+    append()
+    assert contents(tmp_path / "out") == before
+    assert caplog.text.count("not added again") == 1
+    assert append(shutil.copy2(tmp_path / "in/a.jsonl", tmp_path / "copy.jsonl")).documents == 2
+    add("a", ["one", "more"])
+    with pytest.raises(Error, match=r"which is .*a\.jsonl, has changed"):
+        append()
+
+
+def test_nor_once_its_old_path_leads_elsewhere(add, gpt2, tmp_path):
+    add("a", ["one"])
+    add("b", ["another"])
+    (link := tmp_path / "latest.jsonl").symlink_to("in/a.jsonl")
+    write_shards(Corpus(link), gpt2, tmp_path / "out")
+    link.unlink()
+    link.symlink_to("in/b.jsonl")
+    with pytest.raises(Error, match=r"a\.jsonl seems to be .*latest\.jsonl"):
+        write_shards(Corpus(tmp_path / "in/a.jsonl"), gpt2, tmp_path / "out", append=True)
+
+
 def test_shards_without_origins_grow_and_say_what_they_lack(gpt2, tmp_path):
     out = shutil.copytree(STORED / "bin", tmp_path / "out")
     with pytest.raises(Error, match="stores no origins"):

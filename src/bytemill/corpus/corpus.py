@@ -23,7 +23,7 @@ from bytemill.corpus.jsonl import read_jsonl
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
 from bytemill.corpus.settings import Chats, Format, OnError, Settings
-from bytemill.corpus.sources import File, Part, find_files
+from bytemill.corpus.sources import File, Part, find_files, repeated
 from bytemill.corpus.text import read_text
 from bytemill.corpus.units import Unit, plan
 from bytemill.corpus.validation import valid_only
@@ -88,6 +88,11 @@ class Corpus:
         # The bad records left out since the last pass over the whole corpus began.
         self.skipped = 0
         self._drained: set[File] = set()
+        if repeats := repeated(self.files):
+            first, again = repeats[0]
+            alias = f", also as {again.name}" * (again.name != first.name)
+            more = f" ({len(repeats):,} repeats of files in all)" * (len(repeats) > 1)
+            self._notices.warn("repeated", first.name, f"is read more than once{alias}{more}")
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """A pickle from bytemill 0.1 lacks some attributes."""

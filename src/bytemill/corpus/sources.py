@@ -7,7 +7,8 @@ import re
 import stat
 import time
 import weakref
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
@@ -117,6 +118,37 @@ def find_files(path: str) -> list[File]:
     if not files:
         raise Error(f"{without_passwords(path)}: no files found")
     return files
+
+
+def identity(location: str) -> Hashable:
+    """A value that all the paths of one file share, through links and mounts too."""
+    if URL.match(location):
+        _, link, outer = _split_chain(location)
+        if outer or not link.startswith("file://"):
+            return link + outer
+        location = link.removeprefix("file://")
+    try:
+        status = os.stat(location)
+    except OSError:
+        return location
+    # Some file systems number no files.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(location)
+
+
+def repeated(files: Sequence[File]) -> list[tuple[File, File]]:
+    """Each file that has occurred before, after its first occurrence. Empty files and pipes do not count."""
+    # Only files that look alike cost a system call. A file:// URL has another kind of stamp than a path.
+    stamped = not any("file://" in file.location for file in files)
+    looks = [(file.size, stamped and file.stamp) for file in files]
+    alike = Counter(looks)
+    first: dict[Hashable, File] = {}
+    found = []
+    for file, look in zip(files, looks, strict=True):
+        if file.size and alike[look] > 1:
+            if (key := identity(file.location)) in first:
+                found.append((first[key], file))
+            first.setdefault(key, file)
+    return found
 
 
 def _walk(path: str, parents: tuple[str, ...] = ()) -> Iterator[str]:

@@ -7,13 +7,13 @@ each one began, so that a damaged shard can still be written again.
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from msgspec import structs
 
 from bytemill.corpus import Unit
-from bytemill.corpus.sources import File
+from bytemill.corpus.sources import File, identity
 from bytemill.errors import Error, option
 from bytemill.jobs.storage import Place
 from bytemill.shards.manifest import Append, Input, Job, Manifest, storable
@@ -22,6 +22,7 @@ from bytemill.support.urls import URL, without_passwords
 Planner = Callable[[Sequence[File]], list[Unit]]
 # These follow from the files, unless they were chosen.
 _BY_THE_FILES = ("inputs", "unit_size", "reading_version")
+_log = logging.getLogger("bytemill")
 
 
 def as_input(file: File) -> Input:
@@ -39,20 +40,45 @@ def continued(base: Manifest, job: Job, folder: Place, unit_size: int | None) ->
     known = {input.path: input for input in base.inputs if input.size is not None}
     for input in job.inputs:
         if known.get(input.path, input) != input:
-            raise Error(
-                f"cannot append to {folder}: {input.path} has changed since it was encoded, and shards are "
-                f"never changed; leave that file out, or encode everything with {option('overwrite', True)}"
-            )
-    new = [input for input in job.inputs if input.path not in known]
+            raise _changed(folder, input.path)
+    new = _without_aliases(folder, known.values(), [input for input in job.inputs if input.path not in known])
     named = {input.path for input in job.inputs}
     _refuse_moved(folder, [input for path, input in known.items() if path not in named], new)
     return structs.replace(job, settings=job.settings | base.settings, inputs=(*base.inputs, *new))
 
 
+def _changed(folder: Place, name: str) -> Error:
+    return Error(
+        f"cannot append to {folder}: {name} has changed since it was encoded, and shards are "
+        f"never changed; leave that file out, or encode everything with {option('overwrite', True)}"
+    )
+
+
+def _without_aliases(folder: Place, known: Iterable[Input], new: list[Input]) -> list[Input]:
+    """Leave out the files that are encoded already, and are now reached by another path, such as a link."""
+    encoded = {identity(input.path): input for input in known} if new else {}
+    kept, aliases = [], []
+    for input in new:
+        if input.size is None or (twin := encoded.get(identity(input.path))) is None:
+            kept.append(input)
+            continue
+        # The stamp of a path cannot be compared with that of a file:// URL.
+        comparable = bool(URL.match(input.path)) == bool(URL.match(twin.path))
+        if input.size != twin.size or (comparable and input.stamp != twin.stamp):
+            raise _changed(folder, f"{input.path}, which is {twin.path},")
+        aliases.append(f"{input.path} is {twin.path}")
+    if aliases:
+        more = f", and {len(aliases) - 1:,} more like it" * (len(aliases) > 1)
+        _log.warning("encoded already under another path, and not added again: %s%s", aliases[0], more)
+    return kept
+
+
 def _refuse_moved(folder: Place, absent: list[Input], new: list[Input]) -> None:
     """A corpus that was moved would otherwise be added a second time."""
     gone = [input for input in absent if not os.path.exists(input.path)]
-    by_stamp = {(input.size, input.stamp): input for input in gone if input.stamp}
+    # An old path may lead to another file by now, as when a link is pointed elsewhere.
+    replaced = [i for i in absent if new and File(i.path, i.path, i.size, i.stamp).was_rewritten()]
+    by_stamp = {(input.size, input.stamp): input for input in (*gone, *replaced) if input.stamp}
     by_name = {(i.size, os.path.basename(i.path)): i for i in gone if not URL.match(i.path)}
     for input in new:
         if twin := by_stamp.get((input.size, input.stamp)) or by_name.get(
@@ -65,7 +91,7 @@ def _refuse_moved(folder: Place, absent: list[Input], new: list[Input]) -> None:
     if gone := [input for input in gone if not URL.match(input.path)]:
         more = f" and {len(gone) - 1:,} more" * (len(gone) > 1)
         message = "no longer there: %s%s; the documents stay in the shards"
-        logging.getLogger("bytemill").warning(message, gone[0].path, more)
+        _log.warning(message, gone[0].path, more)
 
 
 def next_append(base: Manifest) -> Append:
