@@ -129,3 +129,11 @@ def test_every_published_template_gives_the_text_of_transformers_and_a_mask_of_t
             assert ids.tolist() == theirs.apply_chat_template(messages, chat_template=source)["input_ids"], (
                 name
             )
+
+
+@pytest.mark.parametrize("name", ["smollm2", "llama3", "qwen2_5", "qwen3", "phi3", "olmo3_instruct"])
+@pytest.mark.parametrize("system", [[], [{"role": "system", "content": "Be brief."}]])
+def test_a_chat_may_open_with_the_assistant(name, system):
+    """SmolLM2 writes its default system message, and Llama 3 its BOS, within the first turn."""
+    _, ours = family(name)
+    assert trained(ours, *ours.encode_chat(system + CHAT[1:])) == EXPECTED[name]

@@ -14,6 +14,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import accumulate, starmap
 from typing import Any
 
@@ -123,6 +124,10 @@ class Turns:
         previous: str | None = None
         for start, end, message in turns:
             if (role := message["role"]) == "assistant":
+                if previous is None and self._first_opening:
+                    if (start := text.find(self._first_opening, start, end)) < 0:
+                        raise unknown_mask("the template writes more than the answer in a chat's first turn")
+                    previous = "user"
                 for header in self._headers.get(previous) or self._learn_header(previous):
                     if text.startswith(header, start, end):
                         start += len(header)
@@ -194,6 +199,24 @@ class Turns:
             break
         chats = [[*chat, _says("assistant", _ANSWER)] for chat in _leading_up_to("tool")]
         return not any(_RESULT in text for _, made in self._try(chats) for text in _assistant_texts(made))
+
+    @cached_property
+    def _first_opening(self) -> str:
+        """How an answer's header starts, if other text can come before it in a chat's first turn.
+
+        SmolLM2's template, for one, writes a default system message in the first round of its loop.
+        """
+        user = _says("user", _USER)
+        turns = [_says("assistant", _EARLIER), user, _says("assistant", _ANSWER), user.copy()]
+        for _, rendering in self._try([turns, [_says("system", _SYSTEM), *turns]]):
+            texts = _assistant_texts(rendering)
+            first, usual = (
+                next((text.partition(mark)[0] for text in texts if mark in text), "")
+                for mark in (_EARLIER, _ANSWER)
+            )
+            if first != usual and first.endswith(usual):
+                return next(filter(usual.startswith, self._learn_header("user")))
+        return ""
 
     def _learn_header(self, previous: str | None) -> Sequence[str]:
         chats = [[*chat, _says("assistant", _ANSWER)] for chat in _leading_up_to(previous)]
