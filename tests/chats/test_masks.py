@@ -239,10 +239,19 @@ def test_records_of_every_shape_give_the_same_chat(smollm2):
         {"conversations": turns, "system": "Be brief.", "messages": None},
         {"prompt": "Which?", "completion": "Rye.", "system": "Be brief."},
         {"prompt": [system, CHAT[0]], "completion": [{**CHAT[1], "tool_calls": None}]},
+        {"prompt": json.dumps([system, CHAT[0]]), "completion": json.dumps(CHAT[1:2], indent=1)},
+        {"messages": [{**each, "role": each["role"].title()} for each in [system, *CHAT[:2]]]},
+        {
+            "conversations": [
+                system,
+                {"from": "Human", "value": "Which?"},
+                {"from": "ChatGPT", "value": "Rye."},
+            ]
+        },
     ]
     ids, mask = smollm2.encode_chat([system, *CHAT[:2]], template=CHATML)
     encoded = encode_records(smollm2, records, CHATML)
-    assert (encoded.ids.tolist(), encoded.mask.tolist()) == (ids.tolist() * 5, mask.tolist() * 5)
+    assert (encoded.ids.tolist(), encoded.mask.tolist()) == (ids.tolist() * 8, mask.tolist() * 8)
 
 
 @pytest.mark.parametrize("marked", [False, True])
@@ -282,6 +291,23 @@ def test_sharegpt_calls_become_tool_calls():
     calls = [{"type": "function", "function": {"name": "grind", "arguments": {}}}]
     assert chat.messages == [user("?"), assistant("", tool_calls=calls), {"role": "tool", "content": "12"}]
     assert chat.tools == [{"name": "grind"}]
+
+
+@pytest.mark.parametrize("calls", [json.dumps(CALLS), list(map(json.dumps, CALLS))])
+def test_tool_calls_may_be_strings_of_json(calls):
+    chat = read_chat({"messages": [user("?"), assistant("", tool_calls=calls)]})
+    assert chat.messages[1]["tool_calls"] == CALLS
+
+
+@pytest.mark.parametrize("text", ['[{"grain": "rye"}]', '[{"role": ', '[{"from": "Kent"}]'])
+def test_a_completion_of_other_json_stays_text(text):
+    assert read_chat({"prompt": "Which?", "completion": text}).messages == [user("Which?"), assistant(text)]
+
+
+@pytest.mark.parametrize("prompt", ["Which?", CHAT[:1]])
+@pytest.mark.parametrize("chosen", ["Rye.", CHAT[1:2], CHAT[:2], json.dumps(CHAT[1:2]), json.dumps(CHAT[:2])])
+def test_a_preference_set_keeps_its_question(prompt, chosen):
+    assert read_chat({"prompt": prompt, "chosen": chosen}, "chosen").messages == CHAT[:2]
 
 
 def test_without_a_template_a_completion_follows_its_prompt(gpt2):

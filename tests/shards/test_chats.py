@@ -148,6 +148,36 @@ def test_a_bad_record_is_named_or_skipped(gpt2, chats, path, tmp_path, monkeypat
     assert masked_documents(tmp_path / "out") == expected(gpt2, chats[:2])
 
 
+def test_what_a_template_leaves_out_is_named_once(gpt2, chats, tmp_path, caplog):
+    lost = {"messages": [{"role": "human", "content": "Which grain?"}, assistant("Rye.")]}
+    path = write_records(tmp_path / "in.jsonl", [{"messages": chats[0]}, {"messages": []}, lost, lost])
+    encode(path, gpt2, tmp_path / "out", template("qwen3"), "skip")
+    assert caplog.messages[1:] == [
+        f"{path}, line 3: the chat template leaves out messages of the role 'human'"
+    ]
+
+
+def test_chats_of_mixed_shapes_are_read_as_datasets_saves_them(gpt2, tmp_path):
+    from datasets import Dataset
+
+    other = [{**CALLS[0], "function": {"name": "sift", "arguments": {"mesh": None}}}]
+    chats = [
+        [user("Two\nlines"), assistant('"Rye."', tool_calls=CALLS)],
+        [user([{"type": "text", "text": "Oats?"}]), assistant("Oats.", tool_calls=other)],
+    ]
+    path = write_records(tmp_path / "in.jsonl", [{"messages": messages} for messages in chats])
+    dataset = Dataset.from_json(str(path), cache_dir=tmp_path / "cache")
+    assert "arrow.json" in str(dataset.data.schema)
+    dataset.to_parquet(tmp_path / "in.parquet")
+    dataset.save_to_disk(tmp_path / "saved")
+    for name in ("in.parquet", "saved"):
+        encode(tmp_path / name, gpt2, tmp_path / f"{name}.out", template("qwen2_5"))
+        assert masked_documents(tmp_path / f"{name}.out") == expected(gpt2, chats, template("qwen2_5"))
+        assert gpt2.encode_batch(bytemill.Corpus(tmp_path / name)).to_lists() == (
+            gpt2.encode_batch(bytemill.Corpus(path)).to_lists()
+        )
+
+
 def test_a_bad_row_of_parquet_is_named(gpt2, chats, tmp_path):
     pq.write_table(pa.table({"messages": [chats[0], None, chats[1]]}), tmp_path / "in.parquet")
     with pytest.raises(bytemill.Error, match="in.parquet, row 2: a chat needs"):

@@ -1,11 +1,12 @@
 """The rows of a table of chats, as the documents that a reader of text takes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from bytemill.corpus.chats import CHAT_FIELDS, NEEDS_FIELDS, chat_text, is_chat, read_chat
+from bytemill.corpus.chats import CHAT_FIELDS, NEEDS_FIELDS, chat_text, is_chat, read_chat, unpacked
 from bytemill.corpus.fields import missing_field
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, marked
@@ -40,15 +41,39 @@ def chat_documents(records: Any, settings: Settings) -> tuple[Any, dict[int, str
     documents: list[bytes | None] = []
     causes = {}
     encode = msgspec.json.Encoder(enc_hook=str).encode
+    parse = _json_parser(pa.field("row", pa.struct(records.schema)))
     for row in rows:
         try:
+            record = parse(row) if parse else row
             documents.append(
-                encode(row) if settings.chats == "records" else chat_text(read_chat(row)).encode()
+                encode(record) if settings.chats == "records" else chat_text(read_chat(record)).encode()
             )
         except Error as error:
             causes[len(documents)] = marked(error)
             documents.append(None)
     return pa.array(documents, pa.large_binary()), causes
+
+
+def _json_parser(field: Any) -> Callable[[Any], Any] | None:
+    """Turns the strings of Arrow's JSON type within a value into what they hold. None if there are none.
+
+    datasets uses that type where rows differ in shape, as when only some content is a list of parts.
+    """
+    kind = field.type
+    # A pyarrow that does not know the type leaves its name with the field.
+    name = getattr(kind, "extension_name", "").encode() or (field.metadata or {}).get(b"ARROW:extension:name")
+    if name == b"arrow.json":
+        return lambda text: unpacked(text, "a value of the type JSON")
+    if pa.types.is_struct(kind):
+        parsers = {child.name: parse for child in kind if (parse := _json_parser(child))}
+        if parsers:
+            return lambda row: row | {key: parse(row[key]) for key, parse in parsers.items() if key in row}
+    elif pa.types.is_map(kind):
+        if parse_item := _json_parser(kind.item_field):
+            return lambda items: {key: parse_item(item) for key, item in dict(items).items()}
+    elif kind.num_fields and (parse_each := _json_parser(kind.field(0))):
+        return lambda items: [item and parse_each(item) for item in items]
+    return None
 
 
 def _has_gaps(array: Any) -> bool:

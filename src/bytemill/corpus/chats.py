@@ -1,7 +1,9 @@
 """Records of chats, in the shapes that people keep them in, as one kind of messages."""
 
+import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
@@ -13,9 +15,16 @@ Message = dict[str, Any]
 # The fields of a record that a chat is made from.
 CHAT_FIELDS = ("messages", "conversations", "prompt", "completion", "system", "tools", "chat_template_kwargs")
 NEEDS_FIELDS = "a chat needs 'messages', 'conversations', or 'prompt' and 'completion'"
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
+# The roles that published templates know. A tuple, since a record's role may be a list, which has no hash.
+ROLES = ("user", "assistant", "system", "tool", "developer", "ipython", "function", "observation")
+_SHAREGPT_ROLES = {
+    "human": "user",
+    "observation": "tool",
+    **dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "function_call"), "assistant"),
+}
 _REASONING = ("reasoning_content", "thinking", "reasoning")
 _USUAL_KEYS = {"role", "content"}
+_START_OF_TURNS = re.compile(r"\s*\[\s*\{")
 
 
 class TextParts(list[dict[str, str]]):
@@ -45,12 +54,16 @@ def is_chat(fields: Mapping[str, Any]) -> bool:
 def read_chat(record: dict[str, Any], field: str | None = None) -> Chat:
     """The chat in a record of JSON or Parquet. `field` names its messages, if they are not where usual."""
     prompt_size, plain = 0, False
+    if field is not None and _answers_prompt(record, field):
+        return read_chat(
+            {**record, "messages": None, "conversations": None, "completion": field_of(record, field)}
+        )
     if field is not None:
-        messages = read_messages(_unpacked(field_of(record, field), repr(field)))
+        messages = read_messages(unpacked(field_of(record, field), repr(field)))
     elif (turns := record.get("messages")) is not None or (turns := record.get("conversations")) is not None:
-        messages = read_messages(_unpacked(turns, "the list of messages"))
+        messages = read_messages(unpacked(turns, "the list of messages"))
     elif is_chat(record):
-        prompt, completion = record["prompt"], record["completion"]
+        prompt, completion = _text_or_turns(record["prompt"]), _text_or_turns(record["completion"])
         plain = isinstance(prompt, str) and isinstance(completion, str)
         messages = _side(prompt, "user")
         prompt_size = len(messages)
@@ -62,7 +75,7 @@ def read_chat(record: dict[str, Any], field: str | None = None) -> Chat:
         messages = [*_side(system, "system"), *messages]
         prompt_size += bool(prompt_size)
     if variables := record.get("chat_template_kwargs"):
-        variables = _unpacked(variables, "'chat_template_kwargs'")
+        variables = unpacked(variables, "'chat_template_kwargs'")
         if not isinstance(variables, dict):
             raise Error(f"'chat_template_kwargs' must be an object, not {_kind(variables)}")
     # Some templates announce tools even for an empty list, by which a record means that it has none.
@@ -81,7 +94,7 @@ def read_messages(turns: object) -> list[Message]:
         if (
             type(turn) is dict
             and turn.keys() == _USUAL_KEYS
-            and type(turn["role"]) is str
+            and turn["role"] in ROLES
             and type(turn["content"]) is str
         ):
             messages.append(turn.copy())
@@ -91,10 +104,10 @@ def read_messages(turns: object) -> list[Message]:
 
 
 def read_tools(tools: object) -> list[Any]:
-    tools = _unpacked(tools, "'tools'")
+    tools = unpacked(tools, "'tools'")
     if not isinstance(tools, list | tuple):
         raise Error(f"'tools' must be a list, not {_kind(tools)}")
-    schemas = [_unpacked(tool, "a tool") for tool in tools]
+    schemas = [unpacked(tool, "a tool") for tool in tools]
     for schema in schemas:
         if not isinstance(schema, dict):
             raise Error(f"a tool must be a JSON schema, not {_kind(schema)}")
@@ -130,19 +143,36 @@ def _strings(value: object) -> list[str]:
     return found
 
 
+def _answers_prompt(record: dict[str, Any], field: str) -> bool:
+    """A preference set has in `chosen` either the whole chat, or only what follows its `prompt`."""
+    if field in ("messages", "conversations", "prompt") or record.get("prompt") is None:
+        return False
+    return bool(_side(_text_or_turns(field_of(record, field)), "assistant")[0]["role"] == "assistant")
+
+
+def _text_or_turns(value: object) -> object:
+    """A string stays text unless it is the JSON of a list of messages."""
+    if isinstance(value, str) and _START_OF_TURNS.match(value):
+        with suppress(Error):
+            turns = cast("list[object]", unpacked(value, "a prompt"))
+            if all(isinstance(t, dict) and ("role" in t or {"from", "value"} <= t.keys()) for t in turns):
+                return turns
+    return value
+
+
 def _side(value: object, role: str) -> list[Message]:
     return [{"role": role, "content": value}] if isinstance(value, str) else read_messages(value)
 
 
 def _message(turn: object, name: str) -> Message:
-    turn = _unpacked(turn, name)
+    turn = unpacked(turn, name)
     if not isinstance(turn, Mapping):
         raise Error(f"{name} must be an object with a role and content, not {_kind(turn)}")
     message = {key: value for key, value in turn.items() if value is not None}
     if "role" not in message and isinstance(speaker := message.pop("from", None), str):
-        message["role"] = _SHAREGPT_ROLES.get(speaker, speaker)
-        if speaker == "function_call":
-            calls = _unpacked(message.pop("value", None), f"the function call of {name}")
+        message["role"] = _SHAREGPT_ROLES.get(speaker.lower(), speaker)
+        if speaker.lower() == "function_call":
+            calls = unpacked(message.pop("value", None), f"the function call of {name}")
             calls = calls if isinstance(calls, list) else [calls]
             message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
             message["content"] = ""
@@ -150,6 +180,10 @@ def _message(turn: object, name: str) -> Message:
             message["content"] = message.pop("value")
     if not isinstance(message.get("role"), str):
         raise Error(f"{name} has no role")
+    if message["role"].lower() in ROLES:
+        message["role"] = message["role"].lower()
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = _read_calls(calls, name)
     if isinstance(content := message.get("content"), list | tuple):
         if all(map(_is_text_part, content)) and (content or message["role"] != "tool"):
             message["content"] = TextParts({"type": "text", "text": part["text"]} for part in content)
@@ -166,11 +200,16 @@ def _message(turn: object, name: str) -> Message:
     return message
 
 
+def _read_calls(calls: object, name: str) -> object:
+    calls = unpacked(calls, f"'tool_calls' of {name}") or []
+    return [unpacked(call, f"a tool call of {name}") for call in calls] if isinstance(calls, list) else calls
+
+
 def _is_text_part(part: object) -> bool:
     return isinstance(part, dict) and part.get("type", "text") == "text" and isinstance(part.get("text"), str)
 
 
-def _unpacked(value: object, name: str) -> object:
+def unpacked(value: object, name: str) -> object:
     """Tables often hold what has no fixed shape as a string of JSON."""
     if not isinstance(value, str):
         return value

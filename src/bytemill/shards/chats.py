@@ -5,6 +5,7 @@ the engine encodes a batch of it at a time.
 """
 
 import hashlib
+import logging
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 _BATCH_SIZE = 1 << 19
 # Starting a process takes about as long as rendering this many bytes.
 _WORTH_A_PROCESS = 4 << 20
+_MOST_WARNINGS = 10
+_log = logging.getLogger("bytemill")
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class ChatReading:
             processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
         )
         self._processes = Processes(self._renderer, self._count) if self._count > 1 else None
+        self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatReading, (self.corpus, self._job, self._count)
@@ -92,7 +96,7 @@ class ChatReading:
         def finish_oldest() -> tuple[Batch, Encoded]:
             batch, result = waiting.popleft()
             rendered, faults = result()
-            return self.corpus.reject(batch, faults), encoder.encode(rendered)
+            return self._report(batch, rendered, faults), encoder.encode(rendered)
 
         with closing(self.corpus.batches(size=_BATCH_SIZE, unit=unit, read_ahead=False)) as batches:
             for batch in batches:
@@ -110,10 +114,21 @@ class ChatReading:
                 if number < passed + len(batch):
                     record = batch[number - passed : number - passed + 1]
                     rendered, faults = self._start(record)()
-                    self.corpus.reject(record, faults)
+                    self._report(record, rendered, faults)
                     return chat_encoder(self._job.tokenizer).encode(rendered)
                 passed += len(batch)
         raise Error(f"there is no chat {number}: the corpus has {passed:,}, counted from 0")
+
+    def _report(self, batch: Batch, rendered: Rendered, faults: dict[int, str]) -> Batch:
+        """The batch without its bad records. Each warning is given once, for the first record that has it."""
+        batch = self.corpus.reject(batch, faults)
+        for warning, number in rendered.warnings.items():
+            if len(self._warned) < _MOST_WARNINGS and warning not in self._warned:
+                self._warned.add(warning)
+                assert batch.blame is not None
+                record = batch.blame(int(batch.starts[number]))
+                _log.warning("%s, %s: %s", record.file, record.place, warning)
+        return batch
 
     def _start(self, batch: Batch) -> Callable[[], tuple[Rendered, dict[int, str]]]:
         first, last = (batch.starts[0], batch.ends[-1]) if len(batch) else (0, 0)

@@ -1,5 +1,6 @@
 """What a tokenizer gives to the code that renders and encodes chats."""
 
+import warnings
 from datetime import date
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus.chats import Chat, read_messages, read_tools
-from bytemill.errors import Error
+from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras
 from bytemill.runtime.chats.encoding import ChatEncoder
 from bytemill.runtime.chats.rendering import ChatSettings, Rendered, Renderer
@@ -71,5 +72,7 @@ def encode_chat(
         renderer = renderers[key] = Renderer(chat_settings(tokenizer, template, allow_special, day))
     rendered = Rendered()
     renderer.add(Chat(read_messages(messages), None if tools is None else read_tools(tools)), rendered)
+    for warning in rendered.warnings:
+        warnings.warn(warning, TokenizerWarning, stacklevel=3)
     encoded = chat_encoder(tokenizer).encode(rendered)
     return encoded.ids, encoded.mask

@@ -2,28 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
+from typing import Any
 
 import msgspec
 
 from bytemill.corpus.chats import Chat, Message, TextParts
 from bytemill.errors import Error, option
+from bytemill.runtime.chats.omissions import MARK, Omissions, probe_call, probe_tools
 from bytemill.runtime.chats.sandbox import Rendering, Template
 from bytemill.runtime.chats.spelled import SpecialTokens
 from bytemill.runtime.chats.turns import Span, Turns, chosen_spans, marked_answers
-
-_MARK = "730159462"
-_PROBE_CALL = {"type": "function", "function": {"name": "mill", "arguments": {}}}
-_PROBE_TOOLS = [
-    {
-        "type": "function",
-        "function": {"name": "mill", "description": "", "parameters": {"type": "object", "properties": {}}},
-    }
-]
 
 
 class NoTemplateError(Error):
@@ -52,6 +44,8 @@ class Rendered:
     edges: list[int] = field(default_factory=list)  # the start and the end of each trained span
     # By a chat's number: where special tokens start in it that must stay text, counted from its own start.
     spelled: dict[int, list[int]] = field(default_factory=dict)
+    # Each warning, with the number of the first chat that it is about.
+    warnings: dict[str, int] = field(default_factory=dict)
 
     def add(self, text: str, spans: list[Span], spelled: list[int]) -> None:
         try:
@@ -89,9 +83,13 @@ class Renderer:
         """Render one more chat, or raise an `Error` and leave `rendered` as it was."""
         dialogue = (chat.tools is not None and self._for_tools) or self._usual
         try:
-            rendered.add(*(self._with_template(chat, dialogue) if dialogue else self._joined(chat)))
+            text, spans, spelled = self._with_template(chat, dialogue) if dialogue else self._joined(chat)
+            warnings = list(dialogue.omissions.of(chat, text)) if dialogue else []
         except RecursionError:
             raise Error("the chat is nested too deeply") from None
+        rendered.add(text, spans, spelled)
+        for warning in warnings:
+            rendered.warnings.setdefault(warning, len(rendered.ends) - 1)
 
     def _with_template(self, chat: Chat, dialogue: "_Dialogue") -> tuple[str, list[Span], list[int]]:
         messages, left_out, answers = chat.messages, [], 0
@@ -176,6 +174,7 @@ class _Dialogue:
         self.template = Template(source, self._names, settings.day)
         self._turns: Callable[[bool, bytes], Turns] = lru_cache(64)(self._new_turns)
         self._takes_parts: Callable[[str], bool] = lru_cache(64)(self._probe_parts)
+        self.omissions = Omissions(self._probe, self._fitted_text, self.template.has_generations)
 
     def spans(self, rendering: Rendering, chat: Chat, left_out: list[Message]) -> list[Span]:
         variables = msgspec.json.encode(chat.variables) if chat.variables else b"null"
@@ -186,7 +185,7 @@ class _Dialogue:
         return turns.marked_spans(rendering.text, marked.text)
 
     def _new_turns(self, has_tools: bool, encoded_variables: bytes) -> Turns:
-        tools, variables = _PROBE_TOOLS if has_tools else None, msgspec.json.decode(encoded_variables)
+        tools, variables = probe_tools("mill") if has_tools else None, msgspec.json.decode(encoded_variables)
 
         def render(messages: list[Message], prompt: bool) -> Rendering:
             if self.needs_parts:
@@ -204,7 +203,7 @@ class _Dialogue:
     @cached_property
     def needs_parts(self) -> bool:
         """Some templates of vision models write nothing for content that is a plain string."""
-        return _MARK not in self._probe("user", _MARK) and _MARK in self._probe("user", _parts(_MARK))
+        return MARK not in self._probe("user", MARK) and MARK in self._probe("user", _parts(MARK))
 
     def fit(self, message: Message) -> Message:
         """Put a message's content in the form that the template can write."""
@@ -217,8 +216,8 @@ class _Dialogue:
 
     def _probe_parts(self, role: str) -> bool:
         """Given parts, most templates fail, write nothing, or write Python's notation for a list."""
-        text = self._probe(role, _parts(_MARK, _MARK[::-1]))
-        return _MARK in text and _MARK[::-1] in text and not any(f"{q}{_MARK}{q}" in text for q in "'\"")
+        text = self._probe(role, _parts(MARK, MARK[::-1]))
+        return MARK in text and MARK[::-1] in text and not any(f"{q}{MARK}{q}" in text for q in "'\"")
 
     def _probe(self, role: str, content: object) -> str:
         """The text of a small chat in which the message of `role` has this content."""
@@ -226,11 +225,20 @@ class _Dialogue:
             roles = ["system"] * (role == "system") + ["user", "assistant"]
             messages = [{"role": each, "content": content if each == role else other} for each in roles]
             if role not in roles:
-                messages[-1]["tool_calls"] = [{"id": "call00001", **_PROBE_CALL}]
+                messages[-1]["tool_calls"] = [probe_call("mill")]
                 messages.append({"role": role, "content": content, "tool_call_id": "call00001"})
-            with suppress(Error):
-                return self.template.render(messages, None, None).text
+            if text := self._text(messages, None):
+                return text
         return ""
+
+    def _fitted_text(self, messages: list[Message], tools: list[Any] | None) -> str:
+        return self._text(list(map(self.fit, messages)), tools)
+
+    def _text(self, messages: list[Message], tools: list[Any] | None) -> str:
+        try:
+            return self.template.render(messages, tools, None).text
+        except Error:
+            return ""
 
 
 def _parts(*texts: str) -> TextParts:
