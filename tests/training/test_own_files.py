@@ -1,6 +1,9 @@
 """A run never writes over what it reads, reads what it wrote, or removes what it did not write."""
 
+import fsspec
+import pyarrow as pa
 import pytest
+from pyarrow import feather
 
 import bytemill
 from bytemill import Corpus, Error
@@ -39,6 +42,34 @@ def test_nor_any_other_input(command, folder):
                 bytemill.tally(documents, output, **options)
         assert "would overwrite" in command("tally", "-", "-o", "d/in.jsonl", stdin=lines, fails=True).stderr
     assert saved(folder) == {"in.jsonl": RECORDS}
+
+
+@pytest.mark.parametrize("output", ["out/mine", "out/link"])
+def test_a_file_that_is_no_tally_is_kept_aside(output, tmp_path, caplog):
+    (out := tmp_path / "out").mkdir()
+    (out / "link").symlink_to("mine")
+    feather.write_feather(pa.table({"text": ["bytemill.tally"]}), "table", compression="uncompressed")
+    for number, data in enumerate([RECORDS, (tmp_path / "table").read_bytes()], 1):
+        (out / "mine").write_bytes(data)
+        assert list(bytemill.tally(["a"], output).items()) == [(b"a", 1)]
+        kept = out / f"replaced-{number}/mine"
+        assert kept.read_bytes() == data and not kept.is_symlink()
+        assert caplog.messages[-1].endswith(f"out/replaced-{number}/mine")
+
+
+def test_at_a_url_too(tmp_path):
+    system, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    system.pipe_file(f"{url}/mine", RECORDS)
+    for _ in range(2):
+        bytemill.tally(["a"], f"{url}/mine")
+    assert system.cat_file(f"{url}/replaced-1/mine") == RECORDS and len(system.find(url)) == 2
+
+
+def test_a_tally_or_an_empty_file_is_just_replaced(tmp_path, caplog):
+    (tmp_path / "empty").touch()
+    for text in "ab":
+        assert list(bytemill.tally([text], "empty").items()) == [(text.encode(), 1)]
+    assert not caplog.messages and not (tmp_path / "replaced-1").exists()
 
 
 def test_a_tokenizer_does_not_replace_its_corpus(command, folder):

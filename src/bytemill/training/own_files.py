@@ -3,17 +3,21 @@
 import copy
 import logging
 import os
+import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from bytemill.corpus import Corpus
 from bytemill.corpus.sources import STANDARD_INPUT
 from bytemill.errors import Error
+from bytemill.jobs import storage
 from bytemill.jobs.storage import Place, RemotePath
 from bytemill.support.urls import URL
 from bytemill.training.checkpoint import is_part_of_checkpoint
 from bytemill.training.sources import Source
-from bytemill.training.tally_file import Tally, is_tally
+from bytemill.training.tally_file import Tally, is_tally, starts_as_tally
 
 
 def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:
@@ -27,6 +31,41 @@ def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:
                 )
         elif isinstance(name := getattr(source, "name", None), str):  # the lines of an open file
             yield name
+
+
+def keep_aside(output: Place) -> None:
+    """Keep a file that a tally is about to replace, and say so, unless it is a tally or is empty."""
+    if not output.is_file() or not output.stat().st_size:
+        return
+    with output.open("rb") as file:
+        if starts_as_tally(file):
+            return
+    if isinstance(output, Path) and output.is_symlink():
+        output = output.resolve()  # the link stays, and this is replaced
+    kept = _new_folder(output.parent) / output.name
+    if not _linked(output, kept):
+        with output.open("rb") as file, storage.writing(kept) as duplicate:
+            shutil.copyfileobj(file, duplicate)
+    logging.getLogger("bytemill").warning("%s was not a tally, and is kept as %s", output, kept)
+
+
+def _new_folder(parent: Place) -> Place:
+    """replaced-1, or the next free number, as when a tokenizer is saved over another."""
+    for number in count(1):
+        if not (folder := parent / f"replaced-{number}").exists():
+            with suppress(FileExistsError):  # another rank was quicker
+                folder.mkdir()
+                break
+    return folder
+
+
+def _linked(original: Place, link: Place) -> bool:
+    """A tally is renamed over the old file, so a hard link keeps that without a copy."""
+    if isinstance(original, Path) and isinstance(link, Path):
+        with suppress(OSError):
+            os.link(original, link)
+            return True
+    return False
 
 
 def without_own_files(source: Source, checkpoint: Place | None, output: Place | None = None) -> Source:

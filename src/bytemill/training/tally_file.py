@@ -82,8 +82,15 @@ def is_tally(path: str | RemotePath) -> bool:
     with suppress(storage.RemoteError):  # reading it as a corpus says what is wrong, if anything is
         if os.path.isfile(place) if isinstance(place, Path) else place.is_file():
             with place.open("rb") as file:
-                return (start := file.read(512)).startswith(b"ARROW1") and _KEY in start + file.read(1 << 20)
+                return starts_as_tally(file)
     return False
+
+
+def starts_as_tally(stream: BinaryIO) -> bool:
+    """Whether an Arrow file's schema has the key. In its rows, that would be only a user's text."""
+    start = stream.read(16)  # the magic, a marker, and the schema's length
+    length = min(int.from_bytes(start[12:], "little"), 1 << 20)
+    return start.startswith(b"ARROW1") and _KEY in stream.read(length)
 
 
 def save_tally(path: Place, header: Header, stream: Stream) -> None:

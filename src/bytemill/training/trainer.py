@@ -27,7 +27,7 @@ from bytemill.tokenizer.loading import load
 from bytemill.training import merging
 from bytemill.training.budget import Budget
 from bytemill.training.counting import Counting
-from bytemill.training.own_files import input_paths, without_own_files
+from bytemill.training.own_files import input_paths, keep_aside, without_own_files
 from bytemill.training.pruning import Census
 from bytemill.training.sources import Source, Sources, Totalling, listed
 from bytemill.training.spilling import stored
@@ -145,7 +145,8 @@ def tally(
 ) -> Tally | None:
     """Count the pieces of `documents`, or add up tallies, and save the result as the file `output`.
 
-    The options are those of `train`. Returns None only to a rank that finishes before the others.
+    The options are those of `train`. A file at `output` that is no tally is kept in replaced-1/ beside it.
+    Returns None only to a rank that finishes before the others.
     """
     sources, budget, path = listed(documents), Budget.of(memory), locate(output)
     origin = _origin(sources, pattern, special_tokens, extend, "ids")
@@ -167,6 +168,7 @@ def tally(
             return None
         if (first := next(stream, None)) is None:
             raise EmptyCorpusError
+        keep_aside(path)
         save_tally(path, totalling.header, chain([first], stream))
         # With several ranks the parts stay, since another rank may still be adding them up.
         if shared and totalling.checkpoint and (world_size or 1) == 1:
