@@ -164,8 +164,12 @@ def test_settings_win_over_the_file(models, tmp_path):
         assert streamed(ours, ids) == theirs.decode(ids) == ours.decode_bytes(ids).decode()
 
 
-def test_a_folder_with_only_spiece_model(models, tmp_path):
+@pytest.mark.parametrize("has_settings", [True, False])
+def test_a_folder_with_only_spiece_model(models, tmp_path, has_settings):
     folder = copy_of(models / T5, tmp_path / "model", "tokenizer.json")
+    if not has_settings:
+        (folder / "tokenizer_config.json").unlink()
+    (folder / "config.json").write_text('{"model_type": "t5"}')
     ours, said = load(folder)
     assert "can get other ids in transformers" in said
     assert_as_in_transformers(ours, folder, ["Hello world", "a<extra_id_3> b <extra_id_99>"])
@@ -184,6 +188,9 @@ def test_unigram_model_files(models, cases, sample_documents, tmp_path, name):
         to_json(ours.spec)
     ours.save(tmp_path)
     check(ours, SentencePiece(tmp_path / "tokenizer.model"), texts)
+    theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    assert ours.spec.model.unknown in (ids := ours.encode_list("a 𐌀 b"))
+    assert theirs.encode("a 𐌀 b", add_special_tokens=False) == ids
 
 
 @pytest.mark.parametrize(

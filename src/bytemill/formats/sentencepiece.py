@@ -94,7 +94,7 @@ def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unhe
         decoders=(DecoderStep("SentencePiece", decoder),),
         roles=Roles(bos, eos, pad, unk=None if model.unknown is None else pieces[model.unknown].text),
     )
-    if not config.settings:
+    if not (config.settings or config.tokenizer_class):
         return spec
     ids = {piece.text: id for id, piece in enumerate(pieces)}
     config = config.with_class_roles(ids.__contains__)

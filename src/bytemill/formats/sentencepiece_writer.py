@@ -21,6 +21,7 @@ def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
     trainer = (
         field(3, 2 if isinstance(model, Model) else 1)
         + field(35, bool(model.byte_fallback))
+        + field(40, model.unknown or 0)  # sentencepiece goes by the piece's kind, but transformers by this
         + field(44, str(options["unk_surface"]).encode())
     )
     charsmap = b"".join(step.charsmap for step in spec.normalizers if isinstance(step, SentencePieceRules))
