@@ -48,6 +48,12 @@ def test_info_of_a_tokenizer(run):
     assert "<|endoftext|>: 50,256" in run("info r50k_base").stdout
 
 
+def test_info_lists_every_role(run, vocabularies):
+    roles = json.loads(run(f"info {vocabularies / 'models/all-MiniLM-L6-v2'} --json").stdout)["roles"]
+    ids = {role: facts["id"] for role, facts in roles.items()}
+    assert ids == {"pad": 0, "unk": 100, "cls": 101, "sep": 102, "mask": 103}
+
+
 def test_decode_chooses_documents(run):
     assert run("decode b").stdout == "Hello<|endoftext|>"
     result = run("decode a --document 3,1:3 --skip-special")

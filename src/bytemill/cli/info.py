@@ -12,6 +12,7 @@ import bytemill
 from bytemill.cli import shard_options, tokenizer_options
 from bytemill.digests import tokenizer_digest
 from bytemill.errors import Error
+from bytemill.formats.extras import named_tokens
 from bytemill.jobs import storage
 from bytemill.shards import open_shards
 from bytemill.shards.describing import describe_shards
@@ -69,7 +70,8 @@ def _describe_tokenizer(tokenizer: "Tokenizer") -> dict[str, Any]:
             facts[name] = value
         elif name.endswith(("prefix", "suffix")) and isinstance(value, bytes) and value:
             facts[name] = value.decode(errors="backslashreplace")
-    roles = {name: getattr(spec.roles, name) for name in ("bos", "eos", "pad", "unk")}
+    named = named_tokens(spec).items()
+    roles = {name.removesuffix("_token"): token for name, token in named if isinstance(token, str)}
     return {
         "kind": "tokenizer",
         "digest": tokenizer_digest(spec),
@@ -81,7 +83,7 @@ def _describe_tokenizer(tokenizer: "Tokenizer") -> dict[str, Any]:
         "decoders": list(map(_step, spec.decoders or ())),
         "added_before": list(spec.before),
         "added_after": list(spec.after),
-        "roles": {role: {"token": t, "id": tokenizer.token_id(t)} for role, t in roles.items() if t},
+        "roles": {role: {"token": t, "id": tokenizer.token_id(t)} for role, t in roles.items()},
         "chat_template": spec.roles.chat_template is not None,
         "added_tokens": len(spec.added_tokens),
         "special_tokens": dict(tokenizer.special_tokens),

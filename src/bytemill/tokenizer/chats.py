@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.chats import Chat, read_messages, read_tools
 from bytemill.errors import Error, TokenizerWarning
-from bytemill.formats.extras import Extras
+from bytemill.formats.extras import Extras, named_tokens
 from bytemill.runtime.chats.encoding import ChatEncoder
 from bytemill.runtime.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.runtime.options import whole_text_stretch
@@ -37,16 +37,12 @@ def chat_settings(
             f"the chat template {template[:80]!r} is neither Jinja text nor the name of one of the model's "
             "templates; if it names a file, give that file's text"
         )
-    names = {f"{role}_token": getattr(roles, role) for role in ("bos", "eos", "pad", "unk")}
-    for name, token in config.items():
-        if name.endswith("_token"):  # sep, cls and mask, and a model's own, such as eot_token
-            names[name] = token.get("content") if isinstance(token, dict) else token
     _, every, ids = whole_text_stretch(allow_special, tokenizer.special_tokens)
     special = tokenizer.special_tokens
     return ChatSettings(
         roles.chat_template if template is None else named.get(template, template),
         named.get("tool_use") if template is None else None,
-        tuple((name, token) for name, token in names.items() if token),
+        tuple(named_tokens(tokenizer.spec).items()),
         tuple(special),
         tuple(token for token, id in special.items() if every or id in ids),
         ((tokenizer.bos_id in tokenizer.spec.before and roles.bos) or "", roles.eos or ""),
