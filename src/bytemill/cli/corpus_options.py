@@ -118,7 +118,9 @@ def open_corpus(
     if corpus.left_out:
         names = ", ".join(file.name for file in corpus.left_out[:_MOST_NAMED])
         more = len(corpus.left_out) - _MOST_NAMED
-        note(f"left out as the dataset's bookkeeping: {names}" + f" and {more:,} more" * (more > 0))
+        reasons = ["the dataset's bookkeeping"] * (not corpus.own_output.issuperset(corpus.left_out))
+        reasons += ["bytemill's own output"] * bool(corpus.own_output)
+        note(f"left out as {' or '.join(reasons)}: {names}" + f" and {more:,} more" * (more > 0))
     if separator and not re.search("text|stream|other", kinds):
         note("warning: --separator splits only text files, and there are none")
     if field not in (None, "text") and not re.search("JSON|CSV|TSV|Parquet|Arrow|stream|other", kinds):

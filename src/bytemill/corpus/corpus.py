@@ -5,7 +5,7 @@ import glob
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
@@ -22,8 +22,9 @@ from bytemill.corpus.json_arrays import is_array
 from bytemill.corpus.jsonl import read_jsonl
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
+from bytemill.corpus.own_output import find_own_output
 from bytemill.corpus.settings import Chats, Format, OnError, Settings
-from bytemill.corpus.sources import File, Part, find_files, repeated
+from bytemill.corpus.sources import File, Part, find_files, is_named, repeated
 from bytemill.corpus.text import read_text
 from bytemill.corpus.units import Unit, plan
 from bytemill.corpus.validation import valid_only
@@ -34,6 +35,8 @@ from bytemill.support.urls import without_passwords
 _Path = str | os.PathLike[str]
 # Looking into every file of a larger corpus would hold up the start.
 _MOST_OPENED = 100
+_VERSION_1 = "a dataset's card and other bookkeeping are documents, CSV is text, and JSON is read by lines"
+_OUTPUT_IS_READ = "what other jobs wrote into the corpus's folder is input"
 _FORMAT_NAMES = {
     "text": "text",
     "jsonl": "JSON Lines",
@@ -53,6 +56,7 @@ class Corpus:
     A chat without that field gives what is said in it, a message on each line.
     A bad record raises an `Error`; with `on_error="skip"` it is logged, counted in `skipped`, and left out.
     The files that only describe a dataset, such as its card, are listed in `left_out`, and are not read.
+    So are the shards, checkpoints and tallies that bytemill wrote into a folder.
     """
 
     def __init__(
@@ -77,11 +81,17 @@ class Corpus:
         self._found: list[tuple[File, bool]] = []
         # Each path as it was given, with how many of the files that are read it stands for.
         self._sources: list[tuple[str, int]] = []
-        for path in map(os.fsdecode, listed):
-            files = find_files(path)
-            bookkeeping = find_bookkeeping(files, format, whole_folder=not glob.has_magic(path))
-            self._found += [(file, file not in bookkeeping) for file in files]
-            self._sources.append((without_passwords(path), sum(f not in bookkeeping for f in files)))
+        listings = [(path, find_files(path)) for path in map(os.fsdecode, listed)]
+        outputs = [set() if is_named(files[0], path) else find_own_output(files) for path, files in listings]
+        if sum(map(len, outputs)) == sum(len(files) for _, files in listings):
+            outputs = [set() for _ in listings]  # there is nothing else, so these were meant
+        # Internal. Those of the files that are left out which bytemill wrote.
+        self.own_output = frozenset[File]().union(*outputs)
+        for (path, files), ours in zip(listings, outputs, strict=True):
+            theirs = [file for file in files if file not in ours] if ours else files
+            unread = ours | find_bookkeeping(theirs, format, whole_folder=not glob.has_magic(path))
+            self._found += [(file, file not in unread) for file in files]
+            self._sources.append((without_passwords(path), sum(f not in unread for f in files)))
         self.files = tuple(file for file, is_read in self._found if is_read)
         self.left_out = tuple(file for file, is_read in self._found if not is_read)
         self._notices = Notices()
@@ -96,7 +106,8 @@ class Corpus:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """A pickle from bytemill 0.1 lacks some attributes."""
-        self.__dict__.update({"left_out": (), "_found": [], "_notices": Notices()} | state)
+        lacking = {"left_out": (), "own_output": frozenset(), "_found": [], "_notices": Notices()}
+        self.__dict__.update(lacking | state)
 
     def __repr__(self) -> str:
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
@@ -153,25 +164,35 @@ class Corpus:
         """The corpus to resume a stored job with. `matches` tells whether the job was begun with a corpus.
 
         That is this one, unless the job was begun under version 1 of the rules, which read bookkeeping as
-        documents and CSV as text. Such a job is finished by those rules, so that its parts fit together.
+        documents and CSV as text, or with bytemill's own output among its inputs. Such a job is finished as
+        it began, so that its parts fit together.
         """
         if not (self.left_out or self.reading_version()) or matches(self):
             return self
-        earlier = copy.copy(self)
-        earlier.settings = structs.replace(self.settings, version=1)
-        if self.left_out:
+        ours = self.own_output.intersection(self.left_out)
+        ways = [(1, set(self.left_out) - ours)]
+        ways += [(1, set(self.left_out)), (self.settings.version, set(ours))] if ours else []
+        for version, also_read in ways:
+            earlier = self._also_reading(also_read)
+            earlier.settings = structs.replace(self.settings, version=version)
+            if matches(earlier):
+                rules = [_VERSION_1] * (version == 1) + [_OUTPUT_IS_READ] * bool(ours & also_read)
+                self._notices.warn(
+                    "version",
+                    "this job",
+                    f"was begun by an earlier bytemill, and keeps its way of reading: {'; '.join(rules)}. "
+                    "Start afresh to change that",
+                )
+                return earlier
+        return self
+
+    def _also_reading(self, left_out: set[File]) -> "Corpus":
+        other = copy.copy(self)
+        if left_out:
             kept = set(self.files)  # a caller may have narrowed them
-            earlier.files = tuple(file for file, is_read in self._found if file in kept or not is_read)
-            earlier.left_out = ()
-        if not matches(earlier):
-            return self
-        self._notices.warn(
-            "version",
-            "this job",
-            "was begun by an earlier bytemill, and keeps its way of reading: a dataset's card and other "
-            "bookkeeping are documents, CSV is text, and JSON is read by lines. Start afresh to change that",
-        )
-        return earlier
+            other.files = tuple(f for f, is_read in self._found if f in (kept if is_read else left_out))
+            other.left_out = tuple(file for file in self.left_out if file not in left_out)
+        return other
 
     def warn_of_rewritten_files(self) -> None:
         """For the end of a job. A change to a file that is being read, or is yet to be, is an error."""
@@ -242,6 +263,12 @@ class Corpus:
         """Internal. Some of the files, read in the same way."""
         other = copy.copy(self)
         other.files = tuple(files)
+        return other
+
+    def without(self, files: Collection[File]) -> "Corpus":
+        """Internal. The corpus as if these files had never been found, so that `as_begun` adds none back."""
+        other = self.narrowed(file for file in self.files if file not in files)
+        other.left_out = tuple(file for file in self.left_out if file not in files)
         return other
 
     def by_source(self) -> Iterator[tuple[str, "Corpus"]]:

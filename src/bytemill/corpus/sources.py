@@ -9,7 +9,7 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, cast
 
 from msgspec import Struct
@@ -98,6 +98,42 @@ class Part(Struct, frozen=True):
     @property
     def size(self) -> int:
         return (self.stop or self.file.size or 0) - self.start
+
+
+class Folder(Struct, frozen=True):
+    """The folder of a listed file, in which to look for files that the listing may lack."""
+
+    location: str
+    outer: str = ""  # the further links of a chained URL
+
+    @classmethod
+    def of(cls, file: File) -> "Folder":
+        if not file.remote:
+            return cls(with_forward_slashes(os.path.dirname(file.location)))
+        caches, link, outer = _split_chain(file.location)
+        return cls(caches + link.rpartition("/")[0], outer)
+
+    @property
+    def parent(self) -> "Folder":
+        return Folder(self.location.rpartition("/")[0], self.outer)
+
+    def files(self, name: str) -> list[File]:
+        """The regular files at or below `name`. A running job may remove any of them at any moment."""
+        path, found = f"{self.location}/{name}{self.outer}", []
+        if URL.match(path):
+            with suppress(Error):
+                found = find_files(path)
+        else:
+            below = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+            for location in (path, *below):
+                with suppress(OSError):
+                    found.append(_local_file(location, location))
+        return [file for file in found if file.size is not None]
+
+
+def is_named(file: File, path: str) -> bool:
+    """Whether `path` is the file's own, rather than a folder or a glob that it was found in."""
+    return file.location in (path, os.path.abspath(os.path.expanduser(path)))
 
 
 def find_files(path: str) -> list[File]:

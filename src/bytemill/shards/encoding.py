@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, Unit
+from bytemill.corpus.own_output import SHARD_FILE
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.sources import File, Part
 from bytemill.errors import Error, option
@@ -38,7 +39,7 @@ from bytemill.shards.manifest import (
     storable,
     tokenizer_digest,
 )
-from bytemill.shards.output import SHARD_FILE, Output
+from bytemill.shards.output import Output
 from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
 from bytemill.shards.task import Encoding
@@ -364,14 +365,14 @@ def _without_output(corpus: Corpus, folder: Place) -> Corpus:
     """An output inside the corpus's folder must not become input when the job is resumed."""
     inside = folder.url + "/" if isinstance(folder, RemotePath) else os.path.join(folder.resolve(), "")
     names_in_folder = {}
-    for file in corpus.files:
+    for file in (*corpus.files, *corpus.left_out):
         *_, parent, name = "", *file.location.replace(os.sep, "/").split("/")
         if name == MANIFEST or parent == KEPT or SHARD_FILE.fullmatch(name) or os.path.islink(file.location):
             real = file.location if file.remote else str(Path(file.location).resolve())
             if real.startswith(inside):
                 names_in_folder[file] = real[len(inside) :].replace(os.sep, "/")
     recorded = recorded_files(folder) if names_in_folder else set()
-    kept = corpus.narrowed(file for file in corpus.files if names_in_folder.get(file) not in recorded)
+    kept = corpus.without({file for file, name in names_in_folder.items() if name in recorded})
     if not kept.files:
         raise Error(f"the corpus holds nothing but the output in {folder}")
     return kept

@@ -14,6 +14,9 @@ import xxhash
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
+from bytemill.corpus.own_output import KEPT as KEPT
+from bytemill.corpus.own_output import MANIFEST as MANIFEST
+from bytemill.corpus.own_output import WORK as WORK
 from bytemill.digests import key as key
 from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
@@ -22,11 +25,8 @@ from bytemill.jobs.storage import Place, RemotePath
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
 from bytemill.support.urls import without_passwords
 
-MANIFEST = "manifest.json"
-WORK = ".unfinished"
 VERSION = 2
 PLAIN_VERSION = 1
-KEPT = "kept-tokenizer"  # the folder of the copy of the tokenizer
 MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX = ".mask", ".rows", ".origins"
 MOST_LISTED_SKIPS = 1000
 

@@ -14,7 +14,6 @@ its work folder by writing .unfinished/JOB/.begun.
 """
 
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
@@ -22,6 +21,7 @@ from pathlib import Path
 
 import msgspec
 
+from bytemill.corpus.own_output import KEPT_SUFFIX, SHARD_FILE
 from bytemill.errors import Error, marked, option
 from bytemill.jobs import storage
 from bytemill.jobs.storage import Place
@@ -42,7 +42,6 @@ from bytemill.shards.manifest import (
 )
 from bytemill.shards.receipts import Receipts
 
-SHARD_FILE = re.compile(r"(shard-\d+|train|validation|rows)-\d{5}\.[a-z.]+")
 _KEPT_NAMES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model")
 _DAY = ".day"
 _BEGUN = ".begun"
@@ -68,7 +67,7 @@ class Output:
             (self.work / _BEGUN).touch()
 
     def _units_begun(self) -> list[str]:
-        others = ".partial", _DAY, _BEGUN, records.KEPT_SUFFIX
+        others = ".partial", _DAY, _BEGUN, KEPT_SUFFIX
         return [name for name in storage.branches(self.work) if not name.endswith(others)]
 
     def claim(self, units: Collection[str], overwrite: bool, *, skips: bool = False) -> Manifest | None:
@@ -214,7 +213,7 @@ class Output:
         try:
             self.work.mkdir(parents=True, exist_ok=True)
             for name, data in (tokenizer or {}).items():
-                (self.work / (name + records.KEPT_SUFFIX)).touch()
+                (self.work / (name + KEPT_SUFFIX)).touch()
                 (self.folder / KEPT).mkdir(exist_ok=True)
                 if isinstance(staged := self._staged(checksums[name]), Path):
                     with suppress(FileNotFoundError):

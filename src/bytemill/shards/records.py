@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from bytemill.corpus.own_output import KEPT_SUFFIX
 from bytemill.errors import Error
 from bytemill.jobs import storage
 from bytemill.jobs.storage import Place
@@ -10,8 +11,6 @@ from bytemill.shards.manifest import KEPT, MANIFEST, WORK, read_manifest
 from bytemill.shards.receipts import Receipts
 
 _JOB_KEY = re.compile("[0-9a-f]{32}")
-# In a job's work folder, an empty NAME.kept is the receipt for that file of the tokenizer.
-KEPT_SUFFIX = ".kept"
 
 
 def unfinished_jobs(folder: Place) -> list[Place]:

@@ -1,7 +1,6 @@
 """A folder with a tally for each finished work unit: how a run resumes, and how machines share one."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from bytemill.corpus import Corpus, Unit
+from bytemill.corpus.own_output import CHECKPOINT, CHECKPOINT_UNIT
 from bytemill.errors import Error
 from bytemill.jobs import runner, storage
 from bytemill.jobs.storage import Place
@@ -18,8 +18,7 @@ from bytemill.training.counting import Counting
 from bytemill.training.tally_file import Header, Tally, blocks_of, is_tally, save_tally
 
 VERSION = 1
-JOB = "checkpoint.json"
-_UNIT = re.compile(r"unit-\d+-\d{5,}\.arrow")
+JOB = CHECKPOINT
 
 
 class _Job(Struct, frozen=True):
@@ -33,7 +32,10 @@ class _Job(Struct, frozen=True):
 
 def is_part_of_checkpoint(path: Place, folder: Place) -> bool:
     """Whether a file is the record of the checkpoint in `folder`, or the tally of one of its units."""
-    if not (path.name == JOB or _UNIT.fullmatch(path.name)) or path.parent.resolve() != folder.resolve():
+    if (
+        not (path.name == JOB or CHECKPOINT_UNIT.fullmatch(path.name))
+        or path.parent.resolve() != folder.resolve()
+    ):
         return False
     return path.name == JOB or is_tally(str(path) if isinstance(path, Path) else path)
 
@@ -55,7 +57,7 @@ class Checkpoint:
         if (folder / JOB).exists():
             self._check(job)
         # Another rank may begin the folder at any moment, so the record is looked for again.
-        elif any(map(_UNIT.fullmatch, storage.names_in(folder))) and not (folder / JOB).exists():
+        elif any(map(CHECKPOINT_UNIT.fullmatch, storage.names_in(folder))) and not (folder / JOB).exists():
             raise Error(f"the checkpoint is damaged: {folder / JOB} is missing")
         else:
             with storage.writing(folder / JOB) as file:

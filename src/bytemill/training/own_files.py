@@ -1,6 +1,5 @@
 """Keeping what a run writes apart from what it reads."""
 
-import copy
 import logging
 import os
 import shutil
@@ -10,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from bytemill.corpus import Corpus
+from bytemill.corpus.own_output import starts_as_tally
 from bytemill.corpus.sources import STANDARD_INPUT
 from bytemill.errors import Error
 from bytemill.jobs import storage
@@ -17,7 +17,7 @@ from bytemill.jobs.storage import Place, RemotePath
 from bytemill.support.urls import URL
 from bytemill.training.checkpoint import is_part_of_checkpoint
 from bytemill.training.sources import Source
-from bytemill.training.tally_file import Tally, is_tally, starts_as_tally
+from bytemill.training.tally_file import Tally, is_tally
 
 
 def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:
@@ -85,15 +85,14 @@ def without_own_files(source: Source, checkpoint: Place | None, output: Place | 
             and os.path.samefile(location, str(output))
         )
 
-    files = tuple(file for file in source.files if not is_ours(file.location))
-    if not files:
+    kept = source.without({file for file in (*source.files, *source.left_out) if is_ours(file.location)})
+    if not kept.files:
         raise Error("the corpus holds nothing but this run's own checkpoint or output")
-    if len(files) == len(source.files):
+    if len(kept.files) < len(source.files):
+        logging.getLogger("bytemill").info(
+            "left out of the corpus: %d of its files, which are this run's own checkpoint or output",
+            len(source.files) - len(kept.files),
+        )
+    elif len(kept.left_out) == len(source.left_out):
         return source
-    logging.getLogger("bytemill").info(
-        "left out of the corpus: %d of its files, which are this run's own checkpoint or output",
-        len(source.files) - len(files),
-    )
-    kept = copy.copy(source)
-    kept.files = files
     return kept

@@ -12,13 +12,13 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
+from bytemill.corpus.own_output import TALLY_KEY, starts_as_tally
 from bytemill.errors import Error
 from bytemill.jobs import storage
 from bytemill.jobs.storage import Location, Place, RemotePath, locate
 from bytemill.training.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1
-_KEY = b"bytemill.tally"
 
 
 class Header(Struct, frozen=True):
@@ -86,13 +86,6 @@ def is_tally(path: str | RemotePath) -> bool:
     return False
 
 
-def starts_as_tally(stream: BinaryIO) -> bool:
-    """Whether an Arrow file's schema has the key. In its rows, that would be only a user's text."""
-    start = stream.read(16)  # the magic, a marker, and the schema's length
-    length = min(int.from_bytes(start[12:], "little"), 1 << 20)
-    return start.startswith(b"ARROW1") and _KEY in stream.read(length)
-
-
 def save_tally(path: Place, header: Header, stream: Stream) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with storage.writing(path) as file:
@@ -104,7 +97,7 @@ def write_blocks(file: BinaryIO, header: Header, stream: Stream, compression: st
     import pyarrow as pa
 
     described = msgspec.json.encode(header)
-    schema = pa.schema([("piece", pa.large_binary()), ("count", pa.uint64())], {_KEY: described})
+    schema = pa.schema([("piece", pa.large_binary()), ("count", pa.uint64())], {TALLY_KEY: described})
     options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
     digest = xxhash.xxh3_64(described)
     end = Block(np.empty(0, np.uint8), np.zeros(1, np.int64), np.empty(0, np.uint64))
@@ -120,8 +113,8 @@ def write_blocks(file: BinaryIO, header: Header, stream: Stream, compression: st
 
 def read_blocks(file: BinaryIO, header: Header) -> Iterator[Block]:
     reader = _open(file)
-    digest = xxhash.xxh3_64(reader.schema.metadata[_KEY])
-    if msgspec.json.decode(reader.schema.metadata[_KEY], type=Header) != header:
+    digest = xxhash.xxh3_64(reader.schema.metadata[TALLY_KEY])
+    if msgspec.json.decode(reader.schema.metadata[TALLY_KEY], type=Header) != header:
         raise ValueError("it changed while it was in use")
     for batch, notes in reader:
         batch.validate(full=True)
@@ -153,7 +146,7 @@ def _open(file: BinaryIO) -> Any:
 
 
 def _header_of(reader: Any, path: Place) -> Header:
-    if (described := (reader.schema.metadata or {}).get(_KEY)) is None:
+    if (described := (reader.schema.metadata or {}).get(TALLY_KEY)) is None:
         raise ValueError("it has no header")
     if (version := msgspec.json.decode(described)["version"]) != VERSION:
         raise Error(f"{path} is a tally of version {version}, and this bytemill reads version {VERSION}")
