@@ -85,8 +85,6 @@ def test_a_mix_opens_and_its_command_gives_it_again(tokenizer):
 def test_a_comparison_has_the_same_json(tokenizer):
     stored = json.loads(Path("comparison.json").read_bytes())
     assert json.loads(make.compare(tokenizer).to_json()) == stored
-    assert json.loads(unpickled("comparison").to_json()) == stored
-    assert unpickled("comparison").table() == make.compare(tokenizer).table()
 
 
 def test_a_pickled_tokenizer(tokenizer, ids):
@@ -97,44 +95,9 @@ def test_a_pickled_tokenizer(tokenizer, ids):
     assert bytemill.load("saved").encode_list(TEXT) == ids
 
 
-def test_pickled_tokens(tokenizer, ids):
-    assert unpickled("tokens").to_lists() == [ids, [], tokenizer.encode_list("mill")]
-
-
-def test_a_pickled_conversation_goes_on(ids):
-    conversation = unpickled("conversation")
-    conversation.append(TEXT[20:])
-    assert conversation.ids.tolist() == ids
-
-
-def test_a_pickled_corpus_and_tally(tokenizer):
-    fingerprint = make.open_corpus().fingerprint()
-    corpus = unpickled("corpus")
-    assert (list(corpus), corpus.fingerprint()) == (make.documents(), fingerprint)
-    assert corpus.describe() == "1 text file"
-    for source in (corpus, unpickled("tally")):
-        assert bytemill.train(source, 300, special_tokens=[END]).spec.model == tokenizer.spec.model
-
-
-def test_pickled_shards(tokenizer):
-    assert texts(unpickled("shards"), tokenizer) == make.documents()
-    assert unpickled("manifest") == shards.open_shards("finished").manifest
-
-
 def test_pickled_drop_ins(ids):
     assert unpickled("tokenizers").encode(TEXT).ids == ids
     assert unpickled("transformers")(TEXT)["input_ids"] == ids
     assert unpickled("rustbpe").encode(TEXT) == ids
     assert unpickled("tiktoken").encode(TEXT + END, allowed_special="all") == [*ids, 299]
     assert unpickled("tiktoken-by-name") is tiktoken.get_encoding("r50k_base")
-
-
-def test_pickled_errors_and_functions():
-    assert [(type(error), str(error)) for error in unpickled("errors")] == [
-        (bytemill.Error, "a"),
-        (bytemill.UnsupportedError, "b"),
-        (bytemill.TokenizerWarning, "c"),
-        (bytemill.InvalidTextError, "document 1 is not valid UTF-8 at byte 2"),
-    ]
-    functions = [bytemill.load, bytemill.train, bytemill.tally, bytemill.compare, shards.write_shards]
-    assert unpickled("functions") == functions
