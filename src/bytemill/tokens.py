@@ -1,5 +1,0 @@
-"""Stored pickles of `Tokens` name this module."""
-
-from bytemill.runtime.tokens import Tokens
-
-__all__ = ["Tokens"]
