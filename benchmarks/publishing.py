@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import chart, pages, report, summary
 from benchmarks.results import Results
 from benchmarks.tables import TABLES
-from bytemill.support.files import atomic_write
+from bytemill.storage.files import atomic_write
 
 RECORD = "docs/benchmark-results.md"
 SUMMARIES = ("docs/benchmarks.md", "README.md")

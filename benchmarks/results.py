@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from benchmarks.trials.common import Measurement
-from bytemill.support.files import atomic_write
+from bytemill.storage.files import atomic_write
 
 
 class Run(Struct, omit_defaults=True):

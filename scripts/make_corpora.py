@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bytemill.support.files import atomic_write, cache_folder
+from bytemill.storage.files import atomic_write, cache_folder
 
 SEPARATOR = "<|endoftext|>"
 

@@ -10,8 +10,8 @@ from pyarrow import feather
 
 import bytemill
 from bytemill import Corpus
-from bytemill.corpus.sources import File
 from bytemill.shards import mix_shards, pack_shards, write_shards
+from bytemill.storage.listing import File
 from tests.corpus.helpers import json_lines
 from tests.shards.test_version_1 import STORED
 

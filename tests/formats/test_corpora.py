@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import bytemill
-from bytemill.support.files import atomic_write, cache_folder
+from bytemill.storage.files import atomic_write, cache_folder
 from scripts import make_corpora
 from tests.formats.references import FILES, KINDS, reference_for
 

@@ -13,8 +13,8 @@ import pytest
 
 import bytemill
 from bytemill import _kernels
+from bytemill.storage.files import atomic_write
 from bytemill.support import memory
-from bytemill.support.files import atomic_write
 from tests.platforms.consoles import shown_on_a_console
 from tests.platforms.job import FILES, TEMPLATE, run, write_corpus
 

@@ -6,7 +6,7 @@ import pytest
 
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.files import atomic_write, refuse_to_overwrite
 
 
 def write(path, data=b"new"):
@@ -40,7 +40,7 @@ def test_a_pipe_is_written_to(tmp_path):
 def test_standard_output_that_is_appended_to_a_file_keeps_its_lines(tmp_path):
     (tmp_path / "log").write_bytes(b"old ")
     program = (
-        "from bytemill.support.files import *\nwith atomic_write(Path('/dev/stdout')) as f: f.write(b'new')"
+        "from bytemill.storage.files import *\nwith atomic_write(Path('/dev/stdout')) as f: f.write(b'new')"
     )
     with (tmp_path / "log").open("ab") as log:
         subprocess.run([sys.executable, "-c", program], stdout=log, check=True)

@@ -19,8 +19,8 @@ def check(
     pattern: tokenizer_options.Pattern = None,
 ) -> None:
     """Check every file of an output against its manifest."""
-    from bytemill.jobs.storage import locate
     from bytemill.shards import check_shards
+    from bytemill.storage.places import locate
 
     corpus_options.show_log()
     if tokenizer is None and pattern is not None:

@@ -14,7 +14,7 @@ from bytemill.cli import corpus_options, tokenizer_options
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error, InvalidTextError
 from bytemill.formats.sources import local_files
-from bytemill.support.files import atomic_write, refuse_to_overwrite, refuse_url
+from bytemill.storage.files import atomic_write, refuse_to_overwrite, refuse_url
 from bytemill.support.progress import Progress
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from bytemill.cli import corpus_options
 from bytemill.cli.progress import note, show_progress
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.urls import without_passwords
 from bytemill.support.platform import expand_wildcards
-from bytemill.support.urls import without_passwords
 
 
 def compare(

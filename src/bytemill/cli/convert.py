@@ -36,7 +36,7 @@ def convert(
     from bytemill.formats import locate, to_json
     from bytemill.formats.rank_writer import to_ranks
     from bytemill.formats.saving import keep_aside, tokenizer_files_in
-    from bytemill.support.files import atomic_write, refuse_to_overwrite, refuse_url
+    from bytemill.storage.files import atomic_write, refuse_to_overwrite, refuse_url
 
     refuse_url(output)
     is_file = output.suffix in (".json", ".tiktoken") and not output.is_dir()

@@ -21,16 +21,16 @@ from bytemill.cli.progress import note
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.jobs import storage
 from bytemill.shards.drawing import permute
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
 from bytemill.shards.keeping import wrote
 from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
 from bytemill.shards.reader import Shards, document_ends, open_shards
 from bytemill.shards.records import recorded_files
-from bytemill.support.files import atomic_write, refuse_to_overwrite
+from bytemill.storage import places as storage
+from bytemill.storage.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.urls import without_passwords
 from bytemill.support.platform import expand_wildcards
-from bytemill.support.urls import without_passwords
 from bytemill.tokenizer.display import printable
 
 if TYPE_CHECKING:

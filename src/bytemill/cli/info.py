@@ -13,10 +13,10 @@ from bytemill.cli import shard_options, tokenizer_options
 from bytemill.digests import tokenizer_digest
 from bytemill.errors import Error
 from bytemill.formats.extras import named_tokens
-from bytemill.jobs import storage
 from bytemill.shards import open_shards
 from bytemill.shards.describing import describe_shards
 from bytemill.shards.manifest import MANIFEST, WORK
+from bytemill.storage import places as storage
 from bytemill.tokenizer.display import printable
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import typer
 from bytemill.cli import corpus_options, shard_options
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
+from bytemill.storage.urls import without_passwords
 from bytemill.support.platform import expand_wildcards
-from bytemill.support.urls import without_passwords
 from bytemill.tokenizer.display import printable
 
 

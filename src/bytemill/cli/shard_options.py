@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bytemill.errors import Error
-from bytemill.support.urls import without_passwords
+from bytemill.storage.urls import without_passwords
 
 if TYPE_CHECKING:
-    from bytemill.jobs.storage import Place
     from bytemill.shards import Manifest
+    from bytemill.storage.places import Place
 
 FORMATS = "bin|megatron|llmc|datatrove|olmo"
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder or URL to write to.")]
@@ -49,7 +49,7 @@ def token_count(option: str, text: str | None) -> int | None:
 
 def splits(folder: "Place") -> "list[Place]":
     """Those of a mix."""
-    from bytemill.jobs.storage import RemotePath
+    from bytemill.storage.places import RemotePath
 
     found = [folder / "train", folder / "validation"]
     return [split for split in found if (split.files() if isinstance(split, RemotePath) else split.is_dir())]

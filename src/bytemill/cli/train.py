@@ -9,7 +9,7 @@ import typer
 from bytemill.cli import chat_options, corpus_options, tokenizer_options, training_options
 from bytemill.cli.progress import note, report, show_progress
 from bytemill.errors import Error
-from bytemill.support.files import refuse_to_overwrite, refuse_url
+from bytemill.storage.files import refuse_to_overwrite, refuse_url
 from bytemill.support.sizes import vocabulary_size
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from bytemill.corpus.sources import Part
 from bytemill.errors import Error
+from bytemill.storage.listing import Part
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]

@@ -9,8 +9,8 @@ import msgspec
 
 from bytemill.corpus.names import named_kind
 from bytemill.corpus.settings import Format
-from bytemill.corpus.sources import File
 from bytemill.errors import Error
+from bytemill.storage.listing import File
 
 # What Hadoop, Spark, Dask and pyarrow write to mark a job or to sum up its Parquet files.
 _JOB_MARKER = re.compile(

@@ -16,8 +16,8 @@ from bytemill.corpus.failed_downloads import check_download
 from bytemill.corpus.members import SideBySide
 from bytemill.corpus.names import named_kind
 from bytemill.corpus.settings import Format, Settings
-from bytemill.corpus.sources import File
 from bytemill.errors import Error, option
+from bytemill.storage.listing import File
 
 _HEAD_SIZE = 8192
 _PARQUET_MARK = re.compile(rb"PAR1[\x00-\x1f]")

@@ -22,15 +22,15 @@ from bytemill.corpus.json_arrays import is_array
 from bytemill.corpus.jsonl import read_jsonl
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
-from bytemill.corpus.own_output import find_own_output
 from bytemill.corpus.settings import Chats, Format, OnError, Settings
-from bytemill.corpus.sources import File, Part, find_files, is_named, repeated
 from bytemill.corpus.text import read_text
 from bytemill.corpus.units import Unit, plan
 from bytemill.corpus.validation import valid_only
 from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError
-from bytemill.support.urls import without_passwords
+from bytemill.storage.listing import File, Part, find_files, is_named, repeated
+from bytemill.storage.own_output import find_own_output
+from bytemill.storage.urls import without_passwords
 
 _Path = str | os.PathLike[str]
 # Looking into every file of a larger corpus would hold up the start.

@@ -4,8 +4,8 @@ import re
 
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.sources import File
 from bytemill.errors import Error
+from bytemill.storage.listing import File
 
 _LFS_POINTER = re.compile(rb"version https://\S+/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\s")
 _WEB_PAGE = re.compile(

@@ -20,10 +20,10 @@ from bytemill.corpus.fields import field_of
 from bytemill.corpus.json_arrays import Elements, array_as_lines, is_array
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.sources import Part
 from bytemill.corpus.units import line_boundary, resolve
 from bytemill.corpus.windows import Slider, Window, lines_before
 from bytemill.errors import Error, marked
+from bytemill.storage.listing import Part
 
 # The length that the kernel gives a line which it leaves to Python's parser.
 _DOUBTFUL = -1

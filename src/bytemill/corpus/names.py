@@ -1,7 +1,7 @@
 """What a file's name says about it."""
 
 from bytemill.corpus.settings import Format
-from bytemill.corpus.sources import File
+from bytemill.storage.listing import File
 
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "xz": "xz", "bz2": "bzip2"}
 _FORMATS: dict[str, Format] = {

@@ -16,8 +16,8 @@ from bytemill.corpus.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.content import Content
 from bytemill.corpus.fields import missing_field
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.sources import Part
 from bytemill.errors import Error
+from bytemill.storage.listing import Part
 from bytemill.support.arrow_files import ArrowFile, open_stream
 
 _MOST_ROWS = 1 << 14

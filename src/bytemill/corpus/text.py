@@ -10,10 +10,10 @@ from bytemill.corpus.content import Content
 from bytemill.corpus.notices import Notices
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.sources import Part
 from bytemill.corpus.units import resolve, separator_boundary
 from bytemill.corpus.windows import Slider, Window, count_lines, lines_before
 from bytemill.errors import option
+from bytemill.storage.listing import Part
 
 # What people put between the documents of one text file.
 _USUAL_SEPARATORS = ("<|endoftext|>", "<|end_of_text|>", "<|endofdocument|>", "<｜end▁of▁sentence｜>")

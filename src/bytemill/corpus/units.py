@@ -7,8 +7,8 @@ from msgspec import Struct
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.content import Content
 from bytemill.corpus.scan import find_all
-from bytemill.corpus.sources import File, Part
 from bytemill.corpus.windows import Slider
+from bytemill.storage.listing import File, Part
 
 _SEARCH_SIZE = 1 << 16
 

@@ -11,8 +11,8 @@ from bytemill._kernels import read_at
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.content import Content
-from bytemill.corpus.sources import File
 from bytemill.errors import Error
+from bytemill.storage.listing import File
 
 # The room left before bytes that are read ahead, for the unfinished record of the window before.
 _ROOM = 1 << 20

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from bytemill.errors import Error
-from bytemill.support.files import atomic_write
+from bytemill.storage.files import atomic_write
 
 HOST = "https://openaipublic.blob.core.windows.net/"
 

@@ -21,8 +21,8 @@ from bytemill.formats.rank_writer import to_ranks
 from bytemill.formats.sentencepiece_writer import to_sentencepiece
 from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.spec import Spec
+from bytemill.storage.files import atomic_write, refuse_url
 from bytemill.support import platform
-from bytemill.support.files import atomic_write, refuse_url
 
 
 def save(spec: Spec, folder: str | os.PathLike[str]) -> None:

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import xxhash
 
 from bytemill import _kernels
-from bytemill.support.files import atomic_write, cache_folder
+from bytemill.storage.files import atomic_write, cache_folder
 from bytemill.support.records import KINDS, Record, kind_name
 
 if TYPE_CHECKING:

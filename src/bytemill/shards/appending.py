@@ -13,11 +13,11 @@ from itertools import pairwise
 from msgspec import structs
 
 from bytemill.corpus import Unit
-from bytemill.corpus.sources import File, identity
 from bytemill.errors import Error, option
-from bytemill.jobs.storage import Place
 from bytemill.shards.manifest import Append, Input, Job, Manifest, storable
-from bytemill.support.urls import URL, without_passwords
+from bytemill.storage.listing import File, identity
+from bytemill.storage.places import Place
+from bytemill.storage.urls import URL, without_passwords
 
 Planner = Callable[[Sequence[File]], list[Unit]]
 # These follow from the files, unless they were chosen.

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.jobs.storage import Location, locate, remote_errors
 from bytemill.shards import keeping, records
 from bytemill.shards.manifest import KEPT, Manifest, file_faults, read_manifest
 from bytemill.shards.reader import Shards, document_ends
+from bytemill.storage.places import Location, locate, remote_errors
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:

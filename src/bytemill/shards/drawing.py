@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.jobs.storage import Place, RemotePath
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.holdout import Judge
 from bytemill.shards.manifest import Input, key, storable
@@ -18,6 +17,7 @@ from bytemill.shards.origins import BLOCK as ORIGINS_BLOCK
 from bytemill.shards.origins import read_origins
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.shards.writer import Mask
+from bytemill.storage.places import Place, RemotePath
 from bytemill.support import platform
 
 _LOOK_AHEAD = 4096

@@ -13,12 +13,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, get_args
 from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, Unit
-from bytemill.corpus.own_output import SHARD_FILE
 from bytemill.corpus.settings import Settings
-from bytemill.corpus.sources import File, Part
 from bytemill.errors import Error, option
-from bytemill.jobs import runner, storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
+from bytemill.jobs import runner
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards import appending, trainers
@@ -43,7 +40,11 @@ from bytemill.shards.output import Output
 from bytemill.shards.records import recorded_files
 from bytemill.shards.resuming import as_begun
 from bytemill.shards.task import Encoding
-from bytemill.support.files import refuse_to_overwrite
+from bytemill.storage import places as storage
+from bytemill.storage.files import refuse_to_overwrite
+from bytemill.storage.listing import File, Part
+from bytemill.storage.own_output import SHARD_FILE
+from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
 from bytemill.support.mistakes import is_table
 from bytemill.support.progress import Progress, silent
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from bytemill.corpus import Unit
 from bytemill.errors import Error
-from bytemill.jobs import storage
 from bytemill.shards import appending, keeping, trainers
 from bytemill.shards.manifest import (
     KEPT,
@@ -19,6 +18,7 @@ from bytemill.shards.manifest import (
 )
 from bytemill.shards.receipts import Receipt
 from bytemill.shards.task import Encoding
+from bytemill.storage import places as storage
 from bytemill.support.background import Background
 
 _log = logging.getLogger("bytemill")

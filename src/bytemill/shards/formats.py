@@ -15,8 +15,8 @@ import numpy as np
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place, RemotePath, remote_errors
+from bytemill.storage import places as storage
+from bytemill.storage.places import Place, RemotePath, remote_errors
 
 # An index is read and written this many documents at a time, since that of short documents is large.
 BLOCK = 1 << 16

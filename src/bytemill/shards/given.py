@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from bytemill.corpus import Batch, Documents, as_batches, is_columnar
 from bytemill.corpus.batch import BATCH_SIZE, Offsets
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.sources import File
 from bytemill.errors import Error, InvalidTextError
 from bytemill.runtime.engine import Engine
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import Job
+from bytemill.storage.listing import File
 from bytemill.support.mistakes import warn_of_file_names
 
 # What stands for them among a job's inputs. Like a pipe, they can be read only once.

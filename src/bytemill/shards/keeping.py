@@ -11,9 +11,9 @@ import msgspec
 import xxhash
 
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
-from bytemill.jobs.storage import Place
 from bytemill.runtime import store
 from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
+from bytemill.storage.places import Place
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 

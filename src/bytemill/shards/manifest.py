@@ -14,16 +14,16 @@ import xxhash
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from bytemill.corpus.own_output import KEPT as KEPT
-from bytemill.corpus.own_output import MANIFEST as MANIFEST
-from bytemill.corpus.own_output import WORK as WORK
 from bytemill.digests import key as key
 from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place, RemotePath
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
-from bytemill.support.urls import without_passwords
+from bytemill.storage import places as storage
+from bytemill.storage.own_output import KEPT as KEPT
+from bytemill.storage.own_output import MANIFEST as MANIFEST
+from bytemill.storage.own_output import WORK as WORK
+from bytemill.storage.places import Place, RemotePath
+from bytemill.storage.urls import without_passwords
 
 VERSION = 2
 PLAIN_VERSION = 1

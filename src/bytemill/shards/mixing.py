@@ -16,8 +16,6 @@ from msgspec.structs import replace
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
 from bytemill.shards import keeping, origins, records, trainers
 from bytemill.shards.checking import check_shards
 from bytemill.shards.drawing import Source, as_input, gathered, permute, tokens_at_once, write_lists
@@ -28,6 +26,8 @@ from bytemill.shards.output import Output
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
+from bytemill.storage import places as storage
+from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
 from bytemill.support.progress import Progress, silent
 
 SHARD_SIZE = 100_000_000

@@ -20,8 +20,8 @@ from msgspec.structs import replace
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.jobs.storage import Place
 from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, Origins, SourceFiles, storable
+from bytemill.storage.places import Place
 
 BLOCK = 4096
 _ENTRY = np.dtype([("least", "<i8"), ("width", "u1")])

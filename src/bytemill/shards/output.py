@@ -21,10 +21,7 @@ from pathlib import Path
 
 import msgspec
 
-from bytemill.corpus.own_output import KEPT_SUFFIX, SHARD_FILE
 from bytemill.errors import Error, marked, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place
 from bytemill.shards import records
 from bytemill.shards.formats import FORMATS, SUFFIXES
 from bytemill.shards.manifest import (
@@ -41,6 +38,9 @@ from bytemill.shards.manifest import (
     read_manifest,
 )
 from bytemill.shards.receipts import Receipts
+from bytemill.storage import places as storage
+from bytemill.storage.own_output import KEPT_SUFFIX, SHARD_FILE
+from bytemill.storage.places import Place
 
 _KEPT_NAMES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model")
 _DAY = ".day"

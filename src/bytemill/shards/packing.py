@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, locate, remote_errors
 from bytemill.shards import keeping, origins
 from bytemill.shards.checking import check_shards
 from bytemill.shards.drawing import Source, as_input, gathered, permute, tokens_at_once, write_lists
@@ -29,6 +27,8 @@ from bytemill.shards.reader import open_shards
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.rows import IGNORED
 from bytemill.shards.writer import ShardWriter
+from bytemill.storage import places as storage
+from bytemill.storage.places import Location, locate, remote_errors
 from bytemill.support.progress import Progress, silent
 
 LONGEST_ROW = 1 << 24

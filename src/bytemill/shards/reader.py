@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate, remote_errors
 from bytemill.shards import origins
 from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
 from bytemill.shards.manifest import MASK_SUFFIX, Manifest, read_manifest
+from bytemill.storage import places as storage
+from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place
 from bytemill.shards.manifest import Shard
+from bytemill.storage import places as storage
+from bytemill.storage.places import Place
 
 _DONE = "done"
 

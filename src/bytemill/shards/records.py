@@ -3,12 +3,12 @@
 import re
 from contextlib import suppress
 
-from bytemill.corpus.own_output import KEPT_SUFFIX
 from bytemill.errors import Error
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place
 from bytemill.shards.manifest import KEPT, MANIFEST, WORK, read_manifest
 from bytemill.shards.receipts import Receipts
+from bytemill.storage import places as storage
+from bytemill.storage.own_output import KEPT_SUFFIX
+from bytemill.storage.places import Place
 
 _JOB_KEY = re.compile("[0-9a-f]{32}")
 

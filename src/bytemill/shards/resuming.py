@@ -5,10 +5,10 @@ from msgspec import structs
 from bytemill.corpus import Corpus
 from bytemill.errors import Error
 from bytemill.jobs import runner
-from bytemill.jobs.storage import Place
 from bytemill.shards.appending import as_input
 from bytemill.shards.manifest import MANIFEST, Job, read_manifest, storable
 from bytemill.shards.output import Output
+from bytemill.storage.places import Place
 
 
 def as_begun(corpus: Corpus, job: Job, folder: Place, unit_size: int | None) -> tuple[Corpus, Job]:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.jobs.storage import Location, locate, remote_errors
 from bytemill.shards.drawing import permute
 from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
 from bytemill.shards.manifest import ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
+from bytemill.storage.places import Location, locate, remote_errors
 
 IGNORED = -100  # the label of a token that is not trained on
 _NO_ROW = -1

@@ -14,7 +14,6 @@ from bytemill.corpus import Batch, Corpus, Documents, Unit
 from bytemill.corpus.batch import BATCH_SIZE, Offsets, empty_batch
 from bytemill.corpus.names import named_kind
 from bytemill.errors import Error, InvalidTextError, option
-from bytemill.jobs import storage
 from bytemill.jobs.behind import Behind
 from bytemill.jobs.task import Worker
 from bytemill.runtime.tokens import Tokens
@@ -23,6 +22,7 @@ from bytemill.shards.manifest import MOST_LISTED_SKIPS, key, storable, whole_doc
 from bytemill.shards.output import Output
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import Mask, ShardWriter
+from bytemill.storage import places as storage
 
 if TYPE_CHECKING:
     from bytemill.shards.chats import ChatReading

@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bytemill.errors import Error, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place
 from bytemill.shards.formats import Datatrove
 from bytemill.shards.manifest import KEPT, Checksum, Job, Manifest, Shard
+from bytemill.storage import places as storage
+from bytemill.storage.places import Place
 from bytemill.tokenizer import Tokenizer
 
 # llm.c refuses a shard that holds less than one batch of all its processes. This is twice the batch of

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
 from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, Checksum, Job, Shard
 from bytemill.shards.origins import OriginsWriter
+from bytemill.storage import places as storage
+from bytemill.storage.places import Place
 from bytemill.support import platform
 
 MOST_SHARDS = 100_000  # five digits, so that names sort in order

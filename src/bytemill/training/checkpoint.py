@@ -10,10 +10,11 @@ import msgspec
 from msgspec import Struct, structs
 
 from bytemill.corpus import Corpus, Unit
-from bytemill.corpus.own_output import CHECKPOINT, CHECKPOINT_UNIT
 from bytemill.errors import Error
-from bytemill.jobs import runner, storage
-from bytemill.jobs.storage import Place
+from bytemill.jobs import runner
+from bytemill.storage import places as storage
+from bytemill.storage.own_output import CHECKPOINT, CHECKPOINT_UNIT
+from bytemill.storage.places import Place
 from bytemill.training.counting import Counting
 from bytemill.training.tally_file import Header, Tally, blocks_of, is_tally, save_tally
 

@@ -9,12 +9,12 @@ from itertools import count
 from pathlib import Path
 
 from bytemill.corpus import Corpus
-from bytemill.corpus.own_output import starts_as_tally
-from bytemill.corpus.sources import STANDARD_INPUT
 from bytemill.errors import Error
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Place, RemotePath
-from bytemill.support.urls import URL
+from bytemill.storage import places as storage
+from bytemill.storage.listing import STANDARD_INPUT
+from bytemill.storage.own_output import starts_as_tally
+from bytemill.storage.places import Place, RemotePath
+from bytemill.storage.urls import URL
 from bytemill.training.checkpoint import is_part_of_checkpoint
 from bytemill.training.sources import Source
 from bytemill.training.tally_file import Tally, is_tally

@@ -11,8 +11,8 @@ from msgspec import structs
 from bytemill.corpus import Corpus, Documents, as_batches
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
-from bytemill.jobs.storage import Place
 from bytemill.runtime.engine import thread_count
+from bytemill.storage.places import Place
 from bytemill.support.mistakes import warn_of_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.blocks import Block, multiplied

@@ -12,10 +12,10 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
-from bytemill.corpus.own_output import TALLY_KEY, starts_as_tally
 from bytemill.errors import Error
-from bytemill.jobs import storage
-from bytemill.jobs.storage import Location, Place, RemotePath, locate
+from bytemill.storage import places as storage
+from bytemill.storage.own_output import TALLY_KEY, starts_as_tally
+from bytemill.storage.places import Location, Place, RemotePath, locate
 from bytemill.training.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1

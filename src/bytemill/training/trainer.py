@@ -15,13 +15,13 @@ from bytemill import formats, vocabulary
 from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.sources import local_files
 from bytemill.jobs.runner import Placement
-from bytemill.jobs.storage import Place, locate
 from bytemill.patterns import resolve, translate
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern, Roles, Spec
-from bytemill.support.files import refuse_to_overwrite
+from bytemill.storage.files import refuse_to_overwrite
+from bytemill.storage.places import Place, locate
+from bytemill.storage.urls import without_passwords
 from bytemill.support.progress import Progress, silent
-from bytemill.support.urls import without_passwords
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 from bytemill.training import merging

@@ -9,7 +9,7 @@ from pathlib import Path
 from bytemill.errors import Error
 from bytemill.formats.encodings import cache_path
 from bytemill.formats.rank_reader import parse_ranks
-from bytemill.support.files import atomic_write
+from bytemill.storage.files import atomic_write
 from bytemill.vocabulary import spell, unspell
 
 _DATA_GYM_SPECIAL = ("<|endoftext|>", "<|startoftext|>")

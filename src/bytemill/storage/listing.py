@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, cast
 from msgspec import Struct
 
 from bytemill.errors import Error
+from bytemill.storage.urls import URL, without_passwords
 from bytemill.support.platform import with_forward_slashes
-from bytemill.support.urls import URL, without_passwords
 
 STANDARD_INPUT = "-"
 # What the file systems of fsspec call the value that changes when a file does.

@@ -16,8 +16,8 @@ import msgspec
 from msgspec import Struct
 
 from bytemill.corpus.names import named_kind, suffixes
-from bytemill.corpus.sources import File, Folder
 from bytemill.errors import Error
+from bytemill.storage.listing import File, Folder
 
 MANIFEST = "manifest.json"
 WORK = ".unfinished"

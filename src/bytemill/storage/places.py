@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from bytemill.errors import Error
+from bytemill.storage.files import atomic_write
+from bytemill.storage.urls import URL, without_passwords
 from bytemill.support import platform
-from bytemill.support.files import atomic_write
-from bytemill.support.urls import URL, without_passwords
 
 # These have no folders, and making one would create the bucket.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss"}
