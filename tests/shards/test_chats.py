@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import bytemill
+from bytemill.encoding import chats as chat_module
 from bytemill.runtime.chats import sandbox
-from bytemill.shards import chats as chat_module
-from bytemill.shards import check_shards, mix_shards, open_shards, output, write_shards
+from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
+from bytemill.shards import folder as output
 from tests.chats.helpers import CALLS, TOOLS, assistant, random_chats, template, user
 from tests.shards.helpers import PLAIN_CHAT, contents, masked_documents, write_records
 

@@ -12,7 +12,8 @@ import pytest
 
 import bytemill
 from bytemill import Corpus, Error
-from bytemill.shards import check_shards, open_shards, task, write_shards
+from bytemill.encoding import task
+from bytemill.shards import check_shards, open_shards, write_shards
 from tests.corpus.helpers import json_lines, parquet, zstd
 from tests.shards.helpers import EOT, FORMATS, contents, documents
 

@@ -5,7 +5,8 @@ import pytest
 import xxhash
 
 from bytemill import Error
-from bytemill.shards import holdout, mix_shards, write_shards
+from bytemill.mixing import holdout
+from bytemill.shards import mix_shards, write_shards
 from tests.shards.helpers import documents
 
 

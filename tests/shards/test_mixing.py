@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from bytemill import Corpus, Error
-from bytemill.shards import check_shards, mix_shards, mixing, open_shards, write_shards
-from bytemill.shards.drawing import permute
+from bytemill.mixing import mix as mixing
+from bytemill.mixing.sampler import permute
+from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
 from tests.corpus.helpers import json_lines
 from tests.shards.helpers import FORMATS, contents, documents
 

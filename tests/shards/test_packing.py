@@ -11,6 +11,8 @@ import pytest
 import tokenizers
 
 import bytemill
+from bytemill.loading import rows as rows_module
+from bytemill.mixing.best_fit import best_fit
 from bytemill.shards import (
     check_shards,
     mix_shards,
@@ -19,8 +21,6 @@ from bytemill.shards import (
     packing,
     write_shards,
 )
-from bytemill.shards import rows as rows_module
-from bytemill.shards.fitting import best_fit
 from tests.chats.helpers import assistant, random_chats, user
 from tests.shards.helpers import (
     EOT,

@@ -99,8 +99,8 @@ def _count_chats(
     threads: int | None,
     progress: Progress,
 ) -> dict[str, int]:
+    from bytemill.encoding.chats import ChatJob
     from bytemill.runtime.engine import thread_count
-    from bytemill.shards.chats import ChatJob
 
     totals = dict.fromkeys(["documents", "tokens", "trained_tokens", "skipped"], 0)
     processes, done = thread_count(threads), 0

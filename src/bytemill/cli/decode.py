@@ -21,13 +21,13 @@ from bytemill.cli.progress import note
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.shards.drawing import permute
+from bytemill.mixing.sampler import permute
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
-from bytemill.shards.keeping import wrote
+from bytemill.shards.kept_tokenizer import wrote
 from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
 from bytemill.shards.reader import Shards, document_ends, open_shards
 from bytemill.shards.records import recorded_files
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.files import atomic_write, refuse_to_overwrite
 from bytemill.storage.urls import without_passwords
 from bytemill.support.platform import expand_wildcards
@@ -187,7 +187,7 @@ def _for_terminal(texts: Iterator[bytes]) -> Iterator[bytes]:
 
 def _stored(item: str) -> _Stored | None:
     """The shards that an item names, unless it is text or has no manifest."""
-    path = storage.locate(item)
+    path = places.locate(item)
     if item == "-":
         return None
     if path.name == MANIFEST:
@@ -197,7 +197,7 @@ def _stored(item: str) -> _Stored | None:
         for number, shard in enumerate(listed.shards if listed else ()):
             if listed and path.name in shard.files:
                 return Shards(path.parent, listed), number
-    if isinstance(path, storage.RemotePath) or (
+    if isinstance(path, places.RemotePath) or (
         path.is_dir() and ((path / MANIFEST).exists() or (path / WORK).exists() or not token_files(path))
     ):
         return open_shards(path), None

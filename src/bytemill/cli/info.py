@@ -16,7 +16,7 @@ from bytemill.formats.extras import named_tokens
 from bytemill.shards import open_shards
 from bytemill.shards.describing import describe_shards
 from bytemill.shards.manifest import MANIFEST, WORK
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.tokenizer.display import printable
 
 if TYPE_CHECKING:
@@ -38,20 +38,20 @@ def info(
         facts = _describe_tokenizer(bytemill.load(what, pattern=pattern))
     elif pattern is not None:
         raise Error("--pattern is for a tokenizer, not for shards")
-    elif folders[0].parent == storage.locate(what) != folders[0]:
+    elif folders[0].parent == places.locate(what) != folders[0]:
         facts = {"kind": "mix"} | {folder.name: describe_shards(open_shards(folder)) for folder in folders}
     else:
         facts = describe_shards(open_shards(folders[0]))
     print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, _lines(facts))))
 
 
-def _folders_of_shards(what: str) -> list[storage.Place]:
+def _folders_of_shards(what: str) -> list[places.Place]:
     """None, if `what` is to be taken for a tokenizer."""
     if what.startswith("hf://") and not what.startswith(("hf://datasets/", "hf://buckets/")):
         return []
-    place = storage.locate(what)
+    place = places.locate(what)
     folders = shard_options.outputs_in(place)
-    if isinstance(place, storage.RemotePath) or os.path.basename(what) == MANIFEST:
+    if isinstance(place, places.RemotePath) or os.path.basename(what) == MANIFEST:
         return folders
     return folders if any((each / name).exists() for each in folders for name in (MANIFEST, WORK)) else []
 

@@ -53,8 +53,8 @@ def mix(
     overwrite: shard_options.Overwrite = False,
 ) -> None:
     """Shuffle encoded corpora into DIR/train and DIR/validation, without tokenizing again."""
+    from bytemill.mixing.holdout import as_fraction
     from bytemill.shards import mix_shards
-    from bytemill.shards.holdout import as_fraction
 
     sources = expand_wildcards(sources)
     try:

@@ -122,7 +122,7 @@ def _chat(
     template: str | None,
     allow_special: bool,
 ) -> _Masked:
-    from bytemill.shards.chats import ChatJob
+    from bytemill.encoding.chats import ChatJob
 
     reading = ChatJob.of(tokenizer, template, allow_special).reading(corpus, 1)
     with closing(reading):
@@ -133,9 +133,9 @@ def _chat(
 def _stored(
     given: "bytemill.Tokenizer | None", folder: str, document: int | None, row: int | None, length: int | None
 ) -> tuple["bytemill.Tokenizer", _Masked]:
+    from bytemill.loading.rows import IGNORED
     from bytemill.shards import open_rows, open_shards
-    from bytemill.shards.keeping import wrote
-    from bytemill.shards.rows import IGNORED
+    from bytemill.shards.kept_tokenizer import wrote
 
     shards = open_shards(folder)
     if given and not wrote(given, shards.manifest):

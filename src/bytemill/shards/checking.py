@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.shards import keeping, records
+from bytemill.shards import kept_tokenizer
+from bytemill.shards import records
 from bytemill.shards.manifest import KEPT, Manifest, file_faults, read_manifest
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.storage.places import Location, locate, remote_errors
@@ -31,7 +32,7 @@ def check_shards(
         faults = []
         logging.getLogger("bytemill").warning("%s also holds the shards of an unfinished append", folder)
     faults += file_faults(folder / KEPT, manifest.tokenizer or {})
-    if tokenizer is not None and not keeping.wrote(tokenizer, manifest):
+    if tokenizer is not None and not kept_tokenizer.wrote(tokenizer, manifest):
         faults.append("the shards were written with another tokenizer")
 
     def examine(number: int) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from bytemill.mixing.sampler import listed_documents
 from bytemill.shards import origins
-from bytemill.shards.drawing import listed_documents
 from bytemill.shards.manifest import KEPT
 from bytemill.shards.reader import Shards
 

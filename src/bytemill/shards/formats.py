@@ -15,7 +15,7 @@ import numpy as np
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Place, RemotePath, remote_errors
 
 # An index is read and written this many documents at a time, since that of short documents is large.
@@ -163,7 +163,7 @@ def map_ids(path: Place, dtype: Any, offset: int = 0) -> np.ndarray[Any, Any]:
     if size < 0 or size % dtype.itemsize:
         raise Error(f"{path} is cut short, or does not hold {dtype.name} ids")
     if size and isinstance(path, RemotePath):
-        with path.open("rb") as remote, storage.temporary_file(path) as copy:
+        with path.open("rb") as remote, places.temporary_file(path) as copy:
             shutil.copyfileobj(remote, copy)
             copy.flush()
             return np.memmap(copy, dtype, "r", offset)

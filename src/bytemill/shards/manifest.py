@@ -18,7 +18,7 @@ from bytemill.digests import key as key
 from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.own_output import KEPT as KEPT
 from bytemill.storage.own_output import MANIFEST as MANIFEST
 from bytemill.storage.own_output import WORK as WORK
@@ -255,7 +255,7 @@ class _Versioned(Struct):
 def read_manifest(folder: Place) -> Manifest:
     path = folder / MANIFEST
     if not path.exists():
-        if storage.branches(folder / WORK) or (isinstance(folder, Path) and (folder / WORK).exists()):
+        if places.branches(folder / WORK) or (isinstance(folder, Path) and (folder / WORK).exists()):
             raise Error(f"{folder} is unfinished: run its command again, for every rank if it has ranks")
         if (folder / "train" / MANIFEST).exists():
             raise Error(f"{folder} holds a mix: name one of its splits, such as {folder / 'train'}")
@@ -288,7 +288,7 @@ def whole_documents(shards: Sequence[Shard]) -> int:
 
 def token_files(folder: Place) -> list[str]:
     """The names that a trainer's glob would take for shards."""
-    return sorted(name for name in storage.names_in(folder) if name.endswith(SUFFIXES) and name[0] != ".")
+    return sorted(name for name in places.names_in(folder) if name.endswith(SUFFIXES) and name[0] != ".")
 
 
 def storable(text: str) -> str:

@@ -20,7 +20,7 @@ from bytemill.errors import Error
 from bytemill.shards import origins
 from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
 from bytemill.shards.manifest import MASK_SUFFIX, Manifest, read_manifest
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Shards:
     @cached_property
     def tokenizer(self) -> "Tokenizer":
         """The tokenizer that the folder keeps."""
-        from bytemill.shards.keeping import load_kept
+        from bytemill.shards.kept_tokenizer import load_kept
 
         with remote_errors():
             return load_kept(self.folder, self.manifest)
@@ -222,7 +222,7 @@ def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
                     raise ValueError("its documents are out of order")
                 count, end = count + len(ends), ends[-1]
                 yield ends
-        except storage.RemoteError:
+        except places.RemoteError:
             raise
         except (ValueError, OSError, EOFError, struct.error, zlib.error) as error:
             raise Error(f"{path} is damaged: {error}") from error

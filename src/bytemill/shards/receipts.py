@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from bytemill.shards.manifest import Shard
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Place
 
 _DONE = "done"
@@ -33,7 +33,7 @@ class Receipts:
 
     def add(self, receipt: Receipt, *, done: bool = False) -> None:
         name = _DONE if done else receipt.shards[0].name
-        storage.write_bytes(self.folder / name, msgspec.json.encode(receipt))
+        places.write_bytes(self.folder / name, msgspec.json.encode(receipt))
 
     def done(self) -> Receipt | None:
         return _read(self.folder / _DONE)
@@ -41,7 +41,7 @@ class Receipts:
     def shards(self) -> list[Shard]:
         """Every shard that has a receipt, whether or not its files are sound."""
         receipts = [
-            _read(self.folder / name) for name in storage.branches(self.folder) if ".partial" not in name
+            _read(self.folder / name) for name in places.branches(self.folder) if ".partial" not in name
         ]
         return [shard for receipt in receipts if receipt for shard in receipt.shards]
 
@@ -55,7 +55,7 @@ class Receipts:
         """The sound work so far, up to the end of a document, and whether that is the whole unit."""
         self.prepare()
         shards: list[Shard] = []
-        names = sorted(name for name in storage.branches(self.folder) if name.startswith("shard-"))
+        names = sorted(name for name in places.branches(self.folder) if name.startswith("shard-"))
         for number, name in enumerate(names):
             receipt = _read(self.folder / name)
             if not receipt or not name.endswith(f"-{number:05}") or (receipt.skipped and not skips):

@@ -16,7 +16,7 @@ from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
 from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, Checksum, Job, Shard
 from bytemill.shards.origins import OriginsWriter
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Place
 from bytemill.support import platform
 
@@ -203,6 +203,6 @@ class ShardWriter:
         shard = draft.seal(f"{self._prefix}{len(self.shards):05}", self._tokenizer_name)
         self._record(shard)
         for name in shard.files:
-            storage.publish(draft.path(name.removeprefix(shard.name)), self._folder / name)
+            places.publish(draft.path(name.removeprefix(shard.name)), self._folder / name)
         self.shards.append(shard)
         self._drafts.pop(0).ends.close()

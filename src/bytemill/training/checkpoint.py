@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from bytemill.corpus import Corpus, Unit
 from bytemill.errors import Error
 from bytemill.jobs import runner
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.own_output import CHECKPOINT, CHECKPOINT_UNIT
 from bytemill.storage.places import Place
 from bytemill.training.counting import Counting
@@ -58,10 +58,10 @@ class Checkpoint:
         if (folder / JOB).exists():
             self._check(job)
         # Another rank may begin the folder at any moment, so the record is looked for again.
-        elif any(map(CHECKPOINT_UNIT.fullmatch, storage.names_in(folder))) and not (folder / JOB).exists():
+        elif any(map(CHECKPOINT_UNIT.fullmatch, places.names_in(folder))) and not (folder / JOB).exists():
             raise Error(f"the checkpoint is damaged: {folder / JOB} is missing")
         else:
-            with storage.writing(folder / JOB) as file:
+            with places.writing(folder / JOB) as file:
                 file.write(msgspec.json.format(msgspec.json.encode(job)) + b"\n")
 
     def _check(self, job: _Job) -> None:
@@ -104,7 +104,7 @@ class Checkpoint:
         return [[Tally(path) for path in own] for own in paths]
 
     def _done(self) -> int:
-        names = set(storage.names_in(self.folder))
+        names = set(places.names_in(self.folder))
         return sum(path.name in names for own in self._paths for path in own)
 
     def remove(self) -> None:

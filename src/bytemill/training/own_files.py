@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bytemill.corpus import Corpus
 from bytemill.errors import Error
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.listing import STANDARD_INPUT
 from bytemill.storage.own_output import starts_as_tally
 from bytemill.storage.places import Place, RemotePath
@@ -44,7 +44,7 @@ def keep_aside(output: Place) -> None:
         output = output.resolve()  # the link stays, and this is replaced
     kept = _new_folder(output.parent) / output.name
     if not _linked(output, kept):
-        with output.open("rb") as file, storage.writing(kept) as duplicate:
+        with output.open("rb") as file, places.writing(kept) as duplicate:
             shutil.copyfileobj(file, duplicate)
     logging.getLogger("bytemill").warning("%s was not a tally, and is kept as %s", output, kept)
 

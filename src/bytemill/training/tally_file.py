@@ -13,7 +13,7 @@ import xxhash
 from msgspec import Struct
 
 from bytemill.errors import Error
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.own_output import TALLY_KEY, starts_as_tally
 from bytemill.storage.places import Location, Place, RemotePath, locate
 from bytemill.training.blocks import Block, Stream, in_even_blocks
@@ -79,7 +79,7 @@ def is_tally(path: str | RemotePath) -> bool:
         place = locate(path)
     else:
         place = Path(path) if isinstance(path, str) else path
-    with suppress(storage.RemoteError):  # reading it as a corpus says what is wrong, if anything is
+    with suppress(places.RemoteError):  # reading it as a corpus says what is wrong, if anything is
         if os.path.isfile(place) if isinstance(place, Path) else place.is_file():
             with place.open("rb") as file:
                 return starts_as_tally(file)
@@ -88,7 +88,7 @@ def is_tally(path: str | RemotePath) -> bool:
 
 def save_tally(path: Place, header: Header, stream: Stream) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with storage.writing(path) as file:
+    with places.writing(path) as file:
         write_blocks(file, header, stream, "zstd")
 
 
@@ -164,6 +164,6 @@ def _reading(path: Place) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException, msgspec.MsgspecError) as error:
-        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | storage.RemoteError):
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | places.RemoteError):
             raise Error(f"{path}: {error.strerror}") from None
         raise Error(f"{path} is damaged, or is not a tally: {error}") from None

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bytemill.errors import Error, option
 from bytemill.shards.formats import Datatrove
 from bytemill.shards.manifest import KEPT, Checksum, Job, Manifest, Shard
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Place
 from bytemill.tokenizer import Tokenizer
 
@@ -74,7 +74,7 @@ def choose_tokenizer_name(job: Job, given: str | None, folders: list[Place], def
     if given is not None or job.format != "datatrove":
         return given or job.tokenizer_digest
     for folder in folders:
-        for file in sorted(n for n in storage.names_in(folder) if n.endswith(Datatrove.metadata_suffix))[:1]:
+        for file in sorted(n for n in places.names_in(folder) if n.endswith(Datatrove.metadata_suffix))[:1]:
             found = re.match(rb"([^|\n]+)\|[24]\n", (folder / file).read_bytes())
             if found and (name := os.fsdecode(found[1])) != job.tokenizer_digest:
                 return name
@@ -96,7 +96,7 @@ def with_tokenizer_name(manifest: Manifest, folder: Place, name: str) -> Manifes
         data = Datatrove.metadata(name, manifest.dtype, shard.tokens)
         checksum = Checksum.of_bytes(data)
         if shard.files.get(file_name) != checksum:
-            storage.write_bytes(folder / file_name, data)
+            places.write_bytes(folder / file_name, data)
         return replace(shard, files=shard.files | {file_name: checksum})
 
     if manifest.format != "datatrove":

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.shards.drawing import permute
+from bytemill.mixing.sampler import permute
 from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
 from bytemill.shards.manifest import ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards

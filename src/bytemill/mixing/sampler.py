@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
+from bytemill.mixing.holdout import Judge
 from bytemill.shards.formats import FORMATS
-from bytemill.shards.holdout import Judge
 from bytemill.shards.manifest import Input, key, storable
 from bytemill.shards.origins import BLOCK as ORIGINS_BLOCK
 from bytemill.shards.origins import read_origins

@@ -3,11 +3,11 @@
 from msgspec import structs
 
 from bytemill.corpus import Corpus
+from bytemill.encoding.appending import as_input
 from bytemill.errors import Error
 from bytemill.jobs import runner
-from bytemill.shards.appending import as_input
+from bytemill.shards.folder import Output
 from bytemill.shards.manifest import MANIFEST, Job, read_manifest, storable
-from bytemill.shards.output import Output
 from bytemill.storage.places import Place
 
 

@@ -16,17 +16,19 @@ from msgspec.structs import replace
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.shards import keeping, origins, records, trainers
+from bytemill.mixing.holdout import Judge, as_fraction
+from bytemill.mixing.sampler import Source, as_input, gathered, permute, tokens_at_once, write_lists
+from bytemill.shards import kept_tokenizer
+from bytemill.shards import origins, records
+from bytemill.shards import reader_needs
 from bytemill.shards.checking import check_shards
-from bytemill.shards.drawing import Source, as_input, gathered, permute, tokens_at_once, write_lists
+from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format
-from bytemill.shards.holdout import Judge, as_fraction
 from bytemill.shards.manifest import MANIFEST, PLAIN_VERSION, VERSION, Job, Manifest, SourceFiles, key
-from bytemill.shards.output import Output
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
 from bytemill.support.progress import Progress, silent
 
@@ -80,7 +82,7 @@ def mix_shards(
     shares = _shares(weights, opened)
     first, masks = _first_text(opened).manifest, _masks(opened)
     format = format or opened[0].manifest.format
-    trainers.check_tokenizer_name(tokenizer_name, format)
+    reader_needs.check_tokenizer_name(tokenizer_name, format)
     job = Job(
         VERSION if masks else PLAIN_VERSION,
         first.tokenizer_digest,
@@ -113,9 +115,9 @@ def mix_shards(
         check_shards(source.folder, progress=progress)
     # The tokenizer of chats has their template.
     keeper = max(opened, key=lambda s: (s.manifest.tokenizer is not None, s.manifest.has_masks))
-    kept = keeping.kept_files(keeper.folder, keeper.manifest)
-    default_name = trainers.name_of_copy(keeper.folder) if kept else None
-    name = trainers.choose_tokenizer_name(job, tokenizer_name, [s.folder for s in opened], default_name)
+    kept = kept_tokenizer.kept_files(keeper.folder, keeper.manifest)
+    default_name = reader_needs.name_of_copy(keeper.folder) if kept else None
+    name = reader_needs.choose_tokenizer_name(job, tokenizer_name, [s.folder for s in opened], default_name)
     tables = [origins.sources_of(source.folder, source.manifest) for source in opened]
     table = list(chain(*tables)) if any(source.manifest.origins for source in opened) else None
 
@@ -131,7 +133,7 @@ def mix_shards(
         # Each source to train on, and with a holdout the same source's documents for validation.
         sides, first_origin = [], 0
         for number, source in enumerate(opened):
-            files = [stack.enter_context(storage.temporary_file(folder)) for _ in range(1 + bool(holdout))]
+            files = [stack.enter_context(places.temporary_file(folder)) for _ in range(1 + bool(holdout))]
             totals = write_lists(
                 source, files, first_origin, Judge(source, holdout, seed) if holdout else None
             )
@@ -154,7 +156,7 @@ def mix_shards(
         quotas = _training_quotas(drawn, None if weights is None else shares, tokens)
         manifests["train"] = write(outputs["train"], drawn, quotas, shards)
         manifests = {split: outputs[split].finish(manifest, kept) for split, manifest in manifests.items()}
-        trainers.warn_of_misreading(manifests["train"])
+        reader_needs.warn_of_misreading(manifests["train"])
         return manifests
 
 
@@ -273,7 +275,7 @@ def _shard_sizes(job: Job, total: int, count: int | None) -> list[int]:
         return [(total + count - 1 - number) // count for number in range(count)]
     full, rest = divmod(total, job.shard_size)
     sizes = [job.shard_size] * full + [rest] * (rest > 0)
-    if job.format == "llmc" and full and rest and trainers.too_small_for_llmc(rest, job.shard_size):
+    if job.format == "llmc" and full and rest and reader_needs.too_small_for_llmc(rest, job.shard_size):
         both = job.shard_size + rest
         sizes[-2:] = [both - both // 2, both // 2]
     return sizes
@@ -301,7 +303,7 @@ def _write(
     receipts.prepare()
     given = np.zeros(len(sources), np.int64)
     with (
-        storage.scratch(receipts.folder) as scratch,
+        places.scratch(receipts.folder) as scratch,
         ShardWriter(
             job,
             output.folder,

@@ -14,14 +14,18 @@ from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents, Unit
 from bytemill.corpus.settings import Settings
+from bytemill.encoding import appending
+from bytemill.encoding.finishing import finish, finish_again, preparing
+from bytemill.encoding.iterables import GIVEN
+from bytemill.encoding.resuming import as_begun
+from bytemill.encoding.task import Encoding
 from bytemill.errors import Error, option
 from bytemill.jobs import runner
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.tokens import Tokens
-from bytemill.shards import appending, trainers
-from bytemill.shards.finishing import finish, finish_again, preparing
+from bytemill.shards import reader_needs
+from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format
-from bytemill.shards.given import GIVEN
 from bytemill.shards.manifest import (
     KEPT,
     MANIFEST,
@@ -36,11 +40,8 @@ from bytemill.shards.manifest import (
     storable,
     tokenizer_digest,
 )
-from bytemill.shards.output import Output
 from bytemill.shards.records import recorded_files
-from bytemill.shards.resuming import as_begun
-from bytemill.shards.task import Encoding
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.files import refuse_to_overwrite
 from bytemill.storage.listing import File, Part
 from bytemill.storage.own_output import SHARD_FILE
@@ -49,7 +50,7 @@ from bytemill.support.mistakes import is_table
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from bytemill.shards.chats import ChatJob
+    from bytemill.encoding.chats import ChatJob
     from bytemill.tokenizer import Tokenizer
 
 SHARD_SIZE = 1_000_000_000
@@ -129,7 +130,7 @@ def write_shards(
     )
     eot = ("none" if chat else "after") if eot is None else eot
     layout = find_format(format)
-    trainers.check_tokenizer_name(tokenizer_name, format)
+    reader_needs.check_tokenizer_name(tokenizer_name, format)
     job = Job(
         VERSION if chat else PLAIN_VERSION,
         tokenizer_digest(tokenizer.spec),
@@ -178,8 +179,8 @@ def write_shards(
             _claim_for_append(task, base, units, shared)
         else:
             finished = target.claim(set(map(task.name, units)), overwrite, skips=task.skips)
-        default_name = trainers.name_of_source(tokenizer) or trainers.name_of_copy(folder)
-        name = trainers.choose_tokenizer_name(job, tokenizer_name, [folder], default_name)
+        default_name = reader_needs.name_of_source(tokenizer) or reader_needs.name_of_copy(folder)
+        name = reader_needs.choose_tokenizer_name(job, tokenizer_name, [folder], default_name)
         task = replace(task, tokenizer_name=name)
         try:
             if finished:
@@ -207,7 +208,7 @@ def write_shards(
     if finished and not mine:
         _log.info("%s is already complete", folder)
     if manifest:
-        trainers.warn_of_misreading(manifest)
+        reader_needs.warn_of_misreading(manifest)
     return manifest
 
 
@@ -286,7 +287,7 @@ def _run(
         else:
             progress("encoding", done, None, "documents")
 
-    if begun := len(set(storage.branches(task.output.work)).intersection(map(task.name, units))):
+    if begun := len(set(places.branches(task.output.work)).intersection(map(task.name, units))):
         _log.info("resuming: %d of %d work units were begun or finished before", begun, len(units))
     if placement.ray is None:
         task.tokenizer.engine  # noqa: B018 (compiled once, before the threads ask for it)
@@ -328,7 +329,7 @@ def _chat_job(
         raise Error(
             f"a chat ends as its template says, so {option('eot')} and {option('eot_token')} do not apply"
         )
-    from bytemill.shards.chats import ChatJob  # loads Jinja
+    from bytemill.encoding.chats import ChatJob  # loads Jinja
 
     return ChatJob.of(tokenizer, template, allow_special)
 

@@ -38,7 +38,7 @@ from bytemill.shards.manifest import (
     read_manifest,
 )
 from bytemill.shards.receipts import Receipts
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.own_output import KEPT_SUFFIX, SHARD_FILE
 from bytemill.storage.places import Place
 
@@ -68,7 +68,7 @@ class Output:
 
     def _units_begun(self) -> list[str]:
         others = ".partial", _DAY, _BEGUN, KEPT_SUFFIX
-        return [name for name in storage.branches(self.work) if not name.endswith(others)]
+        return [name for name in places.branches(self.work) if not name.endswith(others)]
 
     def claim(self, units: Collection[str], overwrite: bool, *, skips: bool = False) -> Manifest | None:
         """Take the folder, or refuse to. Returns the manifest if this very job has finished there."""
@@ -100,14 +100,14 @@ class Output:
             listed = {name for shard in base.shards for name in shard.files}
             for unit in stale:
                 for name in {name for s in Receipts(self.work / unit).shards() for name in s.files} - listed:
-                    storage.remove_file(self.folder / name)
-                storage.remove_tree(self.work / unit)
+                    places.remove_file(self.folder / name)
+                places.remove_tree(self.work / unit)
         self._begin()
 
     def _check_names(self) -> list[str]:
         """Refuse a folder with another's files in the way. Returns all the names that are in the way."""
-        names = sorted(filter(self._is_in_the_way, storage.names_in(self.folder)))
-        names += [f"{KEPT}/{name}" for name in storage.names_in(self.folder / KEPT) if name in _KEPT_NAMES]
+        names = sorted(filter(self._is_in_the_way, places.names_in(self.folder)))
+        names += [f"{KEPT}/{name}" for name in places.names_in(self.folder / KEPT) if name in _KEPT_NAMES]
         # A job that is under way checked the folder when it began, and `finish` checks it again. So ranks
         # need not read each other's receipts.
         begun = self.begun
@@ -187,7 +187,7 @@ class Output:
         return date.fromisoformat(days[0].removesuffix(_DAY))
 
     def _days(self) -> list[str]:
-        return [name for name in storage.branches(self.work) if name.endswith(_DAY)]
+        return [name for name in places.branches(self.work) if name.endswith(_DAY)]
 
     def verify(self, manifest: Manifest) -> None:
         """Raise an `Error` unless the folder holds just the manifest's shards, each at its full size."""
@@ -217,7 +217,7 @@ class Output:
                 (self.folder / KEPT).mkdir(exist_ok=True)
                 if isinstance(staged := self._staged(checksums[name]), Path):
                     with suppress(FileNotFoundError):
-                        storage.publish(staged, self.folder / KEPT / name)
+                        places.publish(staged, self.folder / KEPT / name)
                         continue
                 self._write(self.folder / KEPT / name, data)
             self._write(self.folder / MANIFEST, manifest.encode())
@@ -229,7 +229,7 @@ class Output:
 
     def _write(self, target: Place, data: bytes) -> None:
         if not isinstance(self.work, Path):
-            storage.write_bytes(target, data)
+            places.write_bytes(target, data)
             return
         partial = self.work / f"{os.urandom(8).hex()}.partial"
         try:
@@ -237,7 +237,7 @@ class Output:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())  # the receipts are about to go
-            storage.publish(partial, target)
+            places.publish(partial, target)
         finally:
             partial.unlink(missing_ok=True)
 
@@ -247,7 +247,7 @@ class Output:
     def tidy(self) -> None:
         """Remove the work folder if it is empty, so that it does not keep another job out."""
         with suppress(OSError):  # the store may be out of reach
-            names = storage.branches(self.work)
+            names = places.branches(self.work)
             if all(name.endswith((_DAY, _BEGUN, _STAGED)) for name in names):
                 for name in names:
                     (self.work / name).unlink(missing_ok=True)
@@ -259,7 +259,7 @@ class Output:
         """Leave no trace of a mix or a pack that failed before its first shard."""
         with suppress(OSError):
             alone = records.unfinished_jobs(self.folder) == [self.work]
-            if alone and set(storage.names_in(self.folder)) <= {WORK}:
+            if alone and set(places.names_in(self.folder)) <= {WORK}:
                 self.remove_work()
         self.tidy()
         with suppress(OSError):

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Sequence
 
 from bytemill.corpus import Unit
+from bytemill.encoding import appending
+from bytemill.encoding.task import Encoding
 from bytemill.errors import Error
-from bytemill.shards import appending, keeping, trainers
+from bytemill.shards import kept_tokenizer
+from bytemill.shards import reader_needs
 from bytemill.shards.manifest import (
     KEPT,
     MANIFEST,
@@ -17,8 +20,7 @@ from bytemill.shards.manifest import (
     read_manifest,
 )
 from bytemill.shards.receipts import Receipt
-from bytemill.shards.task import Encoding
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.support.background import Background
 
 _log = logging.getLogger("bytemill")
@@ -26,7 +28,7 @@ _log = logging.getLogger("bytemill")
 
 def preparing(task: Encoding) -> Background[None]:
     """For a `with` block around the work. Whatever fails in it is left for `finish` to try, and to report."""
-    return Background(lambda: task.output.stage(keeping.make_files(task.tokenizer)))
+    return Background(lambda: task.output.stage(kept_tokenizer.make_files(task.tokenizer)))
 
 
 def finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Manifest | None:
@@ -36,7 +38,7 @@ def finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Mani
         if (receipt := task.receipts(unit).done()) is None:
             if not (output.folder / MANIFEST).exists() or (found := read_manifest(output.folder)) == base:
                 return None
-            storage.remove_tree(output.work)
+            places.remove_tree(output.work)
             output.tidy()
             return found
         receipts.append(receipt)
@@ -56,8 +58,8 @@ def finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Mani
         raise Error(
             "the corpus is empty: it holds no documents" + " but skipped ones" * bool(manifest.skipped)
         )
-    manifest = trainers.with_tokenizer_name(manifest, output.folder, task.tokenizer_name)
-    return output.finish(manifest, None if manifest.tokenizer else keeping.files_to_keep(task.tokenizer))
+    manifest = reader_needs.with_tokenizer_name(manifest, output.folder, task.tokenizer_name)
+    return output.finish(manifest, None if manifest.tokenizer else kept_tokenizer.files_to_keep(task.tokenizer))
 
 
 def _origins(units: Sequence[Unit], receipts: Sequence[Receipt], base: Manifest | None) -> Origins | None:
@@ -83,13 +85,13 @@ def finish_again(task: Encoding, finished: Manifest, shared: bool) -> Manifest:
     """End a run on a folder that had its manifest already. Ranks only read such a folder."""
     output = task.output
     manifest = (
-        finished if shared else trainers.with_tokenizer_name(finished, output.folder, task.tokenizer_name)
+        finished if shared else reader_needs.with_tokenizer_name(finished, output.folder, task.tokenizer_name)
     )
     if manifest != finished:
         _log.info("the .ds.metadata files were rewritten to name the tokenizer %s", task.tokenizer_name)
     if not shared and (faults := file_faults(output.folder / KEPT, manifest.tokenizer or {})):
         _log.warning("%s, and is written again", faults[0])
-        return output.finish(manifest, keeping.files_to_keep(task.tokenizer))
+        return output.finish(manifest, kept_tokenizer.files_to_keep(task.tokenizer))
     if manifest != finished:
         return output.finish(manifest)
     output.verify(manifest)

@@ -13,19 +13,19 @@ from numpy.typing import NDArray
 from bytemill.corpus import Batch, Corpus, Documents, Unit
 from bytemill.corpus.batch import BATCH_SIZE, Offsets, empty_batch
 from bytemill.corpus.names import named_kind
+from bytemill.encoding import iterables
 from bytemill.errors import Error, InvalidTextError, option
-from bytemill.jobs.behind import Behind
 from bytemill.jobs.task import Worker
+from bytemill.jobs.write_behind import Behind
 from bytemill.runtime.tokens import Tokens
-from bytemill.shards import given
+from bytemill.shards.folder import Output
 from bytemill.shards.manifest import MOST_LISTED_SKIPS, key, storable, whole_documents
-from bytemill.shards.output import Output
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import Mask, ShardWriter
-from bytemill.storage import places as storage
+from bytemill.storage import places
 
 if TYPE_CHECKING:
-    from bytemill.shards.chats import ChatReading
+    from bytemill.encoding.chats import ChatReading
     from bytemill.tokenizer import Tokenizer
 
 # A batch as it was read, and what is to be written of it: ids, the ends of documents, and a mask for chats.
@@ -86,7 +86,7 @@ class Encoding:
             if done:
                 worker.advance(unit.size)
             else:
-                with storage.scratch(receipts.folder) as scratch:
+                with places.scratch(receipts.folder) as scratch:
                     receipts.add(self._encode(unit, worker, receipts, earlier, scratch), done=True)
         finally:
             receipts.tidy()
@@ -149,7 +149,7 @@ class Encoding:
                     yield read, None
                     continue
                 try:
-                    ids, ends = given.encode(engine, self.output.job, batch, worker.threads + worker.spare())
+                    ids, ends = iterables.encode(engine, self.output.job, batch, worker.threads + worker.spare())
                 except InvalidTextError as error:
                     raise corpus.explain(error, batch) from None
                 yield read, (ids, ends[: len(ends) - batch.unfinished], None)
@@ -157,7 +157,7 @@ class Encoding:
     def _given(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
         """Each document is a record. Progress is counted in documents, since their size is not known."""
         done, nothing = 0, empty_batch()
-        for ids, ends in given.encode_given(
+        for ids, ends in iterables.encode_given(
             self.documents, self.tokenizer.engine, self.output.job, worker.threads
         ):
             records = np.arange(done, done := done + len(ends))

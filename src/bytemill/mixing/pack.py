@@ -16,18 +16,19 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.shards import keeping, origins
+from bytemill.loading.rows import IGNORED
+from bytemill.mixing.best_fit import best_fit, pieces
+from bytemill.mixing.sampler import Source, as_input, gathered, permute, tokens_at_once, write_lists
+from bytemill.shards import kept_tokenizer
+from bytemill.shards import origins
 from bytemill.shards.checking import check_shards
-from bytemill.shards.drawing import Source, as_input, gathered, permute, tokens_at_once, write_lists
-from bytemill.shards.fitting import best_fit, pieces
+from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import ROWS_SUFFIX, VERSION, Job, Manifest, Packing
-from bytemill.shards.output import Output
 from bytemill.shards.reader import open_shards
 from bytemill.shards.receipts import Receipt, Receipts
-from bytemill.shards.rows import IGNORED
 from bytemill.shards.writer import ShardWriter
-from bytemill.storage import places as storage
+from bytemill.storage import places
 from bytemill.storage.places import Location, locate, remote_errors
 from bytemill.support.progress import Progress, silent
 
@@ -86,13 +87,13 @@ def pack_shards(
         stack.enter_context(target.writing())
         stack.callback(target.give_up)
         target.claim({"rows"}, overwrite)
-        listed = stack.enter_context(storage.temporary_file(folder))
+        listed = stack.enter_context(places.temporary_file(folder))
         documents = Source(shards, listed, write_lists(shards, [listed], 0, None)[0], (seed, 0))
         # A pack is never resumed. Its receipts say which files are its own, for a job that replaces it.
         receipts = Receipts(target.work / "rows")
         receipts.prepare()
         with (
-            storage.scratch(receipts.folder) as scratch,
+            places.scratch(receipts.folder) as scratch,
             ShardWriter(
                 job,
                 folder,
@@ -115,7 +116,7 @@ def pack_shards(
         sources = origins.sources_of(shards.folder, given)
         table = origins.drawn_from(sources, len(writer.shards)) if given.origins else None
         manifest = Manifest.of(job, writer.shards, packing=packing, origins=table)
-        return target.finish(manifest, keeping.kept_files(shards.folder, given))
+        return target.finish(manifest, kept_tokenizer.kept_files(shards.folder, given))
 
 
 def _pools(source: Source, length: int) -> Iterator[Offsets]:

@@ -1,0 +1,1 @@
+"""A corpus, or chats, to a folder of shards."""

@@ -1,0 +1,1 @@
+"""Shards as the rows and batches that a model takes."""

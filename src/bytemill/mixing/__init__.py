@@ -1,0 +1,1 @@
+"""New folders of shards from old ones: mixing, and packing into rows."""
