@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import bytemill
+from bytemill.chats import sandbox
+from bytemill.chats.rendering import Rendered, Renderer
 from bytemill.corpus.chats import Chat, read_chat
-from bytemill.runtime.chats import sandbox
-from bytemill.runtime.chats.rendering import Rendered, Renderer
 from bytemill.tokenizer.chats import chat_encoder, chat_settings
 from tests.chats.helpers import CALLS, CHATML, TOOLS, assistant, family, random_chats, trained, user
 

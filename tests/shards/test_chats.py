@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import bytemill
+from bytemill.chats import sandbox
 from bytemill.encoding import chats as chat_module
-from bytemill.runtime.chats import sandbox
 from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
 from bytemill.shards import folder as output
 from tests.chats.helpers import CALLS, TOOLS, assistant, random_chats, template, user

@@ -14,13 +14,13 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from bytemill.chats.encoding import Encoded
+from bytemill.chats.records import RecordRenderer, Records
+from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Unit
 from bytemill.digests import stable_json
 from bytemill.errors import Error
 from bytemill.jobs.processes import Processes
-from bytemill.runtime.chats.encoding import Encoded
-from bytemill.runtime.chats.records import RecordRenderer, Records
-from bytemill.runtime.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.tokenizer.chats import chat_encoder, chat_settings
 
 if TYPE_CHECKING:

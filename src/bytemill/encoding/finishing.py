@@ -7,8 +7,7 @@ from bytemill.corpus import Unit
 from bytemill.encoding import appending
 from bytemill.encoding.task import Encoding
 from bytemill.errors import Error
-from bytemill.shards import kept_tokenizer
-from bytemill.shards import reader_needs
+from bytemill.shards import kept_tokenizer, reader_needs
 from bytemill.shards.manifest import (
     KEPT,
     MANIFEST,
@@ -59,7 +58,9 @@ def finish(task: Encoding, units: Sequence[Unit], base: Manifest | None) -> Mani
             "the corpus is empty: it holds no documents" + " but skipped ones" * bool(manifest.skipped)
         )
     manifest = reader_needs.with_tokenizer_name(manifest, output.folder, task.tokenizer_name)
-    return output.finish(manifest, None if manifest.tokenizer else kept_tokenizer.files_to_keep(task.tokenizer))
+    return output.finish(
+        manifest, None if manifest.tokenizer else kept_tokenizer.files_to_keep(task.tokenizer)
+    )
 
 
 def _origins(units: Sequence[Unit], receipts: Sequence[Receipt], base: Manifest | None) -> Origins | None:

@@ -149,7 +149,9 @@ class Encoding:
                     yield read, None
                     continue
                 try:
-                    ids, ends = iterables.encode(engine, self.output.job, batch, worker.threads + worker.spare())
+                    ids, ends = iterables.encode(
+                        engine, self.output.job, batch, worker.threads + worker.spare()
+                    )
                 except InvalidTextError as error:
                     raise corpus.explain(error, batch) from None
                 yield read, (ids, ends[: len(ends) - batch.unfinished], None)

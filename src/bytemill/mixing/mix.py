@@ -18,9 +18,7 @@ from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.mixing.holdout import Judge, as_fraction
 from bytemill.mixing.sampler import Source, as_input, gathered, permute, tokens_at_once, write_lists
-from bytemill.shards import kept_tokenizer
-from bytemill.shards import origins, records
-from bytemill.shards import reader_needs
+from bytemill.shards import kept_tokenizer, origins, reader_needs, records
 from bytemill.shards.checking import check_shards
 from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format

@@ -19,8 +19,7 @@ from bytemill.errors import Error, option
 from bytemill.loading.rows import IGNORED
 from bytemill.mixing.best_fit import best_fit, pieces
 from bytemill.mixing.sampler import Source, as_input, gathered, permute, tokens_at_once, write_lists
-from bytemill.shards import kept_tokenizer
-from bytemill.shards import origins
+from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.checking import check_shards
 from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format

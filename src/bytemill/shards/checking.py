@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.shards import kept_tokenizer
-from bytemill.shards import records
+from bytemill.shards import kept_tokenizer, records
 from bytemill.shards.manifest import KEPT, Manifest, file_faults, read_manifest
 from bytemill.shards.reader import Shards, document_ends
 from bytemill.storage.places import Location, locate, remote_errors

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from bytemill.chats.omissions import MARK, Omissions, probe_call, probe_tools
+from bytemill.chats.sandbox import Rendering, Template
+from bytemill.chats.spelled import SpecialTokens
+from bytemill.chats.turns import Span, Turns, chosen_spans, marked_answers
 from bytemill.corpus.chats import Chat, Message, TextParts
 from bytemill.errors import Error, option
-from bytemill.runtime.chats.omissions import MARK, Omissions, probe_call, probe_tools
-from bytemill.runtime.chats.sandbox import Rendering, Template
-from bytemill.runtime.chats.spelled import SpecialTokens
-from bytemill.runtime.chats.turns import Span, Turns, chosen_spans, marked_answers
 
 
 class NoTemplateError(Error):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bytemill.chats.rendering import Rendered
 from bytemill.corpus.batch import Batch, Offsets
-from bytemill.runtime.chats.rendering import Rendered
 from bytemill.runtime.decoding import Decoder
 from bytemill.runtime.engine import Engine
 from bytemill.runtime.offsets import locate_texts

@@ -18,10 +18,10 @@ from functools import cached_property
 from itertools import accumulate, starmap
 from typing import Any
 
+from bytemill.chats.sandbox import Rendering
+from bytemill.chats.spelled import SpecialTokens
 from bytemill.corpus.chats import Message
 from bytemill.errors import Error
-from bytemill.runtime.chats.sandbox import Rendering
-from bytemill.runtime.chats.spelled import SpecialTokens
 
 Span = tuple[int, int]
 # Renders messages, and with True also the prompt for the assistant's next turn.

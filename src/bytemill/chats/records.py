@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from bytemill.chats.rendering import ChatSettings, NoTemplateError, Rendered, Renderer
 from bytemill.corpus.chats import read_chat
 from bytemill.corpus.jsonl import parse_record
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, marked
-from bytemill.runtime.chats.rendering import ChatSettings, NoTemplateError, Rendered, Renderer
 
 
 class Records(NamedTuple):
