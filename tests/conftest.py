@@ -15,7 +15,7 @@ import pytest
 
 from scripts import make_vocabularies
 
-pytest_plugins = ["tests.skips"]
+pytest_plugins = ["tests.skips", "tests.shards.fixtures"]
 
 # A run in the background starts with Ctrl-C ignored, and would hand that on to the processes that test it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -21,7 +21,6 @@ from bytemill.cli.progress import note
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.mixing.sampler import permute
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
 from bytemill.shards.kept_tokenizer import wrote
 from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
@@ -30,6 +29,7 @@ from bytemill.shards.records import recorded_files
 from bytemill.storage import places
 from bytemill.storage.files import atomic_write, refuse_to_overwrite
 from bytemill.storage.urls import without_passwords
+from bytemill.support.permutation import permute
 from bytemill.support.platform import expand_wildcards
 from bytemill.tokenizer.display import printable
 

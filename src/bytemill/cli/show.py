@@ -133,9 +133,9 @@ def _chat(
 def _stored(
     given: "bytemill.Tokenizer | None", folder: str, document: int | None, row: int | None, length: int | None
 ) -> tuple["bytemill.Tokenizer", _Masked]:
-    from bytemill.loading.rows import IGNORED
     from bytemill.shards import open_rows, open_shards
     from bytemill.shards.kept_tokenizer import wrote
+    from bytemill.shards.manifest import IGNORED
 
     shards = open_shards(folder)
     if given and not wrote(given, shards.manifest):

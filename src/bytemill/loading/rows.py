@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.mixing.sampler import permute
 from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
-from bytemill.shards.manifest import ROWS_SUFFIX
+from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
 from bytemill.storage.places import Location, locate, remote_errors
+from bytemill.support.permutation import permute
 
-IGNORED = -100  # the label of a token that is not trained on
 _NO_ROW = -1
 _SHUFFLED_AT_ONCE = 4096  # rows, since `permute` costs little more for many than for one
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.mixing.holdout import Judge, as_fraction
-from bytemill.mixing.sampler import Source, as_input, gathered, permute, tokens_at_once, write_lists
+from bytemill.mixing.sampler import Source, as_input, gathered, tokens_at_once, write_lists
 from bytemill.shards import kept_tokenizer, origins, reader_needs, records
 from bytemill.shards.checking import check_shards
 from bytemill.shards.folder import Output
@@ -28,6 +28,7 @@ from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
 from bytemill.storage import places
 from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
+from bytemill.support.permutation import permute
 from bytemill.support.progress import Progress, silent
 
 SHARD_SIZE = 100_000_000

@@ -16,19 +16,19 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.loading.rows import IGNORED
 from bytemill.mixing.best_fit import best_fit, pieces
-from bytemill.mixing.sampler import Source, as_input, gathered, permute, tokens_at_once, write_lists
+from bytemill.mixing.sampler import Source, as_input, gathered, tokens_at_once, write_lists
 from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.checking import check_shards
 from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format
-from bytemill.shards.manifest import ROWS_SUFFIX, VERSION, Job, Manifest, Packing
+from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX, VERSION, Job, Manifest, Packing
 from bytemill.shards.reader import open_shards
 from bytemill.shards.receipts import Receipt, Receipts
 from bytemill.shards.writer import ShardWriter
 from bytemill.storage import places
 from bytemill.storage.places import Location, locate, remote_errors
+from bytemill.support.permutation import permute
 from bytemill.support.progress import Progress, silent
 
 LONGEST_ROW = 1 << 24

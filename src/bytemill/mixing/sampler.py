@@ -1,6 +1,5 @@
 """An encoded corpus's documents in a seeded random order, in memory that does not grow with it."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, BinaryIO, TypeVar
@@ -13,15 +12,13 @@ from bytemill.errors import Error
 from bytemill.mixing.holdout import Judge
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.manifest import Input, key, storable
-from bytemill.shards.origins import BLOCK as ORIGINS_BLOCK
-from bytemill.shards.origins import read_origins
-from bytemill.shards.reader import Shards, document_ends
+from bytemill.shards.reader import Shards, listed_documents
 from bytemill.shards.writer import Mask
 from bytemill.storage.places import Place, RemotePath
 from bytemill.support import platform
+from bytemill.support.permutation import permute
 
 _LOOK_AHEAD = 4096
-_ROUNDS = 8
 _MASK_BLOCK = 1 << 20
 _ROW_SIZE = 24
 _REMOTE_WINDOW = 1 << 24  # tokens
@@ -34,53 +31,10 @@ _REQUESTS_AT_ONCE = 32
 Item = TypeVar("Item")
 
 
-def permute(positions: Offsets, count: int, *seed: object) -> Offsets:
-    """Where a seeded permutation of `range(count)` sends `positions`.
-
-    A Feistel network permutes the next power of four, and is applied again to whatever lands beyond `count`.
-    It needs no table, and unlike NumPy's generators gives the same order in every release.
-    """
-    keys = np.frombuffer(hashlib.shake_128(repr(seed).encode()).digest(8 * _ROUNDS), "<u8")
-    half = np.uint64(max(2, ((count - 1).bit_length() + 1) // 2))
-    mask = np.uint64((1 << int(half)) - 1)
-    values = positions.astype(np.uint64)
-    pending = np.arange(len(values))
-    while len(pending):
-        left, right = values[pending] >> half, values[pending] & mask
-        for round_key in keys:
-            mixed = (right ^ round_key) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-            left, right = right, left ^ mixed >> (np.uint64(64) - half)
-        values[pending] = left << half | right
-        pending = pending[values[pending] >= count]
-    return values.astype(np.int64)
-
-
 def as_input(source: Shards) -> Input:
     """Shards as the manifest of a mix or a pack lists them."""
     size = sum(file.size for shard in source.manifest.shards for file in shard.files.values())
     return Input(storable(str(source.folder.resolve())), size, key(source.manifest.shards))
-
-
-def listed_documents(shards: Shards) -> Iterator[tuple[Offsets, int, tuple[Offsets, int]]]:
-    """Every document in order, as rows of (start, length, origin), a block of an index at a time.
-
-    With each block come its shard, and in that shard the documents' ends and how far the block reaches.
-    """
-    start = shard_start = 0
-    for number, shard in enumerate(shards.manifest.shards):
-        origins = read_origins(shards.folder, shards.manifest, number)
-        left = shard.documents - shard.continues
-        for block in document_ends(shards, number):
-            # The end of a shard is no document's end if that goes on.
-            ends, left = block[:left], max(0, left - len(block))
-            rows = np.empty((len(ends), 3), np.int64)
-            bounds = np.append(start, ends + shard_start)
-            rows[:, 0], rows[:, 1], start = bounds[:-1], np.diff(bounds), bounds[-1]
-            for first in range(0, len(rows), ORIGINS_BLOCK):  # a block of the index is several of these
-                rows[first : first + ORIGINS_BLOCK, 2] = next(origins)
-            yield rows, number, (ends, int(block[-1]))
-        shard_start += shard.tokens
 
 
 def write_lists(

@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bytemill.mixing.sampler import listed_documents
 from bytemill.shards import origins
 from bytemill.shards.manifest import KEPT
-from bytemill.shards.reader import Shards
+from bytemill.shards.reader import Shards, listed_documents
 
 _PERCENTILES = 1, 10, 25, 50, 75, 90, 99
 

@@ -29,6 +29,7 @@ VERSION = 2
 PLAIN_VERSION = 1
 MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX = ".mask", ".rows", ".origins"
 MOST_LISTED_SKIPS = 1000
+IGNORED = -100  # the label of a token that is not trained on
 
 Eot = Literal["after", "before", "both", "none"]
 Count = Annotated[int, Meta(ge=0)]

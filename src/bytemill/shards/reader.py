@@ -230,3 +230,24 @@ def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
         raise Error(
             f"{path} lists {count:,} documents and {end:,} tokens, which is not what the manifest says"
         )
+
+
+def listed_documents(shards: Shards) -> Iterator[tuple[Offsets, int, tuple[Offsets, int]]]:
+    """Every document in order, as rows of (start, length, origin), a block of an index at a time.
+
+    With each block come its shard, and in that shard the documents' ends and how far the block reaches.
+    """
+    start = shard_start = 0
+    for number, shard in enumerate(shards.manifest.shards):
+        numbers = origins.read_origins(shards.folder, shards.manifest, number)
+        left = shard.documents - shard.continues
+        for block in document_ends(shards, number):
+            # The end of a shard is no document's end if that goes on.
+            ends, left = block[:left], max(0, left - len(block))
+            rows = np.empty((len(ends), 3), np.int64)
+            bounds = np.append(start, ends + shard_start)
+            rows[:, 0], rows[:, 1], start = bounds[:-1], np.diff(bounds), bounds[-1]
+            for first in range(0, len(rows), origins.BLOCK):  # a block of the index is several of these
+                rows[first : first + origins.BLOCK, 2] = next(numbers)
+            yield rows, number, (ends, int(block[-1]))
+        shard_start += shard.tokens

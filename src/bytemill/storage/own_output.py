@@ -15,7 +15,6 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 from msgspec import Struct
 
-from bytemill.corpus.names import named_kind, suffixes
 from bytemill.errors import Error
 from bytemill.storage.listing import File, Folder
 
@@ -30,6 +29,7 @@ CHECKPOINT_UNIT = re.compile(r"unit-\d+-\d{5,}\.arrow")
 TALLY_KEY = b"bytemill.tally"
 # More files than this with one suffix are the corpus itself, and opening each would hold up the start.
 _MOST_OPENED = 100
+_USUAL_ENDINGS = {"txt", "json", "jsonl", "ndjson", "csv", "tsv", "parquet", "gz", "zst", "zstd", "xz", "bz2"}
 _HEAD = 1 << 16
 
 
@@ -107,11 +107,11 @@ def _read(file: File, kind: type[_Record], sign: bytes) -> _Record | None:
 
 def _possible_tallies(files: Sequence[File]) -> Iterator[File]:
     """A tally may have any name, but only on a disk is it cheap to doubt one such as .jsonl."""
-    endings = ["".join(suffixes(file)[-1:]) for file in files]
+    endings = [posixpath.splitext(file.path.lower())[1][1:] for file in files]
     counts = Counter(endings)
     for file, ending in zip(files, endings, strict=True):
         if counts[ending] <= _MOST_OPENED:
-            if not file.remote or named_kind(file) in ((None, None), ("arrow", None)):
+            if not file.remote or ending not in _USUAL_ENDINGS:
                 yield file
         elif ending in ("arrow", "tally") and (
             not file.remote or CHECKPOINT_UNIT.fullmatch(posixpath.basename(file.path))

@@ -91,7 +91,7 @@ class Reader:
             if (tables := store.read(tables_name, Tables)) is None:
                 tables = self._naming_errors(partial(compile_spec, spec))
                 store.write(tables_name, tables)
-            kept_tokenizer.result()
+            keeping.result()
         return spec, tables, cautions
 
     def _apart_from_cache(self) -> Loaded:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def run(name, *arguments):
-    options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"BYTEMILL_SIMD": name}}
+    options = {"cwd": Path(__file__).parents[3], "env": os.environ | {"BYTEMILL_SIMD": name}}
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
 
 
@@ -17,7 +17,7 @@ def test_all_agree(vocabularies):
     assert names.endswith("portable"), refusal
     digests = {}
     for name in names.split(", "):
-        result = run(name, "-m", "tests.engine.workload", vocabularies)
+        result = run(name, "-m", "tests.runtime.engine.workload", vocabularies)
         assert result.returncode == 0, result.stderr
         used, *digests[name] = result.stdout.splitlines()
         assert used == name

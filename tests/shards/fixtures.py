@@ -1,8 +1,9 @@
+"""A pytest plugin: the tokenizers and the corpus that every test of shards may use."""
+
 import json
 import shutil
 
 import pytest
-import tokenizers
 
 import bytemill
 from tests.corpus.helpers import json_lines
@@ -27,6 +28,8 @@ def cl100k(vocabularies):
 @pytest.fixture(scope="session")
 def reference(vocabularies):
     """Texts to GPT-2's ids, by tokenizers."""
+    import tokenizers
+
     tokenizer = tokenizers.Tokenizer.from_file(str(vocabularies / "gpt2.json"))
     tokenizer.encode_special_tokens = True
     return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]

@@ -1,9 +1,6 @@
 """Packing, and the loader."""
 
-import pickle
 import random
-from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -11,68 +8,28 @@ import pytest
 import tokenizers
 
 import bytemill
-from bytemill.loading import rows as rows_module
+from bytemill.mixing import pack as packing
 from bytemill.mixing.best_fit import best_fit
 from bytemill.shards import (
     check_shards,
     mix_shards,
     open_rows,
     pack_shards,
-    packing,
-    write_shards,
 )
 from tests.chats.helpers import assistant, random_chats, user
+from tests.loading.helpers import encode_chats, encode_texts, examples, labelled, lists
 from tests.shards.helpers import (
     EOT,
-    FORMATS,
-    PLAIN_CHAT,
     contents,
     documents,
     masked_documents,
-    write_records,
 )
-
-
-def encode_chats(tokenizer, chats, folder, **options):
-    corpus = bytemill.Corpus(
-        write_records(folder.with_suffix(".jsonl"), [{"messages": each} for each in chats])
-    )
-    write_shards(corpus, tokenizer, folder, chat=True, chat_template=PLAIN_CHAT, **options)
-    return folder
-
-
-def encode_texts(tokenizer, texts, folder, **options):
-    corpus = bytemill.Corpus(write_records(folder.with_suffix(".jsonl"), [{"text": text} for text in texts]))
-    write_shards(corpus, tokenizer, folder, **options)
-    return folder
 
 
 @pytest.fixture(scope="module")
 def chats(gpt2, sample_documents, tmp_path_factory):
     chats = random_chats(sample_documents, 150, longest=80)
     return encode_chats(gpt2, chats, tmp_path_factory.mktemp("chats") / "shards", shard_size=5000)
-
-
-def examples(rows):
-    """(ids, labels) of each example, without the padding."""
-    found = []
-    for row in rows:
-        starts = [*np.flatnonzero(row["position_ids"] == 0).tolist(), rows.length]
-        assert starts[0] == 0
-        for start, end in pairwise(starts):
-            assert row["position_ids"][start:end].tolist() == list(range(end - start))
-            found.append((row["input_ids"][start:end].tolist(), row["labels"][start:end].tolist()))
-        if set(found[-1][0]) == {rows.shards.manifest.pad_id} and set(found[-1][1]) == {-100}:
-            found.pop()
-    return found
-
-
-def labelled(ids, mask):
-    return ids, [-100, *(id if on else -100 for id, on in zip(ids[1:], mask[1:], strict=True))]
-
-
-def lists(batch):
-    return {name: array.tolist() for name, array in batch.items()}
 
 
 def test_labels_and_positions_restart_at_each_example(tmp_path):
@@ -183,65 +140,3 @@ def test_refusals(chats, tmp_path):
             call()
     with pytest.raises(IndexError):
         rows[len(rows)]
-
-
-@pytest.mark.parametrize("format", FORMATS)
-def test_windows_run_over_documents_and_shards(gpt2, texts, tmp_path, format):
-    folder = encode_texts(gpt2, texts[55:70], tmp_path / "in", format=format, eot="none", shard_size=150)
-    stream = [(id, place == 0) for ids in documents(folder) for place, id in enumerate(ids)]
-    for length in (1, 50, 333):
-        rows = open_rows(folder, length=length)
-        assert len(rows) == len(stream) // length
-        for number in range(0, len(rows), 1 + 20 // length):
-            ids, labels, positions = [], [], []
-            for id, first in stream[number * length : (number + 1) * length]:
-                positions.append(0 if first or not ids else positions[-1] + 1)
-                labels.append(id if positions[-1] else -100)
-                ids.append(id)
-            assert lists(rows[number]) == {"input_ids": ids, "labels": labels, "position_ids": positions}
-
-
-def test_windows_over_chats_keep_their_masks(chats):
-    mask = [on for _, own in masked_documents(chats) for on in own]
-    rows = open_rows(chats, length=100)
-    trained = np.concatenate([row["labels"] != -100 for row in rows])
-    assert trained.tolist() == [on and place % 100 > 0 for place, on in enumerate(mask[: len(trained)])]
-
-
-@pytest.fixture
-def rows(chats, tmp_path, monkeypatch):
-    monkeypatch.setattr(rows_module, "_SHUFFLED_AT_ONCE", 10)
-    pack_shards(chats, tmp_path / "out", length=300)
-    return open_rows(tmp_path / "out")
-
-
-def steps(rows, batch_size, world_size, **options):
-    """Each step's rows over all ranks, by their ids."""
-    ranks = [
-        rows.batches(batch_size, rank=rank, world_size=world_size, **options) for rank in range(world_size)
-    ]
-    found = []
-    for batches in zip(*ranks, strict=True):
-        assert {array.shape for batch in batches for array in batch.values()} == {(batch_size, rows.length)}
-        pairs = [pair for batch in batches for pair in zip(batch["input_ids"], batch["labels"], strict=True)]
-        found.append(sorted(tuple(ids.tolist()) for ids, labels in pairs if (labels != -100).any()))
-    return found
-
-
-def test_an_epoch_has_every_row_once_on_any_number_of_ranks(rows):
-    assert len(rows) % 12
-    epoch = steps(rows, 12, 1, seed=3)
-    assert Counter(sum(epoch, [])) == Counter(tuple(row["input_ids"].tolist()) for row in rows)
-    assert epoch == steps(rows, 4, 3, seed=3) == steps(rows, 1, 12, seed=3)
-    assert epoch[:-1] == steps(rows, 6, 2, seed=3, drop_last=True)
-    assert epoch != steps(rows, 12, 1, seed=4) != steps(rows, 12, 1, seed=4, epoch=1)
-    for start in (1, 4, len(epoch)):
-        assert steps(rows, 3, 4, seed=3, start=start) == epoch[start:]
-
-
-def test_workers_can_divide_the_steps(rows):
-    batches = rows.batches(5, start=2, rank=1, world_size=2)
-    in_a_worker = pickle.loads(pickle.dumps(batches))
-    backwards = [lists(in_a_worker[step]) for step in reversed(range(len(batches)))]
-    assert [lists(next(batches)), *map(lists, batches)] == backwards[::-1]
-    assert batches[0]["labels"].tolist() == [rows[n]["labels"].tolist() for n in batches.row_numbers(0)]

@@ -7,8 +7,8 @@ import pytest
 
 from bytemill import Corpus, Error
 from bytemill.mixing import mix as mixing
-from bytemill.mixing.sampler import permute
 from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
+from bytemill.support.permutation import permute
 from tests.corpus.helpers import json_lines
 from tests.shards.helpers import FORMATS, contents, documents
 

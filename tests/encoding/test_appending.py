@@ -10,8 +10,8 @@ import pytest
 from bytemill import Corpus, Error
 from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
 from tests.corpus.helpers import json_lines
+from tests.encoding.test_resuming import before_change, in_child, kill
 from tests.shards.helpers import EOT, contents, documents
-from tests.shards.test_resuming import before_change, in_child, kill
 from tests.shards.test_version_1 import STORED
 
 

@@ -1,4 +1,4 @@
-"""python -m tests.engine.workload VOCABULARIES prints the instruction set, then a digest for each part."""
+"""python -m tests.runtime.engine.workload VOCABULARIES prints the instruction set, and each part's digest."""
 
 import hashlib
 import json
@@ -13,12 +13,12 @@ import bytemill
 from bytemill import _kernels
 from bytemill.formats import from_json
 from bytemill.runtime.engine import instruction_set
-from tests.engine.test_invalid_text import EDGES
-from tests.engine.test_sizes import LONG, SHORT, UNITS
 from tests.properties.checks import all_cuts, texts_for
 from tests.properties.random_texts import of_size, random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
 from tests.properties.search import seeds
+from tests.runtime.engine.test_invalid_text import EDGES
+from tests.runtime.engine.test_sizes import LONG, SHORT, UNITS
 
 
 def outcome(tokenizer, texts):
