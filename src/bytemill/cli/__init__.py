@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from bytemill.cli.option_groups import with_groups_spread
 from bytemill.cli.progress import discard, note
 from bytemill.cli.repeats import CommandThatNotesRepeats
 from bytemill.errors import Error, for_command
@@ -58,7 +59,8 @@ def application(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        app.command(cls=CommandThatNotesRepeats)(getattr(import_module(f"bytemill.cli.{name}"), name))
+        command = getattr(import_module(f"bytemill.cli.{name}"), name)
+        app.command(cls=CommandThatNotesRepeats)(with_groups_spread(command))
     return app
 
 

@@ -50,11 +50,8 @@ def chunk(
     ] = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
     pattern: tokenizer_options.Pattern = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
 ) -> None:
     """Cut each document into chunks that fit a model's limit, and write their source, span and text."""
     from bytemill.runtime.chunks import chunker_of
@@ -64,7 +61,7 @@ def chunk(
     if not piped and suffix not in (*_JSON_LINES, ".parquet"):
         raise Error(f"{output}: the output is NAME.jsonl, NAME.parquet, or - for standard output")
     chunker = chunker_of(bytemill.load(tokenizer, pattern=pattern), max_tokens, overlap)
-    corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
+    corpus = reading.open(paths)
     if not piped:
         inputs = ["/dev/stdin" if file.location == "-" else file.location for file in corpus.files]
         refuse_to_overwrite(output, [*inputs, *local_files(tokenizer)])

@@ -31,11 +31,8 @@ def compare(
         list[str] | None,
         typer.Option("--sample", help="A text to show tokenized; repeatable. [default: each source's start]"),
     ] = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
     """Compare tokenizers on your text: compression, vocabulary use, longest and unused tokens."""
@@ -49,12 +46,7 @@ def compare(
             raise Error(f"cannot write {path}: there is no folder {path.parent}")
     if json and html and json.resolve() == html.resolve() and not json.is_char_device():
         raise Error(f"--json and --html both name {json}")
-    corpora = {
-        without_passwords(source): corpus_options.open_corpus(
-            [source], separator, field, on_error, encoding, input_format
-        )
-        for source in sources
-    }
+    corpora = {without_passwords(source): reading.open([source]) for source in sources}
     files = [file.location for corpus in corpora.values() for file in corpus.files]
     for path in filter(None, (json, html)):
         refuse_to_overwrite(path, ["/dev/stdin" if file == "-" else file for file in files])

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
@@ -93,39 +94,45 @@ def byte_count(option: str, text: str | None) -> int | None:
     return None if text is None else sizes.byte_count(option, text)
 
 
-def open_corpus(
-    paths: list[str],
-    separator: str | None,
-    field: str | None,
-    on_error: str,
-    encoding: str | None,
-    input_format: str | None = None,
-) -> "Corpus":
-    """Find the files, say what they are, and have skipped records logged on standard error."""
-    from bytemill.corpus import Corpus
+@dataclass(frozen=True)
+class ReadingOptions:
+    """How a corpus is read."""
 
-    show_log()
-    corpus = Corpus(
-        paths,
-        separator=separator and re.sub(r"\\([nrt0\\])", lambda escape: _ESCAPES[escape[1]], separator),
-        field=field,
-        on_error=cast("settings.OnError", on_error),
-        encoding=encoding,
-        format=cast("settings.Format | None", input_format),
-    )
-    kinds = corpus.describe()
-    note(f"reading {kinds}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
-    if corpus.left_out:
-        names = ", ".join(file.name for file in corpus.left_out[:_MOST_NAMED])
-        more = len(corpus.left_out) - _MOST_NAMED
-        reasons = ["the dataset's bookkeeping"] * (not corpus.own_output.issuperset(corpus.left_out))
-        reasons += ["bytemill's own output"] * bool(corpus.own_output)
-        note(f"left out as {' or '.join(reasons)}: {names}" + f" and {more:,} more" * (more > 0))
-    if separator and not re.search("text|stream|other", kinds):
-        note("warning: --separator splits only text files, and there are none")
-    if field not in (None, "text") and not re.search("JSON|CSV|TSV|Parquet|Arrow|stream|other", kinds):
-        note("warning: --field does not apply to text files; if these hold records, set --input-format")
-    return corpus
+    separator: Separator = None
+    field: Field = "text"
+    on_error: OnError = "raise"
+    encoding: Encoding = None
+    input_format: InputFormat = None
+
+    def open(self, paths: list[str]) -> "Corpus":
+        """Find the files, say what they are, and have skipped records logged on standard error."""
+        from bytemill.corpus import Corpus
+
+        show_log()
+        corpus = Corpus(
+            paths,
+            separator=self.separator
+            and re.sub(r"\\([nrt0\\])", lambda escape: _ESCAPES[escape[1]], self.separator),
+            field=self.field,
+            on_error=cast("settings.OnError", self.on_error),
+            encoding=self.encoding,
+            format=cast("settings.Format | None", self.input_format),
+        )
+        kinds = corpus.describe()
+        note(f"reading {kinds}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
+        if corpus.left_out:
+            names = ", ".join(file.name for file in corpus.left_out[:_MOST_NAMED])
+            more = len(corpus.left_out) - _MOST_NAMED
+            reasons = ["the dataset's bookkeeping"] * (not corpus.own_output.issuperset(corpus.left_out))
+            reasons += ["bytemill's own output"] * bool(corpus.own_output)
+            note(f"left out as {' or '.join(reasons)}: {names}" + f" and {more:,} more" * (more > 0))
+        if self.separator and not re.search("text|stream|other", kinds):
+            note("warning: --separator splits only text files, and there are none")
+        if self.field not in (None, "text") and not re.search(
+            "JSON|CSV|TSV|Parquet|Arrow|stream|other", kinds
+        ):
+            note("warning: --field does not apply to text files; if these hold records, set --input-format")
+        return corpus
 
 
 def report_skipped(count: int) -> None:

@@ -24,11 +24,8 @@ def count(
     chat_template: chat_options.Template = None,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
     """Count the tokens of a corpus. No end-of-text token is added.
@@ -37,7 +34,7 @@ def count(
     get figures of their own.
     """
     template = chat_options.read_template(chat_template, chat)
-    corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
+    corpus = reading.open(paths)
     loaded = bytemill.load(tokenizer, pattern=pattern)
     sources = []
     with show_progress() as progress:

@@ -36,11 +36,8 @@ def encode(
     ] = False,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
     rank: corpus_options.Rank = None,
     world_size: corpus_options.WorldSize = None,
@@ -53,7 +50,7 @@ def encode(
     most_tokens = shard_options.token_count("--shard-size", shard_size) or 0
     unit_bytes = corpus_options.byte_count("--unit-size", unit_size)
     template = chat_options.read_template(chat_template, chat)
-    corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
+    corpus = reading.open(paths)
     loaded = bytemill.load(tokenizer, pattern=pattern)
     with show_progress() as progress:
         manifest = write_shards(

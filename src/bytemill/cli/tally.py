@@ -19,11 +19,8 @@ def tally(
     extend: training_options.Extend = None,
     memory: training_options.Memory = None,
     checkpoint: training_options.Checkpoint = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
     rank: corpus_options.Rank = None,
     world_size: corpus_options.WorldSize = None,
@@ -36,7 +33,7 @@ def tally(
     sources = training_options.open_sources(
         paths,
         bool(weight),
-        lambda paths: corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format),
+        reading.open,
     )
     with show_progress() as progress:
         result = trainer.tally(

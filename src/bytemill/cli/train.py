@@ -50,11 +50,8 @@ def train(
     memory: training_options.Memory = None,
     checkpoint: training_options.Checkpoint = None,
     unit_size: corpus_options.UnitSize = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
     """Train a tokenizer on text or on tallies."""
@@ -72,7 +69,7 @@ def train(
     sources = training_options.open_sources(
         paths,
         bool(weight),
-        lambda paths: corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format),
+        reading.open,
     )
     for folder in folders:
         for name in (*TOKENIZER_FILES, *CONFIG_FILES):

@@ -23,11 +23,8 @@ def verify(
     ] = None,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
-    separator: corpus_options.Separator = None,
-    field: corpus_options.Field = "text",
-    on_error: corpus_options.OnError = "raise",
-    encoding: corpus_options.Encoding = None,
-    input_format: corpus_options.InputFormat = None,
+    *,
+    reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
     """Compare ids and decoded text with the reference library's, and show the first difference."""
@@ -36,7 +33,7 @@ def verify(
     from bytemill.verification.references import open_reference
 
     most_bytes = corpus_options.byte_count("--limit", limit)
-    corpus = corpus_options.open_corpus(paths, separator, field, on_error, encoding, input_format)
+    corpus = reading.open(paths)
     loaded = bytemill.load(tokenizer, pattern=pattern)
     reference = open_reference(locate(tokenizer), loaded.spec, allow_special=allow_special)
     with show_progress() as progress:
