@@ -19,7 +19,7 @@ markdown_extensions:
   - toc:
       permalink: true
 
-hooks: [scripts/make_reference.py]
+hooks: [scripts/support/make_reference.py]
 plugins:
   - search
   - mkdocstrings:
@@ -54,7 +54,7 @@ nav:
       - datasets.md
       - storage.md
       - fine-tuning.md
-      - loading.md
+      - training-loop.md
       - chunking.md
       - drop-in.md
       - serving.md

@@ -8,7 +8,7 @@ from pathlib import Path
 import bytemill
 from benchmarks.trials.common import SEPARATOR, documents, leading
 from bytemill.shards import write_shards
-from scripts import make_templates, make_vocabularies
+from scripts.data import make_templates, make_vocabularies
 
 CHAT_CHARACTERS = 20_000_000
 

@@ -34,7 +34,7 @@ def write(folder: Path, vocabulary: Path) -> None:
 
 
 if __name__ == "__main__":
-    from scripts import make_templates, make_vocabularies
+    from scripts.data import make_templates, make_vocabularies
 
     write(Path(sys.argv[1]), make_vocabularies.fetch() / "qwen.json")
     Path(sys.argv[1], "chat_template.jinja").write_bytes(

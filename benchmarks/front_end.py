@@ -1,6 +1,6 @@
 """Time whole requests to vLLM's front end over HTTP: plain, with fastokens and with bytemill.
 
-`scripts/test-servers --benchmark` starts the three servers, and then runs this. Each chat is new, and goes to
+`scripts/suites/servers --benchmark` starts the three servers, and runs this. Each chat is new, and goes to
 all three in a random order. /v1/chat/completions/render does all that vLLM does before the model runs.
 """
 

@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from benchmarks import chat_inputs
 from benchmarks.trials.common import SEPARATOR, documents, leading
-from scripts import make_corpora, make_vocabularies
+from scripts.data import make_corpora, make_vocabularies
 
 
 def corpus_file(name: str) -> Path:

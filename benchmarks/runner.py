@@ -20,7 +20,7 @@ from benchmarks.contenders import time_limit
 from benchmarks.results import Record, Run
 from benchmarks.tables import Entrant, Job
 from benchmarks.trials.common import READY, Measurement
-from scripts import make_vocabularies
+from scripts.data import make_vocabularies
 
 ROOT = Path(__file__).parents[1]
 # pip compiles the peers' Python to bytecode. A checkout of bytemill gets its own here, whatever the user's

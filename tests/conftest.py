@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts import make_vocabularies
+from scripts.data import make_vocabularies
 
 pytest_plugins = ["tests.skips", "tests.shards.fixtures"]
 
@@ -25,7 +25,7 @@ LANGUAGES = "am ar bn de el es fa fr he hi hy ja ka km ko pl ru ta th tr uk vi z
 
 @pytest.fixture(scope="session")
 def vocabularies():
-    """The folder that scripts/make_vocabularies.py fills. It outlives the run: do not write to it."""
+    """The folder that scripts/data/make_vocabularies.py fills. It outlives the run: do not write to it."""
     return make_vocabularies.fetch()
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.contracts import forbidden_imports, forbidden_includes, platform_code
+from scripts.support.contracts import forbidden_imports, forbidden_includes, platform_code
 
 
 def write(folder, files):

@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          # The last is the default. scripts/test-pythons uses the others.
+          # The last is the default. scripts/suites/pythons uses the others.
           python-version: |
             3.10
             3.14t
@@ -24,14 +24,14 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/bytemill/vocabularies
-          key: vocabularies-${{ hashFiles('scripts/make_vocabularies.py') }}
+          key: vocabularies-${{ hashFiles('scripts/data/make_vocabularies.py') }}
       - run: bash .ci/run
 
   sdist:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - run: scripts/test-package sdist wheel
+      - run: scripts/suites/package sdist wheel
       - run: pipx run build --sdist
       - uses: actions/upload-artifact@v4
         with:

@@ -9,7 +9,7 @@ import pytest
 
 import bytemill
 from bytemill.storage.files import cache_folder
-from scripts import make_templates, make_vocabularies
+from scripts.data import make_templates, make_vocabularies
 
 LASTING_CACHE = str(cache_folder())  # as it is before the tests are given a private one
 CHATML = (

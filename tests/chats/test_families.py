@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from scripts import make_templates
+from scripts.data import make_templates
 from tests.chats.helpers import (
     CALLS,
     FAMILIES,

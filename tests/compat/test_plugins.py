@@ -1,4 +1,4 @@
-"""The servers' plug-ins, without the servers. scripts/test-servers runs them in vLLM and SGLang."""
+"""The servers' plug-ins, without the servers. scripts/suites/servers runs them in vLLM and SGLang."""
 
 import logging
 import os

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import bytemill
 from bytemill import cli, shards
-from scripts.make_reference import on_page_markdown
+from scripts.support.make_reference import on_page_markdown
 
 
 def page(name):

@@ -14,7 +14,7 @@ import pytest
 
 import bytemill
 from bytemill.storage.files import atomic_write, cache_folder
-from scripts import make_corpora
+from scripts.data import make_corpora
 from tests.formats.references import FILES, KINDS, reference_for
 
 DIGESTS = cache_folder() / "reference-digests"

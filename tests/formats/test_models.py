@@ -16,8 +16,8 @@ import bytemill
 from bytemill import UnsupportedError
 from bytemill.formats import to_json
 from bytemill.shards import open_shards
-from scripts.make_unicode_data import charsmap
-from scripts.make_vocabularies import MODELS
+from scripts.data.make_unicode_data import charsmap
+from scripts.data.make_vocabularies import MODELS
 from tests.formats.references import SentencePiece, Tokenizers, short_texts
 from tests.formats.test_folders import assert_as_in_transformers, load
 from tests.formats.test_real import check

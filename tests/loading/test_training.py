@@ -1,4 +1,4 @@
-"""Rows in the hands of torch, transformers and TRL. scripts/test-training installs those, and runs this."""
+"""Rows in the hands of torch, transformers and TRL. scripts/suites/training installs those, and runs this."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What differs between systems acts alike on each. scripts/test-windows runs this under Wine."""
+"""What differs between systems acts alike on each. scripts/suites/windows runs this under Wine."""
 
 import json
 import os

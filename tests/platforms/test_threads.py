@@ -1,4 +1,4 @@
-"""All that threads share. scripts/test-pythons runs this without the GIL, and under the thread sanitizer."""
+"""All that threads share. scripts/suites/pythons runs this without the GIL and under the thread sanitizer."""
 
 import subprocess
 import sys

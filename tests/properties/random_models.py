@@ -3,7 +3,7 @@
 import base64
 
 from bytemill.vocabulary import spell
-from scripts.make_unicode_data import charsmap
+from scripts.data.make_unicode_data import charsmap
 from tests.properties import random_tokenizers as parts
 from tests.properties.random_texts import random_alphabet
 from tests.properties.random_tokenizers import FALLBACK, chance

@@ -17,7 +17,7 @@ from bytemill.formats.sentencepiece import read_sentencepiece
 from bytemill.formats.sentencepiece_writer import to_sentencepiece
 from bytemill.runtime.compiling import normalize
 from bytemill.spec import Precompiled, SentencePieceRules, Spec, WordLevel
-from scripts.make_unicode_data import charsmap
+from scripts.data.make_unicode_data import charsmap
 from tests.properties.checks import agree, check_cuts, texts_for
 from tests.properties.random_models import (
     AWKWARD,

@@ -1,4 +1,4 @@
-"""What the tests in both servers share. scripts/test-servers runs them, in the servers' own environments."""
+"""What the tests in both servers share. scripts/suites/servers runs them, in the servers' environments."""
 
 import os
 import pydoc_data.topics

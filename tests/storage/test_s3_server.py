@@ -1,4 +1,4 @@
-"""Shards in a bucket of a real S3 server. scripts/test-s3 installs one, and runs this with only loopback."""
+"""Shards in a bucket of a real S3 server. scripts/suites/s3 installs one and runs this with only loopback."""
 
 import json
 import os
@@ -32,7 +32,7 @@ PORT = 8333
 @pytest.fixture(scope="module")
 def bucket(tmp_path_factory):
     if not shutil.which("weed") or [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.skip("run scripts/test-s3, which starts the server where it sees nothing but loopback")
+        pytest.skip("run scripts/suites/s3, which starts the server where it sees nothing but loopback")
     home = tmp_path_factory.mktemp("s3")
     keys = {"accessKey": "test", "secretKey": "test-secret"}
     user = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}

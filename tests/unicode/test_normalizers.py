@@ -8,8 +8,8 @@ from tokenizers import normalizers
 from bytemill import unicode
 from bytemill.runtime.compiling import normalize
 from bytemill.spec import BertNormalizer, Nmt, Precompiled, SentencePieceRules, StripAccents
-from scripts import make_unicode_data
-from scripts.make_unicode_data import EVERY
+from scripts.data import make_unicode_data
+from scripts.data.make_unicode_data import EVERY
 
 
 def wrong(step, theirs, template):

@@ -12,7 +12,7 @@ from bytemill.patterns import parse, sets
 from bytemill.patterns.classes import ASCII_CLASSES
 from bytemill.runtime.compiling import normalize
 from bytemill.spec import Lowercase, Pattern, UnicodeForm
-from scripts.make_unicode_data import EVERY, pieces, tiktoken_matches, tokenizers_matches
+from scripts.data.make_unicode_data import EVERY, pieces, tiktoken_matches, tokenizers_matches
 from tests.reference.normal_forms import normal_form
 
 COMMON = [r"\p{L}", r"\p{N}", r"\s", r"\w"]

@@ -1,6 +1,6 @@
 """Unicode data as the references have it: classes of version 16.0, normalization of version 9.0.
 
-scripts/make_unicode_data.py writes the files beside this one. A row of classes.json is a kind, names and
+scripts/data/make_unicode_data.py writes the files beside this one. A row of classes.json is a kind, names and
 ranges, and one of scripts.json is ranges. A row of any other is numbers: a character, then what
 the file says about it.
 """

@@ -1,4 +1,4 @@
-"""Fetch real vocabularies for tests and benchmarks: python -m scripts.make_vocabularies
+"""Fetch real vocabularies for tests and benchmarks: python -m scripts.data.make_vocabularies
 
 Writes NAME.json (HuggingFace), NAME.tiktoken (rank files), NAME.model (SentencePiece),
 tekken.mistral-json and patterns.json (the split pattern of each rank file) into bytemill's cache,

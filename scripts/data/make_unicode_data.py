@@ -16,7 +16,7 @@ from regex._regex_core import PROPERTIES
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
 from tokenizers import PreTokenizedString, Regex, normalizers, pre_tokenizers
 
-FOLDER = Path(__file__).parent.parent / "src" / "bytemill" / "unicode"
+FOLDER = Path(__file__).parents[2] / "src" / "bytemill" / "unicode"
 EVERY = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)]))
 BYTES = {bytes([byte]): byte for byte in range(256)}
 POSIX = ["alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper"]
