@@ -4,7 +4,8 @@ A manifest names its tokenizer by a digest, and an unfinished job is found again
 changed between releases, those files would be orphaned. So no digest is taken of a struct as it happens to be
 laid out, but of this plain data:
 
-- A struct is a map. A part of a tokenizer starts with "type", the name of its class.
+- A struct is a map. A part of a tokenizer starts with "type", its tag: the name of its class, but "Model"
+  for Bpe.
 - The fields that `LAYOUTS` lists as `always` follow, in that order, whatever their values.
 - A field that is listed as `later` follows those, unless it has the value listed with it. That is the value
   with which the struct means what it meant before it had the field.
@@ -44,7 +45,7 @@ LAYOUTS = {
         "model normalizers splitters added_tokens", ignored="reference before after decoders roles extras"
     ),
     # Models.
-    "Model": Layout(
+    "Bpe": Layout(
         "token_data token_bounds merge_data byte_level ignore_merges unmatchable byte_fallback unknown "
         "fuse_unknown continuing_prefix end_of_word_suffix"
     ),
@@ -112,7 +113,7 @@ def stable_json(value: Any) -> bytes:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Part):
-        return {"type": type(value).__name__} | _fields(value)
+        return {"type": value.__struct_config__.tag} | _fields(value)
     if isinstance(value, Struct):
         return _fields(value)
     if isinstance(value, tuple | list):

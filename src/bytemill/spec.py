@@ -150,8 +150,8 @@ class Vocabulary(Part, frozen=True):
         return [self.token_data[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
 
 
-class Model(Vocabulary, frozen=True):
-    """BPE. Stored pickles and digests know it by this name."""
+class Bpe(Vocabulary, frozen=True, tag="Model"):
+    """Merges the bytes or characters of a piece in pairs. Stored digests and pickles know it by its tag."""
 
     # uint32 rows of (left, right, result, rank). The lowest rank merges first, and the leftmost among
     # equal ranks. Ranks rise from row to row or stay equal, and no (left, right) occurs twice.
@@ -176,7 +176,7 @@ class Model(Vocabulary, frozen=True):
 
 
 class WordLevel(Vocabulary, frozen=True):
-    """Each piece is one token. Here and below, a field that Model has too means what it means there."""
+    """Each piece is one token. Here and below, a field that Bpe has too means what it means there."""
 
     byte_level: bool
     unmatchable: tuple[int, ...]
@@ -212,7 +212,8 @@ class Unigram(Vocabulary, frozen=True):
         return np.frombuffer(self.score_data, np.float64)
 
 
-AnyModel = Model | WordLevel | WordPiece | Unigram
+AnyModel = Bpe | WordLevel | WordPiece | Unigram
+Model = Bpe  # only for the pickles of 0.1, which ask for it by this name
 
 
 class AddedToken(Part, frozen=True):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bytemill import vocabulary
-from bytemill.spec import Model
+from bytemill.spec import Bpe
 
 
 def last_merge(token, ranks):
@@ -41,6 +41,6 @@ def test_against_merging_each_token(order):
 
         rows = {pair: [*map(tokens.index, (*pair, "".join(pair))), rank] for pair, rank in ranks.items()}
         data, bounds = vocabulary.flatten([token.encode() for token in tokens])
-        model = Model(data, bounds.tobytes(), np.array([*rows.values()], np.uint32).tobytes(), False)
+        model = Bpe(data, bounds.tobytes(), np.array([*rows.values()], np.uint32).tobytes(), False)
         expected = [row for pair, row in rows.items() if last_merge("".join(pair), ranks) == pair]
         assert vocabulary.reachable_merges(model).tolist() == expected, seed

@@ -12,7 +12,7 @@ from bytemill.digests import LAYOUTS, key, splitting_digest, tokenizer_digest
 
 def every_step():
     """Has each step of the first release, and no field that a digest covers is at its default."""
-    model = spec.Model(b"ab", b"bounds", b"merges", False, True, (1,), (2, -1), 300, True, b"##", b"</w>")
+    model = spec.Bpe(b"ab", b"bounds", b"merges", False, True, (1,), (2, -1), 300, True, b"##", b"</w>")
     pattern = spec.Pattern("é\\s+", "tokenizers")
     return spec.Spec(
         model,
@@ -34,7 +34,7 @@ def every_step():
 
 def all_defaults():
     return spec.Spec(
-        spec.Model(b"", bytes(4), b"", True),
+        spec.Bpe(b"", bytes(4), b"", True),
         splitters=(spec.Split(spec.Pattern(" ", "literal")),),
         added_tokens=(spec.AddedToken(0, "<s>"),),
     )

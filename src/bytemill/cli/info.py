@@ -60,7 +60,7 @@ def _describe_tokenizer(tokenizer: "Tokenizer") -> dict[str, Any]:
     spec = tokenizer.spec
     model = spec.model
     kind = type(model).__name__
-    facts: dict[str, Any] = {"type": "BPE" if kind == "Model" else kind}
+    facts: dict[str, Any] = {"type": "BPE" if kind == "Bpe" else kind}
     for name, value in msgspec.structs.asdict(model).items():
         if name == "merge_data":
             facts["merges"] = len(value) // 16

@@ -12,7 +12,7 @@ from bytemill.comparison.reading import Reading
 from bytemill.comparison.results import Comparison
 from bytemill.corpus import Documents
 from bytemill.errors import Error
-from bytemill.spec import Model, Spec
+from bytemill.spec import Bpe, Spec
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.display import token_runs
@@ -122,7 +122,7 @@ def _truncations(spec: Spec, uses: Counts) -> list[tuple[int, int]]:
     earlier. So undoing the last merge turns each use of its token into a use of both its parts.
     """
     total = int(uses.sum())
-    if not isinstance(spec.model, Model):
+    if not isinstance(spec.model, Bpe):
         return [(spec.vocab_size, total)]
     merges = spec.model.merges
     order = np.arange(len(merges))

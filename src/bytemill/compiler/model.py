@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bytemill.compiler import tables
 from bytemill.compiler.codes import CODES, Flags, code_table
 from bytemill.errors import UnsupportedError
-from bytemill.spec import Model
+from bytemill.spec import Bpe
 from bytemill.vocabulary import NO_TOKEN, flatten, head_start, joined_bytes, merge_table, reachable_merges
 
 _NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
@@ -31,7 +31,7 @@ class BpeCompiler:
     With `parts_characters`, a piece may end within a character, which the head start would read whole.
     """
 
-    def __init__(self, model: Model, *, parts_characters: bool = False) -> None:
+    def __init__(self, model: Bpe, *, parts_characters: bool = False) -> None:
         if max(model.size, len(model.merges)) >= NO_TOKEN:
             raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
         self._model, self._units = model, _units(model)
@@ -91,14 +91,14 @@ class BpeCompiler:
         )
 
 
-def _standing_in(model: Model) -> list[int]:
+def _standing_in(model: Bpe) -> list[int]:
     """The tokens that stand in for other text than their own."""
     return [
         id for id in (*model.byte_fallback, *model.unmatchable, model.unknown) if id is not None and id >= 0
     ]
 
 
-def _merges_any(model: Model, ids: list[int]) -> bool:
+def _merges_any(model: Bpe, ids: list[int]) -> bool:
     if not ids:
         return False
     chosen = np.zeros(model.size, bool)
@@ -106,13 +106,13 @@ def _merges_any(model: Model, ids: list[int]) -> bool:
     return bool(chosen[model.merges[:, 0]].any() or chosen[model.merges[:, 1]].any())
 
 
-def _by_spelling(model: Model, chosen: Flags) -> dict[bytes, int]:
+def _by_spelling(model: Bpe, chosen: Flags) -> dict[bytes, int]:
     ids = np.flatnonzero(chosen)
     spans = zip(ids.tolist(), model.bounds[ids].tolist(), model.bounds[ids + 1].tolist(), strict=True)
     return {model.token_data[start:end]: id for id, start, end in spans}
 
 
-def _units(model: Model) -> list[NDArray[np.uint32]]:
+def _units(model: Bpe) -> list[NDArray[np.uint32]]:
     """The id of each byte or character. With affixes: as the first unit, the only, a middle and the last."""
     prefix, suffix = model.continuing_prefix, model.end_of_word_suffix
     short = np.diff(model.bounds) <= len(prefix) + len(suffix) + (1 if model.byte_level else 4)
@@ -137,7 +137,7 @@ def _missing_bytes(units: list[NDArray[np.uint32]]) -> list[int]:
     return missing if set(missing).difference(_NEVER_IN_TEXT) else []
 
 
-def token_lengths(model: Model) -> bytes:
+def token_lengths(model: Bpe) -> bytes:
     """How many bytes of a piece each token covers, with 0 for one that stands in for other text."""
     if model.continuing_prefix or model.end_of_word_suffix:
         return b""

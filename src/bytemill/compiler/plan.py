@@ -8,8 +8,8 @@ from bytemill import spec as specs
 from bytemill.spec import (
     AddedToken,
     BertNormalizer,
+    Bpe,
     Lowercase,
-    Model,
     Nmt,
     Pattern,
     Replace,
@@ -91,7 +91,7 @@ def steps_of(splitters: tuple[specs.Splitter, ...]) -> Iterator[Rewrite | Split]
                 yield splitter
 
 
-def keep_spaces(plan: Plan, model: Model) -> tuple[Plan, Model]:
+def keep_spaces(plan: Plan, model: Bpe) -> tuple[Plan, Bpe]:
     """Where a tokenizer turns every space into a mark, turn the mark into a space instead, in its tokens too.
 
     The ids stay the same, and ordinary text is then never rewritten.

@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct, structs
 from bytemill import vocabulary
 from bytemill._kernels import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
-from bytemill.spec import AnyModel, Model, Unigram, WordLevel, WordPiece
+from bytemill.spec import AnyModel, Bpe, Unigram, WordLevel, WordPiece
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -92,7 +92,7 @@ def _byte_fallback(source: JsonModel, vocab: Spellings) -> tuple[int, ...]:
     return () if all(id is None for id in ids) else tuple(-1 if id is None else id for id in ids)
 
 
-def _bpe(source: JsonModel, vocab: TokenizerJson, byte_level: bool) -> Model:
+def _bpe(source: JsonModel, vocab: TokenizerJson, byte_level: bool) -> Bpe:
     if not isinstance(source.vocab, dict) or source.merges is None:
         raise Error('a BPE model needs a "vocab" object and a "merges" array')
     if source.dropout:
@@ -112,7 +112,7 @@ def _bpe(source: JsonModel, vocab: TokenizerJson, byte_level: bool) -> Model:
     if source.unk_token is not None and unknown is None and not complete and -1 in (fallback or [-1]):
         raise Error(f"the unknown token {source.unk_token!r} is not in the vocabulary")
 
-    model = Model(
+    model = Bpe(
         data,
         bounds,
         vocab.merges(),

@@ -20,10 +20,10 @@ from bytemill.patterns import backtracking_matcher, translate
 from bytemill.spec import (
     AddedToken,
     BertNormalizer,
+    Bpe,
     ByteSplit,
     DecoderStep,
     Metaspace,
-    Model,
     Normalizer,
     Pattern,
     Precompiled,
@@ -83,9 +83,7 @@ def _spellings(spec: Spec) -> dict[int, str]:
     for id in model.unmatchable:
         name = model.token_data[slice(*spans[id])].decode()
         # tokenizers would match SentencePiece's NUL piece. No text gives <0x+0>, which decodes to a NUL.
-        spellings[id] = (
-            "<0x+0>" if name == "\0" and isinstance(model, Model) and model.byte_fallback else name
-        )
+        spellings[id] = "<0x+0>" if name == "\0" and isinstance(model, Bpe) and model.byte_fallback else name
     return spellings
 
 
@@ -105,7 +103,7 @@ def _model(spec: Spec, spellings: dict[int, str], added: list[AddedToken]) -> Js
     if len(vocab) < len(spellings):
         raise _cannot("two ids have the same token")
     vocab = _with_added_ids(vocab, len(vocab), added, spec)
-    if not isinstance(model, Model):
+    if not isinstance(model, Bpe):
         # These models have to name an unknown token, even if they have none.
         absent = next(name for size in count() if (name := "[UNK]" + "?" * size) not in vocab)
         unknown = absent if model.unknown is None else spellings[model.unknown]
@@ -154,7 +152,7 @@ def _with_added_ids(vocab: dict[str, int], size: int, added: list[AddedToken], s
 
 def _text_could_reach(token: AddedToken, spec: Spec) -> bool:
     """Whether the model would give the id of `token` to some piece, if it were in the vocabulary."""
-    if not isinstance(spec.model, Model):
+    if not isinstance(spec.model, Bpe):
         return True
     piece = vocabulary.unspell(token.content) if spec.model.byte_level else token.content.encode()
     if piece is None or not (spec.model.ignore_merges or len(token.content) == 1):

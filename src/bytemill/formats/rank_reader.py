@@ -12,7 +12,7 @@ from bytemill.errors import Error, UnsupportedError
 from bytemill.formats import encodings
 from bytemill.formats.sources import SpecialTokens
 from bytemill.patterns import parse, resolve
-from bytemill.spec import Model, Pattern, Roles, Spec
+from bytemill.spec import Bpe, Pattern, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT
 
 _LINE = rb"[ \t]*[A-Za-z0-9+/=]+[ \t]+[0-9]{1,18}[ \t]*"
@@ -73,7 +73,7 @@ def from_ranks(ranks: Mapping[bytes, int], pattern: Pattern, special_tokens: Spe
         if token.id < len(tokens) and tokens[token.id] not in (b"", token.content.encode()):
             raise Error(f"the special token {token.content!r} has the id of {tokens[token.id]!r}, {token.id}")
 
-    model = Model(
+    model = Bpe(
         data,
         bounds.tobytes(),
         vocabulary.implied_merges(data, bounds).tobytes(),

@@ -10,7 +10,7 @@ from bytemill import _kernels, vocabulary
 from bytemill.errors import UnsupportedError
 from bytemill.formats.coverage import covers_all_text
 from bytemill.patterns import translate
-from bytemill.spec import ByteSplit, DecoderStep, Model, Pattern, Spec, Split
+from bytemill.spec import Bpe, ByteSplit, DecoderStep, Pattern, Spec, Split
 
 
 class Ranks(Struct, frozen=True):
@@ -31,7 +31,7 @@ def _cannot(reason: str) -> UnsupportedError:
 
 def to_ranks(spec: Spec) -> Ranks:
     """Raises UnsupportedError, with the reason, unless tiktoken would give the same ids for every text."""
-    if not isinstance(model := spec.model, Model):
+    if not isinstance(model := spec.model, Bpe):
         raise _cannot(f"its model is {type(model).__name__}, not BPE")
     _check_steps(spec, model)
     pattern = _pattern(spec)
@@ -57,7 +57,7 @@ def to_ranks(spec: Spec) -> Ranks:
     return Ranks(ranks, pattern, {token.content: token.id for token in spec.added_tokens})
 
 
-def _check_steps(spec: Spec, model: Model) -> None:
+def _check_steps(spec: Spec, model: Bpe) -> None:
     if not model.byte_level:
         raise _cannot("it merges characters, not bytes")
     if model.continuing_prefix or model.end_of_word_suffix:

@@ -17,8 +17,8 @@ from bytemill.formats.protobuf import Message
 from bytemill.formats.settings import follow_settings
 from bytemill.spec import (
     AddedToken,
+    Bpe,
     DecoderStep,
-    Model,
     Normalizer,
     Pattern,
     Prepend,
@@ -250,7 +250,7 @@ def _unigram(pieces: list[Piece]) -> Unigram:
     )
 
 
-def _bpe(pieces: list[Piece]) -> Model:
+def _bpe(pieces: list[Piece]) -> Bpe:
     data, bounds = vocabulary.flatten([piece.text.encode() for piece in pieces])
     kinds = np.array([piece.kind for piece in pieces])
     merges = vocabulary.implied_merges(data, bounds)
@@ -262,7 +262,7 @@ def _bpe(pieces: list[Piece]) -> Model:
     merges = merges[kinds[merges[:, 2]] == Kind.NORMAL]
     scores = np.array([piece.score for piece in pieces])
     merges[:, 3] = np.unique(-scores[merges[:, 2]], return_inverse=True)[1]
-    return Model(
+    return Bpe(
         data,
         bounds.tobytes(),
         merges[np.argsort(merges[:, 3], kind="stable")].tobytes(),

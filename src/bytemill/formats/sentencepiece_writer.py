@@ -8,18 +8,18 @@ from bytemill.errors import UnsupportedError
 from bytemill.formats.config import from_settings, write_config
 from bytemill.formats.protobuf import field
 from bytemill.formats.sentencepiece import Kind, read_sentencepiece
-from bytemill.spec import DecoderStep, Metaspace, Model, Pattern, Replace, SentencePieceRules, Spec, Unigram
+from bytemill.spec import Bpe, DecoderStep, Metaspace, Pattern, Replace, SentencePieceRules, Spec, Unigram
 
 
 def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
     """tokenizer.model and tokenizer_config.json. They are read back, and refused unless they give `spec`."""
     match spec.model, spec.decoders:
-        case Model() | Unigram() as model, [DecoderStep("SentencePiece", options), *_]:
+        case Bpe() | Unigram() as model, [DecoderStep("SentencePiece", options), *_]:
             pass
         case _:
             raise UnsupportedError("this tokenizer is not a SentencePiece model")
     trainer = (
-        field(3, 2 if isinstance(model, Model) else 1)
+        field(3, 2 if isinstance(model, Bpe) else 1)
         + field(35, bool(model.byte_fallback))
         + field(40, model.unknown or 0)  # sentencepiece goes by the piece's kind, but transformers by this
         + field(44, str(options["unk_surface"]).encode())
@@ -44,7 +44,7 @@ def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
     return file, config
 
 
-def _merging_pieces(model: Model) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+def _merging_pieces(model: Bpe) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """The scores and kinds that give a BPE model's merges."""
     scores = np.zeros(model.size)
     scores[model.merges[:, 2]] = -model.merges[:, 3].astype(float)
@@ -54,9 +54,9 @@ def _merging_pieces(model: Model) -> tuple[NDArray[np.float64], NDArray[np.int64
     return scores, kinds
 
 
-def _pieces(spec: Spec, model: Model | Unigram) -> bytes:
+def _pieces(spec: Spec, model: Bpe | Unigram) -> bytes:
     tokens = model.tokens()
-    if isinstance(model, Model):
+    if isinstance(model, Bpe):
         scores, kinds = _merging_pieces(model)
     else:
         scores, kinds = model.scores, np.full(model.size, Kind.NORMAL)

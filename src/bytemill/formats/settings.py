@@ -12,10 +12,10 @@ from bytemill.formats.extras import Extras
 from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN
 from bytemill.spec import (
     BertNormalizer,
+    Bpe,
     ByteSplit,
     DecoderStep,
     Metaspace,
-    Model,
     Normalizer,
     Pattern,
     Precompiled,
@@ -77,7 +77,7 @@ def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
                 warn(_disagreement(name, config.flag(name), file, "tokenizer_config.json"))
 
     if config.flag("clean_up_tokenization_spaces") and (
-        config.flag(_FORCED_CLEAN_UP) or not isinstance(spec.model, Model)
+        config.flag(_FORCED_CLEAN_UP) or not isinstance(spec.model, Bpe)
     ):
         spec = _with_clean_up(spec)
 
@@ -229,7 +229,7 @@ def _rebuilt_part(spec: Spec, known: classes.TokenizerClass, config: Config) -> 
         built = _with_legacy(built, bool(config.flag("legacy")))
     if _steps(spec) != _steps(built):
         return "normalizer" if spec.splitters == built.splitters else "pre-tokenizer"
-    if spec.reference == "sentencepiece" and isinstance(spec.model, Model):
+    if spec.reference == "sentencepiece" and isinstance(spec.model, Bpe):
         results = spec.model.merges[:, 2]
         if (results[1:] < results[:-1]).any():
             return (

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.errors import UnsupportedError
-from bytemill.spec import Model
+from bytemill.spec import Bpe
 
 
-def untied(model: Model) -> NDArray[np.uint32]:
+def untied(model: Bpe) -> NDArray[np.uint32]:
     """The merges in an order that encodes alike when no two have the same rank.
 
     Merges with the same result never compete, since only one of them is ever reached. Different

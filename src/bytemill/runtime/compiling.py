@@ -15,7 +15,7 @@ from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import AddedToken, ByteSplit, Model, Normalizer, Pattern, Spec
+from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Pattern, Spec
 from bytemill.support.background import Background
 from bytemill.vocabulary import keep_matches
 
@@ -24,7 +24,7 @@ LONGEST_ADDED_TOKEN = 4096
 
 
 def compile_spec(spec: Spec) -> tables.Tables:
-    if not isinstance(spec.model, Model):
+    if not isinstance(spec.model, Bpe):
         from bytemill.compiler.lookups import compile_lookup  # BPE is spared these two.
         from bytemill.compiler.words import cut_between_words
 

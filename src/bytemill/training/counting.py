@@ -15,7 +15,7 @@ from bytemill.errors import InvalidTextError
 from bytemill.runtime import training as kernels
 from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
-from bytemill.spec import Model, Pattern, Spec
+from bytemill.spec import Bpe, Pattern, Spec
 from bytemill.training.blocks import Block
 from bytemill.training.budget import Budget
 from bytemill.training.spilling import Spill, Sum
@@ -31,7 +31,7 @@ class Splitting:
 
     @staticmethod
     def like(spec: Spec, special_tokens: tuple[str, ...]) -> "Splitting":
-        steps = Spec(Model(b"", bytes(4), b"", True), spec.reference, spec.normalizers, spec.splitters)
+        steps = Spec(Bpe(b"", bytes(4), b"", True), spec.reference, spec.normalizers, spec.splitters)
         return Splitting(structs.replace(steps, added_tokens=spec.added_tokens), special_tokens)
 
     @cached_property

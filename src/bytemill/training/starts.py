@@ -13,7 +13,7 @@ from bytemill.corpus import Batch
 from bytemill.errors import Error, UnsupportedError
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
-from bytemill.spec import Metaspace, Model, Pattern, Replace, Spec, Split
+from bytemill.spec import Bpe, Metaspace, Pattern, Replace, Spec, Split
 from bytemill.training.blocks import Block, Stream
 from bytemill.training.counting import Splitting
 from bytemill.training.merging import Start
@@ -73,7 +73,7 @@ class FromTokenizer:
     """New ids follow the old: characters (in a model of those), then merges, then special tokens."""
 
     def __init__(self, base: Spec, special_tokens: tuple[str, ...]) -> None:
-        if not isinstance(base.model, Model):
+        if not isinstance(base.model, Bpe):
             raise UnsupportedError(f"a {type(base.model).__name__} model cannot be extended, only BPE")
         if base.model.continuing_prefix or base.model.end_of_word_suffix:
             raise UnsupportedError("a tokenizer that marks words with a prefix or suffix cannot be extended")
@@ -95,7 +95,7 @@ class FromTokenizer:
         new = vocabulary.special_tokens_at((token, id) for id, token in enumerate(self.special_tokens, first))
         return structs.replace(spec, added_tokens=spec.added_tokens + new)
 
-    def _model(self, tokens: list[bytes], merges: NDArray[np.uint32]) -> Model:
+    def _model(self, tokens: list[bytes], merges: NDArray[np.uint32]) -> Bpe:
         data, bounds = vocabulary.flatten(tokens)
         rows = self.model.merge_data + merges.tobytes()
         return structs.replace(self.model, token_data=data, token_bounds=bounds.tobytes(), merge_data=rows)

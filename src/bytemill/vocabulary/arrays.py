@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.errors import Error
-from bytemill.spec import Model
+from bytemill.spec import Bpe
 from bytemill.support.cores import usable_cores
 
 ID_LIMIT = _kernels.ID_LIMIT
@@ -16,7 +16,7 @@ NO_TOKEN = _kernels.NO_TOKEN
 
 
 def flatten(tokens: Sequence[bytes]) -> tuple[bytes, NDArray[np.uint32]]:
-    """A Model's `token_data` and bounds."""
+    """A Bpe's `token_data` and bounds."""
     bounds = np.cumsum([0, *map(len, tokens)])
     if len(tokens) > ID_LIMIT or bounds[-1] >= 2**32:
         raise Error(f"the vocabulary is over the limit of {ID_LIMIT:,} tokens or 4 GB")
@@ -33,7 +33,7 @@ def merge_table(merges: NDArray[np.uint32]) -> bytes:
     return _kernels.merge_table(merges)
 
 
-def reachable_merges(model: Model) -> NDArray[np.uint32]:
+def reachable_merges(model: Bpe) -> NDArray[np.uint32]:
     """The merges that some text can reach: those that end the merging of their own token's text."""
     rows = _kernels.reachable_merges(
         model.token_data, model.bounds, model.merges, model.byte_level, usable_cores()
@@ -41,14 +41,14 @@ def reachable_merges(model: Model) -> NDArray[np.uint32]:
     return np.frombuffer(rows, np.uint32).reshape(-1, 4)
 
 
-def joined_bytes(model: Model, reachable: NDArray[np.uint32]) -> NDArray[np.bool_]:
+def joined_bytes(model: Bpe, reachable: NDArray[np.uint32]) -> NDArray[np.bool_]:
     """At [x, y], whether one of the merges joins a token that ends in byte x to one that starts with y."""
     flags = _kernels.joined_bytes(model.token_data, model.bounds, reachable)
     return np.frombuffer(flags, bool).reshape(256, 256).copy()
 
 
 def head_start(
-    model: Model, reachable: NDArray[np.uint32], units: NDArray[np.uint32]
+    model: Bpe, reachable: NDArray[np.uint32], units: NDArray[np.uint32]
 ) -> tuple[bytes, bytes, bytes, bytes]:
     """The four tables of the kernels' `HeadStart`. `units` holds the id of each byte."""
     return _kernels.head_start(model.token_data, model.bounds, reachable, units)

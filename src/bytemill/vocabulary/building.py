@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.errors import Error
-from bytemill.spec import AddedToken, Model, Pattern, Roles, Spec, Split
+from bytemill.spec import AddedToken, Bpe, Pattern, Roles, Spec, Split
 from bytemill.vocabulary.arrays import ID_LIMIT, flatten
 
 # In order of preference: a model that ends documents with one may end chat turns with a later one.
@@ -58,7 +58,7 @@ def from_merges(
     added = special_tokens_at((content, id) for id, content in enumerate(special_tokens, len(tokens)))
     eos = roles.eos or usual_end_of_text(added)
     return Spec(
-        Model(data, bounds.tobytes(), rows.tobytes(), byte_level=True),
+        Bpe(data, bounds.tobytes(), rows.tobytes(), byte_level=True),
         splitters=keep_matches(pattern),
         added_tokens=added,
         roles=Roles(roles.bos, eos, roles.pad, roles.unk, roles.chat_template),

@@ -10,7 +10,7 @@ from tokenizers import decoders as theirs
 from bytemill.compiler.decoders import byte_level_bytes, check
 from bytemill.errors import Error, UnsupportedError
 from bytemill.runtime.decoding import Decoder
-from bytemill.spec import AddedToken, DecoderStep, Model, Pattern, Replace, Spec
+from bytemill.spec import AddedToken, Bpe, DecoderStep, Pattern, Replace, Spec
 
 CHARACTERS = [
     "▁",
@@ -94,7 +94,7 @@ def build(chain, byte_level):
     tokens = [byte_level_bytes(name) if byte_level else name.encode() for name in names]
     bounds = np.cumsum([0, *map(len, tokens)], dtype=np.uint32)
     spec = Spec(
-        Model(b"".join(tokens), bounds.tobytes(), b"", byte_level),
+        Bpe(b"".join(tokens), bounds.tobytes(), b"", byte_level),
         added_tokens=tuple(AddedToken(id, *token) for id, token in enumerate(ADDED.items(), len(names))),
         decoders=None if chain is None else tuple(ours for ours, _ in chain),
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bytemill.runtime.offsets import Located, locate_texts
 from bytemill.runtime.options import EVERYWHERE, make_options
 from bytemill.runtime.tokens import Tokens
-from bytemill.spec import Metaspace, Model, Spec
+from bytemill.spec import Bpe, Metaspace, Spec
 from bytemill.tokenizer import Tokenizer
 from bytemill.vocabulary import spell
 
@@ -48,7 +48,7 @@ class Alignment:
 class Aligner:
     def __init__(self, backend: Any, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        spec, is_bpe = tokenizer.spec, isinstance(tokenizer.spec.model, Model)
+        spec, is_bpe = tokenizer.spec, isinstance(tokenizer.spec.model, Bpe)
         processor = backend.post_processor
         steps = [] if processor is None else list(_flattened(json.loads(processor.__getstate__())))
         trimming = [step for step in steps if step.get("trim_offsets")]
@@ -141,7 +141,7 @@ def _outer_spaces(spelling: str) -> tuple[int, int]:
 
 def _dropped_bytes(model: Any, spec: Spec) -> bytes | None:
     """The bytes of a text for which a BPE model has no token at all, or None if that is not so simple."""
-    if not isinstance(spec.model, Model) or min(spec.model.byte_fallback, default=-1) >= 0:
+    if not isinstance(spec.model, Bpe) or min(spec.model.byte_fallback, default=-1) >= 0:
         return b""
     if model.unk_token is not None and not (spec.model.byte_fallback or model.fuse_unk):
         return b""

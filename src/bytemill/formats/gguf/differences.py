@@ -7,12 +7,12 @@ tokens "|A|" and "|BB|", one reads "|A|BB|" as "|A" and a token, and the other a
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from bytemill.spec import Model, Spec
+from bytemill.spec import Bpe, Spec
 
 
 def why_tokenizers_differs(spec: Spec) -> str | None:
     """None if the two agree on every text."""
-    if not isinstance(spec.model, Model):
+    if not isinstance(spec.model, Bpe):
         return f"llama.cpp normalizes text for {type(spec.model).__name__} as no step of tokenizers does"
     tokens = spec.added_tokens
     for token in tokens:

@@ -1,6 +1,6 @@
 """llama.cpp's two kinds of BPE: by a list of merges, and by SentencePiece's scores.
 
-Both merge strings, and look their ids up afterwards. A Model merges ids, so a vocabulary in which something
+Both merge strings, and look their ids up afterwards. A Bpe merges ids, so a vocabulary in which something
 without an id can be merged is refused.
 """
 
@@ -13,12 +13,12 @@ from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.gguf.tokens import PREFIX, Tokens, c_strings
 from bytemill.formats.sentencepiece import Kind
-from bytemill.spec import ByteSplit, Model, Pattern, Split
+from bytemill.spec import Bpe, ByteSplit, Pattern, Split
 
 _BYTES_OF_TEXT = [*range(0xC0), *range(0xC2, 0xF5)]
 
 
-def by_merges(tokens: Tokens, *, byte_level: bool, ignore_merges: bool) -> Model:
+def by_merges(tokens: Tokens, *, byte_level: bool, ignore_merges: bool) -> Bpe:
     merges = _listed_merges(tokens)
     unmatchable = _unused(tokens, merges, ignore_merges)
     if not byte_level:
@@ -32,10 +32,10 @@ def by_merges(tokens: Tokens, *, byte_level: bool, ignore_merges: bool) -> Model
         ]
     )
     merges = merges[~np.isin(merges[:, :2], list(unmatchable)).any(axis=1)]
-    return Model(data, bounds.tobytes(), merges.tobytes(), True, ignore_merges, tuple(sorted(unmatchable)))
+    return Bpe(data, bounds.tobytes(), merges.tobytes(), True, ignore_merges, tuple(sorted(unmatchable)))
 
 
-def by_scores(tokens: Tokens, unknown: int | None) -> Model:
+def by_scores(tokens: Tokens, unknown: int | None) -> Bpe:
     """A token of any type can be merged into, even a control token."""
     texts, ids = tokens.texts, tokens.ids
     for text in texts:
@@ -48,7 +48,7 @@ def by_scores(tokens: Tokens, unknown: int | None) -> Model:
     return _of_characters(tokens, merges, _unused(tokens, merges, False), unknown)
 
 
-def dropping_missing_bytes(tokens: Tokens, model: Model) -> tuple[Split, ...]:
+def dropping_missing_bytes(tokens: Tokens, model: Bpe) -> tuple[Split, ...]:
     """A byte without a token is dropped, but unlike in tokenizers nothing merges across its place."""
     missing = [chr(code) for code in map(vocabulary.ALPHABET.__getitem__, _BYTES_OF_TEXT)]
     missing = [letter for letter in missing if letter not in tokens.ids]
@@ -60,7 +60,7 @@ def dropping_missing_bytes(tokens: Tokens, model: Model) -> tuple[Split, ...]:
     return (ByteSplit(Pattern(f"[{members}]", "tokenizers"), "removed"),)
 
 
-def check_runs_of_newlines(tokens: Tokens, model: Model) -> None:
+def check_runs_of_newlines(tokens: Tokens, model: Bpe) -> None:
     """For Gemma 4, a run of newlines that is a token gets that token, whatever the merges say."""
     made = set(vocabulary.reachable_merges(model)[:, 2].tolist())
     for id, text in enumerate(tokens.texts):
@@ -107,7 +107,7 @@ def _unused(tokens: Tokens, merges: NDArray[np.uint32], ignore_merges: bool) -> 
 
 def _of_characters(
     tokens: Tokens, merges: NDArray[np.uint32], unmatchable: set[int], unknown: int | None
-) -> Model:
+) -> Bpe:
     fallback = [tokens.ids.get(f"<0x{byte:02X}>", -1) for byte in range(256)]
     if any(fallback[byte] < 0 and (byte > 0x7F or chr(byte) not in tokens.ids) for byte in _BYTES_OF_TEXT):
         # llama.cpp fails on a character that needs one. With a list of merges, it drops the byte.
@@ -119,7 +119,7 @@ def _of_characters(
     apart = [*fallback, -1 if unknown is None else unknown]
     apart += [id for id, text in enumerate(tokens.texts) if " " in text]
     data, bounds = vocabulary.flatten([text.encode() for text in tokens.texts])
-    return Model(
+    return Bpe(
         data,
         bounds.tobytes(),
         merges[~np.isin(merges[:, :2], apart).any(axis=1)].tobytes(),

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bytemill.compiler.decoders import ALPHABET, SentencePiece, Step, fallback_byte
-from bytemill.spec import AddedToken, Model, Spec, Unigram
+from bytemill.spec import AddedToken, Bpe, Spec, Unigram
 
 
 def in_alphabet(data: bytes) -> str:
@@ -44,7 +44,7 @@ class Vocabulary:
             self.verbatim = {token.id: self.named[token.id] for token in spec.added_tokens}
             fillers = [id for id in model.unmatchable if not fallback_byte(self.named[id])]
             self.named |= dict.fromkeys(fillers, "") | self.verbatim
-        if steps and isinstance(steps[0], SentencePiece) and isinstance(model, Model | Unigram):
+        if steps and isinstance(steps[0], SentencePiece) and isinstance(model, Bpe | Unigram):
             # These are the control pieces. A NUL is unmatchable too, but decodes as any other piece.
             silent = {id for id in model.unmatchable if self.stored(id) != b"\0"}
             self.special.update(silent - set(model.byte_fallback))
