@@ -18,8 +18,3 @@ def pair(request, vocabularies):
         return [each.ids for each in reference.encode_batch_fast(texts, add_special_tokens=False)]
 
     return bytemill.load(path), expected
-
-
-@pytest.fixture(scope="session")
-def gpt2(vocabularies):
-    return bytemill.load(vocabularies / "gpt2.json")

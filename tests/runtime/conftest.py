@@ -46,3 +46,8 @@ def generated():
         rows.append((seed, tokenizer, reference, alphabet + [t["content"] for t in file["added_tokens"]]))
     assert len(rows) > 50
     return rows
+
+
+@pytest.fixture(scope="session")
+def gpt2(vocabularies):
+    return bytemill.load(vocabularies / "gpt2.json")

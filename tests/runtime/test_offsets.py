@@ -1,14 +1,18 @@
-"""Offsets of batches, through the caches and the threads."""
+"""Offsets of texts and of batches, through the caches and the threads."""
 
 import random
+from itertools import accumulate
 
 import numpy as np
 import pyarrow
 import pytest
 
 import bytemill
+from bytemill.compiler.model import BpeCompiler
 from bytemill.runtime.offsets import locate_texts
+from tests.compat.calls import some_text
 from tests.properties.random_texts import random_text
+from tests.properties.search import seeds
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +77,58 @@ def test_a_corpus_and_mistakes(vocabularies, tmp_path):
         tokenizer.encode_batch(["a"], spans="word")
     with pytest.raises(bytemill.InvalidTextError, match="document 1"):
         tokenizer.encode_batch(["a", b"\xff"], spans="byte")
+
+
+def check_offsets(tokenizer, reference, text, note):
+    expected = reference.encode(text, add_special_tokens=False)
+    ids, spans = tokenizer.encode_with_offsets(text, allow_special=True)
+    assert ids.tolist() == expected.ids, (note, text)
+    assert list(map(tuple, spans.tolist())) == expected.offsets, (note, text)
+    starts = list(accumulate((len(character.encode()) for character in text), initial=0))
+    in_bytes = tokenizer.encode_with_offsets(text, unit="byte", allow_special=True)[1].tolist()
+    for (start, end), (first, last) in zip(in_bytes, expected.offsets, strict=True):
+        assert starts[first] <= start <= end <= starts[last], (note, text)
+
+
+def test_offsets_of_published_tokenizers(published, sample_documents):
+    specials = list(published[0].special_tokens)[:5]
+    for seed, rng in seeds(150):
+        check_offsets(*published, some_text(rng, specials), seed)
+    for index, text in enumerate(sample_documents[:8]):
+        check_offsets(*published, text, index)
+
+
+def has_a_token_for_all(model):
+    """Otherwise tokenizers drops a character, or moves it, and then shifts the offsets of what follows."""
+    if model.byte_fallback:
+        return -1 not in model.byte_fallback and not (model.continuing_prefix or model.end_of_word_suffix)
+    return model.unknown is not None or (model.byte_level and not BpeCompiler(model).dropped)
+
+
+def test_offsets_of_random_tokenizers(generated):
+    checked = 0
+    for seed, tokenizer, reference, alphabet in generated:
+        rng = random.Random(seed)
+        for _ in range(20 * has_a_token_for_all(tokenizer.spec.model)):
+            text = random_text(rng, alphabet, 8)
+            try:
+                reference.encode(text)
+            except BaseException as error:
+                assert type(error).__name__ == "PanicException"
+                continue
+            check_offsets(tokenizer, reference, text, seed)
+            checked += 1
+    assert checked > 750
+
+
+def test_offsets_after_a_dropped_byte_are_not_shifted(vocabularies):
+    with pytest.warns(bytemill.TokenizerWarning):
+        smollm2 = bytemill.load(vocabularies / "smollm2.json")
+    assert smollm2.encode_with_offsets("\x04!")[1].tolist() == [[1, 2]]
+
+
+def test_offsets_of_part_of_a_character_and_of_added_tokens(vocabularies):
+    roberta = bytemill.load(vocabularies / "roberta.json")
+    spans = roberta.encode_with_offsets("a🙂 b", add_special_tokens=True)[1]
+    assert spans.tolist() == [[0, 0], [0, 1], [1, 2], [1, 2], [2, 4], [0, 0]]
+    assert roberta.encode_with_offsets("a🙂 b", unit="byte")[1].tolist() == [[0, 1], [1, 3], [3, 5], [5, 7]]
