@@ -18,7 +18,7 @@ import tiktoken.load
 import tokenizers
 
 from bytemill.compat import tiktoken as ours
-from bytemill.formats import encodings
+from bytemill.formats.tiktoken import encodings
 from tests.compat.calls import outcome, some_options, some_text
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import BYTES, random_ranks

@@ -13,7 +13,8 @@ from transformers.models.auto import tokenization_auto
 
 import bytemill
 from bytemill import Error, TokenizerWarning
-from bytemill.formats import classes, from_json
+from bytemill.formats import from_json
+from bytemill.formats.huggingface import classes
 from tests.formats.small import BYTE_LEVEL, added, tokenizer_json, written
 
 TEXTS = ["Hello", " Hello  world .\n", "a</s>b <s> c", "x <end> y<|im_end|>z", "中文 12  345 a\0b", ""]

@@ -13,7 +13,7 @@ import tiktoken
 
 import bytemill
 from bytemill import Error
-from bytemill.formats import encodings
+from bytemill.formats.tiktoken import encodings
 from tests.formats.references import short_texts
 from tests.formats.small import RANKS, tekken_json, tokenizer_json, written
 from tests.properties.checks import lists

@@ -1,6 +1,6 @@
 """Random tokenizers in each format. Their merges ignore all boundaries, so that a wrong split shows."""
 
-from bytemill.formats.json_steps import BEHAVIORS
+from bytemill.formats.huggingface.steps import BEHAVIORS
 from bytemill.patterns import NAMED
 from bytemill.vocabulary import spell
 from tests.properties.random_patterns import splitting_regex

@@ -7,7 +7,7 @@ import pytest
 
 import bytemill
 from bytemill.formats import from_json, from_ranks
-from bytemill.formats.sentencepiece import read_sentencepiece
+from bytemill.formats.sentencepiece.reader import read_sentencepiece
 from bytemill.spec import Pattern
 from tests.properties.checks import agree, check_cuts, lists, texts_for
 from tests.properties.random_texts import random_alphabet

@@ -8,7 +8,7 @@ import tokenizers
 
 import bytemill
 from bytemill.formats import from_json, to_json
-from bytemill.formats.rank_writer import to_ranks
+from bytemill.formats.tiktoken.writer import to_ranks
 from tests.properties.checks import agree, texts_for
 from tests.properties.random_texts import random_alphabet
 from tests.properties.search import require_share, seeds

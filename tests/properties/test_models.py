@@ -12,9 +12,9 @@ import tokenizers
 import bytemill
 from bytemill.compiler.charsmaps import read_keys
 from bytemill.formats import from_json, to_json
-from bytemill.formats.scores import read_score, write_score
-from bytemill.formats.sentencepiece import read_sentencepiece
-from bytemill.formats.sentencepiece_writer import to_sentencepiece
+from bytemill.formats.huggingface.scores import read_score, write_score
+from bytemill.formats.sentencepiece.reader import read_sentencepiece
+from bytemill.formats.sentencepiece.writer import to_sentencepiece
 from bytemill.runtime.compiling import normalize
 from bytemill.spec import Precompiled, SentencePieceRules, Spec, WordLevel
 from scripts.data.make_unicode_data import charsmap

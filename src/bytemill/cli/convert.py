@@ -34,8 +34,8 @@ def convert(
     A rank file holds no pattern and no special tokens, so those are printed, as JSON.
     """
     from bytemill.formats import locate, to_json
-    from bytemill.formats.rank_writer import to_ranks
     from bytemill.formats.saving import keep_aside, tokenizer_files_in
+    from bytemill.formats.tiktoken.writer import to_ranks
     from bytemill.storage.files import atomic_write, refuse_to_overwrite, refuse_url
 
     refuse_url(output)

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 from bytemill.formats.sources import Source, locate
 
 if TYPE_CHECKING:
-    from bytemill.formats.json_reader import from_json
-    from bytemill.formats.json_writer import to_json
-    from bytemill.formats.rank_reader import from_ranks
+    from bytemill.formats.huggingface.reader import from_json
+    from bytemill.formats.huggingface.writer import to_json
     from bytemill.formats.reading import read
     from bytemill.formats.saving import save
+    from bytemill.formats.tiktoken.reader import from_ranks
 
 __all__ = ["Source", "from_json", "from_ranks", "locate", "read", "save", "to_json"]
 
 _MODULES = {
-    "from_json": "json_reader",
-    "from_ranks": "rank_reader",
+    "from_json": "huggingface.reader",
+    "from_ranks": "tiktoken.reader",
     "read": "reading",
     "save": "saving",
-    "to_json": "json_writer",
+    "to_json": "huggingface.writer",
 }
 
 

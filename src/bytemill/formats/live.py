@@ -5,10 +5,10 @@ from typing import Any
 from msgspec import structs
 
 from bytemill.errors import UnsupportedError
-from bytemill.formats.config import Config, from_settings
-from bytemill.formats.json_reader import from_json, parse_json, read_json
-from bytemill.formats.rank_reader import from_ranks
-from bytemill.formats.sentencepiece import read_sentencepiece
+from bytemill.formats.huggingface.config import Config, from_settings
+from bytemill.formats.huggingface.reader import from_json, parse_json, read_json
+from bytemill.formats.sentencepiece.reader import read_sentencepiece
+from bytemill.formats.tiktoken.reader import from_ranks
 from bytemill.spec import Pattern, Spec
 
 

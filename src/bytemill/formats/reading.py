@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec import structs
 
 from bytemill.errors import Error, marked
-from bytemill.formats.config import Config, Warn, read_config, unheard
 from bytemill.formats.contents import Contents
-from bytemill.formats.json_reader import parse_json, read_json
+from bytemill.formats.huggingface.config import Config, Warn, read_config, unheard
+from bytemill.formats.huggingface.reader import parse_json, read_json
 from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source, SpecialTokens, is_gguf
 from bytemill.patterns import resolve
 from bytemill.spec import Pattern, Spec
@@ -65,7 +65,7 @@ def _read(
         refuse_options()
         return read_live(source.live)
     if source.encoding:
-        from bytemill.formats.rank_reader import from_ranks, load_encoding
+        from bytemill.formats.tiktoken.reader import from_ranks, load_encoding
 
         regex, ranks, own_tokens = load_encoding(source.encoding)
         special_tokens = own_tokens if special_tokens is None else special_tokens
@@ -79,7 +79,7 @@ def _read(
 
     data = first.data if first else _contents(source.files[0])
     if [path.name for path in source.files[1:2]] == [MERGE_LIST]:
-        from bytemill.formats.merge_list import read_merge_list
+        from bytemill.formats.huggingface.merges_txt import read_merge_list
 
         refuse_options()
         return read_merge_list(data, _contents(source.files[1]), read_config(source.files[2:], warn), warn)
@@ -88,9 +88,9 @@ def _read(
         refuse_options()
         return _from_json(data, first, config, warn)
 
-    from bytemill.formats.rank_reader import is_rank_file, read_rank_file
-    from bytemill.formats.sentencepiece import is_sentencepiece, read_sentencepiece
-    from bytemill.formats.word_list import read_word_list
+    from bytemill.formats.huggingface.vocab_txt import read_word_list
+    from bytemill.formats.sentencepiece.reader import is_sentencepiece, read_sentencepiece
+    from bytemill.formats.tiktoken.reader import is_rank_file, read_rank_file
 
     if is_sentencepiece(data):
         refuse_options()
@@ -121,7 +121,7 @@ def _read(
 def _from_json(data: bytes, first: Contents | None, config: Config, warn: Warn) -> Spec:
     file, vocab = parse_json(data, first.vocabulary if first else None)
     if file.config and file.model is None:
-        from bytemill.formats.tekken import read_tekken
+        from bytemill.formats.tiktoken.tekken import read_tekken
 
         return _with_config(read_tekken(data), config)
     return read_json(file, vocab, config, warn)

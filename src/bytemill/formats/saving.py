@@ -15,11 +15,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bytemill.errors import TokenizerWarning, UnsupportedError
-from bytemill.formats.config import write_config
-from bytemill.formats.json_writer import to_json
-from bytemill.formats.rank_writer import to_ranks
-from bytemill.formats.sentencepiece_writer import to_sentencepiece
+from bytemill.formats.huggingface.config import write_config
+from bytemill.formats.huggingface.writer import to_json
+from bytemill.formats.sentencepiece.writer import to_sentencepiece
 from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
+from bytemill.formats.tiktoken.writer import to_ranks
 from bytemill.spec import Spec
 from bytemill.storage.files import atomic_write, refuse_url
 from bytemill.support import platform

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from bytemill.errors import Error
 from bytemill.formats import Source
-from bytemill.formats.config import token_fields
 from bytemill.formats.extras import Extras
+from bytemill.formats.huggingface.config import token_fields
 from bytemill.formats.sources import WORD_LIST, load_in_transformers
 from bytemill.spec import Spec, Split
 from bytemill.verification.llama_cpp import open_llama_cpp

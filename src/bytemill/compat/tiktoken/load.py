@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from bytemill.errors import Error
-from bytemill.formats.encodings import cache_path
-from bytemill.formats.rank_reader import parse_ranks
+from bytemill.formats.tiktoken.encodings import cache_path
+from bytemill.formats.tiktoken.reader import parse_ranks
 from bytemill.storage.files import atomic_write
 from bytemill.vocabulary import spell, unspell
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from bytemill.compat.tiktoken.core import Encoding
 from bytemill.errors import Error
-from bytemill.formats import encodings
-from bytemill.formats.rank_reader import load_encoding
+from bytemill.formats.tiktoken import encodings
+from bytemill.formats.tiktoken.reader import load_encoding
 
 # The encodings that have been loaded, by name.
 ENCODINGS: dict[str, Encoding] = {}

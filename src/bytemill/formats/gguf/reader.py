@@ -5,12 +5,12 @@ from pathlib import Path
 from msgspec import structs
 
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.config import Warn, unheard
 from bytemill.formats.extras import Extras
-from bytemill.formats.gguf import lookups, merging
+from bytemill.formats.gguf import bpe, word_models
 from bytemill.formats.gguf.header import Header
 from bytemill.formats.gguf.pre_tokenizers import pre_tokenizer
 from bytemill.formats.gguf.tokens import MARK_SPACES, PREFIX, Tokens
+from bytemill.formats.huggingface.config import Warn, unheard
 from bytemill.spec import DecoderStep, Pattern, Prepend, Replace, Roles, Spec
 
 _TEMPLATE = "tokenizer.chat_template"
@@ -89,18 +89,18 @@ def _with_space_marks(tokens: Tokens, kind: str, unknown: int | None) -> Spec:
     adds_space = tokens.header.flag(PREFIX + "add_space_prefix", kind == "llama")
     if kind == "llama":
         normalizers = (Prepend("▁"), MARK_SPACES) if adds_space else (MARK_SPACES,)
-        spec = Spec(merging.by_scores(tokens, unknown), normalizers=normalizers)
+        spec = Spec(bpe.by_scores(tokens, unknown), normalizers=normalizers)
     else:
-        spec = (lookups.word_piece if kind == "bert" else lookups.unigram)(tokens, unknown)
+        spec = (word_models.word_piece if kind == "bert" else word_models.unigram)(tokens, unknown)
     return structs.replace(spec, decoders=(*_UNMARK_SPACES, _STRIP_SPACE) if adds_space else _UNMARK_SPACES)
 
 
 def _by_merges(tokens: Tokens, name: str) -> Spec:
     rules = pre_tokenizer(name)
-    model = merging.by_merges(tokens, byte_level=rules.byte_level, ignore_merges=rules.ignore_merges)
+    model = bpe.by_merges(tokens, byte_level=rules.byte_level, ignore_merges=rules.ignore_merges)
     if name == "gemma4":
-        merging.check_runs_of_newlines(tokens, model)
-    splitters = (*rules.splits(), *merging.dropping_missing_bytes(tokens, model))
+        bpe.check_runs_of_newlines(tokens, model)
+    splitters = (*rules.splits(), *bpe.dropping_missing_bytes(tokens, model))
     if rules.byte_level:
         return Spec(model, splitters=splitters)
     return Spec(model, normalizers=(MARK_SPACES,), splitters=splitters, decoders=_UNMARK_SPACES)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bytemill.errors import Error
 from bytemill.formats.gguf.header import Header
-from bytemill.formats.sentencepiece import Kind
+from bytemill.formats.sentencepiece.reader import Kind
 from bytemill.spec import AddedToken, Pattern, Replace
 
 PREFIX = "tokenizer.ggml."

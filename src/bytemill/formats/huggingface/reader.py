@@ -8,13 +8,13 @@ from msgspec import Raw, Struct, structs
 
 from bytemill._kernels import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import json_steps
-from bytemill.formats.config import Config, ListedToken, Warn, token_fields, unheard
 from bytemill.formats.contents import parse_vocabulary
 from bytemill.formats.extras import Extras
-from bytemill.formats.json_models import JsonModel, Spellings, read_model
-from bytemill.formats.json_steps import Json
-from bytemill.formats.settings import follow_settings
+from bytemill.formats.huggingface import steps
+from bytemill.formats.huggingface.config import Config, ListedToken, Warn, token_fields, unheard
+from bytemill.formats.huggingface.models import JsonModel, Spellings, read_model
+from bytemill.formats.huggingface.settings import follow_settings
+from bytemill.formats.huggingface.steps import Json
 from bytemill.spec import AddedToken, Spec
 from bytemill.support.background import Background
 
@@ -55,11 +55,11 @@ def read_json(
         raise Error('not a tokenizer: this JSON has no "model"')
     if file.version != "1.0":
         raise UnsupportedError(f"version {file.version} of tokenizer.json is not supported, only 1.0")
-    byte_level = json_steps.is_byte_level(file.pre_tokenizer)
+    byte_level = steps.is_byte_level(file.pre_tokenizer)
     # Unspelling the tokens in the kernels takes about as long as parsing the patterns does.
     with Background(partial(read_model, file.model, parsed, byte_level, live=live)) as reading:
-        pre_tokenizer = json_steps.read_pre_tokenizer(file.pre_tokenizer)
-        before, after = json_steps.read_post_processor(file.post_processor)
+        pre_tokenizer = steps.read_pre_tokenizer(file.pre_tokenizer)
+        before, after = steps.read_post_processor(file.post_processor)
     model, vocab = reading.result()
     in_file = {token.content for token in file.added_tokens}
     config = config.with_class_roles(lambda token: token in in_file or vocab.find(token) is not None)
@@ -68,12 +68,12 @@ def read_json(
     extras = Extras(file.pre_tokenizer, file.post_processor, file.truncation, file.padding)
     spec = Spec(
         model,
-        normalizers=json_steps.read_normalizers(file.normalizer),
+        normalizers=steps.read_normalizers(file.normalizer),
         splitters=pre_tokenizer.splitters,
         added_tokens=added_tokens,
         before=before,
         after=after,
-        decoders=json_steps.read_decoders(file.decoder),
+        decoders=steps.read_decoders(file.decoder),
         extras=structs.replace(extras, overruled=added_tokens != numbered).encode(),
     )
     if (greatest := max((*before, *after), default=-1)) >= spec.vocab_size:

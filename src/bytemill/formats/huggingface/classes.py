@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN, read_pre_tokenizer
+from bytemill.formats.huggingface.steps import BYTE_LEVEL_PATTERN, read_pre_tokenizer
 from bytemill.spec import (
     BertNormalizer,
     Metaspace,

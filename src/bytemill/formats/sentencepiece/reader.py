@@ -11,10 +11,10 @@ from msgspec import Struct, structs
 from bytemill import vocabulary
 from bytemill.compiler.charsmaps import read_keys
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.config import Config, ListedToken, Warn, unheard
 from bytemill.formats.extras import Extras
-from bytemill.formats.protobuf import Message
-from bytemill.formats.settings import follow_settings
+from bytemill.formats.huggingface.config import Config, ListedToken, Warn, unheard
+from bytemill.formats.huggingface.settings import follow_settings
+from bytemill.formats.sentencepiece.protobuf import Message
 from bytemill.spec import (
     AddedToken,
     Bpe,

@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Struct, structs
 
 from bytemill.errors import Error
-from bytemill.formats.classes import TokenizerClass, class_of
 from bytemill.formats.extras import Extras
+from bytemill.formats.huggingface.classes import TokenizerClass, class_of
 from bytemill.formats.sources import MODEL_CONFIG, TEMPLATE_FOLDER
 from bytemill.spec import AddedToken, Pattern, Replace, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT, usual_end_of_text

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from bytemill.errors import Error
-from bytemill.formats.rank_reader import from_ranks
+from bytemill.formats.tiktoken.reader import from_ranks
 from bytemill.spec import Pattern, Roles, Spec
 
 # Files up to version 7 do not list their special tokens.

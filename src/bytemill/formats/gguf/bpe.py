@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.gguf.tokens import PREFIX, Tokens, c_strings
-from bytemill.formats.sentencepiece import Kind
+from bytemill.formats.sentencepiece.reader import Kind
 from bytemill.spec import Bpe, ByteSplit, Pattern, Split
 
 _BYTES_OF_TEXT = [*range(0xC0), *range(0xC2, 0xF5)]

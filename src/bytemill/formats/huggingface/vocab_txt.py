@@ -5,11 +5,11 @@ from msgspec import structs
 
 from bytemill import unicode
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import classes
-from bytemill.formats.config import Config, Warn, from_settings
 from bytemill.formats.extras import Extras
-from bytemill.formats.json_reader import parse_json, read_json
-from bytemill.formats.json_steps import Json
+from bytemill.formats.huggingface import classes
+from bytemill.formats.huggingface.config import Config, Warn, from_settings
+from bytemill.formats.huggingface.reader import parse_json, read_json
+from bytemill.formats.huggingface.steps import Json
 from bytemill.spec import Spec
 
 

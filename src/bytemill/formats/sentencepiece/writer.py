@@ -5,9 +5,9 @@ from msgspec import json, structs
 from numpy.typing import NDArray
 
 from bytemill.errors import UnsupportedError
-from bytemill.formats.config import from_settings, write_config
-from bytemill.formats.protobuf import field
-from bytemill.formats.sentencepiece import Kind, read_sentencepiece
+from bytemill.formats.huggingface.config import from_settings, write_config
+from bytemill.formats.sentencepiece.protobuf import field
+from bytemill.formats.sentencepiece.reader import Kind, read_sentencepiece
 from bytemill.spec import Bpe, DecoderStep, Metaspace, Pattern, Replace, SentencePieceRules, Spec, Unigram
 
 

@@ -159,7 +159,7 @@ def _unigram(source: JsonModel, byte_level: bool, live: bool) -> tuple[Unigram, 
         raise Error('a Unigram model needs a "vocab" array of tokens and their scores')
     if source.unk_id is not None and source.unk_id >= len(source.vocab):
         raise Error(f"the unk_id {source.unk_id} is not in the vocabulary")
-    from bytemill.formats.scores import read_score  # The other models do without it.
+    from bytemill.formats.huggingface.scores import read_score  # The other models do without it.
 
     read, scores = float if live else read_score, []
     for token, score in source.vocab:

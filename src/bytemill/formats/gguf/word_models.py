@@ -6,7 +6,7 @@ from bytemill import vocabulary
 from bytemill.compiler.charsmaps import read_keys
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.gguf.tokens import MARK_SPACES, PREFIX, Tokens
-from bytemill.formats.sentencepiece import Kind
+from bytemill.formats.sentencepiece.reader import Kind
 from bytemill.spec import (
     BertNormalizer,
     Metaspace,

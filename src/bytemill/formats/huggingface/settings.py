@@ -6,10 +6,10 @@ tokenizer's file without any setting, only because its class builds a pipeline o
 
 from msgspec import json, structs
 
-from bytemill.formats import classes
-from bytemill.formats.config import Config, Warn
 from bytemill.formats.extras import Extras
-from bytemill.formats.json_steps import BYTE_LEVEL_PATTERN
+from bytemill.formats.huggingface import classes
+from bytemill.formats.huggingface.config import Config, Warn
+from bytemill.formats.huggingface.steps import BYTE_LEVEL_PATTERN
 from bytemill.spec import (
     BertNormalizer,
     Bpe,

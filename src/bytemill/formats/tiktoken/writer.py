@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels, vocabulary
 from bytemill.errors import UnsupportedError
-from bytemill.formats.coverage import covers_all_text
+from bytemill.formats.pattern_coverage import covers_all_text
 from bytemill.patterns import translate
 from bytemill.spec import Bpe, ByteSplit, DecoderStep, Pattern, Spec, Split
 

@@ -4,12 +4,12 @@ import msgspec
 from msgspec import structs
 
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats import classes
-from bytemill.formats.classes import TokenizerClass
-from bytemill.formats.config import Config, Warn, from_settings
 from bytemill.formats.extras import Extras
-from bytemill.formats.json_reader import parse_json, read_json
-from bytemill.formats.json_steps import Json, read_post_processor
+from bytemill.formats.huggingface import classes
+from bytemill.formats.huggingface.classes import TokenizerClass
+from bytemill.formats.huggingface.config import Config, Warn, from_settings
+from bytemill.formats.huggingface.reader import parse_json, read_json
+from bytemill.formats.huggingface.steps import Json, read_post_processor
 from bytemill.spec import Spec, Split
 
 _ROBERTA = ("RobertaTokenizer", "BartTokenizer", "LEDTokenizer", "LongformerTokenizer")

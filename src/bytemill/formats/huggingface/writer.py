@@ -8,14 +8,14 @@ import numpy as np
 
 from bytemill import vocabulary
 from bytemill.errors import UnsupportedError
-from bytemill.formats import json_steps
-from bytemill.formats.config import token_fields, tokens_to_list
-from bytemill.formats.coverage import covers_all_text
 from bytemill.formats.extras import Extras
 from bytemill.formats.gguf.differences import why_tokenizers_differs
-from bytemill.formats.json_steps import Json
-from bytemill.formats.scores import write_score
-from bytemill.formats.ties import untied
+from bytemill.formats.huggingface import steps
+from bytemill.formats.huggingface.config import token_fields, tokens_to_list
+from bytemill.formats.huggingface.scores import write_score
+from bytemill.formats.huggingface.steps import Json
+from bytemill.formats.huggingface.tied_merges import untied
+from bytemill.formats.pattern_coverage import covers_all_text
 from bytemill.patterns import backtracking_matcher, translate
 from bytemill.spec import (
     AddedToken,
@@ -40,7 +40,7 @@ from bytemill.spec import (
     WordPiece,
 )
 
-_BEHAVIOR_NAMES = {behavior: name for name, behavior in json_steps.BEHAVIORS.items()}
+_BEHAVIOR_NAMES = {behavior: name for name, behavior in steps.BEHAVIORS.items()}
 
 
 def _cannot(reason: str) -> UnsupportedError:
@@ -173,8 +173,8 @@ def _added_token(token: AddedToken, spec: Spec) -> Json:
     return {"id": token.id} | token_fields(token)
 
 
-def _sequence(members: str, steps: Iterable[Json]) -> Json | None:
-    listed = list(steps)
+def _sequence(members: str, parts: Iterable[Json]) -> Json | None:
+    listed = list(parts)
     return {"type": "Sequence", members: listed} if len(listed) > 1 else next(iter(listed), None)
 
 
@@ -217,7 +217,7 @@ def _byte_level(*, add_prefix_space: bool = False, use_regex: bool = False) -> J
 
 
 def _pre_tokenizer(spec: Spec, original: Json | None) -> Json | None:
-    was = json_steps.read_pre_tokenizer(original)
+    was = steps.read_pre_tokenizer(original)
     if (was.splitters, was.byte_level) == (spec.splitters, spec.model.byte_level):
         return original
     splitters = [step for step in spec.splitters if not isinstance(step, ByteSplit)]
@@ -229,7 +229,7 @@ def _pre_tokenizer(spec: Spec, original: Json | None) -> Json | None:
 
     after = [_splitter(step) for step in spec.splitters if isinstance(step, ByteSplit)]
     last = _byte_level(
-        use_regex=ends_with(Split(json_steps.BYTE_LEVEL_PATTERN)), add_prefix_space=ends_with(PrefixSpace())
+        use_regex=ends_with(Split(steps.BYTE_LEVEL_PATTERN)), add_prefix_space=ends_with(PrefixSpace())
     )
     return _sequence("pretokenizers", [*map(_splitter, splitters), last, *after])
 
@@ -255,7 +255,7 @@ def _splitter(splitter: Splitter) -> Json:
 
 
 def _post_processor(spec: Spec, original: Json | None, names: dict[int, str]) -> Json | None:
-    if json_steps.read_post_processor(original) == (spec.before, spec.after):
+    if steps.read_post_processor(original) == (spec.before, spec.after):
         return original
 
     def around(text: str, type_id: int) -> list[Json]:
@@ -279,8 +279,8 @@ def _post_processor(spec: Spec, original: Json | None, names: dict[int, str]) ->
 def _decoders(spec: Spec) -> Json | None:
     if spec.decoders is None:
         return None
-    steps = [step for decoder in spec.decoders for step in _decoder(decoder)]
-    return _sequence("decoders", steps) or {"type": "Sequence", "decoders": []}
+    parts = [step for decoder in spec.decoders for step in _decoder(decoder)]
+    return _sequence("decoders", parts) or {"type": "Sequence", "decoders": []}
 
 
 def _decoder(decoder: DecoderStep | Replace) -> list[Json]:

@@ -1,0 +1,1 @@
+"""The files of tokenizers and transformers: tokenizer.json, vocab.txt, merges.txt, and their settings."""
