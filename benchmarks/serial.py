@@ -21,7 +21,7 @@ from bytemill.patterns import NAMED
 from bytemill.shards import Manifest, write_shards
 from bytemill.shards.writer import ShardWriter
 from bytemill.training.budget import Budget
-from bytemill.training.counting import Counting, Splitting
+from bytemill.training.tallies.counter import Counting, Splitting
 
 FILES = 2000
 Work = Callable[[], object]

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus import Batch
-from bytemill.training.blocks import Block
-from bytemill.training.merging import MergeRules
+from bytemill.training.bpe.merger import MergeRules
+from bytemill.training.tallies.blocks import Block
 
 NO_TOKEN: int
 _Bytes = NDArray[np.uint8]

@@ -8,7 +8,7 @@ import bytemill
 from bytemill import Error
 from bytemill.errors import for_command
 from bytemill.support.sizes import vocabulary_size
-from bytemill.training import repeats
+from bytemill.training.bpe import repeats
 
 
 @pytest.mark.parametrize("kind", [list, iter])

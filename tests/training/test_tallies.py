@@ -7,7 +7,8 @@ import pytest
 
 import bytemill
 from bytemill.patterns import NAMED
-from bytemill.training import budget, counting
+from bytemill.training import budget
+from bytemill.training.tallies import counter as counting
 from tests.reference import trainer as reference
 from tests.training.helpers import merges_of, pieces_of, write_corpus
 

@@ -52,7 +52,7 @@ def open_sources(
     paths: list[str], weighted: bool, open_corpus: Callable[[list[str]], "Corpus"]
 ) -> "list[Corpus | Tally]":
     """Without weights, neighbouring texts are one corpus."""
-    from bytemill.training.tally_file import Tally, is_tally
+    from bytemill.training.tallies.file import Tally, is_tally
 
     show_log()
     sources: list[Corpus | Tally] = []

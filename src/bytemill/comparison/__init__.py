@@ -1,6 +1,6 @@
 """Comparing tokenizers on a user's own text."""
 
-from bytemill.comparison.measuring import compare
 from bytemill.comparison.results import Comparison
+from bytemill.comparison.token_use import compare
 
 __all__ = ["Comparison", "compare"]

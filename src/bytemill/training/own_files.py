@@ -15,9 +15,9 @@ from bytemill.storage.listing import STANDARD_INPUT
 from bytemill.storage.own_output import starts_as_tally
 from bytemill.storage.places import Place, RemotePath
 from bytemill.storage.urls import URL
-from bytemill.training.checkpoint import is_part_of_checkpoint
-from bytemill.training.sources import Source
-from bytemill.training.tally_file import Tally, is_tally
+from bytemill.training.tallies.checkpoint import is_part_of_checkpoint
+from bytemill.training.tallies.file import Tally, is_tally
+from bytemill.training.tallies.sources import Source
 
 
 def input_paths(sources: Iterable[Source]) -> Iterator[str | Path]:

@@ -24,15 +24,15 @@ from bytemill.storage.urls import without_passwords
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
-from bytemill.training import merging
+from bytemill.training.bpe import merger as merging
+from bytemill.training.bpe.origins import FromBytes, FromTokenizer, Origin
 from bytemill.training.budget import Budget
-from bytemill.training.counting import Counting
 from bytemill.training.own_files import input_paths, keep_aside, without_own_files
-from bytemill.training.pruning import Census
-from bytemill.training.sources import Source, Sources, Totalling, listed
-from bytemill.training.spilling import stored
-from bytemill.training.starts import FromBytes, FromTokenizer, Origin
-from bytemill.training.tally_file import Tally, save_tally
+from bytemill.training.tallies.census import Census
+from bytemill.training.tallies.counter import Counting
+from bytemill.training.tallies.file import Tally, save_tally
+from bytemill.training.tallies.sources import Source, Sources, Totalling, listed
+from bytemill.training.tallies.spills import stored
 from bytemill.vocabulary import NO_TOKEN
 
 _Path = str | os.PathLike[str]

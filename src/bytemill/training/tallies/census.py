@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bytemill.training.blocks import Block, Stream
+from bytemill.training.tallies.blocks import Block, Stream
 
 _SMALL = 128
 

@@ -14,9 +14,9 @@ from bytemill.errors import Error, UnsupportedError
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 from bytemill.spec import Bpe, Metaspace, Pattern, Replace, Spec, Split
-from bytemill.training.blocks import Block, Stream
-from bytemill.training.counting import Splitting
-from bytemill.training.merging import Start
+from bytemill.training.bpe.merger import Start
+from bytemill.training.tallies.blocks import Block, Stream
+from bytemill.training.tallies.counter import Splitting
 
 # As in SentencePiece, the rarest characters of a text get no token of their own.
 _COVERAGE = 0.9995

@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from bytemill.errors import Error
-from bytemill.training.blocks import Block, Stream, added_up
-from bytemill.training.tally_file import Header, read_blocks, write_blocks
+from bytemill.training.tallies.blocks import Block, Stream, added_up
+from bytemill.training.tallies.file import Header, read_blocks, write_blocks
 
 # Each stream that is being added holds a block in memory.
 _MOST_AT_ONCE = 12

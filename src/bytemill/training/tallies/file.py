@@ -16,7 +16,7 @@ from bytemill.errors import Error
 from bytemill.storage import places
 from bytemill.storage.own_output import TALLY_KEY, starts_as_tally
 from bytemill.storage.places import Location, Place, RemotePath, locate
-from bytemill.training.blocks import Block, Stream, in_even_blocks
+from bytemill.training.tallies.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1
 

@@ -6,7 +6,7 @@ merging would take seconds and much memory, only to run into the limit on the le
 
 import numpy as np
 
-from bytemill.training.blocks import Block
+from bytemill.training.tallies.blocks import Block
 
 MOST_REPEATED = 16 << 20  # bytes of one piece
 _WINDOW = 1 << 16

@@ -16,10 +16,10 @@ from bytemill.runtime import training as kernels
 from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
 from bytemill.spec import Bpe, Pattern, Spec
-from bytemill.training.blocks import Block
 from bytemill.training.budget import Budget
-from bytemill.training.spilling import Spill, Sum
-from bytemill.training.tally_file import Header
+from bytemill.training.tallies.blocks import Block
+from bytemill.training.tallies.file import Header
+from bytemill.training.tallies.spills import Spill, Sum
 
 
 @dataclass(frozen=True)

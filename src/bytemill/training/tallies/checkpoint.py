@@ -15,8 +15,8 @@ from bytemill.jobs import runner
 from bytemill.storage import places
 from bytemill.storage.own_output import CHECKPOINT, CHECKPOINT_UNIT
 from bytemill.storage.places import Place
-from bytemill.training.counting import Counting
-from bytemill.training.tally_file import Header, Tally, blocks_of, is_tally, save_tally
+from bytemill.training.tallies.counter import Counting
+from bytemill.training.tallies.file import Header, Tally, blocks_of, is_tally, save_tally
 
 VERSION = 1
 JOB = CHECKPOINT

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from bytemill.errors import Error, option
 from bytemill.runtime import training as kernels
 from bytemill.support.progress import Progress
-from bytemill.training.blocks import Block, Stream
+from bytemill.training.bpe.repeats import MOST_REPEATED, repeating_piece
 from bytemill.training.budget import MB, Budget
-from bytemill.training.pruning import Census
-from bytemill.training.repeats import MOST_REPEATED, repeating_piece
+from bytemill.training.tallies.blocks import Block, Stream
+from bytemill.training.tallies.census import Census
 
 # The merger holds the distinct pieces in cells, one for each symbol. A cell takes 4 bytes, the lists of
 # positions take at least 6 more for it, and the scratch space for the largest merge takes 4.

@@ -15,11 +15,11 @@ from bytemill.runtime.engine import thread_count
 from bytemill.storage.places import Place
 from bytemill.support.mistakes import warn_of_file_names
 from bytemill.support.progress import Progress
-from bytemill.training.blocks import Block, multiplied
-from bytemill.training.checkpoint import Checkpoint
-from bytemill.training.counting import Counting
-from bytemill.training.spilling import Spill, Sum
-from bytemill.training.tally_file import Header, Tally, blocks_of, header_of
+from bytemill.training.tallies.blocks import Block, multiplied
+from bytemill.training.tallies.checkpoint import Checkpoint
+from bytemill.training.tallies.counter import Counting
+from bytemill.training.tallies.file import Header, Tally, blocks_of, header_of
+from bytemill.training.tallies.spills import Spill, Sum
 
 Sources = Documents | Tally | Sequence[Corpus | Tally]
 Source = Documents | Tally
