@@ -9,8 +9,8 @@ import pytest
 
 import bytemill
 from bytemill.chats import sandbox
+from bytemill.chats.records import Chat, read_chat
 from bytemill.chats.rendering import Rendered, Renderer
-from bytemill.corpus.chats import Chat, read_chat
 from bytemill.tokenizer.chats import chat_encoder, chat_settings
 from tests.chats.helpers import CALLS, CHATML, TOOLS, assistant, family, random_chats, trained, user
 

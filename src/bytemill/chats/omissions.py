@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from bytemill.corpus.chats import ROLES, Chat, Message, TextParts
+from bytemill.chats.records import ROLES, Chat, Message, TextParts
 
 MARK = "730159462"
 

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from bytemill.chats.omissions import MARK, Omissions, probe_call, probe_tools
+from bytemill.chats.records import Chat, Message, TextParts
 from bytemill.chats.sandbox import Rendering, Template
 from bytemill.chats.spelled import SpecialTokens
 from bytemill.chats.turns import Span, Turns, chosen_spans, marked_answers
-from bytemill.corpus.chats import Chat, Message, TextParts
 from bytemill.errors import Error, option
 
 

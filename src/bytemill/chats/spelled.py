@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate, groupby
 from typing import Any
 
-from bytemill.corpus.chats import Message, TextParts
+from bytemill.chats.records import Message, TextParts
 
 _SPACES = re.compile(r"\s*")
 

@@ -18,9 +18,9 @@ from functools import cached_property
 from itertools import accumulate, starmap
 from typing import Any
 
+from bytemill.chats.records import Message
 from bytemill.chats.sandbox import Rendering
 from bytemill.chats.spelled import SpecialTokens
-from bytemill.corpus.chats import Message
 from bytemill.errors import Error
 
 Span = tuple[int, int]

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from bytemill.corpus.chats import CHAT_FIELDS, NEEDS_FIELDS, chat_text, is_chat, read_chat, unpacked
-from bytemill.corpus.fields import missing_field
+from bytemill.chats.records import CHAT_FIELDS, NEEDS_FIELDS, chat_text, is_chat, read_chat, unpacked
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, marked
+from bytemill.support.fields import missing_field
 
 
 def chat_columns(names: list[str], settings: Settings, file: str) -> list[str]:

@@ -18,7 +18,6 @@ from bytemill._kernels import invalid_places
 from bytemill.corpus.batch import BadRecord, Batch, Offsets, empty_batch
 from bytemill.corpus.content import Content
 from bytemill.corpus.csv_header import Header
-from bytemill.corpus.fields import missing_field
 from bytemill.corpus.notices import Notices
 from bytemill.corpus.scan import pack
 from bytemill.corpus.settings import AS_TEXT, Settings
@@ -26,6 +25,7 @@ from bytemill.corpus.tables import array_batches
 from bytemill.corpus.windows import Slider
 from bytemill.errors import Error
 from bytemill.support.arrow_files import arrow_copy
+from bytemill.support.fields import missing_field
 
 _LONGEST_ROW = 1 << 29
 _OPEN_QUOTE = rb'"[^"]*+(?:""[^"]*+)*+'

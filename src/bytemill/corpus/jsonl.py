@@ -12,11 +12,10 @@ import msgspec
 import numpy as np
 
 from bytemill._kernels import extract_field
+from bytemill.chats.records import chat_text, is_chat, read_chat
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, empty_batch
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.chats import chat_text, is_chat, read_chat
 from bytemill.corpus.content import Content
-from bytemill.corpus.fields import field_of
 from bytemill.corpus.json_arrays import Elements, array_as_lines, is_array
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
@@ -24,6 +23,7 @@ from bytemill.corpus.units import line_boundary, resolve
 from bytemill.corpus.windows import Slider, Window, lines_before
 from bytemill.errors import Error, marked
 from bytemill.storage.listing import Part
+from bytemill.support.fields import field_of
 
 # The length that the kernel gives a line which it leaves to Python's parser.
 _DOUBTFUL = -1

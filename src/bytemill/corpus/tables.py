@@ -14,11 +14,11 @@ import pyarrow as pa
 from bytemill.corpus.batch import BadRecord, Batch, Offsets
 from bytemill.corpus.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.content import Content
-from bytemill.corpus.fields import missing_field
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
 from bytemill.storage.listing import Part
 from bytemill.support.arrow_files import ArrowFile, open_stream
+from bytemill.support.fields import missing_field
 
 _MOST_ROWS = 1 << 14
 _NARROW = (pa.string(), pa.binary())

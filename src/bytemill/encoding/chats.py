@@ -14,8 +14,8 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from bytemill.chats.batches import RecordRenderer, Records
 from bytemill.chats.encoding import Encoded
-from bytemill.chats.records import RecordRenderer, Records
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Unit
 from bytemill.digests import stable_json

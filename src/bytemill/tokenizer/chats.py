@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.chats.encoding import ChatEncoder
+from bytemill.chats.records import Chat, read_messages, read_tools
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
-from bytemill.corpus.chats import Chat, read_messages, read_tools
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras, named_tokens
 from bytemill.runtime.options import whole_text_stretch
