@@ -1,17 +1,28 @@
-"""Rendered chats to ids and masks. This is all that chats ask of the engine."""
+"""Rendered chats to ids and masks."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.chats.rendering import Rendered
-from bytemill.corpus.batch import Batch, Offsets
-from bytemill.runtime.decoding import Decoder
-from bytemill.runtime.engine import Engine
-from bytemill.runtime.offsets import locate_texts
-from bytemill.runtime.options import EVERYWHERE, Options, Stretch
 from bytemill.spec import Spec
+
+Offsets = NDArray[np.int64]
+
+
+class Engine(Protocol):
+    """All that chats ask of a tokenizer."""
+
+    def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
+        """Returns the ids of the texts between `bounds`, with all special tokens, and the ids' bounds."""
+
+    def trace(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
+        """Returns a text's ids and their spans. No special token may cover a byte in `spelled`."""
+
+    def decode(self, ids: NDArray[np.uint32]) -> bytes: ...
+
+    def token_bytes(self, id: int) -> bytes: ...
 
 
 class Encoded(NamedTuple):
@@ -27,22 +38,21 @@ class ChatEncoder:
     always do, their places are the running sum of their lengths.
     """
 
-    def __init__(self, spec: Spec, engine: Engine, decoder: Decoder) -> None:
-        self._engine, self._decoder = engine, decoder
-        # Each token's length in bytes, or 0 until the decoder has been asked for it.
+    def __init__(self, spec: Spec, engine: Engine) -> None:
+        self._engine = engine
+        # Each token's length in bytes, or 0 until the engine has been asked for it.
         self._lengths = np.zeros(spec.vocab_size, np.int64)
         if spec.model.byte_level:
             self._lengths[: spec.model.size] = np.diff(spec.model.bounds)
             self._lengths[[token.id for token in spec.added_tokens]] = 0
 
-    def encode(self, rendered: Rendered, threads: int = 1) -> Encoded:
+    def encode(self, rendered: Rendered) -> Encoded:
         data, edges = rendered.data, np.array(rendered.edges, np.int64)
         bounds = np.array([0, *rendered.ends], np.int64)
-        batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
-        ids, offsets = self._engine.encode_flat(batch, threads=threads, allow_special=True)
+        ids, offsets = self._engine.encode(data, bounds)
         places = self._places(ids)
         sound = np.diff(places[offsets]) == np.diff(bounds)
-        if sound.all() and self._decoder.decode_bytes(ids) == data and not rendered.spelled:
+        if sound.all() and self._engine.decode(ids) == data and not rendered.spelled:
             return Encoded(ids, _mask(places[:-1], places[1:], edges), offsets[1:])
 
         # Chats that need nothing else are still taken in runs, between those that do.
@@ -62,10 +72,10 @@ class ChatEncoder:
         for number in range(len(sizes)):
             text, spelled = data[bounds[number] : bounds[number + 1]], rendered.spelled.get(number, [])
             own = ids[offsets[number] : offsets[number + 1]]
-            if spelled or not sound[number] or self._decoder.decode_bytes(own) != text:
+            if spelled or not sound[number] or self._engine.decode(own) != text:
                 if done < number:
                     take_run(number)
-                own, spans = self._trace(bytes(text), spelled)
+                own, spans = self._engine.trace(bytes(text), spelled)
                 parts.append((own, _mask(spans[:, 0], spans[:, 1], own_edges(number, number + 1))))
                 sizes[number], done = len(own), number + 1
         take_run(len(sizes))
@@ -79,20 +89,9 @@ class ChatEncoder:
         lengths = self._lengths.take(ids, out=places[1:], mode="clip")
         if not lengths.all():
             new = np.unique(ids[lengths == 0]).tolist()
-            self._lengths[new] = [len(self._decoder.token_bytes(id)) for id in new]
+            self._lengths[new] = [len(self._engine.token_bytes(id)) for id in new]
             self._lengths.take(ids, out=lengths, mode="clip")
         return np.cumsum(places, out=places)
-
-    def _trace(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
-        """One chat's ids and their spans. No special token may cover a byte in `spelled`."""
-        stretches: list[Stretch] = []
-        for place in spelled:
-            if place > (stretches[-1][0] if stretches else 0):
-                stretches.append((place, True, ()))
-            stretches.append((place + 1, False, ()))
-        options = Options([*stretches, (EVERYWHERE, True, ())], (), (), None)
-        found = locate_texts(self._engine, [text], options, "byte", threads=1)
-        return found.ids, found.spans.astype(np.int64)
 
 
 def _mask(starts: Offsets, ends: Offsets, edges: Offsets) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import msgspec
 
 from bytemill.errors import Error
-from bytemill.support.fields import field_of
+from bytemill.support.fields import field_of, missing_field
 
 Message = dict[str, Any]
 
@@ -45,7 +45,25 @@ class Chat(NamedTuple):
     plain: bool = False
 
 
-def is_chat(fields: Mapping[str, Any]) -> bool:
+def is_chat(record: Mapping[str, Any], field: str | None) -> bool:
+    """Returns whether a record that is read for its text is a chat. `field` is the user's choice."""
+    return field is None and "text" not in record and _has_chat(record)
+
+
+def needed_fields(names: list[str], field: str | None) -> list[str]:
+    """Returns those of a table's columns that its chats are made from."""
+    columns = [name for name in CHAT_FIELDS if name in names]
+    if field is not None:
+        keys = [field] if field in names else field.split(".")
+        if keys[0] not in names:
+            raise Error(missing_field(keys, 0, names))
+        return list(dict.fromkeys([keys[0], *columns]))
+    if not _has_chat(dict.fromkeys(columns, True)):
+        raise Error(f"{NEEDS_FIELDS}, and this table has {', '.join(map(repr, names[:20]))}")
+    return columns
+
+
+def _has_chat(fields: Mapping[str, Any]) -> bool:
     """Whether a record with these fields is meant as a chat."""
     present = {name for name in CHAT_FIELDS if fields.get(name) is not None}
     return bool(present & {"messages", "conversations"}) or {"prompt", "completion"} <= present
@@ -62,7 +80,7 @@ def read_chat(record: dict[str, Any], field: str | None = None) -> Chat:
         messages = read_messages(unpacked(field_of(record, field), repr(field)))
     elif (turns := record.get("messages")) is not None or (turns := record.get("conversations")) is not None:
         messages = read_messages(unpacked(turns, "the list of messages"))
-    elif is_chat(record):
+    elif _has_chat(record):
         prompt, completion = _text_or_turns(record["prompt"]), _text_or_turns(record["completion"])
         plain = isinstance(prompt, str) and isinstance(completion, str)
         messages = _side(prompt, "user")
@@ -114,13 +132,13 @@ def read_tools(tools: object) -> list[Any]:
     return schemas
 
 
-def chat_text(chat: Chat) -> str:
+def chat_text(record: dict[str, Any], field: str | None) -> str:
     """What is said in a chat, without any template: each text on a line of its own.
 
     Of tool calls it has the strings, so that it is never longer than the record's JSON.
     """
     texts = []
-    for message in chat.messages:
+    for message in read_chat(record, field).messages:
         content = message.get("content")
         said = content.text() if isinstance(content, TextParts) else content
         calls = message.get("tool_calls")

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from bytemill._kernels import extract_field
-from bytemill.chats.records import chat_text, is_chat, read_chat
+from bytemill.chats.records import chat_text, is_chat
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, empty_batch
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.content import Content
@@ -202,12 +202,13 @@ def _parse_line(line: bytes, settings: Settings) -> bytes | None:
     if not line or settings.chats == "records":
         return line or None
     record = _parse_object(line, _decode, "surrogateescape")
-    if settings.field_chosen or settings.field in record or not is_chat(record):
+    chosen = settings.field if settings.field_chosen else None
+    if not is_chat(record, chosen):
         value = field_of(record, settings.field)
     elif settings.chats == "refused":
         raise Error(settings.needs_chat)
     else:
-        value = chat_text(read_chat(parse_record(line, settings)))
+        value = chat_text(parse_record(line, settings), chosen)
     if not isinstance(value, str):
         raise Error(f"the field {settings.field!r} is {_KINDS[type(value)]}, not a string")
     try:

@@ -155,7 +155,7 @@ def _choose(
     schema: Any, settings: Settings, content: Content
 ) -> tuple[list[str], Callable[[Any], _Documents]]:
     """The columns to read, and what makes documents of a record batch."""
-    if columns := chat_columns(schema.names, settings, content.file.name):
+    if columns := chat_columns(schema, settings, content.file.name):
         return columns, lambda records: chat_documents(records.select(columns), settings)
     keys = _find_column(schema, settings.field, content)
     return [settings.field], lambda records: (_column(records, keys), {})

@@ -14,10 +14,11 @@ from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bytemill.chats.batches import RecordRenderer, Records
+from bytemill.chats.batches import Reading, RecordRenderer, Records
 from bytemill.chats.encoding import Encoded
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Unit
+from bytemill.corpus.jsonl import parse_record
 from bytemill.digests import stable_json
 from bytemill.errors import Error
 from bytemill.jobs.processes import Processes
@@ -69,7 +70,10 @@ class ChatReading:
 
     def __init__(self, corpus: Corpus, job: ChatJob, processes: int) -> None:
         self.corpus, self._job = corpus.with_chats("records"), job
-        self._renderer = RecordRenderer(job.rendering, self.corpus.settings)
+        settings = self.corpus.settings
+        field = settings.field if settings.field_chosen else None
+        reading = Reading(partial(parse_record, settings=settings), field, settings.on_error == "skip")
+        self._renderer = RecordRenderer(job.rendering, reading)
         self._count = (
             processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
         )

@@ -8,12 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill.chats.encoding import ChatEncoder
+from bytemill.chats.encoding import ChatEncoder, Offsets
 from bytemill.chats.records import Chat, read_messages, read_tools
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
+from bytemill.corpus.batch import Batch
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras, named_tokens
-from bytemill.runtime.options import whole_text_stretch
+from bytemill.runtime.offsets import locate_texts
+from bytemill.runtime.options import EVERYWHERE, Options, Stretch, whole_text_stretch
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import AllowSpecial, Tokenizer
@@ -50,10 +52,37 @@ def chat_settings(
     )
 
 
+class _ChatEngine:
+    """A tokenizer's engine and decoder, as `chats.encoding.Engine` describes them."""
+
+    def __init__(self, tokenizer: "Tokenizer") -> None:
+        decoder = tokenizer._decoder or tokenizer._new_decoder()
+        self._engine, self._decoder = tokenizer.engine, decoder
+
+    def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
+        batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
+        return self._engine.encode_flat(batch, threads=1, allow_special=True)
+
+    def trace(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
+        stretches: list[Stretch] = []
+        for place in spelled:
+            if place > (stretches[-1][0] if stretches else 0):
+                stretches.append((place, True, ()))
+            stretches.append((place + 1, False, ()))
+        options = Options([*stretches, (EVERYWHERE, True, ())], (), (), None)
+        found = locate_texts(self._engine, [text], options, "byte", threads=1)
+        return found.ids, found.spans.astype(np.int64)
+
+    def decode(self, ids: NDArray[np.uint32]) -> bytes:
+        return self._decoder.decode_bytes(ids)
+
+    def token_bytes(self, id: int) -> bytes:
+        return self._decoder.token_bytes(id)
+
+
 def chat_encoder(tokenizer: "Tokenizer") -> ChatEncoder:
     if (encoder := _encoders.get(tokenizer)) is None:
-        decoder = tokenizer._decoder or tokenizer._new_decoder()
-        encoder = _encoders[tokenizer] = ChatEncoder(tokenizer.spec, tokenizer.engine, decoder)
+        encoder = _encoders[tokenizer] = ChatEncoder(tokenizer.spec, _ChatEngine(tokenizer))
     return encoder
 
 
