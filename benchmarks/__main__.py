@@ -18,7 +18,7 @@ from benchmarks.results import Record, Results
 from benchmarks.runner import ROOT, compile_bytecode, run_round
 from benchmarks.tables import CORES, TABLES, Job
 from bytemill.cli import describe
-from bytemill.cli.progress import note
+from bytemill.cli.output import note
 from bytemill.runtime.engine import instruction_set
 
 

@@ -2,6 +2,7 @@
 
 import gettext
 import json
+import logging
 import pydoc_data.topics
 import random
 import shutil
@@ -9,6 +10,8 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import warnings
+from copy import copy
 from pathlib import Path
 
 import pytest
@@ -94,3 +97,25 @@ def command():
         return result
 
     return run
+
+
+@pytest.fixture
+def in_process(tmp_path, monkeypatch, capsys):
+    """Run `bytemill ARGUMENTS...` in `tmp_path`, without a new process. Returns its `out` and `err`."""
+    from bytemill.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
+    for name in ("handlers", "propagate", "level"):  # The command sets these.
+        monkeypatch.setattr(log := logging.getLogger("bytemill"), name, copy(getattr(log, name)))
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["bytemill", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert bool(ended.value.code) == fails, printed.err
+        return printed
+
+    yield run
+    log.setLevel(logging.NOTSET)  # which also clears the logger's cache

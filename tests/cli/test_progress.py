@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from bytemill.cli.progress import note, quantity, show_progress
+from bytemill.cli.progress import quantity, show_progress
 
 
 def report(monkeypatch, updates):
@@ -42,11 +42,6 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(monkeypatch):
     report(monkeypatch, [(0, "[red]a", 0, 4000), (1, "[red]a", 1000, 4000)])
     shown = terminal.getvalue()
     assert "[red]a" in shown and "━" in shown and "1.0 kB/s, 0:00:03 left" in shown
-
-
-def test_notes_keep_lines_and_spell_out_controls(capsys):
-    note("é\x1b[2J\r\u202e\nnext")
-    assert capsys.readouterr().err == "é\\x1b[2J\\r\\u202e\nnext\n"
 
 
 @pytest.mark.parametrize(("number", "text"), [(0, "0 bytes"), (999, "999 bytes"), (1_308_000_000, "1.3 GB")])

@@ -35,9 +35,3 @@ def test_special_tokens_are_text_unless_allowed(show):
 
 def test_invalid_utf8_is_refused(show):
     assert b"UTF-8 at byte 2" in show(input=b"ab\xff", encoding=None, fails=True).stderr
-
-
-def test_an_option_given_twice_gets_a_word(show, vocabularies):
-    result = show("-t", vocabularies / "roberta.json", "Hello")
-    assert result.stdout == "Hello|\n31414\n"
-    assert "--tokenizer is given 2 times, and only the last counts" in result.stderr

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from bytemill.cli.option_groups import with_groups_spread
-from bytemill.cli.progress import discard, note
-from bytemill.cli.repeats import CommandThatNotesRepeats
+from bytemill.cli.output import discard, note, result
+from bytemill.cli.parsing import Command, Group
 from bytemill.errors import Error, for_command
 from bytemill.support.console import prepare_streams
 
@@ -37,7 +37,7 @@ def print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"bytemill {version('bytemill')}")
+        result(f"bytemill {version('bytemill')}")
         raise typer.Exit
 
 
@@ -51,6 +51,7 @@ def options(
 
 def application(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=Group,
         callback=options,
         no_args_is_help=True,
         add_completion=False,
@@ -60,7 +61,7 @@ def application(arguments: list[str]) -> typer.Typer:
     )
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
         command = getattr(import_module(f"bytemill.cli.{name}"), name)
-        app.command(cls=CommandThatNotesRepeats)(with_groups_spread(command))
+        app.command(cls=Command)(with_groups_spread(command))
     return app
 
 

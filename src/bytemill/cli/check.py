@@ -6,7 +6,8 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, shard_options, tokenizer_options
-from bytemill.cli.progress import note, show_progress
+from bytemill.cli.output import note, result
+from bytemill.cli.progress import show_progress
 from bytemill.support.platform import expand_wildcards
 
 
@@ -30,4 +31,4 @@ def check(
         for folder in shard_options.outputs_in(locate(named)):
             with show_progress() as progress:
                 manifest = check_shards(folder, loaded, progress=progress)
-            print(f"{shard_options.summary(folder, manifest)}: ok")
+            result(f"{shard_options.summary(folder, manifest)}: ok")

@@ -11,7 +11,8 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, tokenizer_options
-from bytemill.cli.progress import note, show_progress
+from bytemill.cli.output import note
+from bytemill.cli.progress import show_progress
 from bytemill.errors import Error, InvalidTextError
 from bytemill.formats.sources import local_files
 from bytemill.storage.files import atomic_write, refuse_to_overwrite, refuse_url

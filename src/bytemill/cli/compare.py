@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options
-from bytemill.cli.progress import note, show_progress
+from bytemill.cli.output import note, result
+from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
 from bytemill.storage.files import atomic_write, refuse_to_overwrite
@@ -61,4 +62,4 @@ def compare(
             with atomic_write(output) as file:
                 file.write(render().encode())
             note(f"wrote {output}")
-    print(found.table())
+    result(*found.table().split("\n"))

@@ -1,6 +1,5 @@
 """bytemill convert"""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 import bytemill
 from bytemill.cli import tokenizer_options
-from bytemill.cli.progress import note
+from bytemill.cli.output import note, result_json
 from bytemill.errors import Error
 
 
@@ -61,7 +60,7 @@ def convert(
         with atomic_write(output) as file:
             file.write(data)
         if ranks:
-            print(json.dumps({"pattern": ranks.pattern, "special_tokens": ranks.special_tokens}, indent=1))
+            result_json({"pattern": ranks.pattern, "special_tokens": ranks.special_tokens}, indent=1)
             if around := [*loaded.spec.before, *loaded.spec.after]:
                 note(f"warning: a rank file has no post-processor, and this one adds {around} when asked")
     else:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from bytemill.cli.progress import note, quantity
+from bytemill.cli.output import note
+from bytemill.cli.progress import quantity
 from bytemill.errors import Error, for_command
 from bytemill.support import sizes
 

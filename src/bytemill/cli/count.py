@@ -1,6 +1,5 @@
 """bytemill count"""
 
-import json
 from contextlib import closing
 from typing import Annotated
 
@@ -8,7 +7,8 @@ import typer
 
 import bytemill
 from bytemill.cli import chat_options, corpus_options, tokenizer_options
-from bytemill.cli.progress import note, quantity, show_progress
+from bytemill.cli.output import note, result, result_json
+from bytemill.cli.progress import quantity, show_progress
 from bytemill.errors import Error
 from bytemill.support.progress import Progress
 from bytemill.tokenizer.display import columns
@@ -49,7 +49,7 @@ def count(
     corpus_options.report_skipped(totals["skipped"])
     if as_json:
         each = {"sources": [{"path": path, **counts} for path, counts in sources]} if len(sources) > 1 else {}
-        print(json.dumps({**totals, **each}))
+        result_json({**totals, **each})
         return
     if len(sources) > 1:
         table = [["source", *(name.replace("_", " ") for name in totals), "share"]]
@@ -64,7 +64,7 @@ def count(
     else:
         size = f"{quantity(totals['bytes'])}, {totals['bytes'] / max(tokens, 1):.3f} bytes per token"
         note(f"{documents:,} document{'s' * (documents != 1)}, {size}")
-    print(tokens)
+    result(str(tokens))
 
 
 def _count_texts(

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 import bytemill
 from bytemill.cli import tokenizer_options
-from bytemill.cli.progress import note
+from bytemill.cli.output import note
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files

@@ -6,7 +6,8 @@ import typer
 
 import bytemill
 from bytemill.cli import chat_options, corpus_options, shard_options, tokenizer_options
-from bytemill.cli.progress import note, show_progress
+from bytemill.cli.output import note, result
+from bytemill.cli.progress import show_progress
 
 
 def encode(
@@ -88,4 +89,4 @@ def encode(
             token = loaded.token_bytes(id).decode(errors="backslashreplace")
             token = token.lstrip(" ") or token  # WordPiece puts a space before every word
             note(f"the {role} token {token} (id {id}) is {place} each document")
-    print(shard_options.summary(output, manifest))
+    result(shard_options.summary(output, manifest))

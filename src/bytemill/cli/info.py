@@ -1,6 +1,5 @@
 """bytemill info"""
 
-import json
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +9,7 @@ import typer
 
 import bytemill
 from bytemill.cli import shard_options, tokenizer_options
+from bytemill.cli.output import result, result_json
 from bytemill.digests import tokenizer_digest
 from bytemill.errors import Error
 from bytemill.formats.extras import named_tokens
@@ -17,7 +17,6 @@ from bytemill.shards import open_shards
 from bytemill.shards.describing import describe_shards
 from bytemill.shards.manifest import MANIFEST, WORK
 from bytemill.storage import places
-from bytemill.tokenizer.display import printable
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
@@ -42,7 +41,10 @@ def info(
         facts = {"kind": "mix"} | {folder.name: describe_shards(open_shards(folder)) for folder in folders}
     else:
         facts = describe_shards(open_shards(folders[0]))
-    print(json.dumps(facts, indent=2) if as_json else "\n".join(map(printable, _lines(facts))))
+    if as_json:
+        result_json(facts, indent=2)
+    else:
+        result(*_lines(facts))
 
 
 def _folders_of_shards(what: str) -> list[places.Place]:

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options, shard_options
+from bytemill.cli.output import result
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 from bytemill.storage.urls import without_passwords
 from bytemill.support.platform import expand_wildcards
-from bytemill.tokenizer.display import printable
 
 
 def mix(
@@ -80,6 +80,6 @@ def mix(
             progress=progress,
         )
     for split, manifest in sorted(manifests.items()):
-        print(shard_options.summary(os.path.join(output, split), manifest))
+        result(shard_options.summary(os.path.join(output, split), manifest))
         for source, count in zip(map(without_passwords, sources), manifest.input_tokens, strict=True):
-            print(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {printable(source)}")
+            result(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {source}")

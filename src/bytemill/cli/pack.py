@@ -5,7 +5,8 @@ from typing import Annotated, Any, cast
 import typer
 
 from bytemill.cli import shard_options
-from bytemill.cli.progress import note, show_progress
+from bytemill.cli.output import note, result
+from bytemill.cli.progress import show_progress
 
 
 def pack(
@@ -43,4 +44,4 @@ def pack(
         chats = f"{packing.dropped:,} chat{'s' * (packing.dropped > 1)}"
         why = ", which cutting would leave with nothing to train on" * (too_long == "cut")
         note(f"warning: dropped {chats} of over {length:,} tokens{why}")
-    print(shard_options.summary(output, manifest))
+    result(shard_options.summary(output, manifest))

@@ -1,15 +1,13 @@
-"""Progress and messages on standard error: bars on a terminal, plain lines elsewhere."""
+"""Progress on standard error: bars on a terminal, plain lines elsewhere."""
 
-import os
-import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TextIO
 
+from bytemill.cli.output import note
 from bytemill.support.progress import Progress
 from bytemill.tokenizer.display import printable
 
@@ -18,30 +16,8 @@ SECONDS_BETWEEN_LINES = 10
 LEAST_SECONDS_FOR_A_RATE = 1
 
 
-def note(message: str) -> None:
-    """Tell the user something that is not a result. The work goes on even if that cannot be written."""
-    try:
-        print(re.sub(".+", lambda line: printable(line[0]), message), file=sys.stderr, flush=True)
-    except OSError:
-        discard(sys.stderr)
-
-
-def report(line: str) -> None:
-    """Print what a command has saved. It has succeeded even if nobody reads on, as after `| head`."""
-    try:
-        print(line, flush=True)
-    except BrokenPipeError:
-        discard(sys.stdout)
-
-
-def discard(stream: TextIO) -> None:
-    """Send the rest of a broken stream nowhere, or Python would fail to flush it at exit."""
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), stream.fileno())
-
-
 def quantity(number: float, unit: str = "bytes") -> str:
-    """Such as "1.3 GB" or "32,768 merges"."""
+    """Returns an amount as people read it, such as "1.3 GB" or "32,768 merges"."""
     if unit == "bytes":
         for scale, name in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
             if number >= scale:

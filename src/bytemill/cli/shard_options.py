@@ -1,13 +1,11 @@
 """The options of the commands that write shards, and what they say at the end."""
 
-import re
-from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bytemill.errors import Error
 from bytemill.storage.urls import without_passwords
+from bytemill.support import sizes
 
 if TYPE_CHECKING:
     from bytemill.shards import Manifest
@@ -33,18 +31,9 @@ TokenizerName = Annotated[
     ),
 ]
 
-_SCALES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12}
-
 
 def token_count(option: str, text: str | None) -> int | None:
-    """Such as 250000, 250k, 1e8 or 2.5B."""
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d{1,12})?(?:e\d\d?)?)([kmgbt]?)", text.lower().replace("_", ""))
-    count = Decimal(match[1]) * _SCALES[match[2]] if match else None
-    if count is None or count != int(count) or count >= 2**62:
-        raise Error(f"{option} takes a number of tokens, such as 250000, 100M or 2.5B, not {text!r}")
-    return int(count)
+    return None if text is None else sizes.token_count(option, text)
 
 
 def splits(folder: "Place") -> "list[Place]":

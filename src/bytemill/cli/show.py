@@ -10,7 +10,7 @@ import typer
 
 import bytemill
 from bytemill.cli import chat_options, tokenizer_options
-from bytemill.cli.progress import note
+from bytemill.cli.output import Styled, note, result
 from bytemill.errors import Error
 from bytemill.tokenizer.display import printable, token_runs
 
@@ -87,12 +87,12 @@ def show(
     if ids:
         for number, (spelling, run) in enumerate(runs):
             mark = "\ttrained" if trained and trained[number] else ""
-            print(f"{' '.join(map(str, run))}\t{spelling!r}{mark}")
+            result(Styled(f"{' '.join(map(str, run))}\t{spelling!r}{mark}"))
     else:
         if color is None:
             color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        print(marked([spelling for spelling, _ in runs], color, trained))
-        print(*tokens)
+        result(*map(Styled, marked([spelling for spelling, _ in runs], color, trained).split("\n")))
+        result(" ".join(map(str, tokens)))
     size = f"{len(data):,} byte{'s' * (len(data) != 1)}" if mask is None else f"{sum(mask):,} trained"
     note(f"{len(tokens):,} token{'s' * (len(tokens) != 1)}, {size}")
 

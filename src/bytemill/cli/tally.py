@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options, training_options
-from bytemill.cli.progress import note, quantity, report, show_progress
+from bytemill.cli.output import note, result
+from bytemill.cli.progress import quantity, show_progress
 
 
 def tally(
@@ -36,7 +37,7 @@ def tally(
         reading.open,
     )
     with show_progress() as progress:
-        result = trainer.tally(
+        saved = trainer.tally(
             sources,
             output,
             pattern=trainer.DEFAULT_PATTERN if pattern is None else pattern,
@@ -52,7 +53,7 @@ def tally(
             ray=ray,
             progress=progress,
         )
-    if result is None:
+    if saved is None:
         note(f"rank {rank} has done its share; the last rank to finish writes the tally")
     else:
-        report(f"{result.path}: {quantity(result.path.stat().st_size)}")
+        result(f"{saved.path}: {quantity(saved.path.stat().st_size)}")

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import chat_options, corpus_options, tokenizer_options, training_options
-from bytemill.cli.progress import note, report, show_progress
+from bytemill.cli.output import note, result
+from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 from bytemill.storage.files import refuse_to_overwrite, refuse_url
 from bytemill.support.sizes import vocabulary_size
@@ -98,7 +99,7 @@ def train(
         )
     for folder, tokenizer in zip(folders, tokenizers, strict=True):
         tokenizer.save(folder)
-        report(f"{folder}: {tokenizer.vocab_size:,} tokens")
+        result(f"{folder}: {tokenizer.vocab_size:,} tokens")
 
 
 def read_size(text: str) -> int:

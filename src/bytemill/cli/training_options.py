@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bytemill.cli.corpus_options import show_log
-from bytemill.cli.progress import note
+from bytemill.cli.output import note
 
 if TYPE_CHECKING:
     from bytemill import Corpus, Tally

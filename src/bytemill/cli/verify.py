@@ -6,6 +6,7 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, tokenizer_options
+from bytemill.cli.output import result
 from bytemill.cli.progress import quantity, show_progress
 from bytemill.errors import Error
 
@@ -48,12 +49,12 @@ def verify(
         )
     corpus_options.report_skipped(corpus.skipped)
     if verdict.difference:
-        print(_report(verdict.difference, reference.name))
+        result(*_report(verdict.difference, reference.name))
         raise typer.Exit(1)
     if not verdict.bytes:
         raise Error(f"nothing was compared: the corpus holds no text that {reference.name} can encode")
     documents = f"{verdict.documents:,} document{'s' * (verdict.documents != 1)}"
-    print(
+    result(
         f"no difference from {reference.name} in {documents}, {quantity(verdict.bytes)}, "
         f"{verdict.tokens:,} tokens"
         + f"; it failed on {verdict.unanswered:,} more"
@@ -61,7 +62,7 @@ def verify(
     )
 
 
-def _report(difference: "Difference", name: str) -> str:
+def _report(difference: "Difference", name: str) -> list[str]:
     def shown(items: str | list[int], start: int) -> str:
         before, after = "... " * (start > 0), " ..." * (len(items) > start + _MOST_SHOWN)
         return f"{before}{items[start : start + _MOST_SHOWN]!a}{after}"
@@ -72,4 +73,4 @@ def _report(difference: "Difference", name: str) -> str:
     verb, label = ("encoded", "text") if isinstance(given, str) else ("decoded", "ids")
     rows = {label: shown(given, 0), "bytemill": shown(ours, start), name: shown(theirs, start)}
     lines = [f"  {label:<{len(name)}}  {value}" for label, value in rows.items()]
-    return "\n".join([f"document {difference.document:,} is {verb} differently. Shortened:", *lines])
+    return [f"document {difference.document:,} is {verb} differently. Shortened:", *lines]

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would act on or hide, so that text stays text."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
