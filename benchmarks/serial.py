@@ -16,7 +16,7 @@ from benchmarks import inputs
 from benchmarks.report import duration, grid
 from benchmarks.trials.common import SEPARATOR, documents
 from bytemill import Corpus
-from bytemill.corpus.content import open_content
+from bytemill.corpus.opening.content import open_content
 from bytemill.patterns import NAMED
 from bytemill.shards import Manifest, write_shards
 from bytemill.shards.writer import ShardWriter

@@ -16,16 +16,16 @@ from msgspec import structs
 
 from bytemill.corpus import members
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
-from bytemill.corpus.bookkeeping import find_bookkeeping
-from bytemill.corpus.content import Content, open_content, why_not_text
-from bytemill.corpus.json_arrays import is_array
-from bytemill.corpus.jsonl import read_jsonl
 from bytemill.corpus.names import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
+from bytemill.corpus.opening.content import Content, open_content, why_not_text
+from bytemill.corpus.readers.json_arrays import is_array
+from bytemill.corpus.readers.jsonl import read_jsonl
+from bytemill.corpus.readers.text import read_text
+from bytemill.corpus.selection.bookkeeping import find_bookkeeping
 from bytemill.corpus.settings import Chats, Format, OnError, Settings
-from bytemill.corpus.text import read_text
+from bytemill.corpus.skipping import valid_only
 from bytemill.corpus.units import Unit, plan
-from bytemill.corpus.validation import valid_only
 from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError
 from bytemill.storage.listing import File, Part, find_files, is_named, repeated
@@ -343,7 +343,7 @@ class Corpus:
 
     def _read_content(self, content: Content, part: Part, cuts: Cuts | None, size: int) -> Iterable[Batch]:
         if content.format in ("parquet", "arrow"):
-            from bytemill.corpus.tables import read_table  # loads pyarrow
+            from bytemill.corpus.readers.tables import read_table  # loads pyarrow
 
             return read_table(content, part, self.settings, size)
         cause = why_not_text(content.stream.head, self.settings)
@@ -360,7 +360,7 @@ class Corpus:
         if content.format == "jsonl":
             return read_jsonl(content, part, self.settings, size)
         if content.format in ("csv", "tsv"):
-            from bytemill.corpus.csv_rows import read_csv  # loads pyarrow
+            from bytemill.corpus.readers.csv_rows import read_csv  # loads pyarrow
 
             return read_csv(content, self.settings, size, self._notices)
         return read_text(content, part, self.settings, cuts, size, self._notices)

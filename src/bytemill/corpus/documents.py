@@ -54,7 +54,7 @@ def _packed_batches(documents: Iterator[str | bytes], size: int) -> Iterator[Bat
 
 
 def _arrow_batches(array: Any, size: int) -> Iterator[Batch]:
-    from bytemill.corpus.tables import array_batches, holds_text, nulls  # loads pyarrow
+    from bytemill.corpus.readers.tables import array_batches, holds_text, nulls  # loads pyarrow
 
     if not holds_text(array.type):
         raise TypeError(f"expected an Arrow array of strings, not of {array.type}")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from bytemill.corpus.batch import Bytes
-from bytemill.corpus.content import Content
+from bytemill.corpus.opening.content import Content
+from bytemill.corpus.opening.windows import Slider
 from bytemill.corpus.scan import find_all
-from bytemill.corpus.windows import Slider
 from bytemill.storage.listing import File, Part
 
 _SEARCH_SIZE = 1 << 16

@@ -18,7 +18,7 @@ from bytemill.chats.batches import Reading, RecordRenderer, Records
 from bytemill.chats.encoding import Encoded
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Unit
-from bytemill.corpus.jsonl import parse_record
+from bytemill.corpus.readers.jsonl import parse_record
 from bytemill.digests import stable_json
 from bytemill.errors import Error
 from bytemill.jobs.processes import Processes

@@ -15,12 +15,12 @@ from bytemill._kernels import extract_field
 from bytemill.chats.records import chat_text, is_chat
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, empty_batch
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.content import Content
-from bytemill.corpus.json_arrays import Elements, array_as_lines, is_array
+from bytemill.corpus.opening.content import Content
+from bytemill.corpus.opening.windows import Slider, Window, lines_before
+from bytemill.corpus.readers.json_arrays import Elements, array_as_lines, is_array
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import line_boundary, resolve
-from bytemill.corpus.windows import Slider, Window, lines_before
 from bytemill.errors import Error, marked
 from bytemill.storage.listing import Part
 from bytemill.support.fields import field_of

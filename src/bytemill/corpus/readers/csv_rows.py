@@ -16,13 +16,13 @@ import regex
 
 from bytemill._kernels import invalid_places
 from bytemill.corpus.batch import BadRecord, Batch, Offsets, empty_batch
-from bytemill.corpus.content import Content
-from bytemill.corpus.csv_header import Header
 from bytemill.corpus.notices import Notices
+from bytemill.corpus.opening.content import Content
+from bytemill.corpus.opening.csv_header import Header
+from bytemill.corpus.opening.windows import Slider
+from bytemill.corpus.readers.tables import array_batches
 from bytemill.corpus.scan import pack
 from bytemill.corpus.settings import AS_TEXT, Settings
-from bytemill.corpus.tables import array_batches
-from bytemill.corpus.windows import Slider
 from bytemill.errors import Error
 from bytemill.support.arrow_files import arrow_copy
 from bytemill.support.fields import missing_field

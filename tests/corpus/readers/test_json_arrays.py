@@ -9,7 +9,7 @@ import pytest
 
 from bytemill import Corpus, Error
 from tests.corpus.helpers import documents_of
-from tests.corpus.test_jsonl import random_value
+from tests.corpus.readers.test_jsonl import random_value
 
 
 def test_random_arrays_in_any_layout_window_and_units(tmp_path):

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Cuts
-from bytemill.corpus.content import Content
 from bytemill.corpus.notices import Notices
+from bytemill.corpus.opening.content import Content
+from bytemill.corpus.opening.windows import Slider, Window, count_lines, lines_before
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import resolve, separator_boundary
-from bytemill.corpus.windows import Slider, Window, count_lines, lines_before
 from bytemill.errors import option
 from bytemill.storage.listing import Part
 

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from bytemill.corpus.batch import BadRecord, Batch, Offsets
-from bytemill.corpus.chat_columns import chat_columns, chat_documents
-from bytemill.corpus.content import Content
+from bytemill.corpus.opening.content import Content
+from bytemill.corpus.readers.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
 from bytemill.storage.listing import Part

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bytemill.corpus.batch import Bytes, Offsets
-from bytemill.corpus.content import Content
+from bytemill.corpus.opening.content import Content
+from bytemill.corpus.opening.windows import Slider, Window
 from bytemill.corpus.scan import find_all
-from bytemill.corpus.windows import Slider, Window
 from bytemill.errors import Error
 
 _ARRAY = re.compile(rb"\s*\[\s*(\{|\]|null\b)")

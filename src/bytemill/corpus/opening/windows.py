@@ -10,7 +10,7 @@ import numpy as np
 from bytemill._kernels import read_at
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.content import Content
+from bytemill.corpus.opening.content import Content
 from bytemill.errors import Error
 from bytemill.storage.listing import File
 

@@ -1,0 +1,1 @@
+"""A reader for each row of `corpus.formats`."""
