@@ -14,6 +14,7 @@ import bytemill
 from bytemill import Error
 from bytemill.cli import decode
 from bytemill.cli.compare import compare
+from bytemill.cli.corpus_options import ReadingOptions
 from bytemill.cli.shard_options import token_count
 from bytemill.shards import open_shards, write_shards
 from tests.corpus.helpers import json_lines
@@ -107,7 +108,7 @@ def test_decode_gives_the_text_of_each_document_by_itself(
     tokenizer, out = bytemill.load(vocabularies / name), tmp_path / "out"
     monkeypatch.setattr("bytemill.shards.formats.BLOCK", 2)
     for eot, block in [("after", 1), ("none", 3), ("before", 7), ("none", 100)]:
-        monkeypatch.setattr(decode, "_BLOCK", block)
+        monkeypatch.setattr("bytemill.decoding.text._BLOCK", block)
         write_shards(
             bytemill.Corpus(tmp_path / "a.jsonl"), tokenizer, out, eot=eot, shard_size=20, overwrite=True
         )
@@ -147,9 +148,9 @@ def test_decode_and_compare_never_write_over_an_input(vocabularies, tmp_path, mo
             decode.decode("model", [item], tmp_path / output)
     for output in ("link", "model/tokenizer.json"):
         with pytest.raises(Error, match="would overwrite the input"):
-            compare(["model"], ["ids.txt"], html=tmp_path / output)
+            compare(["model"], ["ids.txt"], html=tmp_path / output, reading=ReadingOptions())
     with pytest.raises(Error, match="both name"):
-        compare(["model"], ["ids.txt"], json=tmp_path / "a", html=tmp_path / "a")
+        compare(["model"], ["ids.txt"], json=tmp_path / "a", html=tmp_path / "a", reading=ReadingOptions())
     assert contents(tmp_path) == before
 
 

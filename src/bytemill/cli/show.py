@@ -3,18 +3,15 @@
 import os
 import sys
 from contextlib import closing
-from itertools import cycle, pairwise
 from typing import Annotated
 
 import typer
 
 import bytemill
 from bytemill.cli import chat_options, tokenizer_options
-from bytemill.cli.output import Styled, note, result
+from bytemill.cli.output import Styled, counted, note, result
 from bytemill.errors import Error
-from bytemill.tokenizer.display import printable, token_runs
-
-BACKGROUNDS = (153, 223, 157, 218, 189)  # pale ones, of a terminal's 256 colours
+from bytemill.tokenizer.display import marked_tokens, token_runs, trained_runs
 
 _Masked = tuple[list[int], list[bool]]
 
@@ -50,6 +47,7 @@ def show(
     ] = None,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
+    any_tokenizer: tokenizer_options.AnyTokenizer = False,
 ) -> None:
     """Show the tokens of a text, a chat, or a stored document or row, and then their ids.
 
@@ -62,6 +60,8 @@ def show(
         raise Error("--length needs --row")
     if field is not None and not chat:
         raise Error("--field needs --chat")
+    if any_tokenizer and (tokenizer is None or chat or (document is None and row is None)):
+        raise Error("--any-tokenizer needs --tokenizer and a folder of shards")
     if tokenizer is None and pattern is not None:
         raise Error("--pattern needs --tokenizer")
     loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
@@ -69,7 +69,7 @@ def show(
     if not chat and (document is not None or row is not None):
         if text is None or allow_special:
             raise Error("--document and --row need a folder of shards, and take no --allow-special")
-        loaded, (tokens, mask) = _stored(loaded, text, document, row, length)
+        loaded, (tokens, mask) = _stored(loaded, text, document, row, length, any_tokenizer)
     elif loaded is None:
         raise Error("name a tokenizer with --tokenizer: only shards keep their own")
     elif chat:
@@ -80,10 +80,7 @@ def show(
         tokens = loaded.encode_list(data, allow_special=allow_special)
 
     runs = list(token_runs(loaded, tokens))
-    trained = None
-    if mask is not None:
-        remaining = iter(mask)
-        trained = [any([next(remaining) for _ in run]) for _, run in runs]  # noqa: C419 (all must be taken)
+    trained = None if mask is None else trained_runs(runs, mask)
     if ids:
         for number, (spelling, run) in enumerate(runs):
             mark = "\ttrained" if trained and trained[number] else ""
@@ -91,28 +88,10 @@ def show(
     else:
         if color is None:
             color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        result(*map(Styled, marked([spelling for spelling, _ in runs], color, trained).split("\n")))
+        result(*map(Styled, marked_tokens([spelling for spelling, _ in runs], color, trained)))
         result(" ".join(map(str, tokens)))
-    size = f"{len(data):,} byte{'s' * (len(data) != 1)}" if mask is None else f"{sum(mask):,} trained"
-    note(f"{len(tokens):,} token{'s' * (len(tokens) != 1)}, {size}")
-
-
-def marked(spellings: list[str], color: bool, trained: list[bool] | None = None) -> str:
-    """Line ends are spelled out, and the line is broken after the token that holds them."""
-    parts = []
-    changes = list(pairwise([False, *(trained or [False] * len(spellings)), False]))
-    for number, (spelling, background) in enumerate(zip(spellings, cycle(BACKGROUNDS))):
-        shown = printable(spelling)
-        if not color:
-            opens, closes = changes[number] == (False, True), changes[number + 1] == (True, False)
-            parts.append("⟦" * opens + shown + ("⟧" if closes else "|"))
-        elif trained is None or trained[number]:
-            parts.append(f"\x1b[38;5;16;48;5;{background}m{shown}\x1b[0m")
-        else:
-            parts.append(shown)
-        if "\n" in spelling:
-            parts.append("\n")
-    return "".join(parts).removesuffix("\n")
+    size = counted(len(data), "byte") if mask is None else f"{sum(mask):,} trained"
+    note(f"{counted(len(tokens), 'token')}, {size}")
 
 
 def _chat(
@@ -131,16 +110,19 @@ def _chat(
 
 
 def _stored(
-    given: "bytemill.Tokenizer | None", folder: str, document: int | None, row: int | None, length: int | None
+    given: "bytemill.Tokenizer | None",
+    folder: str,
+    document: int | None,
+    row: int | None,
+    length: int | None,
+    any_tokenizer: bool,
 ) -> tuple["bytemill.Tokenizer", _Masked]:
+    from bytemill.decoding.stored import tokenizer_for
     from bytemill.shards import open_rows, open_shards
-    from bytemill.shards.kept_tokenizer import wrote
     from bytemill.shards.manifest import IGNORED
 
     shards = open_shards(folder)
-    if given and not wrote(given, shards.manifest):
-        raise Error(f"{shards.folder} was written with another tokenizer")
-    tokenizer = given or shards.tokenizer
+    tokenizer = tokenizer_for(shards, given, any_tokenizer)
     if document is not None:
         if document >= len(shards):
             raise Error(

@@ -32,6 +32,9 @@ Pattern = Annotated[
         "--pattern", help="The split pattern of a rank file that is not a known one: a name or a regex."
     ),
 ]
+AnyTokenizer = Annotated[
+    bool, typer.Option("--any-tokenizer", help="Read shards with --tokenizer, though another wrote them.")
+]
 AllowSpecial = Annotated[
     bool, typer.Option("--allow-special", help="Let text that spells a special token be that token.")
 ]

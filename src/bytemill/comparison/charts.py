@@ -11,8 +11,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7
 WIDTH = 560
 
 
-def text(content: str) -> str:
-    """A user's text, made safe to put in the page."""
+def _text(content: str) -> str:
+    """Make a user's text safe to put in the page."""
     return escape(printable(content))
 
 
@@ -25,11 +25,11 @@ def _svg(title: str, height: int, shapes: list[str]) -> str:
 
 
 def _label(x: float, y: float, content: str, anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{text(content)}</text>'
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{_text(content)}</text>'
 
 
 def bars(title: str, groups: Mapping[str, Mapping[str, float]], style: str) -> str:
-    """A group of bars under each heading, one a tokenizer. `style` formats a value."""
+    """Draw a group of bars under each heading, one for each tokenizer. `style` formats a value."""
     scale = (WIDTH - 60) / (max(value for group in groups.values() for value in group.values()) or 1)
     shapes, y = [], 0
     for heading, group in groups.items():
@@ -38,7 +38,7 @@ def bars(title: str, groups: Mapping[str, Mapping[str, float]], style: str) -> s
         for index, (name, value) in enumerate(group.items()):
             shapes += [
                 f'<rect y="{y}" width="{value * scale:.1f}" height="14" fill="{colour(index)}">'
-                f"<title>{text(name)}</title></rect>",
+                f"<title>{_text(name)}</title></rect>",
                 _label(value * scale + 6, y + 12, format(value, style)),
             ]
             y += 17
@@ -47,7 +47,7 @@ def bars(title: str, groups: Mapping[str, Mapping[str, float]], style: str) -> s
 
 
 def curves(title: str, lines: Mapping[str, Sequence[Point]]) -> str:
-    """Bytes per token against vocabulary size, on a logarithmic axis."""
+    """Draw bytes per token against vocabulary size, on a logarithmic axis."""
     left, right, top, bottom = 44, WIDTH - 20, 12, 290
     points = [point for line in lines.values() for point in line]
     low = math.floor(math.log2(min(point.vocab_size for point in points)))
@@ -79,6 +79,6 @@ def curves(title: str, lines: Mapping[str, Sequence[Point]]) -> str:
         shapes += [
             f'<polyline points="{path}" fill="none" stroke="{colour(index)}" stroke-width="2"/>',
             f'<circle {centre} r="5" fill="{colour(index)}">'
-            f"<title>{text(name)}: {end.bytes_per_token:.3f} at {end.vocab_size:,}</title></circle>",
+            f"<title>{_text(name)}: {end.bytes_per_token:.3f} at {end.vocab_size:,}</title></circle>",
         ]
     return _svg(title, bottom + 44, shapes)

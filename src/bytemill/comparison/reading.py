@@ -31,7 +31,7 @@ class SharedCuts:
             start = max(cut or 0 for cut in cuts)
 
     def last_cut(self, data: Bytes) -> int | None:
-        """A cut near the end, which serves as well as the very last."""
+        """Returns a cut near the end, which serves as well as the very last."""
         window = 4 * self.reach + 256
         while (cut := self.next_cut(data, max(0, len(data) - window))) is None and window < len(data):
             window *= 4
@@ -82,3 +82,23 @@ class Reading:
             progress(stage, done, total)
         if not self.bytes and not may_be_empty:
             raise Error(f"{self.name} is empty: it holds no text")
+
+
+def count_texts(
+    name: str,
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    allow_special: bool,
+    threads: int | None,
+    progress: Progress,
+) -> dict[str, int]:
+    """Count the documents, bytes, tokens and skipped records of a corpus."""
+    reading, tokens = Reading(name, corpus, [tokenizer]), 0
+    for _, ids in reading.encode(progress, threads, allow_special, may_be_empty=True):
+        tokens += len(ids)
+    return {
+        "documents": reading.documents,
+        "bytes": reading.bytes,
+        "tokens": tokens,
+        "skipped": corpus.skipped,
+    }

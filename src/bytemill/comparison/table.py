@@ -8,7 +8,7 @@ WIDEST_TOKEN = 24
 
 
 def summary(comparison: Results) -> list[list[str]]:
-    """A header, and a row for each figure with a column for each tokenizer."""
+    """Returns a header, and a row for each figure with a column for each tokenizer."""
     findings = comparison.tokenizers.values()
     rows = [["", *comparison.tokenizers]]
     for source in comparison.sources:

@@ -67,7 +67,7 @@ def _named(numbered: tuple[int, Any]) -> tuple[str, Any]:
 
 
 def _label(name: str) -> str:
-    """A file's name need not be UTF-8, but JSON and HTML must."""
+    """Spell out what is not UTF-8 in a name. A file's name need not be, but JSON and HTML must."""
     return str(name).encode(errors="backslashreplace").decode()
 
 
@@ -116,7 +116,7 @@ def _ordinary_ids(spec: Spec) -> list[int]:
 
 
 def _truncations(spec: Spec, uses: Counts) -> list[tuple[int, int]]:
-    """Rising vocabulary sizes, each with the number of tokens that the text has at that size.
+    """Returns rising vocabulary sizes, each with the number of tokens that the text has at that size.
 
     Where every token comes from one merge of older tokens, a smaller vocabulary only stops merging
     earlier. So undoing the last merge turns each use of its token into a use of both its parts.

@@ -1,0 +1,1 @@
+"""Cutting a corpus into chunks, and writing them as JSON Lines or Parquet."""

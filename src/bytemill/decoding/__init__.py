@@ -1,0 +1,1 @@
+"""Turning shards, and ids that are written as numbers, back into text."""
