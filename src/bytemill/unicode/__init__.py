@@ -3,6 +3,8 @@
 scripts/data/make_unicode_data.py writes the files beside this one. A row of classes.json is a kind, names and
 ranges, and one of scripts.json is ranges. A row of any other is numbers: a character, then what
 the file says about it.
+
+tokenizers 1.0 has newer data. The functions that take `tokenizers1` add it, from tokenizers1.json.
 """
 
 from functools import cache
@@ -41,29 +43,34 @@ def members(name: str) -> str:
     return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in ranges(name))
 
 
+def members_in_tokenizers1(name: str) -> str:
+    """As `members`, for 1.0's "numeric" and "punctuation", or for what Unicode 17 adds to a category."""
+    return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in _of_tokenizers1().get(name, ()))
+
+
 def tokenizers_scripts() -> list[Ranges]:
     """The characters of each script as tokenizers' UnicodeScripts has them, from a table of its own."""
     return json.decode(_read("scripts"), type=list[Ranges])
 
 
-def combining_classes() -> dict[int, int]:
+def combining_classes(tokenizers1: bool = False) -> dict[int, int]:
     """The canonical combining classes that are not zero."""
-    return {row[0]: row[1] for row in _rows("combining")}
+    return {row[0]: row[1] for row in _rows("combining", tokenizers1)}
 
 
-def decompositions(compatibility: bool) -> dict[int, tuple[int, ...]]:
+def decompositions(compatibility: bool, tokenizers1: bool = False) -> dict[int, tuple[int, ...]]:
     """Full decompositions, without those of Hangul syllables, which are computed."""
-    return {row[0]: row[1:] for row in _rows("compatibility" if compatibility else "canonical")}
+    return {row[0]: row[1:] for row in _rows("compatibility" if compatibility else "canonical", tokenizers1)}
 
 
-def compositions() -> dict[tuple[int, int], int]:
+def compositions(tokenizers1: bool = False) -> dict[tuple[int, int], int]:
     """The pairs that NFC and NFKC join, without Hangul."""
-    return {(first, second): whole for whole, first, second in _rows("compositions")}
+    return {(first, second): whole for whole, first, second in _rows("compositions", tokenizers1)}
 
 
-def lowercase() -> dict[int, tuple[int, ...]]:
+def lowercase(tokenizers1: bool = False) -> dict[int, tuple[int, ...]]:
     """What tokenizers' Lowercase makes of each character that it changes. It ignores context."""
-    return {row[0]: row[1:] for row in _rows("lowercase")}
+    return {row[0]: row[1:] for row in _rows("lowercase", tokenizers1)}
 
 
 @cache
@@ -82,8 +89,14 @@ def _read(name: str) -> bytes:
     return Path(__file__).with_name(f"{name}.json").read_bytes()
 
 
-def _rows(name: str) -> list[tuple[int, ...]]:
-    return json.decode(_read(name), type=list[tuple[int, ...]])
+def _rows(name: str, tokenizers1: bool = False) -> list[tuple[int, ...]]:
+    rows = json.decode(_read(name), type=list[tuple[int, ...]])
+    return rows + _of_tokenizers1()[name] if tokenizers1 else rows
+
+
+@cache
+def _of_tokenizers1() -> dict[str, list[tuple[int, ...]]]:
+    return json.decode(_read("tokenizers1"), type=dict[str, list[tuple[int, ...]]])
 
 
 @cache
