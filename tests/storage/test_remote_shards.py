@@ -114,7 +114,7 @@ def test_each_upload_may_fail(corpus, gpt2, tmp_path, monkeypatch):
             write_shards(corpus, gpt2, f"{URL}/{point}", **options)
             break
         except Error as error:
-            assert "store://ann@host is out of reach" in str(error) and "secret" not in str(error)
+            assert "store://host is out of reach" in str(error) and "secret" not in str(error)
         assert {n: d for n, d in objects(point).items() if n[0] != "."}.items() < whole.items()
         write_shards(corpus, gpt2, f"{URL}/{point}", **options)
         assert objects(point) == whole
@@ -123,7 +123,7 @@ def test_each_upload_may_fail(corpus, gpt2, tmp_path, monkeypatch):
 
 def test_other_jobs_and_files_are_respected(store, corpus, gpt2):
     write_shards(corpus, gpt2, f"{URL}/out", unit_size=30_000, rank=0, world_size=2)
-    with pytest.raises(Error, match="store://ann@host/out holds an unfinished job"):
+    with pytest.raises(Error, match="store://host/out holds an unfinished job"):
         write_shards(corpus, gpt2, f"{URL}/out", eot="none")
     store.pipe("/out/notes", b"mine")
     write_shards(corpus, gpt2, f"{URL}/out", eot="none", overwrite=True)
@@ -140,13 +140,14 @@ def test_the_password_of_a_corpus_is_not_stored(store, gpt2, tmp_path, caplog):
         write_shards(Corpus(f"{URL}/a.jsonl", on_error="skip"), gpt2, tmp_path / "out")
     manifest = tmp_path / "out/manifest.json"
     assert "secret" not in manifest.read_text() + caplog.text
-    assert open_shards(tmp_path / "out").origin(0) == ("store://ann@host/a.jsonl", 0)
+    name = open_shards(tmp_path / "out").origin(0)[0]
+    assert name.startswith("store://host/a.jsonl#") and "ann" not in name
     # As an earlier release stored it, it is the same job still.
-    manifest.write_text(manifest.read_text().replace("ann@", "ann:secret@"))
+    manifest.write_text(manifest.read_text().replace(name, "store://ann@host/a.jsonl"))
     assert "secret" not in repr(
         write_shards(Corpus(f"{URL}/a.jsonl", on_error="skip"), gpt2, tmp_path / "out")
     )
-    with pytest.raises(Error, match="^store://ann@host/absent: No such"):
+    with pytest.raises(Error, match="^store://host/absent: No such"):
         Corpus(f"{URL}/absent")
 
 
@@ -157,5 +158,5 @@ def test_a_tally(store, corpus, tmp_path):
     assert store.cat("/a.arrow") == (tmp_path / "a.arrow").read_bytes()
     assert list(remote.items()) == list(local.items())
     store.pipe("/a.txt", b"mine")
-    with pytest.raises(Error, match="would overwrite an input"):
+    with pytest.raises(Error, match="would overwrite the input"):
         bytemill.tally(Corpus(f"{URL}/a.txt"), f"{URL}/a.txt")

@@ -29,7 +29,7 @@ from bytemill.corpus.units import Unit, plan
 from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError
 from bytemill.storage.listing import File, Part, find_files, is_named, repeated
-from bytemill.storage.own_output import find_own_output
+from bytemill.storage.record import find_own_output
 from bytemill.storage.urls import without_passwords
 
 _Path = str | os.PathLike[str]

@@ -40,12 +40,12 @@ from bytemill.shards.manifest import (
     storable,
     tokenizer_digest,
 )
-from bytemill.shards.records import recorded_files
 from bytemill.storage import places
 from bytemill.storage.files import refuse_to_overwrite
 from bytemill.storage.listing import File, Part
-from bytemill.storage.own_output import SHARD_FILE
+from bytemill.storage.names import SHARD_FILE
 from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
+from bytemill.storage.record import recorded_files
 from bytemill.support.mistakes import is_table
 from bytemill.support.progress import Progress, silent
 

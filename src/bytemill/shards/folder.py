@@ -39,7 +39,7 @@ from bytemill.shards.manifest import (
 )
 from bytemill.shards.receipts import Receipts
 from bytemill.storage import places
-from bytemill.storage.own_output import KEPT_SUFFIX, SHARD_FILE
+from bytemill.storage.names import KEPT_SUFFIX, SHARD_FILE
 from bytemill.storage.places import Place
 
 _KEPT_NAMES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model")

@@ -19,9 +19,9 @@ from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
 from bytemill.storage import places
-from bytemill.storage.own_output import KEPT as KEPT
-from bytemill.storage.own_output import MANIFEST as MANIFEST
-from bytemill.storage.own_output import WORK as WORK
+from bytemill.storage.names import KEPT as KEPT
+from bytemill.storage.names import MANIFEST as MANIFEST
+from bytemill.storage.names import WORK as WORK
 from bytemill.storage.places import Place, RemotePath
 from bytemill.storage.urls import without_passwords
 

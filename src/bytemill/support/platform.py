@@ -7,7 +7,8 @@ import errno
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import RawIOBase
 from pathlib import Path
 
@@ -23,6 +24,12 @@ def status(path: str | os.PathLike[str]) -> os.stat_result | None:
         return os.fstat(0) if Path(path) == Path(STANDARD_INPUT_PATH) else os.stat(path)
     except (OSError, ValueError):
         return None
+
+
+# On Windows, what a listing says of a file can lag behind what the open file says.
+entry_status: Callable[["os.DirEntry[str]"], os.stat_result] = (
+    os.stat if sys.platform == "win32" else os.DirEntry.stat
+)
 
 
 def replace(source: Path, target: Path) -> None:
@@ -55,6 +62,96 @@ def copy_permissions(source: Path, target: Path) -> None:
     """On Windows, a file has those of its folder, and a read-only mark would keep it from being removed."""
     if sys.platform != "win32":
         target.chmod(source.stat().st_mode & 0o7777)
+
+
+def hold(descriptor: int) -> bool:
+    """Lock an open file until it is closed or the process ends. Returns False where there are no locks.
+
+    The lock belongs to this opening of the file, so other threads see it too. On Windows, being open is
+    the lock.
+    """
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError:  # Lustre without its flock option, say
+            return False
+    return True
+
+
+@contextmanager
+def probing(path: Path) -> Iterator[bool | None]:
+    """Yield whether somebody holds a file, or None if that cannot be told. `hold` waits for the block."""
+    held: bool | None = False
+    descriptor = None
+    try:
+        if sys.platform == "win32":
+            os.rename(path, path)
+        else:
+            import fcntl
+
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        held = isinstance(error, PermissionError if sys.platform == "win32" else BlockingIOError) or None
+    try:
+        yield held
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def close_before_change(descriptor: int) -> None:
+    """Let go of a held file that is about to be renamed or removed, if the system needs that.
+
+    The descriptor stays open, but stands for nothing.
+    """
+    if sys.platform == "win32":
+        detach(descriptor)
+
+
+def detach(descriptor: int) -> None:
+    """Close the file behind a descriptor, and keep its number taken."""
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+
+def after_fork(action: Callable[[], None]) -> None:
+    """Run `action` in each child that is forked from now on."""
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=action)
+
+
+def host_name() -> str:
+    if sys.platform == "win32":
+        return os.environ.get("COMPUTERNAME", "")
+    return os.uname().nodename
+
+
+def boot_id() -> str:
+    """Return what tells this running kernel from all others, on a system that says."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    return ""
+
+
+def set_attribute(path: str | Path, name: str, value: bytes) -> bool:
+    """Give a file or a folder an extended attribute. Returns False where it cannot have one."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(path, name, value)
+            return True
+    return False
+
+
+def get_attribute(path: str | Path, name: str) -> bytes | None:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(path, name)
+    return None
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:

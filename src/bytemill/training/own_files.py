@@ -12,8 +12,8 @@ from bytemill.corpus import Corpus
 from bytemill.errors import Error
 from bytemill.storage import places
 from bytemill.storage.listing import STANDARD_INPUT
-from bytemill.storage.own_output import starts_as_tally
 from bytemill.storage.places import Place, RemotePath
+from bytemill.storage.record import starts_as_tally
 from bytemill.storage.urls import URL
 from bytemill.training.tallies.checkpoint import is_part_of_checkpoint
 from bytemill.training.tallies.file import Tally, is_tally

@@ -18,9 +18,8 @@ from bytemill.jobs.runner import Placement
 from bytemill.patterns import resolve, translate
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern, Roles, Spec
-from bytemill.storage.files import refuse_to_overwrite
+from bytemill.storage.guard import refuse_inputs
 from bytemill.storage.places import Place, locate
-from bytemill.storage.urls import without_passwords
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
@@ -159,10 +158,7 @@ def tally(
         if path.is_dir():
             raise Error(f"{path} is a folder: a tally is one file")
         sources = [without_own_files(source, folder, path) for source in sources]
-        if isinstance(path, Path):
-            refuse_to_overwrite(path, chain(input_paths(sources), local_files(extend)))
-        elif str(path) in (without_passwords(str(input)) for input in input_paths(sources)):
-            raise Error(f"writing {path} would overwrite an input; choose another output")
+        refuse_inputs([path], chain(input_paths(sources), local_files(extend)))
         totalling = _totalling(sources, weights, origin, budget, folder, unit_size, threads, progress)
         if (stream := totalling.run(placement)) is None:
             return None

@@ -13,7 +13,7 @@ from bytemill.corpus import Corpus, Unit
 from bytemill.errors import Error
 from bytemill.jobs import runner
 from bytemill.storage import places
-from bytemill.storage.own_output import CHECKPOINT, CHECKPOINT_UNIT
+from bytemill.storage.names import CHECKPOINT, CHECKPOINT_UNIT
 from bytemill.storage.places import Place
 from bytemill.training.tallies.counter import Counting
 from bytemill.training.tallies.file import Header, Tally, blocks_of, is_tally, save_tally

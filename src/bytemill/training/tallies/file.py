@@ -14,8 +14,9 @@ from msgspec import Struct
 
 from bytemill.errors import Error
 from bytemill.storage import places
-from bytemill.storage.own_output import TALLY_KEY, starts_as_tally
+from bytemill.storage.names import TALLY_KEY
 from bytemill.storage.places import Location, Place, RemotePath, locate
+from bytemill.storage.record import starts_as_tally
 from bytemill.training.tallies.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1

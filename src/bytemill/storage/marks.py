@@ -1,0 +1,130 @@
+"""Marks, by which bytemill knows an output whose format has no room to say who wrote it.
+
+A mark holds the file's size and checksum, so it no longer fits once the user has changed the file. It is an
+extended attribute, which nobody sees and which follows the file when that is renamed. Where there are no
+such attributes, it is a line of the hidden file MARKS in the same folder. An output that lies inside its
+own corpus gets both, since `cp -r` and uploads drop attributes.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import xxhash
+from msgspec import Struct
+
+from bytemill.storage import places
+from bytemill.storage.listing import File
+from bytemill.storage.names import MARKS
+from bytemill.storage.places import Place
+from bytemill.support import platform
+
+_VERSION = 1
+_ATTRIBUTE = "user.bytemill.output"
+# A larger file is taken to be unchanged while its size and its time are.
+_ALWAYS_READ = 16 << 20
+# Among more files than this, only those are asked whose folder has the attribute too.
+_MOST_ASKED = 10_000
+# At a URL each folder takes a request, so only this many are asked, from the top down.
+_MOST_REMOTE_FOLDERS = 16
+
+
+class _Mark(Struct, frozen=True):
+    version: int
+    name: str
+    size: int
+    time: str
+    xxh128: str
+
+    def fits(self, file: File) -> bool:
+        if file.size != self.size:
+            return False
+        with suppress(OSError):
+            return (self.size > _ALWAYS_READ and file.stamp == self.time) or _checksum(
+                file.place
+            ) == self.xxh128
+        return False
+
+
+def mark(written: Path, target: Path | None = None, *, in_corpus: bool = False) -> None:
+    """Record that bytemill wrote a file, which is at `target` or is about to be renamed to it."""
+    target, status = target or written, written.stat()
+    own = _Mark(_VERSION, _key(target.name), status.st_size, str(status.st_mtime_ns), _checksum(written))
+    carried = platform.set_attribute(written, _ATTRIBUTE, msgspec.json.encode(own))
+    if not (carried and platform.set_attribute(target.parent, _ATTRIBUTE, b"holds outputs")) or in_corpus:
+        _list_in_folder(own, target.parent)
+
+
+def _list_in_folder(own: _Mark, folder: Path) -> None:
+    """Add a line to MARKS. It is appended if no other has to go, so that runs side by side lose none."""
+    listed, present = _listed(folder), set(map(_key, os.listdir(folder)))
+    kept = [other for other in listed if other.name != own.name and other.name in present]
+    if len(kept) < len(listed):
+        with places.writing(folder / MARKS) as file:
+            file.write(msgspec.json.Encoder().encode_lines([*kept, own]))
+    else:
+        with (folder / MARKS).open("ab") as file:
+            file.write(msgspec.json.encode(own) + b"\n")
+
+
+def is_marked(place: Place) -> bool:
+    """Whether a file on a disk has a mark that fits it."""
+    if not isinstance(place, Path):
+        return False
+    status, location = place.stat(), os.path.realpath(place)
+    return bool(find_marked([File(location, location, status.st_size, str(status.st_mtime_ns))]))
+
+
+def find_marked(files: Sequence[File]) -> set[File]:
+    """Pick out the files that have a mark that fits, from those that one folder or glob stands for."""
+    if not files:
+        return set()
+    remote = files[0].remote
+    by_folder: defaultdict[str, list[File]] = defaultdict(list)
+    for file in files:
+        by_folder[(file.path.rpartition("/") if remote else file.location.rpartition(os.sep))[0]].append(file)
+    found = set()
+    for key in sorted(by_folder, key=len)[: _MOST_REMOTE_FOLDERS if remote else None]:
+        members = by_folder[key]
+        folder = members[0].place.parent
+        if listed := {own.name: own for own in _listed(folder)}:
+            named = ((file, listed.get(_key(file.path.rpartition("/")[2]))) for file in members)
+            found |= {file for file, own in named if own and own.fits(file)}
+        if not remote and (len(files) <= _MOST_ASKED or platform.get_attribute(str(folder), _ATTRIBUTE)):
+            for file in members:
+                line = platform.get_attribute(file.location, _ATTRIBUTE)
+                if line and file not in found and any(own.fits(file) for own in _parse([line])):
+                    found.add(file)
+    return found
+
+
+def _listed(folder: Place) -> list[_Mark]:
+    path = folder / MARKS
+    with suppress(OSError), path.open("rb") if isinstance(path, Path) else path.open(fresh=False) as file:
+        return _parse(file.read(_ALWAYS_READ).splitlines())
+    return []
+
+
+def _parse(lines: Iterable[bytes]) -> list[_Mark]:
+    """Read the marks of this version, and pass over anything else."""
+    found = []
+    for line in lines:
+        with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
+            found.append(msgspec.json.decode(line, type=_Mark))
+    return [own for own in found if own.version == _VERSION]
+
+
+def _key(name: str) -> str:
+    """A file's name need not be UTF-8, but JSON must be."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _checksum(place: Place) -> str:
+    digest = xxhash.xxh3_128()
+    with place.open("rb") as file:
+        while block := file.read(1 << 18):
+            digest.update(block)
+    return digest.hexdigest()
