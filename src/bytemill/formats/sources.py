@@ -121,7 +121,7 @@ def load_in_transformers(source: Source) -> object:
 
 def _encoding_files(name: str) -> tuple[Path, ...] | None:
     """The download of one of tiktoken's encodings, if it is at hand. None for any other name."""
-    from bytemill.formats import encodings  # Importing it would slow the load of a file by a fifth.
+    from bytemill.formats.tiktoken import encodings  # This would slow the load of a file by a fifth.
 
     if name not in encodings.ENCODINGS:
         return None
