@@ -9,29 +9,32 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
-    """The cores that it may run on, or fewer if a container's CPU quota pays for fewer."""
+    """Count the cores that it may run on, or fewer if a container's quota or Slurm grants fewer."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, cpu_quota() or allowed)
+    # Slurm binds a task to its cores only where it has been set up to.
+    granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return min(allowed, cpu_quota() or allowed, (granted.isdecimal() and int(granted)) or allowed)
 
 
 @cache
 def cpu_quota(root: str = "/") -> int | None:
-    """The tightest quota of this process's control groups, in cores and rounded up."""
+    """Find the tightest quota of this process's control groups, in cores and rounded up."""
     quotas = []
-    for group in _control_groups(Path(root)):
+    for group in control_groups("cpu", Path(root)):
         # The microseconds allowed, and then the period. No limit is "max" in version 2, and -1 in version 1.
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError, ValueError):
                 allowed, period = map(int, " ".join((group / name).read_text() for name in names).split())
-                quotas += [math.ceil(allowed / period)] * (allowed > 0)
+                if allowed > 0:
+                    quotas.append(math.ceil(allowed / period))
     return min(quotas, default=None)
 
 
-def _control_groups(root: Path) -> Iterator[Path]:
-    """Its own groups and all above them. A container often sees its own group as the topmost."""
+def control_groups(controller: str, root: Path) -> Iterator[Path]:
+    """Yield its own groups and all above them. A container often sees its own group as the topmost."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
+            if not controllers or controller in controllers.split(","):
                 group = Path(name.lstrip("/"))
                 yield from (root / "sys/fs/cgroup" / controllers / each for each in (group, *group.parents))

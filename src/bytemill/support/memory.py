@@ -2,7 +2,14 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
+
+from bytemill.support.cores import control_groups
+
+# The files of a control group that limit memory, each with the line of memory.stat that counts against it.
+# Past memory.high a process is not killed, but is slowed almost to a stop.
+_LIMITS = {"memory.max": "anon", "memory.high": "anon", "memory.limit_in_bytes": "total_rss"}
 
 
 def resident() -> int:
@@ -23,7 +30,7 @@ def resident() -> int:
 
 
 def available(root: Path = Path("/")) -> int:
-    """What the machine has free, or less if a control group says so. On macOS, all that it has."""
+    """Return what the machine has free, or less if a control group says so. On macOS, all that it has."""
     if sys.platform == "win32":
         import ctypes
 
@@ -34,26 +41,19 @@ def available(root: Path = Path("/")) -> int:
         return int(min(status[2], status[4]))
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     free = 1024 * _numbers(root / "proc/meminfo").get("MemAvailable", physical // 1024)
-    return min([free, *_room_in_groups(root)])
+    return max(0, min([free, *_room_in_groups(root)]))
 
 
 def _room_in_groups(root: Path) -> list[int]:
     rooms = []
-    groups = root / "proc/self/cgroup"
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        _, controllers, name = line.split(":", 2)
-        if controllers not in ("", "memory"):
-            continue
-        limit_file, held = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
-        group = Path(name.lstrip("/"))
-        for folder in (root / "sys/fs/cgroup" / controllers / part for part in (group, *group.parents)):
-            limit = (folder / limit_file).read_text().strip() if (folder / limit_file).exists() else "max"
-            if limit != "max":
-                rooms.append(int(limit) - _numbers(folder / "memory.stat").get(held, 0))
+    for group in control_groups("memory", root):
+        for limit, held in _LIMITS.items():
+            with suppress(OSError, ValueError):  # there is no such limit, or it is "max"
+                rooms.append(int((group / limit).read_text()) - _numbers(group / "memory.stat").get(held, 0))
     return rooms
 
 
 def _numbers(path: Path) -> dict[str, int]:
-    """The lines of a kernel's report that are a name and a number."""
+    """Read the lines of a kernel's report that are a name and a number."""
     rows = (line.replace(":", " ").split() for line in path.read_text().splitlines()) if path.exists() else ()
     return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdecimal()}
