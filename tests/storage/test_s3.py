@@ -2,21 +2,31 @@
 
 import gzip
 import os
+import random
 import threading
+from functools import lru_cache
 from hashlib import md5
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import fsspec.config
+import numpy as np
 import pytest
 import s3fs
 
 import bytemill
 from bytemill import Corpus, Error
 from bytemill.shards import open_shards, write_shards
+from bytemill.storage import arrays, places
+from bytemill.storage.listing import find_files
 from tests.corpus.helpers import json_lines, parquet
 
 TEXTS = [f"document {number} é" for number in range(200)]
+
+
+@lru_cache(16)
+def tag_of(data):
+    return md5(data).hexdigest()
 
 
 class Bucket(BaseHTTPRequestHandler):
@@ -33,7 +43,8 @@ class Bucket(BaseHTTPRequestHandler):
             return self.reply(403, b"<Error><Code>AccessDenied</Code><Message>Denied</Message></Error>")
         first, last = self.headers.get("Range", f"bytes=0-{len(objects[key])}")[6:].split("-")
         part = objects[key][int(first) : int(last) + 1]
-        return self.reply(206 if "Range" in self.headers else 200, part, md5(objects[key]).hexdigest())
+        self.server.requests.append(len(part) * (self.command == "GET"))
+        return self.reply(206 if "Range" in self.headers else 200, part, tag_of(objects[key]))
 
     do_HEAD = do_GET
 
@@ -44,7 +55,7 @@ class Bucket(BaseHTTPRequestHandler):
             if key.startswith(prefix) and slash and "delimiter" in query:
                 entries.add(f"<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>")
             elif key.startswith(prefix):
-                details = f"<Key>{key}</Key><Size>{len(data)}</Size><ETag>{md5(data).hexdigest()}</ETag>"
+                details = f"<Key>{key}</Key><Size>{len(data)}</Size><ETag>{tag_of(data)}</ETag>"
                 entries.add(f"<Contents>{details}</Contents>")
         return f"<ListBucketResult><KeyCount>{len(entries)}</KeyCount>{''.join(entries)}</ListBucketResult>"
 
@@ -62,7 +73,7 @@ class Bucket(BaseHTTPRequestHandler):
 @pytest.fixture
 def bucket(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
-        server.denied = set()
+        server.denied, server.requests = set(), []
         server.objects = {
             "data/a.jsonl": json_lines(TEXTS),
             "data/b.json.gz": gzip.compress(json_lines(TEXTS)),
@@ -117,8 +128,54 @@ def test_faults_name_the_object(bucket):
         list(Corpus("s3://bucket/bad.jsonl"))
 
 
-def test_an_object_that_changes_is_noticed(bucket):
-    corpus = Corpus("s3://bucket/data/a.jsonl")
-    bucket.objects["data/a.jsonl"] *= 2
+@pytest.mark.parametrize("path", ["data/a.jsonl", "data"])
+@pytest.mark.parametrize("texts", [TEXTS * 2, TEXTS[::-1]], ids=["longer", "the same size"])
+def test_an_object_that_changes_is_noticed(bucket, path, texts):
+    corpus = Corpus(f"s3://bucket/{path}")
+    bucket.objects["data/a.jsonl"] = json_lines(texts)
     with pytest.raises(Error, match="has changed"):
         list(corpus)
+
+
+def test_an_object_that_changes_while_it_is_read(bucket):
+    bucket.objects["big"] = bytes(1 << 20)
+    with pytest.raises(Error, match="has changed"), find_files("s3://bucket/big")[0].open() as stream:
+        stream.read(10)
+        bucket.objects["big"] = b"x" * (1 << 20)
+        stream.read()
+
+
+def test_an_open_array_takes_one_request_for_a_slice_and_never_gives_another_object(bucket):
+    bucket.objects["ids"] = bytes(range(100))
+    ids = arrays.view_array(places.locate("s3://bucket/ids"), np.uint8, 100)
+    bucket.requests.clear()
+    assert ids[3:5].tolist() == [3, 4] and bucket.requests == [2]
+    bucket.objects["ids"] = bytes(100)
+    with pytest.raises(Error, match="has been replaced"):
+        ids[3:5]
+
+
+@pytest.mark.parametrize("path", ["set[v1]", "set[v1]/a.jsonl", "set[v1]/*.jsonl"])
+def test_brackets_in_a_name(bucket, path):
+    bucket.objects["set[v1]/a.jsonl"] = json_lines(TEXTS)
+    assert list(Corpus(f"s3://bucket/{path}")) == TEXTS
+    assert list(Corpus("s3://bucket/data/[ax].jsonl")) == TEXTS
+
+
+def test_little_more_is_downloaded_than_is_needed(bucket, vocabularies, tmp_path):
+    noise = random.Random(0).randbytes
+    texts = [noise(500).hex() for _ in range(4000)]
+    bucket.objects["a.jsonl"] = json_lines(texts)
+    bucket.objects["a.jsonl.gz"] = gzip.compress(json_lines(texts), 1)
+    table = {"text": texts, "image": [noise(5000) for _ in texts]}
+    bucket.objects["a.parquet"] = parquet(table, row_group_size=1000, compression="none")
+    tokenizer = bytemill.train(["a"], 256)
+    for name in ("a.jsonl", "a.jsonl.gz", "a.parquet"):
+        needed = min(len(bucket.objects[name]), 4_100_000)
+        bucket.requests.clear()
+        assert list(Corpus(f"s3://bucket/{name}")) == texts
+        assert sum(bucket.requests) < 1.2 * needed and len(bucket.requests) < 30
+        bucket.requests.clear()
+        options = {"unit_size": len(bucket.objects[name]) // 2, "eot": "none"}
+        write_shards(Corpus(f"s3://bucket/{name}"), tokenizer, tmp_path / name, **options)
+        assert sum(bucket.requests) < 1.2 * needed

@@ -1,5 +1,6 @@
 """Reading arrays, and many short runs of them, from a file on a disk or at a URL."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.errors import Error
-from bytemill.storage.places import Place, RemotePath, remote_errors, temporary_file
+from bytemill.storage.places import Place, RemotePath, remote_errors, stamp_of_status, temporary_file
+from bytemill.storage.remote import replaced
 from bytemill.support import platform
 
 _WORTH_A_REQUEST = 1 << 17  # runs that are closer than this share one
@@ -40,8 +42,8 @@ def map_array(path: Place, dtype: Any, offset: int = 0) -> NDArray[Any]:
 class RemoteArray:
     """An array in a file at a URL. Each slice, which has no step, takes one request."""
 
-    def __init__(self, path: RemotePath, dtype: Any, count: int, offset: int = 0) -> None:
-        self._path, self._count, self._offset = path, count, offset
+    def __init__(self, path: RemotePath, dtype: Any, count: int, offset: int, stamp: str) -> None:
+        self._path, self._count, self._offset, self._stamp = path, count, offset, stamp
         self._dtype = _little_endian(dtype)
 
     def __len__(self) -> int:
@@ -50,7 +52,8 @@ class RemoteArray:
     @remote_errors()
     def __getitem__(self, span: slice) -> NDArray[Any]:
         start, stop = (self._offset + end * self._dtype.itemsize for end in span.indices(self._count)[:2])
-        return np.frombuffer(self._path.read_ranges([start], [stop])[0] if stop > start else b"", self._dtype)
+        data = self._path.read_ranges([start], [stop], self._stamp)[0] if stop > start else b""
+        return np.frombuffer(data, self._dtype)
 
 
 Sliceable = NDArray[Any] | RemoteArray
@@ -59,25 +62,33 @@ Sliceable = NDArray[Any] | RemoteArray
 def view_array(path: Place, dtype: Any, count: int, offset: int = 0) -> Sliceable:
     """Open an array to take slices of, without downloading it. `count` is its length by the manifest.
 
-    On a disk, the result has the length that the file really has.
+    It never gives the contents of a file that later takes this one's place: a mapping keeps the old
+    ones, and at a URL that is an `Error`. On a disk, it has the length that the file really has.
     """
     return (
-        map_array(path, dtype, offset) if isinstance(path, Path) else RemoteArray(path, dtype, count, offset)
+        map_array(path, dtype, offset)
+        if isinstance(path, Path)
+        else RemoteArray(path, dtype, count, offset, path.stamp())
     )
 
 
-def read_runs(path: Place, runs: NDArray[np.int64], target: memoryview) -> None:
-    """Fill parts of `target`. Each row of `runs` is an offset in the file, a start and a stop, in bytes."""
+def read_runs(path: Place, runs: NDArray[np.int64], target: memoryview, stamp: str = "") -> None:
+    """Fill parts of `target`. Each row of `runs` is an offset in the file, a start and a stop, in bytes.
+
+    With `stamp`, which is from `places.stamp`, it is an `Error` if the file has changed since.
+    """
     if isinstance(path, RemotePath):
-        _fetch_runs(path, runs, target)
+        _fetch_runs(path, runs, target, stamp)
         return
     with path.open("rb", buffering=0) as file:
+        if stamp and stamp != stamp_of_status(os.fstat(file.fileno())):
+            raise replaced(path)
         for offset, start, stop in runs.tolist():
             if platform.read_into(file, target[start:stop], offset) < stop - start:
                 raise Error(f"{path} became shorter while it was being read")
 
 
-def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview) -> None:
+def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview, stamp: str) -> None:
     if not len(runs):
         return
     runs = runs[np.argsort(runs[:, 0], kind="stable")]
@@ -87,7 +98,9 @@ def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview) -
     for first in range(0, len(bounds) - 1, _REQUESTS_AT_ONCE):
         own = bounds[first : first + _REQUESTS_AT_ONCE + 1]
         begins = offsets[own[:-1]].tolist()
-        answers = [memoryview(answer) for answer in path.read_ranges(begins, stops[own[1:] - 1].tolist())]
+        answers = [
+            memoryview(answer) for answer in path.read_ranges(begins, stops[own[1:] - 1].tolist(), stamp)
+        ]
         for data, begin, low, high in zip(answers, begins, own, own[1:], strict=False):
             for offset, start, stop in runs[low:high].tolist():
                 target[start:stop] = data[offset - begin : offset - begin + stop - start]

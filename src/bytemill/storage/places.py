@@ -61,6 +61,15 @@ def is_slow(place: Place) -> bool:
     return isinstance(place, RemotePath)
 
 
+def stamp(path: Place) -> str:
+    """Return a value that changes when a file is replaced or written to."""
+    return stamp_of_status(path.stat()) if isinstance(path, Path) else path.stamp()
+
+
+def stamp_of_status(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
 def names_in(folder: Place) -> list[str]:
     """List a folder, if it is there. At a URL this gives only its files, so that one request tells."""
     return _without_locks(folder.sizes()) if isinstance(folder, RemotePath) else branches(folder)

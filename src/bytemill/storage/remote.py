@@ -58,6 +58,10 @@ def remote_errors() -> Iterator[None]:
         raise Error(f"{error.filename}: {error.strerror}") from None
 
 
+def replaced(path: object) -> Error:
+    return Error(f"{path} has been replaced since it was opened; open it again")
+
+
 class Status(NamedTuple):
     st_size: int
 
@@ -223,12 +227,28 @@ class RemotePath:
         with self._system() as (system, path):
             return bytes(system.cat_file(path))
 
-    def read_ranges(self, starts: Sequence[int], stops: Sequence[int]) -> list[bytes]:
-        """Read several runs of the file, at once where the file system can do that."""
-        if self.scheme in _LISTING_LIFETIMES:
-            with suppress(RemoteError):  # The kept listing may be older than the file.
-                return self._read_ranges(starts, stops, fresh=False)
-        return self._read_ranges(starts, stops, fresh=True)
+    def stamp(self, *, fresh: bool = True) -> str:
+        """Return a value that changes when the file does."""
+        info = self._info(fresh=fresh)
+        return _stamp(info, _TAGS + _TIMES) or f"{info.get('size')} {info.get('modify')}"  # ftp's name
+
+    def read_ranges(self, starts: Sequence[int], stops: Sequence[int], stamp: str = "") -> list[bytes]:
+        """Read several runs of the file, at once where the file system can do that.
+
+        With `stamp`, it is an `Error` if the file no longer has that.
+        """
+        if stamp and self.scheme in ("s3", "s3a"):
+            # Any failure is left to the general way, which tries again and finds the cause.
+            with suppress(RemoteError), self._system() as (system, path):
+                return _read_from_s3(system, path, starts, stops, stamp)
+        try:
+            if self.scheme in _LISTING_LIFETIMES:
+                with suppress(RemoteError):  # The kept listing may be older than the file.
+                    return self._read_ranges(starts, stops, fresh=False)
+            return self._read_ranges(starts, stops, fresh=True)
+        finally:
+            if stamp and self.stamp(fresh=False) != stamp and self.stamp() != stamp:
+                raise replaced(self)
 
     def _read_ranges(self, starts: Sequence[int], stops: Sequence[int], *, fresh: bool) -> list[bytes]:
         with self._system(fresh=fresh) as (system, path):
@@ -408,6 +428,34 @@ def _stamp(info: dict[str, Any], keys: Sequence[str]) -> str:
 def _read_at(file: Any, start: int, stop: int) -> bytes:
     file.seek(start)
     return bytes(file.read(stop - start))
+
+
+def _read_from_s3(
+    system: Any, path: str, starts: Sequence[int], stops: Sequence[int], tag: str
+) -> list[bytes]:
+    """Read runs of the object whose ETag is `tag`. Each answer names its own, which saves asking for it."""
+    import asyncio
+
+    from fsspec.asyn import sync
+
+    bucket, key, _ = system.split_path(path)
+
+    async def read(start: int, stop: int) -> bytes:
+        answer = await system._call_s3(
+            "get_object", Bucket=bucket, Key=key, Range=f"bytes={start}-{stop - 1}"
+        )
+        try:
+            data: bytes = await answer["Body"].read()
+        finally:
+            answer["Body"].close()
+        if answer["ETag"] != tag or len(data) != stop - start:
+            raise ValueError("it has changed")
+        return data
+
+    async def read_all() -> list[bytes]:
+        return await asyncio.gather(*map(read, starts, stops))
+
+    return cast(list[bytes], sync(system.loop, read_all))
 
 
 def _commit_to_hub(system: Any, path: str, content: bytes | Path) -> None:
