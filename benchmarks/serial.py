@@ -21,7 +21,7 @@ from bytemill.patterns import NAMED
 from bytemill.shards import Manifest, write_shards
 from bytemill.shards.writer import ShardWriter
 from bytemill.training.budget import Budget
-from bytemill.training.tallies.counter import Counting, Splitting
+from bytemill.training.tallies.counter import PieceCounter, Splitting
 
 FILES = 2000
 Work = Callable[[], object]
@@ -46,7 +46,7 @@ def converting(
 
 
 def adding_tallies(corpus: Corpus, threads: int) -> float:
-    counting = Counting(Splitting(NAMED["gpt2"]), Budget.of(None), None)
+    counting = PieceCounter(Splitting(NAMED["gpt2"]), Budget.of(None), None)
     stream = counting.count(corpus.batches(counting.splitting.splitter), corpus, threads, lambda count: None)
     return seconds(partial(deque, stream, maxlen=0))
 

@@ -74,9 +74,11 @@ def test_changes_are_noticed(corpus):
     ):
         with pytest.raises(bytemill.Error, match=cause):
             train(corpus, **options)
+    before = saved(corpus.parent / "kept")
     corpus.write_bytes(corpus.read_bytes().replace(b"the", b"eht"))
     with pytest.raises(bytemill.Error, match="the corpus's files"):
         train(corpus)
+    assert saved(corpus.parent / "kept") == before
 
 
 def test_damage_is_named_and_costs_one_unit(corpus):

@@ -7,7 +7,6 @@ import pytest
 import bytemill
 from bytemill import Error
 from bytemill.errors import for_command
-from bytemill.support.sizes import vocabulary_size
 from bytemill.training.bpe import repeats
 
 
@@ -40,19 +39,6 @@ def test_a_table_gives_its_keys_and_a_warning(monkeypatch, kind):
         assert tokenizer.encode_batch(table, spans=spans).to_lists() == [tokenizer.encode_list("texttext")]
     assert len(tokenizer.encode_batch(table["texttext"])) == 2
     assert warnings == [kind.__name__] * 3
-
-
-@pytest.mark.parametrize(
-    ("text", "size"), [("300", 300), ("32_768", 32768), ("32k", 32000), ("32Ki", 32768), ("1.5K", 1500)]
-)
-def test_vocabulary_sizes(text, size):
-    assert vocabulary_size("--vocab-size", text) == size
-
-
-@pytest.mark.parametrize("text", ["", "k", "32kB", "1.0001k", "3.5"])
-def test_other_vocabulary_sizes_are_refused(text):
-    with pytest.raises(Error, match="--vocab-size takes a whole number"):
-        vocabulary_size("--vocab-size", text)
 
 
 @pytest.mark.parametrize(

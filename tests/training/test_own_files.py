@@ -44,32 +44,52 @@ def test_nor_any_other_input(command, folder):
     assert saved(folder) == {"in.jsonl": RECORDS}
 
 
-@pytest.mark.parametrize("output", ["out/mine", "out/link"])
-def test_a_file_that_is_no_tally_is_kept_aside(output, tmp_path, caplog):
-    (out := tmp_path / "out").mkdir()
-    (out / "link").symlink_to("mine")
+@pytest.mark.parametrize("output", ["mine", "link"])
+def test_a_file_that_is_no_tally_is_refused(output, tmp_path):
+    (tmp_path / "link").symlink_to("mine")
     feather.write_feather(pa.table({"text": ["bytemill.tally"]}), "table", compression="uncompressed")
-    for number, data in enumerate([RECORDS, (tmp_path / "table").read_bytes()], 1):
-        (out / "mine").write_bytes(data)
-        assert list(bytemill.tally(["a"], output).items()) == [(b"a", 1)]
-        kept = out / f"replaced-{number}/mine"
-        assert kept.read_bytes() == data and not kept.is_symlink()
-        assert caplog.messages[-1].endswith(f"out/replaced-{number}/mine")
+    for data in (RECORDS, (tmp_path / "table").read_bytes()):
+        (tmp_path / "mine").write_bytes(data)
+        with pytest.raises(Error, match="exists: give overwrite=True"):
+            bytemill.tally(["a"], output)
+        assert (tmp_path / "mine").read_bytes() == data
+        assert list(bytemill.tally(["a"], output, overwrite=True).items()) == [(b"a", 1)]
 
 
 def test_at_a_url_too(tmp_path):
-    system, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
-    system.pipe_file(f"{url}/mine", RECORDS)
-    for _ in range(2):
-        bytemill.tally(["a"], f"{url}/mine")
-    assert system.cat_file(f"{url}/replaced-1/mine") == RECORDS and len(system.find(url)) == 2
+    system, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}/mine"
+    system.pipe_file(url, RECORDS)
+    with pytest.raises(Error, match="exists"):
+        bytemill.tally(["a"], url)
+    assert system.cat_file(url) == RECORDS
+    bytemill.tally(["a"], url, overwrite=True)
+    assert list(bytemill.tally(["b"], url).items()) == [(b"b", 1)]
+
+
+def test_a_run_of_another_job_is_locked_out(tmp_path):
+    """The other runs start when the first has counted its unit, and holds the folder."""
+
+    def meanwhile(stage, done, *_):
+        if done and not met:
+            met.append(stage)
+            with pytest.raises(Error, match="another run of bytemill is writing"):
+                bytemill.tally(Corpus("d"), "all.arrow", pattern="gpt2", rank=1, world_size=2)
+            with pytest.raises(Error, match="another run of bytemill is writing"):
+                bytemill.train(Corpus("d"), 260, pattern="gpt2", checkpoint="all.arrow.parts")
+            assert bytemill.tally(Corpus("d"), "all.arrow", rank=1, world_size=2) is None
+
+    met = []
+    assert bytemill.tally(Corpus("d"), "all.arrow", rank=0, world_size=2, progress=meanwhile) and met
+    assert [*saved(tmp_path / "all.arrow.parts")] == ["checkpoint.json", "unit-0-00000.arrow"]
+    bytemill.tally(Corpus("d"), "all.arrow", rank=0, world_size=1)
+    assert not (tmp_path / "all.arrow.parts").exists()
 
 
 def test_a_tally_or_an_empty_file_is_just_replaced(tmp_path, caplog):
     (tmp_path / "empty").touch()
     for text in "ab":
         assert list(bytemill.tally([text], "empty").items()) == [(text.encode(), 1)]
-    assert not caplog.messages and not (tmp_path / "replaced-1").exists()
+    assert not caplog.messages
 
 
 def test_a_tokenizer_does_not_replace_its_corpus(command, folder):

@@ -8,7 +8,7 @@ import pytest
 import bytemill
 from bytemill.patterns import NAMED
 from bytemill.training import budget
-from bytemill.training.tallies import counter as counting
+from bytemill.training.tallies import counter
 from tests.reference import trainer as reference
 from tests.training.helpers import merges_of, pieces_of, write_corpus
 
@@ -89,8 +89,8 @@ def test_version_1_still_opens():
 
 def test_spilling_changes_nothing(sample_documents, tmp_path, monkeypatch):
     expected = bytemill.tally(sample_documents * 3, tmp_path / "a").path.read_bytes()
-    spills, spill = [], counting.Spill
-    monkeypatch.setattr(counting, "Spill", lambda *arguments: spills.append(1) or spill(*arguments))
+    spills, spill = [], counter.Spill
+    monkeypatch.setattr(counter, "Spill", lambda *arguments: spills.append(1) or spill(*arguments))
     monkeypatch.setattr(budget.Budget, "of", lambda memory: budget.Budget(0, 100_000))
     assert bytemill.tally(sample_documents * 3, tmp_path / "b").path.read_bytes() == expected
     assert len(spills) > 24  # enough to be added up in two rounds

@@ -9,11 +9,10 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, tokenizer_options
-from bytemill.cli.output import counted, note
+from bytemill.cli.output import Overwrite, counted, note
 from bytemill.cli.progress import show_progress
-from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.storage.files import atomic_write, refuse_to_overwrite, refuse_url
+from bytemill.storage.guard import Input, output_file, refuse_url
 
 
 def chunk(
@@ -32,7 +31,7 @@ def chunk(
     overlap: Annotated[
         int, typer.Option("--overlap", metavar="N", help="The most tokens that neighbours share.")
     ] = 0,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
+    overwrite: Overwrite = False,
     pattern: tokenizer_options.Pattern = None,
     *,
     reading: corpus_options.ReadingOptions,
@@ -46,15 +45,10 @@ def chunk(
     write, piped = writer_for(output), str(output) == "-"
     chunker = chunker_of(bytemill.load(tokenizer, pattern=pattern), max_tokens, overlap)
     corpus = reading.open(paths)
-    if not piped:
-        inputs = ["/dev/stdin" if file.location == "-" else file.location for file in corpus.files]
-        refuse_to_overwrite(output, [*inputs, *local_files(tokenizer)])
-        if output.is_file() and not overwrite:
-            raise Error(f"{output} exists: give --overwrite to replace it")
-        output.parent.mkdir(parents=True, exist_ok=True)
-
+    inputs: list[Input] = [*paths, *corpus.files, *local_files(tokenizer)]
+    target = None if piped else output_file(output, inputs, overwrite=overwrite)
     with (
-        nullcontext(sys.stdout.buffer) if piped else atomic_write(output) as file,
+        target.writing() if target else nullcontext(sys.stdout.buffer) as file,
         show_progress() as progress,
     ):
         count = write(file, chunk_corpus(corpus, chunker, progress))

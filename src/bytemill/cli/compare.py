@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options
-from bytemill.cli.output import note, result
+from bytemill.cli.output import Overwrite, note, result
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.storage.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.guard import Input, output_file
 from bytemill.storage.urls import without_passwords
 from bytemill.support.platform import expand_wildcards
+from bytemill.tokenizer.display import json_for_terminal
 
 
 def compare(
@@ -32,6 +33,7 @@ def compare(
         list[str] | None,
         typer.Option("--sample", help="A text to show tokenized; repeatable. [default: each source's start]"),
     ] = None,
+    overwrite: Overwrite = False,
     *,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
@@ -42,24 +44,24 @@ def compare(
     tokenizers = expand_wildcards(tokenizers)
     if samples and not (json or html):
         raise Error("--sample is shown only by --html or --json; `bytemill show` prints a text's tokens")
-    for path in filter(None, (json, html)):
-        if not path.parent.is_dir():
-            raise Error(f"cannot write {path}: there is no folder {path.parent}")
     if json and html and json.resolve() == html.resolve() and not json.is_char_device():
         raise Error(f"--json and --html both name {json}")
     corpora = {without_passwords(source): reading.open([source]) for source in sources}
-    files = [file.location for corpus in corpora.values() for file in corpus.files]
-    for path in filter(None, (json, html)):
-        refuse_to_overwrite(path, ["/dev/stdin" if file == "-" else file for file in files])
-        refuse_to_overwrite(path, (file for source in tokenizers for file in local_files(source)))
+    inputs: list[Input] = [*sources, *(file for corpus in corpora.values() for file in corpus.files)]
+    inputs += (file for source in tokenizers for file in local_files(source))
+    targets = {
+        render: output_file(path, inputs, overwrite=overwrite, replace_own=True)
+        for render, path in ((comparison.Comparison.to_json, json), (comparison.Comparison.to_html, html))
+        if path
+    }
     with show_progress() as progress:
         found = comparison.compare(
             tokenizers, corpora, samples=samples or None, threads=threads, progress=progress
         )
     corpus_options.report_skipped(sum(corpus.skipped for corpus in corpora.values()))
-    for output, render in ((json, found.to_json), (html, found.to_html)):
-        if output:
-            with atomic_write(output) as file:
-                file.write(render().encode())
-            note(f"wrote {output}")
+    for render, target in targets.items():
+        with target.writing() as file:
+            data = render(found).encode()  # The page has no controls in it.
+            file.write(json_for_terminal(data) if file.isatty() else data)
+        note(f"wrote {target.place}")
     result(*found.table().split("\n"))

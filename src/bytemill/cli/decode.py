@@ -11,13 +11,13 @@ import typer
 
 import bytemill
 from bytemill.cli import tokenizer_options
-from bytemill.cli.output import counted, note
+from bytemill.cli.output import Overwrite, counted, note
 from bytemill.decoding import stored
 from bytemill.decoding.items import files_behind, open_items, shards_of
 from bytemill.decoding.text import Ids, Stretch, text_of
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.storage.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.guard import output_file
 from bytemill.support.platform import expand_wildcards
 from bytemill.tokenizer.display import text_for_terminal
 
@@ -58,6 +58,7 @@ def decode(
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Decides the sample. [default: 0]")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Turn ids, or shards, back into text.
 
@@ -74,9 +75,9 @@ def decode(
     sources: Iterable[Ids] = open_items(items, given, dtype, any_tokenizer)
     if chosen := bool(documents or sample):
         sources = _documents(items, next(iter(sources)), documents or [], sample, seed or 0)
-    if output:
-        refuse_to_overwrite(output, chain(files_behind(items), local_files(tokenizer) if tokenizer else ()))
-    with atomic_write(output) if output else nullcontext(sys.stdout.buffer) as file:
+    inputs = chain(files_behind(items), local_files(tokenizer) if tokenizer else ())
+    target = output and output_file(output, inputs, overwrite=overwrite, replace_own=True)
+    with target.writing() if target else nullcontext(sys.stdout.buffer) as file:
         for source in sources:
             text = text_of(source, skip_special)
             file.writelines(text_for_terminal(text) if file.isatty() else text)

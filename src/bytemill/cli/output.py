@@ -7,9 +7,13 @@ import json
 import os
 import sys
 from collections.abc import Iterable
-from typing import TextIO
+from typing import Annotated, TextIO
+
+import typer
 
 from bytemill.tokenizer.display import printable
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 
 
 class Styled(str):

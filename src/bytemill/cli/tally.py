@@ -20,6 +20,7 @@ def tally(
     extend: training_options.Extend = None,
     memory: training_options.Memory = None,
     checkpoint: training_options.Checkpoint = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that is no tally.")] = False,
     *,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
@@ -29,18 +30,15 @@ def tally(
     unit_size: corpus_options.UnitSize = None,
 ) -> None:
     """Count the pieces of a corpus, or add up tallies, to train on as often as you like."""
-    from bytemill.training import trainer
+    from bytemill.training import tallier
+    from bytemill.training.bpe.origins import DEFAULT_PATTERN
 
-    sources = training_options.open_sources(
-        paths,
-        bool(weight),
-        reading.open,
-    )
+    sources = training_options.open_sources(paths, bool(weight), reading.open)
     with show_progress() as progress:
-        saved = trainer.tally(
+        saved = tallier.tally(
             sources,
             output,
-            pattern=trainer.DEFAULT_PATTERN if pattern is None else pattern,
+            pattern=DEFAULT_PATTERN if pattern is None else pattern,
             special_tokens=special or (),
             weights=weight or None,
             extend=extend,
@@ -51,6 +49,7 @@ def tally(
             rank=rank,
             world_size=world_size,
             ray=ray,
+            overwrite=overwrite,
             progress=progress,
         )
     if saved is None:

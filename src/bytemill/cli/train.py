@@ -1,6 +1,5 @@
 """bytemill train"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,7 @@ import typer
 from bytemill.cli import chat_options, corpus_options, tokenizer_options, training_options
 from bytemill.cli.output import note, result
 from bytemill.cli.progress import show_progress
-from bytemill.errors import Error
-from bytemill.storage.files import refuse_to_overwrite, refuse_url
+from bytemill.storage.guard import mark_written, output_file, output_folder
 from bytemill.support.sizes import vocabulary_size
 
 
@@ -51,35 +49,32 @@ def train(
     memory: training_options.Memory = None,
     checkpoint: training_options.Checkpoint = None,
     unit_size: corpus_options.UnitSize = None,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace a tokenizer that bytemill did not write, and keep a copy."),
+    ] = False,
     *,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
     """Train a tokenizer on text or on tallies."""
-    from bytemill.formats.sources import CONFIG_FILES, TOKENIZER_FILES
-    from bytemill.training import own_files, trainer
+    from bytemill.formats.saving import tokenizer_files_in
+    from bytemill.training import trainer
+    from bytemill.training.bpe.origins import DEFAULT_PATTERN
+    from bytemill.training.tallies.sources import inputs_of
 
-    refuse_url(output)
     sizes = sorted({read_size(text) for text in vocab_size})
-    folders = [output] if len(sizes) == 1 else [output / str(size) for size in sizes]
-    for folder in folders:
-        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        if not existing.is_dir() or not os.access(existing, os.W_OK):
-            raise Error(f"cannot save to {folder}: {existing} is not a folder that can be written to")
+    folders = [output_folder(output if len(sizes) == 1 else output / str(size)) for size in sizes]
     template = chat_options.read_template(chat_template)
-    sources = training_options.open_sources(
-        paths,
-        bool(weight),
-        reading.open,
-    )
+    sources = training_options.open_sources(paths, bool(weight), reading.open)
     for folder in folders:
-        for name in (*TOKENIZER_FILES, *CONFIG_FILES):
-            refuse_to_overwrite(folder / name, own_files.input_paths(sources))
+        for path in tokenizer_files_in(folder):
+            output_file(path, inputs_of(sources), overwrite=overwrite, replace_own=True)
     with show_progress() as progress:
         tokenizers = trainer.train(
             sources,
             sizes,
-            pattern=trainer.DEFAULT_PATTERN if pattern is None else pattern,
+            pattern=DEFAULT_PATTERN if pattern is None else pattern,
             special_tokens=special or (),
             ties=ties,
             weights=weight or None,
@@ -99,6 +94,7 @@ def train(
         )
     for folder, tokenizer in zip(folders, tokenizers, strict=True):
         tokenizer.save(folder)
+        mark_written(tokenizer_files_in(folder), inputs_of(sources))
         result(f"{folder}: {tokenizer.vocab_size:,} tokens")
 
 

@@ -37,7 +37,9 @@ Extend = Annotated[
 Memory = Annotated[
     str | None,
     typer.Option(
-        "--memory", metavar="SIZE", help="The most memory to use. [default: 3/4 of what is available]"
+        "--memory",
+        metavar="SIZE",
+        help="The most memory to use. If given, train prunes to fit. [default: 3/4 of what is free]",
     ),
 ]
 Checkpoint = Annotated[
@@ -51,8 +53,9 @@ Checkpoint = Annotated[
 def open_sources(
     paths: list[str], weighted: bool, open_corpus: Callable[[list[str]], "Corpus"]
 ) -> "list[Corpus | Tally]":
-    """Without weights, neighbouring texts are one corpus."""
-    from bytemill.training.tallies.file import Tally, is_tally
+    """Open each path as a tally or a corpus. Without weights, neighbouring texts are one corpus."""
+    from bytemill.storage.record import is_tally
+    from bytemill.training import Tally
 
     show_log()
     sources: list[Corpus | Tally] = []

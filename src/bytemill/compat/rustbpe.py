@@ -9,7 +9,8 @@ from bytemill import tokenizer
 from bytemill.errors import Error
 from bytemill.patterns import NAMED
 from bytemill.spec import Pattern
-from bytemill.training.trainer import EmptyCorpusError, train
+from bytemill.training.tallies.total import EmptyCorpusError
+from bytemill.training.trainer import train
 from bytemill.vocabulary import from_merges
 
 __all__ = ["Tokenizer"]

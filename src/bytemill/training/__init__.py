@@ -1,6 +1,7 @@
-"""Training: tally the pieces of a text, then choose merges."""
+"""Training: tallies/ counts the pieces of a text, and a trainer such as bpe/ makes a vocabulary of those."""
 
+from bytemill.training.tallier import tally
 from bytemill.training.tallies.file import Tally
-from bytemill.training.trainer import tally, train
+from bytemill.training.trainer import train
 
 __all__ = ["Tally", "tally", "train"]

@@ -26,25 +26,33 @@ class Budget:
 
     total: int
     work: int
+    # What `work` would be in a process that held nothing else, if the user gave the total. Only this decides
+    # what is pruned, so that the same call gives the same vocabulary in any process on any machine.
+    planned: int | None = None
 
     @staticmethod
     def of(memory: int | str | None) -> "Budget":
-        """What the process already holds is rounded up to a step of 128 MB.
-
-        It varies a little from run to run, and must not change how much is pruned to fit.
-        """
+        """Read the option `memory`. By default the budget is three quarters of what is free."""
         held = resident()
-        reserve = _RESERVE + max(0, -((_USUAL_START - held) // (128 * MB))) * 128 * MB
+        reserve = _RESERVE + max(0, held - _USUAL_START)
         if memory is None:
-            total = (available() * 3 // 4 + held) // (64 * MB) * (64 * MB)
+            total = available() * 3 // 4 + held
             return Budget(total, max(total - reserve, _LEAST_WORK))
         total = byte_count(option("memory"), memory) if isinstance(memory, str) else operator.index(memory)
         if total - reserve < _LEAST_WORK:
             raise Error(
                 f"{option('memory')} of {total / MB:,.0f} MB is too small: "
-                f"this process needs at least {(reserve + _LEAST_WORK) // MB:,} MB"
+                f"this process needs at least {-(-(reserve + _LEAST_WORK) // MB):,} MB"
             )
-        return Budget(total, total - reserve)
+        return Budget(total, total - reserve, total - _RESERVE)
+
+    def total_for(self, stage: int) -> int:
+        """Returns the total, in MB, that would leave so many bytes for a stage."""
+        return (self.total + (stage - self.stage) * 8 // 7) // MB + 1
+
+    @property
+    def planned_stage(self) -> int | None:
+        return None if self.planned is None else self.planned - self.planned // 8
 
     @property
     def finished_tally(self) -> int:
@@ -55,11 +63,11 @@ class Budget:
         return self.work - self.finished_tally
 
     def decompressors(self, threads: int) -> int:
-        """How many may share a compressed file while `threads` count. The reserve pays for just one."""
+        """Returns how many may share a compressed file while `threads` count. The reserve pays for one."""
         return max(1, min(threads // 2, members.MOST_THREADS, self.stage // 4 // members.BYTES_PER_THREAD))
 
     def tables(self, threads: int) -> int:
-        """What those leave of the stage for counting."""
+        """Returns what the decompressors leave of the stage for counting."""
         count = self.decompressors(threads)
         return self.stage - (count * members.BYTES_PER_THREAD if count > 1 else 0)
 

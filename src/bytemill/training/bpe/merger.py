@@ -1,6 +1,5 @@
 """From a tally to merges, within a budget."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from bytemill.support.progress import Progress
 from bytemill.training.bpe.repeats import MOST_REPEATED, repeating_piece
 from bytemill.training.budget import MB, Budget
 from bytemill.training.tallies.blocks import Block, Stream
-from bytemill.training.tallies.census import Census
+from bytemill.training.tallies.pruning import Footprint
 
 # The merger holds the distinct pieces in cells, one for each symbol. A cell takes 4 bytes, the lists of
 # positions take at least 6 more for it, and the scratch space for the largest merge takes 4.
@@ -28,7 +27,6 @@ _MOST_EXTRA_TOKEN_BYTES = 32 * MB
 # Threads share a merge if each gets this many positions. Between merges one works alone, so many gain little.
 _LEAST_SHARE = 1024
 _MOST_THREADS = 16
-_log = logging.getLogger("bytemill")
 
 
 class MergeRules(Struct, frozen=True):
@@ -58,11 +56,12 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Merging:
+class MergeStage:
+    """The options of merging, which are checked before any text is read."""
+
     budget: Budget
     vocab_size: int
     ties: str
-    min_count: int
     min_pair_count: int
     max_token_length: int | None
     threads: int
@@ -70,48 +69,28 @@ class Merging:
     def __post_init__(self) -> None:
         if self.ties not in ("ids", "huggingface", "bytes"):
             raise Error(f"{option('ties')} must be ids, huggingface or bytes, not {self.ties!r}")
-        for name in ("min_count", "min_pair_count", "max_token_length"):
+        for name in ("min_pair_count", "max_token_length"):
             if (value := getattr(self, name)) is not None and not (isinstance(value, int) and value >= 1):
                 raise Error(f"{option(name)} must be a whole number of at least 1, not {value!r}")
         if self._room < 4 * MB:
-            needed = self.budget.total + (4 * MB - self._room) * 8 // 7
+            needed = self.budget.total_for(self.footprint.fixed + 4 * MB)
             raise Error(
-                f"{option('memory')} of {self.budget.total / MB:,.0f} MB is too small for "
-                f"{self.vocab_size:,} tokens: it takes at least {needed // MB + 1:,} MB"
+                f"{self.budget.total / MB:,.0f} MB of memory is too small for {self.vocab_size:,} tokens: "
+                f"{option('memory')} must be at least {needed:,} MB"
             )
 
     @property
+    def footprint(self) -> Footprint:
+        return Footprint(_BYTES_PER_TOKEN * self.vocab_size, _BYTES_PER_CELL, _MOST_CELLS)
+
+    @property
     def _room(self) -> int:
-        return self.budget.stage - _BYTES_PER_TOKEN * self.vocab_size
-
-    def threshold(self, census: Census, unit: int) -> int:
-        """The least count of a piece that is kept, in the tally's own unit. It logs what is left out.
-
-        It comes from `min_count`, unless the budget demands a higher one.
-        """
-        fitting = -(-census.least_that_fits(min(self._room // _BYTES_PER_CELL, _MOST_CELLS)) // unit)
-        least = max(fitting, self.min_count) * unit if max(fitting, self.min_count) > 1 else 0
-        if fitting == 1 and not least:
-            least = unit  # Only pieces whose weights add up to less than one have to go.
-        gone = census.pieces() - census.pieces(least)
-        report = (
-            f"left out {gone:,} of {census.pieces():,} distinct pieces, "
-            f"{1 - census.text(least) / max(1, census.text()):.2%} of the text"
-        )
-        if fitting * unit == least > 0 and (fitting > self.min_count or fitting == 1):
-            budget = f"{self.budget.total / MB:,.0f} MB"
-            _log.warning(
-                "%s", Error(f"to fit in {budget}, {option('min_count')} is {fitting:,}: that {report}")
-            )
-        elif least:
-            _log.info("%s", Error(f"{option('min_count', self.min_count)} {report}"))
-        if gone and gone == census.pieces():
-            raise Error(f"no piece occurs {least // unit:,} times or more, so there is nothing to train on")
-        return least
+        return self.budget.stage - self.footprint.fixed
 
     def load(
         self, tally: Stream, cells: int, least: int, unit: int, start: Start, merges: int
     ) -> kernels.Merger:
+        """Fill a merger with the pieces whose count is at least `least`, which take so many `cells`."""
         spare = self._room - _BYTES_PER_CELL * cells
         rules = MergeRules(
             spellings=start.spellings,
@@ -141,19 +120,20 @@ class Merging:
         return merger
 
 
-def run(merger: kernels.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
-    """The (left, right) of each merge. There are fewer than asked for if the pairs run out."""
+def choose_merges(merger: kernels.Merger, merges: int, progress: Progress) -> NDArray[np.uint32]:
+    """Returns the (left, right) of each merge. There are fewer than asked for if the pairs run out."""
     found = bytearray()
     progress("merging", 0, merges, "merges")
-    try:
-        # The first merges are the slowest, so the batches between reports start small and grow.
-        while batch := merger.run(min(256, 1 + len(found) // 64)):
-            found += batch
-            progress("merging", len(found) // 8, merges, "merges")
-    except Error as error:
-        if "tokens are too long" not in str(error):
-            raise
-        raise Error(f"{error}: limit their length with {option('max_token_length')}") from None
+    while True:
+        try:
+            # The first merges are the slowest, so the batches between reports start small and grow.
+            batch = merger.run(min(256, 1 + len(found) // 64))
+        except Error as error:  # Its one limit is `most_spelled`.
+            raise Error(f"{error}: limit their length with {option('max_token_length')}") from None
+        if not batch:
+            break
+        found += batch
+        progress("merging", len(found) // 8, merges, "merges")
     if (made := len(found) // 8) < merges:
         progress("merging", made, made, "merges")  # or the last line would show time left
     return np.frombuffer(found, np.uint32).reshape(-1, 2)

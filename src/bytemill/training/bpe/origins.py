@@ -2,24 +2,36 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Protocol
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from bytemill import vocabulary
+from bytemill import formats, vocabulary
 from bytemill.corpus import Batch
-from bytemill.errors import Error, UnsupportedError
+from bytemill.errors import Error, UnsupportedError, option
+from bytemill.patterns import resolve, translate
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 from bytemill.spec import Bpe, Metaspace, Pattern, Replace, Spec, Split
+from bytemill.tokenizer.loading import load
 from bytemill.training.bpe.merger import Start
 from bytemill.training.tallies.blocks import Block, Stream
 from bytemill.training.tallies.counter import Splitting
+from bytemill.training.tallies.file import Tally
+from bytemill.training.tallies.sources import Source
 
 # As in SentencePiece, the rarest characters of a text get no token of their own.
 _COVERAGE = 0.9995
+
+
+class _Default(str):
+    """Tells the default pattern, which a tally or a tokenizer overrides, from "gpt4" given by the caller."""
+
+
+DEFAULT_PATTERN = _Default("gpt4")
 
 
 class Origin(Protocol):
@@ -29,13 +41,47 @@ class Origin(Protocol):
     fixed_ids: int  # how many are taken before any merge: by the bytes or old ids, and by special tokens
 
     def start(self, tally: Stream, least: int, room: int) -> Start:
-        """The tokens to merge from. Of the `room` for new ids, some may go to characters of the tally."""
+        """Returns the tokens to merge from. Some of the `room` for new ids may go to characters."""
 
     def finish(self, merges: NDArray[np.uint32]) -> Spec: ...
 
 
+def origin_of(
+    sources: list[Source], pattern: str | Pattern, special_tokens: Iterable[str], extend: object, ties: str
+) -> Origin:
+    """Check the options that decide how text is split. The first tally supplies those that are not given."""
+    if isinstance(special_tokens, str | bytes):
+        raise TypeError("special_tokens takes a list of strings, not one string")
+    tallies = [source for source in sources if isinstance(source, Tally)]
+    tokens = tuple(special_tokens) or (tallies[0].special_tokens if tallies else ())
+    vocabulary.special_tokens_at((token, 0) for token in tokens)
+    if extend is not None:
+        if pattern is not DEFAULT_PATTERN:
+            raise Error(
+                f"{option('pattern')} cannot be given with {option('extend')}: the tokenizer has its own"
+            )
+        if ties == "huggingface":
+            raise Error(f"{option('ties', ties)} numbers the bytes anew, which {option('extend')} cannot do")
+        return FromTokenizer(load(extend).spec, tokens)
+    if pattern is DEFAULT_PATTERN and tallies and tallies[0].pattern:
+        pattern = Pattern(tallies[0].pattern, "tiktoken")
+    if isinstance(pattern, str):
+        pattern = resolve(str(pattern))
+    translate(pattern, "tokenizers")  # What could not be saved is refused before the work.
+    return FromBytes(pattern, tokens, ties)
+
+
+def why_not_saved(extended: Spec) -> str | None:
+    """Returns why a tokenizer could not be saved once extended: only a tokenizer.json holds new merges."""
+    try:
+        formats.to_json(extended)
+    except UnsupportedError as error:
+        return f"{error}. Extend the model's tokenizer.json"
+    return None
+
+
 def _as_pieces(contents: tuple[str, ...], byte_level: bool) -> list[bytes]:
-    """The tokens that would clash with added tokens of these names, in a rank file or in tokenizer.json."""
+    """Returns the tokens that would clash with these added tokens, in a rank file or in tokenizer.json."""
     spelled = filter(None, map(vocabulary.unspell, contents)) if byte_level else ()
     return [*map(str.encode, contents), *spelled]
 
@@ -128,7 +174,7 @@ class FromTokenizer:
 
 
 def _words(spec: Spec) -> tuple[Split, ...]:
-    """A tokenizer that only marks spaces is counted word by word, as SentencePiece trains."""
+    """Returns a split into words for a tokenizer that only marks spaces, since SentencePiece trains so."""
     for step in (*spec.normalizers, *spec.splitters):
         match step:
             case Replace(Pattern(" ", "literal"), mark) | Metaspace(mark, split=False) if len(mark) == 1:
@@ -137,7 +183,7 @@ def _words(spec: Spec) -> tuple[Split, ...]:
 
 
 def _new_characters(tally: Stream, least: int, known: set[bytes]) -> list[bytes]:
-    """The characters of the text that have no token, the commonest first."""
+    """Returns the characters of the text that have no token, the commonest first."""
     counts: Counter[int] = Counter()
     for block in tally:
         data = block.data[block.offsets[0] : block.offsets[-1]]

@@ -13,7 +13,7 @@ _WINDOW = 1 << 16
 
 
 def repeating_piece(block: Block, least_count: int) -> memoryview | None:
-    """The first piece, of those that are common enough, with more than MOST_REPEATED bytes of repeats."""
+    """Find a piece that is common enough, and has more than MOST_REPEATED bytes of repeats."""
     if block.nbytes <= MOST_REPEATED:
         return None
     for row in np.flatnonzero(np.diff(block.offsets) > MOST_REPEATED):

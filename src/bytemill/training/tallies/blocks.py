@@ -56,7 +56,7 @@ def multiplied(stream: Stream, factor: int) -> Iterator[Block]:
 
 
 def in_even_blocks(stream: Stream) -> Iterator[Block]:
-    """The same pieces in blocks of one size.
+    """Yields the same pieces in blocks of one size.
 
     Where a stream's blocks end depends on threads and spills, but equal tallies must make equal files.
     """

@@ -41,11 +41,11 @@ class Census:
         return sum(count * size for count, (_, size) in self._by_count.items() if count >= least)
 
     def cells(self, least: int) -> int:
-        """What the merge stage holds: a cell for each byte, and one after each piece."""
+        """Returns the size of what a trainer holds: a cell for each byte, and one after each piece."""
         return sum(sum(row) for count, row in self._by_count.items() if count >= least)
 
     def least_that_fits(self, cells: int) -> int:
-        """The smallest threshold that leaves no more than so many cells."""
+        """Returns the smallest threshold that leaves no more than so many cells."""
         for count in sorted(self._by_count, reverse=True):
             if (cells := cells - sum(self._by_count[count])) < 0:
                 return count + 1

@@ -1,10 +1,10 @@
 """A folder with a tally for each finished work unit: how a run resumes, and how machines share one."""
 
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import chain
 
 import msgspec
 from msgspec import Struct, structs
@@ -13,13 +13,13 @@ from bytemill.corpus import Corpus, Unit
 from bytemill.errors import Error
 from bytemill.jobs import runner
 from bytemill.storage import places
+from bytemill.storage.locks import Lock, locked
 from bytemill.storage.names import CHECKPOINT, CHECKPOINT_UNIT
 from bytemill.storage.places import Place
-from bytemill.training.tallies.counter import Counting
-from bytemill.training.tallies.file import Header, Tally, blocks_of, is_tally, save_tally
+from bytemill.training.tallies.counter import PieceCounter
+from bytemill.training.tallies.file import Header, Tally, blocks_of, save_tally
 
 VERSION = 1
-JOB = CHECKPOINT
 
 
 class _Job(Struct, frozen=True):
@@ -31,49 +31,54 @@ class _Job(Struct, frozen=True):
     unit_sizes: tuple[int, ...]
 
 
-def is_part_of_checkpoint(path: Place, folder: Place) -> bool:
-    """Whether a file is the record of the checkpoint in `folder`, or the tally of one of its units."""
-    if (
-        not (path.name == JOB or CHECKPOINT_UNIT.fullmatch(path.name))
-        or path.parent.resolve() != folder.resolve()
-    ):
-        return False
-    return path.name == JOB or is_tally(str(path) if isinstance(path, Path) else path)
-
-
 class Checkpoint:
     def __init__(
-        self, folder: Place, corpora: Sequence[Corpus], counting: Counting, unit_size: int | None
+        self, folder: Place, corpora: Sequence[Corpus], counter: PieceCounter, unit_size: int | None
     ) -> None:
-        """Begins the folder, or checks that it holds work on the same job."""
-        stored = (folder / JOB).read_bytes() if (folder / JOB).is_file() else b""
-        corpora = [corpus.as_begun(lambda c: c.fingerprint().encode() in stored) for corpus in corpora]
-        self.folder = folder
+        self._folder, self._corpora, self._counter = folder, corpora, counter
         sizes = tuple(runner.unit_size(corpus.size) if unit_size is None else unit_size for corpus in corpora)
         self._units = [corpus.units(size) for corpus, size in zip(corpora, sizes, strict=True)]
-        job = _Job(VERSION, counting.splitting.header(), tuple(c.fingerprint() for c in corpora), sizes)
-        self._tasks = [_Task(folder, index, corpus, counting) for index, corpus in enumerate(corpora)]
-        self._paths = [list(map(task.path, own)) for task, own in zip(self._tasks, self._units, strict=True)]
-        folder.mkdir(parents=True, exist_ok=True)
-        if (folder / JOB).exists():
-            self._check(job)
-        # Another rank may begin the folder at any moment, so the record is looked for again.
-        elif any(map(CHECKPOINT_UNIT.fullmatch, places.names_in(folder))) and not (folder / JOB).exists():
-            raise Error(f"the checkpoint is damaged: {folder / JOB} is missing")
-        else:
-            with places.writing(folder / JOB) as file:
-                file.write(msgspec.json.format(msgspec.json.encode(job)) + b"\n")
+        self._job = _Job(VERSION, counter.splitting.header(), tuple(c.fingerprint() for c in corpora), sizes)
+        self._paths = [
+            [_unit_path(folder, index, unit) for unit in units] for index, units in enumerate(self._units)
+        ]
 
-    def _check(self, job: _Job) -> None:
+    @contextmanager
+    def held(self, placement: runner.Placement, temporary: bool) -> Iterator[Lock]:
+        """Lock the folder, and begin it or check that it holds work on this job.
+
+        Runs of one job share it, as ranks or as experiments with the same counts. A run has a `temporary` one
+        to itself, and removes the job's files once it has succeeded.
+        """
+        folder, record = self._folder, msgspec.json.encode(self._job)
+        with locked(folder, record.decode(), shared=not temporary, rank=placement.rank) as lock:
+            # Another rank may begin the folder at any moment, so its units are looked for before its record.
+            has_units = any(map(CHECKPOINT_UNIT.fullmatch, places.names_in(folder)))
+            if (folder / CHECKPOINT).exists():
+                self._check()
+            elif has_units:
+                raise Error(f"the checkpoint is damaged: {folder / CHECKPOINT} is missing")
+            else:
+                lock.check()
+                with places.writing(folder / CHECKPOINT) as file:
+                    file.write(msgspec.json.format(record) + b"\n")
+            yield lock
+            for path in [*chain(*self._paths), folder / CHECKPOINT] if temporary else ():
+                places.remove_file(path)
+        if temporary:
+            places.remove_empty_folder(folder)
+
+    def _check(self) -> None:
+        job = self._job
         try:
-            data = (self.folder / JOB).read_bytes()
+            data = (self._folder / CHECKPOINT).read_bytes()
             if (version := msgspec.json.decode(data)["version"]) != VERSION:
                 raise Error(
-                    f"{self.folder} is a checkpoint of version {version}, which this bytemill cannot read"
+                    f"{self._folder} is a checkpoint of version {version}, which this bytemill cannot read"
                 )
             earlier = msgspec.json.decode(data, type=_Job)
         except (ValueError, KeyError, TypeError, msgspec.MsgspecError) as error:
-            raise Error(f"the checkpoint is damaged: {self.folder / JOB}: {error}") from None
+            raise Error(f"the checkpoint is damaged: {self._folder / CHECKPOINT}: {error}") from None
         for cause, same in (
             ("the special tokens have", job.splitting.special_tokens == earlier.splitting.special_tokens),
             ("the pattern has", job.splitting == earlier.splitting),
@@ -81,72 +86,62 @@ class Checkpoint:
             ("the size of a work unit has", job == earlier),
         ):
             if not same:
+                hint = "" if job.corpora == earlier.corpora else " (or this release reads them differently)"
                 raise Error(
-                    f"{cause} changed since {self.folder} was begun: delete it, or name another folder"
+                    f"{cause} changed since {self._folder} was begun{hint}: delete it, or name another folder"
                 )
 
     def count(
-        self, placement: runner.Placement, threads: int | None, advance: Callable[[int], None]
+        self, lock: Lock, placement: runner.Placement, threads: int | None, advance: Callable[[int], None]
     ) -> list[list[Tally]] | None:
-        """The tallies of each corpus's units, or None if other ranks have yet to finish."""
-        paths = self._paths
+        """Returns the tallies of each corpus's units, or None if other ranks have yet to finish."""
+        total = sum(map(len, self._paths))
         if done := self._done():
-            total = sum(map(len, paths))
             logging.getLogger("bytemill").info(
                 "resuming: %d of %d work units are already counted", done, total
             )
-        for task, units in zip(self._tasks, self._units, strict=True):
+        for index, (corpus, units) in enumerate(zip(self._corpora, self._units, strict=True)):
+            task = _Task(lock, index, corpus, self._counter)
             for _ in runner.run_units(task, units, placement, threads=threads, advance=advance, at_once=1):
                 pass
-            task.corpus.warn_of_rewritten_files()
-        if self._done() < sum(map(len, paths)):
-            return None
-        return [[Tally(path) for path in own] for own in paths]
+            corpus.warn_of_rewritten_files()
+        return None if self._done() < total else [[Tally(path) for path in own] for own in self._paths]
 
     def _done(self) -> int:
-        names = set(places.names_in(self.folder))
-        return sum(path.name in names for own in self._paths for path in own)
+        names = set(places.names_in(self._folder))
+        return sum(path.name in names for path in chain(*self._paths))
 
-    def remove(self) -> None:
-        """Removes the files of this job, and the folder if that leaves it empty."""
-        for path in [*(path for own in self._paths for path in own), self.folder / JOB]:
-            path.unlink(missing_ok=True)
-        with suppress(OSError):  # it holds something else
-            self.folder.rmdir()
+
+def _unit_path(folder: Place, corpus: int, unit: Unit) -> Place:
+    return folder / f"unit-{corpus}-{unit.index:05}.arrow"
 
 
 @dataclass(frozen=True)
 class _Task:
     """Counts one unit of corpus number `index`, or checks the tally that an earlier run saved for it."""
 
-    folder: Place
+    lock: Lock
     index: int
     corpus: Corpus
-    counting: Counting
-
-    def path(self, unit: Unit) -> Place:
-        return self.folder / f"unit-{self.index}-{unit.index:05}.arrow"
+    counter: PieceCounter
 
     def __call__(self, unit: Unit, worker: runner.Worker) -> None:
-        path, splitting = self.path(unit), self.counting.splitting
-        if isinstance(self.folder, Path) and not self.folder.is_dir():
-            raise Error(f"{self.folder} is missing here: it must be on a file system that all nodes share")
+        path = _unit_path(self.lock.folder, self.index, unit)
+        places.require_shared(self.lock.folder)
         if path.exists():
             try:
                 for _ in blocks_of(Tally(path)):
                     pass
             except Error as error:
                 raise Error(f"{error}. Delete that file, and only its part is counted again") from None
-            return worker.advance(unit.size)
-        for partial in self.folder.glob(f".{path.name}.*.partial") if isinstance(self.folder, Path) else ():
-            partial.unlink(missing_ok=True)
+            worker.advance(unit.size)
+            return
         skipped = self.corpus.skipped
-        with closing(self.counting.batches(self.corpus, worker.threads, unit)) as batches:
-            stream = self.counting.count(batches, self.corpus, worker.threads, worker.advance)
+        with closing(self.counter.batches(self.corpus, worker.threads, unit)) as batches:
+            stream = self.counter.count(batches, self.corpus, worker.threads, worker.advance)
+        header = structs.replace(self.counter.splitting.header(), skipped=self.corpus.skipped - skipped)
+        self.lock.check()
         try:
-            save_tally(
-                path, structs.replace(splitting.header(), skipped=self.corpus.skipped - skipped), stream
-            )
+            save_tally(path, header, stream)
         except OSError as error:
             raise Error(f"cannot write {path}: {error.strerror}. The finished parts are kept") from None
-        return None

@@ -50,13 +50,15 @@ class Splitting:
 
 
 @dataclass(frozen=True)
-class Counting:
+class PieceCounter:
+    """Counts within a budget."""
+
     splitting: Splitting
     budget: Budget
     folder: Path | None  # for spills
 
     def batches(self, corpus: Corpus, threads: int, unit: Unit | None = None) -> Generator[Batch, None, None]:
-        """A corpus, or one unit of it, read within the budget."""
+        """Read a corpus, or one work unit of it."""
         return corpus.batches(
             self.splitting.splitter,
             unit=unit,
@@ -68,7 +70,7 @@ class Counting:
     def count(
         self, batches: Iterable[Batch], corpus: Corpus | None, threads: int, advance: Callable[[int], None]
     ) -> Iterator[Block]:
-        """Reads all the batches before it returns. The tables stay in memory until the stream is read.
+        """Count all the batches, and return the sorted counts. The tables stay until those are read.
 
         When the tables fill their budget, they are spilled to disk, and new ones go on from the same task.
         """

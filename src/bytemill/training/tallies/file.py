@@ -1,10 +1,7 @@
 """Tallies on disk: Arrow IPC files with the columns `piece` and `count`. docs/training.md has the format."""
 
-import os
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import msgspec
@@ -15,8 +12,7 @@ from msgspec import Struct
 from bytemill.errors import Error
 from bytemill.storage import places
 from bytemill.storage.names import TALLY_KEY
-from bytemill.storage.places import Location, Place, RemotePath, locate
-from bytemill.storage.record import starts_as_tally
+from bytemill.storage.places import Location, Place, locate
 from bytemill.training.tallies.blocks import Block, Stream, in_even_blocks
 
 VERSION = 1
@@ -54,7 +50,7 @@ class Tally:
         return f"Tally({str(self.path)!r})"
 
     def items(self) -> Iterator[tuple[bytes, int | float]]:
-        """Each piece and its count, in the order of their bytes."""
+        """Yields each piece and its count, in the order of their bytes."""
         unit = self._header.unit
         for block in blocks_of(self):
             data, offsets = block.data.tobytes(), block.offsets.tolist()
@@ -71,30 +67,13 @@ def blocks_of(tally: Tally) -> Iterator[Block]:
         yield from read_blocks(file, tally._header)
 
 
-def is_tally(path: str | RemotePath) -> bool:
-    """Whether a file starts as a tally does. It may still be damaged.
-
-    Of the URLs that a user gives, only those that end in .arrow are looked into.
-    """
-    if isinstance(path, str) and re.fullmatch(r"[\w+.-]+://((?!::)[^?*])*\.arrow", path):
-        place = locate(path)
-    else:
-        place = Path(path) if isinstance(path, str) else path
-    with suppress(places.RemoteError):  # reading it as a corpus says what is wrong, if anything is
-        if os.path.isfile(place) if isinstance(place, Path) else place.is_file():
-            with place.open("rb") as file:
-                return starts_as_tally(file)
-    return False
-
-
 def save_tally(path: Place, header: Header, stream: Stream) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with places.writing(path) as file:
         write_blocks(file, header, stream, "zstd")
 
 
 def write_blocks(file: BinaryIO, header: Header, stream: Stream, compression: str) -> None:
-    """Each batch carries a checksum of the header and of all batches so far. The last batch is empty."""
+    """Write a tally. Each batch has a checksum of the header and all batches so far. The last is empty."""
     import pyarrow as pa
 
     described = msgspec.json.encode(header)

@@ -64,7 +64,7 @@ class Sum:
 
 
 def stored(stream: Stream, room: int, folder: Path | None) -> Stream:
-    """A stream to read more than once: in memory if it fits in `room` bytes."""
+    """Keep a stream to read more than once: in memory, if it fits in `room` bytes."""
     blocks, remaining = [], iter(stream)
     for block in remaining:
         blocks.append(block)

@@ -1,0 +1,56 @@
+"""No command replaces a file that is not its own, unless it is told to."""
+
+import pytest
+
+import bytemill
+from bytemill.shards import write_shards
+
+MINE = '{"text": "my only copy"}\n'
+# Each command up to its output, the output, and the file that it would replace.
+COMMANDS = [
+    ("decode shards -o", "x.jsonl", "x.jsonl"),
+    ("chunk docs -t model --max-tokens 9 -o", "x.jsonl", "x.jsonl"),
+    ("compare model --corpus docs --json", "x.json", "x.json"),
+    ("compare model --corpus docs --html", "x.html", "x.html"),
+    ("tally docs -o", "x.arrow", "x.arrow"),
+    ("train docs --vocab-size 260 -o", "x", "x/tokenizer.json"),
+]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/a.txt").write_text("the mill turns")
+    bytemill.train(["the mill"], 258, special_tokens=["<s>"], eos="<s>").save(tmp_path / "model")
+    write_shards(["the mill"], bytemill.load(tmp_path / "model"), tmp_path / "shards")
+
+
+@pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
+@pytest.mark.parametrize(("line", "output", "name"), COMMANDS)
+def test_a_users_file_is_refused(in_process, tmp_path, line, output, name):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    path.write_text(MINE)
+    assert f"{name} exists: give --overwrite" in in_process(*line.split(), output, fails=True).err
+    assert path.read_text() == MINE
+    in_process(*line.split(), output, "--overwrite")
+    assert path.read_bytes() != MINE.encode()
+
+
+@pytest.mark.parametrize(("line", "output", "name"), COMMANDS)
+def test_a_rerun_gives_the_same_and_clears_up(in_process, tmp_path, line, output, name):
+    """The output lies in the corpus, which must not read it."""
+    arguments = [*line.split(), f"docs/{output}", *(["--overwrite"] if "chunk" in line else [])]
+    in_process(*arguments)
+    path = tmp_path / "docs" / name
+    first, names = path.read_bytes(), {*tmp_path.rglob("*")}
+    if "train" not in line:
+        path.with_name(f".{path.name}.0123456789ab.partial").write_text("left by a killed run")
+    in_process(*arguments)
+    assert (path.read_bytes(), {*tmp_path.rglob("*")}) == (first, names)
+
+
+def test_an_output_that_was_edited_is_the_users(in_process, tmp_path):
+    in_process("decode", "shards", "-o", "text")
+    with (tmp_path / "text").open("a") as file:
+        file.write("my notes")
+    assert "--overwrite" in in_process("decode", "shards", "-o", "text", fails=True).err
