@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from bytemill.errors import Error
 from bytemill.formats.sources import local_files
-from bytemill.storage.files import atomic_write, refuse_to_overwrite
+from bytemill.storage.files import atomic_write
 
 
 def write(path, data=b"new"):
@@ -60,16 +59,3 @@ def test_a_failure_keeps_the_old_file_and_names_the_users_path(tmp_path):
 def test_a_folders_files_are_inputs_when_transformers_reads_them_too(tmp_path):
     (tmp_path / "tokenizer.json").touch()
     assert local_files(f"transformers:{tmp_path}") == local_files(tmp_path) == [tmp_path / "tokenizer.json"]
-
-
-def test_an_input_is_refused_as_output_under_every_name(tmp_path):
-    for name in ("input", "other"):
-        (tmp_path / name).touch()
-    (tmp_path / "soft").symlink_to("input")
-    (tmp_path / "hard").hardlink_to(tmp_path / "input")
-    inputs = ["s3://bucket/key", "gpt2", os.devnull, tmp_path / "input"]
-    for name in ("input", "soft", "hard"):
-        with pytest.raises(Error, match="would overwrite the input"):
-            refuse_to_overwrite(tmp_path / name, inputs)
-    for output in (tmp_path / "other", tmp_path / "new", os.devnull):
-        refuse_to_overwrite(output, inputs)

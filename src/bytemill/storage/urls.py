@@ -7,7 +7,7 @@ URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::)")
 _CACHES = re.compile(r"(?:(?:simplecache|filecache|blockcache|cached)(?:://)?::)*")
 _NEXT_LINK = re.compile(r"::(?=[A-Za-z][\w+.-]*(?:://|::))")
 # A URL in a sentence ends before the punctuation that follows it.
-_IN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://\S*[^\s'\",:;.)>]")
+_IN_TEXT = re.compile(r"(?:[a-z]{1,20}::){0,4}[A-Za-z][A-Za-z0-9+.-]{0,30}://\S*[^\s'\",:;.)>]")
 # A password may hold any character. After "host:8080/" comes a path, and no password.
 _USER = re.compile(r"[^/?]*@|[^/?:\[]*:(?!\d*(?:[/?]|$))[^@]*@(?:[^/?]*@)?")
 # Here the part before "@" is an address, as in abfss://container@account.dfs.core.windows.net.
