@@ -31,6 +31,19 @@ void advise_writing(void* start, size_t size);
 // file ends first, or cannot be read.
 bool read_at(int descriptor, size_t offset, char* out, size_t size);
 
+// A file that is open for reading while this lives. Its path is as Python's `os.fsencode` gives it.
+class OpenFile {
+ public:
+  explicit OpenFile(const char* path);
+  OpenFile(const OpenFile&) = delete;
+  ~OpenFile();
+  // Reads under 2 GiB. Returns false if the file ends first, or could not be opened or read.
+  bool read_at(size_t offset, char* out, size_t size) const;
+
+ private:
+  std::ptrdiff_t handle_;
+};
+
 // Has the three called around every fork, on a system that can fork.
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
