@@ -5,9 +5,8 @@ from collections.abc import Callable, Generator, Sequence
 from itertools import islice
 from typing import Any
 
-from bytemill.corpus import Unit
 from bytemill.errors import Error, option
-from bytemill.jobs.task import Result, Task, Worker
+from bytemill.jobs.task import Result, Task, Unit, Worker
 
 _RETRIES = 5
 _MOST_SUBMITTED = 10_000
@@ -16,7 +15,7 @@ _last_task: dict[str, Any] = {}
 
 
 def run_on_ray(
-    task: Task[Result], units: Sequence[Unit], address: str, threads: int, advance: Callable[[int], None]
+    task: Task[Unit, Result], units: Sequence[Unit], address: str, threads: int, advance: Callable[[int], None]
 ) -> Generator[tuple[Unit, Result], None, None]:
     try:
         import ray
@@ -60,7 +59,7 @@ def run_on_ray(
             ray.shutdown()
 
 
-def _run_task(shared: list[Any], unit: Unit, threads: int) -> tuple[Any, Exception | None]:
+def _run_task(shared: list[Any], unit: object, threads: int) -> tuple[Any, Exception | None]:
     """A user's mistake comes back as a value, since Ray would wrap a traceback around its message."""
     import ray
 

@@ -1,15 +1,15 @@
 """Running a task on each work unit: on local threads, as one rank of many, or on Ray."""
 
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from bytemill.corpus import Unit
 from bytemill.errors import Error, option
 from bytemill.jobs.cluster import run_on_ray
-from bytemill.jobs.task import Result, Task, Worker
+from bytemill.jobs.task import Result, Task, Unit, Worker
 from bytemill.runtime.engine import thread_count
+from bytemill.storage.listing import File
 
 __all__ = ["Placement", "Worker", "run_units", "unit_size"]
 
@@ -34,13 +34,20 @@ class Placement:
                     f"{rank} must be from 0 to {world_size} - 1, not {self.rank} of {self.world_size}"
                 )
 
+    @property
+    def has_other_ranks(self) -> bool:
+        return (self.world_size or 1) > 1
+
     def share(self, units: Sequence[Unit]) -> list[Unit]:
-        """The units that this process has to do."""
+        """Returns the units that this process has to do."""
+        return [unit for unit in units if unit.index % (self.world_size or 1) == (self.rank or 0)]
+
+    def refuse_pipes(self, files: Iterable[File]) -> None:
+        """Raises an error for a pipe that other ranks, or Ray's workers, would have to read."""
         if self.ray is not None or self.world_size is not None:
-            for file in (part.file for unit in units for part in unit.parts):
+            for file in files:
                 if file.size is None and not file.remote:
                     raise Error(f"{file.name} cannot be shared among ranks or Ray workers; save it to a file")
-        return [unit for unit in units if unit.index % (self.world_size or 1) == (self.rank or 0)]
 
 
 def unit_size(corpus_size: int | None) -> int:
@@ -53,7 +60,7 @@ def unit_size(corpus_size: int | None) -> int:
 
 
 def run_units(
-    task: Task[Result],
+    task: Task[Unit, Result],
     units: Sequence[Unit],
     placement: Placement,
     *,
@@ -64,7 +71,7 @@ def run_units(
     """Run `task` on this process's share of `units`, and yield the results as they come.
 
     Locally, up to `at_once` units share `threads`. On Ray each unit gets `threads`, by default one; the
-    task is pickled, and may be run again on a unit whose worker died. `advance` is told the bytes read.
+    task is pickled, and may be run again on a unit whose worker died. `advance` is told the progress.
     """
     units = placement.share(units)
     if placement.ray is not None:
@@ -83,7 +90,7 @@ class _CancelledError(Exception):
 
 
 def _run_on_threads(
-    task: Task[Result], units: Sequence[Unit], at_once: int, threads: int, advance: Callable[[int], None]
+    task: Task[Unit, Result], units: Sequence[Unit], at_once: int, threads: int, advance: Callable[[int], None]
 ) -> Generator[tuple[Unit, Result], None, None]:
     from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 

@@ -2,10 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from bytemill.corpus import Unit
 
+class WorkUnit(Protocol):
+    """A share of a job that one worker does whole, such as some files, or some shards of a mix."""
+
+    @property
+    def index(self) -> int:
+        """Its number in the job, which decides the rank that does it."""
+
+    @property
+    def size(self) -> int:
+        """How much it adds to the job's progress."""
+
+
+Unit = TypeVar("Unit", bound=WorkUnit)
 Result = TypeVar("Result")
 
 
@@ -14,7 +26,7 @@ class Worker:
     """What a task is given beside its unit."""
 
     threads: int
-    # Reports bytes read. Call it once a batch: it also raises when the run has been cancelled.
+    # Reports progress. Call it once a batch: it also raises when the run has been cancelled.
     advance: Callable[[int], None]
     # How many more threads the task may use at this moment. Near the end of a run no unit is waiting, and
     # the threads of the tasks that have ended are idle.
