@@ -89,8 +89,7 @@ def test_refusals_name_what_differs(add, encode, gpt2, tmp_path):
     with pytest.raises(Error, match="cannot be combined"):
         encode(overwrite=True)
     (tmp_path / "in/a.jsonl").rename(tmp_path / "in/c.jsonl")
-    with pytest.raises(Error, match=r"c\.jsonl seems to be .*a\.jsonl"):
-        encode()
+    assert encode().documents == 2
     add("b", ["changed"])
     with pytest.raises(Error, match=r"b\.jsonl has changed"):
         encode()
@@ -115,7 +114,7 @@ def test_a_file_is_not_added_again_by_another_path(alias, add, encode, gpt2, tmp
     append()
     assert contents(tmp_path / "out") == before
     assert caplog.text.count("not added again") == 1
-    assert append(shutil.copy2(tmp_path / "in/a.jsonl", tmp_path / "copy.jsonl")).documents == 2
+    assert append(shutil.copy2(tmp_path / "in/a.jsonl", tmp_path / "copy.jsonl")).documents == 1
     add("a", ["one", "more"])
     with pytest.raises(Error, match=r"which is .*a\.jsonl, has changed"):
         append()
@@ -128,8 +127,7 @@ def test_nor_once_its_old_path_leads_elsewhere(add, gpt2, tmp_path):
     write_shards(Corpus(link), gpt2, tmp_path / "out")
     link.unlink()
     link.symlink_to("in/b.jsonl")
-    with pytest.raises(Error, match=r"a\.jsonl seems to be .*latest\.jsonl"):
-        write_shards(Corpus(tmp_path / "in/a.jsonl"), gpt2, tmp_path / "out", append=True)
+    assert write_shards(Corpus(tmp_path / "in/a.jsonl"), gpt2, tmp_path / "out", append=True).documents == 1
 
 
 def test_shards_without_origins_grow_and_say_what_they_lack(gpt2, tmp_path):

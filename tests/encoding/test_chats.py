@@ -40,7 +40,7 @@ def encode(path, tokenizer, folder, source=PLAIN_CHAT, on_error="raise", field=N
     return write_shards(corpus, tokenizer, folder, chat=True, chat_template=source, **options)
 
 
-@pytest.mark.parametrize("options", [{}, {"shard_size": 150}, {"format": "megatron", "shard_size": 999}])
+@pytest.mark.parametrize("options", [{}, {"shard_size": 150}, {"shard_size": 999}])
 def test_shards_hold_each_chat_and_its_mask(gpt2, chats, path, tmp_path, options):
     manifest = encode(path, gpt2, tmp_path / "out", **options)
     assert (manifest.version, manifest.eot, manifest.documents) == (2, "none", len(chats))

@@ -37,7 +37,7 @@ def test_any_settings_give_the_reference_ids_and_any_placement_the_same_bytes(
         )
         (tmp_path / f"in/{number}.{suffix}").write_bytes(data)
         expected += reference(held)
-    eot = generator.choice(["after", "before", "both", "none"])
+    eot = generator.choice(["after", "both"] + ["before", "none"] * (FORMATS[seed % 5] != "olmo"))
     expected = [
         [EOT] * (eot in ("before", "both")) + ids + [EOT] * (eot in ("after", "both")) for ids in expected
     ]
@@ -137,7 +137,7 @@ def test_another_job_is_never_overwritten_unasked(change, finished, corpus, gpt2
     if change == "input":
         (tmp_path / "corpus.jsonl").write_bytes(json_lines(["other"]))
     arguments = Corpus(tmp_path / "corpus.jsonl"), cl100k if change == "tokenizer" else gpt2
-    options = {"unit_size": 9000} | {"format": {"format": "olmo"}, "eot": {"eot": "none"}}.get(change, {})
+    options = {"unit_size": 9000} | {"format": {"format": "llmc"}, "eot": {"eot": "none"}}.get(change, {})
     with pytest.raises(Error, match=f"differs in {change}.*overwrite=True" if finished else "unfinished job"):
         write_shards(*arguments, out, **options)
     assert contents(out) == before
@@ -260,7 +260,7 @@ def test_the_staged_tokenizer_does_not_keep_another_job_out(gpt2, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"body": "text"}\n')
     with pytest.raises(Error, match="line 1"):
         write_shards(Corpus(tmp_path / "a.jsonl"), gpt2, tmp_path / "out", threads=2)
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
     write_shards(Corpus(tmp_path / "a.jsonl", field="body"), gpt2, tmp_path / "out", threads=2)
     assert check_shards(tmp_path / "out").tokenizer
 

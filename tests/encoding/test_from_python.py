@@ -19,7 +19,7 @@ def test_any_documents_give_the_shards_of_a_corpus(eot, corpus, gpt2, texts, tmp
         return {file: data for file, data in contents(tmp_path / name).items() if file.startswith("shard-")}
 
     options = {"eot": eot, "shard_size": 5000}
-    write_shards(corpus=corpus, tokenizer=gpt2, output=tmp_path / "files", **options)
+    write_shards(documents=corpus, tokenizer=gpt2, output=tmp_path / "files", **options)
     for number, given in enumerate(
         [texts, map(str.encode, texts), pa.array(texts), gpt2.encode_batch(texts)]
     ):

@@ -63,11 +63,20 @@ def test_a_name_that_cannot_be_written(format, name, corpus, gpt2, tmp_path):
         write_shards(corpus, gpt2, tmp_path / "out", format=format, tokenizer_name=name)
 
 
-@pytest.mark.parametrize("eot", ["after", "before", "both", "none"])
-def test_olmo_without_an_end_of_text_after_gets_a_warning(eot, corpus, gpt2, tmp_path, caplog):
-    write_shards(corpus, gpt2, tmp_path / "out", format="olmo", eot=eot)
-    mix_shards([tmp_path / "out"], tmp_path / "mix")
-    assert caplog.text.count("OLMo finds") == (2 if eot in ("before", "none") else 0)
+@pytest.mark.parametrize("eot", ["before", "none"])
+def test_olmo_needs_an_end_of_text_after_each_document(eot, corpus, gpt2, tmp_path):
+    with pytest.raises(Error, match="OLMo finds.*eot='after'"):
+        write_shards(corpus, gpt2, tmp_path / "out", format="olmo", eot=eot)
+    write_shards(corpus, gpt2, tmp_path / "out", eot=eot)
+    with pytest.raises(Error, match="OLMo finds"):
+        mix_shards([tmp_path / "out"], tmp_path / "mix", format="olmo")
+
+
+def test_datatrove_needs_a_name_that_nanotron_can_load(corpus, cl100k, tmp_path):
+    url = f"memory://{tmp_path.name}"
+    with pytest.raises(Error, match="pass its Hub id or folder as tokenizer_name"):
+        write_shards(corpus, cl100k, url, format="datatrove")
+    assert write_shards(corpus, cl100k, url, format="datatrove", tokenizer_name="a/b") == check_shards(url)
 
 
 @pytest.mark.parametrize(

@@ -6,113 +6,79 @@ each one began, so that a damaged shard can still be written again.
 """
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 from msgspec import structs
 
-from bytemill.corpus import Unit
-from bytemill.errors import Error, option
-from bytemill.shards.manifest import Append, Input, Job, Manifest, storable
-from bytemill.storage.listing import File, identity
+from bytemill.corpus import Corpus, Unit
+from bytemill.encoding.known_inputs import new_files
+from bytemill.encoding.plan import Planner, Units, as_input, next_append
+from bytemill.encoding.task import Encoder
+from bytemill.errors import Error
+from bytemill.shards.claim import Claim, decide_append
+from bytemill.shards.folder import ShardUnit
+from bytemill.shards.manifest import Append, Job, Manifest, read_manifest
+from bytemill.shards.reader import Shards
+from bytemill.storage.names import MANIFEST
 from bytemill.storage.places import Place
-from bytemill.storage.urls import URL, without_passwords
 
-Planner = Callable[[Sequence[File]], list[Unit]]
 # These follow from the files, unless they were chosen.
-_BY_THE_FILES = ("inputs", "unit_size", "reading_version")
+_BY_THE_FILES = ("unit_size", "reading_version")
 _log = logging.getLogger("bytemill")
 
 
-def as_input(file: File) -> Input:
-    return Input(storable(without_passwords(file.location)), file.size, file.stamp)
+def base_in(place: Place, job: Job, append: bool) -> Manifest | None:
+    """Returns the finished output to go on from: any with `append`, or one that grew to just these files."""
+    if not (place / MANIFEST).exists():
+        return None
+    if append:
+        return read_manifest(place)
+    with suppress(Error):  # Claiming the folder explains what is wrong with it.
+        manifest = read_manifest(place)
+        if manifest.appends and set(manifest.inputs) == set(job.inputs):
+            return manifest if all(input.size is not None for input in job.inputs) else None
+    return None
 
 
-def continued(base: Manifest, job: Job, folder: Place, unit_size: int | None) -> Job:
-    """`job` as it goes on from `base`: with the settings that that began with, and its inputs first."""
-    if base.packing or base.input_tokens:
-        raise Error(f"{folder} is a mix or a pack, and only the output of encode can be appended to")
+def continued(base: Manifest, job: Job, place: Place, unit_size: int | None) -> Job:
+    """Returns `job` with the settings that `base` began with, or raises an error if they conflict."""
+    if not base.can_be_appended_to:
+        raise Error(f"{place} is a mix or a pack, and only the output of encode can be appended to")
     differences = [name for name in job.differences(base) if name not in _BY_THE_FILES]
-    differences += ["unit_size"] * (unit_size not in (None, base.settings["unit_size"]))
+    if unit_size not in (None, base.settings["unit_size"]):
+        differences.append("unit_size")
     if differences:
-        raise Error(f"cannot append to {folder}, which was written with another {', '.join(differences)}")
-    known = {input.path: input for input in base.inputs if input.size is not None}
-    for input in job.inputs:
-        if known.get(input.path, input) != input:
-            raise _changed(folder, input.path)
-    new = _without_aliases(folder, known.values(), [input for input in job.inputs if input.path not in known])
-    named = {input.path for input in job.inputs}
-    _refuse_moved(folder, [input for path, input in known.items() if path not in named], new)
-    return structs.replace(job, settings=job.settings | base.settings, inputs=(*base.inputs, *new))
+        raise Error(f"cannot append to {place}, which was written with another {', '.join(differences)}")
+    return structs.replace(job, settings=job.settings | base.settings)
 
 
-def _changed(folder: Place, name: str) -> Error:
-    return Error(
-        f"cannot append to {folder}: {name} has changed since it was encoded, and shards are "
-        f"never changed; leave that file out, or encode everything with {option('overwrite', True)}"
-    )
+def plan(place: Place, base: Manifest, encoder: Encoder, *, check_contents: bool) -> tuple[Claim, Units]:
+    """Returns the units of the files that `base` lacks. If it lacks none, they are its own, to be repaired.
+
+    Those are returned only with `check_contents`, or if a shard's size is wrong, since a repair reads all.
+    """
+    corpus = encoder.documents if isinstance(encoder.documents, Corpus) else None
+    planner, digits = Planner(corpus, encoder.job), len(base.shards[0].name.split("-")[1])
+    files = new_files(Shards(place, base), planner.files, encoder)
+    job = structs.replace(encoder.job, inputs=(*base.inputs, *map(as_input, files)))
+    units = planner.units(files, next_append(base).unit, digits)
+    if units and units[-1].index >= 10**digits:
+        raise Error(f"cannot append to {place}: the names of its shards allow {10**digits:,} work units")
+    claim = decide_append(place, job, base, {unit.name for unit in units})
+    if units:
+        _log.info("appending to %s: its inputs grow from %d to %d", place, len(base.inputs), len(job.inputs))
+    elif check_contents or base.size_faults(place):
+        units = _earlier_units(base, planner, digits)
+    return claim, units
 
 
-def _without_aliases(folder: Place, known: Iterable[Input], new: list[Input]) -> list[Input]:
-    """Leave out the files that are encoded already, and are now reached by another path, such as a link."""
-    encoded = {identity(input.path): input for input in known} if new else {}
-    kept, aliases = [], []
-    for input in new:
-        if input.size is None or (twin := encoded.get(identity(input.path))) is None:
-            kept.append(input)
-            continue
-        # The stamp of a path cannot be compared with that of a file:// URL.
-        comparable = bool(URL.match(input.path)) == bool(URL.match(twin.path))
-        if input.size != twin.size or (comparable and input.stamp != twin.stamp):
-            raise _changed(folder, f"{input.path}, which is {twin.path},")
-        aliases.append(f"{input.path} is {twin.path}")
-    if aliases:
-        more = f", and {len(aliases) - 1:,} more like it" * (len(aliases) > 1)
-        _log.warning("encoded already under another path, and not added again: %s%s", aliases[0], more)
-    return kept
-
-
-def _refuse_moved(folder: Place, absent: list[Input], new: list[Input]) -> None:
-    """A corpus that was moved would otherwise be added a second time."""
-    gone = [input for input in absent if not os.path.exists(input.path)]
-    # An old path may lead to another file by now, as when a link is pointed elsewhere.
-    replaced = [i for i in absent if new and File(i.path, i.path, i.size, i.stamp).was_rewritten()]
-    by_stamp = {(input.size, input.stamp): input for input in (*gone, *replaced) if input.stamp}
-    by_name = {(i.size, os.path.basename(i.path)): i for i in gone if not URL.match(i.path)}
-    for input in new:
-        if twin := by_stamp.get((input.size, input.stamp)) or by_name.get(
-            (input.size, os.path.basename(input.path))
-        ):
-            raise Error(
-                f"cannot append to {folder}: {input.path} seems to be {twin.path}, which is encoded already, "
-                "under another path; name only the new files"
-            )
-    if gone := [input for input in gone if not URL.match(input.path)]:
-        more = f" and {len(gone) - 1:,} more" * (len(gone) > 1)
-        message = "no longer there: %s%s; the documents stay in the shards"
-        _log.warning(message, gone[0].path, more)
-
-
-def next_append(base: Manifest) -> Append:
-    return Append(len(base.inputs), int(base.shards[-1].name.split("-")[1]) + 1)
-
-
-def digits_of(base: Manifest) -> int:
-    """Those of a unit's number in the names of its shards."""
-    return len(base.shards[0].name.split("-")[1])
-
-
-def numbered(units: Sequence[Unit], first: int) -> list[Unit]:
-    return [Unit(first + unit.index, unit.parts) for unit in units]
-
-
-def earlier_units(base: Manifest, files: Sequence[File], plan: Planner) -> list[Unit]:
-    """The units that wrote `base`, of each run all of whose files are among `files`."""
-    at_hand = {as_input(file): file for file in files if file.size is not None}
-    units = []
+def _earlier_units(base: Manifest, planner: Planner, digits: int) -> Units:
+    """Returns the units that wrote `base`, of each run all of whose files are at hand."""
+    at_hand = {as_input(file): file for file in planner.files if file.size is not None}
+    units: list[ShardUnit[Unit]] = []
     for run, following in pairwise([Append(0, 0), *(base.appends or ()), Append(len(base.inputs), 0)]):
         inputs = base.inputs[run.input : following.input]
         if all(input in at_hand for input in inputs):
-            units += numbered(plan([at_hand[input] for input in inputs]), run.unit)
+            units += planner.units([at_hand[input] for input in inputs], run.unit, digits)
     return units

@@ -40,12 +40,13 @@ class ChatJob:
 
     tokenizer: "Tokenizer"
     rendering: ChatSettings
+    given_template: str | None  # the text of the template, if it is not the tokenizer's own
 
     @classmethod
     def of(cls, tokenizer: "Tokenizer", template: str | None, allow_special: bool) -> "ChatJob":
         rendering = chat_settings(tokenizer, template, bool(allow_special), date.today())
         Renderer(rendering)  # A template that does not compile is refused before any folder is touched.
-        return cls(tokenizer, rendering)
+        return cls(tokenizer, rendering, None if template is None else rendering.template)
 
     @property
     def prints_date(self) -> bool:

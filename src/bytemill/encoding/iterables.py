@@ -1,5 +1,6 @@
 """Documents that a program hands over, rather than files: any iterable of texts, or `Tokens`."""
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -10,12 +11,12 @@ from numpy.typing import NDArray
 from bytemill.corpus import Batch, Documents, as_batches, is_columnar
 from bytemill.corpus.batch import BATCH_SIZE, Offsets
 from bytemill.corpus.buffers import borrow
-from bytemill.errors import Error, InvalidTextError
+from bytemill.errors import Error, InvalidTextError, option
 from bytemill.runtime.engine import Engine
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import Job
 from bytemill.storage.listing import File
-from bytemill.support.mistakes import warn_of_file_names
+from bytemill.support.mistakes import is_table, warn_of_file_names
 
 # What stands for them among a job's inputs. Like a pipe, they can be read only once.
 GIVEN = File("<documents>", "<documents>", None)
@@ -121,3 +122,18 @@ def _marked(tokens: Tokens, job: Job) -> Iterator[tuple[NDArray[Any], Offsets]]:
         ends = bounds[1:] + places.shape[1] * np.arange(1, len(bounds))
         yield np.insert(ids.astype(job.dtype), places.ravel(), added), ends
         first = stop
+
+
+def refuse_unfit(documents: Documents | Tokens, allow_special: bool, **for_files: object) -> None:
+    """Raises an error unless these are documents, and none of the options that need files is set."""
+    if not isinstance(documents, Tokens):
+        is_one = isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__")
+        if is_one or is_table(documents):
+            raise TypeError(
+                f"expected a bytemill.Corpus, an iterable of texts or Tokens, not {type(documents).__name__}"
+            )
+    elif allow_special:
+        raise Error(f"Tokens are encoded already, so {option('allow_special')} does not apply")
+    for name, value in for_files.items():
+        if value is not None:
+            raise Error(f"{option(name)} needs files: give a bytemill.Corpus, not {type(documents).__name__}")

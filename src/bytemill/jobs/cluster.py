@@ -15,7 +15,11 @@ _last_task: dict[str, Any] = {}
 
 
 def run_on_ray(
-    task: Task[Unit, Result], units: Sequence[Unit], address: str, threads: int, advance: Callable[[int], None]
+    task: Task[Unit, Result],
+    units: Sequence[Unit],
+    address: str,
+    threads: int,
+    advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
     try:
         import ray

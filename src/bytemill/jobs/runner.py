@@ -42,11 +42,18 @@ class Placement:
         """Returns the units that this process has to do."""
         return [unit for unit in units if unit.index % (self.world_size or 1) == (self.rank or 0)]
 
+    def refuse_to_overwrite(self, overwrite: bool) -> None:
+        if overwrite and self.has_other_ranks:
+            raise Error(
+                f"{option('overwrite')} cannot be combined with {option('rank')}, "
+                "since ranks would delete each other's work"
+            )
+
     def refuse_pipes(self, files: Iterable[File]) -> None:
         """Raises an error for a pipe that other ranks, or Ray's workers, would have to read."""
         if self.ray is not None or self.world_size is not None:
             for file in files:
-                if file.size is None and not file.remote:
+                if file.is_pipe:
                     raise Error(f"{file.name} cannot be shared among ranks or Ray workers; save it to a file")
 
 
@@ -90,7 +97,11 @@ class _CancelledError(Exception):
 
 
 def _run_on_threads(
-    task: Task[Unit, Result], units: Sequence[Unit], at_once: int, threads: int, advance: Callable[[int], None]
+    task: Task[Unit, Result],
+    units: Sequence[Unit],
+    at_once: int,
+    threads: int,
+    advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
     from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 

@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.mixing.holdout import Judge, as_fraction
+from bytemill.mixing.output import Output
 from bytemill.mixing.sampler import Source, as_input, gathered, tokens_at_once, write_lists
 from bytemill.shards import kept_tokenizer, origins, reader_needs, records
 from bytemill.shards.checking import check_shards
-from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import MANIFEST, PLAIN_VERSION, VERSION, Job, Manifest, SourceFiles, key
 from bytemill.shards.reader import Shards, open_shards
@@ -80,8 +80,7 @@ def mix_shards(
         raise Error(f"give {option('holdout')} or {option('validation_tokens')}, not both")
     shares = _shares(weights, opened)
     first, masks = _first_text(opened).manifest, _masks(opened)
-    format = format or opened[0].manifest.format
-    reader_needs.check_tokenizer_name(tokenizer_name, format)
+    format = format or ("bin" if masks else opened[0].manifest.format)
     job = Job(
         VERSION if masks else PLAIN_VERSION,
         first.tokenizer_digest,
@@ -103,6 +102,7 @@ def mix_shards(
         },
         tuple(as_input(source) for source in opened),
     )
+    reader_needs.refuse_misreading(job, tokenizer_name)
     held = _apportion(validation_tokens, shares)
     for source, count in zip(opened, held, strict=True):
         if count and count >= source.manifest.tokens:
@@ -155,7 +155,7 @@ def mix_shards(
         quotas = _training_quotas(drawn, None if weights is None else shares, tokens)
         manifests["train"] = write(outputs["train"], drawn, quotas, shards)
         manifests = {split: outputs[split].finish(manifest, kept) for split, manifest in manifests.items()}
-        reader_needs.warn_of_misreading(manifests["train"])
+        reader_needs.warn_of_small_shards(manifests["train"])
         return manifests
 
 
@@ -299,7 +299,7 @@ def _write(
     sizes = _shard_sizes(job, total, count)
     # A mix is never resumed. Its receipts say which files are its own, for a later job that replaces it.
     receipts = Receipts(output.work / split)
-    receipts.prepare()
+    receipts.folder.mkdir(parents=True, exist_ok=True)
     given = np.zeros(len(sources), np.int64)
     with (
         places.scratch(receipts.folder) as scratch,
@@ -310,7 +310,9 @@ def _write(
             f"{split}-",
             tokenizer_name=tokenizer_name,
             origins=table is not None,
-            sizes=sizes.__getitem__,
+            numbers=range(MOST_SHARDS),
+            shards=(),
+            sizes=sizes,
             record=lambda shard: receipts.add(Receipt((shard,), 0)),
         ) as writer,
     ):

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.mixing.best_fit import best_fit, pieces
+from bytemill.mixing.output import Output
 from bytemill.mixing.sampler import Source, as_input, gathered, tokens_at_once, write_lists
 from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.checking import check_shards
-from bytemill.shards.folder import Output
 from bytemill.shards.formats import find_format
 from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX, VERSION, Job, Manifest, Packing
 from bytemill.shards.reader import open_shards
@@ -90,7 +90,7 @@ def pack_shards(
         documents = Source(shards, listed, write_lists(shards, [listed], 0, None)[0], (seed, 0))
         # A pack is never resumed. Its receipts say which files are its own, for a job that replaces it.
         receipts = Receipts(target.work / "rows")
-        receipts.prepare()
+        receipts.folder.mkdir(parents=True, exist_ok=True)
         with (
             places.scratch(receipts.folder) as scratch,
             ShardWriter(
@@ -98,6 +98,10 @@ def pack_shards(
                 folder,
                 scratch,
                 "rows-",
+                numbers=range(100_000),
+                tokenizer_name="",
+                shards=(),
+                sizes=None,
                 origins=given.origins is not None,
                 record=lambda shard: receipts.add(Receipt((shard,), 0)),
             ) as writer,

@@ -1,276 +1,371 @@
-"""An output folder: whose it is, and the work in progress inside it.
+"""The one way to write a folder of shards: hold it, claim it, write its units, and finish it.
 
-    manifest.json             written last: the job is finished
-    shard-*                   whole shards
-    kept-tokenizer/           written just before the manifest
-    .unfinished/JOB/UNIT/     a work unit's receipts, and the shard that it is writing
-    .unfinished/JOB/DAY.day   the day on which it began, if its chat template prints the date
-    .unfinished/JOB/CHECKSUM.staged.partial   a file of the tokenizer, ready to be moved to its place
+    with holding(place, job, placement) as lock:
+        claim = decide(place, job, identity, overwrite=overwrite)
+        with Folder(claim, lock, placement) as folder:
+            folder.write(task, units, threads=threads, advance=advance)
+            return folder.finish(units, make_manifest, tokenizer_files)
 
-JOB is a digest of the settings and the inputs' paths, and UNIT one of the inputs that the unit reads, so a
-listing tells whether the work so far is this job's. Nothing is locked: whoever writes a file writes the
-same bytes, and renames or uploads them into place. An object store has no empty folders, so there a job makes
-its work folder by writing .unfinished/JOB/.begun.
+`claim.py` decides the mode, and this file runs it. A task only fills a `ShardWriter`. Resuming, repairing,
+ranks, Ray and the deletion of old output are the same for `encode`, `mix` and `pack`.
 """
 
+import logging
 import os
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec import structs
 
-from bytemill.errors import Error, marked, option
-from bytemill.shards import records
-from bytemill.shards.formats import FORMATS, SUFFIXES
+from bytemill.errors import Error, option
+from bytemill.jobs.runner import Placement, Worker, run_units
+from bytemill.shards import reader_needs
+from bytemill.shards.claim import Claim, Discards, Mode
+from bytemill.shards.formats import Datatrove
 from bytemill.shards.manifest import (
-    KEPT,
-    MANIFEST,
-    MASK_SUFFIX,
     ORIGINS_SUFFIX,
-    ROWS_SUFFIX,
-    WORK,
     Checksum,
     Job,
     Manifest,
-    key,
+    Shard,
+    file_faults,
     read_manifest,
 )
-from bytemill.shards.receipts import Receipts
+from bytemill.shards.receipts import Receipt, Receipts, Report
+from bytemill.shards.writer import MOST_SHARDS, ShardWriter
 from bytemill.storage import places
-from bytemill.storage.names import KEPT_SUFFIX, SHARD_FILE
+from bytemill.storage.locks import Lock, locked
+from bytemill.storage.names import KEPT, KEPT_SUFFIX, MANIFEST, WORK
 from bytemill.storage.places import Place
+from bytemill.storage.record import unfinished_jobs
 
-_KEPT_NAMES = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model")
+Work = TypeVar("Work")
+Files = dict[str, bytes]
+
 _DAY = ".day"
-_BEGUN = ".begun"
-_STAGED = ".staged.partial"
+_log = logging.getLogger("bytemill")
 
 
-class Output:
-    """`identity` tells the job's work from that of others with the same settings."""
+@dataclass(frozen=True)
+class ShardUnit(Generic[Work]):
+    """A work unit that writes the shards PREFIX + FIVE DIGITS, for as many of `numbers` as it needs."""
 
-    def __init__(self, folder: Place, job: Job, identity: Sequence[str] | None = None) -> None:
-        self.folder, self.job = folder, job
-        identity = [input.path for input in job.inputs] if identity is None else identity
-        self.work = folder / WORK / key(msgspec.structs.replace(job, inputs=()), identity)
+    index: int
+    size: int  # in the units of the job's progress
+    name: str  # of its folder of receipts. It has no dot, and changes when what the unit reads does.
+    work: Work  # whatever its task needs
+    prefix: str
+    numbers: range = range(MOST_SHARDS)
+    shard_sizes: Sequence[int] | None = None  # the exact tokens of each of its shards, if they are fixed
+    origins: bool = True  # whether its shards store them
 
-    @property
-    def begun(self) -> bool:
-        return (self.work if isinstance(self.work, Path) else self.work / _BEGUN).exists()
+    def wrote(self, shard: Shard) -> bool:
+        return shard.name[:-5] == self.prefix and int(shard.name[-5:]) in self.numbers
 
-    def _begin(self) -> None:
-        if isinstance(self.work, Path):
-            self.work.mkdir(parents=True, exist_ok=True)
+
+# It writes the unit's documents that follow those in `writer.shards`, which an earlier run has left, and
+# notes in the report what the manifest is to say of the whole unit. For Ray it is pickled.
+ShardTask = Callable[[Work, Worker, ShardWriter, Report], None]
+
+
+@contextmanager
+def holding(place: Place, job: Job, placement: Placement) -> Iterator[Lock]:
+    """Makes the folder, and keeps every other job out of it. The ranks of one job share it."""
+    try:
+        with locked(
+            place, msgspec.json.encode(job).decode(), placement.has_other_ranks, placement.rank
+        ) as lock:
+            yield lock
+    except OSError as error:
+        advice = "once that is put right, the same command goes on"
+        raise Error(f"{error.filename or place}: {error.strerror}; {advice}") from error
+
+
+def discard(place: Place, discards: Discards) -> None:
+    """Deletes old output. Its records go last, so that a deletion that is stopped can be finished."""
+    for name in sorted(discards.files, key=lambda name: name == MANIFEST):
+        places.remove_file(place / name)
+    for unit in discards.units:
+        places.remove_tree(unit)
+    places.remove_empty_folder(place / KEPT)
+
+
+def first_day(claim: Claim) -> date:
+    """Returns the day on which the job began, on which every rank and every later run agree."""
+    work = claim.work
+    while len(days := [name for name in places.branches(work) if name.endswith(_DAY)]) != 1:
+        if days:  # Ranks began on both sides of midnight, at the same moment.
+            places.remove_file(work / max(days))
         else:
-            (self.work / _BEGUN).touch()
+            work.mkdir(parents=True, exist_ok=True)
+            (work / f"{date.today()}{_DAY}").touch()
+    return date.fromisoformat(days[0].removesuffix(_DAY))
 
-    def _units_begun(self) -> list[str]:
-        others = ".partial", _DAY, _BEGUN, KEPT_SUFFIX
-        return [name for name in places.branches(self.work) if not name.endswith(others)]
 
-    def claim(self, units: Collection[str], overwrite: bool, *, skips: bool = False) -> Manifest | None:
-        """Take the folder, or refuse to. Returns the manifest if this very job has finished there."""
-        if self.folder.exists() and not self.folder.is_dir():
-            raise Error(f"{self.folder} is not a folder")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        names = self._check_names()
+class Folder:
+    """A claimed folder, to be used in a `with` block.
+
+    `tokenizer_name` is for datatrove's metadata. `also_discard` deletes old output that lies elsewhere, and
+    is called once, just before the folder's own goes.
+    """
+
+    def __init__(
+        self,
+        claim: Claim,
+        lock: Lock,
+        placement: Placement,
+        tokenizer_name: str = "",
+        also_discard: Callable[[], None] | None = None,
+    ) -> None:
+        if placement.has_other_ranks and (claim.discards or also_discard):
+            raise Error(
+                f"{claim.place} holds another job's shards, and ranks would delete each other's work; "
+                f"run the same command without {option('rank')}, or choose another folder"
+            )
+        self.claim, self._placement = claim, placement
+        self._destination = _Destination(claim, lock, tokenizer_name or claim.job.tokenizer_digest)
+        self._also_discard = also_discard
+        self._must_discard = bool(claim.discards or also_discard)
+        self._discarding = threading.Lock()
+        self._staged: dict[bytes, Path] = {}
+        self._stack = ExitStack()
+
+    def __enter__(self) -> "Folder":
+        self._stack.callback(self._tidy)
+        with self._stack:
+            own = self.claim.work / f"{self._placement.rank or 0}.rank"
+            self._scratch = self._stack.enter_context(places.scratch(own))
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def to_do(self, units: Sequence[ShardUnit[Work]]) -> list[ShardUnit[Work]]:
+        """Returns this process's share of the units; in a finished folder, only those that are damaged."""
+        mine, finished = self._placement.share(units), self.claim.finished
+        if self.claim.mode is not Mode.REPAIR or not finished:
+            return mine
+        by_prefix: dict[str, list[Shard]] = {}
+        for shard in finished.shards:
+            by_prefix.setdefault(shard.name[:-5], []).append(shard)
+        damaged = []
+        for unit in mine:
+            shards = list(filter(unit.wrote, by_prefix.get(unit.prefix, ())))
+            if fault := next((fault for shard in shards for fault in shard.faults(self.claim.place)), None):
+                if self._placement.has_other_ranks:
+                    raise Error(f"{fault}; to write it again, run the same command without {option('rank')}")
+                _log.warning("%s, and is written again", fault)
+                damaged.append(replace(unit, origins=shards[0].name + ORIGINS_SUFFIX in shards[0].files))
+        if not damaged:
+            _log.info("%s is already complete", self.claim.place)
+        return damaged
+
+    def write(
+        self,
+        task: ShardTask[Work],
+        units: Sequence[ShardUnit[Work]],
+        *,
+        threads: int | None,
+        advance: Callable[[int], None],
+        at_once: int | None = None,
+        skips: bool = False,
+    ) -> None:
+        """Runs the task on `units`, which `to_do` has chosen, from where an earlier run stopped in each."""
+        if begun := len(set(places.branches(self.claim.work)).intersection(unit.name for unit in units)):
+            _log.info("resuming: %d of %d work units were begun or finished before", begun, len(units))
+
+        def run(units: Sequence[ShardUnit[Work]], ray: str | None) -> None:
+            job = _UnitJob(self._destination, task, skips, None if ray else self._discard_once)
+            for _ in run_units(
+                job, units, Placement(ray=ray), threads=threads, advance=advance, at_once=at_once
+            ):
+                pass
+
+        # Ray may run a task twice, so old output is deleted here, on the way to the job's first shard.
+        while self._placement.ray and self._must_discard and units:
+            run(units[:1], None)
+            units = units[1:]
+        if units:
+            run(units, self._placement.ray)
+
+    def stage(self, files: Files) -> None:
+        """Puts the tokenizer's files on disk while the work goes on, so that `finish` need only move them."""
+        for data in files.values():
+            self._staged[data] = self._on_disk(data)
+
+    def finish(
+        self,
+        units: Sequence[ShardUnit[Any]],
+        make_manifest: Callable[[list[Receipt]], Manifest],
+        tokenizer_files: Callable[[], Files],
+    ) -> Manifest | None:
+        """Writes the manifest if all the job's `units` are done. Returns None while other ranks work."""
+        place, earlier = self.claim.place, self.claim.finished
+        if self.claim.mode is Mode.REPAIR and earlier:
+            manifest = earlier
+        elif (receipts := self._receipts(units)) is not None:
+            manifest = make_manifest(receipts)
+        elif (place / MANIFEST).exists() and (found := read_manifest(place)) != earlier:
+            return self._close(found)  # Another rank was quicker.
+        else:
+            return None
+
+        if self.claim.mode is Mode.REPAIR and self._placement.has_other_ranks:
+            self._verify(manifest)  # Ranks only read a finished folder.
+            return self._close(manifest)
+        self._discard_once()
+        self._destination.lock.check()
+        manifest = reader_needs.with_tokenizer_name(manifest, place, self._destination.tokenizer_name)
+        self._verify(manifest)
+        if faults := file_faults(place / KEPT, manifest.tokenizer or {}):
+            _log.warning("%s, and is written again", faults[0])
         try:
-            return self._inspect(units, skips)
-        except Error as error:
-            if not overwrite:
-                self.tidy()
-                advice = f"choose another folder, or replace that with {option('overwrite', True)}"
-                raise Error(f"{marked(error)}; {advice}") from None
-        self._refuse_unrecorded(names)
-        records.remove_output(self.folder)
-        self._begin()
-        return None
+            if faults or not (manifest.tokenizer or self.claim.mode is Mode.REPAIR):
+                manifest = self._keep(tokenizer_files(), manifest)
+            if manifest != earlier:
+                self._put(manifest.encode(), place / MANIFEST)
+        except FileNotFoundError:  # A quicker rank has removed the work folder.
+            if not (place / MANIFEST).exists() or read_manifest(place) == earlier:
+                raise
+            manifest = read_manifest(place)
+        return self._close(manifest)
 
-    def claim_for_append(self, base: Manifest, units: Collection[str], shared: bool) -> None:
-        """Take a finished folder to add `units`, and remove what a stopped append of others left in it."""
-        self._check_names()
-        if stale := [name for name in self._units_begun() if name not in units]:
-            if shared:
-                raise Error(
-                    f"{self.folder} holds an unfinished append of other files; "
-                    f"run the same command without {option('rank')} to give that up"
-                )
-            listed = {name for shard in base.shards for name in shard.files}
-            for unit in stale:
-                for name in {name for s in Receipts(self.work / unit).shards() for name in s.files} - listed:
-                    places.remove_file(self.folder / name)
-                places.remove_tree(self.work / unit)
-        self._begin()
+    def _receipts(self, units: Sequence[ShardUnit[Any]]) -> list[Receipt] | None:
+        receipts = []
+        for unit in reversed(units):  # The last are the likeliest to be missing.
+            if (receipt := Receipts(self.claim.work / unit.name).done()) is None:
+                return None
+            receipts.append(receipt)
+        return receipts[::-1]
 
-    def _check_names(self) -> list[str]:
-        """Refuse a folder with another's files in the way. Returns all the names that are in the way."""
-        names = sorted(filter(self._is_in_the_way, places.names_in(self.folder)))
-        names += [f"{KEPT}/{name}" for name in places.names_in(self.folder / KEPT) if name in _KEPT_NAMES]
-        # A job that is under way checked the folder when it began, and `finish` checks it again. So ranks
-        # need not read each other's receipts.
-        begun = self.begun
-        self._refuse_unrecorded([name for name in names if not (begun and SHARD_FILE.fullmatch(name))])
-        return names
+    def _discard_once(self) -> None:
+        with self._discarding:
+            if self._must_discard:
+                self._destination.lock.check()
+                if self._also_discard:
+                    self._also_discard()
+                if self.claim.discards:
+                    discard(self.claim.place, self.claim.discards)
+                self._must_discard = False
 
-    def _is_in_the_way(self, name: str) -> bool:
-        """Whether this job might write over such a file, or a trainer's glob take it for a shard."""
-        if name == MANIFEST or (name.endswith(SUFFIXES) and not name.startswith(".")):
-            return True
-        format, beside = FORMATS[self.job.format], [".ds.metadata", MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX]
-        beside += [".parquet"] * bool(self.job.settings.get("parquet"))
-        return bool(SHARD_FILE.fullmatch(name)) and name.endswith((format.index_suffix, *beside))
-
-    def _refuse_unrecorded(self, names: list[str]) -> None:
-        recorded = records.recorded_files(self.folder) if names else set()
-        for name in sorted(names, key=lambda name: name != MANIFEST):
-            if name not in recorded:
-                self.tidy()
-                raise Error(self._why_not_replaced(name) + "; move it, or choose another folder")
-
-    def _why_not_replaced(self, name: str) -> str:
-        if name == MANIFEST:
-            try:
-                read_manifest(self.folder)
-            except Error as error:
-                return str(error)
-        return (
-            f"{self.folder} already holds {name}, which is in no manifest or receipt of bytemill, and which "
-            + ("this job would write over" if "/" in name else "a trainer would take for part of a shard")
-        )
-
-    def _inspect(self, units: Collection[str], skips: bool) -> Manifest | None:
-        """Raise an `Error` if the folder holds another job's work."""
-        if (self.folder / MANIFEST).exists():
-            manifest = read_manifest(self.folder)
-            differences = self.job.differences(manifest)
-            differences += ["inputs"] * any(input.size is None for input in self.job.inputs)
-            differences += ["on_error"] * (manifest.skipped > 0 and not skips)
-            if differences:
-                named = ", ".join(dict.fromkeys(differences))
-                if "inputs" in differences:
-                    detail = self.job.differing_input(manifest)
-                    if (
-                        differences == ["inputs"]
-                        and detail.endswith("is new")
-                        and "field" in self.job.settings
-                    ):
-                        detail += f", and {option('append', True)} would add it"
-                    named += f" ({detail})"
-                raise Error(f"{self.folder} holds the output of another job, which differs in {named}")
-            if faults := manifest.listing_faults(self.folder):
-                if not manifest.listing_faults(self.folder, records.recorded_files(self.folder)):
-                    raise Error(
-                        f"{self.folder} holds an unfinished {option('append', True)}, which can go on"
-                    )
-                raise Error(faults[0])
-            return manifest
-        # Each job makes its work folder before it looks for another's. So of two that start at once, at
-        # least one sees the other.
-        with suppress(FileNotFoundError):  # another rank has just finished the job
-            self._begin()
-        if any(work != self.work for work in records.unfinished_jobs(self.folder)):
-            raise Error(f"{self.folder} holds an unfinished job with other inputs or settings")
-        if any(name not in units for name in self._units_begun()):
-            raise Error(f"{self.folder} holds an unfinished job whose input files have changed since")
-        return None
-
-    def first_day(self) -> date:
-        """The day on which the job began, which every rank and every later run must tell a template."""
-        while len(days := self._days()) != 1:
-            if days:  # Ranks began on both sides of midnight, at the same moment.
-                (self.work / max(days)).unlink(missing_ok=True)
-            else:
-                self.work.mkdir(parents=True, exist_ok=True)
-                (self.work / f"{date.today()}{_DAY}").touch()
-        return date.fromisoformat(days[0].removesuffix(_DAY))
-
-    def _days(self) -> list[str]:
-        return [name for name in places.branches(self.work) if name.endswith(_DAY)]
-
-    def verify(self, manifest: Manifest) -> None:
-        """Raise an `Error` unless the folder holds just the manifest's shards, each at its full size."""
-        if faults := manifest.size_faults(self.folder):
+    def _verify(self, manifest: Manifest) -> None:
+        """Raises an error unless the folder holds just the manifest's shards, each at its full size."""
+        if faults := manifest.size_faults(self.claim.place):
             raise Error(f"{faults[0]}; to write it again, run the same command in a single process")
-        if faults := manifest.listing_faults(self.folder):
+        if faults := manifest.listing_faults(self.claim.place):
             raise Error(f"{faults[0]}; move it, and run the same command again")
 
-    def stage(self, tokenizer: dict[str, bytes]) -> None:
-        """Put the tokenizer's files on disk during the work, so that `finish` need only rename them."""
-        for data in tokenizer.values() if isinstance(self.work, Path) else ():
-            self._write(self._staged(Checksum.of_bytes(data)), data)
+    def _keep(self, files: Files, manifest: Manifest) -> Manifest:
+        """Writes the tokenizer's files, each after its receipt. Returns the manifest with them listed."""
+        for name, data in files.items():
+            self.claim.work.mkdir(parents=True, exist_ok=True)
+            (self.claim.work / (name + KEPT_SUFFIX)).touch()
+            (self.claim.place / KEPT).mkdir(exist_ok=True)
+            self._put(data, self.claim.place / KEPT / name)
+        checksums = {name: Checksum.of_bytes(data) for name, data in files.items()}
+        return structs.replace(manifest, tokenizer=checksums or None)
 
-    def _staged(self, checksum: Checksum) -> Place:
-        return self.work / (checksum.xxh128 + _STAGED)
+    def _put(self, data: bytes, target: Place) -> None:
+        local = self._staged.pop(data, None) or self._on_disk(data)
+        self._destination.lock.check()
+        places.publish(local, target)
 
-    def finish(self, manifest: Manifest, tokenizer: dict[str, bytes] | None = None) -> Manifest:
-        """Write any files of the tokenizer to keep, and then the manifest, which lists them."""
-        self.verify(manifest)
-        checksums = {name: Checksum.of_bytes(data) for name, data in (tokenizer or {}).items()}
-        if checksums:
-            manifest = msgspec.structs.replace(manifest, tokenizer=checksums)
-        try:
-            self.work.mkdir(parents=True, exist_ok=True)
-            for name, data in (tokenizer or {}).items():
-                (self.work / (name + KEPT_SUFFIX)).touch()
-                (self.folder / KEPT).mkdir(exist_ok=True)
-                if isinstance(staged := self._staged(checksums[name]), Path):
-                    with suppress(FileNotFoundError):
-                        places.publish(staged, self.folder / KEPT / name)
-                        continue
-                self._write(self.folder / KEPT / name, data)
-            self._write(self.folder / MANIFEST, manifest.encode())
-        except FileNotFoundError:
-            if not (self.folder / MANIFEST).exists():  # else another rank was quicker
-                raise
-        self.remove_work()
+    def _on_disk(self, data: bytes) -> Path:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        path = self._scratch / f"{os.urandom(8).hex()}.partial"
+        places.write_bytes(
+            path, data, durable=True
+        )  # The receipts, which would reveal a loss, are about to go.
+        return path
+
+    def _close(self, manifest: Manifest) -> Manifest:
+        self._destination.lock.check()
+        for work in unfinished_jobs(self.claim.place):
+            places.remove_tree(work)
         return manifest
 
-    def _write(self, target: Place, data: bytes) -> None:
-        if not isinstance(self.work, Path):
-            places.write_bytes(target, data)
+    def _tidy(self) -> None:
+        """Leaves no work folder that records no shard. Other ranks may be about to write to theirs."""
+        work = self.claim.work
+        with suppress(OSError, Error):  # The store may be out of reach, or the lock lost.
+            self._destination.lock.check()
+            places.remove_tree(self._scratch)
+            if not self._placement.has_other_ranks:
+                units = (name for name in places.branches(work) if "." not in name)
+                if not any(Receipts(work / unit).shards() for unit in units):
+                    places.remove_tree(work)
+            if not self._placement.has_other_ranks or (self.claim.place / MANIFEST).exists():
+                places.remove_empty_folder(work)
+                places.remove_empty_folder(self.claim.place / WORK)
+
+
+@dataclass(frozen=True)
+class _Destination:
+    """What a worker, which may be on another machine, needs to know of the folder."""
+
+    claim: Claim
+    lock: Lock
+    tokenizer_name: str
+
+
+@dataclass(frozen=True)
+class _UnitJob(Generic[Work]):
+    """Runs a task on one unit, with a receipt for each shard before it appears, and one for them all."""
+
+    destination: _Destination
+    task: ShardTask[Work]
+    skips: bool
+    before_shard: Callable[[], None] | None
+
+    def __call__(self, unit: ShardUnit[Work], worker: Worker) -> None:
+        claim = self.destination.claim
+        places.require_shared(claim.place)
+        receipts, report = Receipts(claim.work / unit.name), Report()
+
+        def record(shard: Shard) -> None:
+            if claim.mode is Mode.REPAIR:
+                self._refuse_other_bytes(shard)
+            if self.before_shard:
+                self.before_shard()
+            self.destination.lock.check()
+            receipts.add(Receipt((shard,), report.skipped))
+
+        earlier, done = receipts.recover(claim.place, unit.prefix, unit.numbers, self.skips)
+        if done:
+            worker.advance(unit.size)
             return
-        partial = self.work / f"{os.urandom(8).hex()}.partial"
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())  # the receipts are about to go
-            places.publish(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with (
+            places.scratch(receipts.folder) as scratch,
+            ShardWriter(
+                claim.job,
+                claim.place,
+                scratch,
+                unit.prefix,
+                numbers=unit.numbers,
+                tokenizer_name=self.destination.tokenizer_name,
+                shards=earlier,
+                origins=unit.origins,
+                sizes=unit.shard_sizes,
+                record=record,
+            ) as writer,
+        ):
+            self.task(unit.work, worker, writer, report)
+        receipts.add(report.receipt(writer.shards), done=True)
 
-    def remove_work(self) -> None:
-        records.remove_work(self.folder)
-
-    def tidy(self) -> None:
-        """Remove the work folder if it is empty, so that it does not keep another job out."""
-        with suppress(OSError):  # the store may be out of reach
-            names = places.branches(self.work)
-            if all(name.endswith((_DAY, _BEGUN, _STAGED)) for name in names):
-                for name in names:
-                    (self.work / name).unlink(missing_ok=True)
-        for folder in (self.work, self.work.parent):
-            with suppress(OSError):
-                folder.rmdir()
-
-    def give_up(self) -> None:
-        """Leave no trace of a mix or a pack that failed before its first shard."""
-        with suppress(OSError):
-            alone = records.unfinished_jobs(self.folder) == [self.work]
-            if alone and set(places.names_in(self.folder)) <= {WORK}:
-                self.remove_work()
-        self.tidy()
-        with suppress(OSError):
-            self.folder.rmdir()
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise Error(
-                f"{error.filename or self.folder}: {error.strerror}; "
-                "once that is put right, the same command goes on"
-            ) from error
+    def _refuse_other_bytes(self, shard: Shard) -> None:
+        """A repair must give what the manifest lists. Only the name in datatrove's metadata may change."""
+        claim = self.destination.claim
+        listed = claim.finished.shard_files() if claim.finished else {}
+        for name, checksum in shard.files.items():
+            if listed.get(name) != checksum and not name.endswith(Datatrove.metadata_suffix):
+                raise Error(
+                    f"{claim.place / name} cannot be repaired, since its input now gives other bytes than "
+                    "the manifest lists; restore it from a copy, or write the output to another folder"
+                )

@@ -1,7 +1,6 @@
 """The copy of its tokenizer that a folder of shards keeps, in files that transformers loads too."""
 
 import logging
-import tempfile
 import warnings
 import weakref
 from contextlib import suppress
@@ -13,24 +12,30 @@ import xxhash
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.runtime import store
 from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
-from bytemill.storage.places import Place
+from bytemill.storage.places import Place, temporary_folder
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 
 Files = dict[str, bytes]
+_CONFIG = "tokenizer_config.json"
 _written: "weakref.WeakKeyDictionary[Tokenizer, Files]" = weakref.WeakKeyDictionary()
 
 
-def files_to_keep(tokenizer: Tokenizer) -> Files:
+def files_to_keep(tokenizer: Tokenizer, chat_template: str | None = None) -> Files:
+    """Returns the copy's files. It has `chat_template`, so that a model is served as it was trained."""
     try:
-        return make_files(tokenizer)
+        files = dict(make_files(tokenizer))
     except UnsupportedError as error:
         logging.getLogger("bytemill").warning("the shards cannot keep their tokenizer: %s", error)
         return {}
+    if chat_template is not None:
+        config = msgspec.json.decode(files[_CONFIG]) | {"chat_template": chat_template}
+        files[_CONFIG] = msgspec.json.format(msgspec.json.encode(config)) + b"\n"
+    return files
 
 
 def make_files(tokenizer: Tokenizer) -> Files:
-    """Making them takes as long as encoding 100 MB, so they are cached as the compiled tables are."""
+    """Returns the tokenizer's files. Making them takes as long as encoding 100 MB, so they are cached."""
     if tokenizer not in _written:
         spec = tokenizer.spec
         name = xxhash.xxh3_128_hexdigest(store.name_of_tables(spec).encode() + msgspec.msgpack.encode(spec))
@@ -64,7 +69,7 @@ def load_kept(folder: Place, manifest: Manifest) -> Tokenizer:
             f"name the one that wrote it with {option('tokenizer')}"
         )
     # Only the files that were checked are read, whatever else lies beside them.
-    with tempfile.TemporaryDirectory(prefix="bytemill-") as copy:
+    with temporary_folder() as copy:
         for name, data in files.items():
             Path(copy, name).write_bytes(data)
         # Any warning was given when the shards were written, and here it would name this passing folder.

@@ -6,7 +6,6 @@ can be added without a new version. A new field needs a default, and is left out
 """
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -22,8 +21,8 @@ from bytemill.storage import places
 from bytemill.storage.names import KEPT as KEPT
 from bytemill.storage.names import MANIFEST as MANIFEST
 from bytemill.storage.names import WORK as WORK
-from bytemill.storage.places import Place, RemotePath
-from bytemill.storage.urls import without_passwords
+from bytemill.storage.places import Place
+from bytemill.storage.urls import public_name, without_passwords
 
 VERSION = 2
 PLAIN_VERSION = 1
@@ -71,13 +70,11 @@ class Shard(Struct, frozen=True, omit_defaults=True):
 
 
 def file_faults(folder: Place, files: dict[str, Checksum], *, sizes_only: bool = False) -> list[str]:
-    # At a URL, one listing is quicker than a request for each of many files.
-    listed = folder.sizes() if isinstance(folder, RemotePath) and sizes_only else None
+    sizes = places.sizes_in(folder, files)
     found = []
     for name, expected in files.items():
         path = folder / name
-        size = listed.get(name) if listed is not None else path.stat().st_size if path.is_file() else None
-        if size is None:
+        if (size := sizes.get(name)) is None:
             found.append(f"{path} is missing")
         elif size != expected.size:
             found.append(f"{path} has {size:,} bytes, not {expected.size:,}")
@@ -134,24 +131,13 @@ class Job(Struct, frozen=True):
         return int(self.settings.get("pad_id", self.eot_id or 0))
 
     def differences(self, other: "Job") -> list[str]:
+        """Names the options in which two jobs differ. Neither their inputs nor their dates count."""
         mine, theirs = (
-            {name: getattr(job, name) for name in Job.__struct_fields__ if name != "settings"} | job.settings
+            {name: getattr(job, name) for name in Job.__struct_fields__} | job.settings
             for job in (self, other)
         )
-        return [name for name in mine | {"holdout": None} if mine.get(name) != theirs.get(name)]
-
-    def differing_input(self, earlier: "Job") -> str:
-        """Says of one input how it differs from those of an earlier job."""
-        mine, theirs = ({input.path: input for input in job.inputs} for job in (self, earlier))
-        for path, input in mine.items():
-            if input.size is None:
-                return f"{path} can be read only once"
-            if theirs.get(path, input) != input:
-                return f"{path} has changed"
-        for verb, these, others in (("is new", mine, theirs), ("is left out", theirs, mine)):
-            if unmatched := [path for path in these if path not in others]:
-                return f"{unmatched[0]} {verb}"
-        return "their order has changed"
+        names = (name for name in mine | theirs if name not in ("settings", "inputs", "date"))
+        return [name for name in names if mine.get(name) != theirs.get(name)]
 
 
 class Packing(Struct, frozen=True):
@@ -198,6 +184,16 @@ class Manifest(Job, frozen=True):
     origins: Origins | None = None
     appends: tuple[Append, ...] | None = None
     tokenizer: dict[Name, Checksum] | None = None  # the files in `KEPT`
+    counts: dict[str, int] | None = None  # what else the job counted, such as the losses that it allowed
+
+    @property
+    def can_be_appended_to(self) -> bool:
+        """Whether `encode` wrote it, rather than `mix` or `pack`."""
+        return not (self.packing or self.input_tokens)
+
+    def shard_files(self) -> dict[str, Checksum]:
+        """Returns the files of all shards, by name."""
+        return {name: file for shard in self.shards for name, file in shard.files.items()}
 
     @classmethod
     def of(
@@ -223,15 +219,14 @@ class Manifest(Job, frozen=True):
 
     def listing_faults(self, folder: Place, excused: Collection[str] = ()) -> list[str]:
         """Signs that a shard is missing from this manifest. No shard is read."""
-        listed = {*excused, *(name for shard in self.shards for name in shard.files)}
+        listed = {*excused, *self.shard_files()}
         faults = [
             f"{folder / name} is not in the manifest" for name in token_files(folder) if name not in listed
         ]
         return faults + self.total_faults(folder)
 
     def size_faults(self, folder: Place) -> list[str]:
-        files = {name: file for shard in self.shards for name, file in shard.files.items()}
-        return file_faults(folder, files, sizes_only=True)
+        return file_faults(folder, self.shard_files(), sizes_only=True)
 
     def total_faults(self, folder: Place) -> list[str]:
         totals = whole_documents(self.shards), sum(shard.tokens for shard in self.shards)
@@ -256,7 +251,7 @@ class _Versioned(Struct):
 def read_manifest(folder: Place) -> Manifest:
     path = folder / MANIFEST
     if not path.exists():
-        if places.branches(folder / WORK) or (isinstance(folder, Path) and (folder / WORK).exists()):
+        if places.is_folder(folder / WORK):
             raise Error(f"{folder} is unfinished: run its command again, for every rank if it has ranks")
         if (folder / "train" / MANIFEST).exists():
             raise Error(f"{folder} holds a mix: name one of its splits, such as {folder / 'train'}")
@@ -276,7 +271,7 @@ def _without_passwords(manifest: Manifest) -> Manifest:
     """An earlier release stored URLs as they were given."""
     if not any("://" in input.path for input in manifest.inputs):
         return manifest
-    inputs = tuple(replace(input, path=without_passwords(input.path)) for input in manifest.inputs)
+    inputs = tuple(replace(input, path=public_name(input.path)) for input in manifest.inputs)
     return replace(
         manifest, inputs=inputs, skipped_records=tuple(map(without_passwords, manifest.skipped_records))
     )

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, Origins, SourceFiles, storable
-from bytemill.storage.places import Place
+from bytemill.storage.places import Place, stored_name
 
 BLOCK = 4096
 _ENTRY = np.dtype([("least", "<i8"), ("width", "u1")])
@@ -91,7 +91,7 @@ def read_origins(folder: Place, manifest: Manifest, number: int, first: int = 0)
 
 def sources_of(folder: Place, manifest: Manifest) -> tuple[SourceFiles, ...]:
     """A folder's sources, as a mix or a pack of it has to list them, so that it needs no other folder."""
-    name = storable(str(folder.resolve()))
+    name = storable(stored_name(folder))
     if manifest.origins is None:
         return (SourceFiles((), name),)
     if (own := manifest.origins.sources[0]).path:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
 MOST_OPEN = 128  # each mapping holds a file descriptor
+_RUN = 1 << 22  # tokens
 _LARGEST_READ_INDEX = 1 << 18  # documents
 
 
@@ -143,6 +144,15 @@ class Shards:
         if path.name not in listed.files or listed.files[path.name].size != size:
             raise Error(f"{path} does not hold the {listed.tokens:,} tokens that the manifest says")
         return RemoteArray(path, self.manifest.dtype, listed.tokens, self._format.header_size)
+
+    def runs(self, start: int, stop: int) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_] | None]]:
+        """Internal. Yields the ids and any mask of some tokens, counted over all shards, block by block."""
+        while start < stop:
+            shard = bisect_right(self._starts, start) - 1
+            first, mask = start - self._starts[shard], self._masks(shard)
+            span = slice(first, first + min(stop - start, self._starts[shard + 1] - start, _RUN))
+            yield self._opened(shard)[span], None if mask is None else mask[span]
+            start += span.stop - first
 
     def mask_path(self, shard: int) -> Place:
         """Internal. The file of one shard's mask, if the shards have masks."""

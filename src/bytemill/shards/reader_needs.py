@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -17,7 +16,6 @@ from bytemill.tokenizer import Tokenizer
 # llm.c refuses a shard that holds less than one batch of all its processes. This is twice the batch of
 # eight processes with 64 rows of 1,024 tokens each.
 _LLMC_ENOUGH = 1 << 20
-_log = logging.getLogger("bytemill")
 
 
 def too_small_for_llmc(tokens: int, full_size: int) -> bool:
@@ -25,33 +23,33 @@ def too_small_for_llmc(tokens: int, full_size: int) -> bool:
     return tokens < min(_LLMC_ENOUGH, full_size // 4)
 
 
-def warn_of_misreading(manifest: Manifest) -> None:
-    """Warn of shards that are sound, but that their format's usual reader gets wrong."""
-    if manifest.has_masks and manifest.format != "bin":
-        message = "the usual reader of the %s format ignores the .mask files, and would train on every token"
-        _log.warning(message, manifest.format)
-    elif manifest.format == "olmo" and manifest.eot in ("before", "none"):
-        message = (
-            "OLMo finds the documents of a local shard by the end-of-text token after each, so with "
-            f"{option('eot', manifest.eot)} it finds wrong ones or none; encode with "
-            f"{option('eot', 'after')}, or have OLMo read the .csv.gz files (use_array_if_local=False)"
+def refuse_misreading(job: Job, tokenizer_name: str | None) -> None:
+    """Raises an error for shards that would be sound, but that their format's usual reader gets wrong."""
+    if job.has_masks and job.format != "bin":
+        raise Error(
+            f"the reader of the {job.format} format ignores masks, and would train on the prompts of chats "
+            f"too; write chats with {option('format', 'bin')}, and load them with bytemill.shards.open_rows"
         )
-        _log.warning("%s", Error(message))  # as an Error, so that the command can show flags
-    if manifest.format == "llmc":
-        sizes = [shard.tokens for shard in manifest.shards]
-        if too_small_for_llmc(min(sizes), max(sizes)):
-            _log.warning(
-                "llm.c refuses a shard that is smaller than one batch, and one of these has only %s tokens; "
-                "mixing them gives shards of even size",
-                f"{min(sizes):,}",
-            )
-
-
-def check_tokenizer_name(name: str | None, format: str) -> None:
-    if name is not None and format != "datatrove":
+    if job.format == "olmo" and job.eot in ("before", "none"):
+        raise Error(
+            "OLMo finds a shard's documents by the end-of-text token after each, so it would misread shards "
+            f"with {option('eot', job.eot)}; encode with {option('eot', 'after')}, or choose another format"
+        )
+    if tokenizer_name is not None and job.format != "datatrove":
         raise Error(f"{option('tokenizer_name')} is only for {option('format', 'datatrove')}")
-    if name is not None and not re.fullmatch(r"[^|\r\n]+", name):
-        raise Error(f"{option('tokenizer_name')} must be one line of text without a |, not {name!r}")
+    if tokenizer_name is not None and not re.fullmatch(r"[^|\r\n]+", tokenizer_name):
+        raise Error(f"{option('tokenizer_name')} must be one line without a |, not {tokenizer_name!r}")
+
+
+def warn_of_small_shards(manifest: Manifest) -> None:
+    """Warns of a shard that llm.c may stop at. It misreads nothing, and only its batch size decides."""
+    sizes = [shard.tokens for shard in manifest.shards]
+    if manifest.format == "llmc" and too_small_for_llmc(min(sizes), max(sizes)):
+        logging.getLogger("bytemill").warning(
+            "llm.c refuses a shard that is smaller than one batch, and one of these has only %s tokens; "
+            "mixing them gives shards of even size",
+            f"{min(sizes):,}",
+        )
 
 
 def name_of_source(tokenizer: Tokenizer) -> str | None:
@@ -66,7 +64,7 @@ def name_of_source(tokenizer: Tokenizer) -> str | None:
 
 def name_of_copy(folder: Place) -> str | None:
     """Where a folder keeps its tokenizer, unless that is at a URL, which transformers cannot load."""
-    return os.path.abspath(folder / KEPT) if isinstance(folder, Path) else None
+    return os.path.abspath(local / KEPT) if (local := places.local_path(folder)) else None
 
 
 def choose_tokenizer_name(job: Job, given: str | None, folders: list[Place], default: str | None) -> str:
@@ -80,12 +78,10 @@ def choose_tokenizer_name(job: Job, given: str | None, folders: list[Place], def
                 return name
     if default and not re.search(r"[|\r\n]", default):
         return default
-    message = (
-        "nanotron loads the tokenizer that the .ds.metadata files name, and these give only its digest; "
-        f"pass its Hub id or folder as {option('tokenizer_name')}"
+    raise Error(
+        "nanotron loads the tokenizer that the .ds.metadata files name, and this one has no name that it "
+        f"could load; pass its Hub id or folder as {option('tokenizer_name')}"
     )
-    _log.warning("%s", Error(message))  # as an Error, so that the command can show flags
-    return job.tokenizer_digest
 
 
 def with_tokenizer_name(manifest: Manifest, folder: Place, name: str) -> Manifest:

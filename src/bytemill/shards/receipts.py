@@ -1,7 +1,8 @@
 """What a work unit has written so far, kept on disk so that it can go on from there."""
 
-from contextlib import suppress
-from pathlib import Path
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 from msgspec import Struct
@@ -14,11 +15,27 @@ _DONE = "done"
 
 
 class Receipt(Struct, frozen=True):
+    """The record of one shard, or of a whole unit. Only the latter has the fields with defaults."""
+
     shards: tuple[Shard, ...]
     skipped: int  # bad records, up to the end of these shards or a little further
     skipped_records: tuple[str, ...] = ()
-    # In the receipt for a whole unit, how many records each of its parts has.
-    records: tuple[int, ...] | None = None
+    records: tuple[int, ...] | None = None  # how many each of the unit's parts has
+    counts: dict[str, int] = {}
+
+
+@dataclass
+class Report:
+    """What a task notes of its unit while it works. `counts` has whatever its job adds up over all units."""
+
+    skipped: int = 0
+    skipped_records: list[str] = field(default_factory=list)
+    records: list[int] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def receipt(self, shards: Sequence[Shard]) -> Receipt:
+        listed, records = tuple(self.skipped_records), tuple(self.records)
+        return Receipt(tuple(shards), self.skipped, listed, records, dict(self.counts))
 
 
 class Receipts:
@@ -39,41 +56,32 @@ class Receipts:
         return _read(self.folder / _DONE)
 
     def shards(self) -> list[Shard]:
-        """Every shard that has a receipt, whether or not its files are sound."""
-        receipts = [
-            _read(self.folder / name) for name in places.branches(self.folder) if ".partial" not in name
-        ]
+        """Returns every shard that has a receipt, whether or not its files are sound."""
+        receipts = [_read(self.folder / name) for name in places.branches(self.folder) if "." not in name]
         return [shard for receipt in receipts if receipt for shard in receipt.shards]
 
-    def prepare(self) -> None:
-        """Make the folder, and remove the half-written files that a stopped run left in it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for partial in self.folder.glob("*.partial") if isinstance(self.folder, Path) else ():
-            partial.unlink(missing_ok=True)
+    def recover(self, output: Place, prefix: str, numbers: range, skips: bool) -> tuple[list[Shard], bool]:
+        """Returns the sound shards so far, up to the end of a document, and whether they are the whole unit.
 
-    def recover(self, output: Place, skips: bool) -> tuple[Receipt, bool]:
-        """The sound work so far, up to the end of a document, and whether that is the whole unit."""
-        self.prepare()
+        It also removes the half-written files that a stopped run left.
+        """
+        self.folder.mkdir(parents=True, exist_ok=True)
+        places.remove_partials(self.folder)
+        names = set(places.branches(self.folder))
         shards: list[Shard] = []
-        names = sorted(name for name in places.branches(self.folder) if name.startswith("shard-"))
-        for number, name in enumerate(names):
-            receipt = _read(self.folder / name)
-            if not receipt or not name.endswith(f"-{number:05}") or (receipt.skipped and not skips):
-                break
-            if receipt.shards[0].faults(output):
+        for number in numbers:
+            name = f"{prefix}{number:05}"
+            receipt = _read(self.folder / name) if name in names else None
+            if not receipt or (receipt.skipped and not skips) or receipt.shards[0].faults(output):
                 break
             shards += receipt.shards
-        if (done := self.done()) and list(done.shards) == shards and (skips or not done.skipped):
-            return done, True
-        (self.folder / _DONE).unlink(missing_ok=True)
+        if _DONE in names:
+            if (done := self.done()) and list(done.shards) == shards and (skips or not done.skipped):
+                return shards, True
+            places.remove_file(self.folder / _DONE)
         while shards and shards[-1].continues:
             shards.pop()
-        return Receipt(tuple(shards), 0), False
-
-    def tidy(self) -> None:
-        """Remove the folder if it records nothing, so that a change to the unit's inputs is no obstacle."""
-        with suppress(OSError):
-            self.folder.rmdir()
+        return shards, False
 
 
 def _read(path: Place) -> Receipt | None:

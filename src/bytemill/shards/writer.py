@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -126,10 +126,10 @@ def _cut_off(file: BinaryIO, start: int) -> Iterator[bytes]:
 
 
 class ShardWriter:
-    """Writes `folder/PREFIX00000` onwards, by way of `scratch`. Use it in a `with` block.
+    """Writes `folder/PREFIX + NUMBER` for `numbers`, by way of `scratch`. Use it in a `with` block.
 
     A document is split only if it is longer than a shard, and where it is split does not depend on how
-    the ids arrive. With `sizes`, shard `n` is instead filled with exactly `sizes(n)` tokens. `shards` are
+    the ids arrive. With `sizes`, each shard is instead filled with exactly so many tokens. `shards` are
     those already written, and `record` is called with each new one just before it appears.
     """
 
@@ -140,15 +140,16 @@ class ShardWriter:
         scratch: Path,
         prefix: str,
         *,
-        tokenizer_name: str | None = None,
-        shards: tuple[Shard, ...] = (),
+        numbers: range = range(MOST_SHARDS),
+        tokenizer_name: str = "",
+        shards: Sequence[Shard] = (),
         origins: bool = False,
-        sizes: Callable[[int], int] | None = None,
+        sizes: Sequence[int] | None = None,
         record: Callable[[Shard], None] = lambda shard: None,
     ) -> None:
         self._job, self._folder, self._scratch, self._prefix = job, folder, scratch, prefix
         self._sizes, self._record, self._origins = sizes, record, origins
-        self._tokenizer_name = tokenizer_name or job.tokenizer_digest
+        self._numbers, self._tokenizer_name = numbers, tokenizer_name
         self.shards = list(shards)
         self._drafts = [_Draft(job, scratch, origins)]
 
@@ -169,7 +170,7 @@ class ShardWriter:
         start = first = 0
         while True:
             draft = self._drafts[0]
-            size = self._sizes(len(self.shards)) if self._sizes else self._job.shard_size
+            size = self._sizes[len(self.shards)] if self._sizes else self._job.shard_size
             stop = min(len(ids), start + size - draft.tokens)
             last = int(np.searchsorted(ends, stop, "right"))
             draft.append(
@@ -195,12 +196,12 @@ class ShardWriter:
         self._publish()
 
     def _publish(self) -> None:
-        if len(self.shards) == MOST_SHARDS:
+        if len(self.shards) == len(self._numbers):
             raise Error(
                 f"{option('shard_size')} is too small: it gives more than {MOST_SHARDS:,} shards in a row"
             )
         draft = self._drafts[0]
-        shard = draft.seal(f"{self._prefix}{len(self.shards):05}", self._tokenizer_name)
+        shard = draft.seal(f"{self._prefix}{self._numbers[len(self.shards)]:05}", self._tokenizer_name)
         self._record(shard)
         for name in shard.files:
             places.publish(draft.path(name.removeprefix(shard.name)), self._folder / name)
