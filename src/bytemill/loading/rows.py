@@ -1,8 +1,8 @@
-"""Shards as rows of one length, in the form that a model takes, and an epoch's batches of them."""
+"""Shards as rows of one length, in the form that a model takes."""
 
 import operator
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple, SupportsIndex
@@ -12,20 +12,19 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
+from bytemill.loading.batches import NO_ROW, Batches
+from bytemill.loading.examples import Arrays, example_bounds
+from bytemill.loading.trainer_check import check_calling_trainer
+from bytemill.shards.formats import FORMATS, RemoteArray
 from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
 from bytemill.storage.places import Location, locate, remote_errors
-from bytemill.support.permutation import permute
 
-_NO_ROW = -1
-_SHUFFLED_AT_ONCE = 4096  # rows, since `permute` costs little more for many than for one
-
-Row = dict[str, NDArray[np.int64]]
+_SCANNED_AT_ONCE = 1 << 24  # tokens of a mask
 
 
 def open_rows(folder: Location, *, length: int | None = None) -> "Rows":
-    """The rows of a folder that `pack` wrote, or windows of `length` tokens over any other shards."""
+    """Open the rows of a folder that `pack` wrote, or windows of `length` tokens over any other shards."""
     shards = open_shards(folder)
     folder = locate(folder)
     if packing := shards.manifest.packing:
@@ -41,13 +40,13 @@ def open_rows(folder: Location, *, length: int | None = None) -> "Rows":
 
 
 class _Mapped(NamedTuple):
-    """One shard's files."""
+    """One shard's files. Here and in `take`, memoryviews stand in for arrays: they slice twice as fast."""
 
     number: int
     ids: NDArray[Any] | RemoteArray
     mask: NDArray[np.bool_] | RemoteArray | None
-    document_ends: Offsets  # in tokens
-    row_ends: Offsets  # in documents
+    document_ends: Sequence[int]  # in tokens
+    row_ends: Sequence[int]  # in documents
 
 
 class Rows:
@@ -65,24 +64,38 @@ class Rows:
         # Where each shard starts, in rows if they are packed and otherwise in tokens.
         sizes = (shard.rows if self._packed else shard.tokens for shard in manifest.shards)
         self._starts = list(accumulate(sizes, initial=0))
-        self._positions = np.arange(length, dtype=np.int64)
+        self._has_masks, self._pad_id = manifest.has_masks, manifest.pad_id
+        self._positions = np.arange(length, dtype=np.int64).data
         self._mapped = lru_cache(MOST_OPEN)(self._map)
         self._parsed_ends = lru_cache(None)(self._parse_ends)
+        self._masked_out: Offsets | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (self.shards, self.length)
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} rows of {self.length:,} tokens in {str(self.shards.folder)!r}>"
+        rest = f", and {self.left_over:,} left over," if self.left_over else ""
+        return f"<{self._count:,} rows of {self.length:,} tokens{rest} in {str(self.shards.folder)!r}>"
 
     def __len__(self) -> int:
+        check_calling_trainer(self)
         return self._count
 
-    def __getitem__(self, row: SupportsIndex) -> Row:
-        return {name: array[0] for name, array in self._take([self._checked(row)]).items()}
+    def __getitem__(self, row: SupportsIndex) -> Arrays:
+        return {name: array[0] for name, array in self.take([self._checked(row)]).items()}
 
-    def __iter__(self) -> Iterator[Row]:
-        return map(self.__getitem__, range(len(self)))
+    def __getitems__(self, rows: Iterable[SupportsIndex]) -> list[Arrays]:
+        """Read a batch for torch's `DataLoader`."""
+        check_calling_trainer(self)
+        return [self[row] for row in rows]
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return map(self.__getitem__, range(self._count))
+
+    @property
+    def left_over(self) -> int:
+        """The number of tokens after the last whole window, which are in no row. Packing leaves none."""
+        return 0 if self._packed else self.shards.manifest.tokens % self.length
 
     def batches(
         self,
@@ -94,67 +107,100 @@ class Rows:
         rank: int = 0,
         world_size: int = 1,
         drop_last: bool = False,
-    ) -> "Batches":
-        """One shuffled epoch, from step `start`, as dicts of arrays of shape (batch_size, length).
+        bounds: bool = True,
+    ) -> Batches:
+        """Shuffle the rows for one epoch, and return this rank's batches from step `start` on.
 
-        Which rows a step takes depends only on `seed`, `epoch` and `batch_size * world_size`. If too few
-        are left for the last step, it is filled with rows of padding, or with `drop_last` left out.
+        A batch is a dict of a row's three arrays, each of shape (batch_size, length). Unless `bounds` is off,
+        it also says where the examples lie, for flash attention and for layers with a state: `cu_seq_lens_q`,
+        `cu_seq_lens_k`, `max_length_q`, `max_length_k` and `seq_idx`.
+
+        Which rows a step takes depends only on `seed`, `epoch` and `batch_size * world_size`. Every batch has
+        a label. Windows that a mask leaves none are passed over. A short last step is filled with padding, or
+        with `drop_last` left out. If it has fewer rows than ranks, several ranks take the same row and divide
+        its labels. A label comes twice only if such a row has too few to go round, or if its row stands in
+        for a batch that held only one-token or untrained documents.
         """
-        return Batches(self, batch_size, seed, epoch, start, rank, world_size, drop_last)
+        if self.length < 2:
+            raise Error(f"a row of one token has no label: give a {option('length')} of at least 2")
+        return Batches(self, batch_size, seed, epoch, start, rank, world_size, drop_last, bounds)
 
     def documents(self, row: SupportsIndex) -> NDArray[np.int64]:
-        """For each token of a row, the number of its document in `rows.shards`. Padding has -1."""
+        """Return, for each token of a row, the number of its document in `rows.shards`. Padding has -1."""
         numbers, filled = np.full(self.length, -1, np.int64), 0
         for mapped, low, high, _ in self._parts(self._checked(row)):
-            places = mapped.document_ends.searchsorted(np.arange(low, high), "right")
+            places = np.searchsorted(mapped.document_ends, np.arange(low, high), "right")
             numbers[filled : filled + high - low] = self.shards.first_document(mapped.number) + places
             filled += high - low
         return numbers
 
-    def _checked(self, row: SupportsIndex) -> int:
-        if not -len(self) <= (number := operator.index(row)) < len(self):
-            raise IndexError(f"row {number} is out of range: there are {len(self)}")
-        return number % len(self)
+    def masked_out(self) -> Offsets:
+        """Internal. Find the windows in which a mask leaves no label. The first call reads all the masks."""
+        if self._packed or not self._has_masks:
+            return np.empty(0, np.int64)
+        if self._masked_out is None:
+            labelled = np.zeros(self._count + 1, bool)
+            for number, origin in enumerate(self._starts[:-1]):
+                mask = self.shards.stored_mask(number)
+                assert mask is not None
+                for low in range(0, len(mask), _SCANNED_AT_ONCE):
+                    trained, start = np.array(mask[low : low + _SCANNED_AT_ONCE]), origin + low
+                    firsts = np.arange(-start % self.length, len(trained), self.length)
+                    trained[firsts] = False  # Nothing predicts a row's first token.
+                    found = np.logical_or.reduceat(trained, np.union1d([0], firsts))
+                    labelled[start // self.length :][: len(found)] |= found
+            self._masked_out = np.flatnonzero(~labelled[:-1])
+        return self._masked_out
 
-    def _take(self, rows: list[int]) -> Row:
-        length, counting = self.length, self._positions
-        ids, labels, positions = np.empty((3, len(rows), length), np.int64)
-        mask = np.empty((len(rows), length), bool) if self.shards.manifest.has_masks else None
-        firsts, paddings = [], []
-        for place, row in enumerate(rows):
-            filled, ends = 0, []  # where the examples end
+    def take(self, rows: list[int], bounds: bool = False) -> Arrays:
+        """Internal. Read these rows as a batch."""
+        length, counting, shape = self.length, self._positions, (len(rows), self.length)
+        columns = np.empty((3, len(rows) * length), np.int64)  # the rows end to end
+        ids, labels, positions = columns[0], columns[1], columns[2].data
+        mask = np.empty(len(ids), bool) if self._has_masks else None
+        edges, paddings = [0], []  # of the examples
+        for row in rows:
+            first = filled = edges[-1]
+            stop, ends = first + length, []
             for mapped, low, high, inner_ends in self._parts(row):
-                ids[place, filled : filled + high - low] = mapped.ids[low:high]
+                shift = filled - low
+                ids[filled : high + shift] = mapped.ids[low:high]
                 if mask is not None and mapped.mask is not None:
-                    mask[place, filled : filled + high - low] = mapped.mask[low:high]
-                ends += [end + filled - low for end in inner_ends]
-                filled += high - low
-            if filled < length:
-                paddings.append((place, filled))
-            first, own = 0, positions[place]
-            for end in (*ends, filled, length):
+                    mask[filled : high + shift] = mapped.mask[low:high]
+                for end in inner_ends:
+                    ends.append(end + shift)
+                filled = high + shift
+            if filled < stop:
+                paddings.append(slice(filled, stop))
+            for end in (*ends, filled, stop):
                 if end > first:
-                    own[first:end] = counting[: end - first]
-                    firsts.append(place * length + first)
-                    first = end
+                    positions[first:end] = counting[: end - first]
+                    edges.append(first := end)
         labels[...] = ids
         if mask is not None:
             np.copyto(labels, IGNORED, where=np.logical_not(mask, out=mask))
-        labels.put(firsts, IGNORED)
-        for place, filled in paddings:
-            ids[place, filled:], labels[place, filled:] = self.shards.manifest.pad_id, IGNORED
-        return {"input_ids": ids, "labels": labels, "position_ids": positions}
+        labels.put(edges[:-1], IGNORED)
+        for padding in paddings:
+            ids[padding], labels[padding] = self._pad_id, IGNORED
+        grids = columns.reshape(3, *shape)
+        batch = {"input_ids": grids[0], "labels": grids[1], "position_ids": grids[2]}
+        return batch | example_bounds(edges, shape) if bounds else batch
 
-    def _parts(self, row: int) -> Iterable[tuple[_Mapped, int, int, list[int]]]:
-        """The runs of tokens that make a row: the shard, from where to where, and the ends of documents."""
-        if row == _NO_ROW:
+    def _checked(self, row: SupportsIndex) -> int:
+        if not -self._count <= (number := operator.index(row)) < self._count:
+            raise IndexError(f"row {number} is out of range: there are {self._count}")
+        return number % self._count
+
+    def _parts(self, row: int) -> Iterable[tuple[_Mapped, int, int, Sequence[int]]]:
+        """Find the runs of tokens that make a row: the shard, from where to where, and documents' ends."""
+        if row == NO_ROW:
             return ()
         if self._packed:
             number = bisect_right(self._starts, row) - 1
             mapped, row = self._mapped(number), row - self._starts[number]
-            first = mapped.row_ends.item(row - 1) if row else 0
-            ends = mapped.document_ends[first : mapped.row_ends.item(row)].tolist()
-            low = mapped.document_ends.item(first - 1) if first else 0
+            first = mapped.row_ends[row - 1] if row else 0
+            ends = mapped.document_ends[first : mapped.row_ends[row]]
+            low = mapped.document_ends[first - 1] if first else 0
             if not ends or not low <= ends[-1] <= min(low + self.length, len(mapped.ids)):
                 raise Error(f"the index of {self.shards.path(number)} is damaged")
             return ((mapped, low, ends[-1], ends),)
@@ -163,8 +209,11 @@ class Rows:
             number = bisect_right(self._starts, start) - 1
             mapped, origin = self._mapped(number), self._starts[number]
             low, high = start - origin, min(stop, self._starts[number + 1]) - origin
-            first, last = mapped.document_ends.searchsorted((low + 1, high + 1)).tolist()
-            parts.append((mapped, low, high, mapped.document_ends[first:last].tolist()))
+            ends = mapped.document_ends
+            first = last = bisect_right(ends, low)
+            while last < len(ends) and ends[last] <= high:
+                last += 1
+            parts.append((mapped, low, high, ends[first:last]))
             start = origin + high
         return parts
 
@@ -172,98 +221,18 @@ class Rows:
     def _map(self, number: int) -> _Mapped:
         shards, shard = self.shards, self.shards.manifest.shards[number]
         format = FORMATS[shards.manifest.format]
-
-        def numbers(suffix: str) -> Offsets:
-            path = shards.folder / (shard.name + suffix)
-            # A mapping holds a file descriptor, which a small file is not worth.
-            if shard.files[path.name].size < 1 << 16:
-                return np.frombuffer(path.read_bytes(), "<i8")
-            return np.asarray(map_ids(path, np.int64))
-
-        ends = numbers(format.index_suffix) if format.index_is_ends else self._parsed_ends(number)
+        ends = (
+            shards.numbers(number, format.index_suffix) if format.index_is_ends else self._parsed_ends(number)
+        )
         ids, mask = shards.view(number), shards.stored_mask(number)
         return _Mapped(
             number,
             # A plain array is sliced several times as fast as a memmap.
             np.asarray(ids) if isinstance(ids, np.ndarray) else ids,
             np.asarray(mask) if isinstance(mask, np.ndarray) else mask,
-            ends[: len(ends) - shard.continues],
-            numbers(ROWS_SUFFIX) if self._packed else ends[:0],
+            ends[: len(ends) - shard.continues].data,
+            shards.numbers(number, ROWS_SUFFIX).data if self._packed else (),
         )
 
     def _parse_ends(self, number: int) -> Offsets:
         return np.concatenate(list(document_ends(self.shards, number)))
-
-
-class Batches:
-    """One rank's steps of an epoch: an iterator that also has `len` and an index, both from `start` on.
-
-    So `DataLoader(batches, batch_size=None, num_workers=4)` divides the steps among its workers, and gives
-    them in order.
-    """
-
-    def __init__(
-        self,
-        rows: Rows,
-        batch_size: int,
-        seed: int,
-        epoch: int,
-        start: int,
-        rank: int,
-        world_size: int,
-        drop_last: bool,
-    ) -> None:
-        floors = {"batch_size": 1, "epoch": 0, "start": 0, "rank": 0, "world_size": 1}
-        for (name, least), value in zip(
-            floors.items(), (batch_size, epoch, start, rank, world_size), strict=True
-        ):
-            if operator.index(value) < least:
-                raise Error(f"{name} must be at least {least}, not {value}")
-        if rank >= world_size:
-            raise Error(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
-        self._rows, self._rank, self._world_size = rows, int(rank), int(world_size)
-        self._seed = operator.index(seed), int(epoch), "batches"
-        self._step_size = int(batch_size) * int(world_size)
-        steps = len(rows) // self._step_size if drop_last else -(-len(rows) // self._step_size)
-        if start > steps:
-            raise Error(f"start is {start:,}, but an epoch has only {steps:,} steps")
-        self._steps = range(start, steps)
-        self._done = 0
-        self._shuffled: tuple[int, Offsets] = -1, np.empty(0, np.int64)
-
-    def __len__(self) -> int:
-        return len(self._steps)
-
-    def __getitem__(self, index: SupportsIndex) -> Row:
-        return self._rows._take(self._numbers(index).tolist())
-
-    def __iter__(self) -> "Batches":
-        return self
-
-    def __next__(self) -> Row:
-        if self._done == len(self):
-            raise StopIteration
-        self._done += 1
-        return self[self._done - 1]
-
-    def row_numbers(self, index: SupportsIndex) -> list[int]:
-        """Which rows `batches[index]` holds, before any rows of padding."""
-        return [row for row in self._numbers(index).tolist() if row != _NO_ROW]
-
-    def _numbers(self, index: SupportsIndex) -> Offsets:
-        """Ranks take a step's rows in turn, so that they have equal shares of a last step that is short."""
-        count, steps_at_once = (
-            len(self._rows),
-            max(1, _SHUFFLED_AT_ONCE * self._world_size // self._step_size),
-        )
-        block, step = divmod(self._steps[operator.index(index)], steps_at_once)
-        known, numbers = self._shuffled
-        if block != known:
-            size = steps_at_once * self._step_size
-            places = np.arange(block * size + self._rank, (block + 1) * size, self._world_size)
-            numbers = np.full(len(places), _NO_ROW, np.int64)
-            numbers[places < count] = permute(places[places < count], count, *self._seed)
-            numbers = numbers.reshape(steps_at_once, -1)
-            self._shuffled = block, numbers
-        own: Offsets = numbers[step]
-        return own

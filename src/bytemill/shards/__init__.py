@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bytemill.encoding.job import write_shards
-    from bytemill.loading.rows import Batches, Rows, open_rows
+    from bytemill.loading.batches import Batches
+    from bytemill.loading.collator import Collator
+    from bytemill.loading.rows import Rows, open_rows
+    from bytemill.loading.sft import sft_trainer
     from bytemill.mixing.mix import mix_shards
     from bytemill.mixing.pack import pack_shards
     from bytemill.shards.checking import check_shards
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Batches",
+    "Collator",
     "Manifest",
     "Rows",
     "Shards",
@@ -26,11 +30,13 @@ __all__ = [
     "open_rows",
     "open_shards",
     "pack_shards",
+    "sft_trainer",
     "write_shards",
 ]
 
 _HOMES = {
-    "Batches": "loading.rows",
+    "Batches": "loading.batches",
+    "Collator": "loading.collator",
     "Manifest": "shards.manifest",
     "Rows": "loading.rows",
     "Shards": "shards.reader",
@@ -39,6 +45,7 @@ _HOMES = {
     "open_rows": "loading.rows",
     "open_shards": "shards.reader",
     "pack_shards": "mixing.pack",
+    "sft_trainer": "loading.sft",
     "write_shards": "encoding.job",
 }
 
