@@ -53,26 +53,26 @@ struct Bpe final : Model, BpeTables {
   WholePieces wholes;
 };
 
-// Calls found(id, range). As in tokenizers, an unknown token waits for the next known unit, even past bytes.
+// Calls found(id, range). As in tokenizers, an unknown token waits for the next known letter, even past bytes.
 template <class Found>
 void Bpe::each_symbol(std::string_view piece, Found found) const {
   Range waiting{0, 0};
   const auto release = [&] {
     if (waiting.end) found(unknown, std::exchange(waiting, {}));
   };
-  const bool affixed = units.size() > 1;
+  const bool affixed = letters.size() > 1;
   for (size_t at = 0; at < piece.size();) {
-    const Char unit = byte_level ? Char{bytes_of(piece)[at], 1} : read_char(bytes_of(piece) + at);
-    const Range range{at, at + unit.size};
+    const Char letter = byte_level ? Char{bytes_of(piece)[at], 1} : read_char(bytes_of(piece) + at);
+    const Range range{at, at + letter.size};
     const bool first = at == 0, last = range.end == piece.size();
     at = range.end;
-    if (at % (1 << 20) < unit.size) checkpoint();
-    if (const uint32_t id = units[affixed ? 2 * !first + last : 0][unit.code]; id != kNoToken) {
+    if (at % (1 << 20) < letter.size) checkpoint();
+    if (const uint32_t id = letters[affixed ? 2 * !first + last : 0][letter.code]; id != kNoToken) {
       release();
       found(id, range);
       continue;
     }
-    std::string_view spelling = piece.substr(range.start, unit.size);
+    std::string_view spelling = piece.substr(range.start, letter.size);
     std::string with_affixes;
     if (affixed)
       spelling = with_affixes.append(first ? "" : prefix).append(spelling).append(last ? suffix : "");

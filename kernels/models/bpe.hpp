@@ -10,12 +10,12 @@
 
 namespace bytemill {
 
-// A unit is a byte in a byte-level model, and a character in any other.
+// A letter is a byte in a byte-level model, and a character in any other.
 struct BpeTables {
   MergeTable merges;
   bool byte_level;
-  // The id of each unit. With a prefix or suffix there are four tables: [not the first unit][the last unit].
-  std::vector<CodeTable<uint32_t>> units;
+  // The id of each letter. With a prefix or suffix there are four tables: [not the first letter][the last letter].
+  std::vector<CodeTable<uint32_t>> letters;
   std::vector<uint32_t> fallback;  // the id of each byte, for a character that has none; or empty
   std::string prefix, suffix;
   uint32_t unknown;

@@ -24,29 +24,29 @@ bool Trie::fill(const vocabulary::Tokens& tokens) {
     const std::string_view token = tokens[id];
     uint64_t hash = seed_;
     uint32_t slot = kRoot;
-    size_t units = 0;
-    for (size_t at = 0; at < token.size(); ++units) {
-      const Char unit = unit_at(token, at);
-      at += unit.size;
-      if (slot != kRoot) slots()[slot].followers |= 1u << unit.code % 32;
-      const uint64_t edge = edge_of(slot, unit.code);
-      hash = mix(hash, unit.code);
+    size_t letters = 0;
+    for (size_t at = 0; at < token.size(); ++letters) {
+      const Char letter = letter_at(token, at);
+      at += letter.size;
+      if (slot != kRoot) slots()[slot].followers |= 1u << letter.code % 32;
+      const uint64_t edge = edge_of(slot, letter.code);
+      hash = mix(hash, letter.code);
       slot = find(hash, edge);
       if (slots()[slot].edge != 0) continue;
       if (--room == 0) return false;
       slots()[slot] = {edge, kNoToken, 0};
     }
     if (slot != kRoot) slots()[slot].id = id;
-    longest_ = std::max(longest_, units);
+    longest_ = std::max(longest_, letters);
   }
   return true;
 }
 
 bool Trie::extend(Prefix& prefix, std::string_view text) const {
   for (size_t at = 0; at < text.size();) {
-    const Char unit = unit_at(text, at);
-    if (!extend(prefix, unit.code)) return false;
-    at += unit.size;
+    const Char letter = letter_at(text, at);
+    if (!extend(prefix, letter.code)) return false;
+    at += letter.size;
   }
   return true;
 }

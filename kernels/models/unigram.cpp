@@ -27,8 +27,8 @@ class Unigram final : public Model, public UnigramTables {
     const auto has_token = [&](uint8_t byte) { return fallback[byte] != kNoToken; };
     if (fallback.empty() || !std::ranges::all_of(text, has_token)) return sink.add(unknown, run);
     for (size_t at = run.start; at < run.end;) {
-      const Range unit{at, at + tokens.unit_at(piece, at).size};
-      for (; at < unit.end; ++at) sink.add(fallback[bytes_of(piece)[at]], sentencepiece ? unit : run);
+      const Range letter{at, at + tokens.letter_at(piece, at).size};
+      for (; at < letter.end; ++at) sink.add(fallback[bytes_of(piece)[at]], sentencepiece ? letter : run);
     }
   }
 };
@@ -45,24 +45,24 @@ class UnigramSession : public DirectSession {
  private:
   static constexpr size_t kReadAhead = 64, kMostHeld = 4096;
 
-  // A place between two units.
+  // A place between two letters.
   struct Place {
     Score score;      // of the best path that ends here
     uint32_t id;      // of its last token
-    uint32_t length;  // of that token in units, or 0 while there is no path
-    uint32_t unit;    // that follows, or kNoUnit after the last that has been read
+    uint32_t length;  // of that token in letters, or 0 while there is no path
+    uint32_t letter;    // that follows, or kNoLetter after the last that has been read
     size_t offset;    // in the piece
   };
 
   void encode(std::string_view piece, TokenSink sink) override {
     places_.size = 0;
-    places_.push({0, kNoToken, 0, Trie::kNoUnit, 0});
+    places_.push({0, kNoToken, 0, Trie::kNoLetter, 0});
     unknown_run_ = {0, 0};
     const size_t longest = std::max<size_t>(1, model_.tokens.longest());
     size_t at = 0, reached = 0;
     for (size_t steps = 1; places_[at].offset < piece.size(); ++steps) {
       const bool more = places_[places_.size - 1].offset < piece.size();
-      if (more && places_.size <= at + longest) read_units(piece, longest + kReadAhead);
+      if (more && places_.size <= at + longest) read_letters(piece, longest + kReadAhead);
       if constexpr (std::is_same_v<Score, float>) rebase(at, reached);
       reached = std::max(reached, at + offer_tokens(&places_[at]));
       ++at;
@@ -77,21 +77,21 @@ class UnigramSession : public DirectSession {
     close_unknown_run(piece, sink);
   }
 
-  // Adds up to `count` places, and fetches the trie's slots for the short runs of units that end at each.
-  void read_units(std::string_view piece, size_t count) {
+  // Adds up to `count` places, and fetches the trie's slots for the short runs of letters that end at each.
+  void read_letters(std::string_view piece, size_t count) {
     const Trie& tokens = model_.tokens;
     const uint64_t empty = tokens.root().hash;
     uint64_t one = empty, two = empty, three = empty;
     Place* last = places_.room(count) - 1;
     for (size_t offset = last->offset; count > 0 && offset < piece.size(); --count) {
-      const Char unit = tokens.unit_at(piece, offset);
-      offset += unit.size;
-      last->unit = unit.code;
-      *++last = {0, kNoToken, 0, Trie::kNoUnit, offset};
-      tokens.prefetch(Trie::mix(three, unit.code));
-      three = Trie::mix(two, unit.code);
-      two = Trie::mix(one, unit.code);
-      one = Trie::mix(empty, unit.code);
+      const Char letter = tokens.letter_at(piece, offset);
+      offset += letter.size;
+      last->letter = letter.code;
+      *++last = {0, kNoToken, 0, Trie::kNoLetter, offset};
+      tokens.prefetch(Trie::mix(three, letter.code));
+      three = Trie::mix(two, letter.code);
+      two = Trie::mix(one, letter.code);
+      one = Trie::mix(empty, letter.code);
       tokens.prefetch(three);
       tokens.prefetch(two);
     }
@@ -105,29 +105,29 @@ class UnigramSession : public DirectSession {
     for (size_t i = at; i <= reached; ++i) places_[i].score -= sum;
   }
 
-  // Tries every token that starts at a place. Returns how many units ahead the longest of them may end.
+  // Tries every token that starts at a place. Returns how many letters ahead the longest of them may end.
   size_t offer_tokens(Place* start) const {
     const double* scores = model_.scores.data();
     const uint32_t no_score = model_.scores.size() - 1;
     const Score sum = start->score;
     Trie::Prefix read = model_.tokens.root();
     uint32_t length = 0, farthest = 1;
-    bool unit_is_token = false;
-    while (model_.tokens.extend(read, start[length].unit)) {
+    bool letter_is_token = false;
+    while (model_.tokens.extend(read, start[length].letter)) {
       Place& end = start[++length];
       const bool is_token = read.id != kNoToken;
       const Score score = sum + Score(scores[std::min(read.id, no_score)]);
       if (is_token && (end.length == 0 || score > end.score)) {
-        end = {score, read.id, length, end.unit, end.offset};
+        end = {score, read.id, length, end.letter, end.offset};
       }
       farthest = is_token ? length : farthest;
-      unit_is_token |= is_token & (length == 1);
+      letter_is_token |= is_token & (length == 1);
     }
-    if (!unit_is_token) {
+    if (!letter_is_token) {
       Place& end = start[1];
       const Score score = sum + Score(model_.unknown_score);
       if (end.length == 0 || score > end.score) {
-        end = {score, required_unknown(model_.unknown), 1, end.unit, end.offset};
+        end = {score, required_unknown(model_.unknown), 1, end.letter, end.offset};
       }
     }
     return farthest;

@@ -12,7 +12,7 @@ namespace bytemill {
 struct UnigramTables {
   Trie tokens;
   std::vector<double> scores;  // by id
-  // A unit that is not a token itself may be left unknown. A run of such units gives one id.
+  // A letter that is not a token itself may be left unknown. A run of such letters gives one id.
   uint32_t unknown;  // or kNoToken
   double unknown_score;
   std::vector<uint32_t> fallback;  // the id of each byte, to spell an unknown run with; or empty

@@ -5,7 +5,7 @@
 namespace bytemill {
 namespace {
 
-constexpr uint32_t kUnknownUnit = kNoToken;  // as a token's id
+constexpr uint32_t kUnknownLetter = kNoToken;  // as a token's id
 
 // Chooses with a mask, since compilers turn `?:` on these types into a branch.
 template <class T>
@@ -19,11 +19,11 @@ T choose(bool first, T a, T b) {
 void UnigramBatch::add(std::string_view piece) {
   size_t place = places_;
   for (size_t at = 0; at < piece.size(); ++place) {
-    const Char unit = model_.tokens.unit_at(piece, at);
-    units_[place] = unit.code;
-    at += unit.size;
+    const Char letter = model_.tokens.letter_at(piece, at);
+    letters_[place] = letter.code;
+    at += letter.size;
   }
-  units_[place] = Trie::kNoUnit;
+  letters_[place] = Trie::kNoLetter;
   pieces_.push(
       {uint32_t(places_), uint32_t(place), uint32_t(text_.size()), uint32_t(text_.size() + piece.size())});
   text_.append(piece);
@@ -44,8 +44,8 @@ void UnigramBatch::find_tokens() {
   const Trie& trie = model_.tokens;
   Walk* end = walks_;
   for (uint32_t place = 0; place < places_; ++place) {
-    *end = {Trie::probe(trie.root(), units_[place]), place};
-    end += units_[place] != Trie::kNoUnit;
+    *end = {Trie::probe(trie.root(), letters_[place]), place};
+    end += letters_[place] != Trie::kNoLetter;
     counts_[place] = 0;
   }
   found_.size = 0;
@@ -53,13 +53,13 @@ void UnigramBatch::find_tokens() {
     Token* token = found_.room(end - walks_);
     Walk* kept = walks_;
     for (const Walk* walk = walks_; walk < end; ++walk) {
-      const uint32_t start = walk->start, next = units_[start + length];
+      const uint32_t start = walk->start, next = letters_[start + length];
       const Trie::Prefix read = trie.resolve(walk->probe);
       const bool counts = (read.id != kNoToken) | (length == 1);
       *token = {uint16_t(start), uint16_t(start + length), read.id};
       token += counts;
       counts_[start] += counts;
-      const bool goes_on = (read.followers >> next % 32 & 1) & (next != Trie::kNoUnit);
+      const bool goes_on = (read.followers >> next % 32 & 1) & (next != Trie::kNoLetter);
       *kept = {Trie::probe(read, next), start};
       trie.prefetch(kept->probe.hash & -uint64_t{goes_on});
       kept += goes_on;
@@ -95,7 +95,7 @@ void UnigramBatch::find_paths() {
   }
 }
 
-// A run of unknown units never spells a token, since that token would have had the better score.
+// A run of unknown letters never spells a token, since that token would have had the better score.
 bool UnigramBatch::append_ids(size_t piece, Ids& ids) const {
   const uint32_t first = pieces_[piece].first_place, last = pieces_[piece].last_place;
   uint32_t* const start = ids.room(last - first);
@@ -103,7 +103,7 @@ bool UnigramBatch::append_ids(size_t piece, Ids& ids) const {
   bool any_unknown = false, spells_unknown = false, in_run = false;
   for (uint32_t place = last; place > first; place = last_[place].start) {
     const uint32_t id = last_[place].id;
-    const bool is_unknown = id == kUnknownUnit;
+    const bool is_unknown = id == kUnknownLetter;
     *out = is_unknown ? model_.unknown : id;
     out += !(is_unknown & in_run);
     in_run = is_unknown;

@@ -1,7 +1,7 @@
 // Unigram's best paths for many short pieces at once, with the sums of tokenizers.
 //
 // Taken piece by piece, most of the time goes to guessing wrongly where each walk through the trie ends. Here
-// all walks of all pieces advance one unit at a time, and the tokens that they find are then tried in one
+// all walks of all pieces advance one letter at a time, and the tokens that they find are then tried in one
 // flat loop. Neither loop has a branch that depends on the text, except for collisions in the trie.
 #pragma once
 
@@ -25,7 +25,7 @@ class UnigramBatch {
   bool append_ids(size_t piece, Ids& ids) const;
 
  private:
-  // A piece has a place before each of its units, and one more at its end.
+  // A piece has a place before each of its letters, and one more at its end.
   static constexpr size_t kPlaces = 1024;
 
   struct Piece {
@@ -53,7 +53,7 @@ class UnigramBatch {
   Buffer<Token> found_;    // by length
   Buffer<Scored> sorted_;  // by start
   size_t places_ = 0;
-  uint32_t units_[kPlaces];
+  uint32_t letters_[kPlaces];
   uint32_t counts_[kPlaces];  // of the tokens that start at each place
   double sums_[kPlaces];      // of the best path to each place, or NaN while there is none
   Token last_[kPlaces] = {};  // of that path

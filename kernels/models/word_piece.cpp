@@ -25,11 +25,11 @@ class WordPiece final : public Model, WordPieceTables {
  private:
   bool too_long(std::string_view piece) const {
     if (piece.size() <= longest_word) return false;
-    size_t units = 0;
-    for (size_t at = 0; at < piece.size() && units <= longest_word; at += tokens.unit_at(piece, at).size) {
-      ++units;
+    size_t letters = 0;
+    for (size_t at = 0; at < piece.size() && letters <= longest_word; at += tokens.letter_at(piece, at).size) {
+      ++letters;
     }
-    return units > longest_word;
+    return letters > longest_word;
   }
 
   // Returns false at the first place where no token fits.
@@ -39,9 +39,9 @@ class WordPiece final : public Model, WordPieceTables {
       uint32_t id = kNoToken;
       size_t end = start;
       for (size_t at = start; at < piece.size();) {
-        const Char unit = tokens.unit_at(piece, at);
-        if (!tokens.extend(read, unit.code)) break;
-        at += unit.size;
+        const Char letter = tokens.letter_at(piece, at);
+        if (!tokens.extend(read, letter.code)) break;
+        at += letter.size;
         end = read.id != kNoToken ? at : end;
         id = read.id != kNoToken ? read.id : id;
       }

@@ -101,9 +101,9 @@ struct HeldDocuments : Documents {
     std::vector<size_t> indices;
     size_t characters = 0;
     for (nb::handle text : list) {
-      if (const std::optional<WideText> units = as_wide(text)) {
+      if (const std::optional<WideText> wide_text = as_wide(text)) {
         kept_.push_back(nb::borrow(text));
-        wide.push_back(*units);
+        wide.push_back(*wide_text);
         characters += wide.back().length;
         indices.push_back(texts.size());
         texts.emplace_back();

@@ -17,13 +17,13 @@ namespace {
 // The pieces' bytes, their bounds, and their ids.
 using WholePieceTables = std::tuple<Bytes, Bytes, Bytes>;
 
-std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& units,
+std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& letters,
                            Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
                            const WholePieceTables& whole_pieces, Bytes pairs, Bytes early_ids,
                            Bytes characters, Bytes neighbour_kinds, Bytes joins) {
   BpeTables tables{.merges = MergeTable::restore(view(merges)),
                    .byte_level = byte_level,
-                   .units = {},
+                   .letters = {},
                    .fallback = copy_as<uint32_t>(fallback),
                    .prefix = text_of(prefix),
                    .suffix = text_of(suffix),
@@ -33,7 +33,7 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
                    .head_start = {copy_as<HeadStart::BytePair>(pairs), copy_as<uint32_t>(early_ids),
                                   copy_as<uint64_t>(characters), copy_as<uint64_t>(neighbour_kinds)},
                    .joins = copy_as<uint8_t>(joins)};
-  for (const CodeTableBytes& table : units) tables.units.push_back(code_table<uint32_t>(table));
+  for (const CodeTableBytes& table : letters) tables.letters.push_back(code_table<uint32_t>(table));
   const auto& [data, bound_data, id_data] = whole_pieces;
   const std::vector<uint32_t> bounds = copy_as<uint32_t>(bound_data), ids = copy_as<uint32_t>(id_data);
   const vocabulary::Tokens pieces{view(data), bounds};
@@ -71,7 +71,7 @@ void bind_models(nb::module_& module) {
       .def_static("word_level", &word_level)
       .def_static("word_piece", &word_piece)
       .def_static("unigram", &unigram)
-      .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "units"_a, "fallback"_a, "prefix"_a, "suffix"_a,
+      .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "letters"_a, "fallback"_a, "prefix"_a, "suffix"_a,
                   "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a,
                   "neighbour_kinds"_a, "joins"_a);
 }

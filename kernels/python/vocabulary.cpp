@@ -93,10 +93,10 @@ nb::bytes joins(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows) {
 
 // The merges must be reachable, so that none has an empty side.
 nb::tuple head_start(Array<uint8_t> data, Array<uint32_t> bounds, Rows rows,
-                     Array<uint32_t, nb::shape<256>> units) {
+                     Array<uint32_t, nb::shape<256>> letters) {
   const HeadStart start = without_gil([&] {
     const Tokens tokens = checked_tokens(data, bounds);
-    return early_merges(tokens, checked_merges(rows, tokens), {units.data(), units.size()});
+    return early_merges(tokens, checked_merges(rows, tokens), {letters.data(), letters.size()});
   });
   return nb::make_tuple(to_bytes(start.pairs), to_bytes(start.ids), to_bytes(start.characters),
                         to_bytes(start.neighbour_kinds));

@@ -1,4 +1,4 @@
-// A vocabulary and its merges as flat arrays, laid out as in bytemill.spec.Model.
+// A vocabulary and its merges as flat arrays, laid out as in bytemill.spec.Bpe.
 #pragma once
 
 #include <cstdint>

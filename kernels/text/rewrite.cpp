@@ -3,50 +3,50 @@
 namespace bytemill {
 namespace {
 
-struct Unit {
+struct Expanded {
   uint32_t code, mark;
-  int32_t replaces;  // how many of the old characters; as in tokenizers, units take those in their new order
+  int32_t replaces;  // how many of the old characters; as in tokenizers, codes take those in their new order
 };
 
-void expand(const CharMap& map, const Text& text, Range run, std::vector<Unit>& units) {
-  units.clear();
+void expand(const CharMap& map, const Text& text, Range run, std::vector<Expanded>& codes) {
+  codes.clear();
   for (size_t at = run.start; at < run.end;) {
     const Char c = text.char_at(at);
     const CharMap::Entry entry = map.entries[c.code];
-    if (entry.size == 0) units.push_back({c.code, entry.mark, 1});
+    if (entry.size == 0) codes.push_back({c.code, entry.mark, 1});
     for (uint32_t i = 0; i < entry.size; ++i) {
       const uint32_t code = map.expansions[entry.offset + i];
-      units.push_back({code, map.entries[code].mark, i == 0});
+      codes.push_back({code, map.entries[code].mark, i == 0});
     }
     at += c.size;
   }
 }
 
-void sort_marks(std::vector<Unit>& units) {
-  for (auto first = units.begin(); first != units.end();) {
-    const auto last = std::find_if(first, units.end(), [](const Unit& unit) { return unit.mark == 0; });
-    if (last - first > 1) std::ranges::stable_sort(first, last, {}, &Unit::mark);
-    first = last + (last != units.end());
+void sort_marks(std::vector<Expanded>& codes) {
+  for (auto first = codes.begin(); first != codes.end();) {
+    const auto last = std::find_if(first, codes.end(), [](const Expanded& each) { return each.mark == 0; });
+    if (last - first > 1) std::ranges::stable_sort(first, last, {}, &Expanded::mark);
+    first = last + (last != codes.end());
   }
 }
 
-void compose(const CharMap& map, std::vector<Unit>& units) {
+void compose(const CharMap& map, std::vector<Expanded>& codes) {
   size_t kept = 0;
-  Unit* starter = nullptr;
-  for (const Unit unit : units) {
-    if (starter && (starter == &units[kept - 1] || units[kept - 1].mark < unit.mark)) {
-      const uint64_t pair = uint64_t{starter->code} << 21 | unit.code;
+  Expanded* starter = nullptr;
+  for (const Expanded each : codes) {
+    if (starter && (starter == &codes[kept - 1] || codes[kept - 1].mark < each.mark)) {
+      const uint64_t pair = uint64_t{starter->code} << 21 | each.code;
       const auto found = std::ranges::lower_bound(map.compositions, pair << 21);
       if (found != map.compositions.end() && *found >> 21 == pair) {
         starter->code = *found & 0x1FFFFF;
-        starter->replaces += unit.replaces;
+        starter->replaces += each.replaces;
         continue;
       }
     }
-    if (unit.mark == 0) starter = &units[kept];
-    units[kept++] = unit;
+    if (each.mark == 0) starter = &codes[kept];
+    codes[kept++] = each;
   }
-  units.resize(kept);
+  codes.resize(kept);
 }
 
 // Moves `at` past marks and unstable characters, and says whether they may need any change.
@@ -66,7 +66,7 @@ bool skip_run(const CharMap& map, const Text& text, size_t& at) {
 Text apply_one(const CharMap& map, const Text& text, const Traits&, Draft& draft) {
   Editor editor(text, draft);
   Matches triggers(map.triggers, text.bytes);
-  std::vector<Unit> units;
+  std::vector<Expanded> codes;
   std::string spelling;
   for (size_t at = 0, runs = 0; (at = triggers.next(at)) < text.size();) {
     Range run{at, at};
@@ -75,20 +75,20 @@ Text apply_one(const CharMap& map, const Text& text, const Traits&, Draft& draft
     if (!doubtful) continue;
     if (++runs % 4096 == 0) checkpoint();
     if (!map.compositions.empty() && run.start > 0) run.start -= peek_char_before(text.bytes, run.start).size;
-    expand(map, text, run, units);
-    sort_marks(units);
-    if (!map.compositions.empty()) compose(map, units);
+    expand(map, text, run, codes);
+    sort_marks(codes);
+    if (!map.compositions.empty()) compose(map, codes);
 
     spelling.clear();
-    for (const Unit& unit : units) append_char(spelling, unit.code);
+    for (const Expanded& each : codes) append_char(spelling, each.code);
     if (spelling == text.slice(run.start, run.end).bytes) continue;
     editor.remove(run.start, run.end);
     size_t done = 0, latest = run.start, next = run.start;
-    for (const Unit& unit : units) {
+    for (const Expanded& each : codes) {
       const size_t size = read_char(bytes_of(spelling) + done).size;
-      editor.insert({&spelling[done], size}, unit.replaces ? next : latest);
+      editor.insert({&spelling[done], size}, each.replaces ? next : latest);
       done += size;
-      for (int32_t i = 0; i < unit.replaces; ++i) next += text.char_at(latest = next).size;
+      for (int32_t i = 0; i < each.replaces; ++i) next += text.char_at(latest = next).size;
     }
   }
   return editor.finish();

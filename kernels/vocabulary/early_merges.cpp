@@ -19,10 +19,10 @@ void lower(uint32_t& lowest, uint32_t rank) { lowest = std::min(lowest, rank); }
 // starts with d. So it is enough to know three ranks: that of (b, c), the lowest of any (...a, b), and the
 // lowest of any (c, d...). Merely comparing with the ranks of (a, b) and (c, d) would give wrong ids.
 void add_byte_pairs(HeadStart& start, Tokens tokens, std::span<const Merge> merges,
-                    std::span<const uint32_t> units, std::span<const uint32_t> first_use) {
+                    std::span<const uint32_t> letters, std::span<const uint32_t> first_use) {
   constexpr uint16_t kNever = 0xFFFF;
   start.pairs.assign(1 << 16, {kNever, kNever, kNever});
-  start.ids.assign(units.begin(), units.end());
+  start.ids.assign(letters.begin(), letters.end());
   start.ids[HeadStart::kSeparator] = kNoToken;
   std::vector<uint32_t> ranks, takes_first(1 << 16, kNone), takes_second(1 << 16, kNone);
   for (const Merge& merge : merges) {
@@ -43,7 +43,7 @@ void add_byte_pairs(HeadStart& start, Tokens tokens, std::span<const Merge> merg
     const uint8_t first = seam % 256, second = seam / 256;
     if (first == HeadStart::kSeparator || second == HeadStart::kSeparator) {
       pair.number = kNever;
-    } else if (units[first] == kNoToken || units[second] == kNoToken) {
+    } else if (letters[first] == kNoToken || letters[second] == kNoToken) {
       // A byte without a token is dropped, so that anything may become its neighbour's neighbour.
       pair.after = pair.before = 0;
     } else {
@@ -96,7 +96,7 @@ class Rivals {
 // we note the kinds of neighbouring byte that end, or start, a rival token. Where neither neighbour is of
 // such a kind, the character is sure to become its token.
 void add_characters(HeadStart& start, Tokens tokens, std::span<const Merge> merges,
-                    std::span<const uint32_t> units, std::span<const uint32_t> first_use) {
+                    std::span<const uint32_t> letters, std::span<const uint32_t> first_use) {
   std::vector<const Merge*> characters, by_two_bytes(1 << 16);
   const auto inner_merge = [&](uint32_t id) -> const Merge*& {
     return by_two_bytes[load<uint16_t>(tokens[id].data())];
@@ -111,7 +111,7 @@ void add_characters(HeadStart& start, Tokens tokens, std::span<const Merge> merg
       rivals.watch(merge.right);
     }
   }
-  for (const uint32_t id : units.subspan(0x80)) {
+  for (const uint32_t id : letters.subspan(0x80)) {
     if (id != kNoToken) rivals.watch(id);
   }
   for (const auto [left, right, result, rank] : merges) {
@@ -138,7 +138,7 @@ void add_characters(HeadStart& start, Tokens tokens, std::span<const Merge> merg
   for (const auto kind_of : {kind_before, kind_after}) {
     for (int byte = 0; byte < 256; ++byte) {
       // Past a byte that is dropped, anything may be the neighbour.
-      uint64_t kinds = units[byte] == kNoToken ? ~uint64_t{0} << kNeverBit : uint64_t{1} << kind_of(byte);
+      uint64_t kinds = letters[byte] == kNoToken ? ~uint64_t{0} << kNeverBit : uint64_t{1} << kind_of(byte);
       if (byte == HeadStart::kSeparator) kinds = 0;
       start.neighbour_kinds.push_back(kinds | uint64_t{1} << kNeverBit);
     }
@@ -147,15 +147,15 @@ void add_characters(HeadStart& start, Tokens tokens, std::span<const Merge> merg
 
 }  // namespace
 
-HeadStart early_merges(Tokens tokens, std::span<const Merge> merges, std::span<const uint32_t> units) {
+HeadStart early_merges(Tokens tokens, std::span<const Merge> merges, std::span<const uint32_t> letters) {
   std::vector<uint32_t> first_use(tokens.size(), kNone);
   for (const Merge& merge : merges) {
     lower(first_use[merge.left], merge.rank);
     lower(first_use[merge.right], merge.rank);
   }
   HeadStart start;
-  add_byte_pairs(start, tokens, merges, units, first_use);
-  add_characters(start, tokens, merges, units, first_use);
+  add_byte_pairs(start, tokens, merges, letters, first_use);
+  add_characters(start, tokens, merges, letters, first_use);
   return start;
 }
 

@@ -6,7 +6,7 @@
 
 namespace bytemill::vocabulary {
 
-// For a byte-level model. `merges` are the reachable ones, and `units` holds the id of each byte or kNoToken.
-HeadStart early_merges(Tokens tokens, std::span<const Merge> merges, std::span<const uint32_t> units);
+// For a byte-level model. `merges` are the reachable ones, and `letters` holds the id of each byte or kNoToken.
+HeadStart early_merges(Tokens tokens, std::span<const Merge> merges, std::span<const uint32_t> letters);
 
 }  // namespace bytemill::vocabulary

@@ -12,21 +12,21 @@
 namespace bytemill::vocabulary {
 namespace {
 
-Char unit_at(std::string_view token, size_t at, bool byte_level) {
+Char letter_at(std::string_view token, size_t at, bool byte_level) {
   return byte_level ? Char{bytes_of(token)[at], 1} : peek_char(token, at);
 }
 
 // For each byte or character, its token if some merge uses that, and else kNoToken.
-std::vector<uint32_t> merging_units(Tokens tokens, std::span<const Merge> merges, bool byte_level) {
+std::vector<uint32_t> merging_letters(Tokens tokens, std::span<const Merge> merges, bool byte_level) {
   std::vector<uint8_t> used(tokens.size());
   for (const Merge& merge : merges) used[merge.left] = used[merge.right] = 1;
-  std::vector<uint32_t> units(byte_level ? 256 : 0x110000, kNoToken);
+  std::vector<uint32_t> letters(byte_level ? 256 : 0x110000, kNoToken);
   for (uint32_t id = 0; id < tokens.size(); ++id) {
     if (tokens.length(id) > (byte_level ? 1 : 4) || tokens.length(id) == 0 || !used[id]) continue;
-    const Char unit = unit_at(tokens[id], 0, byte_level);
-    if (unit.size == tokens.length(id)) units[unit.code] = id;
+    const Char letter = letter_at(tokens[id], 0, byte_level);
+    if (letter.size == tokens.length(id)) letters[letter.code] = id;
   }
-  return units;
+  return letters;
 }
 
 // How each token is made, for a model in which every token ranks after its two parts. Training gives those.
@@ -36,13 +36,13 @@ std::vector<uint32_t> merging_units(Tokens tokens, std::span<const Merge> merges
 // The merge is reached unless one of these pairs merges first. That takes a few look-ups, and no text.
 class Ancestry {
  public:
-  Ancestry(size_t tokens, std::span<const uint32_t> units)
+  Ancestry(size_t tokens, std::span<const uint32_t> letters)
       : bits_(std::bit_width(2 * tokens + 16)),
         origin_pages_(Pages::scattered(tokens * sizeof(Origin))),
         slot_pages_(Pages::scattered(sizeof(uint32_t) << bits_)),
         earliest_(size_t{1} << bits_, 0xFF) {
     std::fill_n(origins_, tokens, Origin{0, 0, kNever});
-    for (const uint32_t id : units) {
+    for (const uint32_t id : letters) {
       if (id != kNoToken) origins_[id].time = 0;
     }
   }
@@ -70,7 +70,7 @@ class Ancestry {
  private:
   static constexpr uint32_t kNever = kNoToken;
 
-  // A time rises with the rank. That of a unit is 0, and that of a token that is not made is kNever.
+  // A time rises with the rank. That of a letter is 0, and that of a token that is not made is kNever.
   struct Origin {
     uint64_t left : 21, right : 21, time : 22;
   };
@@ -132,7 +132,7 @@ class Ancestry {
 
 // Merges each token's own text, and notes the right side of the merge that leaves the token itself.
 std::vector<uint32_t> last_right_sides(Tokens tokens, std::span<const Merge> merges,
-                                       std::span<const uint32_t> units, bool byte_level, size_t threads) {
+                                       std::span<const uint32_t> letters, bool byte_level, size_t threads) {
   const MergeTable table(merges);
   std::vector<uint32_t> rights(tokens.size(), kNoToken);
   constexpr uint32_t kTask = 512;  // tokens
@@ -141,9 +141,9 @@ std::vector<uint32_t> last_right_sides(Tokens tokens, std::span<const Merge> mer
     uint32_t first = task * kTask;
     for (uint32_t id = first; id < std::min<size_t>(first + kTask, tokens.size()); ++id) {
       for (size_t at = 0; at < tokens.length(id);) {
-        const Char unit = unit_at(tokens[id], at, byte_level);
-        words.symbols.push(unit.size ? units[unit.code] : kNoToken);
-        at += std::max(1u, unit.size);
+        const Char letter = letter_at(tokens[id], at, byte_level);
+        words.symbols.push(letter.size ? letters[letter.code] : kNoToken);
+        at += std::max(1u, letter.size);
       }
       words.close(table);
     }
@@ -160,15 +160,15 @@ std::vector<uint32_t> last_right_sides(Tokens tokens, std::span<const Merge> mer
 
 std::vector<Merge> reachable_merges(Tokens tokens, std::span<const Merge> merges, bool byte_level,
                                     size_t threads) {
-  const std::vector<uint32_t> units = merging_units(tokens, merges, byte_level);
+  const std::vector<uint32_t> letters = merging_letters(tokens, merges, byte_level);
   std::vector<Merge> reached;
   reached.reserve(std::min<size_t>(merges.size(), tokens.size()));
   prefer_huge_pages(reached.data(), reached.capacity() * sizeof(Merge));
   const bool fits = std::max<size_t>(tokens.size(), merges.size()) < kNoToken;
-  if (fits && Ancestry(tokens.size(), units).find(merges, reached)) return reached;
+  if (fits && Ancestry(tokens.size(), letters).find(merges, reached)) return reached;
 
   reached.clear();
-  const std::vector<uint32_t> rights = last_right_sides(tokens, merges, units, byte_level, threads);
+  const std::vector<uint32_t> rights = last_right_sides(tokens, merges, letters, byte_level, threads);
   for (const Merge& merge : merges) {
     if (rights[merge.result] == merge.right) reached.push_back(merge);
   }

@@ -86,7 +86,7 @@ class Model:
         *,
         merges: bytes,
         byte_level: bool,
-        units: Sequence[_CodeTable],
+        letters: Sequence[_CodeTable],
         fallback: bytes,
         prefix: bytes,
         suffix: bytes,
@@ -263,7 +263,7 @@ def read_bytes(descriptor: int, size: int, threads: int, /) -> bytes | None: ...
 def merge_table(merges: NDArray[np.uint32], /) -> bytes: ...
 def joined_bytes(data: bytes, bounds: NDArray[np.uint32], merges: NDArray[np.uint32], /) -> bytes: ...
 def head_start(
-    data: bytes, bounds: NDArray[np.uint32], merges: NDArray[np.uint32], units: NDArray[np.uint32], /
+    data: bytes, bounds: NDArray[np.uint32], merges: NDArray[np.uint32], letters: NDArray[np.uint32], /
 ) -> tuple[bytes, bytes, bytes, bytes]: ...
 def reachable_merges(
     data: bytes, bounds: NDArray[np.uint32], merges: NDArray[np.uint32], byte_level: bool, threads: int, /

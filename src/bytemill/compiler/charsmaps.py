@@ -2,12 +2,12 @@
 
 A charsmap is the size of a trie in four bytes, that trie, and the replacements, each ended by a NUL. The trie
 is a double array of darts-clone over the bytes of the keys. A node is a number, its base, and its edge for
-the byte b is the 32-bit unit at `base ^ b`:
+the byte b is the 32-bit cell at `base ^ b`:
 
-    bits 0-7     b, which shows that the unit belongs to this node
-    bit 8        a key ends here, and the unit at the next base holds the offset of its replacement
-    bits 9-30    what to XOR with the unit's own index to get the next base; bit 9 multiplies it by 256
-    bit 31       the unit holds such an offset, and is no edge
+    bits 0-7     b, which shows that the cell belongs to this node
+    bit 8        a key ends here, and the cell at the next base holds the offset of its replacement
+    bits 9-30    what to XOR with the cell's own index to get the next base; bit 9 multiplies it by 256
+    bit 31       the cell holds such an offset, and is no edge
 
 Keys that end alike share nodes, so a few kilobytes can hold billions of keys. They are never listed.
 """
@@ -73,15 +73,15 @@ class _Trie:
         if size // 4 > MOST_EDGES:
             raise _too_large()
         self.spellings = charsmap[4 + size :]
-        units = np.frombuffer(charsmap, "<u4", size // 4, 4).astype(np.int64)
-        indexes = np.arange(len(units))
-        bases = indexes ^ (units >> 10) << ((units & 0x200) >> 6)
+        cells = np.frombuffer(charsmap, "<u4", size // 4, 4).astype(np.int64)
+        indexes = np.arange(len(cells))
+        bases = indexes ^ (cells >> 10) << ((cells & 0x200) >> 6)
         self.root = int(bases[0])
-        self._units = units.tolist()
+        self._cells = cells.tolist()
         self._edges: dict[int, list[tuple[int, int, bool]]] = defaultdict(list)
-        for index, (unit, base) in enumerate(zip(self._units, bases.tolist(), strict=True)):
-            if unit & 0xFF and not unit >> 31:
-                self._edges[index ^ unit & 0xFF].append((unit & 0xFF, base, bool(unit & 0x100)))
+        for index, (cell, base) in enumerate(zip(self._cells, bases.tolist(), strict=True)):
+            if cell & 0xFF and not cell >> 31:
+                self._edges[index ^ cell & 0xFF].append((cell & 0xFF, base, bool(cell & 0x100)))
         self._steps = 0
 
     def characters(self, node: int) -> Iterator[tuple[int, int, bool]]:
@@ -89,7 +89,7 @@ class _Trie:
         pending = [(node, b"")]
         while pending:
             node, start = pending.pop()
-            if node >= len(self._units):
+            if node >= len(self._cells):
                 raise _damaged("its trie leads outside itself")
             self._steps += len(self._edges[node])
             if self._steps > MOST_EDGES:
@@ -102,9 +102,9 @@ class _Trie:
                     yield ord(_decoded(spelled, "key")), target, ends
 
     def replacement(self, node: int) -> tuple[int, int]:
-        if node >= len(self._units) or not self._units[node] >> 31:
+        if node >= len(self._cells) or not self._cells[node] >> 31:
             raise _damaged("a key has no replacement")
-        offset = self._units[node] & 0x7FFFFFFF
+        offset = self._cells[node] & 0x7FFFFFFF
         end = self.spellings.find(0, offset, offset + LONGEST_REPLACEMENT + 1)
         if end < 0:
             raise _damaged(f"a replacement is cut short, or over the limit of {LONGEST_REPLACEMENT:,} bytes")

@@ -34,15 +34,15 @@ class BpeCompiler:
     def __init__(self, model: Bpe, *, parts_characters: bool = False) -> None:
         if max(model.size, len(model.merges)) >= NO_TOKEN:
             raise UnsupportedError(f"the model is over the limit of {NO_TOKEN - 1:,} ids or merges")
-        self._model, self._units = model, _units(model)
+        self._model, self._letters = model, _letters(model)
         self._fallback = np.array([NO_TOKEN if id < 0 else id for id in model.byte_fallback], np.uint32)
-        missing = _missing_bytes(self._units) if model.byte_level else []
+        missing = _missing_bytes(self._letters) if model.byte_level else []
         if missing and model.byte_fallback:
             raise UnsupportedError(
                 "byte_fallback in a byte-level model that lacks some bytes is not supported"
             )
-        # In a plain model, a token is only ever made of the units that spell it.
-        self._plain = len(self._units) == 1 and not _merges_any(model, _standing_in(model))
+        # In a plain model, a token is only ever made of the letters that spell it.
+        self._plain = len(self._letters) == 1 and not _merges_any(model, _standing_in(model))
         self._has_head_start = (
             self._plain
             and model.byte_level
@@ -59,18 +59,18 @@ class BpeCompiler:
         byte_level, joins = self._model.byte_level, joined_bytes(self._model, merges)
         if byte_level or not len(self._fallback) or (self._fallback == NO_TOKEN).any():
             # What is dropped lets its neighbours meet, and what is unknown may fuse.
-            doubtful = (self._units[0][:256] == NO_TOKEN) | (np.arange(256) >= (256 if byte_level else 0x80))
+            doubtful = (self._letters[0][:256] == NO_TOKEN) | (np.arange(256) >= (256 if byte_level else 0x80))
             joins[doubtful] = joins[:, doubtful] = True
         return joins
 
     def _whole_pieces(self, merges: NDArray[np.uint32]) -> dict[bytes, int]:
-        model, units = self._model, self._units[0]
+        model, letters = self._model, self._letters[0]
         if not model.ignore_merges:
             return {}
         apart = np.diff(model.bounds) > 0
         apart[list(model.unmatchable)] = False
         if self._plain:
-            apart[merges[:, 2]] = apart[units[units != NO_TOKEN]] = False
+            apart[merges[:, 2]] = apart[letters[letters != NO_TOKEN]] = False
         return _by_spelling(model, apart)
 
     def table(self, merges: Merges) -> tables.Bpe:
@@ -79,14 +79,14 @@ class BpeCompiler:
         return tables.Bpe(
             merge_table(rows),
             model.byte_level,
-            tuple(map(code_table, self._units)),
+            tuple(map(code_table, self._letters)),
             self._fallback.tobytes(),
             model.continuing_prefix,
             model.end_of_word_suffix,
             NO_TOKEN if model.unknown is None else model.unknown,
             model.fuse_unknown,
             (data, bounds.tobytes(), np.array([*whole_pieces.values()], np.uint32).tobytes()),
-            *(head_start(model, rows, self._units[0]) if self._has_head_start else (b"", b"", b"", b"")),
+            *(head_start(model, rows, self._letters[0]) if self._has_head_start else (b"", b"", b"", b"")),
             b"" if joins is None else np.packbits(joins, bitorder="little").tobytes(),
         )
 
@@ -112,28 +112,28 @@ def _by_spelling(model: Bpe, chosen: Flags) -> dict[bytes, int]:
     return {model.token_data[start:end]: id for id, start, end in spans}
 
 
-def _units(model: Bpe) -> list[NDArray[np.uint32]]:
-    """The id of each byte or character. With affixes: as the first unit, the only, a middle and the last."""
+def _letters(model: Bpe) -> list[NDArray[np.uint32]]:
+    """The id of each byte or character. With affixes: as the first letter, the only, a middle and the last."""
     prefix, suffix = model.continuing_prefix, model.end_of_word_suffix
     short = np.diff(model.bounds) <= len(prefix) + len(suffix) + (1 if model.byte_level else 4)
     short[list(model.unmatchable)] = False
     tokens = _by_spelling(model, short)
-    all_units = []
+    all_letters = []
     for start in (b"", prefix) if prefix or suffix else (b"",):
         for end in (b"", suffix) if prefix or suffix else (b"",):
-            units = np.full(256 if model.byte_level else CODES, NO_TOKEN, np.uint32)
+            letters = np.full(256 if model.byte_level else CODES, NO_TOKEN, np.uint32)
             for token, id in tokens.items():
                 if token.startswith(start) and token.endswith(end):
                     middle = token[len(start) : len(token) - len(end)]
-                    if len(unit := middle.decode("latin-1" if model.byte_level else "utf-8")) == 1:
-                        units[ord(unit)] = id
-            all_units.append(units)
-    return all_units
+                    if len(letter := middle.decode("latin-1" if model.byte_level else "utf-8")) == 1:
+                        letters[ord(letter)] = id
+            all_letters.append(letters)
+    return all_letters
 
 
-def _missing_bytes(units: list[NDArray[np.uint32]]) -> list[int]:
+def _missing_bytes(letters: list[NDArray[np.uint32]]) -> list[int]:
     """None count as missing if no text can have any of them."""
-    missing = np.flatnonzero((np.array(units) == NO_TOKEN).any(axis=0)).tolist()
+    missing = np.flatnonzero((np.array(letters) == NO_TOKEN).any(axis=0)).tolist()
     return missing if set(missing).difference(_NEVER_IN_TEXT) else []
 
 

@@ -100,7 +100,7 @@ class Pipeline(Record):
 class Bpe(Record):
     merges: bytes
     byte_level: bool
-    units: Sequence[CodeTable]
+    letters: Sequence[CodeTable]
     fallback: bytes
     prefix: bytes
     suffix: bytes

@@ -6,7 +6,7 @@ from bytemill import _kernels
 from bytemill.corpus import Batch, Corpus, Documents, as_batches, is_columnar
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Engine, gathered, thread_count
-from bytemill.runtime.offsets import Located, SpanCollector, Unit
+from bytemill.runtime.offsets import Located, SpanCollector, SpanUnit
 from bytemill.runtime.options import Options
 from bytemill.runtime.tokens import Tokens
 
@@ -37,7 +37,7 @@ def encode_documents(engine: Engine, documents: Documents, options: Options, thr
 
 
 def locate_documents(
-    engine: Engine, documents: Documents, options: Options, unit: Unit, threads: int | None
+    engine: Engine, documents: Documents, options: Options, unit: SpanUnit, threads: int | None
 ) -> Located:
     collector = SpanCollector(engine, options, unit, threads)
     batches = as_batches(documents, None, size=_batch_size(thread_count(threads)))

@@ -28,7 +28,7 @@ def model(table: tables.Model) -> _kernels.Model:
             return _kernels.Model.bpe(
                 merges=table.merges,
                 byte_level=table.byte_level,
-                units=table.units,
+                letters=table.letters,
                 fallback=table.fallback,
                 prefix=table.prefix,
                 suffix=table.suffix,

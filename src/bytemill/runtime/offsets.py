@@ -12,7 +12,7 @@ from bytemill.errors import Error
 from bytemill.runtime.engine import Engine, gathered, thread_count
 from bytemill.runtime.options import Options
 
-Unit = Literal["char", "byte"]
+SpanUnit = Literal["char", "byte"]
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
 
@@ -37,7 +37,7 @@ class SpanCollector:
         self,
         engine: Engine,
         options: Options,
-        unit: Unit,
+        unit: SpanUnit,
         threads: int | None,
         *,
         words: bool = False,
@@ -86,7 +86,7 @@ def locate_texts(
     engine: Engine,
     texts: Iterable[str | bytes],
     options: Options,
-    unit: Unit,
+    unit: SpanUnit,
     threads: int | None = None,
     *,
     words: bool = False,

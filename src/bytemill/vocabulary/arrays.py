@@ -48,7 +48,7 @@ def joined_bytes(model: Bpe, reachable: NDArray[np.uint32]) -> NDArray[np.bool_]
 
 
 def head_start(
-    model: Bpe, reachable: NDArray[np.uint32], units: NDArray[np.uint32]
+    model: Bpe, reachable: NDArray[np.uint32], letters: NDArray[np.uint32]
 ) -> tuple[bytes, bytes, bytes, bytes]:
-    """The four tables of the kernels' `HeadStart`. `units` holds the id of each byte."""
-    return _kernels.head_start(model.token_data, model.bounds, reachable, units)
+    """The four tables of the kernels' `HeadStart`. `letters` holds the id of each byte."""
+    return _kernels.head_start(model.token_data, model.bounds, reachable, letters)
