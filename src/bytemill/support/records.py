@@ -1,7 +1,7 @@
-"""Plain records that cost almost nothing to define.
+"""Plain records that cost almost nothing to define, for what a load from the cache needs.
 
-Importing msgspec, or defining a few dozen dataclasses, takes about as long as a whole load from the cache. So
-what such a load needs is made of these.
+The libraries' records are slow to define. With a NamedTuple in place of each of these, importing bytemill and
+loading GPT-2 from the cache took 22.0 ms instead of 20.0, once NumPy was imported.
 """
 
 from typing import TYPE_CHECKING, ClassVar
@@ -33,9 +33,14 @@ class Record:
         KINDS[kind_name(cls)] = cls
 
     def __init__(self, *values: object, **named: object) -> None:
-        vars(self).update(zip(self.field_names, values, strict=False), **named)
+        names, rest = self.field_names, self.field_names[len(values) :]
+        required = {name for name in rest if not hasattr(self, name)}
+        if len(values) > len(names) or not required <= named.keys() <= set(rest):
+            raise TypeError(
+                f"{type(self).__name__} has the fields {names}, but got {len(values)} values and {tuple(named)}"
+            )
+        vars(self).update(zip(names, values, strict=False), **named)
 
     def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
-        )
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
