@@ -55,7 +55,7 @@ def test_one_line_says_that_it_is_on_and_another_gives_the_counts(model, at_exit
     for _ in range(2):
         assert transformers.AutoTokenizer.from_pretrained(model).encode("abb") == [2, 1]
     assert caplog.record_tuples == [
-        ("vllm.bytemill", logging.INFO, f"bytemill is on for {model}, with a prefix cache of 128 MiB")
+        ("vllm.bytemill", logging.INFO, f"bytemill is on for {model}, with no prefix cache")
     ]
     at_exit[0]()
     assert "encode_fast=2 encode_original=0" in caplog.messages[1]

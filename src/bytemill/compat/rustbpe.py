@@ -2,13 +2,16 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from msgspec import msgpack
 
 from bytemill import tokenizer
 from bytemill.errors import Error
 from bytemill.patterns import NAMED
-from bytemill.spec import Pattern
+from bytemill.pickles import reduced
+from bytemill.spec import Pattern, Spec
 from bytemill.training.tallies.total import EmptyCorpusError
 from bytemill.training.trainer import train
 from bytemill.vocabulary import from_merges
@@ -37,10 +40,13 @@ class Tokenizer:
         self._pattern = ""
         self._tokenizer = _without_merges(Pattern(r"[^\s\S]", "tiktoken"))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("rustbpe", msgpack.encode((self._pattern, self._tokenizer.spec)))
+
     def train_from_iterator(
         self, iterator: Iterable[str], vocab_size: int, buffer_size: int = 8192, pattern: str | None = None
     ) -> None:
-        """`buffer_size` only sets how many texts rustbpe reads at once. bytemill sizes its own batches."""
+        """Trains on the texts. `buffer_size` changes no result, and bytemill sizes its own batches."""
         if operator.index(buffer_size) < 1:
             raise _ValueError(f"buffer_size must be at least 1, not {buffer_size}")
         regex = NAMED["gpt4"] if pattern is None else Pattern(_text(pattern), "tiktoken")
@@ -72,10 +78,17 @@ class Tokenizer:
         return self._tokenizer.encode_batch([_text(text).encode() for text in texts]).to_lists()
 
     def decode(self, ids: Sequence[int]) -> str:
-        """Ids that are not whole UTF-8 are a UnicodeDecodeError."""
+        """Returns the ids' text. Ids that are not whole UTF-8 are a UnicodeDecodeError."""
         if len(ids) and min(ids) < 0:
             raise OverflowError(f"an id cannot be negative: {min(ids)}")
         try:
             return self._tokenizer.decode_bytes(ids).decode()
         except Error as error:
             raise _ValueError(str(error)) from None
+
+
+def unpickle(data: bytes) -> Tokenizer:
+    made = Tokenizer()
+    made._pattern, spec = msgpack.decode(data, type=tuple[str, Spec])
+    made._tokenizer = tokenizer.Tokenizer(spec)
+    return made

@@ -14,6 +14,7 @@ from bytemill.errors import Error, TokenizerWarning
 
 AnyTokenizer = TypeVar("AnyTokenizer")
 
+_BACKEND_CLASSES = ("Tokenizer", "CompiledTokenizer")
 # What `patch_transformers` has replaced: the class or module, the attribute's name, and its own value.
 _replaced: list[tuple[Any, str, Any]] = []
 # While a tokenizer is being loaded, those that the loaders it called in turn have returned.
@@ -30,9 +31,11 @@ def accelerate(tokenizer: AnyTokenizer) -> AnyTokenizer:
 
 
 def try_to_accelerate(tokenizer: Any) -> str | None:
-    """Returns why the tokenizer is left as it is, if it is."""
+    """Accelerates a tokenizer, or returns why it is left as it is."""
     backend = getattr(tokenizer, "_tokenizer", tokenizer)
-    if (type(backend).__module__, type(backend).__name__) == ("tokenizers", "Tokenizer"):
+    if type(backend).__module__ == "tokenizers" and type(backend).__name__ in _BACKEND_CLASSES:
+        if refusal := _refuse_release():
+            return refusal
         from bytemill.compat.backend import methods
 
         return methods.attach(backend)
@@ -44,13 +47,22 @@ def try_to_accelerate(tokenizer: Any) -> str | None:
     )
 
 
+def _refuse_release() -> str | None:
+    """Returns why the installed tokenizers cannot be accelerated, if so. 1.0 has another interface."""
+    import tokenizers
+
+    if tokenizers.__version__.startswith("0."):
+        return None
+    return f"it is of tokenizers {tokenizers.__version__}, and the drop-in is for 0.x; bytemill.load takes it"
+
+
 def _warn_of(refusal: str | None, stacklevel: int) -> None:
     if refusal is not None:
         warnings.warn(f"bytemill leaves this tokenizer as it is: {refusal}", TokenizerWarning, stacklevel)
 
 
 def call_counts(tokenizer: object) -> dict[str, int]:
-    """How many calls of an accelerated tokenizer bytemill answered, and how many the original did.
+    """Counts how many calls of an accelerated tokenizer bytemill answered, and how many the original did.
 
     The keys are `encode`, `details` (offsets and the like), `decode` and `stream`, each with `_fast` and
     `_original`, and `prefix_hits` and `prefix_misses`. A tokenizer and its copies count together.
@@ -69,11 +81,9 @@ def patch_transformers() -> None:
 
 
 def on_each_load(handle: Callable[[Any], None]) -> None:
-    """`patch_transformers`, with `handle` called to accelerate each tokenizer."""
+    """Does what `patch_transformers` does, but calls `handle` to accelerate each tokenizer."""
     import tokenizers.decoders
     from transformers import AutoTokenizer, PreTrainedTokenizerBase, PreTrainedTokenizerFast
-
-    from bytemill.compat.backend.streams import DecodeStream
 
     if _replaced:
         return
@@ -90,11 +100,14 @@ def on_each_load(handle: Callable[[Any], None]) -> None:
             handle(tokenizer)
 
     _replace(PreTrainedTokenizerFast, "__init__", initialize)
-    _replace(tokenizers.decoders, "DecodeStream", DecodeStream)
+    if _refuse_release() is None:
+        from bytemill.compat.backend.streams import DecodeStream
+
+        _replace(tokenizers.decoders, "DecodeStream", DecodeStream)
 
 
 def _handling_loads(load: Callable[..., Any], handle: Callable[[Any], None]) -> Callable[..., Any]:
-    """Loaders call each other and change what they get, so tokenizers are handled when the outermost ends."""
+    """Wraps a loader. Loaders call each other and change the result, so only the outermost handles it."""
 
     @functools.wraps(load)
     def from_pretrained(cls: type, /, *arguments: Any, **options: Any) -> Any:

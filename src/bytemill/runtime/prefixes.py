@@ -5,7 +5,9 @@
                                             ^ the last cut in the text that they share
 
 The ids before the cut are copied, and only the text after it is encoded. A prompt is stored as it came,
-with its ids, so that one which shares nothing costs next to no more than without the cache.
+with its ids, so that one which shares nothing costs little more than without the cache.
+
+A fast answer shows a caller that somebody sent the same prefix. So the cache is used only when it is asked for.
 """
 
 import sys
@@ -23,8 +25,9 @@ from bytemill.runtime.options import EVERYWHERE, Options
 if TYPE_CHECKING:
     from bytemill.corpus import Batch
 
-# In characters. A shorter prefix is encoded about as fast as it is looked up.
-SHORTEST_PREFIX = 1 << 13
+# In characters. With Qwen on two cores, English of 64,000 took 104 µs with a hit and 94 µs without the cache,
+# 96,000 took 130 and 139 µs, and 256,000 took 235 and 348 µs. A miss adds a tenth.
+SHORTEST_PREFIX = 96 << 10
 MOST_PROMPTS = 512
 # A new prompt replaces one of which it shares all but this many characters, as the next turn of a chat does.
 _REPLACED_TAIL = 1 << 10
@@ -64,7 +67,7 @@ class PrefixCache:
     """
 
     def __init__(self, engine: Engine, most_bytes: int) -> None:
-        self._engine = engine
+        self._engine = engine.unguarded
         self._most_bytes = most_bytes
         # The prompts in the order of their texts, and the sum of their sizes.
         self._contents: tuple[list[_Prompt], int] = [], 0
@@ -74,7 +77,7 @@ class PrefixCache:
         return self._contents[1]
 
     def encode(self, text: str, threads: int | None) -> tuple[NDArray[np.uint32], int]:
-        """The ids, which must not be changed, and how many of them were copied from a recent prompt."""
+        """Returns the ids, which must not be changed, and how many of them were copied from a recent prompt."""
         _, recent, shared = _closest(self._contents[0], text)
         cut = self._last_cut(text, shared) if shared >= SHORTEST_PREFIX else None
         if recent is None or cut is None:
@@ -89,7 +92,7 @@ class PrefixCache:
         return ids, copied
 
     def _last_cut(self, text: str, end: int) -> int | None:
-        """The last cut that holds for every text that starts with `text[:end]`."""
+        """Finds the last cut that holds for every text that starts with `text[:end]`."""
         length = 4 * self._engine.reach
         while True:
             start = max(0, end - length)
@@ -101,7 +104,7 @@ class PrefixCache:
             length *= 8
 
     def _ids_before(self, prompt: _Prompt, cut: int, threads: int | None) -> int:
-        """Count them from the nearest place where their number is known: mostly, the prompt's end."""
+        """Counts the ids before a cut, from the nearest place where their number is known."""
         known = [(0, 0), (len(prompt.text), len(prompt.ids)), *prompt.known_cuts]
         place, number = min(known, key=lambda pair: abs(pair[0] - cut))
         if place < cut:
@@ -113,7 +116,7 @@ class PrefixCache:
         return number
 
     def _encode_whole(self, text: str, threads: int | None) -> NDArray[np.uint32]:
-        """The array has its exact size, while that of `encode_text` may be the start of a larger block."""
+        """Returns ids in an array of their exact size. That of `encode_text` may start a larger block."""
         data = self._engine.encoder.encode_prompt(text, _ALLOW_SPECIAL, False, thread_count(threads))
         if data is None:
             return self._engine.encode_text(text, _ALLOW_SPECIAL, None, threads).copy()
@@ -142,7 +145,7 @@ class PrefixCache:
 
 
 def _closest(prompts: list[_Prompt], text: str) -> tuple[int, _Prompt | None, int]:
-    """Where `text` belongs among the sorted prompts, the one that shares most with it, and how much.
+    """Finds where `text` belongs among the sorted prompts, the one that shares most with it, and how much.
 
     The one that shares most is a neighbour of that place, and a binary search visits both neighbours.
     """

@@ -19,6 +19,7 @@ from bytemill.compat.backend.original import Request
 from bytemill.compat.backend.tracker import Tracker
 from bytemill.compat.backend.truncation import StrideError
 from bytemill.errors import Error
+from bytemill.pickles import reduced
 
 _ROW_TYPES = (list, tuple)
 
@@ -47,7 +48,7 @@ def attach(backend: Any) -> str | None:
 
 
 def unpickle(state: bytes, tracker: Tracker) -> Any:
-    """Pickles name this function."""
+    """Makes an accelerated backend. The pickles of 0.1 ask for this function, and for `Tracker`, by name."""
     _install()
     backend = Tokenizer.from_buffer(state)
     backend._bytemill = tracker.copy()
@@ -55,7 +56,7 @@ def unpickle(state: bytes, tracker: Tracker) -> Any:
 
 
 def _reduce(backend: Any, protocol: int) -> tuple[Any, ...]:
-    return unpickle, (backend.__getstate__(), backend._bytemill)
+    return reduced("tokenizers", backend.__getstate__(), backend._bytemill)
 
 
 def _encode(
@@ -94,7 +95,8 @@ def _encode_original(backend: Any, name: str, *arguments: Any) -> Any:
     try:
         return getattr(Tokenizer, name)(backend, *arguments)
     except BaseException as error:  # A panic in Rust is no Exception, so a server would not survive it.
-        if type(error).__name__ == "PanicException" and "`stride`" in str(error):
+        has_stride = backend.truncation is not None and backend.truncation["stride"] > 0
+        if has_stride and type(error).__name__ == "PanicException":
             raise StrideError(str(error)) from None
         raise
 

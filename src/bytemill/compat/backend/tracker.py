@@ -8,11 +8,13 @@ from typing import Any
 from bytemill.compat.backend import changes
 from bytemill.compat.backend.snapshot import Snapshot
 from bytemill.errors import Error, TokenizerWarning
+from bytemill.pickles import reduced
+from bytemill.runtime.prefixes import SHORTEST_PREFIX
 from bytemill.support.sizes import byte_count
 
 # Compiling a snapshot takes about as long as the original takes to encode this many characters.
 SNAPSHOT_COST = 1_000_000
-# The original's fixed cost for a call, in the same unit.
+# The original's fixed cost for a call, in characters too.
 CALL_COST = 100
 # How many snapshots may be compiled in a row, with no text encoded between them.
 MOST_SNAPSHOTS_IN_A_ROW = 4
@@ -29,7 +31,11 @@ _steps = attrgetter(*changes.STEPS)
 
 
 def prefix_cache_bytes() -> int:
-    return byte_count("BYTEMILL_PREFIX_CACHE", os.environ.get("BYTEMILL_PREFIX_CACHE") or "128MiB")
+    """Reads the size of the prefix cache. It is off by default, since its speed tells of others' prompts."""
+    value = os.environ.get("BYTEMILL_PREFIX_CACHE") or "0"
+    if 0 < (size := byte_count("BYTEMILL_PREFIX_CACHE", value)) < SHORTEST_PREFIX:
+        raise Error(f"BYTEMILL_PREFIX_CACHE takes a size that holds a prompt, such as 128MiB, not {value!r}")
+    return size
 
 
 def _settings(backend: Any) -> object:
@@ -103,4 +109,8 @@ class Tracker:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds no state, so the fingerprint that datasets takes does not depend on past calls."""
-        return Tracker, ()
+        return reduced("tracker", b"")
+
+
+def unpickle(data: bytes) -> Tracker:
+    return Tracker()

@@ -2,18 +2,20 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from functools import cached_property, lru_cache
 from itertools import accumulate, repeat
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import msgpack
 from numpy.typing import NDArray
 
 from bytemill.compat.lists import encode_lists
 from bytemill.compat.tiktoken import unstable
 from bytemill.errors import Error
 from bytemill.formats import from_ranks
+from bytemill.pickles import reduced
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern
 from bytemill.tokenizer import Tokenizer
@@ -48,8 +50,7 @@ def _id(token: Any) -> int:
 
 
 class Encoding:
-    # The registry sets this to `get_encoding`, so that its encodings are pickled by name alone.
-    _found_by: "Callable[[str], Encoding] | None" = None
+    _is_registered = False  # The registry sets this, so that its encodings are pickled by name alone.
 
     def __init__(
         self,
@@ -82,14 +83,17 @@ class Encoding:
         return f"<Encoding {self.name!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._found_by:
-            return self._found_by, (self.name,)
-        parts = {"pat_str": self._pat_str, "mergeable_ranks": self._mergeable_ranks}
-        return (
-            object.__new__,
-            (type(self),),
-            parts | {"name": self.name, "special_tokens": self._special_tokens},
-        )
+        if self._is_registered:
+            return reduced("tiktoken name", self.name.encode())
+        parts = {
+            "name": self.name,
+            "pat_str": self._pat_str,
+            "mergeable_ranks": self._mergeable_ranks,
+            "special_tokens": self._special_tokens,
+        }
+        if type(self) is not Encoding:  # A user's class. The pickles of 0.1 have this form too.
+            return object.__new__, (type(self),), parts
+        return reduced("tiktoken", msgpack.encode(parts, enc_hook=operator.index))
 
     def __setstate__(self, parts: dict[str, Any]) -> None:
         Encoding.__init__(self, **parts)
@@ -241,3 +245,7 @@ class Encoding:
                     "to encode it as that token, or pass disallowed_special=() to encode it as text."
                 )
         return allowed is names or names & allowed or False
+
+
+def unpickle(data: bytes) -> Encoding:
+    return Encoding(**msgpack.decode(data))

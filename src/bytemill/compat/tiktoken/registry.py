@@ -44,6 +44,10 @@ def get_encoding(encoding_name: str) -> Encoding:
         raise ValueError(f"Unknown encoding {encoding_name!r}; there are {', '.join(_constructors())}")
     if encoding_name not in ENCODINGS:
         encoding = Encoding(**_constructors()[encoding_name]())
-        encoding._found_by = get_encoding
+        encoding._is_registered = True
         ENCODINGS.setdefault(encoding_name, encoding)
     return ENCODINGS[encoding_name]
+
+
+def unpickle(data: bytes) -> Encoding:
+    return get_encoding(data.decode())

@@ -9,7 +9,7 @@ from bytemill.patterns import backtracking_matcher
 from bytemill.spec import Pattern
 
 
-class Encoding(Protocol):
+class Completable(Protocol):
     """The part of `core.Encoding` that is used here."""
 
     _pat_str: str
@@ -48,7 +48,7 @@ def merge(ranks: dict[bytes, int], piece: bytes) -> list[int]:
     return [ranks[piece[start:end]] for start, end in ends.items()]
 
 
-def split(encoding: Encoding, text: bytes, ids: list[int]) -> tuple[list[int], bytes]:
+def split(encoding: Completable, text: bytes, ids: list[int]) -> tuple[list[int], bytes]:
     """Part `ids` into those that no further text can change, and the bytes of the others.
 
     The others are those of the last piece. If it starts with white space, the tokens of white space before
@@ -73,7 +73,7 @@ def split(encoding: Encoding, text: bytes, ids: list[int]) -> tuple[list[int], b
     return ids[:stable], encoding.decode_bytes(ids[stable:])
 
 
-def completions(encoding: Encoding, rest: bytes) -> list[list[int]]:
+def completions(encoding: Completable, rest: bytes) -> list[list[int]]:
     """The sequences of ids that `rest` could turn into, up to the first token that reaches its end."""
     if not rest:
         return []
