@@ -1,6 +1,7 @@
 """What the differential tests share: texts to try, and a call's whole result as plain data."""
 
 import contextlib
+from typing import NamedTuple
 
 import numpy as np
 import tokenizers
@@ -74,20 +75,45 @@ def described(value, read=our_fields):
     return type(value), value
 
 
-def outcome(function, *arguments, **options):
+class Failure(NamedTuple):
+    kind: str  # the name of the error's class
+    message: str | None
+
+
+STRIDE = "stride too long"
+# What a generated call with truncation may meet. A text that cannot be cut gets a plain Exception.
+TRUNCATION_ERRORS = ("Exception", "ValueError", STRIDE)
+
+
+def outcome(function, *arguments, raises=None, may_raise=()):
+    """A call's result as plain data, or its Failure. An error that the test has not named fails the test.
+
+    `raises` names the error that the call must raise, and `may_raise` those that a generated call may.
+    """
     try:
-        return plain(function(*arguments, **options))
-    except KeyboardInterrupt:
-        raise
+        result = function(*arguments)
+        found = plain(result)  # An encoding may put off its work, and its error, until it is read.
     except BaseException as error:  # A panic in Rust is no Exception.
-        if type(error).__name__ in ("PanicException", "StrideError") and "stride" in str(error):
-            return "stride too long", None
-        return type(error).__name__, str(error)
+        failure = Failure(type(error).__name__, str(error))
+        if failure.kind in ("PanicException", "StrideError") and "stride" in failure.message:
+            failure = Failure(STRIDE, None)
+        if failure.kind not in (raises, *may_raise):
+            raise
+        return failure
+    assert raises is None, f"no {raises}, but {result!r}"
+    return found
+
+
+def agree(both, call, note=None, **errors):
+    """The original and ours, in that order, give the same result or the same error. Returns that outcome."""
+    expected, found = (outcome(call, side, **errors) for side in both)
+    assert same_outcome(found, expected), note
+    return expected
 
 
 def same_outcome(found, expected):
     """Of two errors in a batch, the original raises whichever its threads meet first."""
-    either = {found[0], expected[0]} == {"stride too long", "Exception"}
+    either = {found[0], expected[0]} == {STRIDE, "Exception"}
     return found == expected or (either and "Truncation error" in (found[1] or expected[1]))
 
 

@@ -9,13 +9,20 @@ from tokenizers import Tokenizer
 
 import bytemill
 from bytemill._kernels import shared_prefix_length
+from bytemill.compat.backend import batch
 from bytemill.formats import from_json
 from bytemill.runtime import prefixes
 from bytemill.runtime.prefixes import PrefixCache
-from tests.compat.calls import outcome
+from tests.compat.calls import agree
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
 from tests.properties.search import seeds
+
+
+@pytest.fixture
+def short_prefixes(monkeypatch):
+    for module in (prefixes, batch):
+        monkeypatch.setattr(module, "SHORTEST_PREFIX", 8192)
 
 
 def test_the_shared_length_of_strings_of_every_width():
@@ -60,7 +67,7 @@ def gpt2(vocabularies):
     return bytemill.load(vocabularies / "gpt2.json")
 
 
-def test_a_conversation_takes_one_place_and_the_least_recent_prompt_goes(gpt2, sample_text):
+def test_a_conversation_takes_one_place_and_the_least_recent_prompt_goes(gpt2, short_prefixes, sample_text):
     chat, *others = (sample_text[start:][:20_000].encode("ascii", "replace").decode() for start in (0, 1, 2))
     cache = PrefixCache(gpt2.engine, 1 << 20)
     cache.encode(chat, None)
@@ -75,7 +82,7 @@ def test_a_conversation_takes_one_place_and_the_least_recent_prompt_goes(gpt2, s
     assert len(cache.encode(too_large, None)[0]) > cache.encode(too_large, None)[1] and cache.size < 2.5 * one
 
 
-def test_many_threads(gpt2, sample_text):
+def test_many_threads(gpt2, short_prefixes, sample_text):
     cache = PrefixCache(gpt2.engine, 1 << 20)
 
     def converse(seed):
@@ -92,7 +99,8 @@ def test_many_threads(gpt2, sample_text):
         assert sum(pool.map(converse, range(16))) > 250
 
 
-def test_through_the_drop_in(vocabularies, sample_text):
+def test_through_the_drop_in(vocabularies, short_prefixes, sample_text, monkeypatch):
+    monkeypatch.setenv("BYTEMILL_PREFIX_CACHE", "128MiB")
     original, fast = (Tokenizer.from_file(str(vocabularies / "mistral.json")) for _ in range(2))
     bytemill.accelerate(fast)
     for seed, rng in seeds(16):
@@ -105,18 +113,29 @@ def test_through_the_drop_in(vocabularies, sample_text):
             encoding.ids.clear()
             return tokenizer.encode(text, add_special_tokens=add).ids, encoding.ids, encoding.attention_mask
 
-        assert outcome(call, fast) == outcome(call, original), seed
+        agree([original, fast], call, seed, raises="TypeError" if text.endswith("\ud800") else None)
     counts = bytemill.call_counts(fast)
     assert counts["prefix_misses"] == 1 and counts["prefix_hits"] >= 28
 
 
-def test_the_variable_turns_it_off(vocabularies, sample_text, monkeypatch):
-    backend = Tokenizer.from_file(str(vocabularies / "gpt2.json"))
-    monkeypatch.setenv("BYTEMILL_PREFIX_CACHE", "plenty")
-    with pytest.raises(bytemill.Error, match="BYTEMILL_PREFIX_CACHE takes a size"):
-        bytemill.accelerate(backend)
-    monkeypatch.setenv("BYTEMILL_PREFIX_CACHE", "0")
-    bytemill.accelerate(backend)
-    assert backend.encode(sample_text[:20_000]).ids == backend.encode(sample_text[:20_000]).ids
+@pytest.mark.parametrize(
+    ("value", "length", "used"),
+    [(None, 200_000, False), ("0", 200_000, False), ("128MiB", 64_000, False), ("128MiB", 200_000, True)],
+)
+def test_it_serves_only_long_prompts_and_only_if_asked(
+    vocabularies, sample_text, monkeypatch, value, length, used
+):
+    monkeypatch.delenv("BYTEMILL_PREFIX_CACHE", raising=False)
+    if value:
+        monkeypatch.setenv("BYTEMILL_PREFIX_CACHE", value)
+    backend = bytemill.accelerate(Tokenizer.from_file(str(vocabularies / "gpt2.json")))
+    assert backend.encode(sample_text[:length]).ids == backend.encode(sample_text[:length]).ids
     counts = bytemill.call_counts(backend)
-    assert (counts["encode_fast"], counts["prefix_hits"], counts["prefix_misses"]) == (2, 0, 0)
+    assert (counts["encode_fast"], counts["prefix_hits"], counts["prefix_misses"]) == (2, used, used)
+
+
+@pytest.mark.parametrize("value", ["plenty", "1"])
+def test_a_value_that_is_no_useful_size_is_refused(vocabularies, monkeypatch, value):
+    monkeypatch.setenv("BYTEMILL_PREFIX_CACHE", value)
+    with pytest.raises(bytemill.Error, match="BYTEMILL_PREFIX_CACHE takes a size"):
+        bytemill.accelerate(Tokenizer.from_file(str(vocabularies / "gpt2.json")))

@@ -9,7 +9,7 @@ from tokenizers.models import BPE
 
 import bytemill
 from bytemill.compat.backend.streams import DecodeStream
-from tests.compat.calls import outcome, some_text
+from tests.compat.calls import agree, outcome, some_text
 from tests.properties.search import seeds
 
 
@@ -29,8 +29,9 @@ def test_generated_streams(vocabularies, name):
         )
         for id in ids[start:]:
             step = rng.choice([id] * 30 + [[id, id], [], np.int64(id), np.array([id]), -1, "a"])
-            expected = outcome(theirs.step, original, step)
-            assert outcome(ours.step, fast, step) == expected, (seed, step)
+            error = "TypeError" if type(step) in (int, str) and step in (-1, "a") else None
+            expected = outcome(theirs.step, original, step, raises=error)
+            assert outcome(ours.step, fast, step, raises=error) == expected, (seed, step)
             if rng.random() < 0.05:
                 ours, earlier = copy.deepcopy(ours), ours
                 outcome(earlier.step, fast, 300)
@@ -42,19 +43,27 @@ def test_a_decoder_that_changes_earlier_text_gets_the_same_error():
     original, fast = both = [Tokenizer(BPE({"a": 0, "b": 1}, [])) for _ in range(2)]
     for tokenizer in both:
         tokenizer.decoder = decoders.Sequence([decoders.Fuse(), decoders.Replace("ab", "other")])
-    expected = outcome(decoders.DecodeStream([0]).step, original, 1)
+    expected = outcome(decoders.DecodeStream([0]).step, original, 1, raises="Exception")
     assert expected[1].startswith("Invalid prefix")
-    assert outcome(DecodeStream([0]).step, bytemill.accelerate(fast), 1) == expected
+    assert outcome(DecodeStream([0]).step, bytemill.accelerate(fast), 1, raises="Exception") == expected
     assert bytemill.call_counts(fast)["stream_fast"] == 1
 
 
 def test_a_backend_that_is_not_accelerated_and_bad_arguments():
     backend = Tokenizer(BPE({"a": 0, "b": 1}, []))
-    for arguments in [(), ([0],), ([0], None), ([-1],), (["a"],), ("a",), (np.array([1]),), ([0], 1)]:
+    cases = [(arguments, None) for arguments in [(), ([0],), ([0], None), (np.array([1]),)]]
+    cases += [
+        (([-1],), "OverflowError"),
+        ((["a"],), "TypeError"),
+        (("a",), "TypeError"),
+        (([0], 1), "TypeError"),
+    ]
+    for arguments, error in cases:
         for tokenizer in (backend, None):
 
             def steps(kind, arguments=arguments, tokenizer=tokenizer):
                 stream = kind(*arguments)
                 return [stream.step(tokenizer, id) for id in (0, 1, [1, 0])]
 
-            assert outcome(steps, DecodeStream) == outcome(steps, decoders.DecodeStream)
+            raises = error or (None if tokenizer else "TypeError")
+            agree([decoders.DecodeStream, DecodeStream], steps, arguments, raises=raises)

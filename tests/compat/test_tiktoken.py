@@ -19,7 +19,7 @@ import tokenizers
 
 from bytemill.compat import tiktoken as ours
 from bytemill.formats.tiktoken import encodings
-from tests.compat.calls import outcome, some_options, some_text
+from tests.compat.calls import Failure, outcome, some_options, some_text
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import BYTES, random_ranks
 from tests.properties.search import seeds
@@ -32,13 +32,14 @@ SMALL = {
 }
 
 
-def agree(both, call, note=None):
-    """Messages may differ, and so may the order of the completions of `encode_with_unstable`."""
-    expected, found = (outcome(call, side) for side in both)
-    if isinstance(expected[0], str) and len(expected) == 2:
-        assert found[0] == expected[0], (note, expected, found)
-    else:
-        assert found == expected, note
+def agree(both, call, note=None, **errors):
+    """As in calls.py, but the messages of errors may differ. Returns whether the call gave a result."""
+    expected, found = (outcome(call, side, **errors) for side in both)
+    if isinstance(expected, Failure):
+        assert found[0] == expected.kind, (note, expected, found)
+        return False
+    assert found == expected, note
+    return True
 
 
 def made(**parts):
@@ -97,7 +98,7 @@ def test_real_text(both, sample_documents, cases):
 
 
 def test_generated_encoding(both):
-    names = sorted(both[0].special_tokens_set)
+    names, answered = sorted(both[0].special_tokens_set), 0
     for seed, rng in seeds(150):
         few = [END, *rng.choices(names, k=2)]
         texts = [some_text(rng, [*few, "\ud83d", "\ude00", "<|"]) for _ in range(rng.choice([1, 3]))]
@@ -108,10 +109,19 @@ def test_generated_encoding(both):
         )
         for method in ("encode", "encode_to_numpy", "encode_batch"):
             given = texts if method == "encode_batch" else texts[0]
-            agree(
-                both, lambda e, m=method, g=given, o=options: getattr(e, m)(g, **o), (seed, method, options)
+            errors = ["ValueError"]  # for a disallowed token
+            if method == "encode_to_numpy":  # It does not mend surrogates.
+                errors.append("UnicodeEncodeError")
+            if method == "encode_batch" and options.get("disallowed_special", ()) is None:
+                errors.append("TypeError")
+            answered += agree(
+                both,
+                lambda e, m=method, g=given, o=options: getattr(e, m)(g, **o),
+                (seed, method, options),
+                may_raise=errors,
             )
         agree(both, lambda e, t=texts: [e.encode_ordinary(t[0]), e.encode_ordinary_batch(t)], seed)
+    assert answered > 300
 
 
 def test_generated_decoding(both):
@@ -119,13 +129,24 @@ def test_generated_decoding(both):
     special = sorted({*both[0]._special_tokens.values()} - {200018})
     for seed, rng in seeds(100):
         ids = both[0].encode_ordinary(some_text(rng))[rng.choice([0, 0, 1]) :]
-        ids += rng.choice([[], [], rng.choices(special), [rng.randrange(both[0].n_vocab + 100)]])
+        ids += rng.choice([[], [], rng.choices(special), [rng.randrange(50_000)], [both[0].n_vocab + 5]])
+        unknown = {"raises": "KeyError" if both[0].n_vocab + 5 in ids else None}
+        partial = unknown | {"may_raise": ["UnicodeDecodeError"]}  # The ids may start within a character.
         errors = some_options(rng, errors=["strict", "ignore", "replace", "backslashreplace"])
         for method in ("decode_bytes", "decode_tokens_bytes", "decode_with_offsets"):
-            agree(both, lambda e, m=method, i=ids: getattr(e, m)(i), (seed, method))
-        agree(both, lambda e, i=ids, o=errors: [e.decode(i, **o), e.decode_batch([i, []], **o)], seed)
-        agree(both, lambda e, i=ids: [e.decode_bytes_batch([i]), list(map(e.is_special_token, i))], seed)
-        agree(both, lambda e, i=ids: list(map(e.encode_single_token, e.decode_tokens_bytes(i))), seed)
+            agree(both, lambda e, m=method, i=ids: getattr(e, m)(i), (seed, method), **partial)
+        agree(
+            both, lambda e, i=ids, o=errors: [e.decode(i, **o), e.decode_batch([i, []], **o)], seed, **partial
+        )
+        agree(
+            both,
+            lambda e, i=ids: [e.decode_bytes_batch([i]), list(map(e.is_special_token, i))],
+            seed,
+            **unknown,
+        )
+        agree(
+            both, lambda e, i=ids: list(map(e.encode_single_token, e.decode_tokens_bytes(i))), seed, **unknown
+        )
 
 
 def unstable(encoding, text):
@@ -160,48 +181,77 @@ METHODS = [name for name in dir(tiktoken.Encoding) if name.startswith(("encode",
 
 @pytest.mark.parametrize("method", METHODS)
 def test_odd_arguments(small, method):
-    for argument in ODD:
-        if method == "encode_with_unstable":
-            agree(small, lambda e, a=argument: unstable(e, a), argument)
-        else:
-            agree(small, lambda e, a=argument: getattr(e, method)(a), argument)
+    def call(encoding, argument):
+        return (
+            unstable(encoding, argument)
+            if method == "encode_with_unstable"
+            else getattr(encoding, method)(argument)
+        )
+
+    errors = (
+        "AssertionError KeyError OverflowError TypeError UnicodeDecodeError UnicodeEncodeError ValueError"
+    )
+    answered = [
+        agree(small, lambda e, a=argument: call(e, a), argument, may_raise=errors.split()) for argument in ODD
+    ]
+    assert any(answered) and not all(answered)
 
 
 def test_odd_options(small):
     for value in [None, 5, "none", END, [END], (), {5}, {END: 1}, {END: 1}.keys()]:
         for others in ({}, {"disallowed_special": ()}):
-            agree(small, lambda e, v=value, o=others: e.encode("ab", allowed_special=v, **o), (value, others))
-        agree(small, lambda e, v=value: e.encode("ab<", disallowed_special=v), value)
-    for threads in [None, 0, -1, 1, 100, "2"]:
-        agree(small, lambda e, n=threads: e.encode_batch(iter(["ab"]), num_threads=n), threads)
-        agree(small, lambda e, n=threads: e.decode_batch([[97]], num_threads=n), threads)
+            agree(
+                small,
+                lambda e, v=value, o=others: e.encode("ab", allowed_special=v, **o),
+                (value, others),
+                raises="TypeError",
+            )
+    disallowed = [(None, None), ("none", None), ([END], None), ((), None), ({END: 1}.keys(), None)]
+    for value, error in [
+        *disallowed,
+        (5, "TypeError"),
+        ({5}, "TypeError"),
+        (END, "ValueError"),
+        ({END: 1}, None),
+    ]:
+        agree(small, lambda e, v=value: e.encode("ab<", disallowed_special=v), value, raises=error)
+    for threads, error in {
+        None: None,
+        1: None,
+        100: None,
+        0: "ValueError",
+        -1: "ValueError",
+        "2": "TypeError",
+    }.items():
+        agree(small, lambda e, n=threads: e.encode_batch(iter(["ab"]), num_threads=n), threads, raises=error)
+        agree(small, lambda e, n=threads: e.decode_batch([[97]], num_threads=n), threads, raises=error)
 
 
 @pytest.mark.parametrize(
-    "parts",
+    ("parts", "error"),
     [
-        {"pat_str": "("},
-        {"pat_str": r"\w"},
-        {"pat_str": None},
-        {"special_tokens": {}},
-        {"special_tokens": {END: 300, "<a>": 300}},
-        {"special_tokens": {END: -1}},
-        {"mergeable_ranks": {}},
-        {"mergeable_ranks": {b"a": -1}},
-        {"mergeable_ranks": {"a": 0}},
-        {"mergeable_ranks": {b"a": 0, b"b": 1, b" ": 2}},
-        {"explicit_n_vocab": 261},
-        {"explicit_n_vocab": 259, "special_tokens": {}},
+        ({"pat_str": "("}, "ValueError"),
+        ({"pat_str": r"\w"}, None),
+        ({"pat_str": None}, "TypeError"),
+        ({"special_tokens": {}}, None),
+        ({"special_tokens": {END: 300, "<a>": 300}}, None),
+        ({"special_tokens": {END: -1}}, "OverflowError"),
+        ({"mergeable_ranks": {}}, "ValueError"),
+        ({"mergeable_ranks": {b"a": -1}}, "OverflowError"),
+        ({"mergeable_ranks": {"a": 0}}, "TypeError"),
+        ({"mergeable_ranks": {b"a": 0, b"b": 1, b" ": 2}}, None),
+        ({"explicit_n_vocab": 261}, "AssertionError"),
+        ({"explicit_n_vocab": 259, "special_tokens": {}}, None),
     ],
     ids=str,
 )
-def test_construction(parts):
+def test_construction(parts, error):
     def use(module):
         encoding = module.Encoding("small", **SMALL | parts)
         ids = encoding.encode("ab a")
         return ids, encoding.decode(ids), encoding.n_vocab
 
-    agree([tiktoken, ours], use)
+    agree([tiktoken, ours], use, raises=error)
 
 
 def test_a_special_token_with_the_id_of_another_token_is_refused():
@@ -219,9 +269,14 @@ def test_names_of_encodings_and_models():
     assert ours.model.MODEL_TO_ENCODING == tiktoken.model.MODEL_TO_ENCODING
     assert ours.model.MODEL_PREFIX_TO_ENCODING == tiktoken.model.MODEL_PREFIX_TO_ENCODING
     for prefix in [*tiktoken.model.MODEL_PREFIX_TO_ENCODING, "unknown"]:
-        agree([tiktoken, ours], lambda module, p=prefix: module.encoding_name_for_model(p + "x"), prefix)
+        agree(
+            [tiktoken, ours],
+            lambda module, p=prefix: module.encoding_name_for_model(p + "x"),
+            prefix,
+            raises="KeyError" if prefix == "unknown" else None,
+        )
     for name in ("unknown", None):
-        agree([tiktoken, ours], lambda module, n=name: module.get_encoding(n))
+        agree([tiktoken, ours], lambda module, n=name: module.get_encoding(n), raises="ValueError")
     assert ours.encoding_for_model("gpt-4") is ours.get_encoding("cl100k_base")
 
 
@@ -286,12 +341,17 @@ def test_rank_files_by_path_and_url(server):
     assert server.requests == ["/own"]
 
     (server.files / "bad").write_text("no ranks here\n")
-    for arguments in [
-        (server.url + "own", "0" * 64),
-        (str(server.files / "bad"),),
-        (str(server.files / "none"),),
+    for error, *arguments in [
+        ("ValueError", server.url + "own", "0" * 64),
+        ("ValueError", str(server.files / "bad")),
+        ("FileNotFoundError", str(server.files / "none")),
     ]:
-        agree([tiktoken, ours], lambda module, a=arguments: module.load.load_tiktoken_bpe(*a), arguments)
+        agree(
+            [tiktoken, ours],
+            lambda module, a=arguments: module.load.load_tiktoken_bpe(*a),
+            arguments,
+            raises=error,
+        )
 
 
 def test_bytes_that_are_not_utf8():

@@ -10,7 +10,16 @@ from tokenizers import Encoding, Tokenizer, decoders, normalizers, pre_tokenizer
 from tokenizers.models import BPE
 
 import bytemill
-from tests.compat.calls import described, fast_only, outcome, plain, same_outcome, some_options, some_text
+from tests.compat.calls import (
+    TRUNCATION_ERRORS,
+    described,
+    fast_only,
+    outcome,
+    plain,
+    same_outcome,
+    some_options,
+    some_text,
+)
 from tests.compat.witness import Witness
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
@@ -65,10 +74,11 @@ def compare_calls(both, witness, rng, texts, note):
         ("decode", lambda t: t.decode(ids, **skip)),
         ("decode", lambda t: t.decode_batch([ids, ids[::2]], **skip)),
     ):
-        expected = outcome(call, both[0])
+        errors = TRUNCATION_ERRORS if kind == "encode" else ()
+        expected = outcome(call, both[0], may_raise=[*errors, "PanicException"])
         if expected[0] != "PanicException":
             with witness.watching(both[1], kind):
-                found = outcome(call, both[1])
+                found = outcome(call, both[1], may_raise=errors)
             assert same_outcome(found, expected), (note, method, arguments, truncation, padding, options)
 
 

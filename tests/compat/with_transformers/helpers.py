@@ -5,7 +5,7 @@ import warnings
 from transformers import AutoTokenizer
 
 import bytemill
-from tests.compat.calls import fast_only, outcome, same_outcome
+from tests.compat.calls import fast_only
 
 TEXTS = ["Hello, world", "", " naïve 中文 🙂 <s> 12345\n\n  <new> Newword newword</s>" * 4]
 
@@ -16,12 +16,6 @@ def load_both(folder):
         warnings.simplefilter("error", bytemill.TokenizerWarning)
         assert bytemill.accelerate(fast) is fast
     return original, fast
-
-
-def agree(both, call, note=None):
-    expected, found = (outcome(call, tokenizer) for tokenizer in both)
-    assert same_outcome(found, expected), note
-    return expected
 
 
 def agree_on_the_fast_path(both, monkeypatch):

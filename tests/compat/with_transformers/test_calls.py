@@ -11,8 +11,8 @@ from tokenizers import decoders
 import bytemill
 from bytemill.compat import lists
 from bytemill.compat.backend.encoding import LazyEncoding
-from tests.compat.calls import fast_only, plain, some_options, some_text
-from tests.compat.with_transformers.helpers import TEXTS, agree, load_both
+from tests.compat.calls import TRUNCATION_ERRORS, Failure, agree, fast_only, plain, some_options, some_text
+from tests.compat.with_transformers.helpers import TEXTS, load_both
 from tests.compat.witness import Witness
 from tests.properties.search import seeds
 
@@ -55,7 +55,12 @@ def test_generated_calls(both, monkeypatch):
         with monkeypatch.context() as patch, witness.watching(both[1], "encode"):
             for tokenizer in both:
                 patch.setattr(tokenizer, "truncation_side", side)
-            result = agree(both, lambda t, options=options: t(**options), (seed, side, options))
+            result = agree(
+                both,
+                lambda t, options=options: t(**options),
+                (seed, side, options),
+                may_raise=TRUNCATION_ERRORS,
+            )
         answered += result[0] is transformers.BatchEncoding
     assert answered > 75
     witness.require(encode=0.65)
@@ -91,7 +96,7 @@ def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
             whole += len(rows_read) == 1
             return batch
 
-        agree(both, call, (seed, side, options))
+        agree(both, call, (seed, side, options), may_raise=TRUNCATION_ERRORS)
     assert whole > 20
 
 
@@ -103,22 +108,30 @@ def test_a_batch_whose_lists_are_filled_group_by_group(both, monkeypatch, option
     texts = [f"text {number} é " * (number % 20) for number in range(200)]
     agree(both, lambda t: t(texts, **options))
     agree(both, lambda t: t(texts, **options).encodings[-1].ids)
-    agree(both, lambda t: t([*texts, "\ud800"], **options))
+    agree(both, lambda t: t([*texts, "\ud800"], **options), raises="TypeError")
 
 
 def test_generated_decoding(both):
     special, witness = both[0].all_special_ids, Witness()
     for seed, rng in seeds(60):
         pool = [*both[0].encode(some_text(rng)), *special, *rng.sample(range(len(both[0])), 10)]
-        pool += rng.choice([[], [], [], [], [len(both[0]) + 5], [-1], [2**32], [1.0], [np.int64(7)]])
+        odd, errors = rng.choice(
+            [([], ())] * 4
+            + [([len(both[0]) + 5], ()), ([-1], ["OverflowError"]), ([2**32], ["OverflowError"])]
+            + [([1.0], ["TypeError"]), ([np.int64(7)], ())]
+        )
+        pool += odd
         rows = [rng.choices(pool, k=rng.choice([0, 1, 5, 60, 200])) for _ in range(3)]
         flags = [True, False]
         options = some_options(rng, skip_special_tokens=flags, clean_up_tokenization_spaces=flags)
         with witness.watching(both[1], "decode"):
             agree(
-                both, lambda t, r=rows, o=options: [t.decode(np.array(r[0]), **o), t.decode(r[1], **o)], seed
+                both,
+                lambda t, r=rows, o=options: [t.decode(np.array(r[0]), **o), t.decode(r[1], **o)],
+                seed,
+                may_raise=errors,
             )
-            agree(both, lambda t, r=rows, o=options: t.batch_decode(r, **o), seed)
+            agree(both, lambda t, r=rows, o=options: t.batch_decode(r, **o), seed, may_raise=errors)
     witness.require(decode=0.4)
 
 
@@ -200,7 +213,8 @@ def test_alignment_is_that_of_the_call_whatever_came_after(both):
     "text", [None, 5, b"a", [], [None], ["a", 5], ["a", b"b"], "\ud800", ["a", "\udfff"]]
 )
 def test_bad_input_gets_the_same_error(own, text):
-    agree(own, lambda tokenizer: tokenizer(text))
+    errors = ["IndexError", "TypeError", "ValueError"]  # Which one depends on the release.
+    assert isinstance(agree(own, lambda tokenizer: tokenizer(text), may_raise=errors), Failure)
 
 
 def test_streaming(both, capsys):

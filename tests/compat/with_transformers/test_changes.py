@@ -19,8 +19,8 @@ from tokenizers import decoders, normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer
 
 import bytemill
-from tests.compat.calls import plain, some_text
-from tests.compat.with_transformers.helpers import TEXTS, agree, agree_on_the_fast_path
+from tests.compat.calls import agree, plain, some_text
+from tests.compat.with_transformers.helpers import TEXTS, agree_on_the_fast_path
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is ignored when")
 
