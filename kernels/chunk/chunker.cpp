@@ -48,6 +48,7 @@ class Chunker {
       }
     }
     chunks_.counted_bytes = std::exchange(ruler_.counted_bytes, 0);
+    chunks_.spells_special = ruler_.spells_special;
   }
 
  private:
@@ -189,14 +190,15 @@ void chunk_document(const BreakTables& tables, Ruler& ruler, std::string_view te
 }  // namespace
 
 std::vector<Chunks> chunk_documents(const BreakTables& tables, const Pipeline& pipeline, Encoder& encoder,
-                                    const Documents& documents, ChunkSize size, size_t threads) {
+                                    Encoder* unguarded, const Documents& documents, ChunkSize size,
+                                    size_t threads) {
   std::vector<Chunks> all(documents.texts.size());
   size_t bytes = 0;
   for (const std::string_view text : documents.texts) bytes += text.size();
   std::atomic<size_t> next = 0;
   run_workers(std::min({threads, all.size(), bytes / Encoder::kLeastTask}), [&](size_t) {
     const Encoder::Lease worker(encoder);
-    Ruler ruler(pipeline, *worker);
+    Ruler ruler(pipeline, *worker, unguarded);
     for (size_t index; (index = next++) < all.size();) {
       checkpoint();
       chunk_document(tables, ruler, documents.texts[index], size, all[index]);

@@ -23,10 +23,13 @@ struct Chunks {
   std::vector<int64_t> bounds;  // a start and an end for each
   std::optional<Unfit> unfit;   // with this, `bounds` is not complete
   size_t counted_bytes = 0;     // of all the candidates that were counted, which must stay linear in the text
+  bool spells_special = false;
 };
 
 // `encoder` is one for offsets, over `pipeline`. A thread takes a whole document at a time.
+// Without `unguarded`, the chunks of a document that spells a special token fit only if that stays text.
 std::vector<Chunks> chunk_documents(const BreakTables& tables, const Pipeline& pipeline, Encoder& encoder,
-                                    const Documents& documents, ChunkSize size, size_t threads);
+                                    Encoder* unguarded, const Documents& documents, ChunkSize size,
+                                    size_t threads);
 
 }  // namespace bytemill

@@ -10,7 +10,14 @@ constexpr size_t kBetweenNotches = 192;
 
 }  // namespace
 
+Ruler::Ruler(const Pipeline& pipeline, Worker& worker, Encoder* unguarded)
+    : pipeline_(pipeline), worker_(worker), unguarded_(unguarded) {
+  as_text_.specials = {{{SIZE_MAX, false, {}}}, &spells_special};
+  as_tokens_.specials.stretches = {{SIZE_MAX, true, {}}};
+}
+
 void Ruler::measure(std::string_view text) {
+  spells_special = false;
   text_ = text;
   worker_.span_options = {};
   notches_.assign(1, 0);
@@ -44,7 +51,15 @@ size_t Ruler::count(size_t start, size_t end) {
   worker_.finish();
   const size_t ids = known + worker_.encoded.ids.size;
   clear_worker();
-  return ids;
+  if (!spells_special || !unguarded_) return ids;
+  return std::max({ids, count_unguarded(start, end, as_text_), count_unguarded(start, end, as_tokens_)});
+}
+
+size_t Ruler::count_unguarded(size_t start, size_t end, const Options& options) {
+  const Encoder::Lease worker(*unguarded_);
+  worker->add({text_.substr(start, end - start), 0, false, false, false}, options);
+  worker->finish();
+  return worker->encoded.ids.size;
 }
 
 // How many tokens have their start (side 0) or their end (side 1) before `at`.
@@ -58,7 +73,7 @@ size_t Ruler::bisect(size_t side, size_t at) const {
 }
 
 void Ruler::add(size_t start, size_t end, bool resumed) {
-  if (start < end) worker_.add({text_.substr(start, end - start), start, resumed, false, true}, plain_);
+  if (start < end) worker_.add({text_.substr(start, end - start), start, resumed, false, true}, as_text_);
 }
 
 void Ruler::clear_worker() {

@@ -10,6 +10,7 @@ struct Options {
   AllowedSpecials specials;
   std::vector<uint32_t> before, after;  // around each document
   size_t limit = SIZE_MAX;              // on the ids between those
+  bool unguarded = false;  // the caller is to choose the encoder whose model may give special tokens
 };
 
 // What an encoder that gives spans is asked for.

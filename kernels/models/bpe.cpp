@@ -53,7 +53,8 @@ struct Bpe final : Model, BpeTables {
   WholePieces wholes;
 };
 
-// Calls found(id, range). As in tokenizers, an unknown token waits for the next known letter, even past bytes.
+// Calls found(id, range). As in tokenizers, an unknown token waits for the next known letter, even past
+// bytes.
 template <class Found>
 void Bpe::each_symbol(std::string_view piece, Found found) const {
   Range waiting{0, 0};

@@ -14,7 +14,8 @@ namespace bytemill {
 struct BpeTables {
   MergeTable merges;
   bool byte_level;
-  // The id of each letter. With a prefix or suffix there are four tables: [not the first letter][the last letter].
+  // The id of each letter. With a prefix or suffix there are four tables: [not the first letter][the last
+  // letter].
   std::vector<CodeTable<uint32_t>> letters;
   std::vector<uint32_t> fallback;  // the id of each byte, for a character that has none; or empty
   std::string prefix, suffix;

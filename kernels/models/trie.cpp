@@ -6,21 +6,25 @@ namespace bytemill {
 
 // Real vocabularies have two or three prefixes for each token. A small one gets more room, for fewer
 // collisions.
-Trie::Trie(const vocabulary::Tokens& tokens, bool byte_level)
+Trie::Trie(const vocabulary::Tokens& tokens, bool byte_level, std::span<const uint32_t> hidden)
     : byte_level_(byte_level),
       seed_(random_seed()),
       capacity_(4 * size_t{tokens.size()} + std::min<size_t>(8 * tokens.size(), 1 << 19) + 256),
       pages_(Pages::scattered(capacity_ * sizeof(Slot))) {
-  while (!fill(tokens)) {
+  while (!fill(tokens, hidden)) {
     capacity_ *= 2;
     pages_ = Pages::scattered(capacity_ * sizeof(Slot));
   }
 }
 
 // Returns false if the table gets too full. Low ids are the common tokens, and take their slots first.
-bool Trie::fill(const vocabulary::Tokens& tokens) {
+bool Trie::fill(const vocabulary::Tokens& tokens, std::span<const uint32_t> hidden) {
   size_t room = capacity_ / 3 * 2;
   for (uint32_t id = 0; id < tokens.size(); ++id) {
+    if (!hidden.empty() && hidden[0] == id) {
+      hidden = hidden.subspan(1);
+      continue;
+    }
     const std::string_view token = tokens[id];
     uint64_t hash = seed_;
     uint32_t slot = kRoot;

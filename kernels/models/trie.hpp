@@ -1,8 +1,9 @@
-// A vocabulary's tokens, found one letter at a time. A letter is a character, or in a byte-level model a byte.
+// A vocabulary's tokens, found one letter at a time. A letter is a character, or in a byte-level model a
+// byte.
 //
 // Each prefix of a token has a slot in a hash table. Where that slot is depends on the text alone, so the
-// reads of one walk do not wait for each other. A slot names its parent and its last letter, which proves that
-// it is the right one without comparing any text.
+// reads of one walk do not wait for each other. A slot names its parent and its last letter, which proves
+// that it is the right one without comparing any text.
 #pragma once
 
 #include <bit>
@@ -26,8 +27,9 @@ class Trie {
     uint32_t followers;  // bit u % 32 is set for each letter u that can come next
   };
 
-  // Tokens are valid UTF-8 unless `byte_level`. Empty ones are left out, and of equal ones the last counts.
-  Trie(const vocabulary::Tokens& tokens, bool byte_level);
+  // Tokens are valid UTF-8 unless `byte_level`. Empty ones are left out, and so are the `hidden` ids, which
+  // are sorted. Of equal ones the last counts.
+  Trie(const vocabulary::Tokens& tokens, bool byte_level, std::span<const uint32_t> hidden);
 
   Prefix root() const { return {seed_, kRoot, kNoToken, UINT32_MAX}; }
   size_t longest() const { return longest_; }  // in letters
@@ -91,7 +93,7 @@ class Trie {
     return slot;
   }
 
-  bool fill(const vocabulary::Tokens& tokens);
+  bool fill(const vocabulary::Tokens& tokens, std::span<const uint32_t> hidden);
 
   bool byte_level_;
   uint64_t seed_;

@@ -50,7 +50,7 @@ class UnigramSession : public DirectSession {
     Score score;      // of the best path that ends here
     uint32_t id;      // of its last token
     uint32_t length;  // of that token in letters, or 0 while there is no path
-    uint32_t letter;    // that follows, or kNoLetter after the last that has been read
+    uint32_t letter;  // that follows, or kNoLetter after the last that has been read
     size_t offset;    // in the piece
   };
 

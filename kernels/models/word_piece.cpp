@@ -26,7 +26,8 @@ class WordPiece final : public Model, WordPieceTables {
   bool too_long(std::string_view piece) const {
     if (piece.size() <= longest_word) return false;
     size_t letters = 0;
-    for (size_t at = 0; at < piece.size() && letters <= longest_word; at += tokens.letter_at(piece, at).size) {
+    for (size_t at = 0; at < piece.size() && letters <= longest_word;
+         at += tokens.letter_at(piece, at).size) {
       ++letters;
     }
     return letters > longest_word;

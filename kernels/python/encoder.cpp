@@ -77,12 +77,13 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def(
           "__init__",
           [](Options* self, std::vector<Stretch> stretches, std::vector<uint32_t> before,
-             std::vector<uint32_t> after, std::optional<size_t> limit) {
-            new (self) Options{{}, std::move(before), std::move(after), limit.value_or(SIZE_MAX)};
+             std::vector<uint32_t> after, std::optional<size_t> limit, bool unguarded) {
+            new (self) Options{{}, std::move(before), std::move(after), limit.value_or(SIZE_MAX), unguarded};
             for (auto& [end, all, ids] : stretches)
               self->specials.stretches.push_back({end, all, std::move(ids)});
           },
-          "stretches"_a, "before"_a, "after"_a, "limit"_a.none())
+          "stretches"_a, "before"_a, "after"_a, "limit"_a.none(), "unguarded"_a = false)
+      .def_ro("unguarded", &Options::unguarded)
       .def_prop_ro("limited", [](const Options& self) { return self.limit != SIZE_MAX; });
 
   nb::class_<Output>(m, "Output")

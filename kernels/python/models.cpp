@@ -1,9 +1,11 @@
 // A way to make each kind of model from its tables.
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include "models/bpe.hpp"
+#include "models/respelling.hpp"
 #include "models/unigram.hpp"
 #include "models/word_level.hpp"
 #include "models/word_piece.hpp"
@@ -16,11 +18,16 @@ namespace {
 
 // The pieces' bytes, their bounds, and their ids.
 using WholePieceTables = std::tuple<Bytes, Bytes, Bytes>;
+// The sorted ids of the tokens that no text may match.
+using Hidden = std::vector<uint32_t>;
+// An id, and the fields of its Respelling.
+using RespellingRow = std::tuple<uint32_t, std::vector<std::pair<uint32_t, size_t>>, Bytes>;
 
 std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& letters,
                            Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
                            const WholePieceTables& whole_pieces, Bytes pairs, Bytes early_ids,
-                           Bytes characters, Bytes neighbour_kinds, Bytes joins) {
+                           Bytes characters, Bytes neighbour_kinds, Bytes joins, const Hidden& hidden,
+                           const std::vector<RespellingRow>& respellings) {
   BpeTables tables{.merges = MergeTable::restore(view(merges)),
                    .byte_level = byte_level,
                    .letters = {},
@@ -37,30 +44,37 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
   const auto& [data, bound_data, id_data] = whole_pieces;
   const std::vector<uint32_t> bounds = copy_as<uint32_t>(bound_data), ids = copy_as<uint32_t>(id_data);
   const vocabulary::Tokens pieces{view(data), bounds};
-  for (uint32_t i = 0; i < ids.size(); ++i) tables.whole_pieces.emplace_back(pieces[i], ids[i]);
-  return make_bpe(std::move(tables));
+  for (uint32_t i = 0; i < ids.size(); ++i) {
+    if (!std::ranges::binary_search(hidden, ids[i])) tables.whole_pieces.emplace_back(pieces[i], ids[i]);
+  }
+  std::unique_ptr<Model> model = make_bpe(std::move(tables));
+  if (respellings.empty()) return model;
+  std::unordered_map<uint32_t, Respelling> by_id;
+  for (const auto& [id, parts, only_text] : respellings) by_id[id] = {parts, text_of(only_text)};
+  return make_respelling(std::move(model), std::move(by_id));
 }
 
 // The tokens' bytes, their bounds, and whether the model is byte-level.
 using TokenTables = std::tuple<Bytes, Bytes, bool>;
 
-Trie trie(const TokenTables& tokens) {
+Trie trie(const TokenTables& tokens, const Hidden& hidden) {
   const auto& [data, bounds, byte_level] = tokens;
-  return Trie({view(data), copy_as<uint32_t>(bounds)}, byte_level);
+  return Trie({view(data), copy_as<uint32_t>(bounds)}, byte_level, hidden);
 }
 
-std::unique_ptr<Model> word_level(const TokenTables& tokens, uint32_t unknown) {
-  return make_word_level(trie(tokens), unknown);
+std::unique_ptr<Model> word_level(const TokenTables& tokens, uint32_t unknown, const Hidden& hidden) {
+  return make_word_level(trie(tokens, hidden), unknown);
 }
 
 std::unique_ptr<Model> word_piece(const TokenTables& tokens, Bytes prefix, uint32_t unknown,
-                                  size_t longest_word) {
-  return make_word_piece({trie(tokens), text_of(prefix), unknown, longest_word});
+                                  size_t longest_word, const Hidden& hidden) {
+  return make_word_piece({trie(tokens, hidden), text_of(prefix), unknown, longest_word});
 }
 
 std::unique_ptr<Model> unigram(const TokenTables& tokens, Bytes scores, uint32_t unknown,
-                               double unknown_score, Bytes fallback, bool sentencepiece) {
-  return make_unigram({trie(tokens), copy_as<double>(scores), unknown, unknown_score,
+                               double unknown_score, Bytes fallback, bool sentencepiece,
+                               const Hidden& hidden) {
+  return make_unigram({trie(tokens, hidden), copy_as<double>(scores), unknown, unknown_score,
                        copy_as<uint32_t>(fallback), sentencepiece});
 }
 
@@ -73,7 +87,7 @@ void bind_models(nb::module_& module) {
       .def_static("unigram", &unigram)
       .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "letters"_a, "fallback"_a, "prefix"_a, "suffix"_a,
                   "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a,
-                  "neighbour_kinds"_a, "joins"_a);
+                  "neighbour_kinds"_a, "joins"_a, "hidden"_a, "respellings"_a);
 }
 
 }  // namespace bytemill

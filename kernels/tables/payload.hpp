@@ -1,4 +1,14 @@
 // A segment's ids, in the 16 bytes that caches hold and loops move.
+//
+// GPT-2 has ids of two bytes, and " tokenizers" is 11241 (0x2BE9) and 11341 (0x2C4D):
+//
+//     byte      0  1  2  3  4 ... 14  15
+//     payload  E9 2B 4D 2C  ?      ?  02      the ids, whatever followed them in memory, and their count
+//     shuffle  00 01 80 80 02 03 80 80 04 ...  one instruction widens them to four bytes each
+//     output   E9 2B 00 00 4D 2C 00 00  ? ...  and the output moves on by two ids, so the rest is written
+//     over
+//
+// Eight ids would not fit, and are spilled: bytes 0 to 7 point to them, 8 to 11 count them, and 15 is 0xFF.
 #pragma once
 
 #include <array>

@@ -5,6 +5,7 @@
 namespace bytemill {
 
 bool AllowedSpecials::allow(uint32_t id, Range range) const {
+  if (spelled) *spelled = true;
   auto stretch = std::ranges::upper_bound(stretches, range.start, {}, &Stretch::end);
   for (; stretch != stretches.end(); ++stretch) {
     if (!stretch->all && !std::ranges::binary_search(stretch->ids, id)) return false;

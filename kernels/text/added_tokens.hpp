@@ -17,6 +17,7 @@ struct AllowedSpecials {
     std::vector<uint32_t> ids;  // sorted
   };
   std::vector<Stretch> stretches;  // none allows nothing
+  bool* spelled = nullptr;  // with this and a stretch, it is set when the text spells one, allowed or not
 
   bool allow(uint32_t id, Range range) const;
 };

@@ -6,7 +6,8 @@
 
 namespace bytemill::vocabulary {
 
-// For a byte-level model. `merges` are the reachable ones, and `letters` holds the id of each byte or kNoToken.
+// For a byte-level model. `merges` are the reachable ones, and `letters` holds the id of each byte or
+// kNoToken.
 HeadStart early_merges(Tokens tokens, std::span<const Merge> merges, std::span<const uint32_t> letters);
 
 }  // namespace bytemill::vocabulary

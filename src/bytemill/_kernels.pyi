@@ -68,9 +68,11 @@ class Step:
 
 class Model:
     @staticmethod
-    def word_level(tokens: _Tokens, unknown: int, /) -> Model: ...
+    def word_level(tokens: _Tokens, unknown: int, hidden: Sequence[int], /) -> Model: ...
     @staticmethod
-    def word_piece(tokens: _Tokens, prefix: bytes, unknown: int, longest_word: int, /) -> Model: ...
+    def word_piece(
+        tokens: _Tokens, prefix: bytes, unknown: int, longest_word: int, hidden: Sequence[int], /
+    ) -> Model: ...
     @staticmethod
     def unigram(
         tokens: _Tokens,
@@ -79,6 +81,7 @@ class Model:
         unknown_score: float,
         fallback: bytes,
         sentencepiece: bool,
+        hidden: Sequence[int],
         /,
     ) -> Model: ...
     @staticmethod
@@ -98,6 +101,8 @@ class Model:
         characters: bytes,
         neighbour_kinds: bytes,
         joins: bytes,
+        hidden: Sequence[int],
+        respellings: Sequence[tuple[int, Sequence[tuple[int, int]], bytes]],
     ) -> Model: ...
 
 class Pipeline:
@@ -126,7 +131,10 @@ class Options:
         before: Sequence[int],
         after: Sequence[int],
         limit: int | None,
+        unguarded: bool = False,
     ) -> None: ...
+    @property
+    def unguarded(self) -> bool: ...
     @property
     def limited(self) -> bool: ...
 
@@ -173,14 +181,17 @@ class Chunker:
         self,
         pipeline: Pipeline,
         encoder: Encoder,
+        unguarded: Encoder | None,
         documents: Documents,
         room: int,
         overlap: int,
         threads: int,
         /,
-    ) -> tuple[bytearray, bytearray, tuple[int, int, int, int] | None, int]:
+    ) -> tuple[bytearray, bytearray, tuple[int, int, int, int] | None, int] | None:
         """The spans and each document's first row, both int64; the first character that fits no chunk, as
-        (document, position, code, tokens); and the size of the candidates that were counted."""
+        (document, position, code, tokens); and the size of the candidates that were counted.
+
+        None if a document spells a special token, and `unguarded` is needed to count it."""
 
 class Spellings:
     """Token i is data[starts[i]:ends[i]]. An id that is no token is a LookupError."""

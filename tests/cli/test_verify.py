@@ -117,3 +117,11 @@ def test_a_word_list_alone_is_verified_as_berts(command, vocabularies):
         "verify", vocabularies / "models/all-MiniLM-L6-v2/vocab.txt", "-", input="Crème ガス, don't"
     )
     assert "no difference from transformers" in result.stdout
+
+
+def test_a_special_token_that_the_model_spells_is_explained(command, vocabularies, tmp_path):
+    (tmp_path / "texts.jsonl").write_text('{"text": "was <s>12</s> 10"}\n{"text": "plain"}\n')
+    output = command(
+        "verify", vocabularies / "models/t5-small/tokenizer.json", tmp_path / "texts.jsonl"
+    ).stdout
+    assert "no difference" in output and "on purpose, in 1 of them" in output

@@ -89,11 +89,11 @@ def sentencepiece_case(rng, alphabet):
 
 
 def compare(tokenizer, encode, decode, texts, label):
-    plain = Encoder(tokenizer.spec)
+    plain, unguarded = Encoder(tokenizer.spec), tokenizer.unguarded()
     for allow in (False, True) if tokenizer.special_tokens else (False,):
 
         def ours(text, allow=allow):
-            return tokenizer.encode_list(text, allow_special=allow)
+            return unguarded.encode_list(text, allow_special=allow)
 
         agree(ours, lambda text, allow=allow: plain.encode(text, allow), texts, f"{label}, plain, {allow}")
         agree(ours, lambda text, allow=allow: answered(encode)(text, allow), texts, f"{label}, {allow}")

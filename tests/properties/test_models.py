@@ -47,7 +47,7 @@ def compare_with_tokenizers(ours, theirs, texts, label):
     for allow in (False, True):
         theirs.encode_special_tokens = not allow
         agree(
-            lambda text, allow=allow: ours.encode_list(text, allow_special=allow),
+            lambda text, allow=allow: ours.unguarded().encode_list(text, allow_special=allow),
             lambda text: encode(text).ids,
             texts,
             label,

@@ -8,7 +8,7 @@ import pyarrow
 import pytest
 
 import bytemill
-from bytemill.compiler.model import BpeCompiler
+from bytemill.compiler.bpe import BpeCompiler
 from bytemill.runtime.offsets import locate_texts
 from tests.compat.calls import some_text
 from tests.properties.random_texts import random_text

@@ -64,7 +64,9 @@ def test_help_has_the_signature_and_the_text(gpt2, name):
     method = getattr(gpt2, name)
     signature = "(text, *, allow_special=False, add_special_tokens=False, limit=None, threads=None)"
     assert str(inspect.signature(method)) == signature
-    assert method.__doc__.startswith("A text's ids" if name == "encode" else "As `encode`")
+    assert method.__doc__.startswith(
+        "Returns a text's ids" if name == "encode" else "Returns the ids of `encode`"
+    )
 
 
 @METHODS

@@ -60,6 +60,11 @@ def verify(
         + f"; it failed on {verdict.unanswered:,} more"
         * bool(verdict.unanswered)
     )
+    if verdict.guarded:
+        result(
+            f"except, on purpose, in {verdict.guarded:,} of them: {reference.name} makes a special token of "
+            "text that spells one, which bytemill keeps as text without --allow-special"
+        )
 
 
 def _report(difference: "Difference", name: str) -> list[str]:

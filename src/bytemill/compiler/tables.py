@@ -138,9 +138,17 @@ class Unigram(Record):
 Model = Bpe | WordLevel | WordPiece | Unigram
 
 
+class Guard(Record):
+    """What keeps the model from giving special tokens. See guard.py."""
+
+    hidden: Sequence[int] = ()  # the sorted ids that no text matches
+    respellings: Sequence[tuple[int, Sequence[tuple[int, int]], bytes]] = ()  # an id, and its Respelling
+
+
 class Tables(Record):
     pipeline: Pipeline
     model: Model
+    guard: Guard
     id_limit: int  # the model's ids are below it
     dropped: bytes  # the bytes that have no token, to warn of
     mends_surrogates: bool  # a lone one becomes U+FFFD, as in tiktoken, instead of an error

@@ -28,7 +28,7 @@ def encode_documents(engine: Engine, documents: Documents, options: Options, thr
         output.reserve(min((documents.size or 0) // 2, 1 << 29))
 
     def encode(batch: Batch) -> None:
-        engine.encoder.encode(batch, options, threads, output)
+        engine.chosen_by(options).encoder.encode(batch, options, threads, output)
         if batch.unfinished:
             output.drop_last_offset()
 

@@ -10,7 +10,8 @@ from msgspec import structs
 
 from bytemill import _kernels
 from bytemill.compiler import tables
-from bytemill.compiler.model import BpeCompiler, token_lengths
+from bytemill.compiler.bpe import BpeCompiler, token_lengths
+from bytemill.compiler.guard import guard_bpe, guard_lookup, special_ids
 from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.errors import UnsupportedError
@@ -29,7 +30,8 @@ def compile_spec(spec: Spec) -> tables.Tables:
         from bytemill.compiler.words import cut_between_words
 
         pipeline = compile_pipeline(cut_between_words(_plan(spec)))
-        return tables.Tables(pipeline, compile_lookup(spec.model), spec.model.size, b"", False)
+        guard = guard_lookup(spec.model, special_ids(spec))
+        return tables.Tables(pipeline, compile_lookup(spec.model), guard, spec.model.size, b"", False)
     plan, model = keep_spaces(_plan(spec), spec.model)
     compiler = BpeCompiler(model, parts_characters=any(isinstance(step, ByteSplit) for step in plan.steps))
     # The model is left to the kernels, on other threads, while this one compiles the patterns.
@@ -37,13 +39,14 @@ def compile_spec(spec: Spec) -> tables.Tables:
         pipeline = compile_pipeline(plan, lambda: merges.result().joins_for_cuts())
     # Lengths say nothing of a segment that is rewritten on its way to the model.
     lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
+    guard = guard_bpe(model, special_ids(spec), merges.result())
     return tables.Tables(
-        pipeline, table.result(), model.size, compiler.dropped, spec.reference == "tiktoken", lengths
+        pipeline, table.result(), guard, model.size, compiler.dropped, spec.reference == "tiktoken", lengths
     )
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:
-    """A pipeline whose pieces are the tokenizer's own, and are never cut."""
+    """Compiles a pipeline whose pieces are the tokenizer's own, and are never cut."""
     return compile_pipeline(_plan(spec))
 
 

@@ -32,8 +32,6 @@ class Conversation:
     One thread at a time may use it.
     """
 
-    _repeated = 0  # the bytes that were encoded again since the last cut
-
     def __init__(self, tokenizer: Tokenizer, allow_special: AllowSpecial = False) -> None:
         self._tokenizer = tokenizer
         self._default = whole_text_stretch(allow_special, tokenizer.special_tokens)
@@ -41,6 +39,7 @@ class Conversation:
         self._size = self._settled = 0
         self._tail = b""
         self._resumed = False
+        self._repeated = 0  # the bytes that were encoded again since the last cut
         self._stretches: list[Stretch] = []
 
     def __len__(self) -> int:
@@ -107,4 +106,5 @@ class Conversation:
 
     def _encode(self, data: bytes, resumed: bool, stretches: list[Stretch]) -> NDArray[np.uint32]:
         batch = Batch(np.frombuffer(data, np.uint8), np.array([0]), np.array([len(data)]), resumed)
-        return self._tokenizer.engine.encode_flat(batch, allow_special=stretches)[0]
+        allows_all = all(every for _, every, _ in stretches)
+        return self._tokenizer.engine.encode_flat(batch, allow_special=allows_all or stretches)[0]

@@ -13,7 +13,7 @@ from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.errors import Error, InvalidTextError
 from bytemill.runtime import native
-from bytemill.runtime.options import EVERYWHERE, Options, Stretch
+from bytemill.runtime.options import EVERYWHERE, Options, Stretch, make_options
 from bytemill.support.cores import usable_cores
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ instruction_set = _kernels.instruction_set
 
 
 def thread_count(threads: int | None) -> int:
-    """The number asked for, or by default that of the processors that this process may use."""
+    """Returns the number asked for, or by default that of the processors that this process may use."""
     if threads is None:
         return usable_cores()
     if operator.index(threads) < 1:
@@ -39,7 +39,7 @@ def thread_count(threads: int | None) -> int:
 
 
 def utf8(text: str | bytes, mend_surrogates: bool) -> bytes:
-    """A text as the kernels read it. A lone surrogate that is not mended stays invalid."""
+    """Returns a text as the kernels read it. A lone surrogate that is not mended stays invalid."""
     if not isinstance(text, str | bytes):
         raise TypeError(f"a text must be str or bytes, not {type(text).__name__}")
     if isinstance(text, bytes):
@@ -66,15 +66,39 @@ class Splitter:
 
 
 class Engine(Splitter):
-    """From documents to ids."""
+    """From documents to ids.
 
-    def __init__(self, compiled: tables.Tables, cache_bytes: int = CACHE_BYTES) -> None:
+    Its model is guarded: it makes no special token of text (see compiler/guard.py). With `guarded=False`, or
+    in a call that allows every special token, the model is as its own library runs it.
+    """
+
+    def __init__(
+        self, compiled: tables.Tables, cache_bytes: int = CACHE_BYTES, *, guarded: bool = True
+    ) -> None:
         super().__init__(compiled.pipeline)
-        self._parts = self.pipeline, native.model(compiled.model), compiled.id_limit, cache_bytes
+        guard = compiled.guard if guarded else tables.Guard()
+        self._parts = self.pipeline, native.model(compiled.model, guard), compiled.id_limit, cache_bytes
         self.encoder = _kernels.Encoder(*self._parts, None)
         self._lengths = bytes(compiled.lengths)  # A view would keep all of the cache's file in memory.
         self._locating_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates
+        self.has_guard = bool(guard.hidden or guard.respellings)
+        self._unguarded: Engine | tables.Tables | None = compiled if self.has_guard else None
+
+    @property
+    def unguarded(self) -> Engine:
+        """The same without the guard. If that differs, it is made on first use, with caches of its own."""
+        if isinstance(unguarded := self._unguarded, tables.Tables):
+            unguarded = self._unguarded = Engine(unguarded, self._parts[-1], guarded=False)
+        return unguarded or self
+
+    @property
+    def unguarded_is_ready(self) -> bool:
+        return not isinstance(self._unguarded, tables.Tables)
+
+    def chosen_by(self, options: Options) -> Engine:
+        """Returns the engine whose encoders answer a call with these options."""
+        return self.unguarded if options.unguarded else self
 
     @property
     def locating_encoder(self) -> _kernels.Encoder:
@@ -89,7 +113,7 @@ class Engine(Splitter):
     def encode_text(
         self, text: str | bytes, options: Options, limit: int | None, threads: int | None
     ) -> NDArray[np.uint32]:
-        """One text of any length. `limit` is the one that `options` were made with."""
+        """Encodes one text of any length. `limit` is the one that `options` were made with."""
         if limit is not None and isinstance(text, str) and not text.isascii():
             # Making UTF-8 of the whole text would cost more than encoding the start that is wanted.
             size = 1024 + 8 * limit
@@ -105,8 +129,9 @@ class Engine(Splitter):
     def encode_texts(
         self, texts: Iterable[str | bytes], options: Options, threads: int | None, width: int = 4
     ) -> _kernels.Output:
-        """An id takes `width` bytes. With 0, the ids are only counted."""
-        encode, count, output = self.encoder.encode, thread_count(threads), _kernels.Output(width)
+        """Encodes texts into ids of `width` bytes each. With 0, the ids are only counted."""
+        encode = self.chosen_by(options).encoder.encode
+        count, output = thread_count(threads), _kernels.Output(width)
         self.feed(
             texts, lambda group: encode(group, options, count, output), lambda done, _: output.rewind(done)
         )
@@ -148,13 +173,17 @@ class Engine(Splitter):
         dtype: type[np.uint16 | np.uint32] = np.uint32,
         out: NDArray[np.uint8] | None = None,
     ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-        """The ids, which lie in `out` if they fit, and where each document's start and the last one's end."""
+        """Returns the ids, in `out` if they fit, and where each document's start and the last one's end.
+
+        Stretches always get the guarded model, even if they allow every special token.
+        """
         if isinstance(allow_special, bool):
-            allow_special = [(EVERYWHERE, True, ())] * allow_special
+            options = make_options((EVERYWHERE, allow_special, ()), before, after, None)
+        else:
+            options = Options(allow_special, before, after, None)
         width = np.dtype(dtype).itemsize
         output = _kernels.Output(width) if out is None else _kernels.Output(width, out)
-        options = Options(allow_special, before, after, None)
-        self.encoder.encode(batch, options, thread_count(threads), output)
+        self.chosen_by(options).encoder.encode(batch, options, thread_count(threads), output)
         return gathered(output, dtype, out)
 
 

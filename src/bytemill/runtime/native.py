@@ -22,7 +22,7 @@ def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
     )
 
 
-def model(table: tables.Model) -> _kernels.Model:
+def model(table: tables.Model, guard: tables.Guard) -> _kernels.Model:
     match table:
         case tables.Bpe():
             return _kernels.Model.bpe(
@@ -40,13 +40,17 @@ def model(table: tables.Model) -> _kernels.Model:
                 characters=table.characters,
                 neighbour_kinds=table.neighbour_kinds,
                 joins=table.joins,
+                hidden=guard.hidden,
+                respellings=guard.respellings,
             )
         case tables.WordLevel(tokens, unknown):
-            return _kernels.Model.word_level(tokens, unknown)
+            return _kernels.Model.word_level(tokens, unknown, guard.hidden)
         case tables.WordPiece(tokens, prefix, unknown, longest_word):
-            return _kernels.Model.word_piece(tokens, prefix, unknown, longest_word)
+            return _kernels.Model.word_piece(tokens, prefix, unknown, longest_word, guard.hidden)
         case tables.Unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece):
-            return _kernels.Model.unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece)
+            return _kernels.Model.unigram(
+                tokens, scores, unknown, unknown_score, fallback, sentencepiece, guard.hidden
+            )
     raise _unknown(table)
 
 

@@ -45,7 +45,7 @@ class SpanCollector:
     ) -> None:
         if unit not in ("char", "byte"):
             raise Error(f"{name} must be 'char' or 'byte', not {unit!r}")
-        self._engine, self._options, self._threads = engine, options, thread_count(threads)
+        self._engine, self._options, self._threads = engine.chosen_by(options), options, thread_count(threads)
         self._in_characters, self._with_words = unit == "char", words
         self._ids, self._spans, self._words = (_kernels.Output(4) for _ in range(3))
         self._paired: dict[int, str] = {}
@@ -61,7 +61,7 @@ class SpanCollector:
         def rewind(done: int, group: list[str | bytes]) -> None:
             self._ids.rewind(done)
             self._spans.keep(2 * len(self._ids))
-            self._words.keep(len(self._ids) * self._with_words)
+            self._words.keep(len(self._ids) if self._with_words else 0)
             self._paired |= {
                 number: text
                 for number, text in enumerate(group, done)

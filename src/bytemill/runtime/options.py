@@ -29,10 +29,11 @@ def whole_text_stretch(allow_special: AllowSpecial, special_tokens: Mapping[str,
 
 
 def make_options(stretch: Stretch, before: Sequence[int], after: Sequence[int], limit: int | None) -> Options:
-    """`before` and `after` go around each document, and `limit` counts them."""
+    """Makes a call's options. `before` and `after` go around each document, and `limit` counts them."""
     if limit is not None:
         added = len(before) + len(after)
         if operator.index(limit) < added:
             raise Error(f"limit must be at least {added}, not {limit}")
         limit = min(limit - added, 2**62)
-    return Options([stretch] if stretch[1] or stretch[2] else [], before, after, limit)
+    _, every, named = stretch
+    return Options([stretch] if every or named else [], before, after, limit, every)

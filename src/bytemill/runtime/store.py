@@ -31,8 +31,8 @@ SETTLING_NANOSECONDS = 2 * 10**9
 _CHECKSUM, _JSON_START = 16, 24
 # Nothing that is stored comes from these. Leaving one out of this list costs only time.
 _UNRELATED = (
-    "__pycache__", "chats", "chunks", "cli", "comparison", "compat", "corpus", "decoding", "jobs", "shards",
-    "training", "verification",
+    "__pycache__", "chats", "chunking", "chunks", "cli", "comparison", "compat", "corpus", "decoding",
+    "encoding", "jobs", "loading", "mixing", "shards", "storage", "training", "verification",
 )  # fmt: skip
 Value = TypeVar("Value")
 

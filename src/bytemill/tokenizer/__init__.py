@@ -1,4 +1,4 @@
-"""The public class, and loading one. Stored pickles name this package, so its names must stay."""
+"""The public class, and loading one. The pickles of 0.1 ask for `Tokenizer` here and in core.py."""
 
 from bytemill.runtime.options import AllowSpecial
 from bytemill.tokenizer.core import Tokenizer

@@ -32,7 +32,7 @@ class Tokenizer:
     """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
     The constructor, `spec`, `engine` and `source` are for bytemill's own modules,
-    and may change in any release.
+    and may change in any release. The pickles of 0.1 call the constructor with a Spec.
     """
 
     __slots__ = (
@@ -68,13 +68,11 @@ class Tokenizer:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import msgspec
+        from msgspec import msgpack
 
-        from bytemill.spec import Spec
+        from bytemill.pickles import reduced
 
-        # A pickle records which equal strings are one object, and that differs between a first load and one
-        # from the cache. The round trip evens it out, since datasets takes a fingerprint of these bytes.
-        return Tokenizer, (msgspec.msgpack.decode(msgspec.msgpack.encode(self.spec), type=Spec),)
+        return reduced("tokenizer", msgpack.encode(self.spec))
 
     def __deepcopy__(self, memo: object = None) -> Tokenizer:
         return self
@@ -101,6 +99,10 @@ class Tokenizer:
             _set(self, "_engine", engine)
         return engine
 
+    def unguarded(self) -> Tokenizer:
+        """Internal. Returns one whose model may make special tokens of text, as in the reference library."""
+        return Tokenizer(self._spec, self.engine.unguarded, self.source)
+
     @property
     def vocab_size(self) -> int:
         """One more than the greatest id."""
@@ -120,7 +122,7 @@ class Tokenizer:
         return self.token_id(self.spec.roles.pad or "")
 
     def token_id(self, token: str | bytes) -> int | None:
-        """The id of the added token or the model's token that is exactly this, if there is one."""
+        """Returns the id of the added token or the model's token that is exactly this, if there is one."""
         data = utf8(token, self.spec.reference == "tiktoken")
         added = (token.id for token in self.spec.added_tokens if token.content.encode() == data)
         if (id := next(added, None)) is not None or not data:
@@ -143,17 +145,18 @@ class Tokenizer:
         limit: int | None = None,
         threads: int | None = None,
     ) -> NDArray[np.uint32]:
-        """A text's ids.
+        """Returns a text's ids.
 
         `add_special_tokens` adds those of the post-processor, such as BOS. With `limit` there are at most
         that many ids, those included, and the rest of the text is not read.
         """
         plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
         options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
-        encode = (self._engine or self.engine).encoder.encode_prompt
+        engine = self._engine or self.engine
+        encode = (engine.chosen_by(options) if engine.has_guard else engine).encoder.encode_prompt
         data = encode(text, options, False, 0) if threads is None else None
         if data is None and (data := encode(text, options, False, thread_count(threads))) is None:
-            return self.engine.encode_text(text, options, limit, threads)
+            return engine.encode_text(text, options, limit, threads)
         return np.frombuffer(data, _ID)
 
     def encode_list(
@@ -165,19 +168,20 @@ class Tokenizer:
         limit: int | None = None,
         threads: int | None = None,
     ) -> list[int]:
-        """As `encode`, but a list, and faster than making one of the array."""
+        """Returns the ids of `encode` as a list, faster than making one of the array."""
         plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
         options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
-        encoder = (self._engine or self.engine).encoder
+        engine = self._engine or self.engine
+        encoder = (engine.chosen_by(options) if engine.has_guard else engine).encoder
         ids = encoder.encode_prompt(text, options, True, 0) if threads is None else None
         if ids is None and (ids := encoder.encode_prompt(text, options, True, thread_count(threads))) is None:
-            return as_list(self.engine.encode_text(text, options, limit, threads))
+            return as_list(engine.encode_text(text, options, limit, threads))
         return ids
 
     def count(
         self, text: str | bytes, *, allow_special: AllowSpecial = False, threads: int | None = None
     ) -> int:
-        """How many ids a text has, without keeping them."""
+        """Counts a text's ids, without keeping them."""
         return len(self.engine.encode_texts([text], self._options(allow_special), threads, width=0))
 
     def encode_batch(
@@ -190,7 +194,7 @@ class Tokenizer:
         threads: int | None = None,
         spans: Literal["char", "byte"] | None = None,
     ) -> Tokens:
-        """The ids of a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document.
+        """Encodes a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document.
 
         With `spans`, the result's `.spans` says where each token lies, as `encode_with_offsets` does.
         """
@@ -215,7 +219,7 @@ class Tokenizer:
         allow_special: AllowSpecial = False,
         add_special_tokens: bool = False,
     ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-        """The ids, and for each its (start, end) in the text, in characters or in bytes of UTF-8.
+        """Returns the ids, and for each its (start, end) in the text, in characters or in bytes of UTF-8.
 
         In characters, a token that is part of one spans all of it. One that was added spans (0, 0).
         """
@@ -226,10 +230,11 @@ class Tokenizer:
         return found.ids, found.spans.astype(np.int64)
 
     def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> NDArray[np.int64]:
-        """The (start, end) of each chunk, in characters. Only white space lies outside every chunk.
+        """Returns the (start, end) of each chunk, in characters. Only white space lies outside every chunk.
 
-        A chunk has at most `max_tokens` ids when it is encoded alone with `add_special_tokens`, and ends at
-        the best break near that limit. Neighbours share at most `overlap` tokens.
+        A chunk has at most `max_tokens` ids when it is encoded alone with `add_special_tokens`, with or
+        without `allow_special`. It ends at the best break near that limit.
+        Neighbours share at most `overlap` tokens.
         """
         from bytemill.runtime.chunks import chunk
 
@@ -238,7 +243,7 @@ class Tokenizer:
     def chunk_batch(
         self, texts: Iterable[str], max_tokens: int, *, overlap: int = 0, threads: int | None = None
     ) -> list[NDArray[np.int64]]:
-        """What `chunk` gives for each of the texts. Threads share them out."""
+        """Returns what `chunk` gives for each of the texts. Threads share them out."""
         from bytemill.runtime.chunks import chunk_batch
 
         return chunk_batch(self, texts, max_tokens, overlap=overlap, threads=threads)
@@ -260,24 +265,24 @@ class Tokenizer:
         return encode_chat(self, messages, tools, template, allow_special)
 
     def conversation(self, *, allow_special: AllowSpecial = False) -> Conversation:
-        """An encoder for a text that grows at its end."""
+        """Makes an encoder for a text that grows at its end."""
         from bytemill.runtime.conversation import Conversation
 
         return Conversation(self, allow_special)
 
     def decode(self, ids: Ids, *, skip_special: bool = False) -> str:
-        """Bytes that are not UTF-8 become U+FFFD. An unknown id is an error."""
+        """Returns the ids' text. Bytes that are not UTF-8 become U+FFFD. An unknown id is an error."""
         return (self._decoder or self._new_decoder()).decode(ids, skip_special)
 
     def decode_bytes(self, ids: Ids, *, skip_special: bool = False) -> bytes:
         return (self._decoder or self._new_decoder()).decode_bytes(ids, skip_special)
 
     def token_bytes(self, id: SupportsIndex) -> bytes:
-        """The bytes of one token, as in the middle of a text."""
+        """Returns the bytes of one token, as in the middle of a text."""
         return (self._decoder or self._new_decoder()).token_bytes(id)
 
     def stream_decoder(self, prompt: Ids = (), *, skip_special: bool = False) -> StreamDecoder:
-        """A decoder for ids that come one by one, after those of `prompt`."""
+        """Makes a decoder for ids that come one by one, after those of `prompt`."""
         return (self._decoder or self._new_decoder()).stream(prompt, skip_special)
 
     def _new_decoder(self) -> Decoder:
@@ -298,3 +303,11 @@ class Tokenizer:
 
 
 add_shortcuts(Tokenizer, "_encoder")
+
+
+def unpickle(data: bytes) -> Tokenizer:
+    from msgspec import msgpack
+
+    from bytemill.spec import Spec
+
+    return Tokenizer(msgpack.decode(data, type=Spec))

@@ -35,6 +35,8 @@ class Verdict(Struct):
     bytes: int = 0
     tokens: int = 0
     unanswered: int = 0
+    # The documents in which the reference's model makes a special token of text, and bytemill keeps it text.
+    guarded: int = 0
     difference: Difference | None = None
 
 
@@ -50,13 +52,15 @@ def check_corpus(
 ) -> Verdict:
     """Stops at the first difference, or after the document that reaches `most_bytes`."""
 
+    unguarded = tokenizer.unguarded()
+
     def encode(text: str) -> list[int]:
-        return tokenizer.encode_list(text, allow_special=allow_special)
+        return unguarded.encode_list(text, allow_special=allow_special)
 
     def decode(ids: list[int]) -> str:
         return tokenizer.decode(ids, skip_special=reference.skips_special)
 
-    verdict, done = Verdict(), 0
+    verdict, done, special_ids = Verdict(), 0, set(tokenizer.special_tokens.values())
     for batch in corpus.batches(size=_BATCH_SIZE):
         if (batch.ends - batch.starts > LONGEST_DOCUMENT).any():
             raise Error(
@@ -77,6 +81,9 @@ def check_corpus(
                 logging.getLogger("bytemill").warning(message, reference.name, number, expected)
                 verdict.unanswered += 1
                 continue
+            if ids != expected and encode(text) == expected and not special_ids.isdisjoint(expected):
+                verdict.guarded += 1
+                ids = expected
             if ids != expected:
                 short = _shortened(number, text, encode, lambda text: reference.encode([text])[0])
                 whole = Difference(number, text, ids, expected)

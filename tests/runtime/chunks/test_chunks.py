@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 import regex
+import tokenizers
 
 import bytemill
 from bytemill.runtime.chunks import chunker_of
@@ -16,6 +17,7 @@ NAMES = ["gpt2.json", "roberta.json", "qwen.json", "mistral-v1.model"]
 NAMES += ["models/all-MiniLM-L6-v2/tokenizer.json", "models/t5-small/tokenizer.json"]
 PARTS = [
     *["the", "tokenizer", "Antidisestablishmentarianism", "naïve", "e\u0301", "3.14159", "x" * 120, "<s>"],
+    *["</s>", "[SEP]", "<|endoftext|>", "<unk>", "＜/s＞"],
     *[" "] * 12,
     *[". ", "? ", '." ', ", ", "\n", "\r\n", "\n\n", "\n \n", "\t", "\xa0", "\u2029", "\x1c", "\0", " " * 40],
     *["日本語", "。", "」", "，", "ภาษาไทย", "क्षि", "\u1112\u1161\u11ab", " \u0301", "\u0600 ", "\u200d"],
@@ -40,8 +42,14 @@ def chunks(tokenizer, text, max_tokens, overlap=0):
     spans = tokenizer.chunk(text, max_tokens, overlap=overlap)
     assert spans.dtype == np.int64 and spans.shape[1:] == (2,)
 
+    unguarded = tokenizer.unguarded()
+
     def fits(text):
-        return len(tokenizer.encode(text, add_special_tokens=True)) <= max_tokens
+        ways = [(tokenizer, False), (tokenizer, True), (unguarded, False)]
+        return all(
+            len(each.encode(text, add_special_tokens=True, allow_special=allow)) <= max_tokens
+            for each, allow in ways
+        )
 
     covered = np.zeros(len(text), bool)
     for start, end in spans:
@@ -69,6 +77,20 @@ def test_random_texts(tokenizer):
 def test_real_text_fills_its_chunks(tokenizer, sample_text, overlap):
     found = chunks(tokenizer, sample_text[:100_000], 128, overlap)
     assert np.mean([tokenizer.count(text) for text in found]) > 90
+
+
+@pytest.mark.parametrize("name", ["t5-small", "xlm-roberta-base", "all-mpnet-base-v2"])
+def test_a_chunk_fits_whether_a_spelled_token_is_special_or_text(vocabularies, name):
+    path = vocabularies / "models" / name / "tokenizer.json"
+    tokenizer, original = bytemill.load(path), tokenizers.Tokenizer.from_file(str(path))
+    original.no_truncation()
+    original.no_padding()
+    texts = ["plain words " * 200, "was <s>12</s> 10, or<pad>so<UNK>. " * 100, "a＜/s＞b ＜s＞c" * 100]
+    for text, spans in zip(texts, tokenizer.chunk_batch(texts, 128), strict=True):
+        found = [text[start:end] for start, end in spans]
+        assert found == chunks(tokenizer, text, 128)
+        for original.encode_special_tokens in (False, True):
+            assert max(map(len, original.encode_batch(found))) <= 128
 
 
 def test_a_text_that_fits_is_one_chunk(tokenizer):

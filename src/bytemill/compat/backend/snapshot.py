@@ -14,8 +14,10 @@ from bytemill.errors import Error, TokenizerWarning, UnsupportedError
 from bytemill.formats import from_json
 from bytemill.formats.live import refuse_sampling
 from bytemill.runtime.decoding import Decoder
+from bytemill.runtime.engine import Engine
 from bytemill.runtime.prefixes import PrefixCache
 from bytemill.tokenizer import Tokenizer
+from bytemill.tokenizer.stored import tables_of
 
 # Chains of decoders in which a token after the first adds the same text whatever came before it.
 _TOKEN_BY_TOKEN = (
@@ -36,8 +38,9 @@ class Snapshot:
         with warnings.catch_warnings():
             # These warn of oddities in the file, which the original has too and does not mention.
             warnings.simplefilter("ignore", TokenizerWarning)
-            self.tokenizer = Tokenizer(from_json(self._json, live=True))
-            engine = self.tokenizer.engine
+            spec = from_json(self._json, live=True)
+        engine = Engine(tables_of(spec), guarded=False)
+        self.tokenizer = Tokenizer(spec, engine)
         usable = prefix_cache_bytes and engine.has_cuts
         self.prefixes = PrefixCache(engine, prefix_cache_bytes) if usable else None
         self.aligner = Aligner(backend, self.tokenizer)

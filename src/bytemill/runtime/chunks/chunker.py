@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Protocol
 
@@ -45,7 +45,7 @@ class Chunker:
     ) -> None:
         room = operator.index(max_tokens) - added
         if room < 1:
-            reason = f", since the tokenizer adds {added} to every text" * (added > 0)
+            reason = f", since the tokenizer adds {added} to every text" if added else ""
             raise Error(f"{option('max_tokens')} must be at least {added + 1}{reason}, not {max_tokens}")
         if not 0 <= operator.index(overlap) < room:
             raise Error(
@@ -58,11 +58,15 @@ class Chunker:
         self.counted_bytes = 0
 
     def of_documents(self, documents: "_kernels.Documents", label: Callable[[int], str]) -> list[Spans]:
-        """The spans of each document. `label(index)` starts the message of an error about one."""
+        """Returns the spans of each document. `label(index)` starts the message of an error about one."""
         engine = self._engine
-        bounds, offsets, unfit, counted_bytes = _kernel().chunk(
-            engine.pipeline, engine.locating_encoder, documents, self._room, self._overlap, self._threads
-        )
+        run = partial(_kernel().chunk, engine.pipeline, engine.locating_encoder)
+        work = documents, self._room, self._overlap, self._threads
+        # Most texts spell no special token, and are spared the making of an unguarded engine.
+        found = run(engine.unguarded.encoder if engine.unguarded_is_ready else None, *work)
+        found = found or run(engine.unguarded.encoder, *work)
+        assert found is not None
+        bounds, offsets, unfit, counted_bytes = found
         if unfit:
             document, position, code, tokens = unfit
             raise Error(
@@ -74,7 +78,7 @@ class Chunker:
         return [spans[first:last] for first, last in pairwise(memoryview(offsets).cast("q"))]
 
     def of_texts(self, texts: Iterable[str], label: Callable[[int], str]) -> list[Spans]:
-        """The same for strings, whose surrogates some tokenizers mend."""
+        """Does the same for strings, whose surrogates some tokenizers mend."""
         found: list[Spans] = []
         mended: list[int] = []
 
@@ -98,7 +102,7 @@ def _checked(text: str, index: int, label: Callable[[int], str]) -> str:
 
 
 def chunk(engine: Engine, text: str, max_tokens: int, overlap: int, added: int) -> Spans:
-    """The spans of `Tokenizer.chunk`."""
+    """Returns the spans of `Tokenizer.chunk`."""
     return Chunker(engine, max_tokens, overlap, added, 1).of_texts([text], lambda _: "")[0]
 
 
@@ -115,7 +119,7 @@ def chunk_batch(
     overlap: int = 0,
     threads: int | None = None,
 ) -> list[Spans]:
-    """What `chunk` gives for each of the texts. Threads share them out."""
+    """Returns what `chunk` gives for each of the texts. Threads share them out."""
     if isinstance(texts, str | bytes):
         raise TypeError("chunk_batch takes many texts; for one, use chunk")
     return chunker_of(tokenizer, max_tokens, overlap, threads).of_texts(texts, "document {}: ".format)

@@ -21,7 +21,7 @@ class Merges(NamedTuple):
     whole_pieces: dict[bytes, int]
 
     def joins_for_cuts(self) -> Flags | None:
-        """A piece may be cut where no merge crosses, unless it could be a token as a whole."""
+        """Returns the joins by which a piece may be cut, or None if it could be a token as a whole."""
         return None if self.whole_pieces else self.joins
 
 
@@ -59,7 +59,9 @@ class BpeCompiler:
         byte_level, joins = self._model.byte_level, joined_bytes(self._model, merges)
         if byte_level or not len(self._fallback) or (self._fallback == NO_TOKEN).any():
             # What is dropped lets its neighbours meet, and what is unknown may fuse.
-            doubtful = (self._letters[0][:256] == NO_TOKEN) | (np.arange(256) >= (256 if byte_level else 0x80))
+            doubtful = (self._letters[0][:256] == NO_TOKEN) | (
+                np.arange(256) >= (256 if byte_level else 0x80)
+            )
             joins[doubtful] = joins[:, doubtful] = True
         return joins
 
@@ -92,7 +94,7 @@ class BpeCompiler:
 
 
 def _standing_in(model: Bpe) -> list[int]:
-    """The tokens that stand in for other text than their own."""
+    """Returns the tokens that stand in for other text than their own."""
     return [
         id for id in (*model.byte_fallback, *model.unmatchable, model.unknown) if id is not None and id >= 0
     ]
@@ -113,7 +115,10 @@ def _by_spelling(model: Bpe, chosen: Flags) -> dict[bytes, int]:
 
 
 def _letters(model: Bpe) -> list[NDArray[np.uint32]]:
-    """The id of each byte or character. With affixes: as the first letter, the only, a middle and the last."""
+    """Returns the id of each letter, which is a byte in a byte-level model and a character in any other.
+
+    With affixes there are four tables: for a first letter, an only one, a middle one and a last one.
+    """
     prefix, suffix = model.continuing_prefix, model.end_of_word_suffix
     short = np.diff(model.bounds) <= len(prefix) + len(suffix) + (1 if model.byte_level else 4)
     short[list(model.unmatchable)] = False
@@ -132,13 +137,13 @@ def _letters(model: Bpe) -> list[NDArray[np.uint32]]:
 
 
 def _missing_bytes(letters: list[NDArray[np.uint32]]) -> list[int]:
-    """None count as missing if no text can have any of them."""
+    """Returns the bytes that have no token, or none if no text can have any of them."""
     missing = np.flatnonzero((np.array(letters) == NO_TOKEN).any(axis=0)).tolist()
     return missing if set(missing).difference(_NEVER_IN_TEXT) else []
 
 
 def token_lengths(model: Bpe) -> bytes:
-    """How many bytes of a piece each token covers, with 0 for one that stands in for other text."""
+    """Returns how many bytes of a piece each token covers, with 0 for one that stands in for other text."""
     if model.continuing_prefix or model.end_of_word_suffix:
         return b""
     lengths = np.diff(model.bounds)
