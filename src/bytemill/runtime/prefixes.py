@@ -77,7 +77,7 @@ class PrefixCache:
         return self._contents[1]
 
     def encode(self, text: str, threads: int | None) -> tuple[NDArray[np.uint32], int]:
-        """Returns the ids, which must not be changed, and how many of them were copied from a recent prompt."""
+        """Returns the ids, which must not be changed, and how many were copied from a recent prompt."""
         _, recent, shared = _closest(self._contents[0], text)
         cut = self._last_cut(text, shared) if shared >= SHORTEST_PREFIX else None
         if recent is None or cut is None:

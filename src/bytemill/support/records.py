@@ -37,7 +37,7 @@ class Record:
         required = {name for name in rest if not hasattr(self, name)}
         if len(values) > len(names) or not required <= named.keys() <= set(rest):
             raise TypeError(
-                f"{type(self).__name__} has the fields {names}, but got {len(values)} values and {tuple(named)}"
+                f"{type(self).__name__} has the fields {names}, not {len(values)} values and {tuple(named)}"
             )
         vars(self).update(zip(names, values, strict=False), **named)
 
