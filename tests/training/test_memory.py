@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+import bytemill
 from bytemill.support.memory import available
 from tests.training.helpers import saved
 
@@ -24,8 +25,8 @@ def new_words(seed, count):
     return rows.tobytes()
 
 
-def train(blocks, *arguments):
-    line = [sys.executable, "-c", MEASURED, "train", "-", *map(str, arguments)]
+def train(blocks, *arguments, source="-"):
+    line = [sys.executable, "-c", MEASURED, "train", source, *map(str, arguments)]
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     with subprocess.Popen(line, stderr=subprocess.STDOUT, **pipes) as process:
         for block in blocks:
@@ -44,7 +45,11 @@ def test_ever_new_pieces_stay_within_the_budget(tmp_path):
     train(blocks, "-o", tmp_path / "b", *options, "--threads", 1)
     _, unbounded = train(blocks, "-o", tmp_path / "c", "--vocab-size", 2000, "--min-count", 2)
     assert unbounded > 180e6
-    assert saved(tmp_path / "a") == saved(tmp_path / "b") == saved(tmp_path / "c")
+    _, peak = train(
+        [], "-o", tmp_path / "d", *options, source=bytemill.tally([b"".join(blocks)], tmp_path / "t").path
+    )
+    assert peak <= 180e6
+    assert saved(tmp_path / "a") == saved(tmp_path / "b") == saved(tmp_path / "c") == saved(tmp_path / "d")
 
 
 def test_a_merge_stage_that_just_fits(tmp_path):

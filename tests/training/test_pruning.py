@@ -25,6 +25,7 @@ def machine(monkeypatch, tmp_path):
     """Each 1,000 words take 30 MB to merge. Returns a function that sets what is free, and what is held."""
     monkeypatch.setenv("BYTEMILL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(merger, "_BYTES_PER_CELL", 3000)
+    monkeypatch.setattr(budget, "_ARROW", 0)  # which an earlier test may have loaded
 
     def set_memory(free=10_000, held=50):
         monkeypatch.setattr(budget, "available", lambda: free * MB)

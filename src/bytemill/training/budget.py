@@ -1,6 +1,7 @@
 """How much memory training may use, and what each stage gets of it."""
 
 import operator
+import sys
 from dataclasses import dataclass
 
 from bytemill.corpus import members
@@ -13,6 +14,8 @@ MB = 10**6
 # _USUAL_START when training begins has the excess set aside too.
 _RESERVE = 140 * MB
 _USUAL_START = 64 * MB
+# Opening a tally has loaded Arrow by then. The reserve pays for that, whenever it happens.
+_ARROW = 24 * MB
 _LEAST_WORK = 40 * MB
 _LEAST_PER_THREAD = 16 * MB
 
@@ -34,7 +37,8 @@ class Budget:
     def of(memory: int | str | None) -> "Budget":
         """Read the option `memory`. By default the budget is three quarters of what is free."""
         held = resident()
-        reserve = _RESERVE + max(0, held - _USUAL_START)
+        usual = _USUAL_START + _ARROW if "pyarrow" in sys.modules else _USUAL_START
+        reserve = _RESERVE + max(0, held - usual)
         if memory is None:
             total = available() * 3 // 4 + held
             return Budget(total, max(total - reserve, _LEAST_WORK))
