@@ -16,7 +16,7 @@ from msgspec import structs
 
 from bytemill.corpus import members
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
-from bytemill.corpus.names import named_kind, suffixes
+from bytemill.corpus.formats import named_kind, suffixes
 from bytemill.corpus.notices import Notices, log_skipped
 from bytemill.corpus.opening.content import Content, open_content, why_not_text
 from bytemill.corpus.readers.json_arrays import is_array
@@ -360,7 +360,7 @@ class Corpus:
         if content.format == "jsonl":
             return read_jsonl(content, part, self.settings, size)
         if content.format in ("csv", "tsv"):
-            from bytemill.corpus.readers.csv_rows import read_csv  # loads pyarrow
+            from bytemill.corpus.readers.csv import read_csv  # loads pyarrow
 
             return read_csv(content, self.settings, size, self._notices)
         return read_text(content, part, self.settings, cuts, size, self._notices)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bytemill.corpus import Batch, Corpus, Documents, Unit
 from bytemill.corpus.batch import BATCH_SIZE, Offsets, empty_batch
-from bytemill.corpus.names import named_kind
+from bytemill.corpus.formats import named_kind
 from bytemill.encoding import iterables
 from bytemill.errors import InvalidTextError
 from bytemill.jobs.task import Worker

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 from bytemill.corpus.compression import compression_of, decompressed
+from bytemill.corpus.formats import named_kind
 from bytemill.corpus.members import SideBySide
-from bytemill.corpus.names import named_kind
-from bytemill.corpus.opening.csv_header import Header, find_header
 from bytemill.corpus.opening.failed_downloads import check_download
+from bytemill.corpus.readers.csv_header import Header, find_header
 from bytemill.corpus.settings import Format, Settings
 from bytemill.errors import Error, option
 from bytemill.storage.listing import File

@@ -2,7 +2,7 @@
 
 import re
 
-from bytemill.corpus.names import named_kind, suffixes
+from bytemill.corpus.formats import named_kind, suffixes
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
 from bytemill.storage.listing import File

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from bytemill.corpus.names import named_kind
+from bytemill.corpus.formats import named_kind
 from bytemill.corpus.settings import Format
 from bytemill.errors import Error
 from bytemill.storage.listing import File

@@ -18,8 +18,8 @@ from bytemill._kernels import invalid_places
 from bytemill.corpus.batch import BadRecord, Batch, Offsets, empty_batch
 from bytemill.corpus.notices import Notices
 from bytemill.corpus.opening.content import Content
-from bytemill.corpus.opening.csv_header import Header
 from bytemill.corpus.opening.windows import Slider
+from bytemill.corpus.readers.csv_header import Header
 from bytemill.corpus.readers.tables import array_batches
 from bytemill.corpus.scan import pack
 from bytemill.corpus.settings import AS_TEXT, Settings
