@@ -78,7 +78,7 @@ LAYOUTS = {
     "PrefixSpace": Layout(),
     "Metaspace": Layout("replacement prepend split"),
     # The records of jobs. A field that is not listed counts as `later`, with its default as the value.
-    "Settings": Layout("separator field on_error encoding format", ignored="field_chosen version"),
+    "Settings": Layout("separator field on_error encoding format", ignored="field_chosen special_tokens"),
     "Job": Layout("version tokenizer_digest vocab_size format dtype eot eot_id shard_size settings inputs"),
     "Shard": Layout("name tokens documents continues files"),
     "Checksum": Layout("size xxh128"),

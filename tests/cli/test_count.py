@@ -31,9 +31,9 @@ def test_standard_output_is_the_number_alone(count):
 
 
 @pytest.mark.parametrize(("name", "option"), [("a.jsonl", "--separator"), ("a.txt", "--field")])
-def test_an_option_that_fits_no_file_is_pointed_out(count, tmp_path, name, option):
+def test_an_option_that_fits_no_file_is_refused(count, tmp_path, name, option):
     (tmp_path / name).write_text('{"text": "a"}')
-    assert f"warning: {option}" in count(tmp_path, option, "x").stderr
+    assert f"error: {option}" in count(tmp_path, option, "x", fails=True).stderr
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"", "empty"), (b"x" * 9000 + b"\xff", "a.txt")])
@@ -48,5 +48,4 @@ def test_bookkeeping_is_named_and_a_csv_is_read_by_rows(count, tmp_path):
     (tmp_path / "a.csv").write_text("id,body\n1,Hello\n2,Hello\n")
     result = count(tmp_path, "--field", "body")
     assert result.stdout == "2\n" and "README.md" in result.stderr and "warning" not in result.stderr
-    assert "--field chooses a column" in count(tmp_path).stderr
-    assert "(choose one with --field)" in count(tmp_path, "--field", "text", fails=True).stderr
+    assert "(choose one with --field)" in count(tmp_path, fails=True).stderr

@@ -53,3 +53,9 @@ def arrow(columns, new=pyarrow.ipc.new_file):
     with new(file, table.schema) as writer:
         writer.write_table(table, max_chunksize=7)
     return file.getvalue()
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)

@@ -1,12 +1,15 @@
-"""A likely mistake gets a word, and a file that changes never gives mixed contents."""
+"""A likely mistake is an error that names the way out, and a file that changes never gives mixed contents."""
 
 import gzip
 import logging
 import os
 
+import pandas
 import pytest
 
+import bytemill
 from bytemill import Corpus, Error
+from bytemill.shards import open_shards, write_shards
 from tests.corpus.helpers import json_lines, parquet
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"4d" * 32 + b"\nsize 12345\n"
@@ -26,29 +29,111 @@ def test_a_failed_download_is_an_error_even_when_skipping(name, tmp_path):
             list(Corpus(tmp_path, on_error="skip"))
 
 
+@pytest.mark.parametrize("data", [POINTER, *PAGES[:3]])
+def test_a_failed_download_named_as_text_is_an_error_too(data, tmp_path):
+    (tmp_path / "a.txt").write_bytes(data)
+    with pytest.raises(Error, match="a.txt (is a Git LFS pointer|looks like an error page).*format='text'"):
+        list(Corpus(tmp_path, on_error="skip"))
+    assert list(Corpus(tmp_path, format="text")) == [data.decode()]
+
+
+CODE = """EOT = "<|endoftext|>"
+# Each document ends with <|endoftext|>
+assert encode("a<|endoftext|>b<|endoftext|>c") == encode('hello <|endoftext|> World')
+special = {
+    "<|endoftext|>": 50256,
+}
+"""
+
+
 @pytest.mark.parametrize(
-    ("name", "data", "warning"),
+    ("name", "text"),
     [
-        ("a.txt", POINTER, "Git LFS pointer"),
-        ("a.txt.gz", b"unpacked by a browser", "is not compressed"),
-        ("a.html.gz", PAGES[0], "is not compressed"),
-        ("a.txt", b"a<|endoftext|>b<|endoftext|>", "give it as separator"),
-        ("a.html", PAGES[0], None),
-        ("a.txt", b"GPT-2 ends a text with <|endoftext|>.", None),
+        ("a.txt.gz", "unpacked by a browser"),
+        ("a.html.gz", PAGES[0].decode()),
+        ("a.html", PAGES[0].decode()),
+        ("a.txt", "<html><title>404 recipes</title>A page that was saved on purpose.</html>"),
+        ("a.txt", "GPT-2 ends a text with <|endoftext|>. The <|endoftext|> token has the last id."),
+        ("a.txt", "One story.\n<|endoftext|>\n"),
+        ("a.md", "Put `<|endoftext|>` between texts.\n\n`<|endoftext|>` is special."),
+        ("a.py", 'SAMPLE = """one\n<|endoftext|>\ntwo\n<|endoftext|>\nthree"""'),
+        ("a.py", CODE),
+        ("code.txt", CODE),
     ],
 )
-def test_what_may_be_meant_is_read_with_a_warning(name, data, warning, tmp_path, caplog):
-    (tmp_path / name).write_bytes(data)
-    corpus = Corpus(tmp_path)
-    assert list(corpus) == list(corpus) == [data.decode()]
-    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+def test_what_only_resembles_a_mistake_is_read(name, text, tmp_path, caplog):
+    (tmp_path / name).write_bytes(text.encode())
+    assert list(Corpus(tmp_path)) == [text] and not caplog.messages
 
 
-def test_a_warning_is_not_repeated_for_every_file(tmp_path, caplog):
-    for number in range(50):
-        (tmp_path / f"{number}.txt").write_text("a<|endoftext|>b<|endoftext|>")
-    assert len(list(Corpus(tmp_path, separator="<|endoftext|>"))) == 100 and not caplog.messages
-    assert len(list(Corpus(tmp_path))) == 50 and len(caplog.messages) == 3
+STORIES = ['Tom said, "Hello."', "Once there was a cat.", '"Stop," she said.\nThe end']
+
+
+@pytest.mark.parametrize("between", ["\n{}\n", "\r\n{}\r\n", "{}", " {} ", "{}\n", "\n{}"])
+@pytest.mark.parametrize("stories", [STORIES, STORIES[:2], ["lower case"] * 20, ["a", "b", "c"] * 5])
+@pytest.mark.parametrize("token", ["<|endoftext|>", "<｜end▁of▁sentence｜>"])
+def test_stories_need_their_separator(token, stories, between, tmp_path):
+    text = between.format(token).join(stories)
+    (tmp_path / "a.txt").write_bytes(text.encode())
+    with pytest.raises(Error, match=r"a\.txt holds documents with .* set separator"):
+        list(Corpus(tmp_path, on_error="skip"))
+    assert list(Corpus(tmp_path, separator=between.format(token))) == stories
+    assert list(Corpus(tmp_path, format="text")) == [text]
+
+
+def test_stories_pass_where_the_job_acts_on_the_token(vocabularies, in_process, tmp_path):
+    token, gpt2 = "<|endoftext|>", bytemill.load(vocabularies / "gpt2.json")
+    (path := tmp_path / "a.txt").write_text(text := token.join(STORIES))
+    ids = gpt2.encode(text, allow_special=True).tolist()
+    for allowed in (True, [token]):
+        assert gpt2.encode_batch(Corpus(path), allow_special=allowed)[0].tolist() == ids
+    write_shards(Corpus(path), gpt2, tmp_path / "shards", allow_special=True, eot="none")
+    assert open_shards(tmp_path / "shards")[0].tolist() == ids
+    count = ["count", path, "-t", vocabularies / "gpt2.json"]
+    assert in_process(*count, "--allow-special").out == f"{len(ids)}\n"
+    assert "--separator" in in_process(*count, fails=True).err
+    expected = list(bytemill.tally(STORIES, tmp_path / "expected").items())
+    for options in ({}, {"checkpoint": tmp_path / "checkpoint"}):
+        tally = bytemill.tally(Corpus(path), tmp_path / f"{len(options)}", special_tokens=[token], **options)
+        assert list(tally.items()) == expected
+    with pytest.raises(Error, match="set separator"):
+        bytemill.train(Corpus(path), 260, special_tokens=["<other>"])
+
+
+@pytest.mark.parametrize("table", [dict, pandas.DataFrame])
+def test_a_table_is_not_taken_for_its_keys(table, tmp_path):
+    documents, tokenizer = table({"text": ["to be"]}), bytemill.train(["a"], 256)
+    for call in (
+        lambda: bytemill.train(documents, 256),
+        lambda: bytemill.tally(documents, tmp_path / "tally"),
+        lambda: tokenizer.encode_batch(documents),
+        lambda: tokenizer.encode_batch(documents, spans="byte"),
+        lambda: write_shards(documents, tokenizer, tmp_path / "shards", eot="none"),
+    ):
+        with pytest.raises(Error, match=r"documents\['text'\]"):
+            call()
+    assert len(tokenizer.encode_batch(documents["text"])) == 1
+
+
+def test_names_of_files_are_not_taken_for_texts(tmp_path):
+    tokenizer = bytemill.train([b"a.txt", b"b.jsonl"], 256)
+    for names in (["a.txt", "b.jsonl.gz"], [str(tmp_path)]):
+        with pytest.raises(Error, match=r"bytemill\.Corpus\(paths\).* as bytes"):
+            bytemill.train(iter(names), 256)
+        with pytest.raises(Error, match=r"bytemill\.Corpus"):
+            write_shards(names, tokenizer, tmp_path / "shards", eot="none")
+    assert len(tokenizer.encode_batch(["a.txt"])) == 1  # A server's users may write anything.
+
+
+def test_an_option_that_applies_to_no_file(vocabularies, in_process, tmp_path):
+    (tmp_path / "a.txt").write_bytes(json_lines(["a"]))
+    (tmp_path / "b.jsonl").write_bytes(json_lines(["a"]))
+    with pytest.raises(Error, match="field does not apply to text files"):
+        Corpus(tmp_path / "a.txt", field="body")
+    result = in_process("count", "b.jsonl", "-t", vocabularies / "gpt2.json", "--separator", "|", fails=True)
+    assert "--separator splits only text files" in result.err
+    # One of a command's sources is enough.
+    in_process("tally", "a.txt", "b.jsonl", "--weight=1", "--weight=2", "--separator=|", "-o", "tally")
 
 
 def test_only_the_first_skipped_records_are_warnings(tmp_path, caplog):
@@ -83,26 +168,20 @@ def test_a_file_that_is_truncated_or_rewritten_while_it_is_read(name, kept, tmp_
         list(batches)
 
 
-def test_a_file_that_is_replaced_after_it_was_read(tmp_path, caplog):
+def test_a_file_that_is_replaced_after_it_was_read(tmp_path):
     for name in "abc":
         (tmp_path / name).write_text(name)
     documents = iter(Corpus(tmp_path))
     assert [next(documents) for _ in "abc"] == ["a", "b", "c"]
     (tmp_path / "a").write_text("other")
-    (tmp_path / "b").unlink()
-    assert list(documents) == []
-    [message] = caplog.messages
-    assert "a has changed during the run" in message
+    with pytest.raises(Error, match="a has changed"):
+        next(documents)
 
 
-@pytest.mark.parametrize("again", ["{}/w", "{}/w/*.txt", "{}/link", "file://{}/w"])
-def test_files_that_are_read_twice_get_one_warning(again, tmp_path, caplog):
-    (tmp_path / "w").mkdir()
-    (tmp_path / "link").symlink_to("w")
+def test_a_file_may_be_deleted_once_it_is_read(tmp_path):
     for name in "ab":
-        (tmp_path / f"w/{name}.txt").write_text(name)
-        os.utime(tmp_path / f"w/{name}.txt", (1, 1))
-    assert list(Corpus(tmp_path / "w")) == ["a", "b"] and not caplog.messages
-    assert list(Corpus([tmp_path / "w", again.format(tmp_path)])) == ["a", "b", "a", "b"]
-    (message,) = caplog.messages
-    assert "a.txt is read more than once" in message and "2 repeats" in message
+        (tmp_path / name).write_text(name)
+    documents = iter(Corpus(tmp_path))
+    assert [next(documents) for _ in "ab"] == ["a", "b"]
+    (tmp_path / "a").unlink()
+    assert list(documents) == []

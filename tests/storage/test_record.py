@@ -10,6 +10,7 @@ from pyarrow import feather
 
 import bytemill
 from bytemill import Corpus
+from bytemill.corpus.selection.choosing import Reason
 from bytemill.shards import mix_shards, pack_shards, write_shards
 from bytemill.storage.listing import File
 from tests.corpus.helpers import json_lines
@@ -43,7 +44,7 @@ def test_every_kind_of_output_is_left_out(folder, gpt2, tmp_path):
     fsspec.filesystem("memory").rm(f"{url}/counts.jsonl")
     for paths in (folder, f"{folder}/**", url, f"file://{folder}/[bmrt]*", [*folder.glob("t*")]):
         corpus = Corpus(paths)
-        assert list(corpus) == TEXTS and set(corpus.left_out) == corpus.own_output
+        assert list(corpus) == TEXTS and set(map(corpus.why_left_out, corpus.left_out)) == {Reason.OWN_OUTPUT}
     assert len(Corpus([folder / "t.jsonl", f"{folder}/*/*.bin"]).files) == 1
 
 
@@ -79,26 +80,3 @@ def test_many_files_are_listed_without_being_opened(folder, monkeypatch):
     opened, open_file = [], File.open
     monkeypatch.setattr(File, "open", lambda file: opened.append(file) or open_file(file))
     assert list(Corpus(folder).left_out) == opened and len(opened) == 1
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_job_that_began_with_our_output_as_input_keeps_it(version, folder, gpt2, caplog):
-    def corpus():
-        return Corpus(folder, format="text", encoding="latin-1", on_error="skip")
-
-    def earlier():
-        return corpus().as_begun(lambda c: c.settings.version == version and not c.left_out)
-
-    write_shards(["a"], bytemill.train(["a"], 256), folder / "old", eot="none")
-    inputs = len(earlier().files)
-    assert inputs > len(corpus().files) == 1
-    assert write_shards(earlier(), gpt2, folder / "new", unit_size=500, rank=0, world_size=2) is None
-    for _ in ("unfinished", "finished"):
-        caplog.clear()
-        assert len(write_shards(corpus(), gpt2, folder / "new", unit_size=500).inputs) == inputs
-        assert "what other jobs wrote into the corpus's folder is input" in caplog.text
-    options = {"checkpoint": folder / "checkpoint", "unit_size": 500}
-    expected = list(bytemill.tally(earlier(), folder.parent / "expected").items())
-    assert bytemill.tally(earlier(), folder / "all", rank=0, world_size=2, **options) is None
-    for _ in ("unfinished", "finished"):
-        assert list(bytemill.tally(corpus(), folder / "all", **options).items()) == expected

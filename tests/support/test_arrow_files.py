@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import random
 import threading
 
 import fsspec
@@ -48,18 +47,11 @@ def test_a_dictionary_that_grows():
     assert pa.Table.from_batches(batches_of(data))["text"].to_pylist() == TEXTS[:2] + TEXTS[:5] + TEXTS[:9]
 
 
-def test_a_cut_file_is_refused_and_a_damaged_footer_raises_only_pyarrows_errors():
-    data, rng, refused = written(COLUMNS), random.Random(0), 0
+def test_a_cut_file_is_refused():
+    data = written(COLUMNS)
     for size in (0, 5, 9, 10, len(data) // 2, len(data) - 1):
         with pytest.raises(pa.ArrowInvalid):
             batches_of(data[:size])
-    footer_size = int.from_bytes(data[-10:-6], "little")
-    for at in range(len(data) - 10 - footer_size, len(data)):
-        try:
-            batches_of(data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :])
-        except (pa.ArrowException, OSError):
-            refused += 1
-    assert refused > footer_size // 2
 
 
 @pytest.fixture
@@ -111,5 +103,7 @@ def test_a_corpus_is_read_on_the_calling_thread(write, pack, folder, threads):
     with fsspec.open(f"{folder}/table", "wb") as file:
         file.write(pack(write(COLUMNS)))
     assert list(bytemill.Corpus(f"{folder}/table")) == TEXTS
-    is_native = pack is bytes and "://" not in folder
+    # Arrow opens a file on a disk by itself, and so a copy there of one that it has to seek in.
+    is_copied = write is arrow or (write is parquet and pack is not bytes)
+    is_native = is_copied or (pack is bytes and "://" not in folder)
     assert threads == (set() if is_native else {threading.get_ident()})

@@ -46,7 +46,9 @@ def compare(
         raise Error("--sample is shown only by --html or --json; `bytemill show` prints a text's tokens")
     if json and html and json.resolve() == html.resolve() and not json.is_char_device():
         raise Error(f"--json and --html both name {json}")
-    corpora = {without_passwords(source): reading.open([source]) for source in sources}
+    corpora = dict(
+        zip(map(without_passwords, sources), reading.open_each([[each] for each in sources]), strict=True)
+    )
     inputs: list[Input] = [*sources, *(file for corpus in corpora.values() for file in corpus.files)]
     inputs += (file for source in tokenizers for file in local_files(source))
     targets = {

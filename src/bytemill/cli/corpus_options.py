@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from bytemill.cli.output import note
+from bytemill.cli.output import counted, note
 from bytemill.cli.progress import quantity
 from bytemill.errors import Error, for_command
 from bytemill.support import sizes
 
 if TYPE_CHECKING:
-    from bytemill.corpus import Corpus, settings
+    from bytemill.corpus import Corpus
+    from bytemill.corpus.settings import OnError as OnErrorValue
 
 
 def _if_given(context: typer.Context, field: str) -> str | None:
-    """A CSV file that lacks the column is an error only if the column was asked for."""
+    """Returns None for the default, under which a record without the field may be a chat."""
     source = context.get_parameter_source("field")
     return None if source is None or source.name == "DEFAULT" else field
 
@@ -35,7 +36,10 @@ Separator = Annotated[
 Field = Annotated[
     str | None,
     typer.Option(
-        "--field", callback=_if_given, help="The field or column that holds the text; a.b is a nested one."
+        "--field",
+        callback=_if_given,
+        help="The field or column that holds the text; a.b is a nested one. "
+        "For chats, also a mapping such as prompt=question,completion=answer.",
     ),
 ]
 OnError = Annotated[
@@ -46,8 +50,17 @@ InputFormat = Annotated[
     str | None,
     typer.Option(
         "--input-format",
-        metavar="text|jsonl|csv|tsv|parquet|arrow",
-        help="Read every file as this, whatever its name and content suggest.",
+        metavar="FORMAT",
+        help="Read every file as this, such as text, jsonl or csv, whatever its name and content suggest.",
+    ),
+]
+Split = Annotated[
+    str | None, typer.Option("--split", metavar="NAME|all", help="The split to read from a dataset's folder.")
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--exclude", metavar="GLOB", help="Files or folders to leave out. It may be given several times."
     ),
 ]
 Threads = Annotated[
@@ -77,7 +90,7 @@ class _Notes(logging.Handler):
         for argument in record.args or ():
             if isinstance(argument, Error):
                 message = message.replace(str(argument), for_command(argument))
-        note("warning: " * (record.levelno >= logging.WARNING) + message)
+        note(f"warning: {message}" if record.levelno >= logging.WARNING else message)
 
 
 _NOTES = _Notes()
@@ -104,38 +117,41 @@ class ReadingOptions:
     on_error: OnError = "raise"
     encoding: Encoding = None
     input_format: InputFormat = None
+    split: Split = None
+    exclude: Exclude = None
 
     def open(self, paths: list[str]) -> "Corpus":
-        """Find the files, say what they are, and have skipped records logged on standard error."""
+        return self.open_each([paths])[0]
+
+    def open_each(self, groups: list[list[str]]) -> "list[Corpus]":
+        """Find each group's files, say what they are, and have skipped records logged on standard error."""
         from bytemill.corpus import Corpus
+        from bytemill.corpus.formats import TEXT
+        from bytemill.corpus.settings import Settings
 
         show_log()
-        corpus = Corpus(
-            paths,
-            separator=self.separator
-            and re.sub(r"\\([nrt0\\])", lambda escape: _ESCAPES[escape[1]], self.separator),
-            field=self.field,
-            on_error=cast("settings.OnError", self.on_error),
-            encoding=self.encoding,
-            format=cast("settings.Format | None", self.input_format),
+        separator = self.separator and re.sub(
+            r"\\([nrt0\\])", lambda escape: _ESCAPES[escape[1]], self.separator
         )
-        kinds = corpus.describe()
-        note(f"reading {kinds}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
-        if corpus.left_out:
-            names = ", ".join(file.name for file in corpus.left_out[:_MOST_NAMED])
-            more = len(corpus.left_out) - _MOST_NAMED
-            reasons = ["the dataset's bookkeeping"] * (not corpus.own_output.issuperset(corpus.left_out))
-            reasons += ["bytemill's own output"] * bool(corpus.own_output)
-            note(f"left out as {' or '.join(reasons)}: {names}" + f" and {more:,} more" * (more > 0))
-        if self.separator and not re.search("text|stream|other", kinds):
-            note("warning: --separator splits only text files, and there are none")
-        if self.field not in (None, "text") and not re.search(
-            "JSON|CSV|TSV|Parquet|Arrow|stream|other", kinds
-        ):
-            note("warning: --field does not apply to text files; if these hold records, set --input-format")
-        return corpus
+        on_error = cast("OnErrorValue", self.on_error)
+        settings = Settings.of(separator, self.field, on_error, self.encoding, self.input_format)
+        corpora = Corpus.several(groups, settings, self.split, self.exclude or ())
+        for corpus in corpora:
+            _describe(corpus)
+        formats = (format for corpus in corpora for format in corpus.formats())
+        if separator and corpora and not any(format in (TEXT, None) for format in formats):
+            raise Error("--separator splits only text files, and there are none; leave it out")
+        return corpora
+
+
+def _describe(corpus: "Corpus") -> None:
+    note(f"reading {corpus.describe()}" + ("" if corpus.size is None else f", {quantity(corpus.size)}"))
+    for reason in dict.fromkeys(map(corpus.why_left_out, corpus.left_out)):
+        names = [file.name for file in corpus.left_out if corpus.why_left_out(file) is reason]
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        note(f"left out as {reason.value}: {', '.join(names[:_MOST_NAMED])}{more}")
 
 
 def report_skipped(count: int) -> None:
     if count:
-        note(f"warning: skipped {count:,} bad record{'s' * (count > 1)}")
+        note(f"warning: skipped {counted(count, 'bad record')}")

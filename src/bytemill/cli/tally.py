@@ -33,7 +33,7 @@ def tally(
     from bytemill.training import tallier
     from bytemill.training.bpe.origins import DEFAULT_PATTERN
 
-    sources = training_options.open_sources(paths, bool(weight), reading.open)
+    sources = training_options.open_sources(paths, bool(weight), reading.open_each)
     with show_progress() as progress:
         saved = tallier.tally(
             sources,

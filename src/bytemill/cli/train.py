@@ -66,7 +66,7 @@ def train(
     sizes = sorted({read_size(text) for text in vocab_size})
     folders = [output_folder(output if len(sizes) == 1 else output / str(size)) for size in sizes]
     template = chat_options.read_template(chat_template)
-    sources = training_options.open_sources(paths, bool(weight), reading.open)
+    sources = training_options.open_sources(paths, bool(weight), reading.open_each)
     for folder in folders:
         for path in tokenizer_files_in(folder):
             output_file(path, inputs_of(sources), overwrite=overwrite, replace_own=True)

@@ -51,20 +51,22 @@ Checkpoint = Annotated[
 
 
 def open_sources(
-    paths: list[str], weighted: bool, open_corpus: Callable[[list[str]], "Corpus"]
+    paths: list[str], weighted: bool, open_corpora: Callable[[list[list[str]]], "list[Corpus]"]
 ) -> "list[Corpus | Tally]":
     """Open each path as a tally or a corpus. Without weights, neighbouring texts are one corpus."""
     from bytemill.storage.record import is_tally
     from bytemill.training import Tally
 
     show_log()
-    sources: list[Corpus | Tally] = []
+    groups: list[list[str] | Tally] = []
     for tallies, neighbours in groupby(paths, is_tally):
         group = list(neighbours)
         if tallies:
-            sources += map(Tally, group)
+            groups += map(Tally, group)
         else:
-            sources += [open_corpus([path]) for path in group] if weighted else [open_corpus(group)]
+            groups += [[path] for path in group] if weighted else [group]
+    corpora = iter(open_corpora([group for group in groups if isinstance(group, list)]))
+    sources = [next(corpora) if isinstance(group, list) else group for group in groups]
     if count := sum(isinstance(source, Tally) for source in sources):
         note(f"reading {count:,} {'tally' if count == 1 else 'tallies'}")
     return sources

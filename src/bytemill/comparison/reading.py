@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bytemill.corpus import Corpus, Cuts, Documents, as_batches
 from bytemill.corpus.batch import Bytes
 from bytemill.errors import Error, InvalidTextError
-from bytemill.support.mistakes import warn_of_file_names
+from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.tokenizer import Tokenizer
 
@@ -58,7 +58,7 @@ class Reading:
         stage, done, total = f"encoding {self.name}", 0, corpus.size if corpus else None
         progress(stage, done, total)
         buffer = np.empty(0, np.uint8)
-        for batch in as_batches(warn_of_file_names(self.source), SharedCuts(self.engines)):
+        for batch in as_batches(refuse_file_names(self.source), SharedCuts(self.engines)):
             lengths = batch.ends - batch.starts
             size = int(lengths.sum())
             if len(buffer) < 4 * size:
@@ -93,6 +93,7 @@ def count_texts(
     progress: Progress,
 ) -> dict[str, int]:
     """Count the documents, bytes, tokens and skipped records of a corpus."""
+    corpus = corpus.with_special_tokens(tokenizer.special_tokens if allow_special else ())
     reading, tokens = Reading(name, corpus, [tokenizer]), 0
     for _, ids in reading.encode(progress, threads, allow_special, may_be_empty=True):
         tokens += len(ids)

@@ -14,7 +14,7 @@ _spare: deque[mmap.mmap] = deque(maxlen=16)
 
 
 def borrow(size: int) -> Bytes:
-    """An uninitialised array, whose memory a later call reuses once no view of it is left."""
+    """Returns an uninitialised array, whose memory a later call reuses once no view of it is left."""
     try:
         memory = _spare.pop()
     except IndexError:

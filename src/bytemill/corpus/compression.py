@@ -25,7 +25,7 @@ def compression_of(head: bytes) -> str | None:
 
 
 def decompressed(source: io.RawIOBase, compression: str) -> Any:
-    """Each library is loaded when it is needed, since a Python may be built without bz2 or lzma."""
+    """Returns the decompressed stream. A library is loaded only now, since a Python may lack bz2 or lzma."""
     if compression == "gzip":
         return importlib.import_module("isal.igzip").open(source)
     if compression == "bzip2":

@@ -8,7 +8,7 @@ from bytemill.corpus.batch import BATCH_SIZE, Batch, Cuts
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.scan import pack
 from bytemill.errors import Error
-from bytemill.support.mistakes import warn_of_table
+from bytemill.support.mistakes import refuse_table
 
 # An Arrow string array is an iterable too.
 Documents = Corpus | Iterable[str | bytes]
@@ -18,7 +18,7 @@ _MOST_DOCUMENTS = 1 << 16
 def as_batches(
     documents: Documents, cuts: Cuts | None = None, *, size: int = BATCH_SIZE, threads: int = 1
 ) -> Iterator[Batch]:
-    """A `Corpus`, an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
+    """Returns a `Corpus`, an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
     if isinstance(documents, Corpus):
         return documents.batches(cuts, size=size, threads=threads)
     if isinstance(documents, str | bytes | bytearray) or hasattr(documents, "__fspath__"):
@@ -28,12 +28,12 @@ def as_batches(
         )
     if is_columnar(documents):
         return _arrow_batches(documents, size)
-    warn_of_table(documents)
+    refuse_table(documents)
     return _packed_batches(iter(documents), size)
 
 
 def is_columnar(documents: Documents) -> bool:
-    """Whether batches can be had without a Python object for each document."""
+    """Returns whether batches can be had without a Python object for each document."""
     arrow = sys.modules.get("pyarrow")
     return isinstance(documents, (Corpus, arrow.Array, arrow.ChunkedArray) if arrow else Corpus)
 

@@ -11,7 +11,7 @@ def find_all(data: Bytes, needle: bytes, threads: int = 1) -> Offsets:
 
 
 def pack(documents: list[str | bytes]) -> Batch:
-    """A lone surrogate becomes bytes that are not UTF-8."""
+    """Joins documents into a batch. A lone surrogate becomes bytes that are not UTF-8."""
     data, packed = _kernels.pack(documents)
     bounds = np.frombuffer(packed, np.int64)
     return Batch(data, bounds[:-1], bounds[1:])

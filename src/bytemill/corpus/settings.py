@@ -6,9 +6,9 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from bytemill.corpus.batch import BadRecord
+from bytemill.corpus.formats import FORMATS
 from bytemill.errors import Error, option
 
-Format = Literal["text", "jsonl", "csv", "tsv", "parquet", "arrow"]
 OnError = Literal["raise", "skip"]
 Chats = Literal["text", "refused", "records"]
 AS_TEXT = option("format", "text", flag="--input-format")
@@ -19,15 +19,30 @@ class Settings(Struct, frozen=True):
     field: str
     on_error: OnError
     encoding: str | None
-    format: Format | None
-    # Whether the caller chose `field`. If not, a CSV file without that column is read as text.
+    format: str | None
+    # Whether the caller chose `field`, which bears on what is taken for a chat.
     field_chosen: bool = False
-    # The rules of reading. Under version 1, which unfinished jobs may have begun with, a CSV file is text
-    # and a JSON array is taken for JSON Lines.
-    version: int = 2
     # What becomes of a record that is a chat. Where it has no "text" and no field was chosen, what is said
     # in it is its "text", or it is "refused". With "records", every document is a whole record, as JSON.
     chats: Chats = "text"
+    # Those that the job finds in the text by itself, so that one of them may stand between documents.
+    special_tokens: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(
+        cls,
+        separator: str | bytes | None,
+        field: str | None,
+        on_error: OnError,
+        encoding: str | None,
+        format: str | None,
+    ) -> "Settings":
+        """Returns the settings for these arguments of `Corpus`."""
+        if isinstance(separator, str):
+            separator = separator.encode("utf-8", "surrogateescape")
+        return cls(
+            separator, "text" if field is None else field, on_error, encoding, format, field is not None
+        )
 
     def __post_init__(self) -> None:
         if self.separator == b"":
@@ -38,8 +53,8 @@ class Settings(Struct, frozen=True):
             raise Error("the field's name is empty")
         if self.on_error not in get_args(OnError):
             raise Error(f"{option('on_error')} must be 'raise' or 'skip', not {self.on_error!r}")
-        if self.format not in (None, *get_args(Format)):
-            raise Error(f"the format must be one of {', '.join(get_args(Format))}, not {self.format!r}")
+        if self.format not in (None, *FORMATS):
+            raise Error(f"the format must be one of {', '.join(FORMATS)}, not {self.format!r}")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):

@@ -1,5 +1,6 @@
-"""Leaving out the documents that are not UTF-8."""
+"""Leaving out the documents that are not UTF-8, and logging the records that are left out."""
 
+import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -11,9 +12,24 @@ from bytemill._kernels import invalid_places
 from bytemill.corpus.batch import BadRecord, Batch, empty_batch
 from bytemill.corpus.buffers import borrow
 
+_MOST_SKIPS_SHOWN = 10
+_log = logging.getLogger("bytemill")
+
+
+def log_skipped(records: tuple[BadRecord, ...], earlier: int) -> None:
+    """Logs the first few bad records of a pass as warnings, and the others at level DEBUG."""
+    shown = max(0, _MOST_SKIPS_SHOWN - earlier)
+    for record in records[:shown]:
+        _log.warning("skipped %s", record.error())
+    if earlier <= _MOST_SKIPS_SHOWN < earlier + len(records):
+        _log.warning("more bad records follow; they are skipped and counted, but not named")
+    if _log.isEnabledFor(logging.DEBUG):
+        for record in records[shown:]:
+            _log.debug("skipped %s", record.error())
+
 
 def valid_only(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The same documents, with each invalid one moved to a batch's `skipped`."""
+    """Yields the same documents, with each invalid one moved to a batch's `skipped`."""
     runs = chain.from_iterable(map(_runs, batches))
     for batch in runs:
         if batch.unfinished:

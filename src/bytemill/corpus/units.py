@@ -49,7 +49,7 @@ def plan(files: Iterable[File], size: int, splittable: Callable[[File], bool]) -
 
 
 def resolve(content: Content, part: Part, find: FindBoundary, reach: int) -> tuple[int, int | None] | None:
-    """The bytes that a part really covers, or None if no record starts in it.
+    """Returns the bytes that a part really covers, or None if no record starts in it.
 
     Neighbouring parts agree on their boundary, because `find` judges a position only by the `reach`
     bytes on either side of it.

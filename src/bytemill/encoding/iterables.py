@@ -16,7 +16,7 @@ from bytemill.runtime.engine import Engine
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import Job
 from bytemill.storage.listing import File
-from bytemill.support.mistakes import is_table, warn_of_file_names
+from bytemill.support.mistakes import refuse_file_names, refuse_table
 
 # What stands for them among a job's inputs. Like a pipe, they can be read only once.
 GIVEN = File("<documents>", "<documents>", None)
@@ -79,7 +79,7 @@ def encode_given(
 
 def _groups(documents: Iterable[str | bytes]) -> Iterator[Texts]:
     """Lists of about a batch's size. The kernels read the texts in place, so nothing is copied."""
-    remaining = iter(warn_of_file_names(documents))
+    remaining = iter(refuse_file_names(documents))
     group: Texts = []
     done = size = 0
     while taken := list(islice(remaining, _TAKEN_AT_ONCE)):
@@ -128,7 +128,8 @@ def refuse_unfit(documents: Documents | Tokens, allow_special: bool, **for_files
     """Raises an error unless these are documents, and none of the options that need files is set."""
     if not isinstance(documents, Tokens):
         is_one = isinstance(documents, str | bytes | os.PathLike) or not hasattr(documents, "__iter__")
-        if is_one or is_table(documents):
+        refuse_table(documents)
+        if is_one:
             raise TypeError(
                 f"expected a bytemill.Corpus, an iterable of texts or Tokens, not {type(documents).__name__}"
             )

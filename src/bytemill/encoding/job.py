@@ -74,6 +74,7 @@ def write_shards(
     place = locate(output).absolute() if ray else locate(output)
     if isinstance(documents, Corpus):
         documents = _without_output(documents, place).with_chats("records" if chat else "refused")
+        documents = documents.with_special_tokens(tokenizer.special_tokens if allow_special else ())
         placement.refuse_pipes(documents.files)
     else:
         refuse_unfit(documents, allow_special, chat=chat or None, unit_size=unit_size, rank=rank, ray=ray)
@@ -114,7 +115,7 @@ def write_shards(
                 staging.enter_context(Background(lambda: folder.stage(kept_tokenizer.make_files(tokenizer))))
             _encode(folder, encoder_of(claim.job), folder.to_do(units), threads, progress)
         if corpus:
-            corpus.warn_of_rewritten_files()
+            corpus.check_unchanged()
         manifest = folder.finish(
             units,
             lambda receipts: manifest_of(claim, units, receipts),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bytemill.corpus import Batch, Corpus, Documents, Unit
 from bytemill.corpus.batch import BATCH_SIZE, Offsets, empty_batch
-from bytemill.corpus.formats import named_kind
+from bytemill.corpus.formats import JSON_LINES, TEXT, named_kind
 from bytemill.encoding import iterables
 from bytemill.errors import InvalidTextError
 from bytemill.jobs.task import Worker
@@ -37,7 +37,7 @@ _LARGEST_BATCH = 16 << 20
 def _batch_size(unit: Unit, threads: int) -> int:
     size = _BYTES_PER_THREAD * (threads + 1)
     # A table's reader has its own buffers, and only takes longer over small batches.
-    if named_kind(unit.parts[0].file)[0] in ("parquet", "arrow", "csv", "tsv"):
+    if (format := named_kind(unit.parts[0].file)[0]) and format not in (TEXT, JSON_LINES):
         size = max(size, BATCH_SIZE)
     return min(size, _LARGEST_BATCH)
 

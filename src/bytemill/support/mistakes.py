@@ -1,11 +1,12 @@
-"""Noticing a likely mistake in what a caller passed."""
+"""Refusing what a caller passed as documents by mistake."""
 
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TypeVar, cast
+
+from bytemill.errors import Error
 
 Documents = TypeVar("Documents", bound=Iterable[object])
 
@@ -13,31 +14,29 @@ _LOOKED_AT = 8
 _CORPUS_FILE = re.compile(r"\S+\.(txt|jsonl?|ndjson|parquet|arrow|[ct]sv)(\.(gz|zstd?|bz2|xz))?", re.I)
 
 
-def warn_of_file_names(documents: Documents) -> Documents:
-    """Warn if the first documents all name files. Use the result in their place: an iterator has moved on."""
+class NotDocumentsError(Error, TypeError):
+    """Something that can be iterated, but does not give the texts that were meant."""
+
+
+def refuse_file_names(documents: Documents) -> Documents:
+    """Raises an error if the first documents all name files. Use the result: an iterator has moved on."""
     if not isinstance(documents, list | tuple | set | Iterator):
         return documents
     first = list(islice(documents, _LOOKED_AT))
     if first and all(map(_names_a_file, first)):
-        logging.getLogger("bytemill").warning(
-            "the documents look like names of files, such as %r, but are taken as the text itself; "
-            "to read the files, pass bytemill.Corpus(paths)",
-            first[0],
+        raise NotDocumentsError(
+            f"the documents look like names of files, such as {first[0]!r}; to read the files, pass "
+            "bytemill.Corpus(paths), and if the names themselves are the text, pass them as bytes"
         )
     return cast(Documents, chain(first, documents)) if isinstance(documents, Iterator) else documents
 
 
-def is_table(documents: object) -> bool:
-    """Iterating a dict or a DataFrame gives the names of its columns, which would pass for texts."""
-    return isinstance(documents, Mapping) or hasattr(documents, "columns")
-
-
-def warn_of_table(documents: object) -> None:
-    if is_table(documents):
-        logging.getLogger("bytemill").warning(
-            "the documents are a %s, so its keys are taken as the texts; "
-            "to use one of its columns, pass that, as in documents['text']",
-            type(documents).__name__,
+def refuse_table(documents: object) -> None:
+    """Raises an error for a dict or a DataFrame, whose iteration gives the names of its columns."""
+    if isinstance(documents, Mapping) or hasattr(type(documents), "columns"):
+        raise NotDocumentsError(
+            f"expected documents, not a {type(documents).__name__}, which gives only its keys; pass one of "
+            "its columns, as in documents['text'], or list(documents) if the keys are the texts"
         )
 
 

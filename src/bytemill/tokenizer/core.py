@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
 
@@ -207,6 +207,9 @@ class Tokenizer:
             return Tokens(*locate_texts(self.engine, documents, options, spans, threads)[:3])
         from bytemill.runtime import batches  # A server is spared the corpus's readers.
 
+        if allow_special and hasattr(documents, "with_special_tokens"):
+            named = isinstance(allow_special, Collection)
+            documents = documents.with_special_tokens(allow_special if named else self.special_tokens)
         if spans is None:
             return batches.encode_documents(self.engine, documents, options, threads)
         return Tokens(*batches.locate_documents(self.engine, documents, options, spans, threads)[:3])

@@ -61,6 +61,8 @@ def check_corpus(
         return tokenizer.decode(ids, skip_special=reference.skips_special)
 
     verdict, done, special_ids = Verdict(), 0, set(tokenizer.special_tokens.values())
+    # The ids must agree whether or not a special token in the text counts as one.
+    corpus = corpus.with_special_tokens(tokenizer.special_tokens)
     for batch in corpus.batches(size=_BATCH_SIZE):
         if (batch.ends - batch.starts > LONGEST_DOCUMENT).any():
             raise Error(

@@ -55,14 +55,11 @@ def test_other_encodings_are_asked_for(encoding, tmp_path):
     assert list(Corpus(tmp_path, encoding=encoding)) == ["café"]
 
 
-def test_without_the_column_it_stays_text_unless_a_field_was_asked_for(tmp_path, caplog):
+def test_a_missing_column_is_an_error_even_when_skipping(tmp_path):
     text = "id,kind\n1,text\n"
     (tmp_path / "a.csv").write_text(text)
-    assert list(Corpus(tmp_path)) == [text]
-    [message] = caplog.messages
-    assert "a.csv has no column 'text'" in message
-    for field in ("text", "body"):
-        with pytest.raises(Error, match="fields present: 'id', 'kind'"):
+    for field in (None, "text", "body"):
+        with pytest.raises(Error, match="fields present: 'id', 'kind'.*field.*format='text'"):
             list(Corpus(tmp_path, field=field, on_error="skip"))
     assert list(Corpus(tmp_path, field="kind", format="text")) == [text]
 
@@ -91,12 +88,54 @@ def test_a_stray_quote_never_joins_rows(rest, tmp_path):
         list(Corpus(tmp_path, on_error="skip"))
 
 
-@pytest.mark.parametrize("size", [4, 1000])
-def test_tsv_written_without_quoting(size, tmp_path, caplog):
-    texts = ['"Hi" she said', '"open', 'a 5" pipe', '"never closed']
-    (tmp_path / "a.tsv").write_text("text\tid\n" + "".join(f"{text}\t1\n" for text in texts))
-    assert documents_of(Corpus(tmp_path).batches(size=size)) == [text.encode() for text in texts]
-    assert len(caplog.messages) == 1
+UNQUOTED = [
+    ['"Hi" she said', '"open', 'a 5" pipe', '"never closed'],
+    ['"It was late', "so we left", 'and that was that."', "plain"],
+    ['"It was late', 'so we left."'],
+    ['"Whole"', 'a 5" pipe'],
+]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("row", ["{text}\t{id}", "{id}\t{text}", "{id}\t{text}\ten"])
+@pytest.mark.parametrize("texts", UNQUOTED)
+def test_tsv_written_without_quoting(texts, row, end, tmp_path, caplog):
+    lines = [row.format(id="id", text="text"), *(row.format(id=n, text=text) for n, text in enumerate(texts))]
+    (tmp_path / "a.tsv").write_bytes(end.join(lines).encode())
+    assert list(Corpus(tmp_path)) == texts and not caplog.messages
+    assert documents_of(Corpus(tmp_path).batches(size=4)) == [text.encode() for text in texts]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("texts", [["two\nlines", "b"], ["a\ttab"], ["a\n2\tb", 'said "so"'], *UNQUOTED])
+def test_tsv_written_with_quoting(texts, quoting, tmp_path):
+    with open(tmp_path / "a.tsv", "w", newline="") as file:
+        csv.writer(file, delimiter="\t", quoting=quoting).writerows([("id", "text"), *enumerate(texts)])
+    assert list(Corpus(tmp_path)) == texts
+
+
+def test_tsv_that_reads_both_ways_is_refused_until_the_format_says_which(tmp_path):
+    (tmp_path / "a.tsv").write_text('text\n"one\ntwo"\n')
+    with pytest.raises(Error, match="a.tsv: it is unclear.*tsv-quoted.*tsv-unquoted"):
+        list(Corpus(tmp_path, on_error="skip"))
+    assert list(Corpus(tmp_path, format="tsv-quoted")) == ["one\ntwo"]
+    assert list(Corpus(tmp_path, format="tsv-unquoted")) == ['"one', 'two"']
+
+
+def test_tsv_is_judged_however_late_its_quotes_come(tmp_path, monkeypatch):
+    monkeypatch.setattr("bytemill.corpus.readers.csv.BATCH_SIZE", 64)
+    texts = [*["plain"] * 50, '"open', *["plain"] * 50, 'closed"']
+    for first in ("plain", '"Whole"'):
+        rows = "".join(f"{n}\t{text}\n" for n, text in enumerate([first, *texts]))
+        (tmp_path / f"{len(first)}.tsv").write_text("id\ttext\n" + rows)
+    assert list(Corpus(tmp_path / "5.tsv")) == ["plain", *texts]
+    with pytest.raises(Error, match="tsv-unquoted"):  # The first text has lost its quotes by then.
+        list(Corpus(tmp_path / "7.tsv"))
+
+
+def test_a_header_of_any_width(tmp_path):
+    (tmp_path / "a.csv").write_text("column," * 2000 + "text\n" + "1," * 2000 + "a\n")
+    assert list(Corpus(tmp_path)) == ["a"]
 
 
 def test_two_columns_of_one_name(tmp_path):

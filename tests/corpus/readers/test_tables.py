@@ -61,6 +61,18 @@ def test_a_wrong_column_stops_the_run(columns, message, table):
         list(table(columns, on_error="skip"))
 
 
+@pytest.mark.parametrize("columns", [{"text": []}, {"text": pa.array([], pa.float64())}, {}])
+def test_an_empty_table_is_no_fault_whatever_its_columns(columns, table):
+    assert list(table(columns)) == []
+
+
+def test_a_column_of_nothing_but_nulls_is_one_of_bad_records(table):
+    with pytest.raises(Error, match="row 1: the field 'text' is null"):
+        list(table({"text": [None, None]}))
+    corpus = table({"text": [None, None]}, on_error="skip")
+    assert (list(corpus), corpus.skipped) == ([], 2)
+
+
 def test_a_null_in_an_array_is_named():
     with pytest.raises(Error, match="document 2 is null"):
         list(as_batches(pa.chunked_array([["a"], ["b", None]])))

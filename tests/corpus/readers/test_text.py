@@ -57,15 +57,24 @@ def test_skip_drops_all_of_a_long_invalid_document_and_nothing_else(tmp_path, ca
         assert "byte offset 661:" in caplog.messages[0]
 
 
-def test_line_ends_are_kept_and_a_mismatched_separator_is_pointed_out(tmp_path, caplog):
-    (tmp_path / "a.txt").write_bytes(b"one\r\n\r\ntwo\r\n")
-    assert list(Corpus(tmp_path, separator="\r\n\r\n")) == ["one", "two\r\n"]
-    assert not caplog.messages
-    assert list(Corpus(tmp_path, separator="\n\n")) == ["one\r\n\r\ntwo\r\n"]
-    assert "CRLF" in caplog.text
-    (tmp_path / "a.txt").write_bytes(b"one\rtwo")
-    assert list(Corpus(tmp_path, separator="\n")) == ["one\rtwo"]
-    assert "end with CR," in caplog.text
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("first", ["one", "long " * 5000], ids=["short", "long"])
+def test_a_separators_newline_is_the_files_own_line_end(first, end, pack, tmp_path):
+    documents = [first, *[f"two{end}lines"] * 50]
+    (tmp_path / "a.txt").write_bytes(pack((end * 2).join(documents).encode()))
+    for separator in ("\n\n", end * 2):
+        corpus = Corpus(tmp_path, separator=separator)
+        batches = [batch for unit in corpus.units(300) for batch in corpus.batches(size=70, unit=unit)]
+        assert documents_of(batches) == [text.encode() for text in documents]
+
+
+def test_mixed_line_ends_are_refused_where_they_matter(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"one\r\ntwo\n\nthree")
+    assert list(Corpus(tmp_path, separator="\n\n")) == ["one\r\ntwo", "three"]
+    with pytest.raises(Error, match="a.txt has lines that end with CRLF and others"):
+        list(Corpus(tmp_path, separator="\n"))
+    assert list(Corpus(tmp_path, separator="\n", format="text")) == ["one\r", "two", "three"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "cp1252", "gb18030", "utf-8-sig"])

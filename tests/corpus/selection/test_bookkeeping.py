@@ -4,17 +4,12 @@ import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from datasets.data_files import FILES_TO_IGNORE, resolve_pattern
 
 from bytemill import Corpus, Error
-from tests.corpus.helpers import json_lines, parquet
+from tests.corpus.helpers import json_lines, parquet, write
 
 TEXTS = [f"document {number}" for number in range(12)]
-
-
-def write(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
 
 
 def test_save_to_disk(tmp_path):
@@ -25,7 +20,7 @@ def test_save_to_disk(tmp_path):
     assert list(tmp_path.glob("one/cache-*.arrow"))
     assert list(Corpus(tmp_path / "one")) == list(Corpus(f"{tmp_path}/one/*")) == TEXTS
     datasets.DatasetDict(test=dataset.select([0]), train=dataset).save_to_disk(tmp_path / "splits")
-    assert list(Corpus(tmp_path / "splits")) == TEXTS[:1] + TEXTS
+    assert list(Corpus(tmp_path / "splits", split="all")) == TEXTS[:1] + TEXTS
     (tmp_path / "one/data-00001-of-00003.arrow").unlink()
     with pytest.raises(Error, match=r"data-00001-of-00003\.arrow', which is missing"):
         Corpus(tmp_path / "one")
@@ -51,10 +46,18 @@ def test_the_output_of_spark(name, data, tmp_path):
     assert list(Corpus(tmp_path / "_temporary", separator="\n")) == TEXTS
 
 
-def test_a_transaction_log_is_pointed_out(tmp_path, caplog):
-    write(tmp_path, {"a.parquet": parquet({"text": TEXTS}), "_delta_log/0.json": b'{"add": {}}'})
+def test_what_datasets_ignores_is_left_out_at_any_depth(tmp_path):
+    names = [f"{folder}{name}" for folder in ("", "data/", "docs/") for name in FILES_TO_IGNORE]
+    write(tmp_path, dict.fromkeys([*names, "__pycache__/a.pyc", "data/__old/a.jsonl"], b'{"text": "no"}'))
+    write(tmp_path, {"data/a.jsonl": json_lines(TEXTS)})
     assert list(Corpus(tmp_path)) == TEXTS
-    assert "_delta_log is not followed" in caplog.text
+    assert [file.location for file in Corpus(tmp_path).files] == resolve_pattern("**", str(tmp_path))
+
+
+def test_the_scripts_and_pictures_beside_a_card_are_left_out(tmp_path):
+    files = {"README.md": b"---\nlicense: mit\n---\n", "make.py": b"pass", "docs/plot.png": b"\x89PNG\0"}
+    write(tmp_path, {**files, "a.jsonl": json_lines(TEXTS)})
+    assert list(Corpus(tmp_path)) == TEXTS
 
 
 def test_a_card_is_left_out_beside_records_unless_it_is_named(tmp_path):

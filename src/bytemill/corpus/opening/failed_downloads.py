@@ -2,8 +2,8 @@
 
 import re
 
-from bytemill.corpus.formats import named_kind, suffixes
-from bytemill.corpus.settings import Settings
+from bytemill.corpus.formats import TEXT, named_kind, suffixes
+from bytemill.corpus.settings import AS_TEXT
 from bytemill.errors import Error
 from bytemill.storage.listing import File
 
@@ -12,35 +12,48 @@ _WEB_PAGE = re.compile(
     rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)?<(!doctype html|html|head|error)[\s>]",
     re.IGNORECASE,
 )
+_ERROR_TITLE = re.compile(
+    rb"<error>\s*<code>|<title>\s*([45]\d\d\s*<|error\s*<|(error )?[45]\d\d\W+(not found|forbidden"
+    rb"|unauthorized|bad |internal|service|gateway|too many)|error [45]\d\d|(page )?not found"
+    rb"|access denied|sign in|log ?in|just a moment|google drive -)",
+    re.IGNORECASE,
+)
 # The whole of a server's short answer, such as "404: Not Found" or {"error": "Invalid credentials"}.
 _REFUSAL = re.compile(
-    rb'\s*(\{\s*"(error|message|detail)"\s*:[^\n]{0,300}\}|[45]\d\d\b[^\n]{0,80}'
-    rb"|(entry |repository |revision )?not found|unauthorized|forbidden|invalid username or password\."
+    rb"\s*((404:? |entry |repository |revision )not found|invalid username or password\."
     rb"|access to [^\n]{0,200} is restricted[^\n]{0,200})\s*",
+    re.IGNORECASE,
+)
+_POSSIBLE_REFUSAL = re.compile(
+    rb'\s*(\{\s*"(error|message|detail)"\s*:[^\n]{0,300}\}|[45]\d\d\b[^\n]{0,80}'
+    rb"|not found|unauthorized|forbidden)\s*",
     re.IGNORECASE,
 )
 _OTHER_BINARY_SUFFIXES = {"7z", "avro", "br", "lz4", "lzma", "orc", "pq", "rar", "tar", "tgz", "xlsx", "zip"}
 _WEB_SUFFIXES = {"htm", "html", "xhtml", "xml"}
 
 
-def check_download(file: File, head: bytes, settings: Settings) -> str | None:
-    """Judges a file that is neither compressed nor a binary table, given its first bytes.
+def refuse_failed_download(file: File, head: bytes) -> None:
+    """Raises an error if a file that is neither compressed nor a binary table starts as a failed download.
 
-    A pointer or an error page is an error where the name promises something else. Where it may be the
-    text that was meant, as in a corpus of source code, the result is the words of a warning.
+    The less a file's name promises, the surer the sign has to be: a saved web page may well be named .txt.
     """
-    format, compression = named_kind(file)
-    binary = compression or format in ("parquet", "arrow") or _OTHER_BINARY_SUFFIXES & {*suffixes(file)[-1:]}
-    page = _WEB_PAGE.match(head) and not _WEB_SUFFIXES & {*suffixes(file)}
+    way_out = f"(if that is the text that you mean, set {AS_TEXT})"
     if _LFS_POINTER.match(head):
-        fault = "is a Git LFS pointer, not the data that it stands for; `git lfs pull` fetches that"
-    elif (page and (binary or format)) or (binary and _REFUSAL.fullmatch(head)):
-        start = head[:60].decode(errors="replace")
-        fault = f"looks like an error page that was saved by a failed download: it starts with {start!r}"
-    elif compression:
-        return f"is named as {compression} data, but is not compressed; it is read as it is"
+        raise Error(
+            f"{file.name} is a Git LFS pointer, not the data that it stands for; `git lfs pull` fetches that "
+            + way_out
+        )
+    format, compression = named_kind(file)
+    page = _WEB_PAGE.match(head) and _WEB_SUFFIXES.isdisjoint(suffixes(file))
+    if compression or (format and format.mark) or _OTHER_BINARY_SUFFIXES.intersection(suffixes(file)[-1:]):
+        failed: object = page or _REFUSAL.fullmatch(head) or _POSSIBLE_REFUSAL.fullmatch(head)
     else:
-        return None
-    if settings.format != "text" and (binary or format not in (None, "text")):
-        raise Error(f"{file.name} {fault}")
-    return fault
+        failed = format and (
+            _REFUSAL.fullmatch(head) or (page and (format is not TEXT or _ERROR_TITLE.search(head)))
+        )
+    if failed:
+        raise Error(
+            f"{file.name} looks like an error page that was saved by a failed download: it starts with "
+            f"{head[:60].decode(errors='replace')!r}; download it again {way_out}"
+        )

@@ -46,7 +46,7 @@ class Slider:
                 content.stream.read(self._end)
 
     def advance(self, keep: int = 0) -> Window:
-        """The last `keep` bytes of the previous window, and then more."""
+        """Returns the last `keep` bytes of the previous window, and then more."""
         offset = self._end - keep
         wanted = keep + max(self._size, keep)  # doubling keeps the work on a long record linear
         if self._content.seekable:
@@ -65,7 +65,7 @@ class Slider:
         return Window(self._data, offset, last, progress)
 
     def _read_on(self, kept: Bytes, wanted: int) -> Bytes:
-        """`kept`, and then the stream's next bytes, `wanted` in all unless it ends."""
+        """Returns `kept`, and then the stream's next bytes, `wanted` in all unless it ends."""
         if self._coming:
             ahead, self._coming = self._coming.result(), None
             if len(kept) <= min(_ROOM, self._size):
@@ -85,7 +85,7 @@ class Slider:
         raw, file = self._content.raw, self._content.file
         data = borrow(size)
         readers = self._content.readers
-        if readers > 1 and not file.remote and read_at(raw.fileno(), offset, data, readers):
+        if readers > 1 and file.local_path and read_at(raw.fileno(), offset, data, readers):
             return data
         raw.seek(offset)  # This also finds the words for a failure of those threads.
         if raw.readinto(data) < size:  # type: ignore[attr-defined]
@@ -98,7 +98,7 @@ def count_lines(data: Bytes) -> int:
 
 
 def lines_before(file: File, offset: int) -> int | None:
-    """How many lines of a seekable file end before `offset`, or None if that is too far to count."""
+    """Returns how many lines of a seekable file end before `offset`, or None if that is too far to count."""
     if offset > _FURTHEST_LINE:
         return None
     blocks = range(0, offset, _LINE_BLOCK)

@@ -4,10 +4,8 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-_DELIMITERS = {"csv": ",;\t|", "tsv": "\t"}
 # Excel reads, and some programs write, a first line that names the delimiter.
 _DECLARED = re.compile(r'"?sep=([,;\t|])"?[\r\n]', re.IGNORECASE)
 
@@ -20,14 +18,17 @@ class Header:
     size: int  # the bytes up to its end, without a byte-order mark
 
     def columns(self, field: str) -> list[int]:
-        return _columns(self.names, field)
+        """Returns the columns named `field`, or failing that, named so but for letter case and spaces."""
+        exact = [index for index, name in enumerate(self.names) if name == field]
+        loose = field.strip().casefold()
+        return exact or [i for i, name in enumerate(self.names) if name.strip(' \t\xa0"').casefold() == loose]
 
 
-def find_header(head: bytes, format: str, field: str) -> Header:
-    """The header that has `field`, or else the one with the most columns."""
+def find_header(head: bytes, delimiters: str, field: str) -> Header:
+    """Returns the header that has `field`, or else the one with the most columns."""
     text = head.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape")
     declared = _DECLARED.match(text)
-    delimiters = declared[1] if declared else _DELIMITERS[format]
+    delimiters = declared[1] if declared else delimiters
     headers = [_header(text, delimiter, field) for delimiter in delimiters]
     # Under the wrong delimiter a whole row is one cell, so a match among several columns counts for more.
     widest = max(headers, key=lambda header: (bool(header.columns(field)), len(header.names) > 1))
@@ -35,7 +36,7 @@ def find_header(head: bytes, format: str, field: str) -> Header:
 
 
 def _header(text: str, delimiter: str, field: str) -> Header:
-    """The first row with two filled cells. A single cell is a title, unless it names the only column."""
+    """Returns the first row with two filled cells. One cell is a title, unless it names the only column."""
     source = io.StringIO(text, newline="")
     first = None
     after_gap = True
@@ -51,10 +52,3 @@ def _header(text: str, delimiter: str, field: str) -> Header:
             first = header
         after_gap = not filled or (row == 0 and bool(_DECLARED.match(text)))
     return first or Header(delimiter, (), 0, 0)
-
-
-def _columns(names: Sequence[str], field: str) -> list[int]:
-    """The columns named `field`, or failing that, named so but for letter case and spaces."""
-    exact = [index for index, name in enumerate(names) if name == field]
-    loose = field.strip().casefold()
-    return exact or [index for index, name in enumerate(names) if name.strip(' \t\xa0"').casefold() == loose]

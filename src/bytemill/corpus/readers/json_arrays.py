@@ -1,44 +1,56 @@
-"""A JSON array of records, turned into JSON Lines one window at a time."""
+"""A JSON array of records, turned into JSON Lines one window at a time.
 
-import codecs
+ijson would do this too, but with its C parser it reads 275 MB/s where this reads 465 (one core, records of
+1.7 kB), holds the GIL meanwhile, and cannot go on after a bad element.
+"""
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from bytemill.corpus.batch import Bytes, Offsets
+from bytemill.corpus.batch import Batch, Bytes, Offsets, empty_batch
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, Window
+from bytemill.corpus.readers.jsonl import extract_lines
 from bytemill.corpus.scan import find_all
+from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
+from bytemill.storage.listing import Part
 
-_ARRAY = re.compile(rb"\s*\[\s*(\{|\]|null\b)")
 _NOT_SPACE = re.compile(rb"\S")
-# JSON Lines whose first line happens to be an array.
-_LINE_THEN_RECORD = re.compile(rb"\s*\[.*\]\s*\n\s*\{")
 
 
 @dataclass(frozen=True)
-class Elements:
+class _Elements:
     """Whole elements of the array, one on each line of the window, each at its offset in the file."""
 
     window: Window
     lines_before: int
     newlines: Offsets  # where the file itself has them
 
-    def line_at(self, position: int) -> int:
-        """The line of the file, from 1, on which the element after `position` starts."""
+    def place(self, earlier: int, index: int, position: int) -> str:
+        """Names the element that starts after `position`, by its line and its number in the file."""
         text = _NOT_SPACE.search(self.window.data.data, position)
-        return self.lines_before + int(np.searchsorted(self.newlines, text.start() if text else position)) + 1
+        line = self.lines_before + int(np.searchsorted(self.newlines, text.start() if text else position)) + 1
+        return f"line {line}, record {earlier + index + 1}"
 
 
-def is_array(head: bytes) -> bool:
-    head = head.removeprefix(codecs.BOM_UTF8)
-    return bool(_ARRAY.match(head)) and not _LINE_THEN_RECORD.match(head)
+def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
+    """No element's start can be told from the middle of an array, so the file's first part reads it all."""
+    if part.start:
+        return
+    share = part.size / content.file.size if content.file.size else 1
+    batch = empty_batch()
+    for elements in _as_lines(content, size):
+        place = partial(elements.place, batch.records_read)
+        batch, _ = extract_lines(content, elements.window, settings, place, batch.records_read)
+        yield replace(batch, progress=int(batch.progress * share))
 
 
-def array_as_lines(content: Content, size: int) -> Iterator[Elements]:
+def _as_lines(content: Content, size: int) -> Iterator[_Elements]:
     """The commas between elements become newlines. The file's newlines and the outer brackets become spaces.
 
     Every window starts between two elements, so no state is carried from one to the next. A fault that
@@ -77,7 +89,7 @@ def array_as_lines(content: Content, size: int) -> Iterator[Elements]:
             data[commas] = ord("\n")
         if closed and (more := _NOT_SPACE.search(data.data, used)):
             raise damaged(more.start(), "more follows the closing ']'")
-        yield Elements(replace(window, data=data[:used]), lines, newlines)
+        yield _Elements(replace(window, data=data[:used]), lines, newlines)
         if window.last:
             return
         keep = 0 if closed else len(data) - used
@@ -85,7 +97,7 @@ def array_as_lines(content: Content, size: int) -> Iterator[Elements]:
 
 
 def _string_quotes(data: Bytes) -> Offsets:
-    """The quotes that open or close a string: those after an even number of backslashes."""
+    """Returns the quotes that open or close a string: those after an even number of backslashes."""
     quotes = find_all(data, b'"')
     # Pairs are found from the left and do not overlap, so a backslash that ends none escapes what follows.
     escaped = (data[quotes - 1] == ord("\\")) & (quotes > 0)
@@ -95,7 +107,7 @@ def _string_quotes(data: Bytes) -> Offsets:
 
 
 def _outer_marks(data: Bytes, quotes: Offsets) -> tuple[Offsets, int | None]:
-    """The commas between the array's elements, and the bracket that ends it if that is in `data`."""
+    """Returns the commas between the array's elements, and the bracket that ends it if that is in `data`."""
     # The stretches between strings are a small part of a corpus, so only their bytes are looked at.
     edges = np.concatenate([[-1], quotes, [len(data)] * (len(quotes) % 2 == 0)]).astype(np.int64)
     starts = edges[::2] + 1

@@ -1,10 +1,10 @@
-"""JSON Lines and JSON arrays: a document in one field of each object."""
+"""JSON Lines: a document in one field of each object."""
 
 import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,10 @@ import numpy as np
 
 from bytemill._kernels import extract_field
 from bytemill.chats.records import chat_text, is_chat
-from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, empty_batch
+from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, Window, lines_before
-from bytemill.corpus.readers.json_arrays import Elements, array_as_lines, is_array
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import line_boundary, resolve
@@ -54,11 +53,8 @@ class _Lines:
         )
 
 
-def read_jsonl(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
-    if settings.version > 1 and is_array(content.stream.head):
-        yield from _read_array(content, part, settings, size)
-        return
-    _refuse_one_value(content, settings)
+def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
+    _refuse_one_value(content)
     span = resolve(content, part, line_boundary, 1)
     if span is None:
         return
@@ -67,7 +63,7 @@ def read_jsonl(content: Content, part: Part, settings: Settings, size: int) -> I
     while True:
         window = slider.advance(keep)
         place = partial(_place_of_line, content, span[0], lines_read, window.offset)
-        batch, bounds = _extract(content, window, settings, place, records_read)
+        batch, bounds = extract_lines(content, window, settings, place, records_read)
         yield batch
         if window.last:
             return
@@ -76,22 +72,10 @@ def read_jsonl(content: Content, part: Part, settings: Settings, size: int) -> I
         keep = len(window.data) - int(bounds[-1])
 
 
-def _read_array(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
-    """No element's start can be told from the middle of an array, so the file's first part reads it all."""
-    if part.start:
-        return
-    share = part.size / content.file.size if content.file.size else 1
-    batch = empty_batch()
-    for elements in array_as_lines(content, size):
-        place = partial(_place_of_element, elements, batch.records_read)
-        batch, _ = _extract(content, elements.window, settings, place, batch.records_read)
-        yield replace(batch, progress=int(batch.progress * share))
-
-
-def _refuse_one_value(content: Content, settings: Settings) -> None:
+def _refuse_one_value(content: Content) -> None:
     head = content.stream.head.removeprefix(codecs.BOM_UTF8)
     # JSON Lines with a damaged first line can start alike, but no comma follows their records.
-    has_commas = settings.version > 1 and re.search(rb"\},\r?\n|\n\s*\]", head)
+    has_commas = re.search(rb"\},\r?\n|\n\s*\]", head)
     if _WHOLE_FILE_JSON.match(head) and (has_commas or not re.search(rb"\n\{.*\}\r?\n", head)):
         raise Error(
             f"{content.file.name}, line 1: this is one JSON value, not JSON Lines or an array of objects; "
@@ -100,21 +84,17 @@ def _refuse_one_value(content: Content, settings: Settings) -> None:
 
 
 def _place_of_line(content: Content, origin: int, earlier: int, offset: int, line: int, start: int) -> str:
-    """The window is at byte `offset` of the file, `earlier` lines after the part's start at byte `origin`."""
+    """Names a line of the window at byte `offset`, which is `earlier` lines after the part's `origin`."""
     before = lines_before(content.file, origin)
     if before is None:
         return f"the line at byte offset {offset + start}"
     return f"line {before + earlier + line + 1}"
 
 
-def _place_of_element(elements: Elements, earlier: int, index: int, start: int) -> str:
-    return f"line {elements.line_at(start)}, record {earlier + index + 1}"
-
-
-def _extract(
+def extract_lines(
     content: Content, window: Window, settings: Settings, place: Callable[[int, int], str], records_read: int
 ) -> tuple[Batch, Offsets]:
-    """The documents of a window's whole lines, and the bounds of those lines."""
+    """Returns the documents of a window's whole lines, and the bounds of those lines."""
     texts, bounds, lengths = (
         _whole_lines(window) if settings.chats == "records" else _fields(window, settings, content.readers)
     )
@@ -148,7 +128,7 @@ def _extract(
 
 
 def _fields(window: Window, settings: Settings, threads: int) -> tuple[Bytes, Offsets, Offsets]:
-    """The texts, the bounds of the lines, and the length of each line's text."""
+    """Returns the texts, the bounds of the lines, and the length of each line's text."""
     # Each text is written where its line starts, and is never longer than the line.
     texts = borrow(len(window.data))
     field = settings.field.encode(errors="surrogateescape")
@@ -167,7 +147,7 @@ def _whole_lines(window: Window) -> tuple[Bytes, Offsets, Offsets]:
 
 
 def parse_record(line: bytes, settings: Settings) -> dict[str, Any]:
-    """A line's object, with exact numbers."""
+    """Returns a line's object, with exact numbers."""
     try:
         return _decode_object(line)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -197,7 +177,7 @@ def _parse_object(line: bytes, decode: Callable[[str], Any], errors: str) -> dic
 
 
 def _parse_line(line: bytes, settings: Settings) -> bytes | None:
-    """A line's document, or None for a blank line. An `Error` says what is wrong with any other."""
+    """Returns a line's document, or None for a blank line. An `Error` says what is wrong with any other."""
     line = line.removeprefix(codecs.BOM_UTF8).rstrip()  # files joined by cat keep their marks
     if not line or settings.chats == "records":
         return line or None

@@ -5,29 +5,22 @@ from functools import partial
 
 import numpy as np
 
-from bytemill.corpus.batch import BadRecord, Batch, Bytes, Cuts
-from bytemill.corpus.notices import Notices
+from bytemill.corpus.batch import BadRecord, Batch, Cuts
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, Window, count_lines, lines_before
+from bytemill.corpus.readers.separators import refuse_unparted, separator_in
 from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import resolve, separator_boundary
-from bytemill.errors import option
 from bytemill.storage.listing import Part
 
-# What people put between the documents of one text file.
-_USUAL_SEPARATORS = ("<|endoftext|>", "<|end_of_text|>", "<|endofdocument|>", "<｜end▁of▁sentence｜>")
 _SEARCHED_FOR_SEPARATORS = 1 << 20
 
 
-def read_text(
-    content: Content, part: Part, settings: Settings, cuts: Cuts | None, size: int, notices: Notices
-) -> Iterator[Batch]:
-    separator = settings.separator
+def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
+    separator, cuts = separator_in(content, settings), content.cuts
     if separator:
         span = resolve(content, part, separator_boundary(separator), len(separator))
-        if part.start == 0:
-            _warn_of_line_ends(content, separator, notices)
     elif cuts:
         span = resolve(content, part, cuts.next_cut, cuts.reach)
     else:
@@ -42,7 +35,7 @@ def read_text(
         window = slider.advance(keep)
         data = window.data
         if not separator and window.offset < _SEARCHED_FOR_SEPARATORS:
-            _warn_of_separators(content, data, notices)
+            refuse_unparted(content.file, data[: _SEARCHED_FOR_SEPARATORS - window.offset].data, settings)
         found = find_all(data, separator, content.readers) if separator else np.empty(0, np.int64)
         starts = np.append(0, found + len(separator or b""))
         ends = np.append(found, len(data))
@@ -78,7 +71,7 @@ def read_text(
 
 
 def _end_of_open_document(window: Window, start: int, separator: bytes | None, cuts: Cuts | None) -> int:
-    """Where this batch ends in the window's last document, which begins at `start` and may go on.
+    """Returns where this batch ends in the window's last document, which begins at `start` and may go on.
 
     One that fills half of the window is parted at its last cut. A shorter one is left for the next batch.
     """
@@ -93,7 +86,7 @@ def _end_of_open_document(window: Window, start: int, separator: bytes | None, c
 def _blame(
     content: Content, settings: Settings, window: Window, lines: int | None, counted: list[int], position: int
 ) -> BadRecord:
-    """`counted` is the last position blamed and the lines before it, so that many faults cost one pass."""
+    """Names the line at `position`. `counted` keeps the last place, so that many faults cost one pass."""
     if position < counted[0]:
         counted[:] = 0, 0
     counted[:] = position, counted[1] + count_lines(window.data[counted[0] : position])
@@ -103,27 +96,3 @@ def _blame(
     if not settings.transcoded:
         place.append(f"byte offset {window.offset + position}")
     return BadRecord(content.file.name, ", ".join(place), settings.undecodable)
-
-
-def _warn_of_line_ends(content: Content, separator: bytes, notices: Notices) -> None:
-    head = content.stream.head
-    if b"\n" in separator and b"\r" not in separator and b"\r" in head:
-        name, spelling = ("CRLF", r"\r\n") if b"\r\n" in head else ("CR", r"\r")
-        notices.warn(
-            "line ends",
-            content.file.name,
-            f"has lines that end with {name}, but the separator has a bare \\n; "
-            f"write {spelling} to match them",
-        )
-
-
-def _warn_of_separators(content: Content, data: Bytes, notices: Notices) -> None:
-    start = data[:_SEARCHED_FOR_SEPARATORS]
-    for separator in _USUAL_SEPARATORS:
-        if len(find_all(start, separator.encode())) > 1:
-            notices.warn(
-                "separator",
-                content.file.name,
-                f"holds {separator} several times, but is read as one document; "
-                f"if that parts its documents, give it as {option('separator')}",
-            )

@@ -104,7 +104,7 @@ class Checkpoint:
             task = _Task(lock, index, corpus, self._counter)
             for _ in runner.run_units(task, units, placement, threads=threads, advance=advance, at_once=1):
                 pass
-            corpus.warn_of_rewritten_files()
+            corpus.check_unchanged()
         return None if self._done() < total else [[Tally(path) for path in own] for own in self._paths]
 
     def _done(self) -> int:

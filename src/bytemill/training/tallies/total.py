@@ -18,7 +18,7 @@ from bytemill.runtime.engine import thread_count
 from bytemill.storage import places
 from bytemill.storage.files import cache_folder
 from bytemill.storage.places import Place
-from bytemill.support.mistakes import warn_of_file_names
+from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.budget import Budget
 from bytemill.training.tallies.blocks import Block, Stream, multiplied
@@ -49,6 +49,10 @@ class Total:
         progress: Progress,
     ) -> None:
         thread_count(threads)
+        special = splitting.special_tokens
+        sources = [
+            each.with_special_tokens(special) if isinstance(each, Corpus) else each for each in sources
+        ]
         self._sources, self._splitting, self._budget = sources, splitting, budget
         self._threads, self._progress = threads, progress
         self._weighted = weights is not None
@@ -126,7 +130,7 @@ class Total:
             if isinstance(source, Tally) or parts is not None:
                 continue
             corpus = source if isinstance(source, Corpus) else None
-            batches = counter.batches(corpus, threads) if corpus else as_batches(warn_of_file_names(source))
+            batches = counter.batches(corpus, threads) if corpus else as_batches(refuse_file_names(source))
             stream = multiplied(counter.count(batches, corpus, threads, self._advance), factor)
             # With several texts, each one's counts go to disk, which frees its tables for the next.
             total.add(stream if len(self._texts) == 1 else Spill(stream, self.spill_folder))

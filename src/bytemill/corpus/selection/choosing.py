@@ -1,0 +1,118 @@
+"""From the paths that a user gives to the files that are read, each of them once."""
+
+import glob
+from collections.abc import Iterable, Sequence
+from enum import Enum
+
+from bytemill.corpus.formats import named_kind
+from bytemill.corpus.opening.content import open_content
+from bytemill.corpus.selection.bookkeeping import find_bookkeeping
+from bytemill.corpus.selection.listings import Listing, list_path
+from bytemill.corpus.selection.splits import ALL, Splits
+from bytemill.corpus.selection.table_logs import refuse_logged_tables
+from bytemill.corpus.settings import Settings
+from bytemill.errors import Error, option
+from bytemill.storage.listing import File, repeated
+from bytemill.storage.record import find_own_output
+from bytemill.storage.urls import public_name
+
+
+class Reason(Enum):
+    """Why a file is not read, in words that follow "left out as"."""
+
+    OWN_OUTPUT = "bytemill's own output"
+    BOOKKEEPING = "the dataset's bookkeeping"
+    EXCLUDED = "excluded"
+    OTHER_SPLIT = "not in the split"
+    REPEATED = "read already"
+
+
+class Selection:
+    """Chooses the files of one corpus, or of several that a command reads with the same options."""
+
+    def __init__(self, format: str | None, split: str | None, exclude: Sequence[str]) -> None:
+        self._format, self._split, self._exclude = format, split, exclude
+        self._unmatched = dict.fromkeys(exclude)
+        self._has_splits = False
+
+    def choose(self, paths: Iterable[str]) -> tuple[list[tuple[str, list[File]]], dict[File, Reason]]:
+        """Returns each path, as it may be shown, with the files to read of it; and the files to leave out."""
+        listings = list(map(list_path, paths))
+        if not listings:
+            raise Error("the corpus names no files")
+        outputs = [set() if each.named else find_own_output([*each.files.values()]) for each in listings]
+        if sum(map(len, outputs)) == sum(len(each.files) for each in listings):
+            outputs = [set() for _ in listings]  # There is nothing else, so these were meant.
+        sources = []
+        left_out: dict[File, Reason] = {}
+        for listing, ours in zip(listings, outputs, strict=True):
+            unread = self._unread(listing, ours)
+            left_out |= {file: unread[file] for file in listing.files.values() if file in unread}
+            files = [file for file in listing.files.values() if file not in unread]
+            sources.append((public_name(listing.path), files))
+        found = [file for _, files in sources for file in files]
+        aliases = {again for first, again in repeated(found) if again != first}
+        left_out |= {file: Reason.REPEATED for file in found if file in aliases}
+        read: set[File] = set()
+        for _, files in sources:
+            files[:] = [file for file in files if file not in aliases and file not in read]
+            read.update(files)
+        _refuse_compressed_copies([file for file in found if file in read])
+        if not read:
+            raise Error(f"{option('exclude')} leaves no file of {sources[0][0]} to read")
+        return sources, {file: reason for file, reason in left_out.items() if file not in read}
+
+    def refuse_unused_options(self) -> None:
+        if self._unmatched:
+            raise Error(f"{option('exclude')} {next(iter(self._unmatched))!r} matches no file of the corpus")
+        if self._split not in (None, ALL) and not self._has_splits:
+            raise Error(
+                f"the corpus has no split {self._split!r}, nor any other, so leave out {option('split')}; "
+                "splits are sought within a folder or a glob"
+            )
+
+    def _unread(self, listing: Listing, ours: set[File]) -> dict[File, Reason]:
+        unread = dict.fromkeys(ours, Reason.OWN_OUTPUT)
+
+        def remaining() -> dict[str, File]:
+            return {path: file for path, file in listing.files.items() if file not in unread}
+
+        bookkeeping = find_bookkeeping(
+            remaining(), self._format, whole_folder=not glob.has_magic(listing.path)
+        )
+        unread |= dict.fromkeys(bookkeeping, Reason.BOOKKEEPING)
+        for pattern in self._exclude:
+            if matches := listing.matching(pattern):
+                self._unmatched.pop(pattern, None)
+                unread = dict.fromkeys(matches, Reason.EXCLUDED) | unread
+        files = remaining()
+        if listing.named or not files:
+            return unread
+        refuse_logged_tables(listing.files, set(files.values()))
+        if self._split == ALL:
+            return unread
+        described = {path: file for path, file in listing.files.items() if file in bookkeeping}
+        splits = Splits(public_name(listing.path), files, described)
+        self._has_splits |= bool(splits)
+        if self._split is None:
+            splits.refuse_mixture(self._format)
+            return unread
+        return unread | dict.fromkeys(set(files.values()) - splits.files_of(self._split), Reason.OTHER_SPLIT)
+
+
+def _refuse_compressed_copies(files: Sequence[File]) -> None:
+    """Raises an error for what `gzip -k` leaves: files of one name but for the suffix, that start alike."""
+    by_stem = {file.location: file for file in files}
+    for file in files:
+        if file.size and named_kind(file)[1]:
+            other = by_stem.setdefault(file.location.rpartition(".")[0], file)
+            if other != file and other.size and _start_of(other) == _start_of(file):
+                raise Error(
+                    f"{file.name} starts with the same text as {other.name}, which would be read twice; "
+                    f"leave one out with {option('exclude')}, or rename one if they differ further on"
+                )
+
+
+def _start_of(file: File) -> bytes:
+    with open_content(file, Settings.of(None, None, "raise", None, "text")) as content:
+        return content.stream.peek(1 << 20)
