@@ -11,7 +11,9 @@ from pyftpdlib.handlers import FTPHandler
 from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
+import bytemill
 from bytemill import Corpus
+from bytemill.shards import open_shards, write_shards
 from bytemill.storage.listing import find_files
 from tests.corpus.helpers import json_lines
 
@@ -26,7 +28,7 @@ def ftp(tmp_path):
     for name, data in FILES.items():
         (tmp_path / name).write_bytes(data)
     handler = type("Handler", (FTPHandler,), {"authorizer": DummyAuthorizer()})
-    handler.authorizer.add_user("user", "word", str(tmp_path))
+    handler.authorizer.add_user("user", "word", str(tmp_path), perm="elrdfmw")
     server, stop = FTPServer(("127.0.0.1", 0), handler, IOLoop()), threading.Event()
 
     def serve():
@@ -47,6 +49,14 @@ def test_the_host_and_the_cache_are_kept(ftp, cache, path):
     corpus = Corpus(f"{cache}{ftp}/{path}")
     assert [file.location for file in corpus.files] == [f"{cache}{ftp}/data/{n}.jsonl" for n in range(8)]
     assert list(corpus) == TEXTS
+
+
+def test_shards_are_written_to_ftp(ftp, tmp_path):
+    tokenizer = bytemill.train(["a"], 256)
+    for name in ("0.jsonl", "*.jsonl"):
+        write_shards(Corpus(f"{ftp}/data/{name}"), tokenizer, f"{ftp}/out", eot="none", append=True)
+    assert list(map(tokenizer.decode, open_shards(f"{ftp}/out"))) == TEXTS
+    assert not list(tmp_path.glob("out/**/.*")) and "user" not in (tmp_path / "out/manifest.json").read_text()
 
 
 @pytest.mark.parametrize("inner", ["zip://data", "zip://**/*.jsonl", "zip://", "simplecache::zip://data"])

@@ -89,6 +89,22 @@ def test_a_name_is_no_wildcard_when_it_is_removed(tmp_path):
     assert sorted(locate(root).files()) == sorted(kept)
 
 
+def stop_half_way(source, target, _):
+    target.write(source.read(2))
+    raise KeyboardInterrupt
+
+
+def test_a_stopped_write_to_hdfs_leaves_the_old_file(register, tmp_path, monkeypatch):
+    register("hdfs", Hdfs)
+    places.write_bytes(path := locate(f"hdfs://{tmp_path}/manifest.json"), b"old")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shutil, "copyfileobj", stop_half_way)
+        places.write_bytes(path, b"new")
+    assert path.read_bytes() == b"old"
+    places.write_bytes(path, b"new")
+    assert contents(tmp_path) == {"manifest.json": b"new"}
+
+
 def test_a_store_that_commits_on_closing_gets_no_half_of_a_file(register, tmp_path, monkeypatch):
     committed = []
 
@@ -99,10 +115,6 @@ def test_a_store_that_commits_on_closing_gets_no_half_of_a_file(register, tmp_pa
     class Store(AbstractFileSystem):
         def _open(self, path, mode, **_):
             return Upload(self, path, mode)
-
-    def stop_half_way(source, target, _):
-        target.write(source.read(2))
-        raise KeyboardInterrupt
 
     register("store", Store)
     (tmp_path / "shard").write_bytes(b"whole")

@@ -7,15 +7,15 @@ from typing import Any
 
 # A file of up to this size costs more in requests than in bytes, so it is fetched whole.
 _SMALL = 256 << 10
-_MOST_AHEAD = 16 << 20
+_MOST_AHEAD = 32 << 20
 
 
 class Download(io.BufferedIOBase):
     """A remote file, whose bytes from `start` to `stop` are `fetch(start, stop)`.
 
-    How far it reads ahead follows from how it has been read. A reader that never seeks wants the whole
-    file, so each request is as large as all before it. After a seek, a request adds an eighth of what has
-    been read in a row, so at most a ninth of the bytes are fetched in vain.
+    How far it reads ahead follows from how much has been read in a row. Up to where the reader is expected
+    to go, a request adds twice that. Elsewhere it adds an eighth, so at most a ninth is fetched in vain.
+    A reader that has never sought is expected to go to the end, and any other can call `will_read_to`.
     """
 
     def __init__(
@@ -25,6 +25,7 @@ class Download(io.BufferedIOBase):
         self._position = 0
         self._run_start = 0  # where the reads that follow each other began
         self._has_sought = False
+        self.expected_stop = 0
         self._kept, self._kept_start = memoryview(b""), 0  # the last answer
         self.requests = 0
 
@@ -41,7 +42,8 @@ class Download(io.BufferedIOBase):
         if not self._seekable or (whence == os.SEEK_END and self._size is None):
             raise io.UnsupportedOperation("this file can only be read from start to end")
         position = max(0, (0, self._position, self._size or 0)[whence] + offset)
-        if position != self._position:
+        # A reader of records steps back to the start of the one that it has only a part of.
+        if not self._run_start <= position <= self._position:
             self._run_start = position
         self._position, self._has_sought = position, True
         return position
@@ -65,9 +67,15 @@ class Download(io.BufferedIOBase):
     def _next(self, wanted: int) -> memoryview:
         """Return up to `wanted` bytes from the position, and go past them. None are left at the end."""
         if not 0 <= self._position - self._kept_start < len(self._kept):
-            run = self._position - self._run_start
-            start = self._position
-            stop = start + wanted + min(run // 8 if self._has_sought else run, _MOST_AHEAD)
+            start, stop = self._position, self._position + wanted
+            run, expected = start - self._run_start, self.expected_stop - stop
+            if not self._has_sought:
+                ahead = 2 * run
+            elif expected >= 0:
+                ahead = min(2 * run, expected)
+            else:
+                ahead = run // 8
+            stop += min(ahead, _MOST_AHEAD)
             if self._size is not None:
                 if start >= self._size:
                     return memoryview(b"")
@@ -84,3 +92,9 @@ class Download(io.BufferedIOBase):
             super().close()
             self._kept = memoryview(b"")
             self._close()
+
+
+def will_read_to(stream: object, stop: int) -> None:
+    """Say that an open file will be read in a row up to `stop`, which saves requests if it is remote."""
+    if isinstance(stream, Download):
+        stream.expected_stop = stop

@@ -6,6 +6,7 @@ such attributes, it is a line of the hidden file MARKS in the same folder. An ou
 own corpus gets both, since `cp -r` and uploads drop attributes.
 """
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -53,15 +54,23 @@ def mark(written: Path, target: Path | None = None, *, in_corpus: bool = False) 
     """Record that bytemill wrote a file, which is at `target` or is about to be renamed to it."""
     target, status = target or written, written.stat()
     own = _Mark(_VERSION, _key(target.name), status.st_size, str(status.st_mtime_ns), _checksum(written))
-    carried = platform.set_attribute(written, _ATTRIBUTE, msgspec.json.encode(own))
-    if not (carried and platform.set_attribute(target.parent, _ATTRIBUTE, b"holds outputs")) or in_corpus:
-        _list_in_folder(own, target.parent)
+    if carried := platform.set_attribute(written, _ATTRIBUTE, msgspec.json.encode(own)):
+        platform.set_attribute(target.parent, _ATTRIBUTE, b"holds outputs")
+    if in_corpus or not carried:
+        try:
+            _list_in_folder(own, target.parent)
+        except PermissionError:  # The list is another user's, as in /tmp.
+            if not carried:
+                message = "cannot note in %s that bytemill wrote %s: keep that file out of any corpus"
+                logging.getLogger("bytemill").warning(message, target.parent / MARKS, target.name)
 
 
 def _list_in_folder(own: _Mark, folder: Path) -> None:
     """Add a line to MARKS. It is appended if no other has to go, so that runs side by side lose none."""
     listed, present = _listed(folder), set(map(_key, os.listdir(folder)))
     kept = [other for other in listed if other.name != own.name and other.name in present]
+    if (folder / MARKS).is_symlink():  # It came with a dataset, and may lead anywhere.
+        (folder / MARKS).unlink()
     if len(kept) < len(listed):
         with places.writing(folder / MARKS) as file:
             file.write(msgspec.json.Encoder().encode_lines([*kept, own]))
@@ -103,6 +112,8 @@ def find_marked(files: Sequence[File]) -> set[File]:
 
 def _listed(folder: Place) -> list[_Mark]:
     path = folder / MARKS
+    if isinstance(path, Path) and not os.path.isfile(path):
+        return []
     with suppress(OSError), path.open("rb") if isinstance(path, Path) else path.open(fresh=False) as file:
         return _parse(file.read(_ALWAYS_READ).splitlines())
     return []

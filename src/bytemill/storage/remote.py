@@ -25,6 +25,8 @@ from bytemill.storage.urls import address, split_chain, split_query, without_sec
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "oss", "oci", "hf"}
 # Their `rmdir` is known to refuse a folder that holds something. That of hdfs removes all of it.
 _CAREFUL_RMDIR = {"file", "ftp", "memory", "sftp", "smb"}
+# These show a file while it is being written, and can rename one.
+_SHOWING_PARTS = {"ftp", "hdfs", "sftp", "ssh"}
 # These list a file's whole folder to open it, so for reading, a listing is kept for so many seconds.
 _LISTING_LIFETIMES = {"hf": 60, "ftp": 60}
 _listed_at: "weakref.WeakKeyDictionary[Any, float]" = weakref.WeakKeyDictionary()
@@ -338,27 +340,22 @@ class RemotePath:
         self._write(local)
 
     def _write(self, content: bytes | Path) -> None:
-        """Store a whole file. If that is stopped, an object store shows none of it."""
-        from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
-
+        """Store a whole file. If that is stopped, none of it shows under this name."""
         self.parent.mkdir()
         with self._system() as (system, path):
             if self.scheme == "hf":
                 _commit_to_hub(system, path, content)
-            elif isinstance(content, bytes) and type(system).pipe_file is not AbstractFileSystem.pipe_file:
-                system.pipe_file(path, content)
-            elif isinstance(content, Path) and type(system).put_file is not AbstractFileSystem.put_file:
-                system.put_file(str(content), path, **(_S3_UPLOAD if "s3" in system.protocol else {}))
+            elif self.scheme in _SHOWING_PARTS and not self.name.startswith("."):
+                # A run that goes on after a kill writes the same name, and so leaves no stray file.
+                partial = posixpath.join(posixpath.dirname(path), f".{self.name}.partial")
+                _store(system, partial, content)
+                try:
+                    system.mv(partial, path)
+                except Exception:  # Another rank has moved it, or this server renames over no file.
+                    _store(system, path, content)
+                    (self.parent / posixpath.basename(partial)).unlink()
             else:
-                # fsspec's own two methods close the file after a failure, and closing commits it.
-                source = content.open("rb") if isinstance(content, Path) else BytesIO(content)
-                with source, system.open(path, "wb") as file:
-                    try:
-                        shutil.copyfileobj(source, file, 4 << 20)
-                    except BaseException:
-                        if isinstance(file, AbstractBufferedFile):
-                            file.closed = True
-                        raise
+                _store(system, path, content)
 
     def touch(self) -> None:
         self.write_bytes(b"")
@@ -456,6 +453,25 @@ def _read_from_s3(
         return await asyncio.gather(*map(read, starts, stops))
 
     return cast(list[bytes], sync(system.loop, read_all))
+
+
+def _store(system: Any, path: str, content: bytes | Path) -> None:
+    from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+
+    if isinstance(content, bytes) and type(system).pipe_file is not AbstractFileSystem.pipe_file:
+        system.pipe_file(path, content)
+    elif isinstance(content, Path) and type(system).put_file is not AbstractFileSystem.put_file:
+        system.put_file(str(content), path, **(_S3_UPLOAD if "s3" in system.protocol else {}))
+    else:
+        # fsspec's own two methods close the file after a failure, and closing commits it.
+        source = content.open("rb") if isinstance(content, Path) else BytesIO(content)
+        with source, system.open(path, "wb") as file:
+            try:
+                shutil.copyfileobj(source, file, 4 << 20)
+            except BaseException:
+                if isinstance(file, AbstractBufferedFile):
+                    file.closed = True
+                raise
 
 
 def _commit_to_hub(system: Any, path: str, content: bytes | Path) -> None:

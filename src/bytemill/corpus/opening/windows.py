@@ -12,6 +12,7 @@ from bytemill.corpus.batch import Bytes
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.opening.content import Content
 from bytemill.errors import Error
+from bytemill.storage.download import will_read_to
 from bytemill.storage.listing import File
 
 # The room left before bytes that are read ahead, for the unfinished record of the window before.
@@ -36,6 +37,7 @@ class Slider:
         self._content = content
         self._size = size
         self._stop = content.file.size if stop is None and content.seekable else stop
+        will_read_to(content.raw, self._stop or 0)
         self._data: Bytes = np.empty(0, np.uint8)
         self._end = start
         self._reported = start
