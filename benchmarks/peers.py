@@ -14,7 +14,7 @@ ENVIRONMENTS = {
     "tokenizers": ["tokenizers>=1,<2", "numpy"],
     "chonkie": ["chonkie"],
     "semantic_text_splitter": ["semantic-text-splitter", "numpy"],
-    "trl": ["trl==1.20.*", "torch==2.13.*"],  # The trial calls a private method.
+    "trl": ["trl==1.20.*", "torch==2.13.0"],  # The trial calls a private method.
 }
 # These join "peers" where they have a wheel, by the names that they are imported by. The package that is
 # named splintr is no tokenizer.

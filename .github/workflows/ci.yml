@@ -32,7 +32,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: scripts/suites/package sdist wheel
-      - run: pipx run build --sdist
+      - run: pipx run "build==1.6.*" --sdist
       - uses: actions/upload-artifact@v4
         with:
           name: sdist
@@ -47,7 +47,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
-      - run: pipx run "cibuildwheel>=3.2"
+      - run: pipx run "cibuildwheel==4.4.*"
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}
