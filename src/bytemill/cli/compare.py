@@ -11,7 +11,7 @@ from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 from bytemill.formats.sources import local_files
 from bytemill.storage.guard import Input, output_file
-from bytemill.storage.urls import without_passwords
+from bytemill.storage.urls import public_name
 from bytemill.support.platform import expand_wildcards
 from bytemill.tokenizer.display import json_for_terminal
 
@@ -47,7 +47,7 @@ def compare(
     if json and html and json.resolve() == html.resolve() and not json.is_char_device():
         raise Error(f"--json and --html both name {json}")
     corpora = dict(
-        zip(map(without_passwords, sources), reading.open_each([[each] for each in sources]), strict=True)
+        zip(map(public_name, sources), reading.open_each([[each] for each in sources]), strict=True)
     )
     inputs: list[Input] = [*sources, *(file for corpus in corpora.values() for file in corpus.files)]
     inputs += (file for source in tokenizers for file in local_files(source))

@@ -17,7 +17,7 @@ from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.shards.records import recorded_files
 from bytemill.storage import places
-from bytemill.storage.urls import without_passwords
+from bytemill.storage.urls import public_name
 from bytemill.tokenizer import Tokenizer
 
 _READ_SIZE = 1 << 20
@@ -32,7 +32,7 @@ def open_items(
         return [Ids("", _required(given), [_parse(os.fsencode(" ".join(items)), "")])]
     sources = []
     for item in items:
-        label = "" if item == "-" else f"{without_passwords(item)}: "
+        label = "" if item == "-" else f"{public_name(item)}: "
         shards, only = shards_of(item)
         tokenizer = _required(given) if shards is None else tokenizer_for(shards, given, any_tokenizer)
         kind = FORMATS["bin"].choose_dtype(tokenizer.vocab_size, dtype)
