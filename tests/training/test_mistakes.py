@@ -1,4 +1,3 @@
-import logging
 import random
 
 import pandas
@@ -10,35 +9,41 @@ from bytemill.errors import for_command
 from bytemill.training.bpe import repeats
 
 
+@pytest.fixture(params=["train", "tally", "compare"])
+def read(request, tmp_path):
+    """Each function that takes documents."""
+    return {
+        "train": lambda documents: bytemill.train(documents, 256),
+        "tally": lambda documents: bytemill.tally(documents, tmp_path / "t"),
+        "compare": lambda documents: bytemill.compare([bytemill.train(["a"], 256)], {"a": documents}),
+    }[request.param]
+
+
 @pytest.mark.parametrize("kind", [list, iter])
-@pytest.mark.parametrize(
-    ("documents", "warned"),
-    [
-        (["part0.jsonl"], True),
-        (["a.txt.gz", __file__], True),
-        (["a.txt", "some text"], False),
-        (["."], False),
-    ],
-)
-def test_names_of_files_get_a_warning(monkeypatch, kind, documents, warned):
-    warnings = []
-    monkeypatch.setattr(logging.getLogger("bytemill"), "warning", lambda text, *_: warnings.append(text))
-    counts = bytemill.train(kind(documents), 258).spec.model
-    assert any("bytemill.Corpus" in text for text in warnings) == warned
-    assert counts == bytemill.train([text.encode() for text in documents], 258).spec.model
+def test_names_of_files_are_refused(read, kind):
+    for names in (["part0.jsonl"], ["a.txt.gz", __file__]):
+        with pytest.raises(Error, match="names of files.*bytemill.Corpus"):
+            read(kind(names))
+    for texts in (["a.txt", "some text"], ["."], [b"part0.jsonl"]):
+        assert read(kind(texts))
 
 
 @pytest.mark.parametrize("kind", [dict, pandas.DataFrame])
-def test_a_table_gives_its_keys_and_a_warning(monkeypatch, kind):
-    warnings = []
-    monkeypatch.setattr(logging.getLogger("bytemill"), "warning", lambda text, name: warnings.append(name))
-    table = kind({"texttext": ["rye", "oats"]})
-    tokenizer = bytemill.train(table, 258)
-    assert tokenizer.spec == bytemill.train(["texttext"], 258).spec
-    for spans in (None, "char"):
-        assert tokenizer.encode_batch(table, spans=spans).to_lists() == [tokenizer.encode_list("texttext")]
-    assert len(tokenizer.encode_batch(table["texttext"])) == 2
-    assert warnings == [kind.__name__] * 3
+def test_a_table_is_refused(read, kind):
+    table = kind({"text": ["rye", "oats"]})
+    with pytest.raises(Error, match="gives only its keys"):
+        read(table)
+    assert read(table["text"])
+
+
+def test_stories_are_parted_by_a_special_token_or_refused(tmp_path):
+    (tmp_path / "a.txt").write_text("\n<|endoftext|>\n".join(["Once there was a mill."] * 9))
+    corpus = bytemill.Corpus(tmp_path / "a.txt")
+    with pytest.raises(Error, match="endoftext"):
+        bytemill.train(corpus, 260)
+    base = bytemill.train(corpus, 260, special_tokens=["<|endoftext|>"])
+    pieces = dict(bytemill.tally(corpus, tmp_path / "t", extend=base).items())
+    assert pieces[b" mill"] == 9 and b"endoftext" not in pieces
 
 
 @pytest.mark.parametrize(

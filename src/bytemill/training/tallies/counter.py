@@ -40,6 +40,12 @@ class Splitting:
             return Splitter(compile_pattern(self.steps, self.special_tokens))
         return Splitter(compile_pieces(self.steps))
 
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The tokens that are not counted where the text spells them."""
+        added = () if isinstance(self.steps, Pattern) else self.steps.added_tokens
+        return (*self.special_tokens, *(token.content for token in added))
+
     def header(self) -> Header:
         if isinstance(self.steps, Pattern):
             return Header(pattern=self.steps.source, special_tokens=self.special_tokens)

@@ -22,7 +22,6 @@ from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.budget import Budget
 from bytemill.training.tallies.blocks import Block, Stream, multiplied
-from bytemill.training.tallies.checkpoint import Checkpoint
 from bytemill.training.tallies.counter import PieceCounter, Splitting
 from bytemill.training.tallies.file import Header, Tally, blocks_of, header_of, save_tally
 from bytemill.training.tallies.sources import Source
@@ -49,7 +48,7 @@ class Total:
         progress: Progress,
     ) -> None:
         thread_count(threads)
-        special = splitting.special_tokens
+        special = splitting.left_out
         sources = [
             each.with_special_tokens(special) if isinstance(each, Corpus) else each for each in sources
         ]
@@ -114,6 +113,8 @@ class Total:
             if folder is None:
                 yield self._sum(counter, None)
             else:
+                from bytemill.training.tallies.checkpoint import Checkpoint  # Most runs need no locks.
+
                 checkpoint = Checkpoint(folder, corpora, counter, unit_size)
                 lock = stack.enter_context(checkpoint.held(placement, temporary))
                 parts = checkpoint.count(lock, placement, self._threads, self._advance)
