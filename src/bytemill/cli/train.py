@@ -22,18 +22,14 @@ def train(
             help="How many ids in all; 32k is 32,000 and 32Ki is 32,768. With several, each goes to DIR/N.",
         ),
     ],
-    special: training_options.Special = None,
-    pattern: training_options.Pattern = None,
     ties: Annotated[
         str, typer.Option(metavar="ids|huggingface|bytes", help="Which of equally common pairs wins.")
     ] = "ids",
-    weight: training_options.Weight = None,
     min_count: Annotated[int, typer.Option(min=1, help="Leave out pieces that are rarer than this.")] = 1,
     min_pair_count: Annotated[int, typer.Option(min=1, help="Merge no pair that is rarer than this.")] = 1,
     max_token_length: Annotated[
         int | None, typer.Option(min=1, help="The most bytes in a new token.")
     ] = None,
-    extend: training_options.Extend = None,
     bos: Annotated[
         str | None, typer.Option(metavar="TOKEN", help="The special token that begins a text.")
     ] = None,
@@ -46,51 +42,43 @@ def train(
     chat_template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A Jinja template to save.")
     ] = None,
-    memory: training_options.Memory = None,
-    checkpoint: training_options.Checkpoint = None,
-    unit_size: corpus_options.UnitSize = None,
     overwrite: Annotated[
         bool,
         typer.Option("--overwrite", help="Replace a tokenizer that bytemill did not write, and keep a copy."),
     ] = False,
     *,
+    counting: training_options.TallyOptions,
     reading: corpus_options.ReadingOptions,
-    threads: corpus_options.Threads = None,
 ) -> None:
     """Train a tokenizer on text or on tallies."""
     from bytemill.formats.saving import tokenizer_files_in
     from bytemill.training import trainer
-    from bytemill.training.bpe.origins import DEFAULT_PATTERN
     from bytemill.training.tallies.sources import inputs_of
 
     sizes = sorted({read_size(text) for text in vocab_size})
     folders = [output_folder(output if len(sizes) == 1 else output / str(size)) for size in sizes]
     template = chat_options.read_template(chat_template)
-    sources = training_options.open_sources(paths, bool(weight), reading.open_each)
+    sources = training_options.open_sources(paths, bool(counting.weight), reading)
     for folder in folders:
         for path in tokenizer_files_in(folder):
             output_file(path, inputs_of(sources), overwrite=overwrite, replace_own=True)
+    keywords = counting.keywords()
+    if counting.extend is not None:
+        keywords["extend"] = tokenizer_options.load_to_extend(counting.extend)
     with show_progress() as progress:
         tokenizers = trainer.train(
             sources,
             sizes,
-            pattern=DEFAULT_PATTERN if pattern is None else pattern,
-            special_tokens=special or (),
             ties=ties,
-            weights=weight or None,
             min_count=min_count,
             min_pair_count=min_pair_count,
             max_token_length=max_token_length,
-            extend=None if extend is None else tokenizer_options.load_to_extend(extend),
             bos=bos,
             eos=eos,
             pad=pad,
             chat_template=template,
-            memory=corpus_options.byte_count("--memory", memory),
-            checkpoint=checkpoint,
-            unit_size=corpus_options.byte_count("--unit-size", unit_size),
-            threads=threads,
             progress=progress,
+            **keywords,
         )
     for folder, tokenizer in zip(folders, tokenizers, strict=True):
         tokenizer.save(folder)

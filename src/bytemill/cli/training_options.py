@@ -1,12 +1,12 @@
 """The options that `train` and `tally` share."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bytemill.cli.corpus_options import show_log
+from bytemill.cli.corpus_options import ReadingOptions, Threads, UnitSize, byte_count, show_log
 from bytemill.cli.output import note
 
 if TYPE_CHECKING:
@@ -16,43 +16,56 @@ Sources = Annotated[
     list[str],
     typer.Argument(metavar="CORPUS...", help="Files, folders, globs, URLs or tallies; - is standard input."),
 ]
-Pattern = Annotated[
-    str | None,
-    typer.Option(
-        "--pattern",
-        help="gpt2, gpt4, o200k, llama3, qwen2, nanochat, or a regex. [default: the tally's, or gpt4]",
-    ),
-]
-Special = Annotated[
-    list[str] | None, typer.Option("--special", metavar="TOKEN", help="A special token. Repeat it for more.")
-]
-Weight = Annotated[
-    list[float] | None,
-    typer.Option("--weight", metavar="W", help="What a source counts for. Give one for each, in order."),
-]
-Extend = Annotated[
-    str | None,
-    typer.Option("--extend", metavar="TOKENIZER", help="Start from this tokenizer, and keep its ids."),
-]
-Memory = Annotated[
-    str | None,
-    typer.Option(
-        "--memory",
-        metavar="SIZE",
-        help="The most memory to use. If given, train prunes to fit. [default: 3/4 of what is free]",
-    ),
-]
-Checkpoint = Annotated[
-    str | None,
-    typer.Option(
-        "--checkpoint", metavar="DIR", help="Keep finished work here, so that the same command resumes."
-    ),
-]
 
 
-def open_sources(
-    paths: list[str], weighted: bool, open_corpora: Callable[[list[list[str]]], "list[Corpus]"]
-) -> "list[Corpus | Tally]":
+@dataclass(frozen=True)
+class TallyOptions:
+    """How the sources are counted."""
+
+    special: Annotated[
+        list[str] | None, typer.Option(metavar="TOKEN", help="A special token. Repeat it for more.")
+    ] = None
+    pattern: Annotated[
+        str | None,
+        typer.Option(
+            help="gpt2, gpt4, o200k, llama3, qwen2, nanochat, or a regex. [default: the tally's, or gpt4]"
+        ),
+    ] = None
+    weight: Annotated[
+        list[float] | None,
+        typer.Option(metavar="W", help="What a source counts for. Give one for each, in order."),
+    ] = None
+    extend: Annotated[
+        str | None, typer.Option(metavar="TOKENIZER", help="Start from this tokenizer, and keep its ids.")
+    ] = None
+    memory: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="The most memory to use. If given, train prunes to fit. [default: 3/4 of what is free]",
+        ),
+    ] = None
+    checkpoint: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Keep finished work here, so that the same command resumes."),
+    ] = None
+    unit_size: UnitSize = None
+    threads: Threads = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Returns the options as `train` and `tally` take them."""
+        return ({} if self.pattern is None else {"pattern": self.pattern}) | {
+            "special_tokens": self.special or (),
+            "weights": self.weight or None,
+            "extend": self.extend,
+            "memory": byte_count("--memory", self.memory),
+            "checkpoint": self.checkpoint,
+            "unit_size": byte_count("--unit-size", self.unit_size),
+            "threads": self.threads,
+        }
+
+
+def open_sources(paths: list[str], weighted: bool, reading: ReadingOptions) -> "list[Corpus | Tally]":
     """Open each path as a tally or a corpus. Without weights, neighbouring texts are one corpus."""
     from bytemill.storage.record import is_tally
     from bytemill.training import Tally
@@ -65,7 +78,7 @@ def open_sources(
             groups += map(Tally, group)
         else:
             groups += [[path] for path in group] if weighted else [group]
-    corpora = iter(open_corpora([group for group in groups if isinstance(group, list)]))
+    corpora = iter(reading.open_each([group for group in groups if isinstance(group, list)]))
     sources = [next(corpora) if isinstance(group, list) else group for group in groups]
     if count := sum(isinstance(source, Tally) for source in sources):
         note(f"reading {count:,} {'tally' if count == 1 else 'tallies'}")
