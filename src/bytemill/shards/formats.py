@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import shutil
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,8 +14,7 @@ import numpy as np
 
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.storage import places
-from bytemill.storage.places import Place, RemotePath, remote_errors
+from bytemill.storage.arrays import map_array
 
 # An index is read and written this many documents at a time, since that of short documents is large.
 BLOCK = 1 << 16
@@ -155,44 +153,13 @@ def find_format(name: str) -> Bin:
     return FORMATS[name]
 
 
-def map_ids(path: Place, dtype: Any, offset: int = 0) -> np.ndarray[Any, Any]:
-    # Parsed from its name, a little-endian type counts as native. The decoder reads only native arrays in
-    # place, and takes many times longer over a short one of any other type.
-    dtype = np.dtype(np.dtype(dtype).newbyteorder("<").str)
-    size = path.stat().st_size - offset
-    if size < 0 or size % dtype.itemsize:
-        raise Error(f"{path} is cut short, or does not hold {dtype.name} ids")
-    if size and isinstance(path, RemotePath):
-        with path.open("rb") as remote, places.temporary_file(path) as copy:
-            shutil.copyfileobj(remote, copy)
-            copy.flush()
-            return np.memmap(copy, dtype, "r", offset)
-    return np.memmap(str(path), dtype, "r", offset) if size else np.empty(0, dtype)
-
-
-class RemoteArray:
-    """An array in a file at a URL. Each slice, which has no step, takes one request."""
-
-    def __init__(self, path: RemotePath, dtype: Any, count: int, offset: int = 0) -> None:
-        self._path, self._count, self._offset = path, count, offset
-        self._dtype = np.dtype(np.dtype(dtype).newbyteorder("<").str)
-
-    def __len__(self) -> int:
-        return self._count
-
-    @remote_errors()
-    def __getitem__(self, span: slice) -> np.ndarray[Any, Any]:
-        start, stop = (self._offset + end * self._dtype.itemsize for end in span.indices(self._count)[:2])
-        return np.frombuffer(self._path.read_ranges([start], [stop])[0] if stop > start else b"", self._dtype)
-
-
 def map_loose_shard(path: Path, dtype: str) -> np.ndarray[Any, Any]:
-    """The ids of a shard that has no manifest. They are `dtype`, unless the file or its index says."""
+    """Maps the ids of a shard that has no manifest. They are `dtype`, unless the file or its index says."""
     with path.open("rb") as file:
         head = file.read(12)
     for kind, mark in _LLMC_MARKS.items():
         if head.startswith(mark):
-            ids = map_ids(path, kind, Llmc.header_size)
+            ids = map_array(path, kind, Llmc.header_size)
             if len(ids) != int.from_bytes(head[8:], "little"):
                 raise Error(f"{path} does not hold the number of tokens that its header gives")
             return ids
@@ -205,4 +172,4 @@ def map_loose_shard(path: Path, dtype: str) -> np.ndarray[Any, Any]:
         with index.open("rb") as file:
             code = file.read(18)[17:]
         dtype = next((kind for kind, known in _MEGATRON_CODES.items() if code == bytes([known])), dtype)
-    return map_ids(path, dtype)
+    return map_array(path, dtype)

@@ -7,9 +7,9 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.shards import origins
-from bytemill.shards.formats import FORMATS, RemoteArray, map_ids
-from bytemill.shards.manifest import MASK_SUFFIX, Manifest, read_manifest
+from bytemill.shards.formats import FORMATS, Datatrove
+from bytemill.shards.manifest import MANIFEST, MASK_SUFFIX, Manifest, read_manifest
 from bytemill.storage import places
-from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
+from bytemill.storage.arrays import Sliceable, map_array, view_array
+from bytemill.storage.places import Location, Place, locate, remote_errors
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
@@ -55,6 +56,7 @@ class Shards:
         self._firsts = list(accumulate((s.documents - s.continues for s in manifest.shards), initial=0))
         self._starts = list(accumulate((shard.tokens for shard in manifest.shards), initial=0))
         self._documents = range(self._firsts[-1]) if documents is None else documents
+        self._confirmed: set[str] = set()  # the stamps under which the manifest was found to list our files
         self._opened = lru_cache(MOST_OPEN)(self.view)
         self._masks = lru_cache(MOST_OPEN)(self.stored_mask)
         self._ends = lru_cache(MOST_OPEN)(self._read_ends)
@@ -120,30 +122,64 @@ class Shards:
         """The tokenizer that the folder keeps."""
         from bytemill.shards.kept_tokenizer import load_kept
 
-        with remote_errors():
+        with self.unchanged():
             return load_kept(self.folder, self.manifest)
 
     def path(self, shard: int) -> Place:
         """The file of one shard's ids."""
         return self.folder / (self.manifest.shards[shard].name + self._format.suffix)
 
-    @remote_errors()
     def ids(self, shard: int) -> NDArray[Any]:
-        """All the ids of one shard. From a URL, they are downloaded to a temporary file."""
-        ids = map_ids(self.path(shard), self.manifest.dtype, self._format.header_size)
-        if len(ids) != (tokens := self.manifest.shards[shard].tokens):
-            raise Error(f"{self.path(shard)} holds {len(ids):,} tokens, but the manifest says {tokens:,}")
+        """Maps all the ids of one shard. From a URL, they are downloaded to a temporary file."""
+        with self.unchanged():
+            ids = map_array(self.path(shard), self.manifest.dtype, self._format.header_size)
+            self._check_length(shard, len(ids))
         return ids
 
-    def view(self, shard: int) -> NDArray[Any] | RemoteArray:
-        """Internal. One shard's ids, to take slices of."""
-        path, listed = self.path(shard), self.manifest.shards[shard]
-        if isinstance(path, Path):
-            return self.ids(shard)
-        size = self._format.header_size + listed.tokens * np.dtype(self.manifest.dtype).itemsize
-        if path.name not in listed.files or listed.files[path.name].size != size:
-            raise Error(f"{path} does not hold the {listed.tokens:,} tokens that the manifest says")
-        return RemoteArray(path, self.manifest.dtype, listed.tokens, self._format.header_size)
+    def view(self, shard: int) -> Sliceable:
+        """Internal. Opens one shard's ids, to take slices of."""
+        path, listed, header = self.path(shard), self.manifest.shards[shard], self._format.header_size
+        size = listed.files[path.name].size if path.name in listed.files else header
+        with self.unchanged():
+            ids = view_array(
+                path, self.manifest.dtype, (size - header) // np.dtype(self.manifest.dtype).itemsize, header
+            )
+            self._check_length(shard, len(ids))
+        return ids
+
+    def _check_length(self, shard: int, length: int) -> None:
+        if length != (tokens := self.manifest.shards[shard].tokens):
+            raise Error(f"{self.path(shard)} holds {length:,} tokens, but the manifest says {tokens:,}")
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Internal. Raises an error unless the files that the block opens are those of this manifest.
+
+        A job removes the old manifest before it publishes a shard. So if the manifest still stands after a
+        file was opened, that file is the old one. An append leaves the old shards as they are.
+        """
+        with remote_errors():
+            try:
+                yield
+            except (Error, OSError):
+                self._confirm_manifest()  # A replacement is the real cause of whatever went wrong.
+                raise
+            self._confirm_manifest()
+
+    def _confirm_manifest(self) -> None:
+        with suppress(FileNotFoundError, Error):
+            if (stamp := places.stamp(self.folder / MANIFEST)) and stamp in self._confirmed:
+                return
+            files = read_manifest(self.folder).shard_files()
+            listed = self.manifest.shard_files().items()
+            if all(
+                files.get(name) == file
+                for name, file in listed
+                if not name.endswith(Datatrove.metadata_suffix)
+            ):
+                self._confirmed.add(stamp)
+                return
+        raise Error(f"{self.folder} has been replaced or removed since it was opened; open it again")
 
     def runs(self, start: int, stop: int) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_] | None]]:
         """Internal. Yields the ids and any mask of some tokens, counted over all shards, block by block."""
@@ -158,13 +194,22 @@ class Shards:
         """Internal. The file of one shard's mask, if the shards have masks."""
         return self.folder / (self.manifest.shards[shard].name + MASK_SUFFIX)
 
-    def stored_mask(self, shard: int) -> NDArray[np.bool_] | RemoteArray | None:
-        """Internal. All of one shard's mask."""
+    def stored_mask(self, shard: int) -> Sliceable | None:
+        """Internal. Opens all of one shard's mask, if it has one."""
         if not self.manifest.has_masks:
             return None
-        if isinstance(path := self.mask_path(shard), RemotePath):
-            return RemoteArray(path, bool, self.manifest.shards[shard].tokens)
-        return map_ids(path, bool)
+        with self.unchanged():
+            return view_array(self.mask_path(shard), bool, self.manifest.shards[shard].tokens)
+
+    def numbers(self, shard: int, suffix: str) -> Offsets:
+        """Internal. Reads one of a shard's files of int64, such as the ends of its rows."""
+        listed = self.manifest.shards[shard]
+        path = self.folder / (listed.name + suffix)
+        with self.unchanged():
+            # A mapping holds a file descriptor, which a small file is not worth.
+            if listed.files[path.name].size < 1 << 16:
+                return np.frombuffer(path.read_bytes(), "<i8")
+            return np.asarray(map_array(path, np.int64))
 
     def numbers(self, shard: int, suffix: str) -> Offsets:
         """Internal. Read one of a shard's files of int64, such as the ends of its rows."""
@@ -197,13 +242,13 @@ class Shards:
 
     @remote_errors()
     def _read_ends(self, number: int) -> Offsets:
-        """A large index is mapped once it has been checked: from its own file, or else a temporary one."""
+        """Reads a shard's index. A large one is checked and mapped: from its own file, or a temporary one."""
         shard, blocks = self.manifest.shards[number], document_ends(self, number)
         if shard.documents <= _LARGEST_READ_INDEX:
             return np.concatenate([np.empty(0, np.int64), *blocks])
-        if self._format.index_is_ends and isinstance(self.folder, Path):
+        if self._format.index_is_ends and not places.is_slow(self.folder):
             deque(blocks, 0)
-            return np.asarray(map_ids(self.folder / (shard.name + self._format.index_suffix), np.int64))
+            return self.numbers(number, self._format.index_suffix)
         with tempfile.TemporaryFile() as file:
             file.writelines(ends.tobytes() for ends in blocks)
             file.flush()
@@ -224,17 +269,17 @@ class Shards:
         block, place = divmod(document - self._firsts[shard], origins.BLOCK)
         return self._catalog.find(self._origins(shard, block).item(place))
 
-    @remote_errors()
     def _read_origins(self, shard: int, block: int) -> Offsets:
-        return next(origins.read_origins(self.folder, self.manifest, shard, block))
+        with self.unchanged():
+            return next(origins.read_origins(self.folder, self.manifest, shard, block))
 
 
 def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
-    """One shard's index in blocks, checked against the manifest."""
+    """Yields one shard's index in blocks, and checks it against the manifest."""
     shard, format = shards.manifest.shards[number], FORMATS[shards.manifest.format]
     path = shards.folder / (shard.name + format.index_suffix)
     count = end = 0
-    with path.open("rb") as file:
+    with shards.unchanged(), path.open("rb") as file:
         try:
             for ends in format.read_index(file):
                 if (np.diff(ends, prepend=end) < 0).any():
