@@ -9,7 +9,6 @@ from bytemill.support import sizes
 
 if TYPE_CHECKING:
     from bytemill.shards import Manifest
-    from bytemill.storage.places import Place
 
 FORMATS = "bin|megatron|llmc|datatrove|olmo"
 Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The folder or URL to write to.")]
@@ -34,22 +33,6 @@ TokenizerName = Annotated[
 
 def token_count(option: str, text: str | None) -> int | None:
     return None if text is None else sizes.token_count(option, text)
-
-
-def splits(folder: "Place") -> "list[Place]":
-    """Those of a mix."""
-    from bytemill.storage.places import RemotePath
-
-    found = [folder / "train", folder / "validation"]
-    return [split for split in found if (split.files() if isinstance(split, RemotePath) else split.is_dir())]
-
-
-def outputs_in(named: "Place") -> "list[Place]":
-    """The folders that a user means: this one, the one of this manifest, or the splits of this mix."""
-    from bytemill.shards.manifest import MANIFEST
-
-    named = named.parent if named.name == MANIFEST else named
-    return [named] if (named / MANIFEST).exists() else splits(named) or [named]
 
 
 def summary(folder: object, manifest: "Manifest") -> str:

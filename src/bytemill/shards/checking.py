@@ -6,16 +6,27 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
-from bytemill.shards import kept_tokenizer, records
-from bytemill.shards.manifest import KEPT, Manifest, file_faults, read_manifest
+from bytemill.shards import kept_tokenizer
+from bytemill.shards.manifest import KEPT, MANIFEST, Manifest, file_faults, read_manifest
 from bytemill.shards.reader import Shards, document_ends
-from bytemill.storage.places import Location, locate, remote_errors
+from bytemill.storage.places import Location, Place, is_folder, locate, remote_errors
+from bytemill.storage.record import recorded_files
 from bytemill.support.progress import Progress, silent
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
 _MOST_LISTED = 20
+
+
+def outputs_in(named: Place) -> list[Place]:
+    """Returns the folders of shards that a name stands for: a folder or its manifest, and a mix's splits."""
+    if named.name == MANIFEST:
+        return [named.parent]
+    splits = [named / "train", named / "validation"]
+    if (named / MANIFEST).exists():  # Its train/ may be the user's corpus.
+        return [named, *(split for split in splits if MANIFEST in recorded_files(split))]
+    return list(filter(is_folder, splits)) or [named]
 
 
 @remote_errors()
@@ -27,7 +38,7 @@ def check_shards(
     manifest = read_manifest(folder)
     shards = Shards(folder, manifest)
     faults = manifest.listing_faults(folder)
-    if faults and not manifest.listing_faults(folder, records.recorded_files(folder)):
+    if faults and not manifest.listing_faults(folder, recorded_files(folder)):
         faults = []
         logging.getLogger("bytemill").warning("%s also holds the shards of an unfinished append", folder)
     faults += file_faults(folder / KEPT, manifest.tokenizer or {})
