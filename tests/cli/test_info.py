@@ -62,7 +62,7 @@ def test_decode_chooses_documents(run):
     assert samples[0] == samples[1] != samples[2] and len(set(samples[0].splitlines())) == 5
     for line, message in [
         ("a --document 100", "from 0 to 99"),
-        ("5 6", "--tokenizer"),
+        ("5 6", "name a tokenizer with"),
         ("a b --sample 1", "one folder"),
     ]:
         with pytest.raises(Error, match=message):
