@@ -51,7 +51,8 @@ nav:
       - training.md
       - comparing.md
       - shards.md
-      - datasets.md
+      - appending.md
+      - inspecting.md
       - storage.md
       - fine-tuning.md
       - training-loop.md

@@ -16,9 +16,9 @@ from bytemill.loading.batches import NO_ROW, Batches
 from bytemill.loading.examples import Arrays, example_bounds
 from bytemill.loading.trainer_check import check_calling_trainer
 from bytemill.shards.formats import FORMATS
-from bytemill.storage.arrays import RemoteArray
 from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
+from bytemill.storage.arrays import RemoteArray
 from bytemill.storage.places import Location, locate, remote_errors
 
 _SCANNED_AT_ONCE = 1 << 24  # tokens of a mask

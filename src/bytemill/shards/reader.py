@@ -211,15 +211,6 @@ class Shards:
                 return np.frombuffer(path.read_bytes(), "<i8")
             return np.asarray(map_array(path, np.int64))
 
-    def numbers(self, shard: int, suffix: str) -> Offsets:
-        """Internal. Read one of a shard's files of int64, such as the ends of its rows."""
-        listed = self.manifest.shards[shard]
-        path = self.folder / (listed.name + suffix)
-        # A mapping holds a file descriptor, which a small file is not worth.
-        if listed.files[path.name].size < 1 << 16:
-            return np.frombuffer(path.read_bytes(), "<i8")
-        return np.asarray(map_ids(path, np.int64))
-
     def first_document(self, shard: int) -> int:
         """Internal. The number of the first document that has a part in a shard."""
         return self._firsts[shard]
