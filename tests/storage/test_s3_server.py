@@ -22,6 +22,8 @@ import bytemill
 from bytemill import Corpus, Error
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards import check_shards, mix_shards, open_rows, open_shards, pack_shards, write_shards
+from bytemill.storage.arrays import view_array
+from bytemill.storage.places import locate
 from tests.corpus.helpers import json_lines
 from tests.shards.helpers import contents, documents
 
@@ -191,6 +193,35 @@ def test_from_a_corpus_in_the_bucket_to_rows(bucket, gpt2, texts, tmp_path):
     assert (rows[3]["labels"] == open_rows(tmp_path / "rows")[3]["labels"]).all()
     path, record = rows.shards.origin(number := rows.documents(3)[0])
     assert rows.shards.tokenizer.decode(rows.shards[number][:-1]) in list(Corpus(path))[record]
+
+
+def test_of_two_appends_at_once_the_second_fails(bucket, gpt2):
+    def slow():
+        with pytest.raises(Error, match="another run of bytemill"):
+            write_shards(["lost"], gpt2, "s3://bucket/both", append=True)
+        yield "b"
+
+    write_shards(["a"], gpt2, "s3://bucket/both")
+    write_shards(slow(), gpt2, "s3://bucket/both", append=True)
+    assert [gpt2.decode(ids[:-1]) for ids in open_shards("s3://bucket/both")] == ["a", "b"]
+    assert not [name for name in objects(bucket, "both") if name[0] == "."]
+
+
+def test_brackets_in_names_and_an_object_that_is_replaced(bucket, gpt2):
+    bucket.pipe_file("bucket/set[v1]/a.jsonl", json_lines(["a"]))
+    corpus = Corpus("s3://bucket/set[v1]")
+    write_shards(corpus, gpt2, "s3://bucket/run1")
+    neighbour = objects(bucket, "run1")
+    write_shards(corpus, gpt2, "s3://bucket/run[1]")
+    ids = view_array(locate("s3://bucket/run[1]/shard-00000-00000.bin"), np.uint16, 2)
+    assert ids[:1].tolist() == list(gpt2.encode("a"))
+    write_shards(corpus, gpt2, "s3://bucket/run[1]", eot="before", overwrite=True)
+    assert objects(bucket, "run1") == neighbour
+    with pytest.raises(Error, match="has been replaced"):
+        ids[:1]
+    bucket.pipe_file("bucket/set[v1]/a.jsonl", json_lines(["b"]))
+    with pytest.raises(Error, match="has changed"):
+        list(corpus)
 
 
 def test_a_tally_by_two_ranks(bucket, corpus, tmp_path):

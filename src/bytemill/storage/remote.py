@@ -458,9 +458,12 @@ def _read_from_s3(
 def _store(system: Any, path: str, content: bytes | Path) -> None:
     from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
-    if isinstance(content, bytes) and type(system).pipe_file is not AbstractFileSystem.pipe_file:
+    def has_own(method: str) -> bool:
+        return system.async_impl or getattr(type(system), method) is not getattr(AbstractFileSystem, method)
+
+    if isinstance(content, bytes) and has_own("pipe_file"):
         system.pipe_file(path, content)
-    elif isinstance(content, Path) and type(system).put_file is not AbstractFileSystem.put_file:
+    elif isinstance(content, Path) and has_own("put_file"):
         system.put_file(str(content), path, **(_S3_UPLOAD if "s3" in system.protocol else {}))
     else:
         # fsspec's own two methods close the file after a failure, and closing commits it.
