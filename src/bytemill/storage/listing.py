@@ -144,6 +144,11 @@ def identity(location: str) -> Hashable:
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(location)
 
 
+def comparable_stamps(location: str, other: str) -> bool:
+    """Whether two names of one file give it the same stamp. A path and a file:// URL do not."""
+    return bool(URL.match(location)) == bool(URL.match(other))
+
+
 def repeated(files: Sequence[File]) -> list[tuple[File, File]]:
     """Each file that has occurred before, after its first occurrence. Empty files and pipes do not count."""
     # Only files that look alike cost a system call. A file:// URL has another kind of stamp than a path.
