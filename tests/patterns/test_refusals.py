@@ -7,7 +7,7 @@ import pytest
 from bytemill.errors import Error, UnsupportedError
 from bytemill.patterns import backtracking, backtracking_matcher, parse
 from bytemill.spec import Pattern
-from tests.patterns.libraries import RefusedError, library_matches
+from tests.patterns.libraries import RefusedError, library_matches, our_matches
 
 ENDLESS = Pattern(r"(?<!x)(?:a|aa)+$", "tiktoken")
 
@@ -48,6 +48,10 @@ def test_what_the_library_rejects(source, reason, dialect):
         (r"(?:ab){1}?", "tokenizers", "a", ["a"]),
         (r"(?:a*(?:bba+)?+){2,}b", "tokenizers", "abbabba", ["b", "b"]),
         (r"\pL", "tokenizers", "apL", ["pL"]),
+        (r"\b.*b", "tokenizers", " b", []),
+        (r"(?=a)(?m:.*)b", "tokenizers", " ab", []),
+        (r"(?<=\b\s?)a", "tokenizers", "a", []),
+        (r"(?<=\b\s?)a", "tiktoken", "ba", ["a"]),
     ],
 )
 def test_what_the_library_misreads(source, dialect, text, surprise):
@@ -55,6 +59,12 @@ def test_what_the_library_misreads(source, dialect, text, surprise):
     assert (found if dialect == "tiktoken" else found[0]) == surprise
     with pytest.raises(UnsupportedError):
         parse(Pattern(source, dialect))
+
+
+@pytest.mark.parametrize("source", [r"\b[^\n]*b", r"\b.*", r"^.*b", r"\b.*b|a", r"(?<=\ba+)b", r"(?<=a?\b) "])
+def test_shapes_near_those_are_read_as_the_library_reads_them(source):
+    pattern, texts = Pattern(source, "tokenizers"), [" b", "ab ab", "a\n aab b"]
+    assert our_matches(pattern, texts) == library_matches(pattern, texts)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,29 @@
-"""Which places in a text are safe cuts. docs/architecture.md has the argument.
+r"""Finds the cuts of a pre-tokenizer: the places at which a text can be parted without changing an id.
 
-A place is known by the classes `a | b c` of the characters around it, where `c` may be the end of the
-text. A late cut is known by two characters before it instead: `a b | c`. Arrays here are indexed [a, b, c],
-and then by the three bytes that a rule sees.
+This file is the proof that the engine is exact, and docs/architecture.md has the argument in words. A cut
+that is missed costs only speed. A false one gives wrong ids, so every doubt counts against a place.
+
+A place is known by the classes `a | b c` of the characters around it, where `c` may be the end of the text. A
+late cut is known by two characters before it instead: `a b | c`. Arrays here are indexed [a, b, c], and
+then by the three bytes that a rule sees.
+
+Take the pattern ` ?[a-z]+|\s+(?!\S)|\s+`, which is GPT-2's in small. A place is a cut if every search that
+may have read `a` passes two tests: it cannot match past the bar, and it ends at the bar exactly if it would
+at the end of a text. Then the left side has the same matches alone. So has the right, where a search starts.
+
+    a | b c      the searches that have read a                                verdict
+    o | _ w      are inside a word. It ends before "_", as at the text's end.  a cut
+    l | o _      are inside a word, which goes on to take the "o".             no cut: the first test fails
+    _ | w o      may have read only that space, and go on to " wo".            no cut: the first test fails
+    \n | x y     may have read "\n\n". At the text's end that is one match,    no cut: the second test fails,
+                 but before "x" it gives the last "\n" back.                   though a piece does start here
+
+`_judge` puts those tests to all [a, b, c] at once, `cut_rules` joins the verdicts of a chain of splits, and
+`_rules` turns classes into bytes. tests/compiler/test_cuts.py runs this example.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +37,29 @@ _MOST_CLASSES = 96
 Joins = Callable[[], Flags | None]
 
 
+class _Verdict(NamedTuple):
+    """What is sure of one split, whatever text surrounds the classes."""
+
+    cuts: Flags  # [a, b, c]: it ends a piece at `a | b c`, and treats both sides as it would alone
+    late_cuts: Flags  # [a, b, c]: the same at `a b | c`
+    passes: Flags  # [a, b, 0]: it matches neither `a` nor `b`, and leaves them in one piece
+    inert: Flags  # [a]: no match holds a character of this class
+
+
+class _ClassesByByte(NamedTuple):
+    """The classes of the characters that a byte may belong to."""
+
+    ending: Flags  # [x, class]: a character of the class ends in byte x
+    starting: Flags  # [x, class]: one starts with byte x; the last class is the end of the text
+    opening: Flags  # [x, y, class]: one starts with the bytes 0xC0 + x and y
+
+
 def no_joins() -> None:
     return None
 
 
 def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Joins) -> bytes:
-    """Rules for a chain of splits, or nothing if it has no cuts.
+    """Returns the rules for a chain of splits, or nothing if it has no cuts.
 
     With `joins`, the model comes right after the chain, and no merge crosses from byte x to byte y unless
     `joins[x, y]`. Then a piece may be cut there too.
@@ -33,26 +68,29 @@ def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Joins) -> bytes:
     if partition.size > _MOST_CLASSES:
         return cut_rules(stages[:-1], no_joins)
     shape = (partition.size, partition.size, partition.size + 1)
+    # Of the stages after the one in hand: where they surely cut, and where they surely leave a piece whole.
     parted, whole = np.zeros(shape, bool), np.ones(shape, bool)
     late = np.zeros((partition.size,) * 3, bool)
     for split, automaton in reversed(stages):
         classes = automaton.partition.of(partition.examples())
-        parts, parts_late, passes, inert = _judge(split, automaton, classes)
+        verdict = _judge(split, automaton, classes)
         # Unless this stage takes no notice of c, it may end the piece before it.
-        keeps_c = np.append(inert, True)
-        parted, whole = (passes & later & (keeps_c | later[..., -1:]) for later in (parted, whole))
-        parted |= parts
-        late = parts_late | (late & passes & passes[..., 0])
+        keeps_c = np.append(verdict.inert, True)
+        parted, whole = (verdict.passes & later & (keeps_c | later[..., -1:]) for later in (parted, whole))
+        parted |= verdict.cuts
+        late = verdict.late_cuts | (late & verdict.passes & verdict.passes[..., 0])
     return _rules(partition, parted, parted | whole, joins, late)
 
 
-def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Flags, Flags, Flags, Flags]:
-    """Where a stage surely cuts, early and late; where it surely does nothing; what it never matches."""
+def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> _Verdict:
+    """Judges every place for one split. `classes` has the automaton's own class for each of the chain's."""
+    # At [state, class]: the next state, and whether a match ends before that class. State 0 is dead.
     columns = np.append(classes, -1)
     after, accepts = automaton.next[:, columns], automaton.accepts[:, columns]
     on_b = after[:, :-1]
 
-    # No search that has read `a` may end past the bar, or end at it only because of what follows.
+    # The two tests: no search that has read `a` may end past the bar, or at it only because of what follows.
+    # `crosses` is at [state, b, c], and `reached` at [a, state].
     lives = accepts | (after != 0)
     crosses = lives[on_b] | (accepts[:, :-1] != accepts[:, -1:])[..., None]
     reached = np.zeros((len(classes), len(after)), bool)
@@ -71,6 +109,7 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Fla
     crosses_late = _overlap(reached, np.moveaxis(ever_crosses, 0, -1))
     restarts_late = ~(crosses_late | (ends_before_b[..., None] & ever_crosses[1]))
 
+    # A search restarts at the bar, but the bar must also be the edge of a piece. The behaviour decides that.
     delimits, plain = (inert, sure) if split.invert else (sure, inert)
     edge = sure[:, None] | sure
     parts = {
@@ -81,11 +120,15 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> tuple[Fla
         "contiguous": sure[:, None] & inert | inert[:, None] & sure,
     }[split.behavior]
     passes = inert[:, None] & inert & (not split.invert or split.behavior in ("isolated", "contiguous"))
-    return restarts & parts[..., None], restarts_late & parts, passes[..., None], inert
+    return _Verdict(restarts & parts[..., None], restarts_late & parts, passes[..., None], inert)
 
 
 def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, find_joins: Joins, late: Flags) -> bytes:
-    """A window of bytes is safe if it is so for all the characters that those bytes could belong to."""
+    """Turns the safe places into rules over three bytes.
+
+    A window of bytes is safe if it is so for all the characters that those bytes could belong to. `if_joined`
+    has the places that are safe even if a merge could cross them, and `if_apart` those where none can.
+    """
     ending, starting, opening = _classes_by_byte(partition)
     # Third bytes that tell the same of the second character and of the third are judged once.
     thirds = _kinds(np.hstack([starting, opening.transpose(1, 0, 2).reshape(256, -1)]))
@@ -96,7 +139,7 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, find_joins: 
     endings = ending[np.unique(ending_kinds, return_index=True)[1]]
 
     def unsafe(safe: Flags) -> np.ndarray:
-        """The third bytes are packed as bits."""
+        """Returns the windows that are not safe, with their third bytes packed as bits."""
         by_class = _overlap(endings, np.moveaxis(~safe, 0, -1))
         narrow = np.packbits(_overlap(by_class, starting[examples]), axis=2)
         wide = np.packbits(_overlap(np.asarray(by_class.any(axis=2)), opening[:, examples]), axis=2)
@@ -119,7 +162,7 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, find_joins: 
 
 
 def _late_windows(partition: Partition, late: Flags, early: Flags, starting: Flags) -> LateWindows:
-    """Only those whose first two bytes are ASCII. All other bytes are of a last kind, never safe."""
+    """Returns the late windows that start with two ASCII bytes. All others are of a last kind, never safe."""
     present, classes = np.unique(partition.of(np.arange(0x80)), return_inverse=True)
     kinds = np.append(classes, np.full(0x80, len(present)))
     thirds = _kinds(starting)
@@ -132,7 +175,7 @@ def _late_windows(partition: Partition, late: Flags, early: Flags, starting: Fla
 
 
 def _overlap(ones: Flags, others: Flags) -> Flags:
-    """Whether each set of `ones` shares a member with each set of `others`. A set lies along the last axis.
+    """Tells whether each set of `ones` shares a member with each of `others`. A set lies along the last axis.
 
     A product of matrices would do, but it wakes the threads of NumPy's BLAS, which then spin on every core.
     """
@@ -144,13 +187,12 @@ def _overlap(ones: Flags, others: Flags) -> Flags:
 
 
 def _kinds(rows: np.ndarray) -> np.ndarray:
-    """The same number for equal rows, counting up in order of first appearance."""
+    """Gives equal rows the same number, counting up in order of first appearance."""
     numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in np.ascontiguousarray(rows)])
 
 
-def _classes_by_byte(partition: Partition) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The classes that may [end in a byte], [start with a byte], and [start with 0xC0 + x, then y]."""
+def _classes_by_byte(partition: Partition) -> _ClassesByByte:
     # The first 64 code points of a run show every last byte that it has, and each block its first two bytes.
     lengths = np.minimum(np.diff(partition.starts, append=CODES), 64)
     early = np.repeat(partition.starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
@@ -167,4 +209,4 @@ def _classes_by_byte(partition: Partition) -> tuple[np.ndarray, np.ndarray, np.n
     starting[first, classes] = starting[PAST_END, -1] = 1
     opening = np.zeros((64, 256, partition.size), bool)
     opening[first[wide] - 0xC0, 0x80 | codes[wide] >> 6 * (rest[wide] - 1) & 0x3F, classes[wide]] = 1
-    return ending, starting, opening
+    return _ClassesByByte(ending, starting, opening)

@@ -3,10 +3,12 @@
 The parser refuses them, so that a tree always means what a plain backtracking search makes of it.
 """
 
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from bytemill.patterns import sets
 from bytemill.patterns.syntax import (
+    ANY,
+    NOT_LINE_FEED,
     Atomic,
     BackReference,
     Chars,
@@ -106,6 +108,52 @@ def misread_alternatives(options: list[Node]) -> bool:
     taken = sets.union(*(part.ranges for part in parts if isinstance(part, Chars)))
     rests = [concat(children(option)[len(prefix) :]) for option in options]
     return any(may_be_empty(rest) or sets.intersection(_first(rest), taken) for rest in rests)
+
+
+def misread_look_behind(body: Node, oniguruma: bool) -> bool:
+    """Tells whether a look-behind is like (?<=\\b\\s?), whose word boundary the reference misjudges.
+
+    tiktoken does so before any repeat of varying length, and tokenizers if the body can match nothing too.
+    """
+    after_boundary = dropwhile(lambda part: not _looks_at_words(part), walk(body))
+    varies = any(isinstance(part, Repeat) and part.least != part.most for part in after_boundary)
+    return varies and (may_be_empty(body) or not oniguruma)
+
+
+def misread_start(tree: Node) -> bool:
+    """Tells whether a pattern is like \\b.*b, of which tokenizers misses matches.
+
+    Oniguruma takes it that if .* fails at one place, it fails at all that it passed over. An assertion before
+    it makes that false.
+    """
+    return bool(_dot_opening([tree]))
+
+
+def _dot_opening(items: list[Node]) -> bool | None:
+    """Returns None unless a sequence always starts with a loop of dots, and else whether that is misread."""
+    assertions = list(takewhile(always_empty, items))
+    match items[len(assertions) :]:
+        # A class in brackets is another object than the dot's, and is not misread.
+        case [Repeat(dot, _, None, False), *rest] if dot is ANY or dot is NOT_LINE_FEED:
+            looks_ahead = any(isinstance(part, Look) and not part.behind for part in assertions)
+            at_boundary = any(_looks_at_words(part) for each in assertions for part in walk(each))
+            return bool(rest) and (at_boundary or (looks_ahead and dot is ANY))
+        case [Concat() | Group() | Repeat(least=1) as first, *rest]:
+            return _dot_opening([*assertions, *children(first), *rest])
+        case [Either(options), *rest]:
+            openings = [_dot_opening([*assertions, option, *rest]) for option in options]
+            return None if None in openings else any(openings)
+    return None
+
+
+def _looks_at_words(node: Node) -> bool:
+    """Tells whether a node is a part of \\b or \\B. The class of words has hundreds of ranges."""
+    return (
+        isinstance(node, Look)
+        and node.behind
+        and isinstance(node.item, Chars)
+        and len(node.item.ranges) > 100
+    )
 
 
 def _first(node: Node) -> Ranges:

@@ -3,12 +3,13 @@
 import re
 from functools import lru_cache
 
-from bytemill.patterns import classes, folding, hazards, sets
+from bytemill.patterns import classes, folding, hazards
 from bytemill.patterns.cursor import Cursor
 from bytemill.patterns.scripts import script_runs
 from bytemill.patterns.syntax import (
     ANY,
     EMPTY,
+    NOT_LINE_FEED,
     Atomic,
     BackReference,
     Chars,
@@ -31,7 +32,6 @@ MAX_LENGTH = 20_000
 MAX_SIZE = 100_000  # nodes, with each counted repeat written out
 
 LINE_FEED = Chars(((10, 10),))
-NOT_LINE_FEED = Chars(sets.complement(LINE_FEED.ranges))
 TEXT_START = Look(ANY, behind=True, negated=True)
 TEXT_END = Look(ANY, negated=True)
 LINE_START = Look(NOT_LINE_FEED, behind=True, negated=True)
@@ -82,6 +82,10 @@ class Parser(Cursor):
             raise self.unsupported('"\\G" in a pattern that can match nothing')
         if self.capturing and hazards.refers_into_repeat(tree):
             raise self.unsupported("a back-reference to a group that is repeated")
+        if self.oniguruma and hazards.misread_start(tree):
+            raise self.unsupported(
+                "the form \\b.*a, which tokenizers matches wrongly (write [^\\n] for the dot),"
+            )
         return tree
 
     def alternatives(self) -> Node:
@@ -214,6 +218,8 @@ class Parser(Cursor):
             outer, self.behind = self.behind, self.behind or bool(found[1])
             item = self.body()
             self.behind = outer
+            if found[1] and hazards.misread_look_behind(item, self.oniguruma):
+                raise self.unsupported("the form (?<=\\b\\s?), whose word boundary the library misjudges,")
             return Look(item, behind=bool(found[1]), negated=found[2] == "!")
         if not self.oniguruma and (found := self.take_match(rf"\?P={NAME}\)")):
             return self.back_reference(found[1])

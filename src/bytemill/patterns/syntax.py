@@ -68,6 +68,7 @@ class SearchStart(Node, frozen=True):
 
 
 ANY = Chars(((0, 0x10FFFF),))
+NOT_LINE_FEED = Chars(((0, 9), (11, 0x10FFFF)))
 EMPTY = Concat(())
 
 

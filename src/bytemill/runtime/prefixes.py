@@ -7,7 +7,7 @@
 The ids before the cut are copied, and only the text after it is encoded. A prompt is stored as it came,
 with its ids, so that one which shares nothing costs little more than without the cache.
 
-A fast answer shows a caller that somebody sent the same prefix. So the cache is used only when it is asked for.
+A fast answer shows a caller that somebody sent the same prefix. So the cache is off unless it is asked for.
 """
 
 import sys
