@@ -107,7 +107,7 @@ def key(*parts: Any) -> str:
 
 
 def stable_json(value: Any) -> bytes:
-    """The JSON to take a digest of."""
+    """Returns the JSON to take a digest of."""
     return msgspec.json.encode(_plain(value))
 
 

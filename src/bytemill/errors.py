@@ -30,12 +30,12 @@ class _MessageWithOptions(Exception):  # noqa: N818 (warnings derive from it too
 
 
 def marked(error: BaseException) -> str:
-    """An error's text with its options still marked, to be quoted in the message of another."""
+    """Returns an error's text with its options still marked, to be quoted in the message of another."""
     return getattr(error, "_marked", None) or str(error)
 
 
 def for_command(error: BaseException) -> str:
-    """An error's or a warning's text, with options named by their flags."""
+    """Returns an error's or a warning's text, with options named by their flags."""
     return _MARKED_OPTION.sub(r"\2", marked(error))
 
 

@@ -142,7 +142,7 @@ class Vocabulary(Part, frozen=True):
         return len(self.token_bounds) // 4 - 1
 
     def arrays(self) -> dict[str, bytes]:
-        """The fields that are bytes, by name. They are nearly all of a Spec's size."""
+        """Returns the fields that are bytes, by name. They are nearly all of a Spec's size."""
         return {name: value for name, value in structs.asdict(self).items() if isinstance(value, bytes)}
 
     def tokens(self) -> list[bytes]:

@@ -20,7 +20,7 @@ _GROUP = 1 << 19
 def encode_lists(
     tokenizer: Tokenizer, texts: Sequence[str], threads: int | None, **options: Any
 ) -> list[list[int]]:
-    """The ids of each text, with the `options` of `Tokenizer.encode_batch`."""
+    """Returns the ids of each text, with the `options` of `Tokenizer.encode_batch`."""
     lists = empty_lists(len(texts))
     with closing(encode_groups(tokenizer, texts, threads, **options)) as groups:
         for group, tokens in groups:
@@ -31,7 +31,9 @@ def encode_lists(
 def encode_groups(
     tokenizer: Tokenizer, texts: Sequence[str], threads: int | None, lists_each: int = 1, **options: Any
 ) -> Generator[tuple[slice, Tokens], None, None]:
-    """The texts' ids, a group at a time, for a caller that makes `lists_each` of each. Closing it stops it.
+    """Yields the texts' ids a group at a time, until it is closed.
+
+    The caller makes `lists_each` lists for each text.
 
     Making lists needs the GIL. So a large batch of short texts is encoded in groups on other threads, while
     this one makes the lists of the groups that are done.

@@ -42,7 +42,7 @@ class Automaton(NamedTuple):
 
 
 def build_automaton(tree: Node) -> Automaton | None:
-    """None if the pattern needs backtracking, or the automaton would be too large."""
+    """Builds a pattern's automaton, or returns None if it needs backtracking or would be too large."""
     sets = {node.ranges: None for node in walk(tree) if isinstance(node, Chars)}
     if may_be_empty(tree) or len(sets) > 2 * MOST_CLASSES:
         return None
@@ -95,7 +95,7 @@ class _Program:
         raise _TooHardError
 
     def repeat(self, node: Repeat, early: int, then: int) -> int:
-        """Goes on to `then` after the most rounds, and to `early` after fewer."""
+        """Emits a repeat, which goes on to `then` after the most rounds, and to `early` after fewer."""
 
         def choice(again: int) -> tuple[int, int, int]:
             return (_FORK, early, again) if node.lazy else (_FORK, again, early)
@@ -112,7 +112,7 @@ class _Program:
         return start
 
     def step(self, threads: tuple[int, ...], bit: int) -> tuple[tuple[int, ...], bool]:
-        """The threads after a character of one class, and whether a match ends before it."""
+        """Returns the threads after a character of one class, and whether a match ends before it."""
         pending, seen = list(reversed(threads)), set()
         after: dict[int, None] = {}
         while pending and (at := pending.pop()):

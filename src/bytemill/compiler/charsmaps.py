@@ -51,11 +51,11 @@ class Keys(NamedTuple):
         return self.edges[_START]
 
     def later(self) -> set[int]:
-        """The characters that some key has after its first."""
+        """Returns the characters that some key has after its first."""
         return set().union(*self.edges[_START + 1 :])
 
     def replacement_of(self, code: int) -> str | None:
-        """What the rule for this one character makes of it, if there is one."""
+        """Returns what the rule for this one character makes of it, if there is one."""
         if (span := self.replacements.get(self.first.get(code, 0))) is None:
             return None
         return self.spellings[span[0] : sum(span)].decode()
@@ -85,7 +85,9 @@ class _Trie:
         self._steps = 0
 
     def characters(self, node: int) -> Iterator[tuple[int, int, bool]]:
-        """Each character that can follow: its code point, the node after it, and whether a key ends there."""
+        """Yields each character that can follow: its code point, the node after it, and whether a key ends
+        there.
+        """
         pending = [(node, b"")]
         while pending:
             node, start = pending.pop()
@@ -127,7 +129,7 @@ def _decoded(data: bytes, what: str) -> str:
 
 @lru_cache(maxsize=2)
 def read_keys(charsmap: bytes) -> Keys:
-    """Raises an Error unless every key and replacement is whole, valid text."""
+    """Reads a charsmap's keys. Raises an Error unless every key and replacement is whole, valid text."""
     trie = _Trie(charsmap)
     keys = Keys([{}, {}], {}, trie.spellings)
     nodes = [(trie.root, False)]
@@ -155,7 +157,7 @@ def read_keys(charsmap: bytes) -> Keys:
 def charsmap_table(
     charsmap: bytes, by_grapheme: bool, kept: Sequence[str], prefix: str
 ) -> tuple[tables.Charsmap, Flags]:
-    """The table, and the characters that it may act on or that may change how it acts on others."""
+    """Returns the table, and the characters that it may act on or that may change how it acts on others."""
     keys = read_keys(charsmap)
     edges: list[dict[int, int]] = [{}, {}, {}, *keys.edges[_START + 1 :]]
     spans = dict(keys.replacements)

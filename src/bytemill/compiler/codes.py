@@ -28,16 +28,16 @@ class Partition(NamedTuple):
         return self.classes[np.searchsorted(self.starts, codes, "right") - 1]
 
     def examples(self) -> NDArray[np.int64]:
-        """A code point of each class."""
+        """Returns a code point of each class."""
         return self.starts[np.unique(self.classes, return_index=True)[1]]
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
-        """For every code point, the value of its class."""
+        """Returns, for every code point, the value of its class."""
         return np.repeat(values[self.classes], np.diff(self.starts, append=CODES))
 
 
 def in_or_out(ranges: Ranges) -> Partition:
-    """Class 1 is the set, and class 0 the rest."""
+    """Parts the code points into a set, which is class 1, and the rest."""
     bounds = np.fromiter(chain([0], *ranges), np.int64)
     bounds[2::2] += 1
     classes = np.arange(len(bounds)) % 2
@@ -46,12 +46,12 @@ def in_or_out(ranges: Ranges) -> Partition:
 
 
 def flags_of(ranges: Ranges) -> Flags:
-    """For every code point, whether it is in the set."""
+    """Returns, for every code point, whether it is in the set."""
     return in_or_out(ranges).spread(np.array([False, True]))
 
 
 def refine(partitions: Sequence[Partition]) -> Partition:
-    """The fewest classes that tell apart all that any of `partitions` does."""
+    """Returns the fewest classes that tell apart all that any of `partitions` does."""
     starts = np.array(sorted({0}.union(*(partition.starts.tolist() for partition in partitions))))
     classes = np.zeros(len(starts), np.int64)
     for partition in partitions:
@@ -60,7 +60,7 @@ def refine(partitions: Sequence[Partition]) -> Partition:
 
 
 def code_table(values: NDArray[Any]) -> CodeTable:
-    """`values` has a multiple of 64, and at least 256."""
+    """Packs a value for each code point into blocks. `values` has a multiple of 64, and at least 256."""
     rows = np.ascontiguousarray(values).reshape(-1, 64).view(np.uint64)  # Words compare faster.
     differs = np.append(True, (rows[1:] != rows[:-1]).any(axis=1))
     differs[:4] = True
@@ -75,7 +75,7 @@ def code_table(values: NDArray[Any]) -> CodeTable:
 
 
 def starts_of(strings: Iterable[bytes]) -> bytes:
-    """Rules that match at least wherever one of the strings starts."""
+    """Returns rules that match at least wherever one of the strings starts."""
     tables = np.zeros((3, 256), np.uint8)
     rules: dict[int, int] = {}
     for start in sorted({string[:3] for string in strings}):

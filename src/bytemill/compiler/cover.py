@@ -22,7 +22,7 @@ class LateWindows(NamedTuple):
 
 
 def _likelihoods() -> np.ndarray:
-    """A rough guess at how often each byte starts a character, in prose and code of any language."""
+    """Returns a rough guess at how often each byte starts a character, in prose and code of any language."""
     weights = np.zeros(256)
     weights[:0x80] = 0.001
     weights[0x21:0x7F] = 0.3
@@ -62,7 +62,10 @@ class _Windows:
         return self._best[0]
 
     def take_rule(self) -> Flags:
-        """The bytes in each place of the rule that covers most of what is left. `gain` is how much."""
+        """Returns the bytes in each place of the rule that covers most of what is left.
+
+        `gain` is how much.
+        """
         box = self._best[1]
         rule = np.array([np.isin(kinds, members) for kinds, members in zip(self._kinds, box, strict=True)])
         self._left[np.ix_(*box)] = 0
@@ -70,7 +73,7 @@ class _Windows:
         return rule
 
     def _boxes_around(self, seed: tuple[int, int, int]) -> list[Box]:
-        """One for each place, which is widened first by the bytes that gain most next to the seed."""
+        """Makes a box for each place, which is widened first by the bytes that gain most next to the seed."""
         x, y, z = seed
         lines = (slice(None), y, z), (x, slice(None), z), (x, y, slice(None))
         fitting = [np.flatnonzero(self._safe[line]) for line in lines]  # No other byte can join the seed.
@@ -110,7 +113,10 @@ class _Windows:
 
 
 def cover(safe: Flags, kinds: Sequence[np.ndarray], late: LateWindows | None = None) -> bytes:
-    """Three tables of 256, and then a bit for each rule that is late; or nothing if no window is safe."""
+    """Chooses rules that cover the likeliest safe windows.
+
+    Returns three tables of 256, and then a bit for each rule that is late; or nothing if no window is safe.
+    """
     starts = _likelihoods()
     early = _Windows(safe, kinds, _early_likelihoods(kinds, starts))
     if not early.gain:
@@ -154,12 +160,12 @@ def _early_likelihoods(kinds: Sequence[np.ndarray], starts: np.ndarray) -> np.nd
 
 
 def _total(left: np.ndarray, box: Box) -> float:
-    """What is left in a box."""
+    """Returns what is left in a box."""
     return float(left.take(box[0], 0).take(box[1], 1).take(box[2], 2).sum())
 
 
 def _seeds(left: np.ndarray) -> list[tuple[int, int, int]]:
-    """The likeliest window of each of the likeliest second bytes."""
+    """Returns the likeliest window of each of the likeliest second bytes."""
     seeds = []
     for second in np.argsort(-left.sum(axis=(0, 2)), kind="stable")[:_SEEDS].tolist():
         first, third = divmod(int(left[:, second].argmax()), left.shape[2])

@@ -43,7 +43,7 @@ _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f+][0-9A-Fa-f])>")
 
 
 def byte_level_bytes(token: str) -> bytes:
-    """A token with any character outside the alphabet stands for its own UTF-8."""
+    """Returns a token's bytes. One with any character outside the alphabet stands for its own UTF-8."""
     try:
         return bytes(map(_BYTE_OF.__getitem__, token))
     except KeyError:
@@ -51,13 +51,13 @@ def byte_level_bytes(token: str) -> bytes:
 
 
 def fallback_byte(token: str) -> bytes:
-    """The byte that a token such as <0x0A> stands for, and nothing for any other token."""
+    """Returns the byte that a token such as <0x0A> stands for, and nothing for any other token."""
     match = _BYTE_TOKEN.fullmatch(token)
     return bytes([int(match[1], 16)]) if match else b""
 
 
 def _runs(tokens: list[str]) -> Iterator[str | bytes]:
-    """The tokens, with each run of byte tokens as its bytes."""
+    """Yields the tokens, with each run of byte tokens as its bytes."""
     for are_bytes, run in groupby(tokens, lambda token: bool(fallback_byte(token))):
         if are_bytes:
             yield b"".join(map(fallback_byte, run))

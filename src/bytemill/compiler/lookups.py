@@ -50,7 +50,7 @@ def _unigram(model: Unigram, unknown: int) -> tables.Unigram:
 
 
 def _tokens(model: WordPiece | WordLevel | Unigram, hidden: tuple[int, ...]) -> tables.Tokens:
-    """The tokens, of which those that no text may match are left empty."""
+    """Returns the tokens, of which those that no text may match are left empty."""
     lengths = np.diff(model.bounds)
     shown = np.ones(model.size, bool)
     shown[list(hidden)] = False

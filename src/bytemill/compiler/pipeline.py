@@ -37,7 +37,7 @@ _JOINED = {
 
 
 def compile_pipeline(plan: Plan, joins: Joins = no_joins) -> tables.Pipeline:
-    """`joins` lets pieces be cut where no merge crosses."""
+    """Compiles all that comes before the model. `joins` lets pieces be cut where no merge crosses."""
     before_cuts = () if plan.cuts else tuple(_before_first_split(plan.steps))
     steps = plan.steps[len(before_cuts) :]
     rewrites = plan.normalizers + before_cuts
@@ -109,7 +109,7 @@ def _rewrite(step: Rewrite) -> tables.Rewrite:
 def _by_character(
     step: UnicodeForm | Lowercase | BertNormalizer | StripAccents | Nmt | RuleSet,
 ) -> tuple[tables.Rewrite, Flags]:
-    """The table of a step that looks up each character, and the characters that it may act on."""
+    """Returns the table of a step that looks up each character, and the characters that it may act on."""
     # Many tokenizers have no such step, and these would slow their first load.
     from bytemill.compiler.char_maps import char_map
     from bytemill.compiler.charsmaps import charsmap_table
@@ -137,7 +137,10 @@ def _added_tokens(
 
 
 def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool) -> tables.CodeTable:
-    """`parts_spaces` says that a cut may have a plain space on its left, which Strip could take."""
+    """Tables whether each character is a space, a word's, and untouched by the rewrites.
+
+    `parts_spaces` says that a cut may have a plain space on its left, which Strip could take.
+    """
     spaces = [code for first, last in unicode.ranges("White_Space") for code in range(first, last + 1)]
     traits = in_or_out(unicode.ranges("rust_word")).spread(
         np.array([_UNTOUCHED, _UNTOUCHED | _WORD], np.uint8)
@@ -160,7 +163,7 @@ def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool)
 
 
 def _sets_read(node: Node) -> Iterator[unicode.Ranges]:
-    """The characters that a match can pass over. A look at one neighbour passes over none."""
+    """Yields the characters that a match can pass over. A look at one neighbour passes over none."""
     if isinstance(node, Chars):
         yield node.ranges
     elif not (isinstance(node, Look) and isinstance(node.item, Chars)):

@@ -92,7 +92,7 @@ def steps_of(splitters: tuple[specs.Splitter, ...]) -> Iterator[Rewrite | Split]
 
 
 def keep_spaces(plan: Plan, model: Bpe) -> tuple[Plan, Bpe]:
-    """Where a tokenizer turns every space into a mark, turn the mark into a space instead, in its tokens too.
+    """Turns the mark into a space, in the tokens too, where a tokenizer turns every space into a mark.
 
     The ids stay the same, and ordinary text is then never rewritten.
     """
@@ -129,7 +129,7 @@ def keep_spaces(plan: Plan, model: Bpe) -> tuple[Plan, Bpe]:
 
 
 def _swapped(step: Rewrite | Split, swap: dict[int, int]) -> Rewrite | Split | None:
-    """The step for a text with spaces and marks swapped, unless it adds spaces or is no literal."""
+    """Returns the step for a text with spaces and marks swapped, unless it adds spaces or is no literal."""
     match step:
         case Lead(text) if " " not in text:
             return structs.replace(step, text=text.translate(swap))

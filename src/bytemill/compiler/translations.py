@@ -23,7 +23,7 @@ _NMT_SPACES = "\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\uf
 
 @cache
 def translation(step: Translating) -> tuple[tables.Translation, Flags]:
-    """The table, and the characters that it may act on."""
+    """Returns the table, and the characters that it may act on."""
     match step:
         case Nmt():
             return _table(dict.fromkeys(map(ord, _NMT_SPACES), " "), removed=_NMT_REMOVES)
@@ -35,12 +35,15 @@ def translation(step: Translating) -> tuple[tables.Translation, Flags]:
 
 
 def blanks_line_ends(step: Translating) -> bool:
-    """Whether tabs and line ends become spaces. Otherwise they stay, as spaces always do."""
+    """Tells whether tabs and line ends become spaces. Otherwise they stay, as spaces always do."""
     return isinstance(step, Nmt) or (isinstance(step, BertNormalizer) and step.clean_text)
 
 
 def _bert(step: BertNormalizer) -> tuple[tables.Translation, Flags]:
-    """The steps are: remove controls and blank white space, pad ideographs, strip accents, and lower case."""
+    """Compiles BertNormalizer's four steps into one table.
+
+    They remove controls and blank white space, pad ideographs, strip accents, and lower the case.
+    """
     removed = unicode.ranges("bert_control") if step.clean_text else ()
     spaces = dict.fromkeys(_codes(unicode.ranges("White_Space")), " ") if step.clean_text else {}
     padded = unicode.ranges("bert_ideograph") if step.handle_chinese_chars else ()

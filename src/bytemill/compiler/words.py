@@ -37,7 +37,7 @@ _Rule = tuple[Iterable[int], Iterable[int], Iterable[int]]
 
 
 def cut_between_words(plan: Plan) -> Plan:
-    """`plan` with such cuts, and with the last of its normalizers among the steps; or else as it is."""
+    """Gives `plan` such cuts if it can have them, and moves the last of its normalizers among the steps."""
     parting = _parting_characters(plan.steps)
     if not parting or any(isinstance(step, Lead) and step.only_at_start for step in plan.steps):
         return plan
@@ -76,13 +76,13 @@ def _isolate_punctuation() -> Split:
 
 
 def _words_and_punctuation() -> Split:
-    """The two splits of BertPreTokenizer as one."""
+    """Returns the two splits of BertPreTokenizer as one."""
     marks = unicode.members("hf_punctuation")
     return Split(Pattern(rf"[{marks}]|[^\s{marks}]+", "tokenizers"), "removed", invert=True)
 
 
 def _parting_characters(steps: Sequence[Rewrite | Split]) -> set[str]:
-    """Characters before which the steps part a text, and treat both sides as they would alone."""
+    """Returns the characters before which the steps part a text, and treat both sides as if alone."""
     if steps and steps[0] == _DROP_SPACES:
         return set(_SEPARATORS)
     match steps:
@@ -98,7 +98,7 @@ def _squeezes(step: Rewrite) -> bool:
 
 
 def _starts(separator: str, normalizers: Sequence[Rewrite]) -> set[str | None]:
-    """What a text that starts with `separator` may start with once it is normalized.
+    """Returns what a text that starts with `separator` may start with once it is normalized.
 
     That includes None unless a text can be cut before the separator, and each side normalized by itself.
     """

@@ -30,7 +30,7 @@ LEAST_CHARACTERS_PER_SECOND = 10_000
 
 @lru_cache(maxsize=8)
 def backtracking_matcher(pattern: Pattern) -> Callable[[bytes], NDArray[np.int64]]:
-    """A function from valid UTF-8 to the byte spans of the successive matches, as an (n, 2) array."""
+    """Returns a function from valid UTF-8 to the byte spans of the successive matches, as an (n, 2) array."""
     return _Matcher(pattern)
 
 
@@ -58,7 +58,7 @@ class _Matcher:
         return np.append(starts, len(data))[spans]
 
     def bounds(self, text: str) -> "array[int]":
-        """The start and end of each match, in characters.
+        """Returns the start and end of each match, in characters.
 
         As in tiktoken and tokenizers, the search moves on by one character after an empty match, and an empty
         match right after another match is dropped.

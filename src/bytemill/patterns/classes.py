@@ -40,14 +40,14 @@ OPERATORS = {"&&": sets.intersection, "--": sets.difference, "~~": sets.symmetri
 
 
 def word(cursor: Cursor, *, bracketed: bool = False) -> Ranges:
-    """Outside brackets, Oniguruma takes Latin-1 from a table that has superscripts and fractions too."""
+    """Returns the class of \\w. Outside brackets, Oniguruma adds Latin-1's superscripts and fractions."""
     if not cursor.oniguruma:
         return unicode.ranges("rust_word")
     return unicode.ranges("onig_word" if bracketed else "onig_bare_word")
 
 
 def escape(cursor: Cursor, *, bracketed: bool = False) -> int | Ranges:
-    """The character or the set that follows a backslash."""
+    """Reads the character or the set that follows a backslash."""
     letter = cursor.next()
     if letter in CONTROLS:
         return CONTROLS[letter]
@@ -67,7 +67,7 @@ def escape(cursor: Cursor, *, bracketed: bool = False) -> int | Ranges:
 
 
 def bracket(cursor: Cursor) -> Ranges:
-    """The class that follows "[". Oniguruma adds other cases once, and tiktoken to every part."""
+    """Reads the class that follows "[". Oniguruma adds other cases once, and tiktoken to every part."""
     return _bracket(cursor, fold="i" in cursor.flags)
 
 
@@ -89,7 +89,7 @@ def _bracket(cursor: Cursor, *, fold: bool) -> Ranges:
 
 
 def _members(cursor: Cursor, operators: tuple[str, ...], leading: Ranges = ()) -> Ranges:
-    """The union of everything up to the next operator or the closing bracket."""
+    """Reads the union of everything up to the next operator or the closing bracket."""
     parts = [leading]
     while not cursor.sees("]", *operators):
         if cursor.at_end():
@@ -181,7 +181,7 @@ def _named(cursor: Cursor, spelled: str, *, bracketed: bool) -> Ranges:
 
 
 def _numbered(cursor: Cursor, letter: str) -> int:
-    """A character given by its number."""
+    """Reads a character given by its number."""
     if cursor.oniguruma and letter == "0" and (found := cursor.take_match("[0-7]{0,2}")):
         return int("0" + found[0], 8)
     digits = ({"x": "1,2", "u": "4"} if cursor.oniguruma else {"x": "2", "u": "4", "U": "8"}).get(letter)

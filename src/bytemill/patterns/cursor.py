@@ -54,6 +54,6 @@ class Cursor:
 
 
 def quoted(source: str) -> str:
-    """A pattern for a message: short, with its backslashes as typed, and with no control characters."""
+    """Returns a pattern for a message: short, with its backslashes as typed, and no control characters."""
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in source[:80])
     return f'"{shown}"' if len(source) <= 80 else f'"{shown}..."'

@@ -14,7 +14,7 @@ def any_case(code: int) -> Chars:
 
 
 def fold_text(codes: Codes) -> Node:
-    """What matches a run of literal characters in any case.
+    """Returns what matches a run of literal characters in any case.
 
     The run is read from the left, taking the longest folding at each place: "sss" is "ss" and then "s".
     """
@@ -28,13 +28,13 @@ def fold_text(codes: Codes) -> Node:
 
 
 def fold_class(ranges: Ranges) -> Node:
-    """A class that is not negated also matches the foldings of its members, the shorter first."""
+    """Adds its members' foldings to a class that is not negated, the shorter first."""
     foldings = [folded for folded, sources in _sources().items() if sets.contains(ranges, sources[0][0])]
     return either([Chars(ranges), *map(_spelled, sorted(foldings, key=len))])
 
 
 def folds_across(left: Codes, right: Codes) -> bool:
-    """Whether the end of one run and the start of the next spell the folding of one character."""
+    """Tells whether the end of one run and the start of the next spell the folding of one character."""
     return any(_folding_length(left[-count:] + right[:2]) > count for count in (1, 2) if count <= len(left))
 
 
@@ -44,7 +44,7 @@ def _folding_length(codes: Codes) -> int:
 
 
 def _simple(codes: Codes) -> Codes:
-    """Each character replaced by the one that stands for all its cases."""
+    """Returns each character replaced by the one that stands for all its cases."""
     groups = unicode.case_groups()
     return tuple([groups[code][0] if code in groups else code for code in codes])
 
@@ -55,7 +55,7 @@ def _spelled(folded: Codes) -> Node:
 
 @cache
 def _sources() -> dict[Codes, Ranges]:
-    """For each folding of several characters, the characters that have it."""
+    """Returns, for each folding of several characters, the characters that have it."""
     sources: dict[Codes, Ranges] = {}
     for code, folding in unicode.long_folds().items():
         folded = _simple(folding)

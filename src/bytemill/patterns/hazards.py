@@ -34,7 +34,7 @@ def always_empty(node: Node) -> bool:
 
 
 def prefers_empty(node: Node) -> bool:
-    """Whether a way to match text may come after a way to match nothing, as in (|a) or a*?.
+    """Tells whether a way to match text may come after a way to match nothing, as in (|a) or a*?.
 
     Only for such a body does it matter what a loop does after an empty round, on which engines disagree.
     """
@@ -50,12 +50,15 @@ def prefers_empty(node: Node) -> bool:
 
 
 def conditionally_empty(node: Node) -> bool:
-    """Whether the text decides if the node can match nothing. Oniguruma may then end {2,} after one round."""
+    """Tells whether the text decides if the node can match nothing.
+
+    Oniguruma may then end {2,} after one round.
+    """
     return may_be_empty(node) and any(isinstance(part, Look | Atomic | SearchStart) for part in walk(node))
 
 
 def refers_into_repeat(tree: Node) -> bool:
-    """Whether a back-reference names a group that is inside a repeat.
+    """Tells whether a back-reference names a group that is inside a repeat.
 
     Engines disagree on what such a group holds: tiktoken rewrites (a+)? as (a*), and the regex library skips
     rounds of a loop that it has tried before, even if they would capture something else.
@@ -66,7 +69,10 @@ def refers_into_repeat(tree: Node) -> bool:
 
 
 def misread_sequence(items: list[Node]) -> bool:
-    """tiktoken rewrites a+b?a+ as a+(?:ba+)?, which matches a lone "a", and forgets that b?? is lazy."""
+    """Tells whether items are like a+b?a+, which tiktoken rewrites as a+(?:ba+)?.
+
+    That matches a lone "a", and forgets that b?? is lazy.
+    """
     return any(
         middle.lazy or not (may_be_empty(left) or may_be_empty(right))
         for left, middle, right in zip(items, items[1:], items[2:], strict=False)
@@ -75,7 +81,7 @@ def misread_sequence(items: list[Node]) -> bool:
 
 
 def misread_loop(body: Node) -> bool:
-    """tiktoken rewrites (?:a+(?:ba+)?)* so that the middle "a" of "ababa" serves two rounds."""
+    """Tells whether a loop is like (?:a+(?:ba+)?)*, where tiktoken lets one "a" serve two rounds."""
     match body:
         case Concat((left, Repeat(Concat((*_, right)), 0, 1)) | (left, Repeat(least=0), right)):
             return _same_loop(left, right)
@@ -87,7 +93,10 @@ def _same_loop(left: Node, right: Node) -> bool:
 
 
 def _looped(node: Node) -> Node | None:
-    """The `a` of a+, a* or (?:a+)?: what greedy repeats repeat without bound. None for any other node."""
+    """Returns the `a` of a+, a* or (?:a+)?: what greedy repeats repeat without bound.
+
+    None for any other node.
+    """
     endless = False
     while isinstance(node, Repeat) and not node.lazy:
         endless |= node.most is None
@@ -96,7 +105,10 @@ def _looped(node: Node) -> Node | None:
 
 
 def misread_alternatives(options: list[Node]) -> bool:
-    """tiktoken rewrites PA|PB as P(?:A|B), which changes the order of trials if P can end in two places."""
+    """Tells whether tiktoken's rewriting of PA|PB as P(?:A|B) changes the order of trials.
+
+    It does if P can end in two places.
+    """
     if len(options) < 2 or not all(isinstance(option, Concat) for option in options):
         return False
     columns = takewhile(lambda column: len(set(column)) == 1, zip(*map(children, options), strict=False))
@@ -157,7 +169,7 @@ def _looks_at_words(node: Node) -> bool:
 
 
 def _first(node: Node) -> Ranges:
-    """The characters that a match can start with, and possibly more."""
+    """Returns the characters that a match can start with, and possibly more."""
     if isinstance(node, Chars):
         return node.ranges
     firsts = []

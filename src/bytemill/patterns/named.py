@@ -36,7 +36,7 @@ NAMED = {name: Pattern(source, "tiktoken") for name, source in _SOURCES.items()}
 
 
 def resolve(name_or_regex: str) -> Pattern:
-    """The pattern of that name, or else the regex, in tiktoken's dialect.
+    """Returns the pattern of that name, or else the regex, in tiktoken's dialect.
 
     A bare word is a valid regex, but one that drops all other text, so it is taken for a mistyped name.
     """

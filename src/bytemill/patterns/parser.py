@@ -46,7 +46,10 @@ NAME = "([A-Za-z_][A-Za-z0-9_]*)"
 
 @lru_cache(maxsize=64)
 def parse(pattern: Pattern) -> Node:
-    """The tree of a pattern. Raises Error for a bad one, and UnsupportedError for one that we refuse."""
+    """Returns the tree of a pattern.
+
+    Raises Error for a bad one, and UnsupportedError for one that we refuse.
+    """
     return script_runs() if pattern.dialect == "built-in" else Parser(pattern).parse()
 
 
@@ -139,7 +142,7 @@ class Parser(Cursor):
         return TEXT_START if letter == "^" else TEXT_END
 
     def literal_run(self) -> folding.Codes:
-        """The next literal character, or as many as Oniguruma would fold together."""
+        """Reads the next literal character, or as many as Oniguruma would fold together."""
         together = self.oniguruma and "i" in self.flags and "x" not in self.flags
         found = together and self.take_match(r"[^\\^$.|?*+()\[{]+(?![?*+{]|\(\?#)")
         return tuple(map(ord, found[0] if found else self.next()))
@@ -181,7 +184,7 @@ class Parser(Cursor):
         return node
 
     def special(self, letter: str) -> Node:
-        """An escape that means nothing inside brackets."""
+        """Reads an escape that means nothing inside brackets."""
         if self.behind and letter in "GzZR":
             raise self.unsupported(f'"\\{letter}" in a look-behind')
         if letter in ESCAPES:
@@ -207,7 +210,7 @@ class Parser(Cursor):
         return BackReference(self.closed_groups[name])
 
     def group(self) -> Node:
-        """What follows "("."""
+        """Reads what follows "("."""
         if found := self.take_match(r"\?([a-zA-Z]*)(?:-([a-zA-Z]+))?([:)])"):
             return self.flagged(found[1], found[2] or "", scoped=found[3] == ":")
         if self.behind and self.sees("?>", "?=", "?!", "?<=", "?<!"):

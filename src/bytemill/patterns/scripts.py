@@ -6,7 +6,7 @@ from bytemill.patterns.syntax import Chars, Concat, Node, Repeat, either
 
 
 def script_runs() -> Node:
-    """A character of one script, and all that follow it up to one of another.
+    """Returns a character of one script, and all that follow it up to one of another.
 
     The space and the characters without a script continue any run, and start none.
     """

@@ -82,7 +82,7 @@ def children(node: Node) -> tuple[Node, ...]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node and all below it, in the order of the pattern's text."""
+    """Yields the node and all below it, in the order of the pattern's text."""
     pending = [node]
     while pending:
         node = pending.pop()
@@ -91,7 +91,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def concat(items: Iterable[Node]) -> Node:
-    """A sequence with none nested directly in it, so that equal patterns have equal trees."""
+    """Returns a sequence with none nested directly in it, so that equal patterns have equal trees."""
     flat = [part for item in items for part in (item.items if isinstance(item, Concat) else (item,))]
     return flat[0] if len(flat) == 1 else Concat(tuple(flat))
 
@@ -105,7 +105,7 @@ def either(options: Iterable[Node]) -> Node:
 
 
 def may_be_empty(node: Node) -> bool:
-    """False if every match of the node holds a character."""
+    """Tells whether a node may match nothing. False means that every match holds a character."""
     match node:
         case Chars():
             return False

@@ -27,7 +27,7 @@ BASE_CLASSES = (
 
 
 def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
-    """A pattern with the same matches in `dialect`, changed only where it must be.
+    """Returns a pattern with the same matches in `dialect`, changed only where it must be.
 
     What becomes of the text between matches is no part of a pattern: tiktoken always drops it.
     """
@@ -64,7 +64,9 @@ def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
 
 
 def _spell(ranges: Ranges, dialect: Dialect) -> str:
-    """The shortest of several ways to write a set: as ranges, or as a well-known class with corrections."""
+    """Returns the shortest of several ways to write a set: as ranges, or as a well-known class with
+    corrections.
+    """
     if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
         return _character(ranges[0][0])
     ways = []

@@ -18,7 +18,7 @@ SIGNS = {(0, 1): "?", (0, None): "*", (1, None): "+"}
 
 
 def write(tree: Node, spell: Callable[[Node], str | None]) -> str:
-    """`spell` gives the text of every `Chars`, and may give that of any other node, as a single atom."""
+    """Writes a tree as a regex. `spell` writes every `Chars`, and may write any other node, as one atom."""
 
     def whole(node: Node) -> str:
         if spelling := spell(node):

@@ -49,7 +49,7 @@ class Conversation:
         return copy.deepcopy(self)  # A branch must not write into this one's ids.
 
     def __getitem__(self, index: Any) -> Any:
-        """A copy of some of the ids."""
+        """Returns a copy of some of the ids."""
         return self._ids[: self._size][index].copy()
 
     @property

@@ -100,5 +100,5 @@ def _added_tokens(table: tables.AddedTokens) -> "_kernels.AddedTokenTables":
 
 
 def _unknown(table: NoReturn) -> TypeError:
-    """The parameter's type makes mypy report a kind of table that has no case above."""
+    """Makes the error for a kind of table that has no case above. Its type makes mypy report one."""
     return TypeError(f"the kernels have no {type(table).__name__}")

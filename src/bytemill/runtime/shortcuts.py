@@ -4,7 +4,7 @@ from bytemill import _kernels
 
 
 def add_shortcuts(owner: type, slot: str) -> None:
-    """`slot` names the slot in which an instance of `owner` keeps its encoder, or None until it has one."""
+    """Puts the built-in methods in `owner`, whose instances keep their encoder, or None, in `slot`."""
     for name, make in ("encode", _kernels.encode_shortcut), ("encode_list", _kernels.encode_list_shortcut):
         method = getattr(owner, name)
         keywords = ", ".join(f"{keyword}={value!r}" for keyword, value in method.__kwdefaults__.items())

@@ -42,18 +42,21 @@ def digest(data: bytes | memoryview) -> bytes:
 
 
 def name_of(*parts: object) -> str:
-    """The name for what is made of these, which are told apart by their repr."""
+    """Returns the name for what is made of these, which are told apart by their repr."""
     return xxhash.xxh3_128_hexdigest(repr((parts, _build())).encode())
 
 
 def name_of_stamps(settings: object, files: Sequence[Path]) -> str:
-    """A name that needs no reading. Anything may be stored under it only if the files `are_settled`."""
+    """Returns a name that needs no reading.
+
+    Anything may be stored under it only if the files `are_settled`.
+    """
     stats = map(os.stat, files)
     return name_of(settings, [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
 
 
 def are_settled(files: Sequence[Path]) -> bool:
-    """Whether any change to these files, from now on, will show in their stamps.
+    """Tells whether any change to these files, from now on, will show in their stamps.
 
     A write sets a file's ctime to the time of its file system, and no program can set it back. So it is
     enough that the ctime is well in the past by that clock, which is read by touching the cache's folder.
@@ -76,7 +79,10 @@ def are_settled(files: Sequence[Path]) -> bool:
 
 
 def name_of_tables(spec: "Spec") -> str:
-    """The name for a tokenizer's compiled tables. The parts that the compiler does not read are left out."""
+    """Returns the name for a tokenizer's compiled tables.
+
+    The parts that the compiler does not read are left out.
+    """
     from msgspec import msgpack, structs  # A load from the cache does without these.
 
     from bytemill.spec import Roles
@@ -88,14 +94,14 @@ def name_of_tables(spec: "Spec") -> str:
 
 
 def contents(path: Path) -> bytes:
-    """A regular file's bytes. Copying them is what takes the time, so a second thread helps."""
+    """Returns a regular file's bytes. Copying them is what takes the time, so a second thread helps."""
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         return _kernels.read_bytes(file.fileno(), size, 2 if size > 2 << 20 else 1) or file.readall()
 
 
 def read(name: str, kind: type[Value]) -> Value | None:
-    """What was written as a tuple comes back as a list, and bytes as a memoryview of the file's contents."""
+    """Reads what `write` stored, or returns None. Tuples come back as lists, and bytes as memoryviews."""
     try:
         data = memoryview(contents(_folder() / name))
     except OSError:
@@ -132,7 +138,7 @@ def write(name: str, value: object) -> None:
 
 
 def _parts(value: object) -> list[bytes]:
-    """What follows the checksum."""
+    """Returns what follows the checksum."""
     arrays: list[bytes] = []
     ends = [0]
 
@@ -153,7 +159,7 @@ def _folder() -> Path:
 
 @cache
 def _build() -> bytes:
-    """Changes with any of the code and data that the tables come from."""
+    """Returns a digest that changes with any of the code and data that the tables come from."""
     stats = [*_stats_below(os.path.dirname(os.path.dirname(__file__))), ("", os.stat(_kernels.__file__))]
     return digest(repr(sorted((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats)).encode())
 

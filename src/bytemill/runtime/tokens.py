@@ -17,14 +17,14 @@ NDArray = np.ndarray[tuple[Any, ...], np.dtype[_Scalar]]
 
 
 def as_list(ids: NDArray[np.uint32]) -> list[int]:
-    """Faster than `tolist`, since all lists share one int object for each id."""
+    """Makes a list of ids, faster than `tolist`, since all lists share one int object for each id."""
     lists: list[list[int]] = [[]]
     _kernels.fill_lists(lists, ids, np.array([0, len(ids)]), (), ())
     return lists[0]
 
 
 def empty_lists(count: int) -> list[list[int]]:
-    """Lists for `fill_lists`.
+    """Makes lists for `fill_lists`.
 
     Every few hundred new lists set off the cycle collector, which then reads each item of the young ones.
     That can take longer than the encoding. So all the lists are made first, empty, and only then filled.
@@ -33,7 +33,7 @@ def empty_lists(count: int) -> list[list[int]]:
 
 
 def expect_items(count: int) -> None:
-    """A hint that lists with this many items in all are made next. It pays for a few megabytes of them."""
+    """Hints that lists with this many items in all are made next. It pays for a few megabytes of them."""
     _kernels.expect_items(count)
 
 
@@ -70,7 +70,7 @@ class Tokens:
     @overload
     def __getitem__(self, index: slice) -> Tokens: ...
     def __getitem__(self, index: SupportsIndex | slice) -> NDArray[np.uint32] | Tokens:
-        """A document's ids, or a slice of the documents. Without a step, neither is a copy."""
+        """Returns a document's ids, or a slice of the documents. Without a step, neither is a copy."""
         if not isinstance(index, slice):
             if not -len(self) <= (row := operator.index(index)) < len(self):
                 raise IndexError(f"document {row} is out of range: there are {len(self)}")
@@ -100,7 +100,7 @@ class Tokens:
     def to_padded(
         self, pad_id: int, length: int | None = None, side: Literal["left", "right"] = "right"
     ) -> NDArray[np.uint32]:
-        """A row for each document, filled on `side` up to `length`, by default the longest's."""
+        """Returns a row for each document, filled on `side` up to `length`, by default the longest's."""
         sizes = np.diff(self.offsets)
         longest = int(sizes.max(initial=0))
         if side not in ("left", "right"):
@@ -117,13 +117,13 @@ class Tokens:
         return matrix
 
     def to_arrow(self) -> Any:
-        """A pyarrow LargeListArray over the same memory."""
+        """Returns a pyarrow LargeListArray over the same memory."""
         import pyarrow
 
         return pyarrow.LargeListArray.from_arrays(self.offsets, self.ids)
 
     def to_awkward(self) -> Any:
-        """An Awkward Array over the same memory. It needs the awkward package."""
+        """Returns an Awkward Array over the same memory. It needs the awkward package."""
         import awkward
 
         ids = awkward.contents.NumpyArray(self.ids)

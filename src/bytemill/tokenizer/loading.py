@@ -20,7 +20,7 @@ def load(
     revision: str | None = None,
     subfolder: str | None = None,
 ) -> Tokenizer:
-    """A tokenizer from a file, folder, Hub id, tiktoken name, or tokenizers, transformers or tiktoken object.
+    """Loads a file, folder, Hub id, tiktoken name, or object of tokenizers, transformers or tiktoken.
 
     `pattern` and `special_tokens` are for rank files, which hold neither, and `revision` is for Hub ids.
     `subfolder` is the tokenizer's place within a folder or a repository. With `transformers:` before a

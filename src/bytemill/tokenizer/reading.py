@@ -31,7 +31,10 @@ class Reader:
         self._settings = source.key, pattern, special_tokens
 
     def load(self, stamps: str | None) -> Loaded:
-        """`stamps` is the name under which a later load will first look, or None if there are no files."""
+        """Reads the tokenizer.
+
+        `stamps` is the name under which a later load will look, if there are files.
+        """
         files = self._source.files
         if stamps is None or not all(path.is_file() for path in files):
             return self._apart_from_cache()
@@ -51,7 +54,7 @@ class Reader:
         return loaded
 
     def _name_of_header(self) -> str:
-        """A GGUF file's name in the cache, for which its weights are not read."""
+        """Returns a GGUF file's name in the cache, for which its weights are not read."""
         from bytemill.formats.gguf.header import Header
 
         header = self._naming_errors(partial(Header, self._source.files[0]))
@@ -95,7 +98,7 @@ class Reader:
         return spec, tables, cautions
 
     def _apart_from_cache(self) -> Loaded:
-        """A live object may have been trained on private text, so nothing of it is written."""
+        """Reads and compiles without storing: a live object may have been trained on private text."""
         spec, cautions = self._read()
         return spec, self._naming_errors(partial(tables_of, spec)), cautions
 

@@ -67,7 +67,7 @@ def special_tokens_of(spec: "Spec | StoredSpec") -> dict[str, int]:
 
 
 def tables_of(spec: "Spec") -> Tables:
-    """Those that `load` left in the cache for an equal tokenizer, or else new ones, which are not stored."""
+    """Returns the cache's tables for an equal tokenizer, or else new ones, which are not stored."""
     if tables := store.read(store.name_of_tables(spec), Tables):
         return tables
     from bytemill.runtime.compiling import compile_spec

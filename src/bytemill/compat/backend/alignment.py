@@ -63,7 +63,7 @@ class Aligner:
     def align(
         self, texts: Sequence[str], allow_special: bool, limit: int | None, threads: int | None
     ) -> Alignment | None:
-        """None where the original's result could differ from ours."""
+        """Finds the texts' offsets, or returns None where the original's could differ from ours."""
         if not self._is_known or self._may_drop_characters(texts):
             return None
         options = make_options((EVERYWHERE, allow_special, ()), (), (), limit)
@@ -73,7 +73,10 @@ class Aligner:
         return alignment
 
     def _may_drop_characters(self, texts: Sequence[str]) -> bool:
-        """After a character that BPE drops, the offsets of tokenizers slip, while ours stay right."""
+        """Tells whether BPE may drop a character.
+
+        After one, the offsets of tokenizers slip, and ours do not.
+        """
         if not self._dropped:
             return self._dropped is None
         data = "".join(texts).encode()
@@ -97,7 +100,7 @@ class Aligner:
         alignment.spans = without(leading)
 
     def _spaces(self, alignment: Alignment, texts: Sequence[str]) -> NDArray[np.int32]:
-        """For each token, how many spaces it starts with and how many it ends with."""
+        """Returns, for each token, how many spaces it starts with and how many it ends with."""
         tokens, table = alignment.tokens, self._spaces_by_id
         for id in np.unique(tokens.ids[table[tokens.ids, 0] < 0]).tolist():
             table[id] = _outer_spaces(self._spelling(id))
@@ -140,7 +143,9 @@ def _outer_spaces(spelling: str) -> tuple[int, int]:
 
 
 def _dropped_bytes(model: Any, spec: Spec) -> bytes | None:
-    """The bytes of a text for which a BPE model has no token at all, or None if that is not so simple."""
+    """Returns the bytes of a text for which a BPE model has no token at all, or None if that is not so
+    simple.
+    """
     if not isinstance(spec.model, Bpe) or min(spec.model.byte_fallback, default=-1) >= 0:
         return b""
     if model.unk_token is not None and not (spec.model.byte_fallback or model.fuse_unk):

@@ -38,7 +38,7 @@ def encode(backend: Any, inputs: Any, request: Request) -> "Batch | None":
 
 
 def prepare(backend: Any, inputs: Any, request: Request) -> "Batch | None":
-    """The same, but nothing is encoded yet."""
+    """Does what `encode` does, but encodes nothing yet."""
     if not (isinstance(inputs, (list, tuple)) and inputs and isinstance(request.add_special_tokens, bool)):
         return None
     texts = inputs = tuple(inputs)
@@ -100,14 +100,14 @@ class Batch:
         return self._simple and self.limit == self._room and not self.request.padding
 
     def encode_in_groups(self, lists_each: int) -> Generator[tuple[slice, Tokens], None, None]:
-        """For a plain batch, in place of `encode`. The caller sets `kept`."""
+        """Encodes a plain batch a group at a time, in place of `encode`. The caller sets `kept`."""
         tokenizer, allow = self._snapshot.tokenizer, not self.request.specials_are_text
         return encode_groups(
             tokenizer, self._texts, self._threads, lists_each, allow_special=allow, limit=self.limit
         )
 
     def encode(self, as_lists: bool) -> bool:
-        """Find the ids of the rows that the call returns. False means that the call is an error."""
+        """Encodes a call's texts. Returns None if only the original can answer, as for most errors."""
         try:
             return self._encode(as_lists)
         except StrideError:
@@ -138,7 +138,7 @@ class Batch:
         return True
 
     def _finished_rows(self, room: int | None) -> list[list[int]]:
-        """The ids of single texts, with their special tokens, which is the common call."""
+        """Returns the ids of single texts, with their special tokens, which is the common call."""
         tokenizer, texts, threads = self._snapshot.tokenizer, self._texts, self._threads
         allow, add = not self.request.specials_are_text, self.request.add_special_tokens
         limit = None if self.limit is None else self.limit + self._added
@@ -176,7 +176,7 @@ class Batch:
         return as_list(ids)
 
     def tokens(self, limit: int | None) -> Tokens:
-        """The ids of each text, without special tokens."""
+        """Returns the ids of each text, without special tokens."""
         if limit not in self._tokens_by_limit:
             self._tokens_by_limit[limit] = self._snapshot.tokenizer.encode_batch(
                 self._texts,
@@ -187,7 +187,7 @@ class Batch:
         return self._tokens_by_limit[limit]
 
     def _bounds(self, tokens: Tokens, index: int, windows: Windows) -> list[tuple[int, int]]:
-        """Where in `tokens.ids` each text of a row lies."""
+        """Returns where in `tokens.ids` each text of a row lies."""
         bounds = []
         for text, window in enumerate(windows, index * len(windows)):
             base = tokens.offsets.item(text)
@@ -197,7 +197,7 @@ class Batch:
         return bounds
 
     def overflowing(self, index: int, windows: Windows) -> list[Windows]:
-        """The rows that overflow from this one, in tokenizers' order.
+        """Returns the rows that overflow from this one, in tokenizers' order.
 
         From a pair's (0, 0), with two windows each, they are (1, 0), (1, 1) and (0, 1). A text that is past
         its first window stays where it is, so only (1, 1) overflows from (1, 0).
@@ -223,11 +223,11 @@ class Batch:
         return self.kept[index * len(windows) : (index + 1) * len(windows)]
 
     def length(self, index: int, windows: Windows) -> int:
-        """Without padding."""
+        """Returns a row's length without padding."""
         return sum(self.text_lengths(index, windows)) + self._added
 
     def ids(self, index: int, windows: Windows) -> list[int]:
-        """A new list on each reading, as the original gives."""
+        """Returns a row's ids, in a new list on each reading, as the original does."""
         pad_id = self.request.padding["pad_id"] if self.width else 0
         overflows = any(windows)
         if not overflows and (ids := self._unread.pop(index, None)) is not None:
@@ -253,7 +253,7 @@ class Batch:
         return self.padded(self.laid_out(texts, lambda slot: 1), 1)
 
     def laid_out(self, texts: Sequence[list[Any]], special: Callable[[Slot], Any]) -> list[Any]:
-        """One value for each token of a row, from those of its texts and one for each special token."""
+        """Returns one value for each token of a row, from those of its texts and of its special tokens."""
         values: list[Any] = []
         for slot in self.template.slots:
             values += [special(slot)] if slot.text is None else texts[slot.text]
@@ -266,7 +266,10 @@ class Batch:
         return values
 
     def alignment(self, index: int, windows: Windows) -> tuple[Alignment, list[tuple[int, int]]] | None:
-        """The batch's offsets and word ids, and where a row's texts lie in them. None asks the original."""
+        """Returns the batch's offsets and word ids, and where a row's texts lie in them.
+
+        None asks the original.
+        """
         limit = None if any(windows) or None in self._alignment_by_limit else self.limit
         if limit not in self._alignment_by_limit:
             found = None

@@ -22,7 +22,7 @@ _VOCABULARY_METHODS = ("add_tokens", "add_special_tokens", "train", "train_from_
 
 
 def _counted(change: Callable[..., Any], *, of_vocabulary: bool = False) -> Callable[..., Any]:
-    """A vocabulary is too large to be compared, so the backend's tracker is told of a change to it."""
+    """Wraps a method so that it is counted. A vocabulary is too large to compare, so the tracker is told."""
 
     @functools.wraps(change)
     def counted(changed: Any, /, *arguments: Any, **options: Any) -> Any:

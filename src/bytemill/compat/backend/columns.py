@@ -45,7 +45,7 @@ def _fill_while_encoding(batch: Batch, ids: list[list[int]], masks: list[list[in
 
 
 def matrices(batch: Batch, fields: Iterable[str]) -> list[NDArray[np.int64]] | None:
-    """As `lists`, but as arrays. It gives None too if the rows are empty or differ in length.
+    """Does what `lists` does, with arrays. Returns None too if the rows are empty or differ in length.
 
     A row is a run of equal values for each slot of the template, with a run of padding at each end. For
     `[CLS] a b [SEP] [PAD] [PAD]` the runs' lengths are 0, 1, 2, 1 and 2. Only the texts' ids are then copied.

@@ -28,7 +28,7 @@ class _Text(NamedTuple):
 
 
 def _field(read: Callable[["LazyEncoding"], Any]) -> Any:
-    """A property that the original answers if it exists already, or if `read` returns None."""
+    """Returns a property that the original answers if it exists already, or if `read` returns None."""
     name = read.__name__
 
     def get(encoding: "LazyEncoding") -> Any:
@@ -39,7 +39,7 @@ def _field(read: Callable[["LazyEncoding"], Any]) -> Any:
 
 
 def _lookup(find: Callable[..., Any]) -> Any:
-    """A method that takes indices. The original answers other arguments, mostly with an error."""
+    """Returns a method that takes indices. The original answers other arguments, mostly with an error."""
 
     @functools.wraps(find)
     def method(encoding: "LazyEncoding", *arguments: Any, **options: Any) -> Any:
@@ -200,12 +200,12 @@ class LazyEncoding:
         return self._texts
 
     def _around(self, texts: list[list[Any]], filler: Any) -> list[Any]:
-        """A whole row, with `filler` for the special tokens and the padding."""
+        """Returns a whole row, with `filler` for the special tokens and the padding."""
         return self._batch.padded(self._batch.laid_out(texts, lambda slot: filler), filler)
 
 
 def _holding(texts: list[_Text], token: int) -> tuple[int | None, int]:
-    """The text that a row's token comes from, and the token's index among that text's."""
+    """Returns the text that a row's token comes from, and the token's index among that text's."""
     for number, text in enumerate(texts):
         if text.start <= token < text.start + len(text.spans):
             return number, token - text.start
@@ -226,7 +226,7 @@ def encodings_of(batch: Batch) -> list[LazyEncoding]:
 
 
 def real(argument: Any) -> Any:
-    """An argument with real encodings in place of lazy ones."""
+    """Returns an argument with real encodings in place of lazy ones."""
     if isinstance(argument, list | tuple):
         return list(map(real, argument))
     return argument._original() if type(argument) is LazyEncoding else argument

@@ -63,7 +63,7 @@ class Snapshot:
         return Decoder(self.tokenizer.spec).decode
 
     def token_texts(self, id: int, skip_special: bool) -> tuple[str, str] | None:
-        """What a token spells after other text, and at the start: " the" and "the" for SentencePiece.
+        """Returns what a token spells after other text, and at the start: " the" and "the" for SentencePiece.
 
         None if that depends on its neighbours, as for a part of a character.
         """
@@ -105,7 +105,7 @@ class Snapshot:
         return not ids or bool(self.decode(ids, False) == tokenizers.Tokenizer.decode(backend, ids, False))
 
     def take_backend(self) -> Any:
-        """A plain backend that equals this snapshot, for the caller alone until `return_backend`.
+        """Returns a plain backend that equals this snapshot, for the caller alone until `return_backend`.
 
         No lock guards the idle one, since a fork could leave it locked.
         """

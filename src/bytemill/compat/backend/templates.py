@@ -37,7 +37,7 @@ class Template(NamedTuple):
 
 
 def read_template(processor: Any, is_pair: bool, add_special_tokens: bool) -> Template | None:
-    """None unless each text has exactly one place."""
+    """Reads how a post-processor lays texts out. Returns None unless each text has exactly one place."""
     texts = [_two_windows(text) for text in range(1 + is_pair)]
     backend = tokenizers.Tokenizer(tokenizers.models.BPE())
     if processor is not None:
@@ -63,7 +63,7 @@ def read_template(processor: Any, is_pair: bool, add_special_tokens: bool) -> Te
 
 
 def _two_windows(text: int) -> Any:
-    """A stand-in text of one token, with one more in an overflow window."""
+    """Returns a stand-in text of one token, with one more in an overflow window."""
     encoding = tokenizers.Encoding()
     encoding.pad(2, pad_id=_STAND_INS[text], pad_type_id=text)
     encoding.truncate(1)

@@ -39,7 +39,7 @@ def prefix_cache_bytes() -> int:
 
 
 def _settings(backend: Any) -> object:
-    """The backend's steps and its model's options, or None if a step is written in Python."""
+    """Returns the backend's steps and its model's options, or None if a step is written in Python."""
     try:
         steps = [None if step is None else step.__getstate__() for step in _steps(backend)]
     except Exception:  # tokenizers has no class of its own for the error.
@@ -63,7 +63,7 @@ class Tracker:
         self._budget = MOST_SNAPSHOTS_IN_A_ROW * SNAPSHOT_COST
 
     def snapshot(self, backend: Any, characters: int = 0, *, warn: bool = True) -> Snapshot | None:
-        """A snapshot of the backend as it is, or None if the original has to answer this call.
+        """Returns a snapshot of the backend as it is, or None if the original has to answer this call.
 
         Some tokenizers change their own settings on every call, and compiling each time would make them far
         slower than the original. So each call adds its `characters` to a budget, and each snapshot is paid
@@ -92,14 +92,17 @@ class Tracker:
             return None
 
     def is_current(self, backend: Any, snapshot: Snapshot) -> bool:
-        """Whether the backend still equals `snapshot`. This never compiles."""
+        """Tells whether the backend still equals `snapshot`. This never compiles."""
         checked_at, made_from, latest = self._latest
         return latest is snapshot and (
             checked_at == changes.count or made_from == (self.vocabulary_version, _settings(backend))
         )
 
     def copy(self) -> "Tracker":
-        """One for a copy of the backend. They share the counts, and the snapshot until either is changed."""
+        """Makes a tracker for a copy of the backend.
+
+        They share the counts, and the snapshot until a change.
+        """
         tracker = object.__new__(Tracker)
         tracker.__dict__.update(self.__dict__, _latest=(None, *self._latest[1:]))
         return tracker
@@ -108,7 +111,7 @@ class Tracker:
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds no state, so the fingerprint that datasets takes does not depend on past calls."""
+        """Pickles no state, so that the fingerprint which datasets takes does not depend on past calls."""
         return reduced("tracker", b"")
 
 

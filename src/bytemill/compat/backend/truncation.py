@@ -10,7 +10,10 @@ class StrideError(Error, ValueError):
 
 
 def kept_lengths(lengths: list[int], room: int, truncation: dict[str, Any]) -> list[int] | None:
-    """How many tokens stay of one text or of a pair, if `room` fit. None is an error in tokenizers."""
+    """Returns how many tokens stay of one text or of a pair, if `room` fit.
+
+    None is an error in tokenizers.
+    """
     excess = sum(lengths) - room
     if excess <= 0:
         return lengths
@@ -40,7 +43,7 @@ def kept_lengths(lengths: list[int], room: int, truncation: dict[str, Any]) -> l
 
 
 def window_count(length: int, kept: int, stride: int) -> int:
-    """How many windows a text of `length` tokens has, of which the first is the `kept` tokens."""
+    """Returns how many windows a text of `length` tokens has, of which the first is the `kept` tokens."""
     if length <= kept:
         return 1
     if kept == 0:  # The whole text overflows, as one window.
@@ -49,7 +52,10 @@ def window_count(length: int, kept: int, stride: int) -> int:
 
 
 def window_bounds(length: int, kept: int, window: int, truncation: dict[str, Any] | None) -> tuple[int, int]:
-    """With 10 tokens, 4 kept and a stride of 1: (0, 4), (3, 7) and (6, 10), or from the left the reverse."""
+    """Returns where a window starts and ends.
+
+    With 10 tokens, 4 kept and a stride of 1: (0, 4), (3, 7) and (6, 10), or from the left the reverse.
+    """
     if truncation is None or (window and kept == 0):
         return 0, length
     start = window * (kept - truncation["stride"])

@@ -37,7 +37,7 @@ def install() -> None:
 
 @functools.cache
 def _wrap(base: Any, name: str, keyword: str) -> None:
-    """The method `name` takes the inputs as `keyword`."""
+    """Gives the method `name`, which takes the inputs as `keyword`, a fast path for batches."""
     if (original := vars(base).get(name)) is None:
         return
 

@@ -153,7 +153,7 @@ class Encoding:
     def encode_with_unstable(
         self, text: str, *, allowed_special: Allowed = frozenset(), disallowed_special: Disallowed = "all"
     ) -> tuple[list[int], list[list[int]]]:
-        """The ids that no further text can change, and the ways in which the rest might begin."""
+        """Returns the ids that no further text can change, and the ways in which the rest might begin."""
         ids = self.encode_to_numpy(
             text, allowed_special=allowed_special, disallowed_special=disallowed_special
         )
@@ -193,7 +193,7 @@ class Encoding:
         return list(map(self.decode_single_token_bytes, tokens))
 
     def decode_with_offsets(self, tokens: Sequence[int]) -> tuple[str, list[int]]:
-        """The text, and for each token the index of the character in which it starts."""
+        """Returns the text, and for each token the index of the character in which it starts."""
         parts = self.decode_tokens_bytes(tokens)
         begun = accumulate((len(part.translate(None, _CONTINUATIONS)) for part in parts), initial=0)
         offsets = [count - (part[0] in _CONTINUATIONS) for part, count in zip(parts, begun, strict=False)]
@@ -211,7 +211,7 @@ class Encoding:
         return list(map(self.decode_bytes, batch))
 
     def _encode_bytes(self, text: bytes) -> list[int]:
-        """From the first byte that is not UTF-8, the rest is merged as one piece with the one before it."""
+        """Encodes bytes. From the first that is not UTF-8, the rest is one piece with the one before it."""
         try:
             return self.encode_ordinary(text.decode())
         except UnicodeDecodeError as error:

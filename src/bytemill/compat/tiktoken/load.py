@@ -34,7 +34,7 @@ def read_file(blobpath: str) -> bytes:
 
 
 def read_file_cached(blobpath: str, expected_hash: str | None = None) -> bytes:
-    """A download is kept where tiktoken keeps it. A local file is read anew, so that it is never stale."""
+    """Reads a file or a URL. A download is kept where tiktoken keeps it, and a local file is read anew."""
     kept = cache_path(blobpath) if "://" in blobpath else None
     if kept and kept.is_file():
         data = kept.read_bytes()
@@ -66,7 +66,7 @@ def data_gym_to_mergeable_bpe_ranks(
     encoder_json_hash: str | None = None,
     clobber_one_byte_tokens: bool = False,
 ) -> dict[bytes, int]:
-    """The ranks of GPT-2's two files, a list of merges and an object of ids, which must agree.
+    """Returns the ranks of GPT-2's two files, a list of merges and an object of ids, which must agree.
 
     The single bytes rank in the order of their spellings, unless `clobber_one_byte_tokens` takes their
     ranks from the ids.

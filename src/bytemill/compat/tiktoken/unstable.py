@@ -25,7 +25,7 @@ class Completable(Protocol):
 
 
 def merge(ranks: dict[bytes, int], piece: bytes) -> list[int]:
-    """Plain BPE, for pieces that end inside a character, which the engine refuses."""
+    """Runs plain BPE, for pieces that end inside a character, which the engine refuses."""
     # The current tokens, as a doubly linked list of byte positions: `ends[start]` and `starts[end]`.
     ends = {at: at + 1 for at in range(len(piece))}
     starts = {end: start for start, end in ends.items()}
@@ -74,7 +74,7 @@ def split(encoding: Completable, text: bytes, ids: list[int]) -> tuple[list[int]
 
 
 def completions(encoding: Completable, rest: bytes) -> list[list[int]]:
-    """The sequences of ids that `rest` could turn into, up to the first token that reaches its end."""
+    """Returns the runs of ids that `rest` could turn into, up to the first token that reaches its end."""
     if not rest:
         return []
     ranks, tokens = encoding._mergeable_ranks, encoding._sorted_tokens
@@ -86,7 +86,7 @@ def completions(encoding: Completable, rest: bytes) -> list[list[int]]:
             at += 1
 
     def covering(text: bytes) -> Iterator[int]:
-        """The first ids of `text`, as many as it takes to spell `len(rest)` bytes."""
+        """Yields the first ids of `text`, as many as it takes to spell `len(rest)` bytes."""
         try:
             ids = encoding.encode_ordinary(text.decode())
         except UnicodeDecodeError:

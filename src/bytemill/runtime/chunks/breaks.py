@@ -14,7 +14,7 @@ def _members(name: str) -> str:
 
 
 def _roles() -> dict[str, str]:
-    """The characters of each role, in the order of `Role` in kernels/chunk/breaks.hpp."""
+    """Returns the characters of each role, in the order of `Role` in kernels/chunk/breaks.hpp."""
     # Python's own idea of white space also has the separators U+001C to U+001F.
     spaces = _members("White_Space")
     return {

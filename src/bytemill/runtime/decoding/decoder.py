@@ -68,7 +68,7 @@ class Decoder:
         return self._table.join(checked_ids(ids, self._vocabulary.known), bool(skip_special), False)
 
     def token_bytes(self, id: SupportsIndex) -> bytes:
-        """The bytes of one token, as in the middle of a text."""
+        """Returns the bytes of one token, as in the middle of a text."""
         id = checked_id(id, self._vocabulary.known)
         if self._tables and self._spec.decoders is not None:
             return self._tables.body[id]

@@ -29,7 +29,7 @@ def checked_id(value: Any, known: NDArray[np.bool_]) -> int:
 
 
 def checked_ids(ids: Any, known: NDArray[np.bool_]) -> NDArray[np.uint32]:
-    """The ids as an array that the kernel takes, or an Error that names the first bad one."""
+    """Returns the ids as an array that the kernel takes, or an Error that names the first bad one."""
     if hasattr(ids, "__array__") and (array := np.asarray(ids)).dtype != object:
         if array.ndim != 1:
             raise Error(f"token ids are one row of integers, not an array of shape {array.shape}")

@@ -35,7 +35,7 @@ class Tables(NamedTuple):
 
 
 def split_off_tidying(chain: list[decoders.Step]) -> tuple[list[decoders.Step], list[tuple[str, str]]]:
-    """The chain without the plain replacements that it makes in the whole text at its end, and those."""
+    """Parts a chain from the plain replacements that it makes in the whole text at its end."""
     head, replacements = list(chain), []
     while head and isinstance(last := head[-1], decoders.Substitute):
         if last.rule.pattern.dialect != "literal" or not last.rule.pattern.source:
@@ -48,7 +48,7 @@ def split_off_tidying(chain: list[decoders.Step]) -> tuple[list[decoders.Step], 
 
 
 def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables | None:
-    """None for a chain of another shape."""
+    """Compiles a chain of decoders into tables, or returns None for a chain of another shape."""
     rest = list(chain)
 
     def take(*kinds: type[decoders.Step]) -> list[decoders.Step]:
@@ -126,7 +126,7 @@ def _pack(tokens: list[bytes], flags: NDArray[np.uint8]) -> Spellings:
 
 
 def _as_stored(vocabulary: Vocabulary, flags: NDArray[np.uint8]) -> Spellings:
-    """The commonest case, without a Python object per token: the model already holds the bytes."""
+    """Uses the bytes that the model holds, with no Python object per token. This is the commonest case."""
     model = vocabulary.model
     named = [decoders.byte_level_bytes(name) for name in vocabulary.named.values()]
     bounds = np.cumsum([len(model.token_data), *map(len, named)])
