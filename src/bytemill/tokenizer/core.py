@@ -14,7 +14,7 @@ from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
 from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
 from bytemill.runtime.shortcuts import add_shortcuts
 from bytemill.runtime.tokens import NDArray, Tokens, as_list
-from bytemill.tokenizer.stored import StoredSpec, special_tokens_of, tables_of
+from bytemill.tokenizer.cache_entries import StoredSpec, special_tokens_of, tables_of
 
 # What a load from the cache and a first encode do not need is imported where it is used.
 if TYPE_CHECKING:

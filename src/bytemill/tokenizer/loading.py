@@ -8,8 +8,8 @@ from bytemill.compiler.tables import Tables
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.runtime import store
 from bytemill.runtime.engine import Engine
+from bytemill.tokenizer.cache_entries import from_cache
 from bytemill.tokenizer.core import Tokenizer
-from bytemill.tokenizer.stored import from_cache
 
 
 def load(
@@ -40,7 +40,7 @@ def load(
             store.name_of_stamps((found.key, pattern, special_tokens), found.files) if has_files else None
         )
         if (loaded := from_cache(stamps and store.read(stamps, str))) is None:
-            from bytemill.tokenizer.reading import Reader
+            from bytemill.tokenizer.first_load import Reader
 
             loaded = Reader(found, pattern, special_tokens).load(stamps)
     except OSError as error:

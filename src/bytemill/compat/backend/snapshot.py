@@ -17,7 +17,7 @@ from bytemill.runtime.decoding import Decoder
 from bytemill.runtime.engine import Engine
 from bytemill.runtime.prefixes import PrefixCache
 from bytemill.tokenizer import Tokenizer
-from bytemill.tokenizer.stored import tables_of
+from bytemill.tokenizer.cache_entries import tables_of
 
 # Chains of decoders in which a token after the first adds the same text whatever came before it.
 _TOKEN_BY_TOKEN = (

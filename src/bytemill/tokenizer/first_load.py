@@ -15,7 +15,7 @@ from bytemill.formats.contents import Contents
 from bytemill.formats.sources import MAX_FILE_SIZE, Source, is_gguf
 from bytemill.runtime import store
 from bytemill.support.background import Background
-from bytemill.tokenizer.stored import Loaded, Reading, StoredSpec, from_cache, tables_of
+from bytemill.tokenizer.cache_entries import Loaded, Reading, StoredSpec, from_cache, tables_of
 
 if TYPE_CHECKING:
     from bytemill.spec import Spec
