@@ -51,7 +51,7 @@ def test_what_the_library_rejects(source, reason, dialect):
         (r"\b.*b", "tokenizers", " b", []),
         (r"(?=a)(?m:.*)b", "tokenizers", " ab", []),
         (r"(?<=\b\s?)a", "tokenizers", "a", []),
-        (r"(?<=\b\s?)a", "tiktoken", "ba", ["a"]),
+        (r"(?<=\b\s?)a", "tiktoken", " a", []),
     ],
 )
 def test_what_the_library_misreads(source, dialect, text, surprise):

@@ -31,7 +31,7 @@ _set = object.__setattr__
 class Tokenizer:
     """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
-    The constructor, `spec`, `engine` and `source` are for bytemill's own modules,
+    The constructor, `spec`, `engine`, `source` and `unguarded` are for bytemill's own modules,
     and may change in any release. The pickles of 0.1 call the constructor with a Spec.
     """
 
