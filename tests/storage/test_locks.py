@@ -112,7 +112,9 @@ def test_a_kill_releases_the_lock_at_once_though_a_child_lives_on(folder, tmp_pa
         assert holder.stdout.readline() and is_refused(folder, "job")
         holder.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
         holder.wait()
-        assert places.files_below(folder) and not is_refused(folder, "job")
+        (claim,) = places.files_below(folder)
+        with locked(folder, "job"):
+            (folder / f"{claim}.pulse").touch()  # A store can finish a request long after the kill.
     assert places.files_below(folder) == []
 
 

@@ -112,7 +112,7 @@ def _acquire(folder: Place, team: str, rank: int | None, stack: ExitStack) -> Lo
                 if not isinstance(error, FileNotFoundError) or pause is None:
                     raise
                 continue  # a run that failed has just removed the empty folder
-            if not _has_rival(folder, name):
+            if not _has_rival(folder, name, stack):
                 stack.push(attempt.pop_all())
                 return Lock(folder, name)
         time.sleep(random.SystemRandom().uniform(0, pause or 0))
@@ -148,8 +148,7 @@ def _claimed(claim: Place, token: str) -> Iterator[None]:
             with suppress(OSError):  # the next may get through
                 pulse.write_bytes(b"%d" % number)
         if number:
-            with suppress(OSError):
-                places.remove_file(pulse)
+            _remove_quietly(pulse)
 
     claim.parent.mkdir(parents=True, exist_ok=True)
     with held_file(holder := _holder(claim, token)):
@@ -165,11 +164,10 @@ def _claimed(claim: Place, token: str) -> Iterator[None]:
                 stop.set()
                 thread.join()
                 if isinstance(claim, RemotePath):
-                    with suppress(OSError):  # The store is out of reach, and the claim will expire.
-                        claim.unlink()
+                    _remove_quietly(claim)
 
 
-def _has_rival(folder: Place, own_name: str) -> bool:
+def _has_rival(folder: Place, own_name: str, stack: ExitStack) -> bool:
     """Remove the claims of dead runs. Returns whether a live one excludes this run."""
     own = _CLAIM.fullmatch(own_name)
     assert own
@@ -186,15 +184,15 @@ def _has_rival(folder: Place, own_name: str) -> bool:
             continue
         with platform.probing(_holder(folder / other[0], other["token"])) as held:
             if held is False and here:
-                _remove_claim(folder, other[0])
+                _remove_claim(folder, other[0], stack)
             elif held and excludes:
                 return True
             elif excludes:
                 doubtful.append(other[0])
-    return _any_pulses(folder, doubtful)
+    return _any_pulses(folder, doubtful, stack)
 
 
-def _any_pulses(folder: Place, claims: list[str]) -> bool:
+def _any_pulses(folder: Place, claims: list[str], stack: ExitStack) -> bool:
     """Watch claims until one shows a pulse. Those that show none in time are removed."""
 
     def pulse_of(claim: str) -> bytes:
@@ -216,11 +214,18 @@ def _any_pulses(folder: Place, claims: list[str]) -> bool:
         if any(pulse_of(claim) not in (pulse, b"") for claim, pulse in first.items()):
             return True
     for claim in first:
-        _remove_claim(folder, claim)
+        _remove_claim(folder, claim, stack)
     return False
 
 
-def _remove_claim(folder: Place, claim: str) -> None:
-    for name in (claim, claim + _PULSE):
-        with suppress(PermissionError):  # another user's, in a folder such as /tmp
-            places.remove_file(folder / name)
+def _remove_claim(folder: Place, claim: str, stack: ExitStack) -> None:
+    """Remove a dead run's claim now. Its pulse goes when `stack` closes, since one may be on its way."""
+    with suppress(PermissionError):  # another user's, in a folder such as /tmp
+        places.remove_file(folder / claim)
+    stack.callback(_remove_quietly, folder / (claim + _PULSE))
+
+
+def _remove_quietly(path: Place) -> None:
+    """Remove a file of a lock. If the store is out of reach, a later run does."""
+    with suppress(OSError):
+        places.remove_file(path)
