@@ -51,6 +51,7 @@ nav:
       - training.md
       - comparing.md
       - shards.md
+      - mixing.md
       - appending.md
       - inspecting.md
       - storage.md

@@ -28,7 +28,8 @@ def test_encode_pack_and_show(command, options, tmp_path):
         in run("encode", "chats.jsonl", "-o", "tokens", *options).stdout
     )
     packed = run("pack", "tokens", "-o", "rows", "--length", 16, "--parquet")
-    assert "2 rows of 16, 12.50% padding" in packed.stdout and "cut 1 chat to 16 tokens" in packed.stderr
+    assert "1 row of 16, 25.00% padding" in packed.stdout and "no whole turn fits" in packed.stderr
+    run("pack", "tokens", "-o", "rows", "--length", 21, "--overwrite")
     assert len(open_rows(tmp_path / "rows")) == 2
 
     shown = "user|:| Grain|?|<|endoftext|>|\\n|\nass|istant|:|⟦ rye|<|endoftext|>⟧\\n|\n"

@@ -79,6 +79,14 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     assert "skipped 1 bad record" in result["output"]
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
 
+    mix = ["mix", tmp_path / "local", "--holdout", "5%", "--format=bin", "--shards=4"]
+    pack = ["pack", tmp_path / "local", "--length=512", "--parquet"]
+    for arguments in (mix, pack):
+        command(*arguments, "-o", local := tmp_path / f"local-{arguments[0]}")
+        result = on_ray(*arguments, "-o", tmp_path / arguments[0], kill=arguments is mix)
+        assert result["code"] == 0 and result["killed"] == (arguments is mix), result
+        assert contents(tmp_path / arguments[0]) == contents(local)
+
     tally = ["tally", tmp_path / "in", "--on-error", "skip"]
     command(*tally, "-o", tmp_path / "local.arrow")
     result = on_ray(*tally, "--unit-size", "800kB", "-o", tmp_path / "ray.arrow")

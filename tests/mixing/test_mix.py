@@ -1,3 +1,4 @@
+import json
 import random
 from collections import Counter
 from itertools import chain
@@ -6,11 +7,13 @@ import numpy as np
 import pytest
 
 from bytemill import Corpus, Error
-from bytemill.mixing import mix as mixing
-from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
+from bytemill.mixing import copying, lists, order, stream
+from bytemill.shards import check_shards, mix_shards, open_shards, pack_shards, write_shards
 from bytemill.support.permutation import permute
+from tests.chats.helpers import assistant, user
 from tests.corpus.helpers import json_lines
-from tests.shards.helpers import FORMATS, contents, documents
+from tests.mixing.helpers import store
+from tests.shards.helpers import FORMATS, PLAIN_CHAT, contents, documents, write_records
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,10 @@ def sources(gpt2, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_stretches(monkeypatch):
-    monkeypatch.setattr(mixing, "_STRETCH", 5000)
+    monkeypatch.setattr(stream, "_STRETCH", 5000)
+    monkeypatch.setattr(copying, "_WINDOW", 3000)
+    monkeypatch.setattr(lists, "_BLOCK", 100)
+    monkeypatch.setattr(order, "_SMALLEST_UNIT", 700)
 
 
 def originals(sources):
@@ -51,7 +57,65 @@ def test_by_default_every_document_comes_once_in_a_new_order(format, sources, tm
     places = {tuple(ids[:2]): place for place, ids in enumerate(originals(sources))}
     assert abs(np.corrcoef([places[tuple(ids[:2])] for ids in mixed], range(len(mixed)))[0, 1]) < 0.06
     *full, last = [shard.tokens for shard in check_shards(tmp_path / "train").shards]
-    assert set(full) == {7000} and 0 < last <= 7000
+    assert 0 < last <= 7000
+    if format in ("bin", "llmc"):
+        assert set(full) == {7000}
+    else:
+        assert 7000 - 63 < min(full) <= max(full) <= 7000
+
+
+@pytest.mark.parametrize("format", ["megatron", "datatrove", "olmo"])
+@pytest.mark.parametrize("size", [{"shard_size": 40}, {"shard_size": 9000}, {"shards": 7}])
+def test_a_reader_of_documents_finds_only_whole_ones(format, size, sources, tmp_path):
+    tokens = 601 if size == {"shard_size": 40} else 30_001
+    manifests = mix_shards(sources, tmp_path, format=format, tokens=tokens, validation_tokens=101, **size)
+    whole, shards = set(map(tuple, originals(sources))), manifests["train"].shards
+    for split, manifest in manifests.items():
+        assert not any(shard.continues for shard in manifest.shards)
+        assert whole >= set(map(tuple, documents(tmp_path / split)))
+    assert tokens - 63 < manifests["train"].tokens <= tokens
+    if "shards" in size:
+        assert len(shards) == 7 and np.ptp([shard.tokens for shard in shards]) < 2 * 63
+    else:
+        assert all(shard.tokens <= size["shard_size"] or shard.documents == 1 for shard in shards)
+
+
+def test_documents_too_long_for_the_weights_or_the_shards(tmp_path):
+    books = [store([[number] * 200_000] * 2, tmp_path / str(number)) for number in range(2)]
+    with pytest.raises(Error, match=r"0 would give 100.0% of 100,000 tokens, not 50.0%.* raise tokens"):
+        mix_shards(books, tmp_path / "mix", weights=[1, 1], tokens=100_000)
+    with pytest.raises(Error, match="too long to fill 5 shards"):
+        mix_shards(books, tmp_path / "mix", format="megatron", shards=5)
+    assert not (tmp_path / "mix").exists()
+
+
+def test_chats_are_written_as_bin_and_keep_to_one_template(gpt2, tmp_path):
+    def kept_template(mix):
+        config = tmp_path / mix / "train/kept-tokenizer/tokenizer_config.json"
+        return json.loads(config.read_bytes())["chat_template"]
+
+    text = tmp_path / "text"
+    write_shards(["Rye.", "Oats."], gpt2, text, format="megatron")
+    records = [{"messages": [user(f"{number}?"), assistant("Yes.")]} for number in range(5)]
+    templates = {"a": PLAIN_CHAT, "b": "> " + PLAIN_CHAT, "like-a": PLAIN_CHAT}
+    for count, (name, template) in enumerate(templates.items(), 3):
+        corpus = Corpus(write_records(tmp_path / f"{name}.jsonl", records[:count]))
+        write_shards(corpus, gpt2, tmp_path / name, chat=True, chat_template=template)
+    assert mix_shards([text, tmp_path / "a"], tmp_path / "mix")["train"].format == "bin"
+    with pytest.raises(Error, match="ignores masks"):
+        mix_shards([text, tmp_path / "a"], tmp_path / "no", format="megatron")
+    pack_shards(tmp_path / "mix/train", tmp_path / "rows", length=64)
+    for name in ("a", "mix/train", "rows"):
+        with pytest.raises(Error, match="not known to share a template.*mix_templates=True"):
+            mix_shards([tmp_path / name, tmp_path / "b"], tmp_path / "no")
+    mix_shards([tmp_path / "rows", tmp_path / "like-a"], tmp_path / "same")
+    assert kept_template("same") == PLAIN_CHAT
+
+    mix_shards([text, tmp_path / "b", tmp_path / "a"], tmp_path / "both", mix_templates=True)
+    assert kept_template("both") == templates["b"]
+    mix_shards([tmp_path / "both/train"], tmp_path / "both-again")
+    with pytest.raises(Error, match="share a template"):
+        mix_shards([tmp_path / "both-again/train", tmp_path / "like-a"], tmp_path / "no")
 
 
 def test_weights_count_tokens_and_hold_all_the_way_through(sources, tmp_path):
@@ -79,13 +143,15 @@ def test_a_small_source_is_repeated_evenly_and_that_is_said(sources, tmp_path, c
 
 @pytest.mark.parametrize("held", [1, 2, 777, 9001])
 @pytest.mark.parametrize("options", [{}, {"weights": [5, 4, 1], "tokens": 150_000}])
-def test_validation_is_exact_and_shares_no_document_with_training(held, options, sources, tmp_path):
+def test_validation_has_whole_documents_and_shares_no_document_with_training(
+    held, options, sources, tmp_path
+):
     mix_shards(sources, tmp_path, validation_tokens=held, seed=held, **options)
     train, validation = documents(tmp_path / "train"), documents(tmp_path / "validation")
-    assert sum(map(len, validation)) == check_shards(tmp_path / "validation").tokens == held
+    assert sum(map(len, validation[:-1])) < held <= check_shards(tmp_path / "validation").tokens
     assert not {tuple(ids[:2]) for ids in train} & {tuple(ids[:2]) for ids in validation}
     whole = set(map(tuple, originals(sources)))
-    assert whole >= set(map(tuple, chain(train[:-1], validation[:-1])))
+    assert whole >= set(map(tuple, chain(train[:-1], validation)))
     if not options:
         assert len(train) + len(validation) == len(whole)
 

@@ -3,21 +3,25 @@
 import random
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tokenizers
 
 import bytemill
 from bytemill.mixing import pack as packing
-from bytemill.mixing.best_fit import best_fit
+from bytemill.mixing import parquet, pools
 from bytemill.shards import (
     check_shards,
     mix_shards,
     open_rows,
+    open_shards,
     pack_shards,
+    write_shards,
 )
 from tests.chats.helpers import assistant, random_chats, user
 from tests.loading.helpers import encode_chats, encode_texts, examples, labelled, lists
+from tests.mixing.helpers import random_documents, store
 from tests.shards.helpers import (
     EOT,
     contents,
@@ -59,15 +63,20 @@ def test_an_eos_that_also_pads_is_trained_on(gpt2, tmp_path):
 @pytest.mark.parametrize("too_long", ["cut", "drop"])
 def test_each_chat_is_in_one_row(chats, tmp_path, monkeypatch, too_long, small):
     if small:  # several pools and shards
-        for name, value in {"_POOL_ROWS": 20, "_SHARD_ROWS": 7, "_AT_ONCE": 500}.items():
-            monkeypatch.setattr(packing, name, value)
+        monkeypatch.setattr(pools, "_POOL_ROWS", 20)
+        monkeypatch.setattr(pools, "_STEP", 500)
+        monkeypatch.setattr(packing, "_SHARD_ROWS", 7)
     source = masked_documents(chats)
     long = sum(len(ids) > 200 for ids, _ in source)
-    kept = [(ids[:200], mask[:200]) for ids, mask in source if len(ids) <= 200 or too_long == "cut"]
-    kept = [(ids, mask) for ids, mask in kept if any(mask)]
+    kept = [(ids, mask) for ids, mask in source if len(ids) <= 200]
+    for ids, mask in source:
+        answer_ends = [place + 1 for place, id in enumerate(ids[:200]) if id == EOT and mask[place]]
+        if len(ids) > 200 and too_long == "cut" and answer_ends:
+            kept.append((ids[: answer_ends[-1]], mask[: answer_ends[-1]]))
     manifest = pack_shards(chats, tmp_path / "out", length=200, too_long=too_long, parquet=True)
     assert long > 10 and manifest.packing.cut + manifest.packing.dropped == long
     assert manifest.packing.dropped == len(source) - len(kept)
+    assert manifest.tokens + sum(each.tokens for each in manifest.left_out) == check_shards(chats).tokens
     assert check_shards(tmp_path / "out") == manifest and (len(manifest.shards) > 5) == small
     assert sorted(masked_documents(tmp_path / "out")) == sorted(kept)
     rows = open_rows(tmp_path / "out")
@@ -81,10 +90,39 @@ def test_each_chat_is_in_one_row(chats, tmp_path, monkeypatch, too_long, small):
         assert [p for n in stored["seq_lengths"] for p in range(n)] == row["position_ids"][:size].tolist()
 
 
-def test_a_chat_that_cutting_would_leave_untrained_is_dropped(gpt2, tmp_path):
-    chats = [[user("rye " * 50), assistant("Yes.")], [user("?"), assistant("rye " * 50)]]
-    manifest = pack_shards(encode_chats(gpt2, chats, tmp_path / "in"), tmp_path / "out", length=20)
-    assert (manifest.packing.rows, manifest.packing.cut, manifest.packing.dropped) == (1, 1, 1)
+@pytest.mark.parametrize("vocabulary", ["narrow", "wide"])
+@pytest.mark.parametrize("length", [2, 65, 20_000])
+def test_parquet_has_what_pyarrow_would_write(vocabulary, length, cl100k, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "GROUP_TOKENS", 1 << 10)
+    source = tmp_path / "in"
+    if vocabulary == "narrow":
+        store(random_documents(200, 200), source)
+    else:
+        write_shards(["Ünïcödé 𝄞 " * count for count in range(60)], cl100k, source)
+    pack_shards(source, tmp_path / "out", length=length, parquet=True)
+    table, shards = pq.read_table(tmp_path / "out/rows-00000.parquet"), open_shards(tmp_path / "out")
+    assert table.schema == pa.schema(
+        dict.fromkeys(["input_ids", "labels", "seq_lengths"], pa.list_(pa.int32()))
+    )
+    ids, labels, sizes = (column.combine_chunks() for column in table.columns)
+    assert ids.values.to_pylist() == shards.ids(0).tolist()
+    assert labels.values.to_pylist() == [label for each in shards for label in [-100, *each[1:].tolist()]]
+    assert sizes.values.to_pylist() == list(map(len, shards))
+    assert sizes.offsets[1:].to_pylist() == np.fromfile(tmp_path / "out/rows-00000.rows", "<u8").tolist()
+    assert ids.value_lengths().to_pylist() == list(map(sum, sizes.to_pylist()))
+    assert ids.offsets == labels.offsets
+
+
+def test_a_long_chat_is_cut_after_a_whole_answer_or_dropped(gpt2, tmp_path, caplog):
+    short, long = [user("?"), assistant("Yes.")], [user("?"), assistant("rye " * 50)]
+    source = encode_chats(gpt2, [[*short, *short, *long], long], tmp_path / "in")
+    turn = "user: ?<|endoftext|>\nassistant: Yes.<|endoftext|>"
+    two = len(gpt2.encode(f"{turn}\n{turn}", allow_special=True))
+    for length, text in [(two - 1, turn), (two, f"{turn}\n{turn}"), (two + 20, f"{turn}\n{turn}")]:
+        manifest = pack_shards(source, tmp_path / "out", length=length, overwrite=True)
+        assert [gpt2.decode(ids) for ids in documents(tmp_path / "out")] == [text]
+        assert (manifest.packing.rows, manifest.packing.cut, manifest.packing.dropped) == (1, 1, 1)
+    assert "in 1 document: chats cut after" in caplog.text and "since no whole turn fits" in caplog.text
     with pytest.raises(bytemill.Error, match="nothing is left"):
         pack_shards(tmp_path / "in", tmp_path / "none", length=20, too_long="drop")
     assert not (tmp_path / "none").exists()
@@ -118,7 +156,8 @@ def test_the_seed_decides_the_bytes(chats, tmp_path):
 def test_padding_is_under_one_percent(median):
     generator = random.Random(0)
     sizes = np.array([min(4096, 20 + int(median * generator.lognormvariate(0, 1))) for _ in range(5000)])
-    filled = np.bincount(best_fit(sizes, 4096), sizes)
+    order, row_sizes = pools.best_fit(sizes, 4096)
+    filled = np.add.reduceat(sizes[order], row_sizes.cumsum() - row_sizes)
     assert filled.max() <= 4096 and filled.mean() > 0.99 * 4096
 
 

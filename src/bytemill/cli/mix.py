@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bytemill.cli import corpus_options, shard_options
-from bytemill.cli.output import result
+from bytemill.cli.output import counted, note, result
 from bytemill.cli.progress import show_progress
 from bytemill.errors import Error
 from bytemill.storage.urls import without_passwords
@@ -27,7 +27,7 @@ def mix(
         ),
     ] = None,
     validation_tokens: Annotated[
-        str, typer.Option(metavar="N", help="Tokens to hold out, in documents that training never sees.")
+        str, typer.Option(metavar="N", help="Tokens to hold out, in whole documents. Training sees no copy.")
     ] = "0",
     holdout: Annotated[
         str | None,
@@ -39,7 +39,10 @@ def mix(
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Decides the shuffle.")] = 0,
     format: Annotated[
         str | None,
-        typer.Option(metavar=shard_options.FORMATS, help="The shards' format. [default: the first source's]"),
+        typer.Option(
+            metavar=shard_options.FORMATS,
+            help="The shards' format. [default: the first source's; bin for chats]",
+        ),
     ] = None,
     shard_size: Annotated[
         str | None,
@@ -50,10 +53,17 @@ def mix(
     ] = None,
     dtype: shard_options.Dtype = None,
     tokenizer_name: shard_options.TokenizerName = None,
+    mix_templates: Annotated[
+        bool, typer.Option("--mix-templates", help="Allow chats that were rendered with different templates.")
+    ] = False,
     overwrite: shard_options.Overwrite = False,
+    threads: corpus_options.Threads = None,
+    rank: corpus_options.Rank = None,
+    world_size: corpus_options.WorldSize = None,
+    ray: corpus_options.Ray = None,
 ) -> None:
     """Shuffle encoded corpora into DIR/train and DIR/validation, without tokenizing again."""
-    from bytemill.mixing.holdout import as_fraction
+    from bytemill.mixing.splits import as_fraction
     from bytemill.shards import mix_shards
 
     sources = expand_wildcards(sources)
@@ -76,10 +86,20 @@ def mix(
             shards=shards,
             dtype=dtype,
             tokenizer_name=tokenizer_name,
+            mix_templates=mix_templates,
             overwrite=overwrite,
+            threads=threads,
+            rank=rank,
+            world_size=world_size,
+            ray=ray,
             progress=progress,
         )
+    if manifests is None:
+        note(f"rank {rank} has done its share; the last rank to finish writes the manifests")
+        return
     for split, manifest in sorted(manifests.items()):
         result(shard_options.summary(os.path.join(output, split), manifest))
-        for source, count in zip(map(without_passwords, sources), manifest.input_tokens, strict=True):
-            result(f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {source}")
+        for number, (source, count) in enumerate(zip(sources, manifest.input_tokens, strict=True)):
+            line = f"  {count / manifest.tokens:6.1%}  {count:,} tokens of {without_passwords(source)}"
+            left_out = sum(each.tokens for each in manifest.left_out or () if each.input == number)
+            result(f"{line}; {counted(left_out, 'token')} left out" if left_out else line)

@@ -15,8 +15,8 @@ from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
 from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
 from bytemill.shards.reader import Shards, open_shards
-from bytemill.shards.records import recorded_files
 from bytemill.storage import places
+from bytemill.storage.record import recorded_files
 from bytemill.storage.urls import public_name
 from bytemill.tokenizer import Tokenizer
 

@@ -181,7 +181,7 @@ def _places_of_inputs(shards: Shards) -> tuple[list[_Stored], list[Input]]:
         return [], list(manifest.inputs)
     first_records = np.cumsum([1, *manifest.origins.sources[0].records])
     places = np.zeros((len(manifest.inputs), 4), np.int64)  # the numbers of each `_Stored`
-    for rows, _, _ in listed_documents(shards):
+    for rows in listed_documents(shards):
         if len(rows := rows[rows[:, 2] > 0]):
             owner_of_each = first_records.searchsorted(rows[:, 2], "right") - 1
             owners, firsts, counts = np.unique(owner_of_each, return_index=True, return_counts=True)

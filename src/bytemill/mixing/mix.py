@@ -1,46 +1,34 @@
 """A training set, and a validation set apart from it, drawn from corpora that are already encoded."""
 
-import logging
-import math
 import operator
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
-from copy import copy
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from fractions import Fraction
-from functools import partial
-from itertools import accumulate, chain, pairwise
+from functools import cached_property, partial
+from typing import NamedTuple, cast
 
-import numpy as np
-from msgspec.structs import replace
-
-from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
-from bytemill.mixing.holdout import Judge, as_fraction
-from bytemill.mixing.output import Output
-from bytemill.mixing.sampler import Source, as_input, gathered, tokens_at_once, write_lists
-from bytemill.shards import kept_tokenizer, origins, reader_needs, records
-from bytemill.shards.checking import check_shards
-from bytemill.shards.formats import find_format
-from bytemill.shards.manifest import MANIFEST, PLAIN_VERSION, VERSION, Job, Manifest, SourceFiles, key
-from bytemill.shards.reader import Shards, open_shards
-from bytemill.shards.receipts import Receipt, Receipts
-from bytemill.shards.writer import MOST_SHARDS, ShardWriter
+from bytemill.jobs.runner import Placement
+from bytemill.mixing import layout, settings, splits, writing
+from bytemill.mixing.lists import Planner, planning
+from bytemill.mixing.order import shuffle
+from bytemill.mixing.settings import Recipe
+from bytemill.mixing.sources import Sources, pieces_in
+from bytemill.mixing.stream import Overhang, Stream
+from bytemill.shards import reader_needs
+from bytemill.shards.claim import Discards, Mode, everything_in
+from bytemill.shards.folder import Folder, discard, holding
+from bytemill.shards.formats import FORMATS
+from bytemill.shards.manifest import MANIFEST, Job, LeftOut, Manifest, Pieces, read_manifest
+from bytemill.shards.reader import open_shards
+from bytemill.shards.receipts import Receipt
 from bytemill.storage import places
-from bytemill.storage.places import Location, Place, RemotePath, locate, remote_errors
-from bytemill.support.permutation import permute
+from bytemill.storage.places import Location, Place, locate, remote_errors
+from bytemill.storage.record import unfinished_jobs
 from bytemill.support.progress import Progress, silent
 
-SHARD_SIZE = 100_000_000
-# The sources are shuffled together in stretches of this many tokens, each of which keeps to the weights.
-_STRETCH = 1 << 20
-_log = logging.getLogger("bytemill")
-_MUST_AGREE = {
-    "tokenizer_digest": "tokenizers",
-    "eot": option("eot"),
-    "eot_id": option("eot_token"),
-    "bos_id": "BOS tokens",
-}
+# Whole documents may put a source off its weight by this share of a split, or by this many tokens.
+_TOLERATED_SHARE, _TOLERATED_TOKENS = 0.02, 1 << 15
 
 
 @remote_errors()
@@ -58,310 +46,179 @@ def mix_shards(
     shards: int | None = None,
     dtype: str | None = None,
     tokenizer_name: str | None = None,
+    mix_templates: bool = False,
     overwrite: bool = False,
+    threads: int | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    ray: str | None = None,
     progress: Progress = silent,
-) -> dict[str, Manifest]:
-    """Write `output/train` and, if asked for, `output/validation`. Returns their manifests by those names.
+) -> dict[str, Manifest] | None:
+    """Writes `output/train` and, if asked for, `output/validation`, or goes on where that was stopped.
 
-    The arguments are the options of `bytemill mix`.
+    The arguments are the options of `bytemill mix`. Returns the manifests by those two names, or None to a
+    rank that finishes while others still have work to do.
     """
-    folder = locate(output)
-    opened = [
-        open_shards(path)
-        for path in ([sources] if isinstance(sources, str | os.PathLike | RemotePath) else sources)
-    ]
-    _check_sources(opened, folder)
+    placement = Placement(rank, world_size, ray)
+    placement.refuse_to_overwrite(overwrite)
     # NumPy's integers become Python's, which a manifest can hold.
-    seed, validation_tokens = operator.index(seed), operator.index(validation_tokens)
     tokens, shard_size, shards = (n if n is None else operator.index(n) for n in (tokens, shard_size, shards))
-    _check_sizes(tokens, validation_tokens, shard_size, shards)
-    holdout = None if holdout is None else as_fraction(holdout)
-    if holdout and validation_tokens:
-        raise Error(f"give {option('holdout')} or {option('validation_tokens')}, not both")
-    shares = _shares(weights, opened)
-    first, masks = _first_text(opened).manifest, _masks(opened)
-    format = format or ("bin" if masks else opened[0].manifest.format)
-    job = Job(
-        VERSION if masks else PLAIN_VERSION,
-        first.tokenizer_digest,
-        first.vocab_size,
-        format,
-        find_format(format).choose_dtype(first.vocab_size, dtype),
-        first.eot,
-        first.eot_id,
-        shard_size or SHARD_SIZE,
-        {
-            "weights": None if weights is None else list(map(float, weights)),
-            "tokens": tokens,
-            "validation_tokens": validation_tokens,
-            "seed": seed,
-            "shards": shards,
-            **({"bos_id": first.bos_id} if first.eot == "both" else {}),
-            **masks,
-            **({"holdout": holdout} if holdout else {}),
-        },
-        tuple(as_input(source) for source in opened),
+    fraction = None if holdout is None else splits.as_fraction(holdout)
+    recipe = Recipe(
+        weights, tokens, operator.index(validation_tokens), fraction, operator.index(seed), shard_size, shards
     )
+    place = locate(output).absolute() if ray else locate(output)
+    opened = list(map(open_shards, [cast(Location, sources)] if places.is_location(sources) else sources))
+    settings.check_sources(opened, place)
+    if not mix_templates:
+        settings.check_templates(opened)
+    drawn = Sources(opened)
+    job = settings.describe_job(drawn, recipe, format, dtype)
     reader_needs.refuse_misreading(job, tokenizer_name)
-    held = _apportion(validation_tokens, shares)
-    for source, count in zip(opened, held, strict=True):
-        if count and count >= source.manifest.tokens:
-            raise Error(
-                f"{option('validation_tokens')} takes {count:,} tokens from {source.folder}, "
-                f"which has only {source.manifest.tokens:,}"
-            )
-    for source in opened:
-        check_shards(source.folder, progress=progress)
-    # The tokenizer of chats has their template.
-    keeper = max(opened, key=lambda s: (s.manifest.tokenizer is not None, s.manifest.has_masks))
-    kept = kept_tokenizer.kept_files(keeper.folder, keeper.manifest)
-    default_name = reader_needs.name_of_copy(keeper.folder) if kept else None
+    whole_only = settings.check_whole(opened, recipe, job.format)
+    default_name = reader_needs.name_of_copy(drawn.keeper.folder) if drawn.keeper.manifest.tokenizer else None
     name = reader_needs.choose_tokenizer_name(job, tokenizer_name, [s.folder for s in opened], default_name)
-    tables = [origins.sources_of(source.folder, source.manifest) for source in opened]
-    table = list(chain(*tables)) if any(source.manifest.origins for source in opened) else None
 
     with ExitStack() as stack:
-        outputs = {}
-        for split in ("train", "validation")[: 1 + bool(validation_tokens or holdout)]:
-            outputs[split] = Output(folder / split, job)
-            stack.enter_context(outputs[split].writing())
-            stack.callback(outputs[split].give_up)
-            outputs[split].claim({split}, overwrite)
-        if "validation" not in outputs:
-            _remove_validation(folder / "validation", overwrite)
-        # Each source to train on, and with a holdout the same source's documents for validation.
-        sides, first_origin = [], 0
-        for number, source in enumerate(opened):
-            files = [stack.enter_context(places.temporary_file(folder)) for _ in range(1 + bool(holdout))]
-            totals = write_lists(
-                source, files, first_origin, Judge(source, holdout, seed) if holdout else None
-            )
-            sides.append([Source(source, *own, (seed, number)) for own in zip(files, totals, strict=True)])
-            first_origin += origins.span_of(tables[number])
-        drawn, validating = [side[0] for side in sides], [side[-1] for side in sides]
-        if holdout:
-            held = [source.tokens for source in validating]
-            if not any(held) or not any(source.tokens for source in drawn):
-                which = "every" if any(held) else "no"
-                raise Error(f"{option('holdout', holdout)} holds out {which} document of these sources")
-        write = partial(_write, seed=seed, tokenizer_name=name, table=table, progress=progress)
-        manifests = {}
-        if "validation" in outputs:
-            manifests["validation"] = write(outputs["validation"], validating, held, None)
-        for drawing, share in zip(drawn, shares, strict=True):
-            drawing.hold_out()
-            if share and not drawing.tokens and (weights is not None or not holdout):
-                raise Error(f"the validation split leaves no document of {drawing.shards.folder} to train on")
-        quotas = _training_quotas(drawn, None if weights is None else shares, tokens)
-        manifests["train"] = write(outputs["train"], drawn, quotas, shards)
-        manifests = {split: outputs[split].finish(manifest, kept) for split, manifest in manifests.items()}
-        reader_needs.warn_of_small_shards(manifests["train"])
-        return manifests
+        folders = _claim(stack, place, job, recipe.has_validation, placement, name, overwrite)
+        planner = stack.enter_context(planning(folders["train"].claim.work, placement, threads, progress))
+        with writing.unless_overtaken(place / "train", planner):
+            if not _Mix(drawn, recipe, job, whole_only, planner).write(folders):
+                return None
+        manifests = {split: read_manifest(place / split) for split in folders}
+    writing.report_left_out(manifests["train"])
+    return manifests
 
 
-def _masks(sources: Sequence[Shards]) -> dict[str, object]:
-    """The settings of a mix that has chats in it."""
-    masked = [source.manifest for source in sources if source.manifest.has_masks]
-    if not masked:
-        return {}
-    only_chats = all(source.manifest.contents == "chats" for source in sources)
-    return {"contents": "chats" if only_chats else "mixed", "pad_id": masked[0].pad_id}
-
-
-def _first_text(sources: Sequence[Shards]) -> Shards:
-    """The source that says how text is marked. Chats have their template's marks, and go with any."""
-    return next((source for source in sources if source.manifest.contents != "chats"), sources[0])
-
-
-def _check_sources(sources: Sequence[Shards], output: Place) -> None:
-    if not sources:
-        raise Error("a mix needs at least one source")
-    seen: dict[str, Place] = {}
-    first = _first_text(sources)
-    for source in sources:
-        for field, what in _MUST_AGREE.items():
-            applies = field == "tokenizer_digest" or source.manifest.contents != "chats"
-            if applies and getattr(source.manifest, field) != getattr(first.manifest, field):
-                raise Error(f"{first.folder} and {source.folder} were encoded with different {what}")
-        if source.folder.resolve() in [(output / name).resolve() for name in ("", "train", "validation")]:
-            raise Error(f"{source.folder} cannot be both a source and the output")
-        if not source.manifest.tokens:
-            raise Error(f"{source.folder} holds no tokens")
-        if (content := key(source.manifest.shards)) in seen:
-            raise Error(f"{seen[content]} and {source.folder} are the same; name one, and give it a weight")
-        seen[content] = source.folder
-    if (output / MANIFEST).exists() or records.unfinished_jobs(output):
-        raise Error(f"{output} holds the output of another job; choose another folder")
-
-
-def _check_sizes(tokens: int | None, validation: int, shard_size: int | None, shards: int | None) -> None:
-    for name, value in (("tokens", tokens), ("shard_size", shard_size), ("shards", shards)):
-        if value is not None and value < 1:
-            raise Error(f"{option(name)} must be positive, not {value}")
-    if validation < 0:
-        raise Error(f"{option('validation_tokens')} cannot be negative, as {validation} is")
-    if shard_size and shards:
-        raise Error(f"give {option('shard_size')} or {option('shards')}, not both")
-
-
-def _shares(weights: Sequence[float] | None, sources: Sequence[Shards]) -> list[Fraction]:
-    if weights is None:
-        return [Fraction(source.manifest.tokens) for source in sources]
-    if len(weights) != len(sources):
-        raise Error(f"give one weight for each source, not {len(weights)} for {len(sources)}")
-    if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
-        raise Error("weights are numbers that are not negative, and not all zero")
-    return [Fraction(str(weight)) for weight in weights]
-
-
-def _apportion(total: int, shares: Sequence[Fraction | int]) -> list[int]:
-    """Whole numbers that add up to `total`, none of them above its exact share rounded up."""
-    whole = sum(shares)
-    return [int(b - a) for a, b in pairwise(total * s // whole for s in accumulate([0, *shares]))]
-
-
-def _training_quotas(
-    sources: Sequence[Source], shares: list[Fraction] | None, tokens: int | None
-) -> list[int]:
-    shares = shares or [Fraction(source.tokens) for source in sources]
-    if tokens is None:
-        pairs = zip(sources, shares, strict=True)
-        tokens = math.floor(sum(shares) * min(source.tokens / share for source, share in pairs if share))
-    quotas = _apportion(tokens, shares)
-    for source, quota in zip(sources, quotas, strict=True):
-        if quota > source.tokens:
-            _log.warning("%s is repeated: %.2f epochs", source.shards.folder, quota / source.tokens)
-    return quotas
-
-
-def _stretches(sources: Sequence[Source], quotas: Sequence[int], seed: int) -> Iterator[Offsets]:
-    """Rows of (start, length, origin, source), with `sum(quotas)` tokens, to which the last is cut.
-
-    A chat is never cut, so with chats there may be fewer tokens.
-    """
-    given = [0] * len(sources)
-
-    def draw(number: int, tokens: int, at_least_one: bool = False) -> Offsets:
-        rows = sources[number].draw(tokens, at_least_one=at_least_one)
-        given[number] += int(rows[:, 1].sum())
-        return np.column_stack([rows, np.full(len(rows), number)])
-
-    total = sum(quotas)
-    for end in [*range(_STRETCH, total, _STRETCH), total]:
-        rows = np.concatenate([draw(n, quota * end // total - given[n]) for n, quota in enumerate(quotas)])
-        yield rows[permute(np.arange(len(rows)), len(rows), seed, "stretch", end)]
-    # Whole documents have left each source a little short.
-    wanted = np.array(quotas)
-    while (missing := total - sum(given)) > 0 and (wanted > given).any():
-        source = sources[number := int(np.argmax(wanted - given))]
-        # A copy draws the same document, and leaves it to be drawn again.
-        if source.shards.manifest.has_masks and copy(source).draw(1, at_least_one=True)[:, 1].sum() > missing:
-            wanted[number] = 0
-            continue
-        rows = draw(number, 1, at_least_one=True)
-        rows[:, 1] = np.minimum(rows[:, 1], missing)
-        yield rows
-
-
-def _shard_sizes(job: Job, total: int, count: int | None) -> list[int]:
-    """The tokens in each shard of a split: `count` equal shards, or else full ones and the rest."""
-    if count and count > total:
-        raise Error(f"{total:,} tokens cannot fill {count:,} shards")
-    if (count or -(-total // job.shard_size)) > MOST_SHARDS:
-        raise Error(f"a split has at most {MOST_SHARDS:,} shards; make them larger")
-    if count:
-        replace(job, shard_size=-(-total // count))  # refuses shards that are too large
-        return [(total + count - 1 - number) // count for number in range(count)]
-    full, rest = divmod(total, job.shard_size)
-    sizes = [job.shard_size] * full + [rest] * (rest > 0)
-    if job.format == "llmc" and full and rest and reader_needs.too_small_for_llmc(rest, job.shard_size):
-        both = job.shard_size + rest
-        sizes[-2:] = [both - both // 2, both // 2]
-    return sizes
-
-
-def _write(
-    output: Output,
-    sources: Sequence[Source],
-    quotas: Sequence[int],
-    count: int | None,
-    *,
-    seed: int,
+def _claim(
+    stack: ExitStack,
+    place: Place,
+    job: Job,
+    has_validation: bool,
+    placement: Placement,
     tokenizer_name: str,
-    table: Sequence[SourceFiles] | None,
-    progress: Progress,
-) -> Manifest:
-    job, split, total = output.job, output.folder.name, sum(quotas)
-    if job.has_masks:
-        total = sum(int(rows[:, 1].sum()) for rows in _stretches(list(map(copy, sources)), quotas, seed))
-        if not total:
-            raise Error(f"the {split} split, of {sum(quotas):,} tokens, is too small for its first chat")
-    sizes = _shard_sizes(job, total, count)
-    # A mix is never resumed. Its receipts say which files are its own, for a later job that replaces it.
-    receipts = Receipts(output.work / split)
-    receipts.folder.mkdir(parents=True, exist_ok=True)
-    given = np.zeros(len(sources), np.int64)
-    with (
-        places.scratch(receipts.folder) as scratch,
-        ShardWriter(
-            job,
-            output.folder,
-            scratch,
-            f"{split}-",
-            tokenizer_name=tokenizer_name,
-            origins=table is not None,
-            numbers=range(MOST_SHARDS),
-            shards=(),
-            sizes=sizes,
-            record=lambda shard: receipts.add(Receipt((shard,), 0)),
-        ) as writer,
-    ):
-        for group in gathered(_stretches(sources, quotas, seed), lambda rows: rows, tokens_at_once(sources)):
-            rows = np.concatenate(group)
-            progress(f"writing {split}", int(given.sum()), total, "tokens")
-            _copy(sources, rows, writer)
-            np.add.at(given, rows[:, 3], rows[:, 1])
-    progress(f"writing {split}", total, total, "tokens")
-    for source, quota, actual in zip(sources, quotas, given.tolist(), strict=True):
-        if abs(actual - quota * total / sum(quotas)) > total / 50:
-            message = "%s gives %.1f%% of %s, not %.1f%%, because documents are kept whole"
-            _log.warning(
-                message, source.shards.folder, 100 * actual / total, split, 100 * quota / sum(quotas)
-            )
-    drawn_from = origins.drawn_from(table, len(writer.shards)) if table else None
-    return Manifest.of(job, writer.shards, input_tokens=tuple(given.tolist()), origins=drawn_from)
+    overwrite: bool,
+) -> dict[str, Folder]:
+    """Takes the splits' folders, and returns them in the order in which they are written.
 
-
-def _copy(sources: Sequence[Source], rows: Offsets, writer: ShardWriter) -> None:
-    """A window at a time, since one document may be larger than memory."""
-    starts, lengths, numbers, owners = rows.T
-    ends = np.cumsum(lengths)
-    begins, total, written = ends - lengths, int(lengths.sum()), 0
-    step = 2 * _STRETCH + tokens_at_once(sources)
-    for low in range(0, total, step):
-        high = min(total, low + step)
-        firsts = np.maximum(begins, low)
-        sizes = np.minimum(ends, high) - firsts
-        windows = {dtype: np.zeros(high - low, dtype) for dtype in {s.shards.manifest.dtype for s in sources}}
-        mask = np.ones(high - low, bool) if any(s.shards.manifest.has_masks for s in sources) else None
-        for number in np.unique(owners[sizes > 0]).tolist():
-            source, own = sources[number], (owners == number) & (sizes > 0)
-            window = windows[source.shards.manifest.dtype]
-            source.read((starts + firsts - begins)[own], sizes[own], firsts[own] - low, window, mask)
-        ended = int(np.searchsorted(ends, high, "right"))
-        # Each token is in one of the windows, and zero in the others.
-        ids, *others = windows.values()
-        writer.write(sum(others, ids), ends[written:ended] - low, mask, origins=numbers[written:ended])
-        written = ended
-
-
-def _remove_validation(folder: Place, overwrite: bool) -> None:
-    """The validation split of an earlier mix would overlap this one's training split."""
-    if records.recorded_files(folder) or records.unfinished_jobs(folder):
+    All of an earlier mix goes at once, when this one has its first shard. So no split of one mix ever stands
+    beside a split of another, which could hold the same documents.
+    """
+    stack.enter_context(holding(place, job, placement))
+    if (place / MANIFEST).exists() or unfinished_jobs(place):
+        raise Error(f"{place} holds the output of another job; choose another folder")
+    training, validating = place / "train", place / "validation"
+    lock = stack.enter_context(holding(training, job, placement))
+    claim = writing.claim(training, job, overwrite)
+    if has_validation:
+        first_lock = stack.enter_context(holding(validating, job, placement))
+        first = writing.claim(validating, job, overwrite)
+        also = None if first.mode is Mode.REPAIR else _deletion(training, claim.discards)
+        return {
+            "validation": stack.enter_context(Folder(first, first_lock, placement, tokenizer_name, also)),
+            "train": stack.enter_context(Folder(claim, lock, placement, tokenizer_name)),
+        }
+    if earlier := everything_in(validating):
         if not overwrite:
-            raise Error(
-                f"{folder} holds the output of another job; remove it with {option('overwrite', True)}"
-            )
-        records.remove_output(folder)
-        with suppress(OSError):
-            folder.rmdir()
+            advice = f"choose another folder, or remove that with {option('overwrite', True)}"
+            raise Error(f"{validating} holds the output of another job; {advice}")
+        stack.callback(places.remove_empty_folder, validating)
+        stack.enter_context(holding(validating, job, placement))
+    also = _deletion(validating, earlier)
+    return {"train": stack.enter_context(Folder(claim, lock, placement, tokenizer_name, also))}
+
+
+def _deletion(place: Place, discards: Discards | None) -> Callable[[], None] | None:
+    return partial(discard, place, discards) if discards else None
+
+
+class _Split(NamedTuple):
+    stream: Stream
+    shard_sizes: list[int]
+    left_out: Sequence[LeftOut]
+
+
+class _Mix:
+    """Writes the splits. It plans them only once it has to, and so not for a mix that is complete."""
+
+    def __init__(
+        self, sources: Sources, recipe: Recipe, job: Job, whole_only: bool, planner: Planner
+    ) -> None:
+        self._sources, self._recipe, self._job = sources, recipe, job
+        self._whole_only, self._planner = whole_only, planner
+
+    def write(self, folders: dict[str, Folder]) -> bool:
+        """Does this process's share. Returns whether the mix is finished."""
+        unfinished = []
+        for name, folder in folders.items():
+            finished = folder.claim.finished
+            sizes = [shard.tokens for shard in finished.shards] if finished else self._plan[name].shard_sizes
+            units = layout.units_of(name, sizes, self._sources.have_origins)
+            task = partial(self._task, name)
+            writing.write_units(folder, units, task, self._planner, f"writing {name}", "tokens")
+            manifest = partial(self._manifest, name)
+            unfinished.append(partial(folder.finish, units, manifest, lambda: self._sources.tokenizer_files))
+            # The training split is finished last, since the lists lie in its work folder.
+            while unfinished and unfinished[0]():
+                unfinished.pop(0)
+        return not unfinished
+
+    def _task(self, name: str) -> layout.SplitWriter:
+        return layout.SplitWriter(self._plan[name].stream, self._sources.tokens(self._job.dtype))
+
+    def _manifest(self, name: str, receipts: list[Receipt]) -> Manifest:
+        stream, _, left_out = self._plan[name]
+        pieces: Pieces = "last" if stream.cuts_last else "none"
+        if not self._whole_only and any(pieces_in(each) != "none" for each in self._sources.manifests):
+            pieces = "any"
+        shards = [shard for receipt in receipts for shard in receipt.shards]
+        given = tuple(stream.input_tokens)
+        return writing.manifest_of(self._job, self._sources, shards, left_out, pieces, input_tokens=given)
+
+    @cached_property
+    def _plan(self) -> dict[str, _Split]:
+        sources, recipe, planner, seed = self._sources, self._recipe, self._planner, self._recipe.seed
+        hash_seed = seed if recipe.has_validation else None
+        lists, left_out = sources.listed(planner, hash_seed=hash_seed, whole_only=self._whole_only)
+        if recipe.holdout:
+            parted = splits.by_hash(planner, lists, recipe.holdout, seed)
+        elif recipe.validation_tokens:
+            shares = recipe.shares or [Fraction(manifest.tokens) for manifest in sources.manifests]
+            quotas = splits.apportion(recipe.validation_tokens, shares)
+            parted = splits.by_size(planner, sources, lists, quotas, seed)
+            self._check_weights(parted.validation, "validation_tokens")
+        else:
+            parted = splits.Parted(None, splits.decks_of(lists, seed))
+
+        quotas = splits.training_quotas(sources, parted.training, recipe.shares, recipe.tokens)
+        layout.check_count(self._job, sum(quotas), recipe.shards)
+        sees_documents = FORMATS[self._job.format].has_documents
+        overhangs = [
+            Overhang.LEAVE if manifest.has_masks or sees_documents else Overhang.CUT
+            for manifest in sources.manifests
+        ]
+        stream = Stream(shuffle(planner, "train", parted.training, quotas), quotas, overhangs, seed)
+        if not stream.tokens:
+            first = "chat" if sources.have_masks else "document"
+            raise Error(f"the train split, of {sum(quotas):,} tokens, is too small for its first {first}")
+        self._check_weights(stream, "tokens")
+        sizes = layout.shard_sizes(self._job, stream, recipe.shards)
+        plan = {"train": _Split(stream, sizes, [*left_out, *parted.left_out])}
+        if held := parted.validation:
+            plan["validation"] = _Split(held, layout.shard_sizes(self._job, held, None), ())
+        return plan
+
+    def _check_weights(self, stream: Stream | None, size_option: str) -> None:
+        """Raises an error if documents are so long that a split would be far off the weights asked for."""
+        if stream is None or self._recipe.weights is None:
+            return
+        for source, quota, given in zip(
+            self._sources.opened, stream.quotas, stream.input_tokens, strict=True
+        ):
+            share = quota / sum(stream.quotas)
+            if abs(given - share * stream.tokens) > max(_TOLERATED_SHARE * stream.tokens, _TOLERATED_TOKENS):
+                raise Error(
+                    f"{source.folder} would give {given / stream.tokens:.1%} of {stream.tokens:,} tokens, "
+                    f"not {share:.1%}, since some documents are so long; raise {option(size_option)}, or "
+                    f"encode long files with a {option('separator')}"
+                )

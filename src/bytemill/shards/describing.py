@@ -23,7 +23,7 @@ def describe_shards(shards: Shards) -> dict[str, Any]:
     totals = np.zeros((2, len(sources)), np.int64)
     # There are far fewer different lengths than documents: n of them take n * n / 2 tokens.
     histogram = Counter[int]()
-    for rows, _, _ in listed_documents(shards):
+    for rows in listed_documents(shards):
         _, lengths, numbers = rows.T
         values, counts = np.unique(lengths, return_counts=True)
         histogram.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))

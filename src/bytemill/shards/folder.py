@@ -341,6 +341,9 @@ class _UnitJob(Generic[Work]):
         if done:
             worker.advance(unit.size)
             return
+        # Unless their sizes tell where it is, a task can go on only from the end of a document.
+        while earlier and earlier[-1].continues and not unit.shard_sizes:
+            earlier.pop()
         with (
             places.scratch(receipts.folder) as scratch,
             ShardWriter(

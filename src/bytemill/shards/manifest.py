@@ -31,6 +31,8 @@ MOST_LISTED_SKIPS = 1000
 IGNORED = -100  # the label of a token that is not trained on
 
 Eot = Literal["after", "before", "both", "none"]
+# Which documents may be only a part of what `encode` wrote.
+Pieces = Literal["none", "last", "any"]
 Count = Annotated[int, Meta(ge=0)]
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # so that a manifest cannot point out of its folder
 
@@ -143,8 +145,17 @@ class Job(Struct, frozen=True):
 class Packing(Struct, frozen=True):
     length: Annotated[int, Meta(ge=1)]
     rows: Count
-    cut: Count  # chats that were cut to one row
+    cut: Count  # chats that were cut after their last turn that fits a row
     dropped: Count  # chats that were too long, and left out
+
+
+class LeftOut(Struct, frozen=True):
+    """Tokens of a source that a mix or a pack could not use."""
+
+    input: Count
+    reason: str
+    documents: Count  # that lost all or some of their tokens
+    tokens: Count
 
 
 class SourceFiles(Struct, frozen=True, omit_defaults=True):
@@ -185,6 +196,8 @@ class Manifest(Job, frozen=True):
     appends: tuple[Append, ...] | None = None
     tokenizer: dict[Name, Checksum] | None = None  # the files in `KEPT`
     counts: dict[str, int] | None = None  # what else the job counted, such as the losses that it allowed
+    left_out: tuple[LeftOut, ...] | None = None
+    pieces: Pieces | None = None  # see `pieces_in`, in mixing/sources.py
 
     @property
     def can_be_appended_to(self) -> bool:

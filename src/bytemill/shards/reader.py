@@ -215,6 +215,10 @@ class Shards:
         """Internal. The number of the first document that has a part in a shard."""
         return self._firsts[shard]
 
+    def first_token(self, shard: int) -> int:
+        """Internal. The number of a shard's first token, counted over all shards."""
+        return self._starts[shard]
+
     def _number(self, document: SupportsIndex) -> int:
         if not -len(self) <= (index := operator.index(document)) < len(self):
             raise IndexError(f"document {index} is out of range: there are {len(self)}")
@@ -287,22 +291,35 @@ def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
         )
 
 
-def listed_documents(shards: Shards) -> Iterator[tuple[Offsets, int, tuple[Offsets, int]]]:
-    """Every document in order, as rows of (start, length, origin), a block of an index at a time.
+def listed_documents(shards: Shards) -> Iterator[Offsets]:
+    """Yields every document in order, as rows of (start, length, origin), a block at a time."""
+    for number in range(len(shards.manifest.shards)):
+        yield from documents_ending_in(shards, number)
 
-    With each block come its shard, and in that shard the documents' ends and how far the block reaches.
-    """
-    start = shard_start = 0
-    for number, shard in enumerate(shards.manifest.shards):
-        numbers = origins.read_origins(shards.folder, shards.manifest, number)
-        left = shard.documents - shard.continues
-        for block in document_ends(shards, number):
-            # The end of a shard is no document's end if that goes on.
-            ends, left = block[:left], max(0, left - len(block))
-            rows = np.empty((len(ends), 3), np.int64)
-            bounds = np.append(start, ends + shard_start)
-            rows[:, 0], rows[:, 1], start = bounds[:-1], np.diff(bounds), bounds[-1]
-            for first in range(0, len(rows), origins.BLOCK):  # a block of the index is several of these
-                rows[first : first + origins.BLOCK, 2] = next(numbers)
-            yield rows, number, (ends, int(block[-1]))
-        shard_start += shard.tokens
+
+def documents_ending_in(shards: Shards, number: int) -> Iterator[Offsets]:
+    """Yields those rows for the documents that end in one shard. The first may have begun earlier."""
+    listed = shards.manifest.shards
+    if not (left := listed[number].documents - listed[number].continues):
+        return
+    start, shard_start = _first_start(shards, number), shards.first_token(number)
+    numbers = origins.read_origins(shards.folder, shards.manifest, number)
+    for block in document_ends(shards, number):
+        # The end of a shard is no document's end if that goes on.
+        ends, left = block[:left], max(0, left - len(block))
+        rows = np.empty((len(ends), 3), np.int64)
+        bounds = np.append(start, ends + shard_start)
+        rows[:, 0], rows[:, 1], start = bounds[:-1], np.diff(bounds), bounds[-1]
+        for first in range(0, len(rows), origins.BLOCK):  # a block of the index is several of these
+            rows[first : first + origins.BLOCK, 2] = next(numbers)
+        yield rows
+
+
+def _first_start(shards: Shards, number: int) -> int:
+    """Returns the token at which the first document that has a part in a shard begins."""
+    while number and (before := shards.manifest.shards[number - 1]).continues:
+        number -= 1
+        if before.documents > 1:
+            ends = np.concatenate(deque(document_ends(shards, number), 2))
+            return shards.first_token(number) + int(ends[-2])
+    return shards.first_token(number)

@@ -61,7 +61,7 @@ class Receipts:
         return [shard for receipt in receipts if receipt for shard in receipt.shards]
 
     def recover(self, output: Place, prefix: str, numbers: range, skips: bool) -> tuple[list[Shard], bool]:
-        """Returns the sound shards so far, up to the end of a document, and whether they are the whole unit.
+        """Returns the sound shards so far, and whether they are the whole unit.
 
         It also removes the half-written files that a stopped run left.
         """
@@ -79,8 +79,6 @@ class Receipts:
             if (done := self.done()) and list(done.shards) == shards and (skips or not done.skipped):
                 return shards, True
             places.remove_file(self.folder / _DONE)
-        while shards and shards[-1].continues:
-            shards.pop()
         return shards, False
 
 

@@ -1,0 +1,95 @@
+"""Copying documents from the sources to a shard, a window at a time, on several threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill.corpus.batch import Offsets
+from bytemill.jobs.runner import Worker
+from bytemill.mixing.file_array import FileArray
+from bytemill.mixing.lists import LENGTH, ORIGIN, START
+from bytemill.shards.writer import Mask
+
+_WINDOW = 1 << 21  # tokens
+# From a URL, more documents at once means more that share a request.
+_REMOTE_WINDOW = 1 << 24
+_WINDOW_DOCUMENTS = 1 << 18
+# One thread takes the results, and cannot keep up with more than this many that make them.
+_MOST_AHEAD = 8
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+
+class Window(NamedTuple):
+    """Some tokens to copy. They may begin and end inside a document, which may be larger than memory."""
+
+    runs: Offsets  # rows that begin with a start and a length
+    tokens: int
+    ends: Offsets  # of the documents that end in it
+    origins: Offsets  # of the same
+
+
+class Copied(NamedTuple):
+    window: Window
+    ids: NDArray[Any]
+    mask: Mask | None
+
+
+@dataclass(frozen=True)
+class SourceTokens:
+    """The ids of all the sources, end to end, and their masks if any source has them."""
+
+    ids: FileArray
+    masks: FileArray | None
+
+    @property
+    def window_size(self) -> int:
+        return _REMOTE_WINDOW if self.ids.is_remote else _WINDOW
+
+    def windows(self, rows: Offsets, after: int = -1, stop: int | None = None) -> Iterator[Window]:
+        """Parts the tokens of `rows` from `after` to `stop`. An empty document at `after` is left out."""
+        bounds = np.zeros(len(rows) + 1, np.int64)
+        ends = np.cumsum(rows[:, LENGTH], out=bounds[1:])
+        stop = bounds.item(-1) if stop is None else min(stop, bounds.item(-1))
+        first, low = int(ends.searchsorted(after, "right")), max(after, 0)
+        while first < len(rows) and low <= stop:
+            high = min(stop, low + self.window_size, bounds.item(min(len(rows), first + _WINDOW_DOCUMENTS)))
+            last = int(ends.searchsorted(high, "right"))
+            runs = rows[first : last + (bounds.item(last) < high)]
+            skipped = low - bounds.item(first)
+            if len(runs) and (skipped or bounds.item(last) < high):
+                runs = runs.copy()
+                runs[-1, LENGTH] = high - bounds.item(first + len(runs) - 1)
+                runs[0, START] += skipped
+                runs[0, LENGTH] -= skipped
+            if len(runs):
+                yield Window(runs, high - low, ends[first:last] - low, rows[first:last, ORIGIN])
+            if high == stop:
+                return
+            first, low = last, high
+
+    def copy(self, window: Window) -> Copied:
+        mask = self.masks.gather(window.runs, window.tokens) if self.masks else None
+        return Copied(window, self.ids.gather(window.runs, window.tokens), mask)
+
+
+def in_order(make: Callable[[Item], Made], items: Iterable[Item], worker: Worker) -> Iterator[Made]:
+    """Works as `map` does, while the worker's other threads make the results that come next."""
+    ahead: deque[Future[Made]] = deque()
+    with ThreadPoolExecutor(_MOST_AHEAD, "bytemill-copy") as pool:
+        for item in items:
+            threads = worker.threads + worker.spare()
+            if threads == 1 and not ahead:
+                yield make(item)
+                continue
+            ahead.append(pool.submit(make, item))
+            if len(ahead) >= min(threads, _MOST_AHEAD):
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

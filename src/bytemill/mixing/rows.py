@@ -1,0 +1,80 @@
+"""Copying the examples of packed rows to their shard."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from bytemill.corpus.batch import Offsets
+from bytemill.jobs.runner import Worker
+from bytemill.mixing import parquet
+from bytemill.mixing.copying import Copied, SourceTokens, Window, in_order
+from bytemill.mixing.lists import LENGTH, ORIGIN, DocumentList
+from bytemill.mixing.pools import ROW
+from bytemill.shards.manifest import ROWS_SUFFIX, Job
+from bytemill.shards.receipts import Report
+from bytemill.shards.writer import ShardWriter
+
+
+class _Rows(NamedTuple):
+    examples: Offsets
+    ends: Offsets  # how many of the examples lie up to the end of each row
+
+
+class RowWriter:
+    """Writes a range of rows as one shard. `examples` has a file for each pool."""
+
+    def __init__(self, examples: DocumentList, sources: SourceTokens, job: Job) -> None:
+        self._examples, self._sources, self._job = examples, sources, job
+        self._first_examples = np.cumsum([0, *(pool.rows for pool in examples.files)])
+        self._first_rows = np.cumsum([0, *(pool.counts["rows"] for pool in examples.files)])
+        self._parquet = parquet.Encoder(job) if job.settings["parquet"] else None
+
+    def __call__(self, rows: range, worker: Worker, writer: ShardWriter, _: Report) -> None:
+        if writer.shards:  # A run was stopped just after it had written the shard.
+            worker.advance(len(rows))
+            return
+        with ExitStack() as stack:
+            index = stack.enter_context(writer.beside(ROWS_SUFFIX).open("wb"))
+            if self._parquet:
+                table = parquet.Writer(stack.enter_context(writer.beside(".parquet").open("wb")))
+            written = 0
+            for (window, ids, mask), ends, groups in in_order(self._copy, self._steps(rows), worker):
+                writer.write(ids, window.ends, mask, origins=window.origins)
+                index.write((written + ends).astype("<u8").data)
+                written += len(window.ends)
+                for group in groups:
+                    table.add(group)
+                worker.advance(len(ends))
+            if self._parquet:
+                table.finish()
+
+    def _steps(self, rows: range) -> Iterator[_Rows]:
+        """Yields the rows a few at a time, and never from two pools at once."""
+        step = max(1, parquet.GROUP_TOKENS // self._job.settings["length"])
+        step *= max(1, self._sources.window_size // parquet.GROUP_TOKENS)
+        first = int(self._first_rows.searchsorted(rows.start, "right")) - 1
+        for pool in range(first, int(self._first_rows.searchsorted(rows.stop))):
+            examples = self._examples.read(self._find(pool, rows.start), self._find(pool, rows.stop))
+            if not len(examples):
+                continue
+            bounds = np.concatenate([[0], np.flatnonzero(np.diff(examples[:, ROW])) + 1, [len(examples)]])
+            for row in range(0, len(bounds) - 1, step):
+                own = bounds[row : row + step + 1]
+                yield _Rows(examples[own[0] : own[-1]], own[1:] - own[0])
+
+    def _find(self, pool: int, row: int) -> int:
+        """Returns the first of a pool's examples that lies in this row of the pack or after it."""
+        low, high = self._first_examples[pool : pool + 2].tolist()
+        if not self._first_rows[pool] < row < self._first_rows[pool + 1]:
+            return int(low if row <= self._first_rows[pool] else high)
+        row -= self._first_rows.item(pool)
+        return bisect_left(range(high), row, low, key=lambda n: self._examples.read(n, n + 1).item(0, ROW))
+
+    def _copy(self, rows: _Rows) -> tuple[Copied, Offsets, list[parquet.RowGroup]]:
+        ends = rows.examples[:, LENGTH].cumsum()
+        copied = self._sources.copy(Window(rows.examples, ends.item(-1), ends, rows.examples[:, ORIGIN]))
+        groups = self._parquet.groups(copied.ids, copied.mask, ends, rows.ends) if self._parquet else []
+        return copied, rows.ends, groups
