@@ -1,7 +1,7 @@
 """Which rows of CSV have their quotes in order.
 
 pyarrow takes any quote without complaint, so a stray one would join rows or drop characters in silence.
-Python's csv module is strict, but reads 110 MB/s where pyarrow behind this check reads 137 (one core, rows of
+Python's csv module is strict, but reads 111 MB/s where pyarrow behind this check reads 137 (one core, rows of
 1.6 kB). It also holds the GIL meanwhile, and cannot tell an empty text in quotes from a blank row.
 """
 

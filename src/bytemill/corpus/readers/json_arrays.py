@@ -1,6 +1,6 @@
 """A JSON array of records, turned into JSON Lines one window at a time.
 
-ijson would do this too, but with its C parser it reads 275 MB/s where this reads 465 (one core, records of
+ijson would do this too, but with its C parser it reads 273 MB/s where this reads 449 (one core, records of
 1.7 kB), holds the GIL meanwhile, and cannot go on after a bad element.
 """
 

@@ -151,13 +151,11 @@ def _declared_in(file: File) -> Iterator[tuple[str, re.Pattern[str]]]:
                 f"{file.name}: the card's splits cannot be read: {error}; "
                 f"mend it, or set {option('split', ALL)}"
             ) from None
+        globs = defaultdict(list)  # One regex for a split is quick even with a thousand configurations.
         for each in configurations or ():
             listed = [each.data_files] if isinstance(each.data_files, str) else each.data_files
             for entry in listed or [_DataFiles("", "**")]:
                 split, paths = ("train", entry) if isinstance(entry, str) else (str(entry.split), entry.path)
-                globs = [paths] if isinstance(paths, str) else paths
-                folder = each.data_dir or ""
-                yield (
-                    split,
-                    glob_pattern([posixpath.normpath(posixpath.join(folder, glob)) for glob in globs]),
-                )
+                for glob in [paths] if isinstance(paths, str) else paths:
+                    globs[split].append(posixpath.normpath(posixpath.join(each.data_dir or "", glob)))
+        yield from ((split, glob_pattern(patterns)) for split, patterns in globs.items())
