@@ -10,6 +10,7 @@ given only Arrow's own files and buffers. The reader of streams starts no thread
 
 import io
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -30,12 +31,15 @@ class ArrowFile:
     """
 
     def __init__(self, file: BinaryIO, memory_pool: Any = None) -> None:
-        file.seek(max(0, file.seek(0, io.SEEK_END) - len(_MARK)))
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(0, size - len(_MARK)))
         end = file.read()
         file.seek(0)
         if not (end == _MARK and file.read(8).startswith(_MARK)):
             raise pa.ArrowInvalid("it does not start and end as an Arrow file does")
-        self._reader = open_stream(file, memory_pool)
+        # A damaged length must not be taken for the memory to ask for.
+        bounded = SimpleNamespace(closed=False, read=lambda count: file.read(max(0, min(count, size))))
+        self._reader = open_stream(bounded, memory_pool)
         self.schema = self._reader.schema
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
