@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from bytemill.errors import TokenizerWarning
 from scripts.data import make_templates
 from tests.chats.helpers import (
     CALLS,
@@ -30,7 +31,7 @@ EXPECTED = {
     "gemma4": ["Rye.<turn|>", "Oats.<turn|>"],
     "phi3": ["Rye.<|end|>", "Oats.<|end|>"],
     "gptoss": ["<|channel|>final<|message|>Rye.<|end|>", "<|channel|>final<|message|>Oats.<|return|>"],
-    "glm4moe": ["\n<think></think>\nRye.<|user|>", "\n<think></think>\nOats."],
+    "glm4moe": ["\n<think></think>\nRye.<|user|>", "\n<think></think>\nOats.<|user|>"],
     "cohere2": [text + "<|END_RESPONSE|><|END_OF_TURN_TOKEN|>" for text in ("Rye.", "Oats.")],
     "olmo3_instruct": ["Rye.<|im_end|>", "Oats.<|endoftext|>"],
     "smollm2": ["Rye.<|im_end|>", "Oats.<|im_end|>"],
@@ -41,6 +42,11 @@ RESULT = {"role": "tool", "name": "grind", "tool_call_id": "abcdefghi", "content
 WITH_TOOLS = [user("Grind some."), assistant("", tool_calls=CALLS), RESULT, assistant("Done.")]
 
 
+def stop_of(name, tokenizer):
+    """The ids that follow those of transformers: under GLM's template the last answer would not end."""
+    return [tokenizer.special_tokens["<|user|>"]] if name == "glm4moe" else []
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_family_gives_the_ids_of_transformers_and_trains_on_the_answers(name, sample_documents):
     theirs, ours = family(name)
@@ -48,7 +54,7 @@ def test_a_family_gives_the_ids_of_transformers_and_trains_on_the_answers(name, 
     twin = template(f"{name}_training")
     for messages in random_chats(sample_documents, 15):
         ids, mask = ours.encode_chat(messages)
-        assert ids.tolist() == theirs.apply_chat_template(messages)["input_ids"]
+        assert ids.tolist() == theirs.apply_chat_template(messages)["input_ids"] + stop_of(name, ours)
         assert len(trained(ours, ids, mask)) == len(messages) // 2
 
         marked = theirs.apply_chat_template(messages, chat_template=twin, return_assistant_tokens_mask=True)
@@ -78,7 +84,9 @@ def test_a_family_gives_the_ids_of_transformers_and_trains_on_the_answers(name, 
 def test_a_call_is_trained_on_and_its_result_is_not(name, call):
     theirs, ours = family(name)
     ids, mask = ours.encode_chat(WITH_TOOLS, tools=TOOLS)
-    assert ids.tolist() == theirs.apply_chat_template(WITH_TOOLS, tools=TOOLS)["input_ids"]
+    assert ids.tolist() == theirs.apply_chat_template(WITH_TOOLS, tools=TOOLS)["input_ids"] + stop_of(
+        name, ours
+    )
     first, second = trained(ours, ids, mask)
     assert first == call
     assert "Done." in second and "12 kg" not in second
@@ -91,7 +99,8 @@ def test_a_call_is_trained_on_and_its_result_is_not(name, call):
 def test_qwen3_drops_the_reasoning_of_earlier_turns(answer):
     theirs, ours = family("qwen3")
     messages = [user("Which?"), answer("Hardy.", "Rye."), user("Else?"), answer("Wet.", "Oats.")]
-    ids, mask = ours.encode_chat(messages)
+    with pytest.warns(TokenizerWarning, match="earlier turn"):
+        ids, mask = ours.encode_chat(messages)
     assert ids.tolist() == theirs.apply_chat_template(messages)["input_ids"]
     assert trained(ours, ids, mask) == ["Rye.<|im_end|>", "<think>\nWet.\n</think>\n\nOats.<|im_end|>"]
 
@@ -137,3 +146,8 @@ def test_a_chat_may_open_with_the_assistant(name, system):
     """SmolLM2 writes its default system message, and Llama 3 its BOS, within the first turn."""
     _, ours = family(name)
     assert trained(ours, *ours.encode_chat(system + CHAT[1:])) == EXPECTED[name]
+
+
+def test_a_last_call_under_glm_ends_with_the_token_that_asks_for_its_result():
+    _, glm = family("glm4moe")
+    assert trained(glm, *glm.encode_chat(WITH_TOOLS[:2]))[0].endswith("</tool_call><|observation|>")

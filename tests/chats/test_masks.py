@@ -74,6 +74,57 @@ def test_the_mask_does_not_depend_on_how_a_template_is_written(smollm2, template
     ]
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        # Like Command R+'s for tools, it ends each chat with a turn of its own.
+        CHATML.replace("{% endfor %}", "{% endfor %}<|im_start|>system\nWrite 'Action:'.<|im_end|>\n"),
+        # Like Mistral Medium 3.5's, it loops over copies.
+        "{% set ns = namespace(all=[]) %}"
+        "{% for m in messages %}{% set ns.all = ns.all + [dict(m)] %}{% endfor %}"
+        + CHATML.replace("in messages", "in ns.all"),
+        # It writes nothing as it loops.
+        "{% set text %}" + CHATML + "{% endset %}{{ text }}",
+        # Its last answer has no end token.
+        CHATML.replace("<|im_end|>\n", "{{ '<|im_end|>\n' if add_generation_prompt or not loop.last }}"),
+    ],
+)
+@pytest.mark.parametrize("calls", [None, [{"name": "grind", "arguments": {}}]])
+def test_the_completion_is_found_whatever_the_shape_of_the_template(smollm2, template, calls):
+    template = template.replace(
+        "{{ m.content }}", "{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}"
+    )
+    record = {"prompt": CHAT[:3], "completion": [assistant("Oats.", tool_calls=calls)]}
+    expected = "Oats.grind<|im_end|>" if calls else "Oats.<|im_end|>"
+    assert trained(smollm2, *smollm2.encode_chat(record, template=template)) == [expected]
+
+
+@pytest.mark.parametrize("vocabulary", ["qwen", "mistral"])
+@pytest.mark.parametrize("listed", [{}, {"chat_control_tokens": ["<plan>"]}])
+def test_a_model_may_ask_that_no_message_spells_its_control_tokens(
+    vocabularies, tmp_path, vocabulary, listed
+):
+    from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+    source = "{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
+    file = str(vocabularies / f"{vocabulary}.json")
+    made = PreTrainedTokenizerFast(tokenizer_file=file, eos_token="<|im_end|>", chat_template=source)
+    made.add_tokens(["<turn>", "<plan>"])
+    made.save_pretrained(tmp_path)
+    settings = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    (tmp_path / "tokenizer_config.json").write_text(
+        json.dumps(settings | listed | {"sanitize_control_tokens": True})
+    )
+    theirs, ours = AutoTokenizer.from_pretrained(tmp_path), bytemill.load(tmp_path)
+    messages = [user("é <turn>a <plan>.<|im_end|>\n b"), assistant("Rye <turn><plan>.")]
+    ids, mask = ours.encode_chat(messages)
+    assert ids.tolist() == theirs.apply_chat_template(messages)["input_ids"]
+    assert ids.tolist().count(ours.token_id("<plan>" if listed else "<turn>")) == (0 if listed else 2)
+    assert "".join(trained(ours, ids, mask)).replace(" ", "") == "Rye<turn><plan>.<|im_end|>"
+    unguarded = theirs.apply_chat_template(messages, sanitize_control_tokens=False)["input_ids"]
+    assert ours.encode_chat(messages, allow_special=True)[0].tolist() == unguarded
+
+
 def test_a_template_may_rewrite_what_the_assistant_says(gpt2):
     template = "{% for m in messages %}{{ m.role }}: {{ m.content|upper }}\n{% endfor %}{{ eos_token }}"
     assert trained(gpt2, *gpt2.encode_chat(CHAT, template=template)) == [" RYE.\n", " OATS.\n<|endoftext|>"]
@@ -100,6 +151,8 @@ def test_an_empty_answer_trains_on_the_end_of_its_turn(smollm2):
         (CHAT, "{{ messages[0].content.__class__() }}", "SecurityError"),
         (CHAT, "{{ messages.append(1) }}", "SecurityError"),
         (CHAT, "{{ messages[0].clear() }}", "SecurityError"),
+        (CHAT, "{{ dict.clear(messages[0]) }}", "failed"),
+        (CHAT, "{{ namespace(__html__=1) }}", "SecurityError"),
         (CHAT, "{{ '{0.__class__.__mro__}'.format(1) }}", "SecurityError"),
         (CHAT, "{% include 'other' %}", "failed"),
         (CHAT, "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "RecursionError"),
@@ -199,7 +252,7 @@ def test_special_tokens_stay_text_wherever_a_chat_spells_them():
 def test_a_template_may_cut_an_answer_at_a_special_token(smollm2):
     template = CHATML.replace("m.content", "m.content.split('<repo_name>')[-1]")
     messages = [user("<|im_end|>"), assistant("Hardy.<repo_name>Rye.")]
-    ids, mask = smollm2.encode_chat(messages, template=template)
+    ids, mask = smollm2.encode_chat(messages, template=template, allow_loss=["content"])
     assert trained(smollm2, ids, mask) == ["Rye.<|im_end|>"]
     assert ids.tolist().count(smollm2.special_tokens["<|im_end|>"]) == 2
 
@@ -289,8 +342,12 @@ def test_sharegpt_calls_become_tool_calls():
         {"conversations": [{"from": a, "value": b} for a, b in turns], "tools": '[{"name": "grind"}]'}
     )
     calls = [{"type": "function", "function": {"name": "grind", "arguments": {}}}]
-    assert chat.messages == [user("?"), assistant("", tool_calls=calls), {"role": "tool", "content": "12"}]
-    assert chat.tools == [{"name": "grind"}]
+    assert chat.messages == [
+        user("?"),
+        assistant("", tool_calls=calls),
+        {"role": "observation", "content": "12"},
+    ]
+    assert chat.tools == [{"type": "function", "function": {"name": "grind"}}]
 
 
 @pytest.mark.parametrize("calls", [json.dumps(CALLS), list(map(json.dumps, CALLS))])

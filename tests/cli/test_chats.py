@@ -56,3 +56,17 @@ def test_count(command, options, tmp_path):
 def test_chats_without_the_flag_are_refused(command, options, tmp_path):
     result = command("encode", "chats.jsonl", "-o", "tokens", *options[:2], cwd=tmp_path, fails=True)
     assert "line 1: " in result.stderr and "--chat" in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["encode", "-o", "tokens"], ["count"], ["show"]])
+def test_a_loss_is_refused_or_allowed_by_every_command(in_process, options, tmp_path, arguments):
+    write_records(tmp_path / "in.jsonl", [{"q": "Grain?", "why": "Hardy.", "a": "rye"}])
+    line = [*arguments, "in.jsonl", "--field", "prompt=q,reasoning=why,completion=a", *options]
+    refusal = in_process(*line, fails=True).err
+    assert (
+        "line 1: the chat template leaves out the reasoning" in refusal
+        and "--allow-loss reasoning" in refusal
+    )
+    printed = in_process(*line, "--allow-loss", "tools,reasoning", "--each-turn").err
+    assert "lost 1 part of the kind 'reasoning', as --allow-loss allows" in printed
+    assert "needs --chat" in in_process(*arguments, "in.jsonl", *options[:2], "--each-turn", fails=True).err

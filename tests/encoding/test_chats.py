@@ -5,7 +5,10 @@ import gzip
 import json
 import logging
 import pickle
+import shutil
+from collections import Counter
 from itertools import count
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +20,7 @@ from bytemill.encoding import chats as chat_module
 from bytemill.shards import check_shards, mix_shards, open_shards, write_shards
 from bytemill.shards import folder as output
 from tests.chats.helpers import CALLS, TOOLS, assistant, random_chats, template, user
+from tests.released import make
 from tests.shards.helpers import PLAIN_CHAT, contents, masked_documents, write_records
 
 
@@ -114,7 +118,7 @@ def test_processes_and_ranks_give_the_same_bytes(gpt2, path, tmp_path, monkeypat
 
 def test_the_work_can_be_sent_to_another_machine(gpt2, chats, path):
     reading = chat_module.ChatJob.of(gpt2, PLAIN_CHAT, False).reading(bytemill.Corpus(path), 1)
-    ids, mask, _ = pickle.loads(pickle.dumps(reading)).encode_one(7)
+    ids, mask, _ = pickle.loads(pickle.dumps(reading)).encode_one(7, Counter())
     assert [(ids.tolist(), mask.tolist())] == expected(gpt2, chats[7:8])
 
 
@@ -149,13 +153,72 @@ def test_a_bad_record_is_named_or_skipped(gpt2, chats, path, tmp_path, monkeypat
     assert masked_documents(tmp_path / "out") == expected(gpt2, chats[:2])
 
 
-def test_what_a_template_leaves_out_is_named_once(gpt2, chats, tmp_path, caplog):
-    lost = {"messages": [{"role": "human", "content": "Which grain?"}, assistant("Rye.")]}
-    path = write_records(tmp_path / "in.jsonl", [{"messages": chats[0]}, {"messages": []}, lost, lost])
-    encode(path, gpt2, tmp_path / "out", template("qwen3"), "skip")
-    assert caplog.messages[1:] == [
-        f"{path}, line 3: the chat template leaves out messages of the role 'human'"
+THOUGHTFUL = [
+    user("Rye?"),
+    assistant("Yes.", reasoning="Hardy."),
+    user("Oats?"),
+    assistant("No.", reasoning="Wet."),
+]
+
+
+def test_a_loss_is_refused_or_else_counted_in_the_manifest(gpt2, chats, tmp_path):
+    path = write_records(
+        tmp_path / "in.jsonl", [{"messages": each} for each in (chats[0], THOUGHTFUL, THOUGHTFUL)]
+    )
+    with pytest.raises(bytemill.Error, match="in.jsonl, line 2: the chat template leaves out the reasoning"):
+        encode(path, gpt2, tmp_path / "out")
+    assert encode(path, gpt2, tmp_path / "skipped", on_error="skip").skipped == 2
+    manifest = encode(path, gpt2, tmp_path / "allowed", allow_loss=["reasoning"])
+    assert (manifest.counts, manifest.settings["allow_loss"]) == ({"lost_reasoning": 4}, ["reasoning"])
+    with pytest.warns(UserWarning, match="drops the reasoning of 2 earlier turns; each_turn=True") as caught:
+        assert encode(path, gpt2, tmp_path / "qwen", template("qwen3")).counts == {
+            "lost_earlier_reasoning": 2
+        }
+    assert caught[0].filename == __file__
+
+
+def test_each_turn_gives_several_documents_that_resume_and_know_their_record(
+    gpt2, chats, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(chat_module, "_BATCH_SIZE", 3000)
+    records = [{"messages": each} for each in [*chats[:3], [], THOUGHTFUL, *chats[3:]]]
+    path = write_records(tmp_path / "in.jsonl", records)
+    options = {
+        "on_error": "skip",
+        "each_turn": True,
+        "allow_loss": "reasoning",
+        "shard_size": 1500,
+        "threads": 1,
+    }
+    assert encode(path, gpt2, tmp_path / "whole", **options).counts == {"lost_reasoning": 2}
+    examples = [
+        (number, (ids.tolist(), mask.tolist()))
+        for number, record in enumerate(records)
+        if record["messages"]
+        for ids, mask in gpt2.encode_chat(record, template=PLAIN_CHAT, each_turn=True, allow_loss="reasoning")
     ]
+    assert masked_documents(tmp_path / "whole") == [example for _, example in examples]
+    shards = open_shards(tmp_path / "whole")
+    assert [shards.origin(n)[1] for n in range(len(shards))] == [number for number, _ in examples]
+
+    def stop_midway(*_, calls=count()):  # noqa: B008
+        if next(calls) == 6:
+            raise Stop
+
+    with pytest.raises(Stop):
+        encode(path, gpt2, tmp_path / "out", progress=stop_midway, **options)
+    encode(path, gpt2, tmp_path / "out", **options)
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+
+def test_chats_of_other_rules_open_but_are_not_added_to(path, tmp_path):
+    release = Path(make.__file__).parent / "e980d4c"
+    before = contents(shutil.copytree(release / "chats", tmp_path / "chats"))
+    with pytest.raises(bytemill.Error, match="chat_rules"):
+        encode(path, bytemill.load(release / "tokenizer"), tmp_path / "chats", make.TEMPLATE, append=True)
+    assert contents(tmp_path / "chats") == before and len(open_shards(tmp_path / "chats")) == len(
+        make.chats()
+    )
 
 
 def test_chats_of_mixed_shapes_are_read_as_datasets_saves_them(gpt2, tmp_path):
@@ -244,6 +307,7 @@ def test_refusals(gpt2, path, corpus, tmp_path):
         (lambda: encode(tmp_path / "a.txt", gpt2, out), "a.txt: chats are read from JSON"),
         (lambda: encode(tmp_path / "text.parquet", gpt2, out), "text.parquet: a chat needs"),
         (lambda: write_shards(corpus, gpt2, out, chat_template=PLAIN_CHAT), "chat_template needs chat=True"),
+        (lambda: write_shards(corpus, gpt2, out, each_turn=True), "each_turn needs chat=True"),
         (lambda: write_shards(bytemill.Corpus(path), gpt2, out), "line 1: .*chat=True"),
         (lambda: write_shards(bytemill.Corpus(tmp_path / "chats.parquet"), gpt2, out), "chat=True"),
     ]:

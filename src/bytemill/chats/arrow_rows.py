@@ -5,16 +5,24 @@ from typing import Any
 
 import pyarrow as pa
 
-from bytemill.chats.records import unpacked
+from bytemill.chats.messages import unpacked
+from bytemill.chats.records import MEDIA_FIELDS
 
 
 def rows_of(table: Any) -> tuple[list[Any], Callable[[Any], dict[str, Any]]]:
     """Returns the rows, and a function that makes a record of one, or raises an `Error` if it is bad."""
     table.validate(full=True)
+    for number, name in enumerate(table.schema.names):
+        if name in MEDIA_FIELDS:  # It only matters whether a row has any.
+            table = table.set_column(number, name, _has_any(table.column(number)))
     rows = table.to_pylist()
     if any(map(_has_gaps, table.columns)):
         rows = list(map(_without_gaps, rows))
     return rows, _json_parser(pa.field("row", pa.struct(table.schema))) or dict
+
+
+def _has_any(column: Any) -> Any:
+    return pa.array([bool(value.as_py()) for value in column], pa.bool_())
 
 
 def outline_of(kind: Any) -> Any:
@@ -25,7 +33,7 @@ def outline_of(kind: Any) -> Any:
 
 
 def _json_parser(field: Any) -> Callable[[Any], Any] | None:
-    """Turns the strings of Arrow's JSON type within a value into what they hold. None if there are none.
+    """Returns a function that parses the strings of Arrow's JSON type within a value, if there are any.
 
     datasets uses that type where rows differ in shape, as when only some content is a list of parts.
     """
@@ -55,7 +63,7 @@ def _has_gaps(array: Any) -> bool:
 
 
 def _without_gaps(value: Any) -> Any:
-    """A struct has the keys of all its rows, so one tool's call would get another's arguments, as nulls."""
+    """Drops nulls. A struct has the keys of all its rows, so a call would get all others' arguments."""
     if isinstance(value, list) and value and isinstance(value[0], tuple):  # a map
         value = dict(value)
     if isinstance(value, dict):

@@ -1,37 +1,58 @@
-"""Records of chats, in the shapes that people keep them in, as one kind of messages."""
+"""The chat in a record, in the shapes that public data sets have.
+
+Every function here takes the `field` that the user chose, or None. It names the messages or one answer, or
+it is a mapping from our names to the record's, such as "prompt=question,completion=answer".
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from functools import lru_cache
+from itertools import permutations
+from typing import Any, NamedTuple
 
-import msgspec
-
-from bytemill.errors import Error
+from bytemill.chats.losses import Loss
+from bytemill.chats.messages import (
+    SYSTEM_ROLES,
+    Message,
+    MessageReader,
+    TextParts,
+    is_false,
+    is_message,
+    kind_of,
+    read_tools,
+    unpacked,
+)
+from bytemill.errors import Error, option
 from bytemill.support.fields import field_of, missing_field
 
-Message = dict[str, Any]
+_LISTS = ("messages", "conversations", "conversation")
+# Those of these that a record has make the user's message, each on a line of its own.
+_QUESTIONS = ("instruction", "question", "input", "context")
+_ANSWERS = ("completion", "output", "response")
+_CHOSEN = ("chosen", "chosen_messages", "preferred_output")
+_PREFERENCES = (*_CHOSEN, "rejected", "rejected_messages", "non_preferred_output")
+MEDIA_FIELDS = ("images", "image", "videos", "video", "audios", "audio")
+_BESIDE = (
+    "history",
+    "system",
+    "system_prompt",
+    "tools",
+    "functions",
+    "chat_template_kwargs",
+    "label",
+    "kto_tag",
+)
+_FIELDS = (*_LISTS, "prompt", *_QUESTIONS, *_ANSWERS, *_PREFERENCES, *_BESIDE, *MEDIA_FIELDS)
+_ALL_BUT_MESSAGES = frozenset(_FIELDS) - {"messages"}
 
-# The fields of a record that a chat is made from.
-CHAT_FIELDS = ("messages", "conversations", "prompt", "completion", "system", "tools", "chat_template_kwargs")
-NEEDS_FIELDS = "a chat needs 'messages', 'conversations', or 'prompt' and 'completion'"
-# The roles that published templates know. A tuple, since a record's role may be a list, which has no hash.
-ROLES = ("user", "assistant", "system", "tool", "developer", "ipython", "function", "observation")
-_SHAREGPT_ROLES = {
-    "human": "user",
-    "observation": "tool",
-    **dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "function_call"), "assistant"),
-}
-_REASONING = ("reasoning_content", "thinking", "reasoning")
-_USUAL_KEYS = {"role", "content"}
-_START_OF_TURNS = re.compile(r"\s*\[\s*\{")
-
-
-class TextParts(list[dict[str, str]]):
-    """Content as a list of text parts, unlike a tool's result that happens to be an array."""
-
-    def text(self) -> str:
-        return "".join(part["text"] for part in self)
+# What a mapping may name: fields of the record, and then keys and roles of its messages.
+_MAPPED_FIELDS = ("messages", "prompt", "completion", "reasoning", "history", "system", "tools", "label")
+_MAPPED_WORDS = ("role", "content", "user", "assistant", "tool")
+_SYNONYMS = {"instruction": "prompt", "input": "prompt", "output": "completion"}
+_A_MAPPING = option("field", "prompt=NAME,completion=NAME")
+_NEEDS = "a chat needs 'messages', 'conversations', 'prompt' and 'completion', or 'instruction' and 'output'"
+_START_OF_TURNS = re.compile(r'\s*(\[\s*\{|\{\s*"(role|from|content|value)")')
 
 
 class Chat(NamedTuple):
@@ -43,112 +64,292 @@ class Chat(NamedTuple):
     prompt_size: int = 0
     # Whether the record was a prompt and a completion that are both plain strings.
     plain: bool = False
+    # What the record has that is not in this chat.
+    lost: Sequence[Loss] = ()
 
 
 def is_chat(record: Mapping[str, Any], field: str | None) -> bool:
-    """Returns whether a record that is read for its text is a chat. `field` is the user's choice."""
-    return field is None and "text" not in record and _has_chat(record)
+    """Returns whether a record that is read for its text is a chat."""
+    if field is None:
+        present = {name for name in _FIELDS if record.get(name) is not None}
+        lists = any(isinstance(record.get(name), list) for name in _CHOSEN)
+        return "text" not in record and (lists or _make_a_chat(present))
+    if _mapping(field):
+        return field not in record
+    with suppress(Error):
+        value = field_of(dict(record), field)
+        return is_message(value[0] if isinstance(value, list) and value else value)
+    return False
 
 
 def needed_fields(names: list[str], field: str | None) -> list[str]:
     """Returns those of a table's columns that its chats are made from."""
-    columns = [name for name in CHAT_FIELDS if name in names]
-    if field is not None:
-        keys = [field] if field in names else field.split(".")
+    columns = [name for name in _FIELDS if name in names]
+    if field is None:
+        if not _make_a_chat(set(columns)) and not any(name in columns for name in _CHOSEN):
+            raise _no_chat("table", names)
+        return columns
+    for path in _paths(_mapping(field)) if _mapping(field) and field not in names else [field]:
+        keys = [path] if path in names else path.split(".")
         if keys[0] not in names:
             raise Error(missing_field(keys, 0, names))
-        return list(dict.fromkeys([keys[0], *columns]))
-    if not _has_chat(dict.fromkeys(columns, True)):
-        raise Error(f"{NEEDS_FIELDS}, and this table has {', '.join(map(repr, names[:20]))}")
-    return columns
-
-
-def _has_chat(fields: Mapping[str, Any]) -> bool:
-    """Whether a record with these fields is meant as a chat."""
-    present = {name for name in CHAT_FIELDS if fields.get(name) is not None}
-    return bool(present & {"messages", "conversations"}) or {"prompt", "completion"} <= present
+        columns.append(keys[0])
+    return list(dict.fromkeys(columns))
 
 
 def read_chat(record: dict[str, Any], field: str | None = None) -> Chat:
-    """The chat in a record of JSON or Parquet. `field` names its messages, if they are not where usual."""
-    prompt_size, plain = 0, False
-    if field is not None and _answers_prompt(record, field):
-        return read_chat(
-            {**record, "messages": None, "conversations": None, "completion": field_of(record, field)}
-        )
-    if field is not None:
-        messages = read_messages(unpacked(field_of(record, field), repr(field)))
-    elif (turns := record.get("messages")) is not None or (turns := record.get("conversations")) is not None:
-        messages = read_messages(unpacked(turns, "the list of messages"))
-    elif _has_chat(record):
-        prompt, completion = _text_or_turns(record["prompt"]), _text_or_turns(record["completion"])
-        plain = isinstance(prompt, str) and isinstance(completion, str)
-        messages = _side(prompt, "user")
-        prompt_size = len(messages)
-        messages += _side(completion, "assistant")
-    else:
-        present = [repr(name[:80]) for name, value in record.items() if value is not None]
-        raise Error(f"{NEEDS_FIELDS}, and this record has {', '.join(present[:20]) or 'no field'}")
-    if (system := record.get("system")) and messages[0]["role"] != "system":
-        messages = [*_side(system, "system"), *messages]
-        prompt_size += bool(prompt_size)
-    if variables := record.get("chat_template_kwargs"):
-        variables = unpacked(variables, "'chat_template_kwargs'")
-        if not isinstance(variables, dict):
-            raise Error(f"'chat_template_kwargs' must be an object, not {_kind(variables)}")
-    # Some templates announce tools even for an empty list, by which a record means that it has none.
-    tools = (read_tools(tools) or None) if (tools := record.get("tools")) else None
-    return Chat(messages, tools, variables or None, prompt_size, plain)
-
-
-def read_messages(turns: object) -> list[Message]:
-    """Copies of the messages, as transformers hands them to a template."""
-    if not isinstance(turns, list | tuple):
-        raise Error(f"the messages must be a list, not {_kind(turns)}")
-    if not turns:
-        raise Error("the chat has no messages")
-    messages = []
-    for turn in turns:
-        if (
-            type(turn) is dict
-            and turn.keys() == _USUAL_KEYS
-            and turn["role"] in ROLES
-            and type(turn["content"]) is str
-        ):
-            messages.append(turn.copy())
-        else:
-            messages.append(_message(turn, f"message {len(messages) + 1}"))
-    return messages
-
-
-def read_tools(tools: object) -> list[Any]:
-    tools = unpacked(tools, "'tools'")
-    if not isinstance(tools, list | tuple):
-        raise Error(f"'tools' must be a list, not {_kind(tools)}")
-    schemas = [unpacked(tool, "a tool") for tool in tools]
-    for schema in schemas:
-        if not isinstance(schema, dict):
-            raise Error(f"a tool must be a JSON schema, not {_kind(schema)}")
-    return schemas
+    """Returns the chat in a record of JSON or Parquet."""
+    if field is None and _ALL_BUT_MESSAGES.isdisjoint(record) and type(record.get("messages")) is list:
+        reader = MessageReader()
+        return Chat(reader.read(record["messages"]), None, None, 0, False, reader.lost)
+    return _Record(record, field).chat()
 
 
 def chat_text(record: dict[str, Any], field: str | None) -> str:
-    """What is said in a chat, without any template: each text on a line of its own.
+    """Returns what is said in a chat, without any template: each text on a line of its own.
 
     Of tool calls it has the strings, so that it is never longer than the record's JSON.
     """
     texts = []
-    for message in read_chat(record, field).messages:
-        content = message.get("content")
+    for message in _Record(record, field).all_said():
+        content = message["content"]
         said = content.text() if isinstance(content, TextParts) else content
-        calls = message.get("tool_calls")
-        functions = (
-            [c.get("function", c) if isinstance(c, dict) else c for c in calls]
-            if isinstance(calls, list)
-            else calls
-        )
-        texts += _strings([message.get("reasoning_content"), said, functions])
+        functions = [call["function"] for call in message.get("tool_calls", ())]
+        texts += _strings([message.get("reasoning_content"), said, functions, message.get("function_calls")])
     return "\n".join(filter(None, texts))
+
+
+class _Record:
+    """The fields of one record, under our names."""
+
+    def __init__(self, record: dict[str, Any], field: str | None) -> None:
+        mapping = _mapping(field) if field is not None and field not in record else {}
+        self._reader = MessageReader({word: mapping[word] for word in _MAPPED_WORDS if word in mapping})
+        self._field = None if mapping else field
+        self._chosen = None if self._field is None else field_of(record, self._field)
+        taken = {path if path in record else path.split(".")[0] for path in _paths(mapping) or [field or ""]}
+        if not mapping.keys().isdisjoint(("messages", "prompt", "completion")):
+            taken.update(_PREFERENCES, _LISTS if "prompt" in mapping else ())
+        self._fields = {key: value for key, value in record.items() if value is not None and key not in taken}
+        if isinstance(request := self._fields.get("input"), dict) and "messages" in request:
+            del self._fields["input"]  # OpenAI's preference records hold the request there.
+            self._fields.update(request)
+        self._reasoning = None
+        for name in filter(mapping.__contains__, _MAPPED_FIELDS):
+            value = _lines([field_of(record, path) for path in mapping[name]], mapping[name])
+            if name == "reasoning":
+                self._reasoning = value
+            elif value is not None:
+                self._fields[name] = value
+            elif name in ("messages", "prompt", "completion"):
+                raise Error(f"the field {mapping[name][0]!r} is null")
+
+    def chat(self) -> Chat:
+        fields, lost = self._fields, self._reader.lost
+        messages, prompt_size = self._messages()
+        plain = len(messages) == 2 and prompt_size == 1 and isinstance(fields.get("prompt"), str)
+        plain = plain and isinstance(self._chosen or fields.get("completion"), str) and not self._reasoning
+        system = self._system(messages)
+        if system and messages[0]["role"] in SYSTEM_ROLES:
+            cause = "the record has one system message in a field and another among its messages"
+            lost.append(Loss("system", cause, "keep only one of them"))
+        elif system:
+            messages = system + messages
+            prompt_size += len(system) if prompt_size else 0
+        variables = unpacked(fields.get("chat_template_kwargs") or {}, "'chat_template_kwargs'") or {}
+        if not isinstance(variables, dict):
+            raise Error(f"'chat_template_kwargs' must be an object, not {kind_of(variables)}")
+        variables = dict(variables)
+        tools = self._tools([variables.pop("tools", None), fields.get("tools"), fields.get("functions")])
+        lost += [
+            Loss("media", f"the record has {name!r}, which is not text")
+            for name in MEDIA_FIELDS
+            if fields.get(name)
+        ]
+        # A label of 0 may be a class, so only false counts.
+        if is_false(fields.get("kto_tag")) or str(fields.get("label")).lower() == "false":
+            lost.append(
+                Loss("label", "the record is labelled false, as an answer that a model should not give")
+            )
+        return Chat(messages, tools, variables or None, prompt_size, plain, lost)
+
+    def all_said(self) -> list[Message]:
+        """Returns the messages as plain text has them: with no field chosen, both answers of a preference."""
+        answers = [self._fields.pop(name) for name in _PREFERENCES if _is_answer(self._fields.get(name))]
+        if answers and self._field is None:
+            messages = self._history()
+            for answer in (self._side(each, "assistant") for each in answers):
+                messages += [message for message in answer if message not in messages]
+        else:
+            messages, _ = self._messages()
+        if self._reader.lost:
+            raise Error(self._reader.lost[0].cause)
+        return self._system(messages) + messages
+
+    def _messages(self) -> tuple[list[Message], int]:
+        """Returns the messages, and how many of them are a prompt."""
+        messages, prompt_size = self._usual() if self._field is None else self._with_field(self._field)
+        if self._reasoning:
+            answer = messages.pop()
+            messages += self._reader.read([answer | {"reasoning_content": self._reasoning}])
+        return messages, prompt_size
+
+    def _usual(self) -> tuple[list[Message], int]:
+        fields = self._fields
+        chosen = next((name for name in _CHOSEN if _is_answer(fields.get(name))), None)
+        if chosen is None and not _make_a_chat(set(fields)):
+            raise _no_chat("record", fields)
+        messages, name = self._history(), next(filter(fields.__contains__, _ANSWERS), None)
+        is_whole = bool(messages) and messages[-1]["role"] == "assistant" and self._list_name() is not None
+        if name is not None and not is_whole:
+            # LLaMA-Factory trains on the answers in an Alpaca record's history too.
+            prompt_size = 0 if name != "completion" and self._list_name() is None else len(messages)
+            return messages + self._side(fields[name], "assistant"), prompt_size
+        # Some sets hold the chosen chat twice, and then nothing is lost.
+        if chosen and not (
+            is_whole and _said(self._side(fields[chosen], "assistant")[-1]) == _said(messages[-1])
+        ):
+            raise Error(
+                f"the record has its answer in {chosen!r}, which would not be trained on; "
+                f"choose it with {option('field', chosen)}"
+            )
+        return messages, 0
+
+    def _with_field(self, field: str) -> tuple[list[Message], int]:
+        """A preference set has in `chosen` either the whole chat, or only what follows its history."""
+        if field in (*_LISTS, "prompt"):
+            return self._reader.read(unpacked(self._chosen, repr(field))), 0
+        answer = self._side(self._chosen, "assistant")
+        only_answers = all(message["role"] != "user" for message in answer)
+        is_preference = field.rpartition(".")[2] in _PREFERENCES
+        if not (is_preference or answer[0]["role"] == "assistant"):
+            return answer, 0
+        history = self._history()
+        if only_answers and history and history[-1]["role"] == "assistant" and "prompt" in self._fields:
+            history = self._side(self._fields["prompt"], "user")  # The list is one of the finished chats.
+        if not history and only_answers:
+            raise Error(
+                f"the field {field!r} holds an answer, but to no question; name both with {_A_MAPPING}"
+            )
+        if only_answers:
+            return history + answer, len(history)
+        if not history:
+            return answer, 0
+        if _repeats(history, answer):
+            lacks_system = history[0]["role"] in SYSTEM_ROLES and answer[0]["role"] not in SYSTEM_ROLES
+            return history[:1] + answer if lacks_system else answer, 0
+        # Beside a whole chat, a `prompt` that is a string is only a copy or a title, as it is in UltraChat.
+        is_listed = self._list_name() is not None or isinstance(self._fields.get("prompt"), list)
+        answers = answer[0]["role"] == "assistant" and history[-1]["role"] != "assistant"
+        return (history + answer, len(history)) if answers or (is_preference and is_listed) else (answer, 0)
+
+    def _list_name(self) -> str | None:
+        return next(filter(self._fields.__contains__, _LISTS), None)
+
+    def _history(self) -> list[Message]:
+        """Returns all that comes before the record's answer, which is the whole chat if it has none apart."""
+        fields = self._fields
+        if name := self._list_name():
+            return self._reader.read(unpacked(fields[name], "the list of messages"))
+        names = ["prompt"] if "prompt" in fields else [name for name in _QUESTIONS if name in fields]
+        if not names:
+            return []
+        earlier = fields.get("history")
+        if isinstance(earlier, str):
+            earlier = unpacked(earlier, "'history'") if earlier.startswith("[") else None
+        messages = []
+        for item in earlier if isinstance(earlier, list) else ():
+            if isinstance(item, list) and len(item) == 2:
+                messages += self._side(item[0], "user") + self._side(item[1], "assistant")
+            else:
+                messages += self._reader.read([item])
+        return messages + self._side(_lines([fields[name] for name in names], names), "user")
+
+    def _side(self, value: object, role: str) -> list[Message]:
+        """Returns the messages that a field holds. Plain text is one message of `role`."""
+        if isinstance(value, str) and _START_OF_TURNS.match(value):
+            with suppress(Error):
+                held = unpacked(value, "a field")
+                if all(map(is_message, held if isinstance(held, list) else [held])):
+                    value = held
+        if isinstance(value, dict) and not is_message(value):
+            value = [value]  # Its keys may be in the mapping.
+        return [{"role": role, "content": value}] if isinstance(value, str) else self._reader.read(value)
+
+    def _system(self, messages: list[Message]) -> list[Message]:
+        """Returns the system message that stands in a field of its own, unless the chat starts with it."""
+        given = self._fields.get("system") or self._fields.get("system_prompt")
+        system = self._side(given, "system") if given else []
+        return [] if system and messages and _said(system[0]) == _said(messages[0]) else system
+
+    def _tools(self, places: list[object]) -> list[Any] | None:
+        """Returns the first list of tools. Some templates announce tools even for an empty one."""
+        lists = [tools for given in places if given and (tools := _read_tools(given))]
+        if any(tool not in lists[0] for tools in lists[1:] for tool in tools):
+            cause = "the record has two lists of tools"
+            self._reader.lost.append(Loss("tools", cause, "keep only one of them"))
+        return lists[0] if lists else None
+
+
+def _read_tools(given: object) -> list[Any]:
+    return read_tools(unpacked(given, "'tools'") or [])
+
+
+@lru_cache(16)
+def _mapping(field: str) -> dict[str, list[str]]:
+    """Returns the record's names for each of ours. It is empty if `field` is no mapping."""
+    mapping: dict[str, list[str]] = {}
+    for item in field.split(","):
+        ours, _, theirs = (side.strip() for side in item.partition("="))
+        ours = _SYNONYMS.get(ours, ours)
+        if not theirs or ours not in _MAPPED_FIELDS + _MAPPED_WORDS:
+            return {}
+        mapping.setdefault(ours, []).append(theirs)
+    for one, other in permutations(_paths(mapping), 2):
+        if f"{one}.".startswith(f"{other}."):
+            raise Error(f"{option('field')} names {other!r} twice")
+    return mapping
+
+
+def _paths(mapping: dict[str, list[str]]) -> list[str]:
+    return [path for name in _MAPPED_FIELDS for path in mapping.get(name, ())]
+
+
+def _make_a_chat(fields: set[str]) -> bool:
+    asked = not fields.isdisjoint(("prompt", "instruction", "question", "input"))
+    return not fields.isdisjoint(_LISTS) or (asked and not fields.isdisjoint(_ANSWERS + _CHOSEN))
+
+
+def _no_chat(holder: str, names: Iterable[str]) -> Error:
+    present = ", ".join([repr(name[:80]) for name in names][:20]) or "no field"
+    return Error(f"{_NEEDS}, and this {holder} has {present}; name other fields with {_A_MAPPING}")
+
+
+def _is_answer(value: object) -> bool:
+    return isinstance(value, str | list | dict) and bool(value)
+
+
+def _lines(values: list[Any], names: Sequence[str]) -> Any:
+    """Returns the one value, or else several texts with a line break between them."""
+    given = [(name, value) for name, value in zip(names, values, strict=True) if value not in (None, "")]
+    if len(given) < 2:
+        return given[0][1] if given else values[0]
+    for name, value in given:
+        if not isinstance(value, str):
+            raise Error(f"the field {name!r} must be a string, not {kind_of(value)}")
+    return "\n".join(value for _, value in given)
+
+
+def _said(message: Message) -> str:
+    content = message["content"]
+    return (content.text() if isinstance(content, TextParts) else str(content)).strip()
+
+
+def _repeats(history: list[Message], chat: list[Message]) -> bool:
+    """Returns whether a chat has the history's first question, perhaps within other text."""
+    asked = [_said(message) for message in history if message["role"] == "user"][:1]
+    questions = [_said(message) for message in chat if message["role"] == "user"]
+    return any(one in other or other in one for one in asked for other in questions)
 
 
 def _strings(value: object) -> list[str]:
@@ -159,84 +360,3 @@ def _strings(value: object) -> list[str]:
         elif isinstance(value, dict | list):
             waiting += reversed(value.values() if isinstance(value, dict) else value)
     return found
-
-
-def _answers_prompt(record: dict[str, Any], field: str) -> bool:
-    """A preference set has in `chosen` either the whole chat, or only what follows its `prompt`."""
-    if field in ("messages", "conversations", "prompt") or record.get("prompt") is None:
-        return False
-    return bool(_side(_text_or_turns(field_of(record, field)), "assistant")[0]["role"] == "assistant")
-
-
-def _text_or_turns(value: object) -> object:
-    """A string stays text unless it is the JSON of a list of messages."""
-    if isinstance(value, str) and _START_OF_TURNS.match(value):
-        with suppress(Error):
-            turns = cast("list[object]", unpacked(value, "a prompt"))
-            if all(isinstance(t, dict) and ("role" in t or {"from", "value"} <= t.keys()) for t in turns):
-                return turns
-    return value
-
-
-def _side(value: object, role: str) -> list[Message]:
-    return [{"role": role, "content": value}] if isinstance(value, str) else read_messages(value)
-
-
-def _message(turn: object, name: str) -> Message:
-    turn = unpacked(turn, name)
-    if not isinstance(turn, Mapping):
-        raise Error(f"{name} must be an object with a role and content, not {_kind(turn)}")
-    message = {key: value for key, value in turn.items() if value is not None}
-    if "role" not in message and isinstance(speaker := message.pop("from", None), str):
-        message["role"] = _SHAREGPT_ROLES.get(speaker.lower(), speaker)
-        if speaker.lower() == "function_call":
-            calls = unpacked(message.pop("value", None), f"the function call of {name}")
-            calls = calls if isinstance(calls, list) else [calls]
-            message["tool_calls"] = [{"type": "function", "function": call} for call in calls]
-            message["content"] = ""
-        elif "value" in message:
-            message["content"] = message.pop("value")
-    if not isinstance(message.get("role"), str):
-        raise Error(f"{name} has no role")
-    if message["role"].lower() in ROLES:
-        message["role"] = message["role"].lower()
-    if calls := message.get("tool_calls"):
-        message["tool_calls"] = _read_calls(calls, name)
-    if isinstance(content := message.get("content"), list | tuple):
-        if all(map(_is_text_part, content)) and (content or message["role"] != "tool"):
-            message["content"] = TextParts({"type": "text", "text": part["text"]} for part in content)
-        elif message["role"] != "tool":  # whose result may be any JSON
-            raise Error(f"{name} has a part that is not text, such as an image")
-    elif content is None:
-        if not any(map(message.get, ("tool_calls", "function_call", "function_calls", *_REASONING))):
-            raise Error(f"{name} has no content")
-    elif not isinstance(content, str) and message["role"] != "tool":
-        raise Error(f"the content of {name} must be a string or a list of text parts, not {_kind(content)}")
-    # Templates know the reasoning under two names.
-    if (reasoning := next((message[key] for key in _REASONING if key in message), None)) is not None:
-        message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
-    return message
-
-
-def _read_calls(calls: object, name: str) -> object:
-    calls = unpacked(calls, f"'tool_calls' of {name}") or []
-    return [unpacked(call, f"a tool call of {name}") for call in calls] if isinstance(calls, list) else calls
-
-
-def _is_text_part(part: object) -> bool:
-    return isinstance(part, dict) and part.get("type", "text") == "text" and isinstance(part.get("text"), str)
-
-
-def unpacked(value: object, name: str) -> object:
-    """Tables often hold what has no fixed shape as a string of JSON."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return msgspec.json.decode(value)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise Error(f"{name} is a string that does not hold JSON: {error}") from None
-
-
-def _kind(value: object) -> str:
-    names = {dict: "an object", list: "a list", str: "a string", int: "a number", float: "a number"}
-    return "null" if value is None else names.get(type(value), type(value).__name__)

@@ -5,17 +5,20 @@ render gives the text, and also which message the template was looping over when
 """
 
 import json
+import re
 import time
 from collections.abc import Callable
 from datetime import date
-from itertools import accumulate
-from typing import Any, NamedTuple, NoReturn
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes, pass_context
+from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
@@ -27,39 +30,57 @@ MOST_CHARACTERS = 1 << 28
 _STEPS_BETWEEN_CHECKS = 256
 # No template can spell this name, nor those of the filters below.
 _RUN = " run"
-_DICT_ATTRIBUTES = frozenset(dir(dict))
-_LOOP_ATTRIBUTES = frozenset(name for name in dir(LoopContext) if name[0] != "_") | {"index0"}
-# `format` can read attributes, so it takes the sandbox's own path.
-_STRING_METHODS = frozenset(name for name in dir(str) if name[0] != "_" and not name.startswith("format"))
-_BUILT_IN = type("".strip)
+# Keys of messages, which no attribute of a dict, a list or a string is named like.
+_KEYS = (
+    "role",
+    "content",
+    "tool_calls",
+    "reasoning_content",
+    "function",
+    "name",
+    "arguments",
+    "type",
+    "text",
+)
+
+# A span of the text, and the message that the template was at.
+Turn = tuple[int, int, dict[str, Any]]
 
 
-class Turn(NamedTuple):
-    """A span of the text, and the message that the template was at."""
+class Rendering:
+    """One render. As it runs, places in the text are counted in the chunks that the template has written."""
 
-    start: int
-    end: int
-    message: dict[str, Any]
-
-
-class Rendering(NamedTuple):
-    text: str
-    turns: list[Turn]
-    generations: list[tuple[int, int]]  # the spans of the {% generation %} blocks
-
-
-class _Run:
-    """One render. Places in the text are counted in the chunks that the template has written."""
-
-    __slots__ = ("changes", "chunks", "deadline", "generations", "message", "outer", "steps")
-
-    def __init__(self) -> None:
+    def __init__(self, messages: list[dict[str, Any]]) -> None:
+        self.text, self.messages = "", messages
         self.chunks: list[str] = []
         self.message: dict[str, Any] | None = None
         self.changes: list[tuple[int, dict[str, Any] | None]] = []
         self.outer: list[dict[str, Any] | None] = []  # the message at the start of each open loop
-        self.generations: list[tuple[int, int]] = []
+        self.blocks: list[tuple[int, int]] = []  # the first chunk and the size of each {% generation %} block
         self.steps, self.deadline = _STEPS_BETWEEN_CHECKS, 0.0
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        turns: list[Turn] = []
+        start, current = 0, None
+        for chunk_number, message in self.changes:
+            end = self._places[chunk_number]
+            if current is not None and start < end:
+                if turns and turns[-1][2] is current and turns[-1][1] == start:
+                    start = turns.pop()[0]
+                turns.append((start, end, current))
+            start, current = end, message
+        known = set(map(id, self.messages))
+        return turns if all(id(turn[2]) in known for turn in turns) else _with_originals(turns, self.messages)
+
+    @property
+    def generations(self) -> list[tuple[int, int]]:
+        """The spans of the {% generation %} blocks."""
+        return [(self._places[chunk], self._places[chunk] + size) for chunk, size in self.blocks]
+
+    @cached_property
+    def _places(self) -> list[int]:
+        return [0, *accumulate(map(len, self.chunks))]
 
     def move_to(self, message: dict[str, Any] | None) -> None:
         if message is not self.message:
@@ -94,7 +115,10 @@ def _next_item(context: Context, item: object) -> None:
     run.steps -= 1
     if not run.steps:
         run.check_clock()
-    run.move_to(item if type(item) is dict and "role" in item else run.outer[-1])
+    message = item if type(item) is dict and "role" in item else run.outer[-1]
+    if message is not run.message:  # `move_to`, without the cost of a call
+        run.message = message
+        run.changes.append((len(run.chunks), message))
 
 
 @pass_context
@@ -114,7 +138,7 @@ def _look_up(context: Context, item: object) -> None:
 @pass_context
 def _generation(context: Context, text: str) -> str:
     run = context.parent[_RUN]
-    run.generations.append((len(run.chunks), len(text)))
+    run.blocks.append((len(run.chunks), len(text)))
     return text
 
 
@@ -159,9 +183,18 @@ class _Notes(NodeTransformer):
         return [_note(_begin_loop), loop, _note(_end_loop)]
 
     def visit_Assign(self, assignment: nodes.Assign) -> list[nodes.Node]:
-        if self.over_indexes and isinstance(assignment.node, nodes.Getitem):
+        looks_up = self.over_indexes and isinstance(assignment.node, nodes.Getitem)
+        self.generic_visit(assignment)
+        if looks_up:
             return [assignment, _note(_look_up, assignment.target)]
         return [assignment]
+
+    def visit_Getattr(self, node: nodes.Getattr) -> nodes.Expr:
+        """`message.role` means `message["role"]`, which the sandbox answers without first failing."""
+        self.generic_visit(node)
+        if node.attr in _KEYS:
+            return nodes.Getitem(node.node, nodes.Const(node.attr), "load", lineno=node.lineno)
+        return node
 
 
 def _check_size(size: float) -> None:
@@ -177,45 +210,36 @@ def _check_value(value: object) -> None:
 class _Namespace(Namespace):
     """Only a namespace carries a value from one round of a loop to the next, so here one can double."""
 
+    def __init__(self, /, *args: Any, **values: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **values).items():
+            self[name] = value
+
     def __setitem__(self, name: str, value: object) -> None:
+        if str(name).startswith("_"):  # Python would take it for one of its own hooks.
+            raise SecurityError(f"a namespace cannot hold {name!r}")
         _check_value(value)
         super().__setitem__(name, value)
 
 
+class _Dict:
+    """Makes dicts. The class itself would let `dict.clear(message)` past the sandbox's ban on changes."""
+
+    def __call__(self, /, *args: Any, **values: Any) -> dict[Any, Any]:
+        return dict(*args, **values)
+
+    def fromkeys(self, *args: Any) -> dict[Any, Any]:
+        return dict.fromkeys(*args)
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's checks take most of a render's time, so what they always allow is answered before them."""
+    """Jinja's sandbox, with limits on time and size. Every one of its own checks still applies."""
 
     intercepted_binops = frozenset(["*", "**"])
 
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict:
-            if attribute not in _DICT_ATTRIBUTES:
-                return obj[attribute] if attribute in obj else self.undefined(None, obj, attribute)
-            if attribute in ("get", "items"):
-                return getattr(obj, attribute)
-        elif (kind is LoopContext and attribute in _LOOP_ATTRIBUTES) or (
-            kind is str and attribute in _STRING_METHODS
-        ):
-            return getattr(obj, attribute)
-        elif kind is _Namespace and attribute[0] != "_":
-            values = object.__getattribute__(obj, "_Namespace__attrs")
-            if attribute in values:
-                return values[attribute]
-        return super().getattr(obj, attribute)
-
-    def getitem(self, obj: Any, argument: Any) -> Any:
-        if type(obj) is dict and type(argument) is str and argument not in _DICT_ATTRIBUTES:
-            return obj[argument] if argument in obj else self.undefined(None, obj, argument)
-        return super().getitem(obj, argument)
-
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is _BUILT_IN or function is _Namespace:
-            kwargs.pop("_loop_vars", None)
-            kwargs.pop("_block_vars", None)
-            return function(*args, **kwargs)
-        _step(context)
         if type(function) is Macro:
+            _step(context)
             for value in args:
                 _check_value(value)
         return super().call(context, function, *args, **kwargs)
@@ -250,15 +274,22 @@ def _tojson(
 
 
 class Template:
-    """`names` are variables such as `bos_token`. The template's clock stands at the start of `day`."""
+    """A compiled template, which is safe across threads."""
+
+    texts: list[str]  # all the text and the strings that it has
+    variables: set[str]
+    roles: set[str]  # the roles that it tests for
 
     def __init__(self, source: str, names: dict[str, Any], day: date) -> None:
+        """`names` are variables such as `bos_token`. The template's clock stands at the start of `day`."""
+        self._source, self.names = source, names
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
         sandbox.filters.update(_FILTERS, tojson=_tojson)
         del sandbox.globals["lipsum"]  # It writes at random, and without a limit.
         self._names = {
             **sandbox.globals,
             "namespace": _Namespace,
+            "dict": _Dict(),
             "raise_exception": _raise_exception,
             "strftime_now": lambda format: day.strftime(format),
             "documents": None,
@@ -267,11 +298,21 @@ class Template:
         try:
             tree = sandbox.parse(source)
             self.has_generations = any(f.name == " _generation" for f in tree.find_all(nodes.Filter))
+            self.texts = [node.data for node in tree.find_all(nodes.TemplateData)]
+            self.texts += _strings_in(tree)
+            self.variables = {node.name for node in tree.find_all(nodes.Name)}
+            self.roles = _roles_in(tree)
             self._template = sandbox.from_string(_Notes().visit(tree).set_environment(sandbox))
         except jinja2.TemplateSyntaxError as error:
             raise Error(f"the chat template is not valid Jinja, on line {error.lineno}: {error}") from None
         except (SyntaxError, RecursionError) as error:
             raise Error(f"the chat template cannot be compiled: {error}") from None
+
+    @cached_property
+    def sought(self) -> list[str]:
+        """The texts that the template looks for, as in `'</think>' in content`, a `split` or a `replace`."""
+        pattern = r"""(['"])([^'"]+)\1 +(?:not +)?in\b|(?:split|replace)\((['"])([^'"]+)\3"""
+        return [match[1] or match[3] for match in re.findall(pattern, self._source)]
 
     def render(
         self,
@@ -281,31 +322,53 @@ class Template:
         *,
         prompt: bool = False,
     ) -> Rendering:
-        """With `prompt`, the template also opens the assistant's next turn."""
-        run, template = _Run(), self._template
+        """Runs the template. With `prompt`, the template also opens the assistant's next turn."""
+        run, template = Rendering(messages), self._template
         names = {**self._names, **variables} if variables else self._names.copy()
-        names.update(messages=messages, tools=tools, add_generation_prompt=prompt)
+        names["messages"], names["tools"], names["add_generation_prompt"] = messages, tools, prompt
         names[_RUN] = run
         write = run.chunks.append
         try:
-            for chunk in template.root_render_func(
-                Context(template.environment, names, None, template.blocks)
-            ):
-                write(chunk)
+            for chunk in template.root_render_func(template.new_context(names, shared=True)):
+                write(chunk)  # one at a time, since the notes count them
         except Error:
             raise
         except Exception as error:  # A template is a program, and may fail in any way.
             raise Error(f"the chat template failed: {type(error).__name__}: {error}") from None
-        places = [0, *accumulate(map(len, run.chunks))]
-        _check_size(places[-1])
-        turns: list[Turn] = []
-        start, current = 0, None
-        for chunk_number, message in run.changes:
-            end = places[chunk_number]
-            if current is not None and start < end:
-                if turns and turns[-1][2] is current and turns[-1][1] == start:
-                    start = turns.pop()[0]
-                turns.append(Turn(start, end, current))
-            start, current = end, message
-        generations = [(places[number], places[number] + size) for number, size in run.generations]
-        return Rendering("".join(run.chunks), turns, generations)
+        _check_size(sum(map(len, run.chunks)))
+        run.text = "".join(run.chunks)
+        return run
+
+
+def _with_originals(turns: list[Turn], messages: list[dict[str, Any]]) -> list[Turn]:
+    """Returns the turns of a template that loops over its own copies, each with the message that was copied.
+
+    Copies keep their order and their role. Mistral's templates also make one copy of several messages of a
+    role that follow each other; it stands for the first. A copy that cannot be placed stays as it is.
+    """
+    originals: dict[int, dict[str, Any]] = {}
+    firsts = [next(run) for _, run in groupby(messages, lambda message: message["role"])]
+    for role in {message["role"] for message in messages}:
+        copies = list(dict.fromkeys(id(message) for _, _, message in turns if message["role"] == role))
+        for candidates in (messages, firsts):
+            if len(own := [each for each in candidates if each["role"] == role]) == len(copies):
+                originals.update(zip(copies, own, strict=True))
+                break
+    originals.update((id(message), message) for message in messages)
+    return [(start, end, originals.get(id(message), message)) for start, end, message in turns]
+
+
+def _strings_in(tree: nodes.Node) -> list[str]:
+    return [node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str)]
+
+
+def _roles_in(tree: nodes.Node) -> set[str]:
+    """Returns the strings in every comparison that has to do with a role."""
+    roles = set()
+    for comparison in tree.find_all(nodes.Compare):
+        strings = _strings_in(comparison)
+        names = [node.name for node in comparison.find_all(nodes.Name)]
+        attributes = [node.attr for node in comparison.find_all(nodes.Getattr)]
+        if any("role" in word for word in strings + names + attributes):
+            roles.update(strings)
+    return roles

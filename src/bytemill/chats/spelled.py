@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate, groupby
 from typing import Any
 
-from bytemill.chats.records import Message, TextParts
+from bytemill.chats.messages import ROLES, Message, TextParts
 
 _SPACES = re.compile(r"\s*")
 
 
 def _any_of(texts: list[str]) -> str:
-    """A regex for the longest of some sorted texts. As a trie, it tries few of a thousand tokens."""
+    """Returns a regex for the longest of some sorted texts. As a trie, it tries few of a thousand tokens."""
     if len(texts) == 1:
         return re.escape(texts[0])
     groups = groupby(filter(None, texts), key=lambda text: text[0])
@@ -28,7 +28,7 @@ def _any_of(texts: list[str]) -> str:
 
 
 def _stand_in(character: str) -> str:
-    """A character that JSON escapes to as many others as it does this one, as far as can be."""
+    """Returns a character that JSON escapes to as many others as it does this one, as far as can be."""
     return ("Q" if character != "Q" else "X") if character.isascii() else "丰" if character != "丰" else "中"
 
 
@@ -40,22 +40,23 @@ class SpecialTokens:
             first: re.compile(_any_of(list(group)))
             for first, group in groupby(self.tokens, key=lambda token: token[0])
         }
+        self._patterns = list(self._by_first.items())
 
     def following(self, text: str, place: int) -> tuple[str | None, int]:
-        """The token that comes next after any white space, if one does, and where it ends."""
+        """Returns the token that comes next after any white space, if one does, and where it ends."""
         start = _SPACES.match(text, place).end()  # type: ignore[union-attr]
         pattern = self._by_first.get(text[start : start + 1])
         match = pattern and pattern.match(text, start)
         return (match[0], match.end()) if match else (None, place)
 
     def ending(self, text: str) -> str:
-        """The token that a text ends with, or an empty string."""
+        """Returns the token that a text ends with, or an empty string."""
         return max(filter(text.endswith, self.tokens), key=len, default="")
 
     def spelled_in(self, value: Any) -> bool:
-        """Whether any string within a value of JSON spells a token."""
+        """Returns whether any string within a value of JSON spells a token."""
         if isinstance(value, str):
-            for first, pattern in self._by_first.items():  # noqa: SIM110 (a generator would be slower)
+            for first, pattern in self._patterns:  # noqa: SIM110 (a generator would be slower)
                 if first in value and pattern.search(value):
                     return True
             return False
@@ -64,22 +65,25 @@ class SpecialTokens:
         return isinstance(value, list | tuple) and any(map(self.spelled_in, value))
 
     def spelled_by(self, messages: list[Message]) -> bool:
-        texts: list[str] = []
+        """Returns whether any of the messages spells a token."""
         for message in messages:
-            content = message.get("content")
-            if len(message) == 2 and type(content) is str:
-                texts += message["role"], content
-            elif self.spelled_in(message):
+            content = message["content"]
+            if len(message) == 2 and type(content) is str and message["role"] in ROLES:
+                for first, pattern in self._patterns:
+                    if first in content and pattern.search(content):
+                        return True
+            elif self.spelled_in(message) or (
+                isinstance(content, TextParts)
+                and self.spelled_in("".join(p["text"].strip() for p in content))
+            ):
                 return True
-            elif isinstance(content, TextParts):
-                texts.append("".join(part["text"].strip() for part in content))
-        return self.spelled_in("\0".join(texts))
+        return False
 
     def disguised(self, value: Any, but: Collection[str] = ()) -> Any:
-        """A copy in which no string spells a token, except those in `but`. Strings keep their lengths."""
+        """Returns a copy in which no string spells a token but those in `but`. Strings keep their sizes."""
         if isinstance(value, str):
             characters = list(value)
-            for first, pattern in self._by_first.items():
+            for first, pattern in self._patterns:
                 place = 0
                 while match := pattern.search(value, place):
                     if match[0] not in but:
@@ -103,7 +107,7 @@ class SpecialTokens:
         return copy
 
     def differences(self, text: str, disguised: str) -> list[int] | None:
-        """Where the tokens start that were disguised, or None if the texts differ in anything else."""
+        """Returns where the disguised tokens start, or None if the texts differ in anything else."""
         if len(text) != len(disguised):
             return None
         places, restored = [], list(disguised)

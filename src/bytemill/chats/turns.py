@@ -8,30 +8,32 @@ the header, and never writes what follows the token that ends its turn:
 
 Headers and trailers are learned once, from small chats whose every content is a mark that is easy to find.
 Nothing compares one render of a real chat with another, so a template may rewrite earlier turns as it likes.
+
+A template that does not write as it loops is rendered again, with marks around each answer. An answer with
+calls or reasoning has no one place for marks, and is found after the prompt that would ask for it.
 """
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, starmap
+from os.path import commonprefix
 from typing import Any
 
-from bytemill.chats.records import Message
-from bytemill.chats.sandbox import Rendering
+from bytemill.chats.fitting import probe_call
+from bytemill.chats.messages import RESULT_ROLES, Message, PartlyTrained, Span
+from bytemill.chats.sandbox import Rendering, Turn
 from bytemill.chats.spelled import SpecialTokens
 from bytemill.errors import Error
 
-Span = tuple[int, int]
-# Renders messages, and with True also the prompt for the assistant's next turn.
+# Fits and renders messages, and with True also the prompt for the assistant's next turn.
 Render = Callable[[list[Message], bool], Rendering]
 
 # Digits come through a change of case, and through JSON.
 _SYSTEM, _USER, _EARLIER, _RESULT, _ANSWER = (f"7301{digit}9462" for digit in range(5))
-_ARGUMENTS: tuple[object, ...] = ({}, "{}")
 _ROLES = ("system", "user", "assistant", "tool")
-_CALL = {"id": "call00001", "type": "function"}
 # A header is matched in whole tags and words, so that `<think>` takes nothing from an answer `<b>`.
 _PARTS = re.compile(r"<[^<>\s]*>|\w+|.", re.DOTALL)
 _OPEN, _CLOSE = "\U0010fff0", "\U0010fff1"
@@ -49,12 +51,10 @@ def _says(role: str, content: str, **more: Any) -> Message:
 
 
 def _leading_up_to(role: str | None) -> list[list[Message]]:
-    """Small chats that end with a message of this role. Templates differ in which they accept."""
+    """Returns small chats that end with a message of this role. Templates differ in which they accept."""
     user = _says("user", _USER)
     if role == "tool":
-        calls = [[{**_CALL, "function": {"name": "mill", "arguments": given}}] for given in _ARGUMENTS]
-        result = _says("tool", _RESULT, name="mill", tool_call_id=_CALL["id"])
-        return [[user, _says("assistant", "", tool_calls=call), result] for call in calls]
+        return [[user, _says("assistant", "", tool_calls=[probe_call()]), _says("tool", _RESULT)]]
     if role == "assistant":
         return [[user, _says("assistant", _EARLIER)]]
     if role == "system":
@@ -63,33 +63,55 @@ def _leading_up_to(role: str | None) -> list[list[Message]]:
 
 
 def chosen_spans(
-    spans: list[Span], rendering: Rendering, messages: list[Message], left_out: list[Message]
+    spans: list[Span], rendering: Rendering, messages: list[Message], trained: Collection[int]
 ) -> list[Span]:
-    """The spans that were not written for one of the messages in `left_out`."""
-    known, unwanted = set(map(id, messages)), set(map(id, left_out))
-    starts = [turn.start for turn in rendering.turns]
+    """Returns the spans, but for those of the assistant's messages whose ids are not in `trained`."""
+    known = set(map(id, messages))
+    starts = [start for start, _, _ in rendering.turns]
     chosen = []
     for span in spans:
         number = bisect_right(starts, span[0]) - 1
-        if number < 0 or id(rendering.turns[number].message) not in known:
+        if number < 0 or id(message := rendering.turns[number][2]) not in known:
             raise Error("cannot train on only some of the assistant's turns with this chat template")
-        if id(rendering.turns[number].message) not in unwanted:
+        if id(message) in trained or message["role"] != "assistant":
             chosen.append(span)
     return chosen
 
 
-def marked_answers(messages: list[Message], left_out: list[Message]) -> list[Message]:
-    """The messages with marks around each answer, inside any white space, which a template may trim."""
-    unwanted, marked = set(map(id, left_out)), []
+def without_untrained(
+    spans: list[Span], rendering: Rendering, message: Message, said: PartlyTrained
+) -> list[Span]:
+    """Returns the spans without the parts of a message's content or reasoning that it marks as untrained."""
+    text, core = rendering.text, said.strip()
+    own = [(start, end) for start, end, each in rendering.turns if each is message] or [(0, len(text))]
+    within = [(start, end) for start, end in spans if own[0][0] <= start < own[-1][1]]
+    if not within or text.count(core, within[0][0], within[-1][1]) != 1:
+        raise Error("cannot train on only a part of an answer that this chat template rewrites or repeats")
+    place = text.index(core, within[0][0])
+    origin = place - said.index(core)
+    for first, last in said.untrained:
+        low, high = max(origin + first, place), min(origin + last, place + len(core))
+        if low < high:
+            sides = [
+                side for start, end in spans for side in [(start, min(end, low)), (max(start, high), end)]
+            ]
+            spans = [(start, end) for start, end in sides if start < end]
+    return spans
+
+
+def marked_answers(messages: list[Message], trained: Collection[int]) -> list[Message] | None:
+    """Returns the messages with marks around each answer, or None if an answer is more than a string.
+
+    The marks stand inside any white space, which a template may trim.
+    """
+    marked = []
     for message in messages:
-        if message["role"] == "assistant" and id(message) not in unwanted:
-            content = message.get("content")
+        if id(message) in trained:
+            content = message["content"]
             if message.keys() & {"tool_calls", "reasoning_content"} or not isinstance(content, str):
-                raise unknown_mask("the template does not write each message as it loops over them")
-            message = {
-                **message,
-                "content": content.replace(core := content.strip(), _OPEN + core + _CLOSE, 1),
-            }
+                return None
+            core = content.strip()
+            message = {**message, "content": content.replace(core, _OPEN + core + _CLOSE, 1)}
         marked.append(message)
     return marked
 
@@ -107,20 +129,48 @@ class Turns:
         self._open_ended = [False, False]
         # The token that ends a tool call. Gemma 4 writes it as a part of the result, if one follows.
         self._call_end = ""
-        # If not, the template does not write as it loops, and only `marked_spans` finds the answers.
+        # If not, the template does not write as it loops, and needs `marked_spans` or `prompted_span`.
         self.by_loop = self._learn_endings()
         self._results_apart = self.by_loop and self._learn_calls()
 
-    def spans(self, rendering: Rendering, messages: list[Message], left_out: list[Message]) -> list[Span]:
-        """The spans of the assistant's messages, but for those in `left_out`."""
+    def spans(self, text: str, rendering: Rendering, messages: list[Message]) -> list[Span]:
+        """Returns the spans of all the assistant's messages. `text` has any stop token that was missing."""
         for message in messages:
-            if "tool_responses" in message or (not self._results_apart and message["role"] == "tool"):
+            if "tool_responses" in message or (not self._results_apart and message["role"] in RESULT_ROLES):
                 raise unknown_mask("the template writes a tool's result within the assistant's turn")
-        spans = self._by_turn(rendering)
-        return chosen_spans(spans, rendering, messages, left_out) if left_out else spans
+        return self._by_turn(text, rendering.turns)
 
-    def _by_turn(self, rendering: Rendering) -> list[Span]:
-        text, turns, spans = rendering.text, rendering.turns, []
+    def missing_stop(self, text: str, last: Message) -> str:
+        """Returns the token to add to a text that ends with the answer `last`, or an empty string.
+
+        GLM's model stops at the `<|user|>` that opens the next turn, which a last answer does not have.
+        """
+        stop = self._call_stop if "tool_calls" in last else self._answer_stop
+        return stop if stop and not text.rstrip().endswith(stop) else ""
+
+    @cached_property
+    def _answer_stop(self) -> str:
+        user = _says("user", _USER)
+        for text in self._texts(
+            [[user, _says("assistant", _EARLIER), user.copy(), _says("assistant", _ANSWER)]]
+        ):
+            if text.rstrip().endswith(_ANSWER) and _EARLIER in text:
+                return self._token_after(text, text.index(_EARLIER) + len(_EARLIER))
+        return ""
+
+    @cached_property
+    def _call_stop(self) -> str:
+        (chat,) = _leading_up_to("tool")
+        texts = [text.rstrip() for text in self._texts([chat[:-1], chat])]
+        if self._answer_stop and len(texts) == 2 and texts[1].startswith(texts[0]):
+            return self._token_after(texts[1], len(texts[0]))
+        return ""
+
+    def _token_after(self, text: str, place: int) -> str:
+        return text[place : self._past_end_token(text, place)].lstrip()
+
+    def _by_turn(self, text: str, turns: list[Turn]) -> list[Span]:
+        spans = []
         previous: str | None = None
         for start, end, message in turns:
             if (role := message["role"]) == "assistant":
@@ -143,16 +193,36 @@ class Turns:
                             break
                 if start < end:
                     spans.append((start, end))
-            previous = role if role in _ROLES else "user"
+            previous = role if role in _ROLES else "tool" if role in RESULT_ROLES else "user"
         return spans
 
-    def marked_spans(self, text: str, marked: str) -> list[Span]:
-        """The spans of the answers, given also the text of `marked_answers`."""
+    def marked_spans(self, text: str, marked: str) -> list[Span] | None:
+        """Returns the spans of the answers, given the text of `marked_answers`, if only the marks differ."""
         pieces = re.split(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}", marked)
         if "".join(pieces) != text or len(pieces) == 1:
-            raise unknown_mask("the template leaves out or rewrites what the assistant says")
+            return None
         ends = list(accumulate(map(len, pieces)))
         return [(ends[n - 1], self._past_end_token(text, ends[n])) for n in range(1, len(ends), 2)]
+
+    def prompted_span(self, text: str, before: str, prompt: str, through: str) -> Span:
+        """Returns the span of one answer, given the texts of the chat before it, its prompt, and up to it."""
+        before, through = before.rstrip(), through.rstrip()
+        if text.startswith(before) and prompt.startswith(before):
+            beginnings = accumulate(_PARTS.findall(prompt, len(before)), initial="")
+            start = len(before) + max(len(each) for each in beginnings if text.startswith(each, len(before)))
+            if start > len(before) or self._special.ending(before):  # The header is known.
+                if self._end_token and (end := text.find(self._end_token, start)) >= 0:
+                    return start, end + len(self._end_token)
+                if text.startswith(through) and start < len(through):
+                    return start, self._past_end_token(text, len(through))
+        raise unknown_mask("the template neither writes as it loops, nor writes an answer after its prompt")
+
+    @cached_property
+    def _end_token(self) -> str:
+        for text in self._texts([[_says("user", _USER), _says("assistant", _ANSWER)]]):
+            if _ANSWER in text:
+                return self._token_after(text, text.index(_ANSWER) + len(_ANSWER))
+        return ""
 
     def _past_end_token(self, text: str, end: int) -> int:
         token, after = self._special.following(text, end)
@@ -165,6 +235,9 @@ class Turns:
             except Error:
                 continue
             yield messages, rendering
+
+    def _texts(self, chats: list[list[Message]]) -> list[str]:
+        return [rendering.text for _, rendering in self._try(chats)]
 
     def _learn_endings(self) -> bool:
         """Returns whether the template's loops tell the assistant's text from the others'."""
@@ -187,7 +260,7 @@ class Turns:
         return False
 
     def _trailer(self, closing: str) -> str:
-        """The end token is the first word after the answer, and nothing after EOS belongs to it."""
+        """Returns what follows the end token, which is the first word after the answer, up to any EOS."""
         if not (words := closing.split()):
             return ""
         return closing.partition(self._eos if self._eos and self._eos in words[0] else words[0])[2]
@@ -227,10 +300,10 @@ class Turns:
         return headers
 
     def _last_headers(self, messages: list[Message], rendering: Rendering) -> Sequence[str] | None:
-        """What the model is given of the last turn of a small chat, when it is asked to write that turn."""
+        """Returns what the model is given of a small chat's last turn, when it is asked to write it."""
         text = rendering.text
         answer = text.rfind(_ANSWER)
-        start = next((turn.start for turn in rendering.turns if turn.start <= answer < turn.end), None)
+        start = next((start for start, end, _ in rendering.turns if start <= answer < end), None)
         if start is None:
             return None
         written = text[start:answer]
@@ -240,12 +313,22 @@ class Turns:
             mark = messages[-2]["content"] if len(messages) > 1 else _ANSWER
             prompt = self._render(messages[:-1], True).text.rpartition(mark)[2]
             between = text[:start].rpartition(mark)[2]
-            given = prompt.removeprefix(between)
+            given = _from_header(prompt.removeprefix(between), written)
             if prompt.startswith(between) and given and given.startswith(written[:1]):
                 header = given
         # A prompt may go on with `<think>`, which earlier turns lack.
         beginnings = list(filter(written.startswith, accumulate(_PARTS.findall(header), initial="")))
         return [header, *reversed(beginnings)]
+
+
+def _from_header(given: str, written: str) -> str:
+    """Returns the end of a prompt, from where it is most like the start of an answer's turn.
+
+    Command R+ ends every chat with a turn of its own, which comes before the header in the prompt.
+    """
+    first = _PARTS.findall(written)[:1]
+    starts = [part.start() for part in _PARTS.finditer(given) if [part[0]] == first]
+    return given[max([0, *starts], key=lambda start: len(commonprefix([given[start:], written]))) :]
 
 
 def _assistant_texts(rendering: Rendering) -> list[str]:

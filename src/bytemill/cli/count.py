@@ -18,11 +18,10 @@ def count(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print documents, bytes and tokens as JSON.")
     ] = False,
-    chat: chat_options.Chat = False,
-    chat_template: chat_options.Template = None,
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
     *,
+    chats: chat_options.ChatOptions,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
@@ -33,22 +32,26 @@ def count(
     """
     from bytemill.comparison.reading import count_texts
 
-    template = chat_options.read_template(chat_template, chat)
     corpus = reading.open(paths)
     loaded = bytemill.load(tokenizer, pattern=pattern)
+    job = chats.job(loaded, allow_special) if chats.chat else None
     sources = []
     with show_progress() as progress:
         for path, own in corpus.by_source():
-            if chat:
+            if job:
                 from bytemill.encoding.chat_counts import count_chats
 
-                sources.append((path, count_chats(own, loaded, template, allow_special, threads, progress)))
+                sources.append((path, count_chats(own, job, threads, progress)))
             else:
                 sources.append((path, count_texts(path, own, loaded, allow_special, threads, progress)))
-    totals = {name: sum(counts[name] for _, counts in sources) for name in sources[0][1]}
-    if not chat and not totals["bytes"]:
+    names = dict.fromkeys(name for _, counts in sources for name in counts)  # Not all have each kind of loss.
+    sources = [(path, {name: counts.get(name, 0) for name in names}) for path, counts in sources]
+    totals = {name: sum(counts[name] for _, counts in sources) for name in names}
+    if not job and not totals["bytes"]:
         raise Error("the corpus is empty: it holds no text")
     corpus_options.report_skipped(totals["skipped"])
+    if job:
+        job.report(totals)
     if as_json:
         each = {"sources": [{"path": path, **counts} for path, counts in sources]} if len(sources) > 1 else {}
         result_json({**totals, **each})
@@ -61,8 +64,9 @@ def count(
         for line in columns(table).split("\n"):
             note(line)
     documents, tokens = totals["documents"], totals["tokens"]
-    if chat:
-        note(f"{counted(documents, 'chat')}, {totals['trained_tokens']:,} tokens to train on")
+    if job:
+        unit = "example" if chats.each_turn else "chat"
+        note(f"{counted(documents, unit)}, {totals['trained_tokens']:,} tokens to train on")
     else:
         size = f"{quantity(totals['bytes'])}, {totals['bytes'] / max(tokens, 1):.3f} bytes per token"
         note(f"{counted(documents, 'document')}, {size}")

@@ -15,8 +15,6 @@ def encode(
     tokenizer: tokenizer_options.Source,
     output: shard_options.Output,
     format: Annotated[str, typer.Option(metavar=shard_options.FORMATS, help="The shards' format.")] = "bin",
-    chat: chat_options.Chat = False,
-    chat_template: chat_options.Template = None,
     eot: Annotated[
         str | None,
         typer.Option(
@@ -38,6 +36,7 @@ def encode(
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
     *,
+    chats: chat_options.ChatOptions,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
     rank: corpus_options.Rank = None,
@@ -50,7 +49,7 @@ def encode(
 
     most_tokens = shard_options.token_count("--shard-size", shard_size) or 0
     unit_bytes = corpus_options.byte_count("--unit-size", unit_size)
-    template = chat_options.read_template(chat_template, chat)
+    template = chat_options.read_template(chats.chat_template)
     corpus = reading.open(paths)
     loaded = bytemill.load(tokenizer, pattern=pattern)
     with show_progress() as progress:
@@ -59,8 +58,10 @@ def encode(
             loaded,
             output,
             format=format,
-            chat=chat,
+            chat=chats.chat,
             chat_template=template,
+            allow_loss=chats.allow_loss or (),
+            each_turn=chats.each_turn,
             eot=cast(Any, eot),
             eot_token=eot_token,
             shard_size=most_tokens,

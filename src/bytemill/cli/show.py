@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections import Counter
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,9 @@ from bytemill.cli import chat_options, tokenizer_options
 from bytemill.cli.output import Styled, counted, note, result
 from bytemill.errors import Error
 from bytemill.tokenizer.display import marked_tokens, token_runs, trained_runs
+
+if TYPE_CHECKING:
+    from bytemill.encoding.chats import ChatJob
 
 _Masked = tuple[list[int], list[bool]]
 
@@ -32,10 +36,9 @@ def show(
             "--color/--no-color", help="Mark tokens by colour, or by bars. [default: colour on a terminal]"
         ),
     ] = None,
-    chat: chat_options.Chat = False,
-    chat_template: chat_options.Template = None,
     field: Annotated[
-        str | None, typer.Option("--field", help="With --chat, the field that holds the messages.")
+        str | None,
+        typer.Option("--field", help="With --chat, the field of the messages or the answer, or a mapping."),
     ] = None,
     document: Annotated[
         int | None,
@@ -48,12 +51,14 @@ def show(
     allow_special: tokenizer_options.AllowSpecial = False,
     pattern: tokenizer_options.Pattern = None,
     any_tokenizer: tokenizer_options.AnyTokenizer = False,
+    *,
+    chats: chat_options.ChatOptions,
 ) -> None:
     """Show the tokens of a text, a chat, or a stored document or row, and then their ids.
 
     Where there is a mask, the trained tokens are in colour, or between ⟦ and ⟧.
     """
-    template = chat_options.read_template(chat_template, chat)
+    chat = chats.chat
     if row is not None and (chat or document is not None):
         raise Error("--row cannot be combined with --chat or --document")
     if length is not None and row is None:
@@ -74,7 +79,7 @@ def show(
         raise Error("name a tokenizer with --tokenizer: only shards keep their own")
     elif chat:
         corpus = bytemill.Corpus(text or "-", field=field)
-        tokens, mask = _chat(loaded, corpus, document or 0, template, allow_special)
+        tokens, mask = _chat(chats.job(loaded, allow_special), corpus, document or 0)
     else:
         data = sys.stdin.buffer.read() if text is None else os.fsencode(text)
         tokens = loaded.encode_list(data, allow_special=allow_special)
@@ -94,18 +99,12 @@ def show(
     note(f"{counted(len(tokens), 'token')}, {size}")
 
 
-def _chat(
-    tokenizer: "bytemill.Tokenizer",
-    corpus: "bytemill.Corpus",
-    number: int,
-    template: str | None,
-    allow_special: bool,
-) -> _Masked:
-    from bytemill.encoding.chats import ChatJob
-
-    reading = ChatJob.of(tokenizer, template, allow_special).reading(corpus, 1)
-    with closing(reading):
-        ids, mask, _ = reading.encode_one(number)
+def _chat(job: "ChatJob", corpus: "bytemill.Corpus", number: int) -> _Masked:
+    """Returns one record's chat, or else its examples one after another."""
+    counts = Counter[str]()
+    with closing(job.reading(corpus, 1)) as reading:
+        ids, mask, _ = reading.encode_one(number, counts)
+    job.report(counts)
     return ids.tolist(), mask.tolist()
 
 

@@ -5,24 +5,27 @@ the engine encodes a batch of it at a time.
 """
 
 import hashlib
-import logging
-from collections import deque
-from collections.abc import Callable, Generator
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bytemill.chats.batches import Reading, RecordRenderer, Records
 from bytemill.chats.encoding import Encoded
-from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
+from bytemill.chats.losses import describe
+from bytemill.chats.rendering import RULES, ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Unit
 from bytemill.corpus.readers.jsonl import parse_record
 from bytemill.digests import stable_json
-from bytemill.errors import Error
+from bytemill.errors import Error, TokenizerWarning
 from bytemill.jobs.processes import Processes
-from bytemill.tokenizer.chats import chat_encoder, chat_settings
+from bytemill.tokenizer.chats import chat_encoder, chat_settings, sanitizes
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
@@ -30,8 +33,7 @@ if TYPE_CHECKING:
 _BATCH_SIZE = 1 << 19
 # Starting a process takes about as long as rendering this many bytes.
 _WORTH_A_PROCESS = 4 << 20
-_MOST_WARNINGS = 10
-_log = logging.getLogger("bytemill")
+_LOST = "lost_"  # and a kind, for a count in a manifest
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,17 @@ class ChatJob:
     given_template: str | None  # the text of the template, if it is not the tokenizer's own
 
     @classmethod
-    def of(cls, tokenizer: "Tokenizer", template: str | None, allow_special: bool) -> "ChatJob":
-        rendering = chat_settings(tokenizer, template, bool(allow_special), date.today())
+    def of(
+        cls,
+        tokenizer: "Tokenizer",
+        template: str | None,
+        allow_special: bool,
+        allow_loss: Iterable[str] = (),
+        each_turn: bool = False,
+    ) -> "ChatJob":
+        rendering = chat_settings(
+            tokenizer, template, bool(allow_special), date.today(), allow_loss, each_turn
+        )
         Renderer(rendering)  # A template that does not compile is refused before any folder is touched.
         return cls(tokenizer, rendering, None if template is None else rendering.template)
 
@@ -56,11 +67,30 @@ class ChatJob:
         return replace(self, rendering=replace(self.rendering, day=date.fromisoformat(day)))
 
     def settings(self) -> dict[str, Any]:
-        """What a manifest records of it. The tokenizer's digest leaves out templates and roles."""
+        """Returns what a manifest records of it. The tokenizer's digest leaves out templates and roles."""
         own, tokenizer = self.rendering, self.tokenizer
         digest = hashlib.sha256(stable_json([own.template, own.tool_template, own.names, own.around]))
         pad_id = next((id for id in (tokenizer.pad_id, tokenizer.eos_id) if id is not None), 0)
-        return {"contents": "chats", "chat_template": digest.hexdigest(), "pad_id": pad_id}
+        usual = {
+            "contents": "chats",
+            "chat_template": digest.hexdigest(),
+            "chat_rules": RULES,
+            "pad_id": pad_id,
+        }
+        further = {
+            "allow_loss": sorted(own.allow_loss),
+            "each_turn": own.each_turn,
+            "sanitize_control_tokens": sanitizes(tokenizer),
+            "chat_control_tokens": list(own.control_tokens),
+        }
+        return usual | {name: value for name, value in further.items() if value}
+
+    @staticmethod
+    def report(counts: Mapping[str, int]) -> None:
+        """Tells the caller of `write_shards` how much of each kind was lost, given the job's counts."""
+        for name, count in sorted(counts.items()):
+            if name.startswith(_LOST):
+                warnings.warn(describe(name.removeprefix(_LOST), count), TokenizerWarning, stacklevel=4)
 
     def reading(self, corpus: Corpus, processes: int) -> "ChatReading":
         return ChatReading(corpus, self, processes)
@@ -79,7 +109,6 @@ class ChatReading:
             processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
         )
         self._processes = Processes(self._renderer, self._count) if self._count > 1 else None
-        self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatReading, (self.corpus, self._job, self._count)
@@ -89,11 +118,12 @@ class ChatReading:
             self._processes.close()
 
     def encode(
-        self, threads: Callable[[], int], unit: Unit | None = None
+        self, threads: Callable[[], int], counts: Counter[str], unit: Unit | None = None
     ) -> Generator[tuple[Batch, Encoded], None, None]:
-        """Each batch of records, with the bad ones moved to `skipped`, and its chats.
+        """Yields each batch, with a record for each example and the bad ones in `skipped`, and its examples.
 
-        `threads` tells how many of the processes are this caller's to keep busy at the moment.
+        `threads` tells how many of the processes are this caller's to keep busy at the moment. What the
+        chats lose is added to `counts`.
         """
         encoder = chat_encoder(self._job.tokenizer)
         waiting: deque[tuple[Batch, Callable[[], tuple[Rendered, dict[int, str]]]]] = deque()
@@ -101,7 +131,7 @@ class ChatReading:
         def finish_oldest() -> tuple[Batch, Encoded]:
             batch, result = waiting.popleft()
             rendered, faults = result()
-            return self._report(batch, rendered, faults), encoder.encode(rendered)
+            return self._account(batch, rendered, faults, counts), encoder.encode(rendered)
 
         with closing(self.corpus.batches(size=_BATCH_SIZE, unit=unit, read_ahead=False)) as batches:
             for batch in batches:
@@ -111,29 +141,32 @@ class ChatReading:
         while waiting:
             yield finish_oldest()
 
-    def encode_one(self, number: int) -> Encoded:
-        """The chat of one record, counted from 0. The others are not rendered."""
+    def encode_one(self, number: int, counts: Counter[str]) -> Encoded:
+        """Returns the examples of one record, counted from 0. The others are not rendered."""
         passed = 0
         with closing(self.corpus.batches(size=_BATCH_SIZE, read_ahead=False)) as batches:
             for batch in batches:
                 if number < passed + len(batch):
                     record = batch[number - passed : number - passed + 1]
                     rendered, faults = self._start(record)()
-                    self._report(record, rendered, faults)
+                    self._account(record, rendered, faults, counts)
                     return chat_encoder(self._job.tokenizer).encode(rendered)
                 passed += len(batch)
         raise Error(f"there is no chat {number}: the corpus has {passed:,}, counted from 0")
 
-    def _report(self, batch: Batch, rendered: Rendered, faults: dict[int, str]) -> Batch:
-        """The batch without its bad records. Each warning is given once, for the first record that has it."""
+    def _account(
+        self, batch: Batch, rendered: Rendered, faults: dict[int, str], counts: Counter[str]
+    ) -> Batch:
+        """Counts a batch's losses. Returns it without its bad records, and with one for each example."""
         batch = self.corpus.reject(batch, faults)
-        for warning, number in rendered.warnings.items():
-            if len(self._warned) < _MOST_WARNINGS and warning not in self._warned:
-                self._warned.add(warning)
-                assert batch.blame is not None
-                record = batch.blame(int(batch.starts[number]))
-                _log.warning("%s, %s: %s", record.file, record.place, warning)
-        return batch
+        counts.update({_LOST + kind: count for kind, count in rendered.lost.items()})
+        if len(rendered.ends) == len(batch):
+            return batch
+        assert batch.records is not None
+        starts, ends, records = (
+            np.repeat(each, rendered.sizes) for each in (batch.starts, batch.ends, batch.records)
+        )
+        return replace(batch, starts=starts, ends=ends, records=records)
 
     def _start(self, batch: Batch) -> Callable[[], tuple[Rendered, dict[int, str]]]:
         first, last = (batch.starts[0], batch.ends[-1]) if len(batch) else (0, 0)

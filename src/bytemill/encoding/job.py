@@ -1,5 +1,6 @@
 """`write_shards`: choosing what to do with the output folder, and doing it."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -45,6 +46,8 @@ def write_shards(
     format: str = "bin",
     chat: bool = False,
     chat_template: str | None = None,
+    allow_loss: Iterable[str] = (),
+    each_turn: bool = False,
     eot: Eot | None = None,
     eot_token: str | None = None,
     shard_size: int = SHARD_SIZE,
@@ -79,7 +82,7 @@ def write_shards(
     else:
         refuse_unfit(documents, allow_special, chat=chat or None, unit_size=unit_size, rank=rank, ray=ray)
     corpus = documents if isinstance(documents, Corpus) else None
-    chats = chat_job(tokenizer, chat, chat_template, allow_special)
+    chats = chat_job(tokenizer, chat, chat_template, allow_special, allow_loss, each_turn)
     job = describe_job(
         corpus, tokenizer, chats, format, dtype, eot, eot_token, shard_size, allow_special, unit_size
     )
@@ -123,6 +126,8 @@ def write_shards(
         )
     if manifest:
         reader_needs.warn_of_small_shards(manifest)
+    if manifest and chats:
+        chats.report(manifest.counts or {})
     return manifest
 
 

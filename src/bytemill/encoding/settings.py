@@ -1,5 +1,6 @@
 """From the options of `encode` to a `Job`: all that decides the bytes of its output."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, get_args
 
 from bytemill.corpus import Corpus
@@ -57,15 +58,21 @@ def describe_job(
 
 
 def chat_job(
-    tokenizer: "Tokenizer", chat: bool, template: str | None, allow_special: bool
+    tokenizer: "Tokenizer",
+    chat: bool,
+    template: str | None,
+    allow_special: bool,
+    allow_loss: Iterable[str],
+    each_turn: bool,
 ) -> "ChatJob | None":
     if not chat:
-        if template is not None:
-            raise Error(f"{option('chat_template')} needs {option('chat', True)}")
+        given = {"chat_template": template is not None, "allow_loss": allow_loss, "each_turn": each_turn}
+        if name := next(filter(given.get, given), None):
+            raise Error(f"{option(name)} needs {option('chat', True)}")
         return None
     from bytemill.encoding.chats import ChatJob  # loads Jinja
 
-    return ChatJob.of(tokenizer, template, allow_special)
+    return ChatJob.of(tokenizer, template, allow_special, allow_loss, each_turn)
 
 
 def _reading_settings(corpus: Corpus | None, allow_special: bool, unit_size: int | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The work of `encode` on one unit, wherever it runs."""
 
+from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
@@ -61,7 +62,9 @@ class Encoder:
         with (
             # While one thread writes, the others go on to encode the next batch.
             Behind(worker.threads > 1) as behind,
-            closing(self.batches(unit, worker, whole_documents(writer.shards))) as batches,
+            closing(
+                self.batches(unit, worker, whole_documents(writer.shards), counts=report.counts)
+            ) as batches,
         ):
             for batch, encoded in batches:
                 worker.advance(batch.progress)
@@ -79,11 +82,16 @@ class Encoder:
                     behind.run(partial(writer.write, *encoded, origins=origins))
 
     def batches(
-        self, unit: Unit, worker: Worker, written: int = 0, size: int | None = None
+        self,
+        unit: Unit,
+        worker: Worker,
+        written: int = 0,
+        size: int | None = None,
+        counts: Counter[str] | None = None,
     ) -> Generator[_Encoded, None, None]:
         """Yields each batch with its ids, but for the first `written` documents, which are in shards."""
         if self.chats:
-            return self._chats(unit, worker, written)
+            return self._chats(unit, worker, written, Counter() if counts is None else counts)
         if isinstance(self.documents, Corpus):
             return self._texts(unit, worker, written, size)
         return self._given(unit, worker)
@@ -128,10 +136,12 @@ class Encoder:
             )
             yield batch, (ids, ends, None)
 
-    def _chats(self, unit: Unit, worker: Worker, written: int) -> Generator[_Encoded, None, None]:
+    def _chats(
+        self, unit: Unit, worker: Worker, written: int, counts: Counter[str]
+    ) -> Generator[_Encoded, None, None]:
         """The chats that earlier shards hold are rendered again, since only that tells which were bad."""
         assert self.chats
-        with closing(self.chats.encode(lambda: worker.threads + worker.spare(), unit)) as batches:
+        with closing(self.chats.encode(lambda: worker.threads + worker.spare(), counts, unit)) as batches:
             for batch, (ids, mask, ends) in batches:
                 passed = min(written, len(ends))
                 start = ends[passed - 1] if passed else 0

@@ -1,21 +1,28 @@
 """What a tokenizer gives to the code that renders and encodes chats."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from bytemill.chats.encoding import ChatEncoder, Offsets
-from bytemill.chats.records import Chat, read_messages, read_tools
+from bytemill.chats.losses import EARLIER_REASONING, UNANSWERED, describe, read_kinds
+from bytemill.chats.messages import MessageReader, read_tools
+from bytemill.chats.records import Chat, read_chat
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus.batch import Batch
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras, named_tokens
 from bytemill.runtime.offsets import locate_texts
-from bytemill.runtime.options import EVERYWHERE, Options, Stretch, whole_text_stretch
+from bytemill.runtime.options import EVERYWHERE, PLAIN, Options, Stretch, whole_text_stretch
+from bytemill.spec import Roles
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import AllowSpecial, Tokenizer
@@ -26,9 +33,14 @@ _MOST_RENDERERS = 16
 
 
 def chat_settings(
-    tokenizer: "Tokenizer", template: str | None, allow_special: "AllowSpecial", day: date
+    tokenizer: "Tokenizer",
+    template: str | None,
+    allow_special: "AllowSpecial",
+    day: date,
+    allow_loss: Iterable[str] = (),
+    each_turn: bool = False,
 ) -> ChatSettings:
-    """`template` is Jinja text, or as in transformers the name of one of the model's templates."""
+    """Returns all that decides a chat's text. `template` is Jinja, or the name of one of the model's."""
     if not isinstance(template, str | None):
         raise TypeError(f"a chat template is Jinja text, not {type(template).__name__}")
     roles, config = tokenizer.spec.roles, Extras.of(tokenizer.spec).config
@@ -41,6 +53,8 @@ def chat_settings(
         )
     _, every, ids = whole_text_stretch(allow_special, tokenizer.special_tokens)
     special = tokenizer.special_tokens
+    guards, control = sanitizes(tokenizer) and not every, config.get("chat_control_tokens")
+    added = [token.content for token in tokenizer.spec.added_tokens if not token.special] if guards else []
     return ChatSettings(
         roles.chat_template if template is None else named.get(template, template),
         named.get("tool_use") if template is None else None,
@@ -49,7 +63,16 @@ def chat_settings(
         tuple(token for token, id in special.items() if every or id in ids),
         ((tokenizer.bos_id in tokenizer.spec.before and roles.bos) or "", roles.eos or ""),
         day,
+        read_kinds(allow_loss),
+        bool(each_turn),
+        tuple(added if control is None else ()),
+        tuple(token for token in added if token in (control or ())),
     )
+
+
+def sanitizes(tokenizer: "Tokenizer") -> bool:
+    """Returns whether the model asks that no message can spell a token of its template."""
+    return bool(Extras.of(tokenizer.spec).config.get("sanitize_control_tokens"))
 
 
 class _ChatEngine:
@@ -58,6 +81,7 @@ class _ChatEngine:
     def __init__(self, tokenizer: "Tokenizer") -> None:
         decoder = tokenizer._decoder or tokenizer._new_decoder()
         self._engine, self._decoder = tokenizer.engine, decoder
+        self._spec, self._make = tokenizer.spec, type(tokenizer)
 
     def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
         batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
@@ -73,6 +97,14 @@ class _ChatEngine:
         found = locate_texts(self._engine, [text], options, "byte", threads=1)
         return found.ids, found.spans.astype(np.int64)
 
+    def trace_plain(self, text: bytes) -> tuple[NDArray[np.uint32], Offsets]:
+        found = locate_texts(self._plain.engine, [text], PLAIN, "byte", threads=1)
+        return found.ids, found.spans.astype(np.int64)
+
+    @cached_property
+    def _plain(self) -> "Tokenizer":
+        return self._make(structs.replace(self._spec, added_tokens=(), before=(), after=(), roles=Roles()))
+
     def decode(self, ids: NDArray[np.uint32]) -> bytes:
         return self._decoder.decode_bytes(ids)
 
@@ -82,22 +114,41 @@ class _ChatEngine:
 
 def chat_encoder(tokenizer: "Tokenizer") -> ChatEncoder:
     if (encoder := _encoders.get(tokenizer)) is None:
-        encoder = _encoders[tokenizer] = ChatEncoder(tokenizer.spec, _ChatEngine(tokenizer))
+        encoder = _encoders[tokenizer] = ChatEncoder(
+            tokenizer.spec, _ChatEngine(tokenizer), sanitizes(tokenizer)
+        )
     return encoder
 
 
 def encode_chat(
-    tokenizer: "Tokenizer", messages: Any, tools: Any, template: str | None, allow_special: "AllowSpecial"
-) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+    tokenizer: "Tokenizer",
+    messages: Any,
+    tools: Any,
+    template: str | None,
+    allow_special: "AllowSpecial",
+    allow_loss: Iterable[str],
+    each_turn: bool,
+) -> list[tuple[NDArray[np.uint32], NDArray[np.bool_]]]:
+    """Returns the ids and the mask of each example that a chat gives."""
     _, every, ids = whole_text_stretch(allow_special, tokenizer.special_tokens)
     renderers, day = _renderers.setdefault(tokenizer, {}), date.today()
-    if (renderer := renderers.get(key := (template, every, tuple(ids), day))) is None:
+    kinds = read_kinds(allow_loss) if allow_loss else frozenset()
+    if (renderer := renderers.get(key := (template, every, tuple(ids), day, kinds, each_turn))) is None:
         if len(renderers) >= _MOST_RENDERERS:
             renderers.clear()
-        renderer = renderers[key] = Renderer(chat_settings(tokenizer, template, allow_special, day))
+        settings = chat_settings(tokenizer, template, allow_special, day, kinds, each_turn)
+        renderer = renderers[key] = Renderer(settings)
+    if isinstance(messages, Mapping):
+        chat = read_chat(
+            {**messages, "functions": messages.get("tools"), "tools": tools} if tools else dict(messages)
+        )
+    else:
+        reader = MessageReader()
+        chat = Chat(reader.read(messages), (tools and read_tools(tools)) or None, lost=reader.lost)
     rendered = Rendered()
-    renderer.add(Chat(read_messages(messages), None if tools is None else read_tools(tools)), rendered)
-    for warning in rendered.warnings:
-        warnings.warn(warning, TokenizerWarning, stacklevel=3)
-    encoded = chat_encoder(tokenizer).encode(rendered)
-    return encoded.ids, encoded.mask
+    renderer.add(chat, rendered)
+    for kind in (EARLIER_REASONING, UNANSWERED):
+        if kind in rendered.lost:
+            warnings.warn(describe(kind, rendered.lost[kind]), TokenizerWarning, stacklevel=3)
+    all_ids, mask, ends = chat_encoder(tokenizer).encode(rendered)
+    return [(all_ids[start:end], mask[start:end]) for start, end in pairwise([0, *ends.tolist()])]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex, overload
 
 import numpy as np
 
@@ -251,21 +251,51 @@ class Tokenizer:
 
         return chunk_batch(self, texts, max_tokens, overlap=overlap, threads=threads)
 
+    @overload
     def encode_chat(
         self,
-        messages: Sequence[Mapping[str, Any]],
+        messages: Sequence[Mapping[str, Any]] | Mapping[str, Any],
         *,
         tools: Sequence[Mapping[str, Any]] | None = None,
         template: str | None = None,
         allow_special: AllowSpecial = False,
-    ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
-        """A chat's ids, and a mask of what the assistant says and the tokens that end its turns.
+        allow_loss: Iterable[str] = (),
+        each_turn: Literal[False] = False,
+    ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]: ...
 
-        `template` is Jinja text, by default the model's. `allow_special` is for what the messages spell.
+    @overload
+    def encode_chat(
+        self,
+        messages: Sequence[Mapping[str, Any]] | Mapping[str, Any],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        template: str | None = None,
+        allow_special: AllowSpecial = False,
+        allow_loss: Iterable[str] = (),
+        each_turn: Literal[True],
+    ) -> list[tuple[NDArray[np.uint32], NDArray[np.bool_]]]: ...
+
+    def encode_chat(
+        self,
+        messages: Sequence[Mapping[str, Any]] | Mapping[str, Any],
+        *,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        template: str | None = None,
+        allow_special: AllowSpecial = False,
+        allow_loss: Iterable[str] = (),
+        each_turn: bool = False,
+    ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]] | list[tuple[NDArray[np.uint32], NDArray[np.bool_]]]:
+        """Returns a chat's ids, and a mask of what the assistant says and the tokens that end its turns.
+
+        `messages` may also be a whole record. `template` is Jinja text, by default the model's, and
+        `allow_special` is for what the messages spell. If the template leaves out a part of the chat, that is
+        an `Error`, unless `allow_loss` names its kind. With `each_turn` it returns a list: for each answer,
+        the chat up to there, with only that answer trained on.
         """
         from bytemill.tokenizer.chats import encode_chat
 
-        return encode_chat(self, messages, tools, template, allow_special)
+        examples = encode_chat(self, messages, tools, template, allow_special, allow_loss, each_turn)
+        return examples if each_turn else examples[0]
 
     def conversation(self, *, allow_special: AllowSpecial = False) -> Conversation:
         """Makes an encoder for a text that grows at its end."""

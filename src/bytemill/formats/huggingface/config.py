@@ -22,11 +22,13 @@ _ROLE_SETTINGS = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 # What is saved again, with the tokens that have a role. The rest is for one model's own Python class.
 _KEPT = (
+    "chat_control_tokens",
     "chat_template",
     "clean_up_tokenization_spaces",
     "model_input_names",
     "model_max_length",
     "padding_side",
+    "sanitize_control_tokens",
     "split_special_tokens",
     "truncation_side",
 )

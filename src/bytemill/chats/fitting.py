@@ -1,0 +1,295 @@
+"""Puts a chat into the shape that one template expects, as a server does with a request.
+
+The shape is learned from small chats whose parts are marks. That only chooses a shape: whether a real chat
+came through in it is for parts.py to say.
+"""
+
+import hashlib
+import json
+import re
+import string
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+from bytemill.chats.messages import RESULT_ROLES, Message, TextParts, unpacked
+from bytemill.chats.sandbox import Template
+from bytemill.errors import Error
+
+# Digits come through a change of case, and through JSON.
+MARK, _OTHER, _NAME, _KEY, _ID = (f"7302{digit}9462" for digit in range(5))
+_SHORT_ID = re.compile("[a-zA-Z0-9]{9}")  # the only kind that Mistral's templates take
+_ID_CHARACTERS = string.ascii_letters + string.digits
+
+
+def probe_tools(name: str = "mill") -> list[Any]:
+    parameters = {"type": "object", "properties": {}, "required": []}
+    return [{"type": "function", "function": {"name": name, "description": "a", "parameters": parameters}}]
+
+
+def probe_call(name: str = "mill", arguments: object = None) -> dict[str, Any]:
+    return {"id": _ID, "type": "function", "function": {"name": name, "arguments": arguments or {}}}
+
+
+class _CallShape(NamedTuple):
+    flat: bool  # whether `name` and `arguments` stand in the call itself, and not under `function`
+    no_content: str | None  # what stands beside a call where nothing is said
+    as_string: bool  # whether the arguments are a string of JSON
+
+
+class Fitter:
+    """One template's wishes. Each is learned when a chat first needs it."""
+
+    def __init__(self, template: Template) -> None:
+        self._template = template
+        self._takes_parts: Callable[[str], bool] = lru_cache(64)(self._probe_parts)
+
+    def messages(self, messages: list[Message]) -> list[Message]:
+        """Returns a message for each of these. Those that fit as they are are not copied."""
+        if not self._needs_parts:
+            for message in messages:
+                if len(message) > 2 or message["role"] not in ("user", "assistant", "system"):
+                    break
+                if type(message["content"]) is not str:
+                    break
+            else:
+                return messages
+        fitted = [self._message(message.copy(), number) for number, message in enumerate(messages, 1)]
+        if any("tool_calls" in message for message in messages):
+            self._link(messages, fitted)
+        return fitted
+
+    def tools(self, tools: list[Any] | None) -> list[Any] | None:
+        if not tools:
+            return tools
+        if self._tool_defaults:
+            tools = [_with_defaults(tool, self._tool_defaults) for tool in tools]
+        return [tool.get("function", tool) for tool in tools] if self._flat_tools else tools
+
+    def _message(self, message: Message, number: int) -> Message:
+        role, content = message["role"], message["content"]
+        message["role"] = self._role(role)
+        if isinstance(content, TextParts):
+            if not content or not self._takes_parts(message["role"]):
+                content = content.text()
+        elif not isinstance(content, str) and not self._takes_json_results:
+            content = json.dumps(content, ensure_ascii=False)
+        message["content"] = self._content(content)
+        if "tool_calls" in message:
+            shape = self._call_shapes[0]
+            message["tool_calls"] = [self._call(call, number) for call in message["tool_calls"]]
+            if not content and shape.no_content is None:
+                message["content"] = None
+            elif content and self._says_in_plan:
+                message.setdefault("tool_plan", content)
+        if message.get("reasoning_content"):
+            message = self._place_reasoning(message)
+        return message
+
+    def _role(self, role: str) -> str:
+        """Returns the template's own word for a role that has several."""
+        known = self._template.roles
+        if role in known:
+            return role
+        if role in RESULT_ROLES:
+            return next(filter(known.__contains__, RESULT_ROLES), role if role == "ipython" else "tool")
+        return "system" if role == "developer" else role
+
+    def _content(self, content: Any) -> Any:
+        return _parts(content) if isinstance(content, str) and self._needs_parts else content
+
+    def _call(self, call: dict[str, Any], number: int) -> dict[str, Any]:
+        shape, arguments = self._call_shapes[0], call["function"]["arguments"]
+        if isinstance(arguments, str) and not shape.as_string:
+            try:
+                for _ in range(2):  # Some sets have been through JSON twice.
+                    arguments = unpacked(arguments or {}, f"'arguments' of a call in message {number}")
+            except Error:
+                if shape._replace(as_string=True) not in self._call_shapes:
+                    raise
+        return _shaped(call, arguments, shape)
+
+    def _link(self, messages: list[Message], fitted: list[Message]) -> None:
+        """Gives each call an id, and each result the id and the name of its call, where they lack them."""
+        waiting: deque[tuple[object, object, str]] = deque()  # the record's id, the template's, and the name
+        seed = str(messages[0]["content"])[-200:]
+        for number, (message, own) in enumerate(zip(messages, fitted, strict=True)):
+            if message["role"] == "assistant" and "tool_calls" in message:
+                if number and "tool_calls" not in messages[number - 1]:
+                    waiting.clear()
+                for call, own_call in zip(message["tool_calls"], own["tool_calls"], strict=True):
+                    id = call.get("id")
+                    if not self._takes_id(id):
+                        seed = own_call["id"] = _new_id(f"{seed} {call}")
+                    waiting.append((id, own_call.get("id"), call["function"]["name"]))
+            elif message["role"] in RESULT_ROLES and waiting:
+                id, name = message.get("tool_call_id"), message.get("name")
+                same = (each for each in waiting if (each[0] == id if id and each[0] else each[2] == name))
+                if (answered := next(same, None if id and waiting[0][0] else waiting[0])) is None:
+                    continue
+                waiting.remove(answered)
+                if answered[1] and (id or self._fills_in("id")):
+                    own["tool_call_id"] = answered[1]
+                if not name and self._fills_in("name"):
+                    own["name"] = answered[2]
+
+    def _takes_id(self, id: object) -> bool:
+        if not id:
+            return not self._fills_in("id")
+        return bool(_SHORT_ID.fullmatch(str(id))) or self._takes_long_ids
+
+    def _fills_in(self, link: str) -> bool:
+        return link not in self._optional_links
+
+    # All that follows asks the template.
+
+    def text(self, messages: list[Message], tools: list[Any] | None = None) -> str:
+        """Returns the text of a small chat, which is empty if the template refuses it."""
+        for given in [tools] if tools else [None, probe_tools()]:  # A template for tools may need some.
+            try:
+                return self._template.render(messages, given, None).text
+            except Error:
+                continue
+        return ""
+
+    def _exchange(self, content: object = "a", **answer: object) -> list[Message]:
+        question = {"role": "user", "content": self._content("a")}
+        return [question, {"role": "assistant", "content": self._content(content), **answer}]
+
+    def _with_result(self, content: object = "a", id: str | None = _ID, name: str | None = _NAME) -> str:
+        shape = self._call_shapes[0]
+        call = _shaped(probe_call(), {}, shape) | {"id": id}
+        result = {"role": self._role("tool"), "content": self._content(content)}
+        result |= {key: value for key, value in [("tool_call_id", id), ("name", name)] if value}
+        if id is None:
+            del call["id"]
+        return self.text([*self._exchange(shape.no_content, tool_calls=[call]), result])
+
+    @cached_property
+    def _needs_parts(self) -> bool:
+        """Some templates of vision models write nothing for content that is a plain string."""
+
+        def writes(content: object) -> bool:
+            return MARK in self.text([{"role": "user", "content": content}])
+
+        return not writes(MARK) and writes(_parts(MARK))
+
+    def _probe_parts(self, role: str) -> bool:
+        """Given parts, most templates fail, write nothing, or write Python's notation for a list."""
+        parts = _parts(MARK, _OTHER)
+        if role in RESULT_ROLES:
+            text = self._with_result(parts)
+        elif role == "assistant":
+            text = self.text(self._exchange(parts))
+        else:
+            text = self.text([{"role": role, "content": parts}, *self._exchange()[role == "user" :]])
+        return MARK in text and _OTHER in text and not re.search(f"""['"]text['"]: ?['"]{MARK}""", text)
+
+    @cached_property
+    def _takes_json_results(self) -> bool:
+        texts = [self._with_result(result) for result in ({_KEY: MARK}, [{_KEY: MARK}])]
+        return all(_KEY in text and MARK in text and f"'{_KEY}'" not in text for text in texts)
+
+    @cached_property
+    def _call_shapes(self) -> list[_CallShape]:
+        """The shapes in which a call comes through, with the best first."""
+        shapes = [_CallShape(*each) for each in product((False, True), ("", None), (False, True))]
+        good = []
+        for shape in shapes:
+            call = _shaped(probe_call(_NAME), {_KEY: MARK}, shape)
+            text = self.text(self._exchange(shape.no_content, tool_calls=[call]))
+            # Python's notation shows that a string was wanted, and escaped quotes that it was not.
+            wrong = f'\\"{_KEY}' if shape.as_string else f"{{'{_KEY}'"
+            if _NAME in text and MARK in text and wrong not in text:
+                good.append(shape)
+        return good or shapes[:2]
+
+    @cached_property
+    def _says_in_plan(self) -> bool:
+        """Cohere's templates take what is said beside a call from `tool_plan`."""
+        calls = [_shaped(probe_call(), {}, self._call_shapes[0])]
+        text = self.text(self._exchange(MARK, tool_plan=_OTHER, tool_calls=calls))
+        return _OTHER in text and MARK not in text
+
+    @cached_property
+    def _takes_long_ids(self) -> bool:
+        return bool(self._with_result(id=f"call_{_ID}")) or not self._with_result()
+
+    @cached_property
+    def _optional_links(self) -> set[str]:
+        """Which of an id and a result's name the template writes only if given, leaving no gap otherwise."""
+        whole = self._with_result()
+        without = {"id": (_ID, self._with_result(id=None)), "name": (_NAME, self._with_result(name=None))}
+        return {
+            link for link, (mark, text) in without.items() if 0 < len(text) < len(whole.replace(mark, ""))
+        }
+
+    @cached_property
+    def _flat_tools(self) -> bool:
+        tools = probe_tools(_NAME)
+        return _NAME not in self.text(self._exchange(), tools) and _NAME in self.text(
+            self._exchange(), [tools[0]["function"]]
+        )
+
+    @cached_property
+    def _tool_defaults(self) -> dict[str, Any]:
+        """The keys of a tool without which the template fails, though a schema need not have them."""
+        whole = probe_tools()[0]["function"]
+        empty = {"description": "", "parameters": whole["parameters"]}
+
+        def fails(function: dict[str, Any]) -> bool:
+            tool = function if self._flat_tools else {"type": "function", "function": function}
+            return not self.text(self._exchange(), [tool])
+
+        needed = [key for key in empty if fails({other: whole[other] for other in whole if other != key})]
+        return {} if fails(whole) else {key: empty[key] for key in needed}
+
+    @cached_property
+    def _place_reasoning(self) -> Callable[[Message], Message]:
+        question, answer = self._exchange(reasoning_content=MARK, thinking=MARK)
+        for place in (_as_it_is, _under_other_keys, _as_a_part):
+            text = self.text([question, place(answer)])
+            if MARK in text and not re.search(f"""['"]{MARK}""", text):
+                return place
+        return _as_it_is
+
+
+def _as_it_is(message: Message) -> Message:
+    return message
+
+
+def _under_other_keys(message: Message) -> Message:
+    return dict.fromkeys(("reasoning", "thought"), message["reasoning_content"]) | message
+
+
+def _as_a_part(message: Message) -> Message:
+    content = message["content"] or []
+    thought = {"type": "thinking", "thinking": message["reasoning_content"]}
+    return message | {"content": [thought, *(_parts(content) if isinstance(content, str) else content)]}
+
+
+def _parts(*texts: str) -> TextParts:
+    return TextParts({"type": "text", "text": text} for text in texts)
+
+
+def _shaped(call: dict[str, Any], arguments: object, shape: _CallShape) -> dict[str, Any]:
+    if shape.as_string and not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    function = call["function"] | {"arguments": arguments}
+    if shape.flat:
+        return {**{key: value for key, value in call.items() if key != "function"}, **function}
+    return {**call, "function": function}
+
+
+def _with_defaults(tool: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(function := tool.get("function"), dict):
+        return tool
+    return tool | {"function": function | {key: defaults[key] for key in defaults if not function.get(key)}}
+
+
+def _new_id(seed: str) -> str:
+    """Returns an id that looks as random as a server's, since a model is trained to write it."""
+    digest = hashlib.sha256(seed.encode(errors="replace")).digest()
+    return "".join(_ID_CHARACTERS[byte % len(_ID_CHARACTERS)] for byte in digest[:9])

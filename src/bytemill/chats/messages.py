@@ -1,0 +1,314 @@
+"""Messages, calls and tools, in the shapes that people keep them in, as one kind.
+
+That kind is OpenAI's: a message has a `role` and `content`, and perhaps `reasoning_content`, `tool_calls`
+and `"weight": 0`. Keys that mean nothing here are kept for the template.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import msgspec
+
+from bytemill.chats.losses import Loss
+from bytemill.errors import Error
+
+Message = dict[str, Any]
+Span = tuple[int, int]
+
+SYSTEM_ROLES = ("system", "developer")
+RESULT_ROLES = ("tool", "ipython", "function", "observation")
+# The roles that published templates know. A tuple, since a record's role may be a list, which has no hash.
+ROLES = ("user", "assistant", *SYSTEM_ROLES, *RESULT_ROLES)
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_SPEAKERS = {
+    "human": "user",
+    **dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "model", "function_call"), "assistant"),
+}
+# The keys with which OpenAI, Axolotl, LLaMA-Factory and others say whether something is trained on.
+TRAINING_FLAGS = ("weight", "loss_weight", "loss_mask", "loss", "train", "training")
+_TEXT_KEYS = ("text", "value", "content")
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
+
+
+class TextParts(list[dict[str, str]]):
+    """Content as a list of text parts, unlike a tool's result that happens to be an array."""
+
+    def text(self) -> str:
+        return "".join(part["text"] for part in self)
+
+
+class PartlyTrained(str):
+    """Text of which a record says that some spans are not to be trained on."""
+
+    untrained: list[Span]
+
+
+class MessageReader:
+    """Reads the messages of one record. `lost` gains the parts that no text can hold, such as images."""
+
+    def __init__(self, names: Mapping[str, Sequence[str]] | None = None) -> None:
+        """`names` has the record's own words for the keys `role` and `content`, and for roles."""
+        self._names = names or {}
+        self.lost: list[Loss] = []
+
+    def read(self, turns: object) -> list[Message]:
+        """Returns copies of the messages."""
+        if not isinstance(turns, list | tuple):
+            turns = _listed(turns)
+        if not turns:
+            raise Error("the chat has no messages")
+        messages = []
+        for turn in turns:
+            if (
+                type(turn) is dict
+                and len(turn) == 2
+                and turn.get("role") in ROLES
+                and type(turn.get("content")) is str
+                and not self._names
+            ):
+                messages.append(turn.copy())
+            else:
+                messages.append(self._message(turn, f"message {len(messages) + 1}"))
+        return messages
+
+    def _message(self, turn: object, name: str) -> Message:
+        turn = unpacked(turn, name)
+        if not isinstance(turn, Mapping):
+            raise Error(f"{name} must be an object with a role and content, not {kind_of(turn)}")
+        message = {key: value for key, value in turn.items() if value is not None}
+        self._read_speaker(message, name)
+        if len(message) == 2 and type(message.get("content")) is str:
+            return message
+        if _is_untrained(message):
+            message["weight"] = 0
+        calls = _listed_calls(message.pop("tool_calls", None), f"'tool_calls' of {name}")
+        # OpenAI's older form, which some records have beside the newer.
+        older = _listed_calls(message.pop("function_call", None), f"the function call of {name}")
+        if calls:
+            message["tool_calls"] = calls
+        self._read_content(message, name)
+        calls = [_call(call, name) for call in message.get("tool_calls", ())]
+        known = [call["function"] for call in calls]
+        calls += [call for each in older if (call := _call(each, name))["function"] not in known]
+        if calls:
+            message["tool_calls"] = calls
+        _read_reasoning(message, name)
+        if "content" not in message:
+            if not any(map(message.get, ("tool_calls", "function_calls", *REASONING_KEYS))):
+                raise Error(f"{name} has no content")
+            message["content"] = ""
+        return message
+
+    def _read_speaker(self, message: Message, name: str) -> None:
+        """Puts the role under `role`, and what is said under `content`."""
+        for key, usual in (("role", "from"), ("content", "value")):
+            for own in self._names.get(key) or ([] if key in message else [usual]):
+                if own in message:
+                    message[key] = message.pop(own)
+        if not isinstance(speaker := message.get("role"), str):
+            raise Error(f"{name} has no role")
+        lowered = speaker.lower()
+        message["role"] = _SPEAKERS.get(lowered, lowered if lowered in ROLES else speaker)
+        for role in ("user", "assistant", "tool"):
+            if speaker in self._names.get(role, ()):
+                message["role"] = role
+        if lowered == "function_call":
+            said = message.pop("content", None)
+            if isinstance(said, str) and "</think>" in said and said.lstrip().startswith("<think>"):
+                reasoning, _, said = said.lstrip().removeprefix("<think>").partition("</think>")
+                message["reasoning_content"] = reasoning.strip()
+            message["function_call"] = said
+
+    def _read_content(self, message: Message, name: str) -> None:
+        content = message.get("content")
+        if isinstance(refusal := message.get("refusal"), str) and refusal and not content:
+            content = message["content"] = message.pop("refusal")
+        if message["role"] in RESULT_ROLES:  # A result may be any JSON.
+            if isinstance(content, list | tuple) and content and all(map(_is_wrapped_text, content)):
+                message["content"] = _joined(content)
+        elif isinstance(content, list | tuple):
+            message["content"] = _joined([part for part in content if self._is_said(part, message, name)])
+        elif not isinstance(content, str | None):
+            raise Error(
+                f"the content of {name} must be a string or a list of text parts, not {kind_of(content)}"
+            )
+        elif content and (details := message.get("train_detail")):
+            message["content"] = _with_details(content, details, name)
+
+    def _is_said(self, part: object, message: Message, name: str) -> bool:
+        """Returns whether a part is text. Reasoning and calls are moved to the message's own keys."""
+        if _text_of(part) is not None:
+            return True
+        if not isinstance(part, dict) or not isinstance(kind := part.get("type"), str) or kind in _TEXT_TYPES:
+            raise Error(f"{name} has a part of its content with no text")
+        inner = next((part[key] for key in (kind, *_TEXT_KEYS) if part.get(key) is not None), None)
+        if kind in REASONING_KEYS and isinstance(inner, str):
+            earlier = message.get("reasoning_content")
+            message["reasoning_content"] = f"{earlier}\n{inner}" if earlier and earlier != inner else inner
+        elif kind == "tool_call" and inner is not None:
+            message["tool_calls"] = [*message.get("tool_calls", ()), inner]
+        else:
+            self.lost.append(Loss("media", f"{name} has a part that is not text, of the type {kind[:80]!r}"))
+        return False
+
+
+def is_message(value: object) -> bool:
+    return isinstance(value, dict) and ("role" in value or {"from", "value"} <= value.keys())
+
+
+def _listed(turns: object) -> list[Any]:
+    """Returns the messages of an object with a list for each key, as `datasets` stores a sequence."""
+    if is_message(turns):
+        assert isinstance(turns, dict)
+        columns = turns.values()
+        if all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1:
+            return [dict(zip(turns, row, strict=True)) for row in zip(*columns, strict=True)]
+        return [turns]
+    raise Error(f"the messages must be a list, not {kind_of(turns)}")
+
+
+def is_false(flag: object) -> bool:
+    return flag.lower() in ("0", "0.0", "false") if isinstance(flag, str) else flag == 0
+
+
+def _is_untrained(holder: Mapping[str, Any]) -> bool:
+    """Returns whether a message, or a part of one, has a flag against training. `masked` is torchtune's."""
+    flags = [holder[key] for key in TRAINING_FLAGS if key in holder]
+    return any(map(is_false, flags)) or holder.get("masked") is True
+
+
+def _text_of(part: object) -> str | None:
+    if isinstance(part, dict) and part.get("type") in (None, *_TEXT_TYPES):
+        return next((part[key] for key in (*_TEXT_KEYS, "refusal") if isinstance(part.get(key), str)), None)
+    return part if isinstance(part, str) else None
+
+
+def _is_wrapped_text(item: object) -> bool:
+    """Returns whether an item of a tool's result is a text part, and holds no data besides."""
+    if not isinstance(item, dict) or _text_of(item) is None:
+        return False
+    keys = {key for key, value in item.items() if value is not None}
+    return keys == {"text"} or ("type" in keys and len(keys) == 2)
+
+
+def _joined(parts: Sequence[Any]) -> TextParts | PartlyTrained:
+    texts = [_text_of(part) or "" for part in parts]
+    spans = pairwise(accumulate(map(len, texts), initial=0))
+    untrained = [
+        span
+        for span, part in zip(spans, parts, strict=True)
+        if isinstance(part, dict) and _is_untrained(part)
+    ]
+    if untrained:
+        return _partly_trained("".join(texts), untrained)
+    return TextParts({"type": "text", "text": text} for text in texts)
+
+
+class _Detail(msgspec.Struct):
+    """A span of Axolotl's `train_detail`. Its last character is the one at `end_offset`."""
+
+    begin_offset: int
+    end_offset: int
+    train: bool
+
+
+def _with_details(content: str, given: object, name: str) -> PartlyTrained:
+    """Only the spans that are marked for it are trained on."""
+    try:
+        details = msgspec.convert(unpacked(given, f"'train_detail' of {name}"), list[_Detail], strict=False)
+    except msgspec.ValidationError as error:
+        raise Error(f"'train_detail' of {name} is not valid: {error}") from None
+    untrained, done = [], 0
+    for start, last in sorted((each.begin_offset, each.end_offset) for each in details if each.train):
+        untrained.append((done, min(start, len(content))))
+        done = max(done, last + 1)
+    return _partly_trained(content, [*untrained, (done, len(content))])
+
+
+def _partly_trained(text: str, untrained: list[Span]) -> PartlyTrained:
+    partly = PartlyTrained(text)
+    partly.untrained = [(start, end) for start, end in untrained if start < end]
+    return partly
+
+
+def _read_reasoning(message: Message, name: str) -> None:
+    """Puts the reasoning under both of the names that most templates know it by."""
+    given = [key for key in REASONING_KEYS if key in message]
+    for key in given:
+        if isinstance(value := message[key], list | tuple) and None not in map(_text_of, value):
+            joined = _joined(value)
+            message[key] = joined.text() if isinstance(joined, TextParts) else joined
+        elif isinstance(value, dict | list | tuple):
+            raise Error(f"{key!r} of {name} must be a string or a list of text parts, not {kind_of(value)}")
+    if texts := [message[key] for key in given if isinstance(message[key], str)]:
+        message["reasoning_content"] = next(filter(None, texts), "")
+        message["thinking"] = message.get("thinking") or message["reasoning_content"]
+
+
+def _listed_calls(calls: object, name: str) -> list[Any]:
+    calls = unpacked(calls or None, name) or []
+    return list(calls) if isinstance(calls, list | tuple) else [calls]
+
+
+def _call(given: object, name: str) -> dict[str, Any]:
+    """Returns a call with its `name` and `arguments` under `function`. The arguments stay as they are."""
+    given = unpacked(given, f"a tool call of {name}")
+    call = (
+        {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else {}
+    )
+    if "function" not in call:
+        call = {key: call.pop(key) for key in ("id", "type") if key in call} | {"function": call}
+    function = unpacked(call["function"], f"a tool call of {name}")
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+        raise Error(f"a tool call of {name} does not name its function")
+    function = dict(function)
+    if function.get("arguments") is None:
+        key = next((key for key in ("parameters", "args", "input") if key in function), "arguments")
+        function["arguments"] = function.pop(key, None) or {}
+    if "type" not in call:
+        call = {"type": "function", **call}
+    return {**call, "function": function}
+
+
+def read_tools(tools: object) -> list[Any]:
+    """Returns the tools' JSON schemas, each function's under `function`."""
+    tools = unpacked(tools, "'tools'")
+    if is_function(tools):
+        tools = [tools]
+    if not isinstance(tools, list | tuple):
+        raise Error(f"'tools' must be a list, not {kind_of(tools)}")
+    return [_tool(unpacked(tool, "a tool")) for tool in tools]
+
+
+def is_function(tool: object) -> bool:
+    return isinstance(tool, dict) and ("function" in tool or "name" in tool)
+
+
+def _tool(tool: object) -> dict[str, Any]:
+    if not isinstance(tool, dict):
+        raise Error(f"a tool must be a JSON schema, not {kind_of(tool)}")
+    # Others, such as Cohere's older kind, have a shape that only their own template knows.
+    if "name" in tool and tool.get("type", "function") == "function" and "parameter_definitions" not in tool:
+        tool = {"type": "function", "function": {key: tool[key] for key in tool if key != "type"}}
+    function = unpacked(tool.get("function"), "a tool")
+    if not isinstance(function, dict):
+        return tool
+    if isinstance(parameters := function.get("parameters"), str):
+        function = function | {"parameters": unpacked(parameters or "{}", "'parameters' of a tool")}
+    return tool | {"function": function}
+
+
+def unpacked(value: object, name: str) -> object:
+    """Returns what a string of JSON holds, as tables store what has no fixed shape. All else is left."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Error(f"{name} is a string that does not hold JSON: {error}") from None
+
+
+def kind_of(value: object) -> str:
+    names = {dict: "an object", list: "a list", str: "a string", int: "a number", float: "a number"}
+    return "null" if value is None else names.get(type(value), type(value).__name__)

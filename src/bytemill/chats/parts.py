@@ -1,0 +1,326 @@
+"""Looks for every part of a chat in the chat's own text.
+
+A part that is found is struck out of the text, and the longest are sought first. So an answer "Yes." is not
+found in reasoning that says "Yes.", nor the second of two like calls in the first. The steps get dearer, and
+each takes only what the one before has left:
+
+1. A part stands in its message's turn, as it is or as JSON.
+2. It stands anywhere in what is left, whatever its case, white space and escapes, and apart from the
+   switches that the template takes out, such as `/no_think`.
+
+What is so short or common that the template might have written it itself is then confirmed, by rendering the
+chat with a mark after it.
+"""
+
+import html
+import json
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from markupsafe import escape
+
+from bytemill.chats.messages import (
+    REASONING_KEYS,
+    RESULT_ROLES,
+    ROLES,
+    SYSTEM_ROLES,
+    Message,
+    Span,
+    TextParts,
+)
+from bytemill.chats.records import Chat
+from bytemill.chats.sandbox import Rendering, Template
+from bytemill.errors import Error
+
+_OPENS_REASONING = re.compile(r"<[\w:]*think\w*>|\[THINK\]|<\|channel>(?:thought)?|<\|START_THINKING\|>")
+_CLOSES_REASONING = re.compile(r"</[\w:]*think\w*>|\[/THINK\]|<channel\|>|<\|END_THINKING\|>")
+# The other keys of a message that say something, with their kinds.
+_SAYING = {
+    "function_calls": "calls",
+    "tool_responses": "results",
+    "functions": "tools",
+    "tools": "tools",
+    "tool_plan": "reasoning",
+    "refusal": "content",
+}
+_LONGEST_DOUBTFUL = 64
+_dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+class Part(NamedTuple):
+    kind: str  # one of `losses.KINDS`
+    name: str  # for the user, such as "call 2"
+    number: int | None  # of its message, from 0
+    text: str
+    # The keys that lead from the chat to the string that has the text, and where the text ends in it.
+    path: tuple[Any, ...] = ()
+    end: int = 0
+    # The arguments of a call, the schema of a tool, or a result that is no string.
+    value: Any = None
+
+
+class Missing(NamedTuple):
+    part: Part
+    written: bool  # whether it is in the text after all, but on the wrong side of the mask
+
+
+class PartFinder:
+    """Finds the parts of chats in the renderings of one template."""
+
+    def __init__(self, template: Template, render: Callable[[Chat], str]) -> None:
+        self._template, self._render = template, render
+
+    def missing(
+        self,
+        chat: Chat,
+        fitted: list[Message],
+        rendering: Rendering,
+        spans: list[Span],
+        trained: Collection[int],
+    ) -> list[Missing]:
+        """Returns the parts that are not where they belong.
+
+        `fitted` has the messages as the template saw them, and `trained` the ids of those to be trained on.
+        """
+        parts = list(_parts_beside(chat))
+        for number, own in enumerate(fitted):
+            parts += _parts_of(chat.messages[number], own, number)
+        parts.sort(key=lambda part: -len(part.text))
+
+        def home(part: Part) -> tuple[int | None, bool]:
+            key = None if part.number is None else id(fitted[part.number])
+            return key, key in trained and part.kind not in ("names", "tools", "results")
+
+        regions = _regions(rendering, spans)
+        strays = [part for part in parts if not _strike(part, regions[home(part)], _exactly)]
+        missing = []
+        if strays:
+            rest = [
+                _Text(_squashed("\0".join(text.left for key, text in regions.items() if key[1] == side)))
+                for side in (False, True)
+            ]
+            strays = [part for part in strays if not _strike(part, rest[home(part)[1]], self._loosely)]
+            missing = [
+                Missing(part, _strike(part, rest[not home(part)[1]], self._loosely)) for part in strays
+            ]
+        absent = {id(each.part) for each in missing if not each.written}
+        if doubtful := [part for part in parts if id(part) not in absent and self._is_doubtful(part)]:
+            unwritten = self._unconfirmed(chat, doubtful)
+            missing = [each for each in missing if each.part not in unwritten]
+            missing += [Missing(part, False) for part in unwritten]
+        return sorted(missing, key=lambda each: -1 if each.part.number is None else each.part.number)
+
+    def _loosely(self, words: str, text: "_Text") -> bool:
+        """Strikes out words in any of their forms: all together, or else line by line and around switches."""
+        if text.strike(_loose_forms(words)):
+            return True
+        pieces = [piece for piece in self._breaks.split(words) if piece.strip()]
+        return pieces != [words] and all(text.strike(_loose_forms(piece)) for piece in pieces)
+
+    @cached_property
+    def _breaks(self) -> re.Pattern[str]:
+        """A line break, or what the template looks for in a message and may take out of it."""
+        sought = [each for each in self._template.sought if len(each.strip()) > 2 and not each.isidentifier()]
+        return re.compile("|".join(map(re.escape, sorted([*sought, "\n"], key=len, reverse=True))))
+
+    def _is_doubtful(self, part: Part) -> bool:
+        if not part.path or len(part.text) > _LONGEST_DOUBTFUL:
+            return False
+        return len(part.text) <= 3 or _squashed(part.text) in self._own_words
+
+    @cached_property
+    def _own_words(self) -> str:
+        return _squashed("\0".join([*self._template.texts, *ROLES, *self._template.names.values()]))
+
+    def _unconfirmed(self, chat: Chat, parts: list[Part]) -> list[Part]:
+        """Returns the parts that the template does not write when each has a mark after it."""
+        fields = deepcopy({"messages": chat.messages, "tools": chat.tools})
+        for number, part in sorted(enumerate(parts), key=lambda each: -each[1].end):
+            holder: Any = fields
+            *way, key = part.path
+            for step in way:
+                holder = holder[step]
+            said = holder[key]
+            marked = said[: part.end] + _mark(number) + said[part.end :]
+            for alias in REASONING_KEYS if key in REASONING_KEYS else [key]:
+                if holder.get(alias) == said:
+                    holder[alias] = marked
+        try:
+            text = self._render(chat._replace(messages=fields["messages"] or [], tools=fields["tools"]))
+        except Error:  # It wants these very words, and so it has read them.
+            return []
+        return [part for number, part in enumerate(parts) if _mark(number) not in text]
+
+
+def _mark(number: int) -> str:
+    return f"7303{number}09462"
+
+
+class _Text:
+    """What is left of some text, as parts are struck out of it."""
+
+    __slots__ = ("left",)
+
+    def __init__(self, text: str = "") -> None:
+        self.left = text
+
+    def strike(self, forms: Iterable[str]) -> bool:
+        for form in forms:
+            if (place := self.left.find(form)) >= 0:
+                self.left = f"{self.left[:place]}\0{self.left[place + len(form) :]}"
+                return True
+        return False
+
+
+def _regions(rendering: Rendering, spans: list[Span]) -> defaultdict[tuple[int | None, bool], _Text]:
+    """Returns the text by the id of the message that it was written for, and by whether it is trained on."""
+    text, pieces = rendering.text, defaultdict(list)
+    edges = [edge for span in spans for edge in span]
+
+    def add(key: int | None, start: int, end: int) -> None:
+        number = bisect_right(edges, start)
+        while start < end:
+            stop = min(end, edges[number]) if number < len(edges) else end
+            pieces[key, number % 2 == 1].append(text[start:stop])
+            start, number = stop, number + 1
+
+    place = 0
+    for start, end, message in rendering.turns:
+        add(None, place, start)
+        add(id(message), start, end)
+        place = end
+    add(None, place, len(text))
+    return defaultdict(_Text, {key: _Text("\0".join(texts)) for key, texts in pieces.items()})
+
+
+def _strike(part: Part, text: _Text, strike: Callable[[str, _Text], bool]) -> bool:
+    """Strikes out all of a part, or else nothing. `strike` does so for one string."""
+    before, is_tool = text.left, part.kind == "tools"
+    if is_tool and part.value is not None and text.strike([_dumps(part.value)]):
+        return True
+    if not part.text or strike(part.text, text):
+        if part.value is None or (not is_tool and text.strike([_dumps(part.value)])):
+            return True
+        words = (word.strip() for word in (_described(part.value) if is_tool else _leaves(part.value)))
+        if all(strike(word, text) for word in sorted(filter(None, words), key=len, reverse=True)):
+            return True
+    text.left = before
+    return False
+
+
+def _exactly(words: str, text: _Text) -> bool:
+    return text.strike([words]) or text.strike([_dumps(words)[1:-1]])
+
+
+def _loose_forms(text: str) -> Iterator[str]:
+    yield _squashed(text)
+    for form in (
+        _dumps(text)[1:-1],
+        json.dumps(text)[1:-1],
+        repr(text)[1:-1],
+        html.escape(text),
+        escape(text),
+    ):
+        yield _squashed(form)
+    yield _squashed(html.escape(text, quote=False))
+
+
+def _squashed(text: str) -> str:
+    """Returns a text without what templates change as they write it: case, white space and backslashes."""
+    return "".join(text.split()).replace("\\", "").casefold() or text
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    """Yields the keys, strings and numbers in a value of JSON. Templates spell true and null in many ways."""
+    if isinstance(value, dict):
+        yield from map(str, value)
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    elif not isinstance(value, bool | None):
+        yield str(value)
+
+
+def _described(schema: Any) -> Iterator[str]:
+    """Yields a schema's names, descriptions and choices. Templates put its keywords in their own words."""
+    if isinstance(schema, list | tuple):
+        for item in schema:
+            yield from _described(item)
+    elif isinstance(schema, dict):
+        for key, value in schema.items():
+            if key in ("properties", "parameter_definitions") and isinstance(value, dict):
+                yield from map(str, value)
+                yield from _described(list(value.values()))
+            elif key in ("description", "enum"):
+                yield from _leaves(value)
+            else:
+                yield from _described(value)
+
+
+def _part(kind: str, name: str, number: int | None, text: str, path: tuple[Any, ...], start: int = 0) -> Part:
+    return Part(kind, name, number, text.strip(), path, start + len(text.rstrip()))
+
+
+def _parts_beside(chat: Chat) -> Iterator[Part]:
+    for number, tool in enumerate(chat.tools or ()):
+        function = tool.get("function")
+        if isinstance(function, dict) and isinstance(name := function.get("name"), str):
+            path = ("tools", number, "function", "name")
+            yield _part("tools", f"the tool {name[:80]!r}", None, name, path)._replace(value=function)
+        else:
+            yield Part("tools", f"tool {number + 1}", None, str(tool.get("name", "")), value=tool)
+    if documents := (chat.variables or {}).get("documents"):
+        values = [list(each.values()) if isinstance(each, dict) else each for each in documents]
+        yield Part("documents", "the documents", None, "", value=values)
+
+
+def _parts_of(message: Message, fitted: Message, number: int) -> list[Part]:
+    role, content, here = message["role"], message["content"], ("messages", number)
+    kind = "system" if role in SYSTEM_ROLES else "results" if role in RESULT_ROLES else "content"
+    name = "the content" if role == "assistant" else f"what {role[:80]!r} says"
+    parts = []
+    texts: list[tuple[str, tuple[Any, ...]]]
+    if isinstance(content, str):
+        texts = [(content, (*here, "content"))]
+    elif isinstance(content, TextParts):
+        texts = [(part["text"], (*here, "content", n, "text")) for n, part in enumerate(content)]
+    else:
+        texts = []
+        parts.append(Part(kind, name, number, "", value=content))
+    for text, path in texts:
+        if role == "assistant" and (closing := _CLOSES_REASONING.search(text)):
+            opening = _OPENS_REASONING.search(text, 0, closing.start())
+            before, start = opening.span() if opening else (0, 0)
+            parts.append(_part(kind, name, number, text[:before], path))
+            parts.append(
+                _part("reasoning", "the reasoning", number, text[start : closing.start()], path, start)
+            )
+            parts.append(_part(kind, name, number, text[closing.end() :], path, closing.end()))
+        else:
+            parts.append(_part(kind, name, number, text, path))
+    if len(message) > 2:
+        reasonings = {message[key]: key for key in REASONING_KEYS if isinstance(message.get(key), str)}
+        parts += [
+            _part("reasoning", "the reasoning", number, text, (*here, key))
+            for text, key in reasonings.items()
+        ]
+        for n, (call, own) in enumerate(
+            zip(message.get("tool_calls", ()), fitted.get("tool_calls", ()), strict=True)
+        ):
+            path = (*here, "tool_calls", n, "function", "name")
+            part = _part("calls", f"call {n + 1}", number, call["function"]["name"], path)
+            parts.append(part._replace(value=own.get("function", own)["arguments"] or None))
+        if kind != "results" and isinstance(speaker := message.get("name"), str) and speaker != role:
+            parts.append(_part("names", "the speaker's name", number, speaker, (*here, "name")))
+        for key in filter(message.get, _SAYING):
+            if isinstance(said := message[key], str):
+                parts.append(_part(_SAYING[key], repr(key), number, said, (*here, key)))
+            else:
+                parts.append(Part(_SAYING[key], repr(key), number, "", value=said))
+    return [part for part in parts if part.text or part.value is not None]
