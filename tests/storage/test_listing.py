@@ -1,5 +1,6 @@
 """Folders and globs, on a disk and behind URLs. The real clients read from servers on loopback."""
 
+import tarfile
 import threading
 import zipfile
 from functools import partial
@@ -15,7 +16,7 @@ import bytemill
 from bytemill import Corpus
 from bytemill.shards import open_shards, write_shards
 from bytemill.storage.listing import find_files
-from tests.corpus.helpers import json_lines
+from tests.corpus.helpers import json_lines, parquet
 
 TEXTS = [f"document {number}" for number in range(8)]
 FILES = {f"data/{index}.jsonl": json_lines([text]) for index, text in enumerate(TEXTS)}
@@ -57,6 +58,14 @@ def test_shards_are_written_to_ftp(ftp, tmp_path):
         write_shards(Corpus(f"{ftp}/data/{name}"), tokenizer, f"{ftp}/out", eot="none", append=True)
     assert list(map(tokenizer.decode, open_shards(f"{ftp}/out"))) == TEXTS
     assert not list(tmp_path.glob("out/**/.*")) and "user" not in (tmp_path / "out/manifest.json").read_text()
+
+
+def test_parquet_from_files_that_do_not_say_their_size(ftp, tmp_path):
+    (tmp_path / "a.parquet").write_bytes(parquet({"text": TEXTS}))
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(tmp_path / "a.parquet", "a.parquet")
+    for url in (f"simplecache::{ftp}/a.parquet", f"tar://a.parquet::file://{tmp_path}/a.tar"):
+        assert list(Corpus(url)) == TEXTS
 
 
 @pytest.mark.parametrize("inner", ["zip://data", "zip://**/*.jsonl", "zip://", "simplecache::zip://data"])

@@ -39,7 +39,7 @@ class Download(io.BufferedIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if not self._seekable or (whence == os.SEEK_END and self._size is None):
+        if not self._seekable:
             raise io.UnsupportedOperation("this file can only be read from start to end")
         position = max(0, (0, self._position, self._size or 0)[whence] + offset)
         # A reader of records steps back to the start of the one that it has only a part of.

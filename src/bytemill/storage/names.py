@@ -9,8 +9,6 @@ KEPT = "kept-tokenizer"  # the folder of the copy of the tokenizer
 KEPT_SUFFIX = ".kept"
 JOB_KEY = re.compile("[0-9a-f]{32}")
 SHARD_FILE = re.compile(r"(shard-\d+|train|validation|rows)-\d{5}\.[a-z.]+")
-# An object store has no empty folders, so this file stands for one.
-BEGUN = ".begun"
 LOCK_PREFIX = ".bytemill-lock."
 # The marks of the files in a folder, where they cannot carry their own.
 MARKS = ".bytemill-outputs"

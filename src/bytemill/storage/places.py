@@ -17,7 +17,7 @@ from typing import BinaryIO, cast
 
 from bytemill.errors import Error
 from bytemill.storage.files import PARTIAL, atomic_write, remove_partials_of
-from bytemill.storage.names import BEGUN, LOCK_PREFIX
+from bytemill.storage.names import LOCK_PREFIX
 from bytemill.storage.remote import RemoteError as RemoteError
 from bytemill.storage.remote import RemotePath as RemotePath
 from bytemill.storage.remote import remote_errors as remote_errors
@@ -114,18 +114,6 @@ def is_folder(place: Place) -> bool:
     return place.is_dir() if isinstance(place, Path) else bool(place.files())
 
 
-def begin_folder(folder: Place) -> None:
-    """Make a folder that `is_begun` finds even while it is empty. At a URL, the file BEGUN stands for it."""
-    if isinstance(folder, Path):
-        folder.mkdir(parents=True, exist_ok=True)
-    else:
-        (folder / BEGUN).touch()
-
-
-def is_begun(folder: Place) -> bool:
-    return (folder if isinstance(folder, Path) else folder / BEGUN).exists()
-
-
 def require_shared(folder: Place) -> None:
     """Raise an `Error` on a node that cannot see the folder which the job has made."""
     if isinstance(folder, Path) and not folder.is_dir():
@@ -193,16 +181,6 @@ def writing(target: Place, when_whole: Callable[[Path, Place], None] | None = No
         if when_whole:
             when_whole(folder / "upload", target)
         target.upload(folder / "upload")
-
-
-def keep_copy(original: Place, copy: Place) -> None:
-    """Copy a file that is about to be replaced by a rename. On a disk, a hard link does that for free."""
-    if isinstance(original, Path) and isinstance(copy, Path):
-        with suppress(OSError):
-            os.link(original.resolve(), copy)
-            return
-    with original.open("rb") as source, writing(copy) as file:
-        shutil.copyfileobj(source, file)
 
 
 @contextmanager

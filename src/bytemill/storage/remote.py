@@ -313,6 +313,9 @@ class RemotePath:
         with self._system(fresh=fresh) as (system, path), ExitStack() as stack:
             file = stack.enter_context(self._open_exact(system, path))
             size, seekable = getattr(file, "size", None), bool(file.seekable())
+            if seekable and not isinstance(size, int):  # as for a cached copy, SFTP or a member of a tar
+                file.seek(0, os.SEEK_END)
+                size = file.tell()
             info = getattr(file, "details", None) or {"size": size}
             opened = stack.pop_all()
 
