@@ -16,7 +16,7 @@ from benchmarks.contenders import contenders
 from benchmarks.publishing import publish
 from benchmarks.results import Record, Results
 from benchmarks.runner import ROOT, compile_bytecode, run_round
-from benchmarks.tables import CORES, TABLES, Job
+from benchmarks.tables import CORES, PUBLISHED, TABLES, Job
 from bytemill.cli import describe
 from bytemill.cli.output import note
 from bytemill.runtime.engine import instruction_set
@@ -32,7 +32,12 @@ def counts(text: str) -> list[int]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(TABLES)}; by default all")
+    add(
+        "tables",
+        nargs="*",
+        metavar="TABLE",
+        help=f"any of {', '.join(TABLES)}; by default the published ones",
+    )
     add("--corpus", action="append", default=[], help="a corpus's name, or a text file of your own")
     add("--vocabulary", action="append", default=[], help="a vocabulary's name, or a tokenizer.json")
     add("--threads", type=counts, default=[], metavar="1,2,4", help="a row for each of these thread counts")
@@ -55,7 +60,7 @@ def machine() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     processor = f"{models[0] if models else platform.machine()} ({instruction_set()})"
-    system = f"{platform.system()}, Python {platform.python_version()}"
+    system = f"{platform.system()}, Python {platform.python_version()}{sys.abiflags}"
     return f"{processor}, {CORES} cores, {memory:.0f} GiB, {system}"
 
 
@@ -86,7 +91,7 @@ def measure(jobs: list[Job], results: Results, arguments: argparse.Namespace) ->
 
 def main() -> bool:
     arguments = parse_arguments()
-    tables = [TABLES[name] for name in arguments.tables or TABLES]
+    tables = [TABLES[name] for name in arguments.tables or PUBLISHED]
     if arguments.alone:
         tables = [replace(t, entrants=[e for e in t.entrants if not e.is_peer], ratios=()) for t in tables]
     for name in arguments.corpus:

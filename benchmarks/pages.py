@@ -27,7 +27,8 @@ def read_tables(page: str) -> dict[str, Cells]:
 
 
 def read_machines(page: str) -> list[str]:
-    return list(dict.fromkeys(re.findall(r"(?m)^Measured on (.*), with ", page)))
+    """The first is that of every table which names none."""
+    return list(dict.fromkeys(re.findall(r"(?m)^Measured on (.*)\.$", page)))
 
 
 def quantity(cell: str, unit: str) -> float | None:

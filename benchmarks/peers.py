@@ -44,6 +44,8 @@ def environment(name: str) -> Path:
 def python_for(library: str) -> Path:
     if library in ("bytemill", "numpy"):
         return Path(sys.executable)
+    if library == "vllm":
+        return Path(__file__).parents[1] / "build/servers/vllm/bin/python"  # from scripts/suites/servers
     if library == "torch":
         return environment("trl")
     return environment(library if library in ENVIRONMENTS else "peers")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import chart, pages, report, summary
 from benchmarks.results import Results
-from benchmarks.tables import TABLES
+from benchmarks.tables import PUBLISHED
 from bytemill.storage.files import atomic_write
 
 RECORD = "docs/benchmark-results.md"
@@ -17,8 +17,11 @@ SUMMARIES = ("docs/benchmarks.md", "README.md")
 
 def render(results: Results, root: Path) -> dict[str, str]:
     """The text of each file that holds figures, by its path below `root`."""
-    measured = {name: report.published(TABLES[name], results) for name in results.tables}
-    record = pages.fill((root / RECORD).read_text(encoding="utf-8"), measured)
+    record = (root / RECORD).read_text(encoding="utf-8")
+    names = [name for name in PUBLISHED if name in results.tables]
+    usual = results.machine if len(names) == len(PUBLISHED) else pages.read_machines(record)[0]
+    measured = {name: report.published(PUBLISHED[name], results, usual) for name in names}
+    record = pages.fill(record, measured | {"machine": f"Measured on {usual}."})
     tables = pages.read_tables(record)
     parts = summary.parts(tables) | {
         "machine": f"Measured on {'; and on '.join(pages.read_machines(record))}."

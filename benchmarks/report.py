@@ -85,9 +85,14 @@ class Row:
         missed = value > target if ratio.at_most else value < target
         return f"**{text}, misses {target}x**" if missed else f"{text} ({target}x)"
 
+    def figures(self) -> dict[str, str]:
+        """The further columns that the first entrant gave, which are the same in every round."""
+        measurements = self.record.measurements(self.table.entrants[0].name, self.name)
+        return measurements[0].figures if measurements else {}
+
     def cells(self) -> list[str]:
         entrants, ratios = map(self.cell, self.table.entrants), map(self.verdict, self.table.ratios)
-        return [self.label, *entrants, *ratios, str(len(self.record.rounds))]
+        return [self.label, *entrants, *ratios]
 
 
 def rows(table: Table, records: dict[str, Record]) -> list[Row]:
@@ -116,22 +121,28 @@ def taking_part(table: Table, records: dict[str, Record]) -> Table:
     return replace(table, entrants=[each for each in table.entrants if not each.is_peer or each.name in ran])
 
 
-def instruction_sets(records: dict[str, Record]) -> list[str]:
-    """A line that says which of bytemill's vector loops ran, by column if they differ."""
+def conditions(records: dict[str, Record]) -> str:
+    """Say how many rounds there were, and which of bytemill's vector loops ran, by column if they differ."""
     columns: dict[str, dict[str, None]] = {}
     for record in records.values():
         for runs in record.rounds:
             for name, run in runs.items():
                 if run.instruction_set:
                     columns.setdefault(run.instruction_set, {})[name] = None
-    parts = [f"{each} ({'; '.join(names)})" if len(columns) > 1 else each for each, names in columns.items()]
-    return [f"- bytemill's instruction set: {', '.join(parts)}"] if parts else []
+    sets = [f"{each} ({'; '.join(names)})" if len(columns) > 1 else each for each, names in columns.items()]
+    counts = sorted(len(record.rounds) for record in records.values())
+    rounds = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+    return ", ".join([f"{rounds} {'round' if counts[-1] == 1 else 'rounds'}", *sets])
 
 
-def markdown(table: Table, records: dict[str, Record]) -> str:
+def markdown(table: Table, records: dict[str, Record], *notes: str) -> str:
     table = taking_part(table, records)
-    header = ["", *(entrant.name for entrant in table.entrants), *(r.title for r in table.ratios), "rounds"]
-    lines = grid(header, [row.cells() for row in rows(table, records)])
+    body = rows(table, records)
+    titles = dict.fromkeys(title for row in body for title in row.figures())
+    header = ["", *(entrant.name for entrant in table.entrants), *(r.title for r in table.ratios), *titles]
+    lines = grid(
+        header, [[*row.cells(), *(row.figures().get(each, ABSENT) for each in titles)] for row in body]
+    )
     failures: dict[str, None] = {
         f"- {name}: `{run.failure.replace('`', '')[:200]}`": None
         for record in records.values()
@@ -139,7 +150,8 @@ def markdown(table: Table, records: dict[str, Record]) -> str:
         for name, run in runs.items()
         if run.failure
     }
-    return "\n".join([*lines, "", *instruction_sets(records), *failures]).strip()
+    footer = "; ".join([conditions(records), *notes]) + "."
+    return "\n".join([*lines, "", footer, "", *failures]).strip()
 
 
 def sound(table: Table, records: dict[str, Record]) -> bool:
@@ -152,10 +164,11 @@ def sound(table: Table, records: dict[str, Record]) -> bool:
     )
 
 
-def published(table: Table, results: Results) -> str:
-    """A table for the docs: without the project's targets, and with where and on what it was measured."""
+def published(table: Table, results: Results, usual_machine: str) -> str:
+    """Write a table for the docs: without targets, and with the releases and any unusual machine."""
     plain = replace(table, ratios=[replace(ratio, targets={}) for ratio in table.ratios])
     entrants = taking_part(table, results.tables[table.name]).entrants
     libraries = dict.fromkeys(entrant.library for entrant in entrants)
     versions = ", ".join(f"{name} {results.versions[name]}" for name in libraries if name in results.versions)
-    return f"{markdown(plain, results.tables[table.name])}\n\nMeasured on {results.machine}, with {versions}."
+    text = markdown(plain, results.tables[table.name], versions)
+    return text if results.machine == usual_machine else f"{text}\n\nMeasured on {results.machine}."

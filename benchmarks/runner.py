@@ -70,10 +70,11 @@ class Trial:
 
 
 @contextmanager
-def start(job: Job, entrant: Entrant, scratch: Path) -> Iterator[Trial]:
+def start(job: Job, entrant: Entrant, round: int, scratch: Path) -> Iterator[Trial]:
     request = {
         "trial": entrant.trial or job.table.trial,
         "library": entrant.library,
+        "round": round,
         "threads": 1 if entrant.one_thread else job.threads,
         "settings": settings_for(job, entrant, scratch),
     }
@@ -112,7 +113,9 @@ def run_round(job: Job, entrants: list[Entrant], record: Record, scratch: Path, 
     runs: dict[str, Run] = {}
     began = time.monotonic()
     with ExitStack() as stack:
-        trials = [stack.enter_context(start(job, entrant, scratch)) for entrant in entrants]
+        trials = [
+            stack.enter_context(start(job, entrant, len(record.rounds), scratch)) for entrant in entrants
+        ]
         for trial in trials:
             trial.await_ready()
         for entrant, trial in zip(entrants, trials, strict=True):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from benchmarks.pages import Cells, quantity
 from benchmarks.report import grid
-from benchmarks.tables import FASTEST, TABLES
+from benchmarks.tables import FASTEST, PUBLISHED
 
 
 class Line(NamedTuple):
@@ -77,7 +77,7 @@ def ratios(lines: list[Line], tables: dict[str, Cells]) -> str:
 def losses(tables: dict[str, Cells]) -> str:
     """Each row in which a peer was faster, or in which bytemill has no confirmed result."""
     body = []
-    for name, table in TABLES.items():
+    for name, table in PUBLISHED.items():
         peers = [FASTEST, *(entrant.name for entrant in table.entrants if entrant.is_peer)]
         columns = [ratio.title for ratio in table.ratios if ratio.over in peers and table.timed]
         for label, row in tables[name].items():

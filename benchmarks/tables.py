@@ -113,7 +113,8 @@ AVX2 = [Entrant("bytemill, AVX2", environment={"BYTEMILL_SIMD": "avx2"})] * (ins
 TENTH_AND_WHOLE = [Entrant("a tenth", shape="tenth"), Entrant("the whole")]
 VOCABULARY_SIZE = {"size": 32768}
 
-TABLES = {
+# These run by default, and docs/benchmark-results.md is their record.
+PUBLISHED = {
     table.name: table
     for table in (
         Table(
@@ -256,7 +257,7 @@ TABLES = {
             "next-turn",
             "chat.next_turn",
             [
-                Entrant(OURS),
+                Entrant(OURS, environment={"BYTEMILL_PREFIX_CACHE": "128MiB"}),
                 Entrant("bytemill, no cache", environment={"BYTEMILL_PREFIX_CACHE": "0"}),
                 Entrant("fastokens, prefix cache", "fastokens", environment={"FASTOKENS_INPUT_CACHE": "64"}),
                 Entrant(
@@ -346,6 +347,51 @@ TABLES = {
             "training.iterator",
             libraries("rustbpe"),
             [Ratio("against rustbpe", "rustbpe", targets={"": 10})],
+            vocabularies=(),
+            settings=VOCABULARY_SIZE,
+            shows_memory=True,
+        ),
+    )
+}
+
+# These run only when they are named. Their figures are quoted on the pages of their subjects.
+TABLES = PUBLISHED | {
+    table.name: table
+    for table in (
+        Table("serial", "serial.parts", libraries()),
+        Table(
+            "free-threads",
+            "free_threads.prompts",
+            [Entrant("one thread", settings={"callers": 1}), Entrant("two threads", settings={"callers": 2})],
+            [Ratio("gain", "one thread", "two threads")],
+        ),
+        Table(
+            "front-end",
+            "front_end.requests",
+            [
+                Entrant(OURS, settings={"port": 8001}),
+                Entrant("plain", "vllm", {"port": 8002}),
+                Entrant("fastokens", "vllm", {"port": 8003}),
+            ],
+            [
+                Ratio("against the plain server", "plain", targets={"": 1}),
+                Ratio("against fastokens", "fastokens", targets={"": 1}),
+            ],
+            vocabularies=(),
+        ),
+        Table(
+            "many-documents",
+            "many_documents.commands",
+            [Entrant(f"{count:,} documents", settings={"count": count}) for count in (10**7, 10**8)],
+            corpora=(),
+            shows_memory=True,
+            timed=False,
+        ),
+        Table(
+            "pruning",
+            "pruning.thresholds",
+            libraries(),
+            corpora=("english", "cjk"),
             vocabularies=(),
             settings=VOCABULARY_SIZE,
             shows_memory=True,

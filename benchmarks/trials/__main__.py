@@ -13,7 +13,7 @@ if threads := request["threads"]:  # Every library starts a thread for each core
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 module, name = request["trial"].split(".")
 trial = getattr(import_module(f"benchmarks.trials.{module}"), name)
-measurements = trial(Clock(), request["library"], **request["settings"])
+measurements = trial(Clock(request["round"]), request["library"], **request["settings"])
 rows = {measurement.row: asdict(measurement) for measurement in measurements}
 kernels = sys.modules.get("bytemill._kernels")
 print(json.dumps({"rows": rows, "instruction_set": kernels and kernels.instruction_set()}), flush=True)

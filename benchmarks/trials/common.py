@@ -2,11 +2,13 @@
 
 import re
 import signal
+import subprocess
+import sys
 import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -25,10 +27,12 @@ class Measurement:
     memory: int | None = None  # the process's peak, in bytes
     p99: float | None = None
     row: str = ""
+    figures: dict[str, str] = field(default_factory=dict)  # further columns, by their titles
 
 
 class Clock:
-    def __init__(self) -> None:
+    def __init__(self, round: int = 0) -> None:
+        self.round = round
         self.limit: float | None = None
 
     def await_turn(self) -> float:
@@ -55,6 +59,21 @@ class Clock:
 def process_memory(field: str) -> int:
     """In bytes. "VmRSS" is what this process holds, and "VmHWM" the most that it has held."""
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def command(*arguments: str) -> Measurement:
+    """Run `bytemill` in a process of its own, and return its time and peak memory."""
+    # What the system tells a parent of its child's peak includes the parent's own.
+    script = (
+        "import atexit, bytemill.cli; "
+        "atexit.register(lambda: print(open('/proc/self/status').read())); bytemill.cli.main()"
+    )
+    start = time.perf_counter()
+    run = subprocess.run([sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE, text=True)
+    seconds = time.perf_counter() - start
+    if run.returncode:
+        sys.exit(run.returncode)
+    return Measurement(seconds, memory=1024 * int(re.findall(r"VmHWM:\s*(\d+)", run.stdout)[0]))
 
 
 def checksum(*buffers: Any) -> str:

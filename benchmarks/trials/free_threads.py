@@ -1,66 +1,45 @@
-"""Two threads against one, on short prompts never seen: `python -m benchmarks.free_threads CORPUS TOKENIZER`
+"""Short prompts from several Python threads at once, which gains only on a free-threaded Python."""
 
-It is meant for a free-threaded Python, in which most peers do not install, so it compares with none.
-"""
-
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, product
-from statistics import median
 from threading import Barrier
 
 import bytemill
-from benchmarks.trials.common import documents
+from benchmarks.trials.common import Clock, Measurement, documents, lists_digest
 
 LENGTHS = (64, 256, 1000)
-PASSES, ROUNDS = 3, 5  # each pass starts with empty caches, and with a round that does not count
-CHARACTERS = 8_000_000  # for each thread in a round
+CHARACTERS = 32_000_000  # for each row. The first half only warms the caches.
 
 
-def prompts(texts: Iterator[str], length: int) -> Iterator[str]:
-    for text in texts:
+def prompts(clock: Clock, library: str, corpus: str, vocabulary: str, callers: int) -> Iterator[Measurement]:
+    clock.await_turn()
+    for method, length in product(("encode_list", "encode"), LENGTHS):
+        texts = list(islice(_slices(corpus, length), CHARACTERS // length))
+        warming, new = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+        tokenizer = bytemill.load(vocabulary)
+        _, seconds = (_seconds(getattr(tokenizer, method), part, callers) for part in (warming, new))
+        digest = lists_digest([tokenizer.encode_list(text) for text in new[::100]])
+        yield Measurement(seconds, digest, len("".join(new).encode()), row=f"{method}, {length:,} characters")
+
+
+def _slices(corpus: str, length: int) -> Iterator[str]:
+    for text in documents(corpus):
         yield from (text[start : start + length] for start in range(0, len(text) - length, length))
 
 
-def rate(tokenizer: bytemill.Tokenizer, as_list: bool, shares: list[list[str]]) -> float:
-    """Prompts a second, with a thread for each share."""
-    barrier = Barrier(len(shares))
+def _seconds(encode: Callable[[str], object], texts: list[str], callers: int) -> float:
+    """The threads take turns through the texts, so that their shares are equally hard."""
+    barrier = Barrier(callers)
 
     def work(share: list[str]) -> tuple[float, float]:
-        encode = tokenizer.encode_list if as_list else tokenizer.encode
         barrier.wait()
         start = time.perf_counter()
-        for prompt in share:
-            encode(prompt)
+        for text in share:
+            encode(text)
         return start, time.perf_counter()
 
-    with ThreadPoolExecutor(len(shares)) as pool:
-        starts, ends = zip(*pool.map(work, shares), strict=True)
-    return sum(map(len, shares)) / float(max(ends) - min(starts))
-
-
-def gains(corpus: str, vocabulary: str, as_list: bool, length: int) -> list[float]:
-    source = prompts(documents(corpus), length)
-    alone, together = bytemill.load(vocabulary), bytemill.load(vocabulary)
-    ratios = []
-    for _ in range(1 + ROUNDS):
-        # The threads take turns through the text, so that their shares are equally hard.
-        if len(texts := list(islice(source, 2 * CHARACTERS // length))) < 2:
-            sys.exit(f"{corpus} is too short: {2 * (1 + ROUNDS) * CHARACTERS:,} characters are needed")
-        two = rate(together, as_list, [texts[::2], texts[1::2]])
-        ratios.append(two / rate(alone, as_list, [texts]))
-    return ratios[1:]
-
-
-def main(corpus: str, vocabulary: str) -> None:
-    for name, length in product(("encode_list", "encode"), LENGTHS):
-        ratios = [
-            ratio for _ in range(PASSES) for ratio in gains(corpus, vocabulary, name != "encode", length)
-        ]
-        print(f"{name}, {length} characters: {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with ThreadPoolExecutor(callers) as pool:
+        starts, ends = zip(*pool.map(work, [texts[first::callers] for first in range(callers)]), strict=True)
+    return float(max(ends) - min(starts))

@@ -1,44 +1,22 @@
-"""Peak memory of the commands on shards of very many tiny documents.
+"""The commands on shards of very many tiny documents."""
 
-    python -m benchmarks.many_documents TOKENIZER 10000000 100000000
+from collections.abc import Iterator
 
-Each document is one word. `mix` goes through all of them, and draws 2 million tokens.
-"""
-
-import os
-import subprocess
-import sys
-import tempfile
+from benchmarks.trials.common import Clock, Measurement, command
 
 
-def peak(folder: str, *arguments: str) -> int:
-    """In bytes, on Linux."""
-    line = [sys.executable, "-m", "bytemill", *arguments]
-    command = subprocess.Popen(line, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(command.pid, 0)
-    if status:
-        sys.exit(f"{arguments[0]} failed")
-    return usage.ru_maxrss * 1024
-
-
-def main(tokenizer: str, *counts: str) -> None:
+def commands(clock: Clock, library: str, vocabulary: str, count: int) -> Iterator[Measurement]:
+    """Each document is one word. `mix` goes through all of them, and draws 2 million tokens."""
     words = "".join(f"{number}\n" for number in range(1000)).encode()
-    tokenizer = os.path.abspath(tokenizer) if os.path.exists(tokenizer) else tokenizer
-    for count in map(int, counts):
-        with tempfile.TemporaryDirectory() as folder:
-            with open(f"{folder}/a.txt", "wb") as file:
-                file.writelines([words] * (count // 1000))
-            for arguments in (
-                ["encode", "a.txt", "--separator", r"\n", "-t", tokenizer, "-o", "ids", "--threads", "2"],
-                ["check", "ids"],
-                ["info", "ids"],
-                ["mix", "ids", "-o", "mix", "--tokens", "2M", "--holdout", "0.2%"],
-            ):
-                print(
-                    f"{count:,} documents, {arguments[0]}: {peak(folder, *arguments) / 1e6:.0f} MB",
-                    flush=True,
-                )
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with open("words.txt", "wb") as file:
+        file.writelines([words] * (count // 1000))
+    clock.await_turn()
+    for arguments in (
+        ["encode", "words.txt", "--separator", r"\n", "-t", vocabulary, "-o", "ids"],
+        ["check", "ids"],
+        ["info", "ids"],
+        ["mix", "ids", "-o", "mix", "--tokens", str(min(count, 2_000_000)), "--holdout", "0.2%"],
+    ):
+        measurement = command(*arguments)
+        measurement.row = arguments[0]
+        yield measurement

@@ -1,20 +1,17 @@
-"""What surrounds the encoding kernel, each part timed alone: `python -m benchmarks.serial [CORPUS]`"""
+"""What surrounds the encoding kernel, each part timed alone."""
 
-import sys
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import pyarrow
 
 import bytemill
 from benchmarks import inputs
-from benchmarks.report import duration, grid
-from benchmarks.trials.common import SEPARATOR, documents
+from benchmarks.trials.common import SEPARATOR, Clock, Measurement, documents
 from bytemill import Corpus
 from bytemill.corpus.opening.content import open_content
 from bytemill.patterns import NAMED
@@ -93,8 +90,8 @@ def decompressing(corpus: Corpus, threads: int, clock: Callable[[], float] = tim
     return clock() - start
 
 
-def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]]:
-    fresh = partial(bytemill.load, inputs.vocabulary_file("gpt2"))
+def _parts(path: Path, vocabulary: str, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]]:
+    fresh = partial(bytemill.load, vocabulary)
     tokenizer, text, strings = fresh(), Corpus(path, separator=SEPARATOR), list(documents(path))
     encoded, tokens = [each.encode() for each in strings], tokenizer.encode_batch(text)
     jsonl, zstd = (Corpus(inputs.reshaped(path, shape, scratch)) for shape in ("jsonl", "jsonl.zst"))
@@ -123,12 +120,9 @@ def parts(path: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]
         yield f"adding tallies, {count}", partial(adding_tallies, text, count)
 
 
-def main(corpus: str = "english") -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        timed = parts(inputs.corpus_file(corpus), Path(scratch))
-        body = [[name, duration(median(measure() for _ in range(5)))] for name, measure in timed]
-    print("\n".join(grid(["part, and its threads", "time"], body)))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def parts(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
+    """A row's last number is its threads."""
+    measures = list(_parts(Path(corpus), vocabulary, Path.cwd()))
+    clock.await_turn()
+    for row, measure in measures:
+        yield Measurement(measure(), row=row)

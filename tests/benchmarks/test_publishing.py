@@ -9,7 +9,7 @@ from benchmarks import pages, summary
 from benchmarks.publishing import RECORD, publish, render
 from benchmarks.results import Record, Results
 from benchmarks.runner import ROOT
-from benchmarks.tables import TABLES
+from benchmarks.tables import PUBLISHED
 from tests.benchmarks.test_report import run
 
 
@@ -18,7 +18,7 @@ def test_the_docs_agree_with_the_full_tables():
     files = render(Results(), ROOT)
     assert files == {path: (ROOT / path).read_text(encoding="utf-8") for path in files}
     tables = pages.read_tables(files[RECORD])
-    assert set(tables) == set(TABLES) and all(tables.values())
+    assert {name for name, cells in tables.items() if cells} == set(PUBLISHED)
     for name in summary.parts(tables):
         assert f"<!-- {name} -->" in files["README.md"] + files["docs/benchmarks.md"]
 
@@ -42,7 +42,7 @@ def test_a_run_replaces_only_what_it_measured(tmp_path):
     assert pages.read_tables(page)["encoding"][summary.BYTE_LEVEL.job]["times as fast"] == "0.50 to 4.0"
     words = " ".join(page.split())
     assert "| code, o200k | 0.50 |" in words and "| cjk, gpt2 | **no peer agrees** |" in words
-    assert "Measured on A & B; and on " in words
+    assert "; and on A & B." in words
 
     _, ours, theirs = ElementTree.parse(tmp_path / "docs/encode.svg").findall("{*}rect")
     assert float(ours.get("width")) == 4 * float(theirs.get("width"))

@@ -29,12 +29,12 @@ def test_ratio_is_the_median_within_rounds_against_the_fastest_peer():
         {"bytemill": run(1), "gigatoken": run(2), "fastokens": run(9), "tokenizers": Run(failure="no")},
         {"bytemill": run(10), "gigatoken": run(30)},
         {"bytemill": run(2), "gigatoken": run(8)},
-    ) == ["50.0 MB/s", "12.5 MB/s", "11.1 MB/s ¹", "refuses", "3.00x (1x)", "3"]
+    ) == ["50.0 MB/s", "12.5 MB/s", "11.1 MB/s ¹", "refuses", "3.00x (1x)"]
 
 
 def test_a_loss_is_shown_even_against_a_peer_with_other_ids():
     shown = cells({"bytemill": run(2), "gigatoken": run(1, "other"), "fastokens": run(4)})
-    assert shown[1] == "100 MB/s ≠" and shown[-2] == "**0.500x, misses 1x**"
+    assert shown[1] == "100 MB/s ≠" and shown[-1] == "**0.500x, misses 1x**"
 
 
 @pytest.mark.parametrize("digests", [["wrong", "wrong"], ["same", "wrong"]])
@@ -102,7 +102,7 @@ def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(
     record = Record()
     job = Job(TABLES["threads"], str(corpus), str(vocabularies / "gpt2.json"), None)
     run_round(job, job.table.entrants, record, tmp_path, False)
-    assert f"instruction set: {instruction_set()}" in report.markdown(job.table, {job.label: record})
+    assert f"1 round, {instruction_set()}" in report.markdown(job.table, {job.label: record})
     assert [run.failure for run in record.rounds[0].values()] == [None] * 4
     assert len(record.digests("one thread", "")) == 1
     assert record.digests("one thread", "") == record.digests("all threads", "")

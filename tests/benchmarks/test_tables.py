@@ -1,0 +1,75 @@
+"""The tables that run only when they are named, each at a tiny size. No time is judged."""
+
+import json
+import sys
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from benchmarks import pages, peers, report, runner
+from benchmarks.results import Record
+from benchmarks.tables import TABLES, Entrant
+from benchmarks.trials.common import SEPARATOR
+
+
+@pytest.fixture
+def rehearse(sample_documents, tmp_path, monkeypatch):
+    """Runs a table, and returns its cells."""
+    monkeypatch.setattr(runner, "BYTECODE", {})
+    (corpus := tmp_path / "text").write_text(SEPARATOR.join(sample_documents[:60]), encoding="utf-8")
+
+    def run(name, rounds=1, **changes):
+        table, record = replace(TABLES[name], **changes), Record()
+        (job,) = table.jobs([str(corpus)], [])
+        for _ in range(rounds):
+            runner.run_round(job, list(table.entrants), record, tmp_path, patient=True)
+        text = report.markdown(table, {job.label: record})
+        assert report.sound(table, {job.label: record}), text
+        return pages.read_tables(f"<!-- table -->\n{text}<!-- end -->")["table"]
+
+    return run
+
+
+def test_serial(rehearse):
+    assert "text, gpt2, building lists" in rehearse("serial")
+
+
+def test_free_threads(rehearse):
+    assert [row["gain"][-1] for row in rehearse("free-threads").values()] == ["x"] * 6
+
+
+def test_many_documents(rehearse):
+    rows = rehearse("many-documents", entrants=[Entrant("few", settings={"count": 5000})])
+    assert [pages.quantity(row["few"], "MB") > 10 for row in rows.values()] == [True] * 4
+
+
+def test_pruning(rehearse):
+    first, *_, last = rehearse("pruning", settings={"size": 260}).values()
+    assert (first["pieces left out"], first["tokens in common"]) == ("0%", "100.0%")
+    assert pages.quantity(last["pieces left out"] + " of", "% of") > 90
+
+
+def test_front_end(rehearse, monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"token_ids": [len(body)]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setattr(peers, "python_for", lambda _: sys.executable)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        entrants = [
+            replace(each, settings={"port": server.server_port}) for each in TABLES["front-end"].entrants
+        ]
+        try:
+            rows = rehearse("front-end", entrants=entrants)
+        finally:
+            server.shutdown()
+    assert len(rows) == 5 and all("x" in row["against fastokens"] for row in rows.values())
