@@ -67,3 +67,4 @@ nav:
       - benchmarks.md
       - benchmark-results.md
       - architecture.md
+      - contributing.md

@@ -71,6 +71,29 @@ def test_both_models_of_the_tutorial_learn(tmp_path):
     assert len(losses) == 2 and all(float(last) < 0.8 * float(first) for first, last in losses), losses
 
 
+@pytest.mark.slow
+def test_the_recipes_of_the_training_loop(tmp_path):
+    """On the tutorial's chats, with a model that is saved as a published one would be."""
+    pytest.importorskip("torch")
+    tutorial = [block for block in blocks_of("docs/tutorial.md") if "\ntrain(" not in "\n" + block[1]]
+    given = """
+from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, TrainingArguments
+import functools, trl
+__import__("os").rename("chat-rows", "rows")
+sizes = dict(hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1)
+LlamaForCausalLM(LlamaConfig(vocab_size=tokenizer.vocab_size, **sizes)).save_pretrained("my-tokenizer")
+model = AutoModelForCausalLM.from_pretrained("my-tokenizer")
+quick = dict(max_steps=1, use_cpu=True, save_strategy="no")
+args, done, rank, world_size = TrainingArguments("out", **quick), 2, 1, 32
+trl.SFTConfig.__init__ = functools.partialmethod(trl.SFTConfig.__init__, **quick)
+"""
+    check = "assert loss.isfinite() and step + 1 - done == len(list(loader))"
+    output = run(
+        [*tutorial, ("python", given), *blocks_of("docs/training-loop.md"), ("python", check)], tmp_path
+    )
+    assert output.count("train_loss") == 2
+
+
 def test_the_readme(tmp_path, sample_documents, hub_cache):
     # The first block installs the project and runs these very tests.
     (_, installing), *blocks = blocks_of("README.md")
