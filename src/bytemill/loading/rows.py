@@ -18,8 +18,8 @@ from bytemill.loading.trainer_check import check_calling_trainer
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
-from bytemill.storage.arrays import RemoteArray
-from bytemill.storage.places import Location, locate, remote_errors
+from bytemill.storage.arrays import Sliceable
+from bytemill.storage.places import Location, locate
 
 _SCANNED_AT_ONCE = 1 << 24  # tokens of a mask
 
@@ -44,8 +44,8 @@ class _Mapped(NamedTuple):
     """One shard's files. Here and in `take`, memoryviews stand in for arrays: they slice twice as fast."""
 
     number: int
-    ids: NDArray[Any] | RemoteArray
-    mask: NDArray[np.bool_] | RemoteArray | None
+    ids: Sliceable
+    mask: Sliceable | None
     document_ends: Sequence[int]  # in tokens
     row_ends: Sequence[int]  # in documents
 
@@ -218,7 +218,6 @@ class Rows:
             start = origin + high
         return parts
 
-    @remote_errors()
     def _map(self, number: int) -> _Mapped:
         shards, shard = self.shards, self.shards.manifest.shards[number]
         format = FORMATS[shards.manifest.format]
