@@ -3,12 +3,14 @@
 import gzip
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from bytemill import Corpus, Error, load
 from bytemill.shards import check_shards, open_shards, write_shards
+from bytemill.storage.locks import Lock
 from tests.corpus.helpers import json_lines, parquet
 from tests.encoding.test_resuming import before_change, in_child, kill
 from tests.shards.helpers import PLAIN_CHAT, contents, write_records
@@ -179,3 +181,13 @@ def test_the_kept_tokenizer_has_the_template_that_was_trained(gpt2):
     assert (
         served == open_shards("out")[0].tolist() == open_shards("out").tokenizer.encode_chat(chat)[0].tolist()
     )
+
+
+def test_a_finished_folder_that_cannot_be_written_is_found_complete(gpt2, monkeypatch):
+    corpus = put("a.jsonl", ["one"])
+    manifest = write_shards(corpus, gpt2, "out", format="datatrove")
+    monkeypatch.setattr("bytemill.shards.folder.locked", lambda place, *_: nullcontext(Lock(place, None)))
+    assert write_shards(corpus, gpt2, "out", format="datatrove") == manifest
+    with pytest.raises(Error, match="cannot be written to"):
+        write_shards(corpus, gpt2, "out", format="datatrove", tokenizer_name="another/name")
+    assert check_shards("out") == manifest

@@ -25,8 +25,7 @@ from bytemill.jobs.task import Worker
 from bytemill.shards.manifest import Input
 from bytemill.shards.reader import Shards, listed_documents
 from bytemill.shards.writer import Mask
-from bytemill.storage.listing import File, Part, identity
-from bytemill.storage.urls import URL
+from bytemill.storage.listing import File, Part, comparable_stamps, identity
 
 # Two files are compared in full only if their first documents begin with so many equal ids.
 _HEAD = 256
@@ -81,8 +80,7 @@ def _same_file(shards: Shards, file: File, by_identity: dict[Hashable, Input]) -
     """Returns the earlier input that this file is by another path, such as a link."""
     input = as_input(file)
     if twin := by_identity.get(identity(input.path)):
-        # The stamp of a path cannot be compared with that of a file:// URL.
-        comparable = bool(URL.match(input.path)) == bool(URL.match(twin.path))
+        comparable = comparable_stamps(input.path, twin.path)
         if input.size != twin.size or (comparable and input.stamp != twin.stamp):
             raise _changed(shards, f"{input.path}, which is {twin.path},")
     return twin

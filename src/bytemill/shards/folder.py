@@ -221,8 +221,7 @@ class Folder:
             self._verify(manifest)  # Ranks only read a finished folder.
             return self._close(manifest)
         self._discard_once()
-        self._destination.lock.check()
-        manifest = reader_needs.with_tokenizer_name(manifest, place, self._destination.tokenizer_name)
+        manifest = reader_needs.with_tokenizer_name(manifest, self._destination.tokenizer_name, self._put)
         self._verify(manifest)
         if faults := file_faults(place / KEPT, manifest.tokenizer or {}):
             _log.warning("%s, and is written again", faults[0])
@@ -230,7 +229,7 @@ class Folder:
             if faults or not (manifest.tokenizer or self.claim.mode is Mode.REPAIR):
                 manifest = self._keep(tokenizer_files(), manifest)
             if manifest != earlier:
-                self._put(manifest.encode(), place / MANIFEST)
+                self._put(MANIFEST, manifest.encode())
         except FileNotFoundError:  # A quicker rank has removed the work folder.
             if not (place / MANIFEST).exists() or read_manifest(place) == earlier:
                 raise
@@ -268,14 +267,14 @@ class Folder:
             self.claim.work.mkdir(parents=True, exist_ok=True)
             (self.claim.work / (name + KEPT_SUFFIX)).touch()
             (self.claim.place / KEPT).mkdir(exist_ok=True)
-            self._put(data, self.claim.place / KEPT / name)
+            self._put(f"{KEPT}/{name}", data)
         checksums = {name: Checksum.of_bytes(data) for name, data in files.items()}
         return structs.replace(manifest, tokenizer=checksums or None)
 
-    def _put(self, data: bytes, target: Place) -> None:
+    def _put(self, name: str, data: bytes) -> None:
         local = self._staged.pop(data, None) or self._on_disk(data)
         self._destination.lock.check()
-        places.publish(local, target)
+        places.publish(local, self.claim.place / name)
 
     def _on_disk(self, data: bytes) -> Path:
         self._scratch.mkdir(parents=True, exist_ok=True)
@@ -286,8 +285,8 @@ class Folder:
         return path
 
     def _close(self, manifest: Manifest) -> Manifest:
-        self._destination.lock.check()
         for work in unfinished_jobs(self.claim.place):
+            self._destination.lock.check()
             places.remove_tree(work)
         return manifest
 

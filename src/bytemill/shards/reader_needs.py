@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -84,7 +85,7 @@ def choose_tokenizer_name(job: Job, given: str | None, folders: list[Place], def
     )
 
 
-def with_tokenizer_name(manifest: Manifest, folder: Place, name: str) -> Manifest:
+def with_tokenizer_name(manifest: Manifest, name: str, write: Callable[[str, bytes], None]) -> Manifest:
     """Rewrite the metadata of shards that an earlier run wrote under another name, or under the digest."""
 
     def renamed(shard: Shard) -> Shard:
@@ -92,7 +93,7 @@ def with_tokenizer_name(manifest: Manifest, folder: Place, name: str) -> Manifes
         data = Datatrove.metadata(name, manifest.dtype, shard.tokens)
         checksum = Checksum.of_bytes(data)
         if shard.files.get(file_name) != checksum:
-            places.write_bytes(folder / file_name, data)
+            write(file_name, data)
         return replace(shard, files=shard.files | {file_name: checksum})
 
     if manifest.format != "datatrove":
