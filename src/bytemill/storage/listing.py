@@ -55,6 +55,8 @@ class File(Struct, frozen=True, gc=False):
     @property
     def path(self) -> str:
         """The name with forward slashes, and without a URL's secrets or the other links of its chain."""
+        if self.location[:1] == "/":  # This is asked several times of each of millions of files.
+            return self.name
         return split_chain(address(self.location))[1] if self.remote else with_forward_slashes(self.name)
 
     @contextmanager
