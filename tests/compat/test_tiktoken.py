@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 
+import fsspec
 import numpy as np
 import pytest
 import tiktoken
@@ -327,6 +328,16 @@ def test_an_encoding_is_downloaded_once_and_checked(server, vocabularies, tmp_pa
     assert tiktoken.load.load_tiktoken_bpe(server.url + path) == fast._mergeable_ranks
     assert ours.load.load_tiktoken_bpe(server.url + path) == fast._mergeable_ranks
     assert server.requests == ["/" + path]
+
+
+def test_a_rank_file_in_a_store_and_no_secret_in_a_message(monkeypatch):
+    with fsspec.open("memory://ranks/own", "wb") as file:
+        file.write(b"YQ== 0\n")
+    assert ours.load.load_tiktoken_bpe("memory://ranks/own") == {b"a": 0}
+    monkeypatch.setattr(ours.load, "read_file", lambda url: b"")
+    with pytest.raises(ValueError, match="SHA-256") as caught:
+        ours.load.load_tiktoken_bpe("http://127.0.0.1/own?key=SECRET", "0" * 64)
+    assert "SECRET" not in str(caught.value)
 
 
 def test_rank_files_by_path_and_url(server):

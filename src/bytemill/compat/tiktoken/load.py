@@ -10,6 +10,7 @@ from bytemill.errors import Error
 from bytemill.formats.tiktoken.encodings import cache_path
 from bytemill.formats.tiktoken.reader import parse_ranks
 from bytemill.storage.files import atomic_write
+from bytemill.storage.urls import public_name
 from bytemill.vocabulary import spell, unspell
 
 _DATA_GYM_SPECIAL = ("<|endoftext|>", "<|startoftext|>")
@@ -27,10 +28,9 @@ def read_file(blobpath: str) -> bytes:
 
         with urlopen(blobpath, timeout=60) as response:
             return bytes(response.read())
-    import fsspec
+    from bytemill.storage.places import RemotePath
 
-    system, path = fsspec.core.url_to_fs(blobpath)
-    return bytes(system.cat_file(path))
+    return RemotePath(blobpath).read_bytes()
 
 
 def read_file_cached(blobpath: str, expected_hash: str | None = None) -> bytes:
@@ -42,7 +42,7 @@ def read_file_cached(blobpath: str, expected_hash: str | None = None) -> bytes:
             return data
     data = read_file(blobpath)
     if expected_hash and not check_hash(data, expected_hash):
-        raise ValueError(f"{blobpath} does not have the SHA-256 digest {expected_hash}")
+        raise ValueError(f"{public_name(blobpath)} does not have the SHA-256 digest {expected_hash}")
     if kept:
         with suppress(OSError, Error):  # The cache may be on a read-only disk.
             kept.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def load_tiktoken_bpe(tiktoken_bpe_file: str, expected_hash: str | None = None) 
     try:
         return parse_ranks(data)
     except Error as error:
-        raise ValueError(f"{tiktoken_bpe_file}: {error}") from None
+        raise ValueError(f"{public_name(tiktoken_bpe_file)}: {error}") from None
 
 
 def data_gym_to_mergeable_bpe_ranks(
