@@ -82,19 +82,17 @@ class Engine(Splitter):
         self._lengths = bytes(compiled.lengths)  # A view would keep all of the cache's file in memory.
         self._locating_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates
-        self.has_guard = bool(guard.hidden or guard.respellings)
-        self._unguarded: Engine | tables.Tables | None = compiled if self.has_guard else None
+        has_guard = guard.hidden or guard.respellings
+        self._unguarded: Engine | tables.Tables | None = compiled if has_guard else None
+        self.unguarded_encoder = None if has_guard else self.encoder  # None until `unguarded` has been made
 
     @property
     def unguarded(self) -> Engine:
         """The same without the guard. If that differs, it is made on first use, with caches of its own."""
         if isinstance(unguarded := self._unguarded, tables.Tables):
             unguarded = self._unguarded = Engine(unguarded, self._parts[-1], guarded=False)
+            self.unguarded_encoder = unguarded.encoder
         return unguarded or self
-
-    @property
-    def unguarded_is_ready(self) -> bool:
-        return not isinstance(self._unguarded, tables.Tables)
 
     def chosen_by(self, options: Options) -> Engine:
         """Returns the engine whose encoders answer a call with these options."""

@@ -6,7 +6,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from bytemill._kernels import Options
 from bytemill.errors import Error
 
-__all__ = ["EVERYWHERE", "PLAIN", "AllowSpecial", "Options", "Stretch", "make_options", "whole_text_stretch"]
+__all__ = [
+    "ALLOW_ALL",
+    "EVERYWHERE",
+    "PLAIN",
+    "AllowSpecial",
+    "Options",
+    "Stretch",
+    "make_options",
+    "whole_text_stretch",
+]
 
 # Whether text that spells a special token becomes that token: for none, for all, or for those named.
 AllowSpecial = bool | Collection[str]
@@ -15,6 +24,7 @@ AllowSpecial = bool | Collection[str]
 Stretch = tuple[int, bool, Sequence[int]]
 EVERYWHERE = 2**63
 PLAIN = Options([], (), (), None)
+ALLOW_ALL = Options([(EVERYWHERE, True, ())], (), (), None, unguarded=True)
 
 
 def whole_text_stretch(allow_special: AllowSpecial, special_tokens: Mapping[str, int]) -> Stretch:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from bytemill._kernels import shared_prefix_length
 from bytemill.runtime.engine import Engine, thread_count
-from bytemill.runtime.options import EVERYWHERE, Options
+from bytemill.runtime.options import ALLOW_ALL
 
 if TYPE_CHECKING:
     from bytemill.corpus import Batch
@@ -32,7 +32,6 @@ MOST_PROMPTS = 512
 # A new prompt replaces one of which it shares all but this many characters, as the next turn of a chat does.
 _REPLACED_TAIL = 1 << 10
 _MOST_KNOWN_CUTS = 8
-_ALLOW_SPECIAL = Options([(EVERYWHERE, True, ())], (), (), None)
 
 _clock = count()
 
@@ -117,9 +116,9 @@ class PrefixCache:
 
     def _encode_whole(self, text: str, threads: int | None) -> NDArray[np.uint32]:
         """Returns ids in an array of their exact size. That of `encode_text` may start a larger block."""
-        data = self._engine.encoder.encode_prompt(text, _ALLOW_SPECIAL, False, thread_count(threads))
+        data = self._engine.encoder.encode_prompt(text, ALLOW_ALL, False, thread_count(threads))
         if data is None:
-            return self._engine.encode_text(text, _ALLOW_SPECIAL, None, threads).copy()
+            return self._engine.encode_text(text, ALLOW_ALL, None, threads).copy()
         return np.frombuffer(data, np.uint32)
 
     def _encode_part(self, text: str, start: int, end: int, threads: int | None) -> NDArray[np.uint32]:

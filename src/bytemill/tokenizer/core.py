@@ -11,7 +11,7 @@ import numpy as np
 
 from bytemill import formats
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
-from bytemill.runtime.options import PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
+from bytemill.runtime.options import ALLOW_ALL, PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
 from bytemill.runtime.shortcuts import add_shortcuts
 from bytemill.runtime.tokens import NDArray, Tokens, as_list
 from bytemill.tokenizer.cache_entries import StoredSpec, special_tokens_of, tables_of
@@ -150,10 +150,14 @@ class Tokenizer:
         `add_special_tokens` adds those of the post-processor, such as BOS. With `limit` there are at most
         that many ids, those included, and the rest of the text is not read.
         """
-        plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
-        options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
+        if type(allow_special) is bool and not add_special_tokens and limit is None:  # Saves a call.
+            options = ALLOW_ALL if allow_special else PLAIN
+        else:
+            options = self._options(allow_special, add_special_tokens, limit)
         engine = self._engine or self.engine
-        encode = (engine.chosen_by(options) if engine.has_guard else engine).encoder.encode_prompt
+        guarded = allow_special is False or not options.unguarded
+        encoder = engine.encoder if guarded else engine.unguarded_encoder or engine.unguarded.encoder
+        encode = encoder.encode_prompt
         data = encode(text, options, False, 0) if threads is None else None
         if data is None and (data := encode(text, options, False, thread_count(threads))) is None:
             return engine.encode_text(text, options, limit, threads)
@@ -169,10 +173,13 @@ class Tokenizer:
         threads: int | None = None,
     ) -> list[int]:
         """Returns the ids of `encode` as a list, faster than making one of the array."""
-        plain = allow_special is False and not add_special_tokens and limit is None  # Saves a call.
-        options = PLAIN if plain else self._options(allow_special, add_special_tokens, limit)
+        if type(allow_special) is bool and not add_special_tokens and limit is None:  # Saves a call.
+            options = ALLOW_ALL if allow_special else PLAIN
+        else:
+            options = self._options(allow_special, add_special_tokens, limit)
         engine = self._engine or self.engine
-        encoder = (engine.chosen_by(options) if engine.has_guard else engine).encoder
+        guarded = allow_special is False or not options.unguarded
+        encoder = engine.encoder if guarded else engine.unguarded_encoder or engine.unguarded.encoder
         ids = encoder.encode_prompt(text, options, True, 0) if threads is None else None
         if ids is None and (ids := encoder.encode_prompt(text, options, True, thread_count(threads))) is None:
             return as_list(engine.encode_text(text, options, limit, threads))

@@ -63,8 +63,7 @@ class Chunker:
         run = partial(_kernel().chunk, engine.pipeline, engine.locating_encoder)
         work = documents, self._room, self._overlap, self._threads
         # Most texts spell no special token, and are spared the making of an unguarded engine.
-        found = run(engine.unguarded.encoder if engine.unguarded_is_ready else None, *work)
-        found = found or run(engine.unguarded.encoder, *work)
+        found = run(engine.unguarded_encoder, *work) or run(engine.unguarded.encoder, *work)
         assert found is not None
         bounds, offsets, unfit, counted_bytes = found
         if unfit:
