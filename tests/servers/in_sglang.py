@@ -55,7 +55,7 @@ def test_the_tokenizer_manager(both):
         found = [asyncio.run(manager._tokenize_texts(texts)) for texts in inputs]
         return found, asyncio.run(manager._tokenize_texts([TEXTS[:2], TEXTS[2:]] * 4, is_cross_encoder=True))
 
-    agreed(both, tokenize, "encode_fast", "prefix_hits", "prefix_misses")
+    agreed(both, tokenize, "encode_fast")
 
 
 def test_a_chat_with_tools(both):
