@@ -20,6 +20,7 @@ from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX
 from bytemill.shards.reader import MOST_OPEN, Shards, document_ends, open_shards
 from bytemill.storage.arrays import Sliceable
 from bytemill.storage.places import Location, locate
+from bytemill.support.platform import open_files_limit
 
 _SCANNED_AT_ONCE = 1 << 24  # tokens of a mask
 
@@ -67,7 +68,9 @@ class Rows:
         self._starts = list(accumulate(sizes, initial=0))
         self._has_masks, self._pad_id = manifest.has_masks, manifest.pad_id
         self._positions = np.arange(length, dtype=np.int64).data
-        self._mapped = lru_cache(MOST_OPEN)(self._map)
+        # Rows are read at random, and opening a shard costs as much as reading 15. It takes up to four
+        # descriptors, and as many mappings, of which Linux allows 65,530.
+        self._mapped = lru_cache(min(max(MOST_OPEN, open_files_limit() // 32), 4096))(self._map)
         self._parsed_ends = lru_cache(None)(self._parse_ends)
         self._masked_out: Offsets | None = None
 

@@ -32,6 +32,11 @@ entry_status: Callable[["os.DirEntry[str]"], os.stat_result] = (
 )
 
 
+def open_files_limit() -> int:
+    """Return how many files this process may have open. On Windows that is the C library's limit."""
+    return 8192 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX")
+
+
 def replace(source: Path, target: Path) -> None:
     """Rename a closed file over `target`, in one step."""
     _once_closed(target, lambda: source.replace(target))
