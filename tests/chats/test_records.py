@@ -22,6 +22,14 @@ SHAPES = [
     ({"instruction": "Rye?", "input": "", "output": "Yes."}, None, CHAT, 0),
     ({"instruction": "Rye?", "input": "Dry.", "output": "Yes."}, None, [user("Rye?\nDry."), CHAT[1]], 0),
     ({"instruction": "Rye?", "context": "Dry.", "response": "Yes."}, None, [user("Rye?\nDry."), CHAT[1]], 0),
+    (
+        {"prompt": "Rye?", "completions": ["Hm.", "Yes."], "labels": [True, True]},
+        None,
+        [CHAT[0], assistant("Hm.\nYes.")],
+        1,
+    ),
+    ({"instruction": "Rye?", "output": "Yes.", "prompt": "### Rye?\n### Yes."}, None, CHAT, 0),
+    ({"prompt": "Rye?", "context": "Dry.", "response": "Yes."}, None, [user("Rye?\nDry."), CHAT[1]], 0),
     ({"input": "Rye?", "output": "Yes."}, None, CHAT, 0),
     ({"system_prompt": "Be brief.", "question": "Rye?", "response": "Yes."}, None, [SYSTEM, *CHAT], 0),
     (
@@ -104,6 +112,7 @@ def test_a_shape_gives_its_chat_from_json_and_from_parquet(
         ({"chosen": CHAT, "rejected": CHAT}, "field='chosen'"),
         ({"prompt": "Rye?", "chosen": "Yes."}, "field='chosen'"),
         ({"prompt": "Rye?", "completion": "Yes.", "label": False}, "labelled false.*on_error='skip'"),
+        ({"prompt": "Rye?", "completions": ["Hm.", "No."], "labels": [True, False]}, "labelled false"),
         ({"conversations": [HUMAN, GPT], "kto_tag": "false"}, "labelled false"),
         ({"messages": CHAT, "images": ["rye.png"]}, "'images', which is not text.*allow_loss='media'"),
         ({"messages": [SYSTEM, *CHAT], "system": "Be kind."}, "one system message in a field"),

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from bytemill.chats.messages import Span
 
-_MARKS = re.compile(r"7304(\d+)09462")
+_MARKS = re.compile(r"7304(\d+?)09462")
 
 
 def mark(number: int) -> str:

@@ -117,9 +117,11 @@ class PartFinder:
 
     def _loosely(self, words: str, text: "_Text") -> bool:
         """Strikes out words in any of their forms: all together, or else line by line and around switches."""
+        pieces = [piece for piece in self._breaks.split(words) if piece.strip()]
+        if len(_squashed("".join(pieces))) > len(text.left):  # as is most reasoning that has been dropped
+            return False
         if text.strike(_loose_forms(words)):
             return True
-        pieces = [piece for piece in self._breaks.split(words) if piece.strip()]
         return pieces != [words] and all(text.strike(_loose_forms(piece)) for piece in pieces)
 
     @cached_property

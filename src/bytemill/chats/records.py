@@ -43,7 +43,8 @@ _BESIDE = (
     "label",
     "kto_tag",
 )
-_FIELDS = (*_LISTS, "prompt", *_QUESTIONS, *_ANSWERS, *_PREFERENCES, *_BESIDE, *MEDIA_FIELDS)
+_STEPS = ("completions", "labels")
+_FIELDS = (*_LISTS, *_STEPS, "prompt", *_QUESTIONS, *_ANSWERS, *_PREFERENCES, *_BESIDE, *MEDIA_FIELDS)
 _ALL_BUT_MESSAGES = frozenset(_FIELDS) - {"messages"}
 
 # What a mapping may name: fields of the record, and then keys and roles of its messages.
@@ -129,11 +130,17 @@ class _Record:
         self._chosen = None if self._field is None else field_of(record, self._field)
         taken = {path if path in record else path.split(".")[0] for path in _paths(mapping) or [field or ""]}
         if not mapping.keys().isdisjoint(("messages", "prompt", "completion")):
-            taken.update(_PREFERENCES, _LISTS if "prompt" in mapping else ())
+            taken.update(_PREFERENCES, _LISTS + _QUESTIONS if "prompt" in mapping else ())
         self._fields = {key: value for key, value in record.items() if value is not None and key not in taken}
         if isinstance(request := self._fields.get("input"), dict) and "messages" in request:
             del self._fields["input"]  # OpenAI's preference records hold the request there.
             self._fields.update(request)
+        steps = self._fields.get("completions")
+        if isinstance(steps, list) and "labels" in self._fields and self._list_name() is None:
+            # TRL's stepwise records have an answer in steps, and a label for each.
+            labels = self._fields["labels"]
+            self._fields.setdefault("completion", _lines(steps or [""], ["completions"] * (len(steps) or 1)))
+            self._fields.setdefault("label", all(labels) if isinstance(labels, list) else labels)
         self._reasoning = None
         for name in filter(mapping.__contains__, _MAPPED_FIELDS):
             value = _lines([field_of(record, path) for path in mapping[name]], mapping[name])
@@ -197,13 +204,16 @@ class _Record:
     def _usual(self) -> tuple[list[Message], int]:
         fields = self._fields
         chosen = next((name for name in _CHOSEN if _is_answer(fields.get(name))), None)
-        if chosen is None and not _make_a_chat(set(fields)):
+        if chosen is None and not _make_a_chat(set(fields) - set(_STEPS)):
             raise _no_chat("record", fields)
         messages, name = self._history(), next(filter(fields.__contains__, _ANSWERS), None)
         is_whole = bool(messages) and messages[-1]["role"] == "assistant" and self._list_name() is not None
         if name is not None and not is_whole:
             # LLaMA-Factory trains on the answers in an Alpaca record's history too.
-            prompt_size = 0 if name != "completion" and self._list_name() is None else len(messages)
+            is_alpaca = name != "completion" and not (
+                self._list_name() or isinstance(fields.get("prompt"), list)
+            )
+            prompt_size = 0 if is_alpaca else len(messages)
             return messages + self._side(fields[name], "assistant"), prompt_size
         # Some sets hold the chosen chat twice, and then nothing is lost.
         if chosen and not (
@@ -251,8 +261,7 @@ class _Record:
         fields = self._fields
         if name := self._list_name():
             return self._reader.read(unpacked(fields[name], "the list of messages"))
-        names = ["prompt"] if "prompt" in fields else [name for name in _QUESTIONS if name in fields]
-        if not names:
+        if not (names := self._question_names()):
             return []
         earlier = fields.get("history")
         if isinstance(earlier, str):
@@ -264,6 +273,20 @@ class _Record:
             else:
                 messages += self._reader.read([item])
         return messages + self._side(_lines([fields[name] for name in names], names), "user")
+
+    def _question_names(self) -> list[str]:
+        fields = self._fields
+        names, prompt = [name for name in _QUESTIONS if name in fields], fields.get("prompt")
+        if prompt is None:
+            return names
+        if "completion" in fields or self._field is not None or not isinstance(prompt, str):
+            return ["prompt"]
+        if "instruction" in fields:  # Then `prompt` is Alpaca's own wording of the whole record.
+            return names
+        return [
+            "prompt",
+            *(name for name in names if isinstance(fields[name], str) and fields[name] not in prompt),
+        ]
 
     def _side(self, value: object, role: str) -> list[Message]:
         """Returns the messages that a field holds. Plain text is one message of `role`."""
@@ -317,7 +340,8 @@ def _paths(mapping: dict[str, list[str]]) -> list[str]:
 
 def _make_a_chat(fields: set[str]) -> bool:
     asked = not fields.isdisjoint(("prompt", "instruction", "question", "input"))
-    return not fields.isdisjoint(_LISTS) or (asked and not fields.isdisjoint(_ANSWERS + _CHOSEN))
+    answered = not fields.isdisjoint(_ANSWERS + _CHOSEN) or fields.issuperset(_STEPS)
+    return not fields.isdisjoint(_LISTS) or (asked and answered)
 
 
 def _no_chat(holder: str, names: Iterable[str]) -> Error:

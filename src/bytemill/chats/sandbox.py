@@ -210,8 +210,10 @@ def _check_value(value: object) -> None:
 class _Namespace(Namespace):
     """Only a namespace carries a value from one round of a loop to the next, so here one can double."""
 
+    # Its values are ordinary attributes, on which the sandbox's checks run several times as fast.
+    __getattribute__ = object.__getattribute__
+
     def __init__(self, /, *args: Any, **values: Any) -> None:
-        super().__init__()
         for name, value in dict(*args, **values).items():
             self[name] = value
 
@@ -219,7 +221,10 @@ class _Namespace(Namespace):
         if str(name).startswith("_"):  # Python would take it for one of its own hooks.
             raise SecurityError(f"a namespace cannot hold {name!r}")
         _check_value(value)
-        super().__setitem__(name, value)
+        vars(self)[name] = value
+
+    def __repr__(self) -> str:
+        return f"<Namespace {vars(self)!r}>"
 
 
 class _Dict:

@@ -155,7 +155,8 @@ class Turns:
             [[user, _says("assistant", _EARLIER), user.copy(), _says("assistant", _ANSWER)]]
         ):
             if text.rstrip().endswith(_ANSWER) and _EARLIER in text:
-                return self._token_after(text, text.index(_EARLIER) + len(_EARLIER))
+                end = text.index(_EARLIER) + len(_EARLIER)
+                return text[end : self._past_end_token(text, end)].removeprefix(text.rpartition(_ANSWER)[2])
         return ""
 
     @cached_property

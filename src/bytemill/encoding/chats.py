@@ -5,6 +5,7 @@ the engine encodes a batch of it at a time.
 """
 
 import hashlib
+import pickle
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Mapping
@@ -103,7 +104,8 @@ class ChatReading:
         self.corpus, self._job = corpus.with_chats("records"), job
         settings = self.corpus.settings
         field = settings.field if settings.field_chosen else None
-        reading = Reading(partial(parse_record, settings=settings), field, settings.on_error == "skip")
+        parse = pickle.dumps(partial(parse_record, settings=settings))
+        reading = Reading(parse, field, settings.on_error == "skip")
         self._renderer = RecordRenderer(job.rendering, reading)
         self._count = (
             processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
