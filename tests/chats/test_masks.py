@@ -257,6 +257,20 @@ def test_a_template_may_cut_an_answer_at_a_special_token(smollm2):
     assert ids.tolist().count(smollm2.special_tokens["<|im_end|>"]) == 2
 
 
+def test_a_normalizer_makes_no_special_token_of_a_message(vocabularies):
+    from tokenizers import AddedToken, Tokenizer, normalizers
+
+    theirs = Tokenizer.from_file(str(vocabularies / "gpt2.json"))
+    theirs.normalizer = normalizers.Lowercase()
+    theirs.add_special_tokens([AddedToken("</s>", normalized=True, special=True)])
+    ours, source = bytemill.load(theirs), "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    messages = [user("a </S> b"), assistant("c")]
+    for allowed, count in [(False, 2), (True, 3)]:
+        ids, mask = ours.encode_chat(messages, template=source, allow_special=allowed)
+        assert ids.tolist().count(ours.token_id("</s>")) == count
+        assert trained(ours, ids, mask) == ["c</s>"]
+
+
 def test_bos_is_not_doubled():
     _, mistral = family("mistral")
     assert mistral.encode_chat(CHAT)[0].tolist().count(mistral.bos_id) == 1

@@ -44,6 +44,7 @@ class ChatJob:
     tokenizer: "Tokenizer"
     rendering: ChatSettings
     given_template: str | None  # the text of the template, if it is not the tokenizer's own
+    allow_special: bool
 
     @classmethod
     def of(
@@ -58,7 +59,9 @@ class ChatJob:
             tokenizer, template, bool(allow_special), date.today(), allow_loss, each_turn
         )
         Renderer(rendering)  # A template that does not compile is refused before any folder is touched.
-        return cls(tokenizer, rendering, None if template is None else rendering.template)
+        return cls(
+            tokenizer, rendering, None if template is None else rendering.template, bool(allow_special)
+        )
 
     @property
     def prints_date(self) -> bool:
@@ -127,7 +130,7 @@ class ChatReading:
         `threads` tells how many of the processes are this caller's to keep busy at the moment. What the
         chats lose is added to `counts`.
         """
-        encoder = chat_encoder(self._job.tokenizer)
+        encoder = chat_encoder(self._job.tokenizer, self._job.allow_special)
         waiting: deque[tuple[Batch, Callable[[], tuple[Rendered, dict[int, str]]]]] = deque()
 
         def finish_oldest() -> tuple[Batch, Encoded]:
@@ -152,7 +155,7 @@ class ChatReading:
                     record = batch[number - passed : number - passed + 1]
                     rendered, faults = self._start(record)()
                     self._account(record, rendered, faults, counts)
-                    return chat_encoder(self._job.tokenizer).encode(rendered)
+                    return chat_encoder(self._job.tokenizer, self._job.allow_special).encode(rendered)
                 passed += len(batch)
         raise Error(f"there is no chat {number}: the corpus has {passed:,}, counted from 0")
 

@@ -21,15 +21,16 @@ from bytemill.corpus.batch import Batch
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.formats.extras import Extras, named_tokens
 from bytemill.runtime.offsets import locate_texts
-from bytemill.runtime.options import EVERYWHERE, PLAIN, Options, Stretch, whole_text_stretch
+from bytemill.runtime.options import ALLOW_ALL, EVERYWHERE, PLAIN, Options, Stretch, whole_text_stretch
 from bytemill.spec import Roles
 
 if TYPE_CHECKING:
     from bytemill.tokenizer import AllowSpecial, Tokenizer
 
-_encoders: "WeakKeyDictionary[Tokenizer, ChatEncoder]" = WeakKeyDictionary()
+_encoders: "WeakKeyDictionary[Tokenizer, dict[bool, ChatEncoder]]" = WeakKeyDictionary()
 _renderers: "WeakKeyDictionary[Tokenizer, dict[object, Renderer]]" = WeakKeyDictionary()
 _MOST_RENDERERS = 16
+_ANYWHERE: Stretch = (EVERYWHERE, True, ())
 
 
 def chat_settings(
@@ -78,14 +79,18 @@ def sanitizes(tokenizer: "Tokenizer") -> bool:
 class _ChatEngine:
     """A tokenizer's engine and decoder, as `chats.encoding.Engine` describes them."""
 
-    def __init__(self, tokenizer: "Tokenizer") -> None:
+    def __init__(self, tokenizer: "Tokenizer", allows_all: bool) -> None:
+        """Unless it `allows_all`, a special token is only ever made of its very spelling."""
         decoder = tokenizer._decoder or tokenizer._new_decoder()
         self._engine, self._decoder = tokenizer.engine, decoder
         self._spec, self._make = tokenizer.spec, type(tokenizer)
+        self._allows_all = allows_all
+        loose = [token for token in self._spec.added_tokens if token.special and token.normalized]
+        self._normalized = {} if allows_all else {token.id: token.content.encode() for token in loose}
 
     def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
         batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
-        return self._engine.encode_flat(batch, threads=1, allow_special=True)
+        return self._engine.encode_flat(batch, threads=1, allow_special=self._allows_all or [_ANYWHERE])
 
     def trace(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
         stretches: list[Stretch] = []
@@ -93,8 +98,16 @@ class _ChatEngine:
             if place > (stretches[-1][0] if stretches else 0):
                 stretches.append((place, True, ()))
             stretches.append((place + 1, False, ()))
-        options = Options([*stretches, (EVERYWHERE, True, ())], (), (), None)
+        options = ALLOW_ALL if self._allows_all else Options([*stretches, _ANYWHERE], (), (), None)
         found = locate_texts(self._engine, [text], options, "byte", threads=1)
+        # A normalizer can make a token of a message's text, as lower case does of `</S>`.
+        made = set(spelled)
+        for number in np.flatnonzero(np.isin(found.ids, list(self._normalized))) if self._normalized else ():
+            start, end = found.spans[number].tolist()
+            if self._normalized[int(found.ids[number])] not in (said := text[start:end]):
+                made.add(end - len(said.lstrip()))
+        if len(made) > len(set(spelled)):
+            return self.trace(text, sorted(made))
         return found.ids, found.spans.astype(np.int64)
 
     def trace_plain(self, text: bytes) -> tuple[NDArray[np.uint32], Offsets]:
@@ -112,12 +125,13 @@ class _ChatEngine:
         return self._decoder.token_bytes(id)
 
 
-def chat_encoder(tokenizer: "Tokenizer") -> ChatEncoder:
-    if (encoder := _encoders.get(tokenizer)) is None:
-        encoder = _encoders[tokenizer] = ChatEncoder(
-            tokenizer.spec, _ChatEngine(tokenizer), sanitizes(tokenizer)
-        )
-    return encoder
+def chat_encoder(tokenizer: "Tokenizer", allows_all: bool = False) -> ChatEncoder:
+    """Returns the tokenizer's encoder of chats. `allows_all` is for `allow_special=True`."""
+    encoders = _encoders.setdefault(tokenizer, {})
+    if allows_all not in encoders:
+        engine = _ChatEngine(tokenizer, allows_all)
+        encoders[allows_all] = ChatEncoder(tokenizer.spec, engine, sanitizes(tokenizer))
+    return encoders[allows_all]
 
 
 def encode_chat(
@@ -150,5 +164,5 @@ def encode_chat(
     for kind in (EARLIER_REASONING, UNANSWERED):
         if kind in rendered.lost:
             warnings.warn(describe(kind, rendered.lost[kind]), TokenizerWarning, stacklevel=3)
-    all_ids, mask, ends = chat_encoder(tokenizer).encode(rendered)
+    all_ids, mask, ends = chat_encoder(tokenizer, every).encode(rendered)
     return [(all_ids[start:end], mask[start:end]) for start, end in pairwise([0, *ends.tolist()])]
