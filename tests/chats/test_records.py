@@ -115,6 +115,7 @@ def test_a_shape_gives_its_chat_from_json_and_from_parquet(
         ({"prompt": "Rye?", "completions": ["Hm.", "No."], "labels": [True, False]}, "labelled false"),
         ({"conversations": [HUMAN, GPT], "kto_tag": "false"}, "labelled false"),
         ({"messages": CHAT, "images": ["rye.png"]}, "'images', which is not text.*allow_loss='media'"),
+        ({"messages": [user("Rye?", images=["rye.png"]), CHAT[1]]}, "message 1 has 'images'"),
         ({"messages": [SYSTEM, *CHAT], "system": "Be kind."}, "one system message in a field"),
         (
             {"messages": CHAT, "tools": [{"name": "sift"}], "chat_template_kwargs": {"tools": TOOLS}},

@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from bytemill.chats.messages import unpacked
-from bytemill.chats.records import MEDIA_FIELDS
+from bytemill.chats.messages import MEDIA_FIELDS, unpacked
 
 
 def rows_of(table: Any) -> tuple[list[Any], Callable[[Any], dict[str, Any]]]:

@@ -21,6 +21,7 @@ RESULT_ROLES = ("tool", "ipython", "function", "observation")
 # The roles that published templates know. A tuple, since a record's role may be a list, which has no hash.
 ROLES = ("user", "assistant", *SYSTEM_ROLES, *RESULT_ROLES)
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+MEDIA_FIELDS = ("images", "image", "videos", "video", "audios", "audio")
 _SPEAKERS = {
     "human": "user",
     **dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "model", "function_call"), "assistant"),
@@ -72,6 +73,11 @@ class MessageReader:
                 messages.append(self._message(turn, f"message {len(messages) + 1}"))
         return messages
 
+    def note_media(self, holder: Mapping[str, Any], name: str) -> None:
+        """Notes the images and the like that a message or a record has in a field."""
+        for key in filter(holder.get, MEDIA_FIELDS):
+            self.lost.append(Loss("media", f"{name} has {key!r}, which is not text"))
+
     def _message(self, turn: object, name: str) -> Message:
         turn = unpacked(turn, name)
         if not isinstance(turn, Mapping):
@@ -82,6 +88,7 @@ class MessageReader:
             return message
         if _is_untrained(message):
             message["weight"] = 0
+        self.note_media(message, name)
         calls = _listed_calls(message.pop("tool_calls", None), f"'tool_calls' of {name}")
         # OpenAI's older form, which some records have beside the newer.
         older = _listed_calls(message.pop("function_call", None), f"the function call of {name}")

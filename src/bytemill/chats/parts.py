@@ -278,7 +278,8 @@ def _parts_beside(chat: Chat) -> Iterator[Part]:
         else:
             yield Part("tools", f"tool {number + 1}", None, str(tool.get("name", "")), value=tool)
     if documents := (chat.variables or {}).get("documents"):
-        values = [list(each.values()) if isinstance(each, dict) else each for each in documents]
+        listed = documents if isinstance(documents, list) else [documents]
+        values = [list(each.values()) if isinstance(each, dict) else each for each in listed]
         yield Part("documents", "the documents", None, "", value=values)
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from bytemill.chats.losses import Loss
 from bytemill.chats.messages import (
+    MEDIA_FIELDS,
     SYSTEM_ROLES,
     Message,
     MessageReader,
@@ -32,7 +33,6 @@ _QUESTIONS = ("instruction", "question", "input", "context")
 _ANSWERS = ("completion", "output", "response")
 _CHOSEN = ("chosen", "chosen_messages", "preferred_output")
 _PREFERENCES = (*_CHOSEN, "rejected", "rejected_messages", "non_preferred_output")
-MEDIA_FIELDS = ("images", "image", "videos", "video", "audios", "audio")
 _BESIDE = (
     "history",
     "system",
@@ -168,11 +168,7 @@ class _Record:
             raise Error(f"'chat_template_kwargs' must be an object, not {kind_of(variables)}")
         variables = dict(variables)
         tools = self._tools([variables.pop("tools", None), fields.get("tools"), fields.get("functions")])
-        lost += [
-            Loss("media", f"the record has {name!r}, which is not text")
-            for name in MEDIA_FIELDS
-            if fields.get(name)
-        ]
+        self._reader.note_media(fields, "the record")
         # A label of 0 may be a class, so only false counts.
         if is_false(fields.get("kto_tag")) or str(fields.get("label")).lower() == "false":
             lost.append(
