@@ -1,6 +1,5 @@
 """Reading arrays, and many short runs of them, from a file on a disk or at a URL."""
 
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.errors import Error
-from bytemill.storage.places import Place, RemotePath, remote_errors, stamp_of_status, temporary_file
-from bytemill.storage.remote import replaced
-from bytemill.support import platform
+from bytemill.storage.places import Place, RemotePath, remote_errors, temporary_file
 
 _WORTH_A_REQUEST = 1 << 17  # runs that are closer than this share one
 _LARGEST_REQUEST = 1 << 20
@@ -72,23 +69,19 @@ def view_array(path: Place, dtype: Any, count: int, offset: int = 0) -> Sliceabl
     )
 
 
-def read_runs(path: Place, runs: NDArray[np.int64], target: memoryview, stamp: str = "") -> None:
-    """Fill parts of `target`. Each row of `runs` is an offset in the file, a start and a stop, in bytes.
-
-    With `stamp`, which is from `places.stamp`, it is an `Error` if the file has changed since.
-    """
+def read_runs(path: Place, runs: NDArray[np.int64], target: memoryview) -> None:
+    """Fill parts of `target`. Each row of `runs` is an offset in the file, a start and a stop, in bytes."""
     if isinstance(path, RemotePath):
-        _fetch_runs(path, runs, target, stamp)
+        _fetch_runs(path, runs, target)
         return
-    with path.open("rb", buffering=0) as file:
-        if stamp and stamp != stamp_of_status(os.fstat(file.fileno())):
-            raise replaced(path)
+    with path.open("rb") as file:
         for offset, start, stop in runs.tolist():
-            if platform.read_into(file, target[start:stop], offset) < stop - start:
+            file.seek(offset)
+            if file.readinto(target[start:stop]) < stop - start:
                 raise Error(f"{path} became shorter while it was being read")
 
 
-def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview, stamp: str) -> None:
+def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview) -> None:
     if not len(runs):
         return
     runs = runs[np.argsort(runs[:, 0], kind="stable")]
@@ -98,9 +91,7 @@ def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview, s
     for first in range(0, len(bounds) - 1, _REQUESTS_AT_ONCE):
         own = bounds[first : first + _REQUESTS_AT_ONCE + 1]
         begins = offsets[own[:-1]].tolist()
-        answers = [
-            memoryview(answer) for answer in path.read_ranges(begins, stops[own[1:] - 1].tolist(), stamp)
-        ]
+        answers = [memoryview(answer) for answer in path.read_ranges(begins, stops[own[1:] - 1].tolist())]
         for data, begin, low, high in zip(answers, begins, own, own[1:], strict=False):
             for offset, start, stop in runs[low:high].tolist():
                 target[start:stop] = data[offset - begin : offset - begin + stop - start]

@@ -63,10 +63,9 @@ def is_slow(place: Place) -> bool:
 
 def stamp(path: Place) -> str:
     """Return a value that changes when a file is replaced or written to."""
-    return stamp_of_status(path.stat()) if isinstance(path, Path) else path.stamp()
-
-
-def stamp_of_status(status: os.stat_result) -> str:
+    if isinstance(path, RemotePath):
+        return path.stamp()
+    status = path.stat()
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
 

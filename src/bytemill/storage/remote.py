@@ -60,10 +60,6 @@ def remote_errors() -> Iterator[None]:
         raise Error(f"{error.filename}: {error.strerror}") from None
 
 
-def replaced(path: object) -> Error:
-    return Error(f"{path} has been replaced since it was opened; open it again")
-
-
 class Status(NamedTuple):
     st_size: int
 
@@ -250,7 +246,7 @@ class RemotePath:
             return self._read_ranges(starts, stops, fresh=True)
         finally:
             if stamp and self.stamp(fresh=False) != stamp and self.stamp() != stamp:
-                raise replaced(self)
+                raise Error(f"{self} has been replaced since it was opened; open it again")
 
     def _read_ranges(self, starts: Sequence[int], stops: Sequence[int], *, fresh: bool) -> list[bytes]:
         with self._system(fresh=fresh) as (system, path):

@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from io import RawIOBase
 from pathlib import Path
 
 # The name under which `status` finds standard input, even where there is no such file.
@@ -157,22 +156,6 @@ def get_attribute(path: str | Path, name: str) -> bytes | None:
         with suppress(OSError):
             return os.getxattr(path, name)
     return None
-
-
-def read_at(descriptor: int, size: int, offset: int) -> bytes:
-    """Read from a place in a file. Its position is undefined afterwards."""
-    if sys.platform == "win32":
-        os.lseek(descriptor, offset, os.SEEK_SET)
-        return os.read(descriptor, size)
-    return os.pread(descriptor, size, offset)
-
-
-def read_into(file: RawIOBase, target: memoryview, offset: int) -> int:
-    """As `read_at`, but into memory that is there. Returns the count of bytes."""
-    if sys.platform == "linux":
-        return os.preadv(file.fileno(), [target], offset)
-    file.seek(offset)
-    return file.readinto(target) or 0
 
 
 def with_forward_slashes(path: str | os.PathLike[str]) -> str:
