@@ -116,6 +116,7 @@ def test_a_shape_gives_its_chat_from_json_and_from_parquet(
         ({"conversations": [HUMAN, GPT], "kto_tag": "false"}, "labelled false"),
         ({"messages": CHAT, "images": ["rye.png"]}, "'images', which is not text.*allow_loss='media'"),
         ({"messages": [user("Rye?", images=["rye.png"]), CHAT[1]]}, "message 1 has 'images'"),
+        ({"instruction": None, "input": "", "output": "Yes."}, "no question: nothing stands in 'input'"),
         ({"messages": [SYSTEM, *CHAT], "system": "Be kind."}, "one system message in a field"),
         (
             {"messages": CHAT, "tools": [{"name": "sift"}], "chat_template_kwargs": {"tools": TOOLS}},

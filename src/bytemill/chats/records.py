@@ -259,6 +259,8 @@ class _Record:
             return self._reader.read(unpacked(fields[name], "the list of messages"))
         if not (names := self._question_names()):
             return []
+        if names != ["prompt"] and not any(map(fields.get, names)):
+            raise Error(f"the record has no question: nothing stands in {' or '.join(map(repr, names))}")
         earlier = fields.get("history")
         if isinstance(earlier, str):
             earlier = unpacked(earlier, "'history'") if earlier.startswith("[") else None
