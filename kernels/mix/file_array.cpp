@@ -20,9 +20,11 @@ namespace {
 
 constexpr size_t kRegionBytes = 256 << 10;  // which stay in a core's cache
 constexpr size_t kWorthACall = 3 << 10;     // bytes that take as long to read as one more call does
+constexpr size_t kRunsAhead = 16;           // runs whose places are fetched in advance
 
 struct PlacedRun {
-  size_t start, length, place;
+  size_t start;
+  uint32_t length, place;
 };
 
 template <class From, class To>
@@ -85,9 +87,10 @@ void FileArray::gather(std::span<const int64_t> runs, size_t columns, size_t wid
     }
   }
   const size_t count = runs.size() / columns;
-  size_t lowest = size(), highest = 0, room = out.size() / width;
+  size_t lowest = size(), highest = 0, room = std::min<size_t>(out.size() / width, UINT32_MAX);
+  const auto length_at = [&](size_t i) -> size_t { return columns == 1 ? 1 : runs[i + 1]; };
   for (size_t i = 0; i < runs.size(); i += columns) {
-    const size_t start = runs[i], length = runs[i + 1];
+    const size_t start = runs[i], length = length_at(i);
     if (start > size() || length > size() - start || length > room) {
       throw std::invalid_argument("a run lies outside the files, or does not fit");
     }
@@ -101,9 +104,9 @@ void FileArray::gather(std::span<const int64_t> runs, size_t columns, size_t wid
   for (size_t i = 0; i < runs.size(); i += columns) ++ends[(runs[i] - lowest) >> shift];
   std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), size_t{0});
   Buffer<PlacedRun> sorted;
-  sorted.set_capacity(count);
-  for (size_t i = 0, place = 0; i < runs.size(); place += runs[i + 1], i += columns) {
-    sorted[ends[(runs[i] - lowest) >> shift]++] = {size_t(runs[i]), size_t(runs[i + 1]), place};
+  sorted.set_capacity(count + kRunsAhead);
+  for (size_t i = 0, place = 0; i < runs.size(); place += length_at(i), i += columns) {
+    sorted[ends[(runs[i] - lowest) >> shift]++] = {size_t(runs[i]), uint32_t(length_at(i)), uint32_t(place)};
   }
 
   Reader reader(*this, width);
@@ -127,6 +130,8 @@ void FileArray::gather(std::span<const int64_t> runs, size_t columns, size_t wid
     for (const PlacedRun& run : region) {
       char* target = out.data() + run.place * width;
       if (whole && is_short(run)) {
+        __builtin_prefetch(
+            out.data() + std::min<const PlacedRun*>(&run + kRunsAhead, &region.back())->place * width, 1);
         std::memcpy(target, buffer.data() + (run.start - first) * width, run.length * width);
       } else {
         reader.read(run.start, run.length, target);

@@ -27,6 +27,7 @@ class FileArray {
 
   // Copies the runs to `out`, end to end, as items of `width` bytes. Items of 2 and of 4 bytes are ids, and
   // either becomes the other. `runs` has rows of `columns` numbers, which begin with a start and a length.
+  // With one column, each run is one item.
   void gather(std::span<const int64_t> runs, size_t columns, size_t width, std::span<char> out) const;
 
  private:

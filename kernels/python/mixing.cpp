@@ -1,5 +1,6 @@
 // The loops of mix and pack, which touch every document or token.
 #include "mix/best_fit.hpp"
+#include "mix/bits.hpp"
 #include "mix/file_array.hpp"
 #include "mix/hashing.hpp"
 #include "mix/permutation.hpp"
@@ -8,7 +9,8 @@
 namespace bytemill {
 namespace {
 
-using RunTable = nb::ndarray<const int64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using RowsOf = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 template <class T>
 std::span<T> items_of(const Column<T>& column) {
@@ -25,8 +27,8 @@ void make_file_array(FileArray* array, const nb::list& listed) {
   new (array) FileArray(std::move(files));
 }
 
-int64_t gather_runs(const FileArray& array, RunTable runs, size_t width, Column<uint8_t> out) {
-  if (runs.shape(1) < 2 || !width) throw nb::value_error("a run has a start, a length and a width");
+int64_t gather_runs(const FileArray& array, RowsOf<const int64_t> runs, size_t width, Column<uint8_t> out) {
+  if (!runs.shape(1) || !width) throw nb::value_error("a run has a start and a width");
   const std::span bytes(reinterpret_cast<char*>(out.data()), out.size());
   try {
     without_gil([&] { array.gather({runs.data(), runs.size()}, runs.shape(1), width, bytes); });
@@ -49,6 +51,19 @@ void bytemill::bind_mixing(nb::module_& module) {
                             Column<int64_t> row_sizes) {
     if (std::min(order.size(), row_sizes.size()) < sizes.size()) throw nb::value_error("an output is short");
     return without_gil([&] { return best_fit(items_of(sizes), length, order.data(), row_sizes.data()); });
+  });
+  module.def("take_rows", [](RowsOf<const int64_t> rows, Column<const int64_t> order, RowsOf<int64_t> out) {
+    if (std::min(rows.shape(1), out.shape(1)) < 3 || out.shape(0) < order.size()) {
+      throw nb::value_error("the rows are too few or too short");
+    }
+    const std::span numbers(rows.data(), rows.size());
+    without_gil([&] { take_rows(numbers, rows.shape(1), items_of(order), out.data(), out.shape(1)); });
+  });
+  module.def("pack_bits", [](Column<const int64_t> values, unsigned width, Column<uint8_t> bytes) {
+    pack_bits(items_of(values), width, items_of(bytes));
+  });
+  module.def("unpack_bits", [](Bytes bytes, unsigned width, Column<int64_t> values) {
+    unpack_bits(items_of(bytes), width, items_of(values));
   });
   module.def("hash_documents", [](Column<const uint32_t> ids, Column<const int64_t> lengths, uint64_t seed,
                                   Column<uint64_t> hashes) {

@@ -8,6 +8,7 @@ import pytest
 import xxhash
 
 from bytemill import _kernels
+from bytemill.support.permutation import permute
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**63 + 12345, 2**64 - 1])
@@ -70,3 +71,22 @@ def test_a_file_that_is_missing_or_short_is_named(tmp_path):
     for run in ([-1, 1], [6, 1], [0, 5], [1, -1]):
         with pytest.raises(ValueError, match="outside the files"):
             array.gather(np.array([run]), 1, out)
+
+
+@pytest.mark.parametrize("count", [1, 7, 64, 67])
+def test_bits_are_packed_lowest_first(count):
+    for width in range(64):
+        values = np.random.default_rng(width).integers(0, 2**width, count)
+        packed, unpacked = np.empty(-(-count * width // 8), np.uint8), np.empty(count, np.int64)
+        _kernels.pack_bits(values, width, packed)
+        number = sum(value << width * place for place, value in enumerate(values.tolist()))
+        assert packed.tobytes() == number.to_bytes(len(packed), "little")
+        _kernels.unpack_bits(packed, width, unpacked)
+        assert (unpacked == values).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 15, 16, 17, 1000, 65537])
+def test_a_permutation_is_the_same_for_one_position_as_for_all(count):
+    whole = permute(np.arange(count), count, 5)
+    assert np.array_equal(np.sort(whole), np.arange(count))
+    assert permute(np.array([count // 2]), count, 5) == whole[count // 2]

@@ -9,7 +9,6 @@ import pytest
 from bytemill import Corpus, Error
 from bytemill.mixing import copying, lists, order, stream
 from bytemill.shards import check_shards, mix_shards, open_shards, pack_shards, write_shards
-from bytemill.support.permutation import permute
 from tests.chats.helpers import assistant, user
 from tests.corpus.helpers import json_lines
 from tests.mixing.helpers import store
@@ -231,8 +230,3 @@ def test_sources_that_do_not_go_together(sources, corpus, gpt2, cl100k, tmp_path
     for other, message in others.items():
         with pytest.raises(Error, match=message):
             mix_shards([sources[0], tmp_path / other], tmp_path / "out")
-
-
-@pytest.mark.parametrize("count", [1, 2, 15, 16, 17, 1000, 65537])
-def test_permute_is_a_permutation(count):
-    assert np.array_equal(np.sort(permute(np.arange(count), count, 5)), np.arange(count))

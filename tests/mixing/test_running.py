@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 import pytest
 import xxhash
@@ -14,7 +15,8 @@ from bytemill.shards import mix_shards, open_shards, pack_shards
 from bytemill.shards.manifest import read_manifest
 from bytemill.storage import places
 from tests.mixing.helpers import random_documents, shard_files, store
-from tests.shards.helpers import contents
+from tests.released.make import relative_paths
+from tests.shards.helpers import contents, documents
 
 
 class Stopped(BaseException):
@@ -181,3 +183,14 @@ def test_seeds_give_the_orders_of_e980d4c(sources, tmp_path):
         for name in ("a/train", "a/validation", "b/train", "c")
     ]
     assert digests == ["6d58ab30d9024534", "06bdc1d96e4751fd", "c276d8fd7e9cedd7", "9784e9f352202b6e"]
+
+
+def test_the_command_of_a_stored_pack_writes_it_again_by_todays_rules(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "released/e980d4c", tmp_path / "release"))
+    stored = documents("packed")
+    with relative_paths():
+        with pytest.raises(Error, match="differs in .*length"):
+            pack_shards("chats", "packed", length=255, parquet=True)
+        manifest = pack_shards("chats", "packed", length=256, parquet=True)
+    assert documents("packed") == stored
+    assert manifest.settings["chat_template"] == read_manifest(Path("chats")).settings["chat_template"]

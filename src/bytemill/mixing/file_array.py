@@ -44,7 +44,10 @@ class FileArray:
         return self.gather(np.array([[start, stop - start]], np.int64), stop - start)
 
     def gather(self, runs: Offsets, total: int) -> NDArray[Any]:
-        """Returns the `total` items of the runs, end to end. Each row begins with a start and a length."""
+        """Returns the `total` items of the runs, end to end.
+
+        Each row begins with a start and a length. A row with only a start stands for one item.
+        """
         out = np.empty(total, self.dtype)
         failed = self._local.gather(runs, self.dtype.itemsize, out.reshape(-1).view(np.uint8))
         if failed >= 0:
@@ -53,7 +56,7 @@ class FileArray:
             place.open("rb").close()  # This raises the system's own error, if there is one.
             raise Error(f"{place} cannot be read, or became shorter while it was being read")
         if self._remote:
-            self._fetch_all(runs[:, 0], runs[:, 1], out)
+            self._fetch_all(runs[:, 0], runs[:, 1] if runs.shape[1] > 1 else np.ones(total, np.int64), out)
         return out
 
     def _fetch_all(self, starts: Offsets, lengths: Offsets, out: NDArray[Any]) -> None:
@@ -78,4 +81,11 @@ def _fetch(place: Place, file: ArrayFile, runs: Offsets, out: NDArray[Any]) -> N
     items, width = np.empty(lengths.sum(), file.dtype), file.dtype.itemsize
     in_bytes = np.column_stack([file.header + width * starts, width * packed, width * (packed + lengths)])
     read_runs(place, in_bytes, items.data.cast("B"))
-    out[np.arange(len(items)) + (targets - packed).repeat(lengths)] = items
+    out[numbers_in_runs(targets, lengths)] = items
+
+
+def numbers_in_runs(starts: Offsets, lengths: Offsets) -> Offsets:
+    """Returns every number of these runs. The starts [7, 2] and the lengths [2, 3] give [7, 8, 2, 3, 4]."""
+    numbers: Offsets = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    numbers += np.arange(len(numbers))
+    return numbers

@@ -44,9 +44,15 @@ class Deck:
         count, numbers = self.epoch_places, []
         for epoch in range(places.start // count, -(-places.stop // count)):
             own = np.arange(max(0, places.start - epoch * count), min(count, places.stop - epoch * count))
-            numbers.append(self.taken + (permute(own, count, *self.seed, epoch) if epoch else own))
-        rows = self.listed.take(permute(np.concatenate(numbers), self.listed.documents, *self.seed))
+            numbers.append(permute(own, count, *self.seed, epoch) if epoch else own)
+        shuffled = joined(numbers) + self.taken if self.taken else joined(numbers)
+        rows = self.listed.take(permute(shuffled, self.listed.documents, *self.seed))
         return rows if self.excluded is None else rows[~among(self.excluded, rows)]
+
+
+def joined(arrays: Sequence[Offsets]) -> Offsets:
+    """Concatenates arrays, but does not copy one that is alone."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def among(hashes: Offsets, rows: Offsets) -> NDArray[np.bool_]:

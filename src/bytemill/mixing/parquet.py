@@ -15,7 +15,7 @@ from bytemill.corpus.batch import Offsets
 from bytemill.shards.manifest import IGNORED, Job
 from bytemill.shards.writer import Mask
 
-GROUP_TOKENS = 1 << 20
+GROUP_TOKENS = 1 << 21
 _COLUMNS = "input_ids", "labels", "seq_lengths"
 _INT32, _LIST, _OPTIONAL, _REPEATED = 1, 3, 1, 2
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8

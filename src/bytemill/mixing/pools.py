@@ -11,6 +11,7 @@ from bytemill import _kernels
 from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Worker
 from bytemill.mixing.copying import SourceTokens
+from bytemill.mixing.file_array import numbers_in_runs
 from bytemill.mixing.lists import LENGTH, START, DocumentList
 from bytemill.shards.manifest import Job
 from bytemill.support.permutation import permute
@@ -61,9 +62,12 @@ class Fitter:
         length, documents = self.job.settings["length"], self.shuffled.read(pool.start, pool.stop)
         if self.job.has_masks:
             self._shorten_chats(documents, counts)
-        counts["split"] = int((documents[:, LENGTH] > length).sum())
-        examples = _pieces(documents, length)
-        order, row_sizes = best_fit(examples[:, LENGTH], length)
+        examples, lengths = documents, np.ascontiguousarray(documents[:, LENGTH])
+        counts["split"] = int(np.count_nonzero(lengths > length))
+        if counts["split"] or not lengths.all():
+            examples = _pieces(documents, length)
+            lengths = examples[:, LENGTH]
+        order, row_sizes = best_fit(lengths, length)
         counts["rows"] = count = len(row_sizes)
 
         # Best fit sorts the rows, so they are shuffled.
@@ -72,9 +76,11 @@ class Fitter:
             count
         )
         sizes = row_sizes[sorted_row]
-        skips = row_sizes.cumsum()[sorted_row] - sizes.cumsum()
-        order = order.take(np.arange(len(order)) + skips.repeat(sizes))
-        yield np.column_stack([examples.take(order, axis=0), np.arange(count).repeat(sizes)])
+        order = order.take(numbers_in_runs(row_sizes.cumsum()[sorted_row] - sizes, sizes))
+        arranged = np.empty((len(order), ROW + 1), np.int64)
+        _kernels.take_rows(examples, order, arranged)
+        arranged[:, ROW] = np.arange(count).repeat(sizes)
+        yield arranged
 
     def _shorten_chats(self, documents: Offsets, counts: Counter[str]) -> None:
         """Cuts each chat that is longer than a row after a turn, or drops it by making it empty."""
@@ -115,12 +121,9 @@ class Fitter:
 
 def _pieces(documents: Offsets, length: int) -> Offsets:
     """Parts each document that is too long into full rows and a tail, and leaves out the empty ones."""
-    sizes = documents[:, LENGTH]
-    if sizes.min() > 0 and sizes.max() <= length:
-        return documents
-    counts = -(-sizes // length)
+    counts = -(-documents[:, LENGTH] // length)
     pieces = documents.repeat(counts, axis=0)
-    skipped = (np.arange(len(pieces)) - (counts.cumsum() - counts).repeat(counts)) * length
+    skipped = numbers_in_runs(np.zeros_like(counts), counts) * length
     pieces[:, START] += skipped
     pieces[:, LENGTH] = np.minimum(pieces[:, LENGTH] - skipped, length)
     return pieces

@@ -118,8 +118,9 @@ class _Lister:
         for rows in documents_ending_in(source, shard):
             if self.drops_last[number]:
                 rows = rows[rows[:, START] + rows[:, LENGTH] < source.manifest.tokens]
-            rows[:, START] += self.first_tokens[number]
-            rows[:, ORIGIN] += self.first_origins[number]
+            if number:
+                rows[:, START] += self.first_tokens[number]
+                rows[:, ORIGIN] += self.first_origins[number]
             if self.hash_seed is not None and len(rows):
                 hashes = hash_documents(self.ids, rows, self.hash_seed, worker)
                 rows = np.column_stack([rows, hashes.view(np.int64)])

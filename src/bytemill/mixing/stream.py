@@ -7,13 +7,14 @@ made without those before it. Whole documents leave each source a little short, 
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from itertools import accumulate
 
 import numpy as np
 
+from bytemill import _kernels
 from bytemill.corpus.batch import Offsets
-from bytemill.mixing.lists import LENGTH
-from bytemill.mixing.order import Order
+from bytemill.mixing.file_array import numbers_in_runs
+from bytemill.mixing.lists import HASH, LENGTH
+from bytemill.mixing.order import Order, joined
 from bytemill.support.permutation import permute
 
 _STRETCH = 1 << 20  # tokens
@@ -79,22 +80,25 @@ class Stream:
         """Returns the token at which these stretches start, and their documents. The last has the tail."""
         ends = [min(self._total, self._size * each) for each in range(stretches.start, stretches.stop + 1)]
         drawn = self._draw(ends)
-        pool = np.concatenate([rows for _, _, rows in drawn if len(rows)] or [drawn[0][2]])
+        pool = joined([rows for _, _, rows in drawn if len(rows)] or [drawn[0][2]])
         # For each stretch and source, where its documents begin in the pool, and how many there are.
-        bases = accumulate((len(rows) for _, _, rows in drawn), initial=0)
-        bounds = np.array(
-            [base + counts - counts[0] for (counts, _, _), base in zip(drawn, bases, strict=False)]
-        ).T
+        bounds = np.column_stack([counts - counts[0] for counts, _, _ in drawn])
+        bounds += bounds[-1].cumsum() - bounds[-1]
         sizes = np.diff(bounds, axis=0)
-        skips = bounds[:-1].ravel() - (sizes.cumsum() - sizes.ravel())
-        by_stretch = np.arange(len(pool)) + skips.repeat(sizes.ravel())
-        order, done = [], 0
+        shuffled, done = [], 0
         for end, count in zip(ends[1:], sizes.sum(axis=1).tolist(), strict=True):
-            order.append(permute(np.arange(count), count, self._seed, "stretch", end) + done)
+            shuffled.append(permute(np.arange(count), count, self._seed, "stretch", end))
+            if done:
+                shuffled[-1] += done
             done += count
-        rows = pool.take(by_stretch.take(np.concatenate(order)), axis=0)
-        if stretches.stop == self._stretches and self._tail:
-            rows = np.concatenate([rows, *self._tail] if len(rows) else self._tail)
+        order = joined(shuffled)
+        if min(sizes.shape) > 1:  # The pool has the documents source by source, and not stretch by stretch.
+            order = numbers_in_runs(bounds[:-1].ravel(), sizes.ravel()).take(order)
+        tail = self._tail if stretches.stop == self._stretches else []
+        rows = np.empty((len(order) + len(tail), HASH), np.int64)
+        _kernels.take_rows(pool, order, rows)
+        for place, row in enumerate(tail, len(order)):
+            rows[place] = row[0, :HASH]
         return sum(tokens.item(0) for _, tokens, _ in drawn), rows
 
     def _start_of(self, stretch: int) -> int:

@@ -18,6 +18,7 @@ from typing import BinaryIO
 import numpy as np
 from msgspec.structs import replace
 
+from bytemill import _kernels
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, Origins, SourceFiles, storable
@@ -55,9 +56,9 @@ class OriginsWriter:
         for block, least, most in zip(blocks, blocks.min(1).tolist(), blocks.max(1).tolist(), strict=True):
             self._table.append((least, width := (most - least).bit_length()))
             if width:
-                rests = (block - least).astype("<u8").view(np.uint8)
-                bits = np.unpackbits(rests, bitorder="little").reshape(-1, 64)[:, :width]
-                self.file.write(np.packbits(bits, bitorder="little").data)
+                packed = np.empty(-(-len(block) * width // 8), np.uint8)
+                _kernels.pack_bits(block - least, width, packed)
+                self.file.write(packed.data)
 
 
 def read_origins(folder: Place, manifest: Manifest, number: int, first: int = 0) -> Iterator[Offsets]:
@@ -81,11 +82,8 @@ def read_origins(folder: Place, manifest: Manifest, number: int, first: int = 0)
             numbers = _STEPS[:size] + (base + least)
             if width:
                 packed = np.frombuffer(file.read(-(-size * width // 8)), np.uint8)
-                bits = np.zeros((size, 64), np.uint8)
-                bits[:, :width] = np.unpackbits(packed, count=size * width, bitorder="little").reshape(
-                    size, -1
-                )
-                numbers += np.packbits(bits, bitorder="little").view("<i8")
+                _kernels.unpack_bits(packed, width, rests := np.empty(size, np.int64))
+                numbers += rests
             yield numbers
 
 

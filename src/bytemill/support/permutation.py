@@ -16,6 +16,6 @@ def permute(positions: NDArray[np.int64], count: int, *seed: object) -> NDArray[
     Unlike NumPy's generators, it gives the same order in every release.
     """
     keys = np.frombuffer(hashlib.shake_128(repr(seed).encode()).digest(8 * _ROUNDS), np.uint64)
-    values = positions.astype(np.uint64)
-    _kernels.permute(values, count, keys)
-    return values.view(np.int64)
+    values = positions.astype(np.int64)
+    _kernels.permute(values.view(np.uint64), count, keys)
+    return values
