@@ -60,13 +60,14 @@ LAYOUTS = {
     "AddedToken": Layout("id content special normalized verbatim lstrip rstrip single_word"),
     "Pattern": Layout("source dialect"),
     # Normalizers.
-    "UnicodeForm": Layout("form"),
-    "Lowercase": Layout(),
+    "UnicodeForm": Layout("form", later={"tokenizers1": False}),
+    "Lowercase": Layout(later={"tokenizers1": False}),
     "Prepend": Layout("text"),
     "Replace": Layout("pattern content"),
     "Strip": Layout("left right"),
     "BertNormalizer": Layout(
-        "clean_text handle_chinese_chars strip_accents lowercase", later={"llama_cpp": False}
+        "clean_text handle_chinese_chars strip_accents lowercase",
+        later={"llama_cpp": False, "tokenizers1": False},
     ),
     "StripAccents": Layout(),
     "Nmt": Layout(),

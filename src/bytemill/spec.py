@@ -30,10 +30,11 @@ class Pattern(Part, frozen=True):
 
 class UnicodeForm(Part, frozen=True):
     form: Literal["NFC", "NFD", "NFKC", "NFKD"]
+    tokenizers1: bool = False  # with the newer Unicode data of tokenizers 1.0, here and below
 
 
 class Lowercase(Part, frozen=True):
-    pass
+    tokenizers1: bool = False
 
 
 class Prepend(Part, frozen=True):
@@ -59,7 +60,10 @@ class BertNormalizer(Part, frozen=True):
     handle_chinese_chars: bool = True
     strip_accents: bool | None = None  # None follows `lowercase`
     lowercase: bool = True
-    llama_cpp: bool = False  # all of these as llama.cpp does them, which also sets punctuation apart
+    # All of these as llama.cpp does them, which also sets punctuation apart. There, a `strip_accents` of None
+    # keeps the marks that stand apart, as its builds up to b9222 did.
+    llama_cpp: bool = False
+    tokenizers1: bool = False
 
 
 class StripAccents(Part, frozen=True):
@@ -249,7 +253,9 @@ class Roles(Part, frozen=True):
 class Spec(Part, frozen=True):
     model: AnyModel
     # The library whose behaviour is the reference, for the few points where they differ.
-    reference: Literal["tokenizers", "tiktoken", "sentencepiece", "llama.cpp"] = "tokenizers"
+    reference: Literal["tokenizers", "tokenizers 1.0", "tiktoken", "sentencepiece", "llama.cpp"] = (
+        "tokenizers"
+    )
     normalizers: tuple[Normalizer, ...] = ()
     splitters: tuple[Splitter, ...] = ()
     added_tokens: tuple[AddedToken, ...] = ()

@@ -11,24 +11,24 @@ from bytemill.compiler.tables import CharMap
 
 
 @cache
-def char_map(form: str) -> tuple[CharMap, Flags]:
+def char_map(form: str, tokenizers1: bool = False) -> tuple[CharMap, Flags]:
     """For "NFC", "NFD", "NFKC", "NFKD" or "Lowercase": the table, and the characters that it may act on."""
     if form == "Lowercase":
-        lower = unicode.lowercase()
+        lower = unicode.lowercase(tokenizers1)
         return _table(lower, set(lower), {}, {})
     syllables, pairs = _hangul()
-    parts = unicode.decompositions("K" in form) | syllables
+    parts = unicode.decompositions("K" in form, tokenizers1) | syllables
     if form.endswith("D"):
-        return _table(parts, set(parts), unicode.combining_classes(), {})
-    pairs |= unicode.compositions()
-    canonical = canonical_decompositions()
+        return _table(parts, set(parts), unicode.combining_classes(tokenizers1), {})
+    pairs |= unicode.compositions(tokenizers1)
+    canonical = canonical_decompositions(tokenizers1)
     restored = {whole for whole in pairs.values() if parts[whole] == canonical[whole]}
     unstable = (parts.keys() - restored) | {second for _, second in pairs}
-    return _table(parts, unstable, unicode.combining_classes(), pairs)
+    return _table(parts, unstable, unicode.combining_classes(tokenizers1), pairs)
 
 
-def canonical_decompositions() -> dict[int, tuple[int, ...]]:
-    return unicode.decompositions(False) | _hangul()[0]
+def canonical_decompositions(tokenizers1: bool = False) -> dict[int, tuple[int, ...]]:
+    return unicode.decompositions(False, tokenizers1) | _hangul()[0]
 
 
 def _hangul() -> tuple[dict[int, tuple[int, ...]], dict[tuple[int, int], int]]:

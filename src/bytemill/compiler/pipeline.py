@@ -117,9 +117,9 @@ def _by_character(
 
     match step:
         case UnicodeForm(form):
-            return char_map(form)
+            return char_map(form, step.tokenizers1)
         case Lowercase():
-            return char_map("Lowercase")
+            return char_map("Lowercase", step.tokenizers1)
         case RuleSet(charsmap, by_grapheme, kept, prefix):
             return charsmap_table(charsmap, by_grapheme, kept, prefix)
     return translation(step)

@@ -28,7 +28,7 @@ def translation(step: Translating) -> tuple[tables.Translation, Flags]:
         case Nmt():
             return _table(dict.fromkeys(map(ord, _NMT_SPACES), " "), removed=_NMT_REMOVES)
         case BertNormalizer(llama_cpp=True):
-            return _table(*llama_translation())
+            return _table(*llama_translation(step))
         case StripAccents():
             return _table({}, removed=unicode.ranges("rust_mark"))
     return _bert(step)
@@ -47,18 +47,19 @@ def _bert(step: BertNormalizer) -> tuple[tables.Translation, Flags]:
     removed = unicode.ranges("bert_control") if step.clean_text else ()
     spaces = dict.fromkeys(_codes(unicode.ranges("White_Space")), " ") if step.clean_text else {}
     padded = unicode.ranges("bert_ideograph") if step.handle_chinese_chars else ()
-    lower = {code: "".join(map(chr, codes)) for code, codes in unicode.lowercase().items() if step.lowercase}
+    cases = unicode.lowercase(step.tokenizers1) if step.lowercase else {}
+    lower = {code: "".join(map(chr, codes)) for code, codes in cases.items()}
     if not (step.lowercase if step.strip_accents is None else step.strip_accents):
         return _table(lower | spaces, removed, padded)
 
     # Stripping accents is NFD, which also sorts marks, and then removing most marks. The few that stay,
     # such as U+302E, are the only characters whose neighbours matter.
     last = lower | dict.fromkeys(_codes(unicode.ranges("bert_accent")), "")
-    parts = canonical_decompositions()
+    parts = canonical_decompositions(step.tokenizers1)
     whole = {code: "".join(map(chr, codes)).translate(last) for code, codes in parts.items()}
-    staying = {code for code in unicode.combining_classes() if last.get(code) != ""}
+    staying = {code for code in unicode.combining_classes(step.tokenizers1) if last.get(code) != ""}
     reordered = staying | {code for code, codes in parts.items() if not staying.isdisjoint(codes)}
-    steps = (_table(spaces, removed, padded)[0], char_map("NFD")[0], _table(last)[0])
+    steps = (_table(spaces, removed, padded)[0], char_map("NFD", step.tokenizers1)[0], _table(last)[0])
     return _table(last | whole | spaces, removed, padded, tuple(reordered), steps)
 
 

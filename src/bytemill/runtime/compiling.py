@@ -82,7 +82,7 @@ def _plan(spec: Spec) -> Plan:
         rewrites_of(spec.normalizers),
         _checked(tuple(normal.values())),
         tuple(steps_of(spec.splitters)),
-        disallowed_block=spec.reference == "tokenizers",
+        disallowed_block=spec.reference in ("tokenizers", "tokenizers 1.0"),
         llama_tokens=spec.reference == "llama.cpp",
     )
 
