@@ -1,7 +1,7 @@
 """Small GGUF files, texts for them, and the record of what llama.cpp makes of those.
 
-llama.cpp takes too long to build for every run, so its answers are kept as digests. With llama-cpp-python on
-llama.cpp b9222, `python -m tests.formats.gguf_files` records them again.
+llama.cpp takes too long to build for every run, so its answers are kept as digests. With llama-cpp-python
+0.3.38, `python -m tests.formats.gguf_files` records them again.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
 import bytemill
+from bytemill.formats.gguf.header import Header
 from bytemill.formats.gguf.pre_tokenizers import PRE_TOKENIZERS
 from bytemill.verification.llama_cpp import open_llama_cpp
 from bytemill.vocabulary import spell
@@ -26,8 +27,24 @@ RECORD = Path(__file__).parents[1] / "data/gguf_ids.json"
 LETTERS = (
     "astlLSI'1 \n\r\t.,/~$`(|_éÉ\u0301\xa0\u3000\u2003\x85\x1c²٣中あ한ก。！…€▁\u200d\ua7cb\U00010d40\ue000😀"
 )
+CHARACTERS = "?" + LETTERS[:-6] + "i\u0307\u0264"
 ADDED = {"<s>": 3, "<|end|>": 1, "<mask>": 3, "|A|": 4, "|BB|": 4, "A|B": 4, "\t\t": 4, "<|start|>": 3}
-PARTS = [*LETTERS, *ADDED, *" " * 6, "1111", "'ll", "|A|BB|", "    ", "IMGIMGIZ", "\x04"]
+PARTS = [
+    *LETTERS,
+    *ADDED,
+    *" " * 6,
+    "1111",
+    "'ll",
+    "|A|BB|",
+    "    ",
+    "IMGIMGIZ",
+    "\x04",
+    "[\u200c",
+    "<\u200c",
+    "İ",
+    "ſ",
+    "\ua7dc",
+]
 TEXTS = ["".join(random.Random(seed).choices(PARTS, k=seed % 40)) for seed in range(400)]
 
 
@@ -40,14 +57,17 @@ def write(path, model, tokens, **keys):
     keys = {"model": model, "tokens": list(tokens), "token_type": list(tokens.values())} | keys
     adders = {str: writer.add_string, bool: writer.add_bool, int: writer.add_uint32}
     for key, value in keys.items():
-        adders.get(type(value), writer.add_array)(f"tokenizer.ggml.{key}", value)
+        if value is not None:
+            adders.get(type(value), writer.add_array)(f"tokenizer.ggml.{key}", value)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.close()
     return path
 
 
-def by_merges(path, pre="gpt-2", lacking="", added=ADDED, letters=LETTERS, **keys):
+def by_merges(
+    path, pre="gpt-2", lacking="", added=ADDED, letters=LETTERS, model="gpt2", fallback=True, **keys
+):
     """Any two characters merge, so that the ids show where pieces end."""
     in_bytes = pre not in PRE_TOKENIZERS or PRE_TOKENIZERS[pre].byte_level
     units = [spell(each.encode()) for each in letters] if in_bytes else list(letters.replace(" ", ""))
@@ -56,10 +76,10 @@ def by_merges(path, pre="gpt-2", lacking="", added=ADDED, letters=LETTERS, **key
     if in_bytes:
         tokens = {letter: 1 for letter in spell(bytes(range(256))) if letter not in lacking}
     else:
-        tokens = {f"<0x{byte:02X}>": 6 for byte in range(256)} | dict.fromkeys(units, 1)
+        tokens = {f"<0x{byte:02X}>": 6 for byte in range(256) if fallback} | dict.fromkeys(units, 1)
     tokens |= dict.fromkeys([*map("".join, pairs), "ast", "111"], 1) | added | {"[PAD9]": 5}
     bos = len(tokens) - 1 - len(added)
-    return write(path, "gpt2", tokens, pre=pre, merges=list(map(" ".join, pairs)), bos_token_id=bos, **keys)
+    return write(path, model, tokens, pre=pre, merges=list(map(" ".join, pairs)), bos_token_id=bos, **keys)
 
 
 def by_scores(path, model="llama", **keys):
@@ -79,12 +99,19 @@ def unigram(path, **keys):
     return by_scores(path, "t5", unknown_token_id=0, precompiled_charsmap=rules.precompiled_charsmap, **keys)
 
 
-def word_piece(path):
-    letters = [letter for letter in LETTERS.lower() + "eᄒ" if not letter.isspace()]
+def word_piece(path, **keys):
+    letters = [letter for letter in LETTERS.lower() + "SÉİieᄒ" if not letter.isspace()]
     words = [mark + word for word in [*letters, "as", "st", "11"] for mark in ("▁", "")]
     tokens = {"[UNK]": 3, "[CLS]": 3, "[SEP]": 3} | dict.fromkeys(words, 1) | ADDED
     return write(
-        path, "bert", tokens, unknown_token_id=0, bos_token_id=1, seperator_token_id=2, mask_token_id=0
+        path,
+        "bert",
+        tokens,
+        unknown_token_id=0,
+        bos_token_id=1,
+        seperator_token_id=2,
+        mask_token_id=0,
+        **keys,
     )
 
 
@@ -92,7 +119,21 @@ def word_piece(path):
 CASES = {
     name: partial(by_merges, pre=name)
     for name in {rules: name for name, rules in reversed(PRE_TOKENIZERS.items())}.values()
+    if name != "raon"  # It is newer than that llama-cpp-python, and has a test of its own.
 } | {
+    "soprano": partial(by_merges, pre="soprano", letters=CHARACTERS, fallback=False, unknown_token_id=0),
+    "whitespace": partial(by_merges, pre="whitespace", model="whitespace"),
+    "whitespace, uncased": partial(
+        by_merges,
+        pre="whitespace",
+        model="whitespace",
+        letters=CHARACTERS,
+        fallback=False,
+        **{"normalizer.lowercase": True},
+    ),
+    "first mark": partial(by_merges, pre="domyn-small", **{"metaspace.prepend_scheme": "first"}),
+    "word piece, cased": partial(word_piece, **{"normalizer.lowercase": False}),
+    "word piece, accents": partial(word_piece, **{"normalizer.strip_accents": False}),
     "missing bytes": partial(by_merges, lacking=spell(b"\x04")),
     "strips left": partial(by_merges, pre="jina-v2-de"),
     "scores": by_scores,
@@ -104,9 +145,11 @@ CASES = {
 }
 
 
-def answers(encoders, decode):
+def answers(path, encoders, decode):
     """The ids without special tokens and with them, and the text of the latter."""
     ids = [encode(TEXTS) for encode in encoders]
+    if Header(path).text("tokenizer.ggml.pre") == "whitespace":  # llama.cpp decodes its characters as bytes.
+        return ids
     return [*ids, list(map(decode, ids[-1]))]
 
 
@@ -116,12 +159,12 @@ def our_answers(path):
         lambda texts, allow=allow: tokenizer.encode_batch(texts, allow_special=allow).to_lists()
         for allow in (False, True)
     ]
-    return answers(encoders, lambda ids: tokenizer.decode_bytes(ids).decode(errors="replace"))
+    return answers(path, encoders, lambda ids: tokenizer.decode_bytes(ids).decode(errors="replace"))
 
 
 def their_answers(path):
     references = [open_llama_cpp(path, bytemill.load(path).spec, allow) for allow in (False, True)]
-    return answers([encode for _, encode, _ in references], references[0][2])
+    return answers(path, [encode for _, encode, _ in references], references[0][2])
 
 
 def digest(value):
@@ -134,7 +177,7 @@ if __name__ == "__main__":
         for name, make in CASES.items():
             theirs = their_answers(path := make(Path(folder, "model.gguf")))
             record[name] = digest(theirs)
-            pairs = zip(TEXTS * 3, sum(our_answers(path), []), sum(theirs, []), strict=True)
+            pairs = zip(TEXTS * len(theirs), sum(our_answers(path), []), sum(theirs, []), strict=True)
             if differing := [row for row in pairs if row[1] != row[2]]:
                 print(name, len(differing), ascii(min(differing, key=lambda row: len(row[0]))), flush=True)
     RECORD.write_text(json.dumps(record, indent=1) + "\n")

@@ -5,7 +5,9 @@ import os
 import pickle
 
 import pytest
+import regex
 import tokenizers
+from msgspec import structs
 
 import bytemill
 from bytemill.formats import to_json
@@ -54,6 +56,29 @@ def test_nothing_is_saved_that_would_give_other_ids(path, name, reason):
         to_json(bytemill.load(CASES[name](path)).spec)
 
 
+def test_raon_splits_as_its_published_pattern_does(path):
+    kanji = "[\u4e00-\u9fa5\u3040-\u30ff]"
+    word = rf"(?:(?!{kanji})\p{{L}}\p{{M}}*)+"
+    pattern = regex.compile(
+        rf" ?{kanji}+| ?{word}(?: {word})*|\p{{N}}{{1,3}}(?=(?:\p{{N}}{{3}})*(?!\p{{N}}))"
+        r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    ours = bytemill.load(by_merges(path, "raon", added={}))
+    unsplit = bytemill.Tokenizer(structs.replace(ours.spec, splitters=()))
+    for text in TEXTS:
+        text = regex.sub("[\ua7cb\ua7dc\U00010d40]", "", text)  # These are newer than llama.cpp's Unicode.
+        assert ours.encode_list(text) == sum(map(unsplit.encode_list, pattern.findall(text)), [])
+
+
+def test_a_file_that_names_no_pre_tokenizer_needs_one(path):
+    expected = bytemill.load(by_merges(path, "default")).spec
+    with pytest.raises(bytemill.Error, match="has its own"):
+        bytemill.load(path, pattern="qwen2")
+    with pytest.raises(bytemill.Error, match="names no pre-tokenizer.*pattern='default'"):
+        bytemill.load(by_merges(path, None))
+    assert bytemill.load(path, pattern="default").spec == expected
+
+
 def test_refusals(path):
     for make, message in [
         (lambda: by_merges(path, "novel"), "pre-tokenizer 'novel' is not supported"),
@@ -62,7 +87,7 @@ def test_refusals(path):
         (lambda: write(path, "gpt2", {"a": 1}, pre="gpt-2"), "has no tokenizer.ggml.merges"),
         (lambda: write(path, "gpt2", {"a": 1}, pre="gpt-2", merges=["a a"]), "merge 'a a' is not supported"),
         (lambda: by_scores(path, bos_token_id="1"), "'tokenizer.ggml.bos_token_id' is string, not uint32"),
-        (lambda: by_scores(path, **{"normalizer.nfc": True}), "normalizer.nfc = true is not supported"),
+        (lambda: by_scores(path, "t5", **{"normalizer.nfc": True}), "normalizer.nfc = true is not supported"),
     ]:
         with pytest.raises(bytemill.Error, match=f"model.gguf: .*{message}"):
             bytemill.load(make())

@@ -5,6 +5,7 @@ Each reader but that of tokenizer.json is imported when it is needed, which shor
 
 import codecs
 import re
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -39,12 +40,22 @@ def read(
 
     `first` is the first of the source's files, if that is in memory already.
     """
-    if isinstance(pattern, str):
-        pattern = resolve(pattern)
     try:
+        if source.files and source.live is None and is_gguf(source.files[0]):
+            from bytemill.formats.gguf.reader import read_gguf
+
+            _refuse(special_tokens=special_tokens)
+            return read_gguf(source.files[0], pattern.source if isinstance(pattern, Pattern) else pattern)
+        pattern = resolve(pattern) if isinstance(pattern, str) else pattern
         return _read(source, pattern, special_tokens, warn, first)
     except Error as error:
         raise type(error)(f"{source.name}: {marked(error)}") from None
+
+
+def _refuse(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise Error(f"{name} can be given only for a rank file: this tokenizer has its own")
 
 
 def _read(
@@ -54,11 +65,7 @@ def _read(
     warn: Warn,
     first: Contents | None,
 ) -> Spec:
-    def refuse_options() -> None:
-        for name, value in (("pattern", pattern), ("special_tokens", special_tokens)):
-            if value is not None:
-                raise Error(f"{name} can be given only for a rank file: this tokenizer has its own")
-
+    refuse_options = partial(_refuse, pattern=pattern, special_tokens=special_tokens)
     if source.live is not None or not (source.files or source.encoding):
         from bytemill.formats.live import read_live
 
@@ -70,12 +77,6 @@ def _read(
         regex, ranks, own_tokens = load_encoding(source.encoding)
         special_tokens = own_tokens if special_tokens is None else special_tokens
         return from_ranks(ranks, pattern or Pattern(regex, "tiktoken"), special_tokens)
-
-    if is_gguf(source.files[0]):
-        from bytemill.formats.gguf.reader import read_gguf
-
-        refuse_options()
-        return read_gguf(source.files[0], warn)
 
     data = first.data if first else _contents(source.files[0])
     if [path.name for path in source.files[1:2]] == [MERGE_LIST]:

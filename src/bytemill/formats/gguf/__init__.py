@@ -1,4 +1,4 @@
-"""The tokenizer in a GGUF file's header, with the ids of llama.cpp b9222.
+"""The tokenizer in a GGUF file's header, with the ids of llama.cpp f5e6915.
 
 A load from compiled tables needs only `header`, so nothing is imported here.
 """

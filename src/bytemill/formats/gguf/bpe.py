@@ -11,18 +11,26 @@ from numpy.typing import NDArray
 
 from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.gguf.tokens import PREFIX, Tokens, c_strings
+from bytemill.formats.gguf.pre_tokenizers import PreTokenizer
+from bytemill.formats.gguf.tokens import MARK_SPACES, PREFIX, Tokens, c_strings
 from bytemill.formats.sentencepiece.reader import Kind
 from bytemill.spec import Bpe, ByteSplit, Pattern, Split
 
 _BYTES_OF_TEXT = [*range(0xC0), *range(0xC2, 0xF5)]
 
 
-def by_merges(tokens: Tokens, *, byte_level: bool, ignore_merges: bool) -> Bpe:
-    merges = _listed_merges(tokens)
+def by_merges(tokens: Tokens, rules: PreTokenizer, unknown: int | None) -> Bpe:
+    """`unknown` is for a character without a token, which otherwise falls back to its bytes."""
+    merges, ignore_merges = _listed_merges(tokens), rules.ignore_merges
     unmatchable = _unused(tokens, merges, ignore_merges)
-    if not byte_level:
-        return _of_characters(tokens, merges, unmatchable, unknown=None)
+    if not rules.byte_level:
+        if MARK_SPACES in rules.normalizers or (unknown is None and _has_byte_tokens(tokens)):
+            return _with_byte_fallback(tokens, merges, unmatchable, None)
+        data, bounds = vocabulary.flatten([text.encode() for text in tokens.texts])
+        merges = merges[~np.isin(merges[:, :2], -1 if unknown is None else unknown).any(axis=1)]
+        return Bpe(
+            data, bounds.tobytes(), merges.tobytes(), False, False, tuple(sorted(unmatchable)), (), unknown
+        )
     spellings = list(map(vocabulary.unspell, tokens.texts))
     unmatchable |= {id for id, spelling in enumerate(spellings) if spelling is None}
     data, bounds = vocabulary.flatten(
@@ -45,14 +53,25 @@ def by_scores(tokens: Tokens, unknown: int | None) -> Bpe:
     merges = vocabulary.implied_merges(*vocabulary.flatten([text.encode() for text in texts])).copy()
     merges[:, 3] = np.unique(-tokens.scores()[merges[:, 2]], return_inverse=True)[1]
     merges = merges[np.argsort(merges[:, 3], kind="stable")]
-    return _of_characters(tokens, merges, _unused(tokens, merges, False), unknown)
+    return _with_byte_fallback(tokens, merges, _unused(tokens, merges, False), unknown)
 
 
-def dropping_missing_bytes(tokens: Tokens, model: Bpe) -> tuple[Split, ...]:
-    """A byte without a token is dropped, but unlike in tokenizers nothing merges across its place."""
+def _has_byte_tokens(tokens: Tokens) -> bool:
+    return any(f"<0x{byte:02X}>" in tokens.ids for byte in range(256))
+
+
+def dropping_what_is_missing(tokens: Tokens, model: Bpe) -> tuple[Split, ...]:
+    """A byte or character without a token is dropped. Unlike in tokenizers, nothing merges across it."""
+    if not model.byte_level:
+        if model.byte_fallback or model.unknown is not None:
+            return ()
+        # Only ASCII is escaped, so that ten thousand ideographs fit in a pattern.
+        known = (text for text in tokens.texts if len(text) == 1)
+        members = "".join(rf"\x{{{ord(text):X}}}" if text.isascii() else text for text in known)
+        return (Split(Pattern(f"[^{members}]", "tokenizers"), "removed"),)
     missing = [chr(code) for code in map(vocabulary.ALPHABET.__getitem__, _BYTES_OF_TEXT)]
     missing = [letter for letter in missing if letter not in tokens.ids]
-    if not (missing and model.byte_level):
+    if not missing:
         return ()
     if model.ignore_merges:
         raise UnsupportedError("a vocabulary that lacks some bytes is not supported with this pre-tokenizer")
@@ -61,7 +80,7 @@ def dropping_missing_bytes(tokens: Tokens, model: Bpe) -> tuple[Split, ...]:
 
 
 def check_runs_of_newlines(tokens: Tokens, model: Bpe) -> None:
-    """For Gemma 4, a run of newlines that is a token gets that token, whatever the merges say."""
+    """Refuse a run of newlines that is a token, and that the merges would not make."""
     made = set(vocabulary.reachable_merges(model)[:, 2].tolist())
     for id, text in enumerate(tokens.texts):
         if (
@@ -105,7 +124,7 @@ def _unused(tokens: Tokens, merges: NDArray[np.uint32], ignore_merges: bool) -> 
     return {id for id in ids.tolist() if unreachable.search(tokens.texts[id])}
 
 
-def _of_characters(
+def _with_byte_fallback(
     tokens: Tokens, merges: NDArray[np.uint32], unmatchable: set[int], unknown: int | None
 ) -> Bpe:
     fallback = [tokens.ids.get(f"<0x{byte:02X}>", -1) for byte in range(256)]

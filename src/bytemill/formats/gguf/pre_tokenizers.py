@@ -3,7 +3,6 @@
 The patterns say what llama.cpp matches, which is not always what the model's own tokenizer does:
 
 - Its classes are those of Unicode 15.1, and it tells capitals from small letters only in ASCII.
-- Its class of symbols lacks the tilde.
 - It reads all white space outside ASCII as a vertical tab, so no range of characters has any.
 """
 
@@ -13,8 +12,9 @@ from msgspec import Struct
 
 from bytemill import unicode
 from bytemill.errors import UnsupportedError
+from bytemill.formats.gguf.tokens import MARK_SPACES
 from bytemill.patterns import sets
-from bytemill.spec import Behavior, Pattern, Split
+from bytemill.spec import Behavior, Lowercase, Normalizer, Pattern, Replace, Split, UnicodeForm
 from bytemill.unicode import Ranges
 from bytemill.unicode.llama_cpp import NEW_IN_UNICODE_16, from_hex
 
@@ -23,10 +23,10 @@ def _spelled(ranges: Ranges) -> str:
     return "".join(rf"\x{{{first:X}}}" + rf"-\x{{{last:X}}}" * (last > first) for first, last in ranges)
 
 
-def _category(name: str, lacking: str = "") -> str:
+def _category(name: str) -> str:
     """A general category as Unicode 15.1 has it, in brackets."""
     newer = sets.intersection(unicode.ranges(name), NEW_IN_UNICODE_16)
-    return rf"[\p{{{name}}}&&[^{lacking}{_spelled(newer)}]]"
+    return rf"[\p{{{name}}}&&[^{_spelled(newer)}]]"
 
 
 def _class(listed: str) -> str:
@@ -42,13 +42,16 @@ _LINES = rf"\s*[\r\n]+|{_SPACES}"
 _GPT2 = rf"'s|'t|'re|'ve|'m|'ll|'d| ?$L+| ?$N+|{_SYMBOLS}|{_SPACES}"
 _THREE_DIGITS = "[0-9]{3}"
 _WORD_WITHOUT_STOPS = r" ?[^()|\s.,!?…。，、।۔،]+"
-_DEEPSEEK_V3 = rf"[!-/:-@\[-`{{-~][A-Za-z]+|[^\r\n$L$P$S]?[$L$M]+| ?[$P$S]+[\r\n]*|{_LINES}"
+_DEEPSEEK_WORDS = r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n$L$P$S]?[$L$M]+| ?[$P$S]+"
+_DEEPSEEK_V3 = rf"{_DEEPSEEK_WORDS}[\r\n]*|{_LINES}"
+_NEWLINES = r"[^\n]+|\n+"
 # Numbers in threes from the right: 1, 234, 567. llama.cpp splits only after each match of these, and only
 # before each match of the last.
 _THOUSANDS = ("$N{1,}", r"(?<!$N)$N{1,2}(?=(?:$N{3})+\z)", "$N{3}")
 _ASCII_THOUSANDS = "[0-9]{3}(?=(?:[0-9]{3})*(?![0-9]))"
 _BEHAVIORS: dict[str, Behavior] = dict.fromkeys(_THOUSANDS, "merged_with_previous")
 _BEHAVIORS[_ASCII_THOUSANDS] = "merged_with_next"
+_BEHAVIORS["▁"] = "merged_with_next"
 
 _CJK = _class("800-9FA5 AC00-D7FF") + "+"
 _KANJI_AND_KANA = _class("3040-30FF 4E00-9FA5") + "+"
@@ -80,7 +83,7 @@ def _like_llama3(
 
 
 def _like_gpt4o(digits: str, suffix: str = f"(?:{_CONTRACTION})?", *, by_case: bool = True) -> str:
-    upper, lower = "[$L&&[^a-z]]", "[$L&&[^A-Z]]"
+    upper, lower = "[[$L$M]&&[^a-z]]", "[[$L$M]&&[^A-Z]]"
     words = [f"{upper}*{lower}+", f"{upper}+{lower}*"] if by_case else ["[$L$M]+"]
     return "|".join([*(_LEAD + word + suffix for word in words), digits, _SYMBOLS + r"[\r\n/]*", _LINES])
 
@@ -89,11 +92,16 @@ class PreTokenizer(Struct, frozen=True):
     patterns: tuple[str, ...]
     ignore_merges: bool = False
     adds_bos: bool = False
-    # Otherwise it merges characters, with a mark for each space.
+    # Otherwise it merges characters.
     byte_level: bool = True
+    normalizers: tuple[Normalizer, ...] = ()
+    # Where the file gives no id for BOS, llama.cpp takes 11.
+    guesses_bos: bool = True
+    # A run of newlines that is a token gets that token, whatever the merges say.
+    whole_newlines: bool = False
 
     def splits(self) -> tuple[Split, ...]:
-        classes = {name: _category(name) for name in "LMNP"} | {"S": _category("S", "~")}
+        classes = {name: _category(name) for name in "LMNPS"}
         return tuple(
             Split(
                 Pattern(Template(source).substitute(classes), "tokenizers"),
@@ -103,32 +111,71 @@ class PreTokenizer(Struct, frozen=True):
         )
 
 
+def _replace(source: str, content: str) -> Replace:
+    return Replace(Pattern(source, "tokenizers"), content)
+
+
+def _with_marks(*patterns: str, more: tuple[Normalizer, ...] = (), **options: bool) -> PreTokenizer:
+    """One that merges characters, with a mark for each space, as SentencePiece does."""
+    return PreTokenizer((_NEWLINES, *patterns), byte_level=False, normalizers=(MARK_SPACES, *more), **options)
+
+
+# For llama.cpp, capitals that are newer than Unicode 15.1 have no small form. U+FFFF has no token either.
+LOWERCASE = (_replace(_class("A7CB A7D2 A7D4 A7DC"), "\uffff"), Lowercase())
+_TEKKEN = (_like_gpt4o("$N", ""),)
+_RAON_LETTER = f"[$L&&[^{_KANJI_AND_KANA[:-1]}]]$M*"
 _RUNS_OF_SPACES = "".join(rf"\s{{{2**power}}}(?!\S)|" for power in range(9, 1, -1)) + r"\s{1,2}(?!\S)|\s"
 _BY_NAMES = {
     "default": PreTokenizer((r"[$P$$+<=>\^~|]+", _GPT2, "$N+", _THREE_DIGITS)),
     "falcon": PreTokenizer((r"[$P$$+<=>\^~|`]+", _GPT2, _THREE_DIGITS)),
     "gpt-2 phi-2 jina-es jina-de gigachat jina-v2-es jina-v2-de a.x-4.0 mellum modern-bert jina-v1-en "
     "jina-v2-code roberta-bpe exaone4 mpt olmo jais trillion granite-docling": PreTokenizer((_GPT2,)),
-    "starcoder refact command-r smollm codeshell exaone minerva-7b": PreTokenizer(("$N", _GPT2)),
-    "llama3 llama-v3 llama-bpe falcon3 falcon-h1 pixtral midm-2.0 lfm2 jina-v5-nano": PreTokenizer(
+    "starcoder refact command-r smollm codeshell exaone minerva-7b mellum2": PreTokenizer(("$N", _GPT2)),
+    "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano": PreTokenizer(
         (_like_llama3("$N{1,3}"),), ignore_merges=True, adds_bos=True
     ),
-    "dbrx smaug-bpe glm4 chatglm-bpe": PreTokenizer((_like_llama3("$N{1,3}"),)),
+    "dbrx smaug-bpe": PreTokenizer((_like_llama3("$N{1,3}"),)),
+    "chatglm-bpe": PreTokenizer((_like_llama3("$N{1,3}"),), guesses_bos=False),
+    "glm4 glm5": PreTokenizer((_like_llama3("$N{1,3}"),), ignore_merges=True, guesses_bos=False),
+    "minicpm5": PreTokenizer(("$N{1,3}", _like_llama3("$N+")), ignore_merges=True),
+    "k2-horizon": PreTokenizer(("'ſ|" + _like_llama3("$N{1,3}", r"[$L$M\x{200C}\x{200D}]+"),)),
+    "laguna": PreTokenizer((_NEWLINES, _like_llama3("$N"))),
+    "ufakzeka": PreTokenizer((_like_llama3("$N").removeprefix(_CONTRACTION + "|"),)),
     "qwen2 deepseek-r1-qwen kormo f2llmv2 megrez stablelm2 hunyuan solar-open grok-2 bailingmoe bailingmoe2 "
-    "llada-moe": PreTokenizer((_like_llama3("$N"),)),
+    "llada-moe domyn-edge": PreTokenizer((_like_llama3("$N"),)),
     "qwen35": PreTokenizer((_like_llama3("$N", "[$L$M]+", r" ?[^\s$L$M$N]+[\r\n]*"),)),
     "seed-coder": PreTokenizer((_like_llama3("$N", symbols=_SYMBOLS),)),
     "exaone-moe": PreTokenizer((_like_llama3("$N", "$L(?:[$L$M]| $L)*", _SYMBOLS + r"[\r\n/]?"),)),
     "jais-2": PreTokenizer((_like_llama3("$N{1,3}", rest=rf"\s*[\r\n]+|{_RUNS_OF_SPACES}"),)),
-    "tekken": PreTokenizer((_like_gpt4o("$N", ""),), ignore_merges=True, adds_bos=True),
-    "gpt-4o llama4 kanana2 minimax-m2": PreTokenizer((_like_gpt4o("$N{1,3}"),)),
-    "tiny_aya": PreTokenizer((*_THOUSANDS, _like_gpt4o("$N{1,3}", by_case=False))),
+    "tekken pixtral": PreTokenizer(_TEKKEN, ignore_merges=True, adds_bos=True),
+    "tekken-num3": PreTokenizer((_like_gpt4o("$N+", ""), *_THOUSANDS[1:]), ignore_merges=True, adds_bos=True),
+    "nemotron-3.5-embed": PreTokenizer(
+        _TEKKEN,
+        ignore_merges=True,
+        adds_bos=True,
+        normalizers=tuple(Replace(Pattern(f"{start}\u200c", "literal"), start) for start in "[<"),
+    ),
+    "gpt-4o llama4 kanana2 minimax-m2 talkie": PreTokenizer((_like_gpt4o("$N{1,3}"),)),
+    "granite-embed-multi-97m": PreTokenizer((_like_gpt4o("$N{1,3}"),), ignore_merges=True),
+    "inkling2": PreTokenizer((_like_gpt4o("$N{1,3}"),), ignore_merges=True, guesses_bos=False),
+    "tiny_aya cohere2moe": PreTokenizer((*_THOUSANDS, _like_gpt4o("$N{1,3}", by_case=False))),
     "youtu": PreTokenizer((_YOUTU_SCRIPTS + "+", _like_gpt4o("$N", by_case=False)), ignore_merges=True),
     "deepseek-llm": PreTokenizer(
         (r"[\r\n]", rf"\s?{_CASED}+", r"\s?[!-/:-~！-／：-～‘-‟、。]+", r"\s+\z", _CJK, "$N+")
     ),
     "deepseek-coder": PreTokenizer((r"[\r\n]", r"\s?$L+", r"\s?$P+", _CJK, "$N")),
-    "deepseek-v3 hunyuan-dense joyai-llm": PreTokenizer(("$N{1,3}", _KANJI_AND_KANA, _DEEPSEEK_V3)),
+    "deepseek-v3 hunyuan-dense joyai-llm hy_v4": PreTokenizer(("$N{1,3}", _KANJI_AND_KANA, _DEEPSEEK_V3)),
+    "spark2_5": PreTokenizer(("$N{1,3}", _KANJI_AND_KANA, rf"{_DEEPSEEK_WORDS}|[\r\n]|{_SPACES}", "$N")),
+    "flint": PreTokenizer(
+        ("$N{1,3}", _KANJI_AND_KANA, rf"{_LEAD}[$L$M]+(?:{_CONTRACTION})?| ?[$P$S]+[\r\n]*|{_LINES}")
+    ),
+    "raon": PreTokenizer(
+        (
+            rf" ?{_KANJI_AND_KANA}|(?: ?{_RAON_LETTER})+|$N+|{_SYMBOLS}[\r\n/]*|{_LINES}",
+            *_THOUSANDS[1:],
+        ),
+        normalizers=(UnicodeForm("NFC", tokenizers1=True),),  # Of our two sets of data, this is the nearer.
+    ),
     "afmoe": PreTokenizer((*_THOUSANDS, _ASIAN + "+", _DEEPSEEK_V3)),
     "kimi-k2": PreTokenizer(
         (rf"{_HAN}+|{_LEAD}[$L&&[^{_HAN}]]+(?:{_CONTRACTION})?|$N{{1,3}}|{_SYMBOLS}[\r\n]*|{_LINES}",)
@@ -140,7 +187,14 @@ _BY_NAMES = {
         adds_bos=True,
     ),
     "superbpe": PreTokenizer(("$N+", _ASCII_THOUSANDS)),
-    "gemma4 sarvam-moe": PreTokenizer((r"[^\n]+|\n+",), byte_level=False),
+    "zonos3": PreTokenizer((r"$N{1,3}| ?[^\s$L$N]{2,}[\r\n/]*| +(?!\S)",)),
+    "sarvam-moe domyn-small": _with_marks(),
+    "gemma4 granite-embed-multi-311m": _with_marks(whole_newlines=True),
+    "mmbert": _with_marks("▁", more=(_replace(r"^(?=[^\n▁])", "▁"),), whole_newlines=True),
+    "soprano": PreTokenizer(
+        ("$N", r"\s+|[_$L$N]+|[^$L$N\s_]+"), byte_level=False, normalizers=(_replace(r"\s+", " "), *LOWERCASE)
+    ),
+    "whitespace": PreTokenizer((r"\S+",), byte_level=False),
 }
 PRE_TOKENIZERS = {name: rules for names, rules in _BY_NAMES.items() for name in names.split()}
 

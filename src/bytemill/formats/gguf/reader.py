@@ -4,14 +4,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from bytemill.errors import Error, UnsupportedError
+from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.extras import Extras
 from bytemill.formats.gguf import bpe, word_models
 from bytemill.formats.gguf.header import Header
-from bytemill.formats.gguf.pre_tokenizers import pre_tokenizer
+from bytemill.formats.gguf.pre_tokenizers import LOWERCASE, pre_tokenizer
 from bytemill.formats.gguf.tokens import MARK_SPACES, PREFIX, Tokens
-from bytemill.formats.huggingface.config import Warn, unheard
-from bytemill.spec import DecoderStep, Pattern, Prepend, Replace, Roles, Spec
+from bytemill.spec import DecoderStep, Metaspace, Pattern, Prepend, Replace, Roles, Spec, Split, Splitter
 
 _TEMPLATE = "tokenizer.chat_template"
 _UNMARK_SPACES = (Replace(Pattern("▁", "literal"), " "), DecoderStep("ByteFallback"), DecoderStep("Fuse"))
@@ -20,16 +19,16 @@ _STRIP_SPACE = DecoderStep("Strip", {"content": " ", "start": 1, "stop": 0})
 _ROLES = ("bos", "eos", "padding", "unknown")
 _DEFAULT_IDS = {
     "gpt2": (11, 11, None, None),
+    "whitespace": (11, 11, None, None),
     "gemma4": (None, None, None, None),
     "llama": (1, 2, None, 0),
     "bert": (101, None, 0, 100),
     "t5": (None, 1, 0, 2),
 }
-# Only builds after the reference read these. Each has the value that means what the reference does.
-_LATER_FLAGS = {"normalizer.nfc": False, "normalizer.lowercase": True, "normalizer.strip_accents": True}
 
 
-def read_gguf(path: Path, warn: Warn = unheard) -> Spec:
+def read_gguf(path: Path, pre_name: str | None = None) -> Spec:
+    """`pre_name` is the pre-tokenizer, for a file that names none."""
     header = Header(path)
     kind = header.text(PREFIX + "model")
     if kind in (None, "no_vocab", "none"):
@@ -37,17 +36,23 @@ def read_gguf(path: Path, warn: Warn = unheard) -> Spec:
         raise Error(f"the GGUF file holds no tokenizer{part}")
     if kind not in _DEFAULT_IDS:
         raise UnsupportedError(f"the GGUF tokenizer {kind[:80]!r} is not supported")
-    _refuse_later_settings(header, kind)
     tokens = Tokens(header)
     bos, eos, pad, unknown = map(tokens.role, _ROLES, _DEFAULT_IDS[kind])
-    if kind in ("gpt2", "gemma4"):
-        name = kind if kind == "gemma4" else header.text(PREFIX + "pre")
-        if not name:
-            warn("names no pre-tokenizer, so it gets llama.cpp's default, which may not be the model's own")
-            name = "default"
-        spec = _by_merges(tokens, name)
-        adds_bos = name == "gemma4" or header.flag(PREFIX + "add_bos_token", pre_tokenizer(name).adds_bos)
-        if name in ("glm4", "chatglm-bpe"):
+    name = "gemma4" if kind == "gemma4" else header.text(PREFIX + "pre")
+    merges = kind in ("gpt2", "gemma4", "whitespace")
+    if pre_name is not None and (name or not merges):
+        raise Error(f"{option('pattern')} cannot be given: this tokenizer has its own")
+    if merges:
+        if not (name := name or pre_name):
+            raise Error(
+                "the GGUF file names no pre-tokenizer, so the model's ids are unknown. Load the model's "
+                f"tokenizer.json, or name one: {option('pattern', 'default')} gives what llama.cpp guesses"
+            )
+        rules = pre_tokenizer(name)
+        spec = _by_merges(tokens, kind, name, unknown)
+        always_adds = name in ("gemma4", "granite-embed-multi-311m")
+        adds_bos = always_adds or header.flag(PREFIX + "add_bos_token", rules.adds_bos)
+        if not rules.guesses_bos:
             bos = tokens.role("bos")
     else:
         spec = _with_space_marks(tokens, kind, unknown)
@@ -69,18 +74,9 @@ def read_gguf(path: Path, warn: Warn = unheard) -> Spec:
     )
 
 
-def _refuse_later_settings(header: Header, kind: str) -> None:
-    for name, usual in _LATER_FLAGS.items():
-        if header.flag(PREFIX + name, usual) != usual and (kind == "bert" or not usual):
-            raise UnsupportedError(f"{PREFIX}{name} = {str(not usual).lower()} is not supported")
-    for key in header.keys:
-        if key.startswith(PREFIX) and key.endswith("prepend_scheme") and header.text(key) != "never":
-            raise UnsupportedError(f"{key!r} is not supported")
-
-
 def _added(role: str, id: int | None) -> tuple[int]:
     if id is None:
-        raise Error(f"the GGUF file asks to add a token for which it has no {PREFIX}{role}_token_id")
+        raise Error(f"the GGUF file needs a token for which it has no {PREFIX}{role}_token_id")
     return (id,)
 
 
@@ -95,15 +91,29 @@ def _with_space_marks(tokens: Tokens, kind: str, unknown: int | None) -> Spec:
     return structs.replace(spec, decoders=(*_UNMARK_SPACES, _STRIP_SPACE) if adds_space else _UNMARK_SPACES)
 
 
-def _by_merges(tokens: Tokens, name: str) -> Spec:
-    rules = pre_tokenizer(name)
-    model = bpe.by_merges(tokens, byte_level=rules.byte_level, ignore_merges=rules.ignore_merges)
-    if name == "gemma4":
+def _by_merges(tokens: Tokens, kind: str, name: str, unknown: int | None) -> Spec:
+    rules, header = pre_tokenizer(name), tokens.header
+    model = bpe.by_merges(tokens, rules, _added("unknown", unknown)[0] if name == "soprano" else None)
+    if rules.whole_newlines:
         bpe.check_runs_of_newlines(tokens, model)
-    splitters = (*rules.splits(), *bpe.dropping_missing_bytes(tokens, model))
+    normalizers = rules.normalizers
+    splitters: tuple[Splitter, ...] = (*rules.splits(), *bpe.dropping_what_is_missing(tokens, model))
+    if kind == "whitespace":
+        splitters = (Split(Pattern(r"\s+", "tokenizers"), "removed"), *splitters)
+        if header.flag(PREFIX + "normalizer.lowercase", name != "whitespace"):
+            if model.byte_level or model.byte_fallback:
+                raise UnsupportedError(f"{PREFIX}normalizer.lowercase is not supported with tokens for bytes")
+            normalizers = (Replace(Pattern("İ", "literal"), "i"), *LOWERCASE, *normalizers)
+    scheme = header.text(PREFIX + "metaspace.prepend_scheme") or "never"
+    if scheme == "first" and MARK_SPACES in normalizers:
+        splitters = (Metaspace("▁", "first", split=False), *splitters)
+    elif scheme != "never" and (name, scheme) != ("mmbert", "always"):
+        raise UnsupportedError(f"the prepend scheme {scheme[:80]!r} is not supported with {name}")
+    spec = Spec(model, normalizers=normalizers, splitters=splitters)
     if rules.byte_level:
-        return Spec(model, splitters=splitters)
-    return Spec(model, normalizers=(MARK_SPACES,), splitters=splitters, decoders=_UNMARK_SPACES)
+        return spec
+    decoders = _UNMARK_SPACES if MARK_SPACES in normalizers else _UNMARK_SPACES[1:]
+    return structs.replace(spec, decoders=(*decoders, _STRIP_SPACE) if scheme == "first" else decoders)
 
 
 def _named_templates(header: Header) -> dict[str, object]:

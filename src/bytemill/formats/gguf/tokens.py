@@ -19,18 +19,18 @@ MARK_SPACES = Replace(Pattern(" ", "literal"), "▁")
 # These are control tokens, whatever the file says.
 _ENDINGS = """<|eot_id|> <|im_end|> <|end|> <|return|> <|call|> <|flush|> <|calls|> <end_of_turn>
     <|endoftext|> </s> <|eom_id|> <EOT> _<EOT> [EOT] [EOS] <|end_of_text|> <end_of_utterance> <eos> <turn|>
-    <|tool_response> <｜end▁of▁sentence｜>"""
+    <|tool_response> <｜end▁of▁sentence｜> <|eot|> [e~[ <|ifm|im_end|>"""
 # So is one of each of these lists, unless the file gives an id for one of the roles before it.
 _INFILLING = {
     "fim_pre prefix": "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> <|code_prefix|> "
-    "<|prefix|>",
+    "<|prefix|> <|plamo:fim_prefix|>",
     "fim_suf suffix": "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> <|code_suffix|> "
-    "<|suffix|>",
+    "<|suffix|> <|plamo:fim_suffix|>",
     "fim_mid middle": "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> <|code_middle|> "
-    "<|middle|>",
+    "<|middle|> <|plamo:fim_middle|>",
     "fim_pad": "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD]",
     "fim_rep": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
-    "fim_sep": "<|file_sep|>",
+    "fim_sep": "<|file_sep|> <|plamo:file_separator|>",
 }
 # gpt-oss's, which are found in any text.
 _HARMONY = "<|channel|> <|message|> <|start|> <|constrain|>"
@@ -94,6 +94,8 @@ class Tokens:
             return sorted(self.ids[name] for name in names.split() if name in self.ids)
 
         self.kinds[present(_ENDINGS)] = Kind.CONTROL
+        if self.header.text(PREFIX + "pre") == "flint":
+            self.kinds[present("<|user|> <|observation|>")] = Kind.CONTROL
         for roles, names in _INFILLING.items():
             if all(self.role(role) is None for role in roles.split()):
                 # Of several, llama.cpp takes the first in a hash table.
@@ -101,8 +103,11 @@ class Tokens:
         self.kinds[present(_HARMONY)] = Kind.USER_DEFINED
         if present("<|call|> <|calls|>") and present("<|return|> <|flush|>"):
             self.kinds[present("<|end|>")] = Kind.USER_DEFINED
-        if present("<|tool_response>"):
+        if present("<|tool_response>") or '<rfl:parameter name="' in self.ids or self._ends_as_plamo():
             self.kinds[present("</s>")] = Kind.NORMAL
+
+    def _ends_as_plamo(self) -> bool:
+        return self.ids.get("<|plamo:eos|>", -1) in (self.role("eos"), self.role("eot"))
 
     def _stripping(self, added: set[str]) -> tuple[str | None, set[str]]:
         """The token that takes the white space before it, and those that take what follows them."""
@@ -110,7 +115,7 @@ class Tokens:
         def names(key: str, *parts: str) -> bool:
             return any(part in (self.header.text(key) or "").lower() for part in parts)
 
-        if names(PREFIX + "pre", "jina-v2-de", "jina-v2-es", "jina-v2-code"):
+        if names(PREFIX + "pre", "jina-v2-de", "jina-v2-es", "jina-v2-code", "mmbert"):
             return "<mask>", set()
         if names("general.architecture", "nomic-bert-moe", "jina-bert-v3"):
             return "<mask>", set()

@@ -29,9 +29,11 @@ _UNKNOWN_PENALTY = 10
 def word_piece(tokens: Tokens, unknown: int | None) -> Spec:
     """The tokens have a mark where a word starts, and no ## where it goes on."""
     data, bounds = vocabulary.flatten([text.encode() for text in tokens.texts])
+    lowercase = tokens.header.flag(PREFIX + "normalizer.lowercase", True)
+    strips = tokens.header.flag(PREFIX + "normalizer.strip_accents", lowercase)
     return Spec(
         WordPiece(data, bounds.tobytes(), False, (), _required(unknown), b"", _ANY_LENGTH),
-        normalizers=(BertNormalizer(llama_cpp=True),),
+        normalizers=(BertNormalizer(strip_accents=strips, lowercase=lowercase, llama_cpp=True),),
         splitters=(
             Split(Pattern(r"\s+", "tokenizers"), "removed"),
             PrefixSpace(),
@@ -42,6 +44,8 @@ def word_piece(tokens: Tokens, unknown: int | None) -> Spec:
 
 def unigram(tokens: Tokens, unknown: int | None) -> Spec:
     """llama.cpp builds this model before it mends the tokens' types."""
+    if tokens.header.flag(PREFIX + "normalizer.nfc", False):
+        raise UnsupportedError(f"{PREFIX}normalizer.nfc = true is not supported")
     kinds, scores = tokens.stated_kinds, tokens.scores().astype(np.float64)
     if np.isinf(scores).any():
         raise Error(f"the score of token {np.isinf(scores).argmax():,} is infinite")
