@@ -35,7 +35,7 @@ def convert(
     from bytemill.formats import locate, to_json
     from bytemill.formats.saving import keep_aside, tokenizer_files_in
     from bytemill.formats.tiktoken.writer import to_ranks
-    from bytemill.storage.files import atomic_write, refuse_to_overwrite, refuse_url
+    from bytemill.storage.guard import output_file, output_folder, refuse_url
 
     refuse_url(output)
     is_file = output.suffix in (".json", ".tiktoken") and not output.is_dir()
@@ -43,21 +43,17 @@ def convert(
         raise Error(
             f"{output}: the output is NAME.json, NAME.tiktoken or a folder, not a {output.suffix} file"
         )
-    existing = list(filter(Path.exists, [output])) if is_file else tokenizer_files_in(output)
-    inputs = locate(tokenizer).files if existing else ()
-    for path in existing:
-        refuse_to_overwrite(path, inputs)
-    if existing and not overwrite:
-        raise Error(f"{existing[0]} exists: give --overwrite to replace it")
+    paths = [output] if is_file else tokenizer_files_in(output_folder(output))
+    inputs = locate(tokenizer).files if any(map(Path.exists, paths)) else ()
+    targets = [output_file(path, inputs, overwrite=overwrite) for path in paths]
     loaded = bytemill.load(tokenizer, pattern=pattern, special_tokens=_special_tokens(special))
 
     if is_file:
         ranks = to_ranks(loaded.spec) if output.suffix == ".tiktoken" else None
         data = ranks.file() if ranks else to_json(loaded.spec)
-        output.parent.mkdir(parents=True, exist_ok=True)
-        if output.is_file() and output.read_bytes() != data:
+        if output.is_file() and output.read_bytes() not in (data, b""):
             keep_aside(output.parent, [output])
-        with atomic_write(output) as file:
+        with targets[0].writing() as file:
             file.write(data)
         if ranks:
             result_json({"pattern": ranks.pattern, "special_tokens": ranks.special_tokens}, indent=1)

@@ -50,5 +50,7 @@ def _config_of(tokenizer: Any) -> Config:
     if isinstance(template, dict):
         template = [{"name": name, "template": text} for name, text in template.items()]
     settings |= {name: value for name, value in vars(tokenizer).items() if name.startswith("clean_up_")}
+    for name in ("sanitize_control_tokens", "chat_control_tokens"):
+        settings[name] = getattr(tokenizer, name, None) or None
     config = from_settings(settings | {"chat_template": template})
     return structs.replace(config, added_tokens=())  # the backend has all that count

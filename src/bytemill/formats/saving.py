@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from bytemill.errors import TokenizerWarning, UnsupportedError
 from bytemill.formats.huggingface.config import write_config
@@ -21,27 +20,29 @@ from bytemill.formats.sentencepiece.writer import to_sentencepiece
 from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.formats.tiktoken.writer import to_ranks
 from bytemill.spec import Spec
-from bytemill.storage.files import atomic_write, refuse_url
+from bytemill.storage import places
+from bytemill.storage.files import atomic_write
+from bytemill.storage.guard import mark_written, output_file, output_folder
 from bytemill.support import platform
 
 
 def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
     """Write the files of `files_of`, in place of those of any tokenizer that the folder holds."""
-    refuse_url(folder)
-    folder, files = Path(folder), files_of(spec)
+    folder, files = output_folder(os.fspath(folder)), files_of(spec)
     old = tokenizer_files_in(folder)
     if {path: path.read_bytes() for path in old} == {folder / name: data for name, data in files.items()}:
         return
     folder.mkdir(parents=True, exist_ok=True)
     # Nothing is replaced until all is written. A link is replaced itself, and not written through, for it
     # may lead into the Hub's cache or to a file that other models share.
-    with TemporaryDirectory(prefix=".", suffix=".partial", dir=folder) as staging:
+    with places.temporary_folder(folder) as staging:
         for name, data in files.items():
-            with atomic_write(Path(staging, name)) as file:
+            with atomic_write(staging / name) as file:
                 file.write(data)
         keep_aside(folder, old)
         for name in files:
-            platform.replace(Path(staging, name), folder / name)
+            platform.replace(staging / name, folder / name)
+    mark_written(folder / name for name in files)
     for path in old:
         if path.parent == folder and path.name not in files:
             platform.remove(path)
@@ -81,7 +82,7 @@ def keep_aside(folder: Path, paths: Iterable[Path]) -> None:
     aside = next(path for number in count(1) if not os.path.lexists(path := folder / f"replaced-{number}"))
     for name in names:
         (aside / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("rb") as original, atomic_write(aside / name) as copy:
+        with (folder / name).open("rb") as original, output_file(aside / name).writing() as copy:
             shutil.copyfileobj(original, copy)
     message = f"{folder} had another tokenizer, whose files are kept in {aside}: {', '.join(map(str, names))}"
     warnings.warn(message, TokenizerWarning, stacklevel=4)
