@@ -39,19 +39,11 @@ def new_compositions(decomposed):
             yield whole, *parts
 
 
-def new_in(category):
-    members = sets.of(code for code in CODES if unicodedata2.category(chr(code)).startswith(category))
-    return sets.difference(members, unicode.ranges(category))
-
-
 def main():
     canonical = newly_mapped_by(normalizers.NFD(), unicode.decompositions(False))
     marks = unicode.combining_classes()
     classes = ((code, unicodedata2.combining(chr(code))) for code in CODES if code not in marks)
-    data = {name: new_in(name) for name in ("L", "Lu", "Ll", "Lm", "Lo", "M", "N", "P", "S")}
-    named = (code for code in CODES if unicodedata2.name(chr(code), "").startswith("CJK UNIFIED"))
-    data |= {
-        "Han": sets.difference(sets.union(sets.of(named), [(0x16FF2, 0x16FF6)]), unicode.ranges("Han")),
+    data = {
         "numeric": set_apart_by(pre_tokenizers.Digits(individual_digits=True)),
         "punctuation": set_apart_by(pre_tokenizers.Punctuation()),
         "lowercase": newly_mapped_by(normalizers.Lowercase(), unicode.lowercase()),

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import tiktoken
+import tokenizers
 from regex._regex_core import PROPERTIES
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
-from tokenizers import PreTokenizedString, Regex, normalizers, pre_tokenizers
+from tokenizers import Regex, normalizers, pre_tokenizers
 
 FOLDER = Path(__file__).parents[2] / "src" / "bytemill" / "unicode"
 EVERY = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000)]))
@@ -31,7 +32,7 @@ def tiktoken_matches(pattern: str, text: str = EVERY) -> str:
 
 def pieces(pre_tokenizer: pre_tokenizers.PreTokenizer, text: str = EVERY) -> list[str]:
     """What pre_tokenize_str gives, without the offsets in characters that take most of its time."""
-    string = PreTokenizedString(text)
+    string = tokenizers.PreTokenizedString(text)
     pre_tokenizer.pre_tokenize(string)
     return [piece for piece, _, _ in string.get_splits(offset_type="byte")]
 

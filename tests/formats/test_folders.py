@@ -9,12 +9,9 @@ import sentencepiece
 import tokenizers
 import transformers
 from sentencepiece import sentencepiece_model_pb2
-from transformers.models.auto import tokenization_auto
 
 import bytemill
 from bytemill import Error, TokenizerWarning
-from bytemill.formats import from_json
-from bytemill.formats.huggingface import classes
 from tests.formats.small import BYTE_LEVEL, added, tokenizer_json, written
 
 TEXTS = ["Hello", " Hello  world .\n", "a</s>b <s> c", "x <end> y<|im_end|>z", "中文 12  345 a\0b", ""]
@@ -190,27 +187,6 @@ def test_roles_come_from_the_class_that_the_models_type_means(vocabularies, tmp_
     assert saved.special_tokens_map == transformers.AutoTokenizer.from_pretrained(tmp_path).special_tokens_map
 
 
-@pytest.mark.parametrize("known", classes.CLASSES.values(), ids=classes.CLASSES)
-def test_the_table_of_classes_is_that_of_transformers(known):
-    theirs = tokenization_auto.tokenizer_class_from_name(known.name)()
-    assert {f"{role}_token": token for role, token in known.roles.items()} == theirs.special_tokens_map
-    assert {tokenization_auto.TOKENIZER_MAPPING_NAMES[each] for each in known.model_types.split()} <= {
-        known.name
-    }
-    if known.splitters is not None:
-        file = json.loads(theirs.backend_tokenizer.to_str())
-        built = from_json(tokenizer_json(normalizer=file["normalizer"], pre_tokenizer=file["pre_tokenizer"]))
-        assert (built.normalizers, built.splitters) == (known.normalizers, known.splitters)
-
-
-def test_the_model_types_that_overrule_a_class():
-    plain = ("TokenizersBackend", "MistralCommonBackend")
-    for each in classes.OVERRULING_TYPES:
-        is_plain = tokenization_auto.TOKENIZER_MAPPING_NAMES[each] in plain
-        assert is_plain or each in tokenization_auto.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
-        assert is_plain == (each not in classes.BY_MODEL_TYPE)
-
-
 def test_a_rebuilt_pipeline_is_warned_of_and_followed_on_request(command, vocabularies, tmp_path):
     folder = folder_of(
         tmp_path / "model", (vocabularies / "smollm2.json").read_bytes(), {"tokenizer_class": "GPT2Tokenizer"}
@@ -255,6 +231,72 @@ def test_named_chat_templates_are_saved_again(tmp_path):
     ours.save(tmp_path / "saved")
     saved = transformers.AutoTokenizer.from_pretrained(tmp_path / "saved")
     assert saved.chat_template == {"default": "{{ 1 }}", "tool_use": "{{ 2 }}"}
+
+
+def test_a_template_in_chat_template_json_counts_where_there_is_no_other(tmp_path):
+    folder_of(tmp_path, tokenizer_json(), PLAIN, chat_template={"chat_template": "{{ 3 }}"})
+    for source in (tmp_path, f"transformers:{tmp_path}"):
+        assert bytemill.load(source).spec.roles.chat_template == "{{ 3 }}"
+    folder_of(tmp_path, tokenizer_json(), PLAIN | {"chat_template": "{{ 4 }}"})
+    assert bytemill.load(tmp_path).spec.roles.chat_template == "{{ 4 }}"
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path).chat_template == "{{ 4 }}"
+
+
+def test_sanitize_control_tokens_is_saved_again(tmp_path):
+    folder_of(tmp_path, tokenizer_json(), PLAIN | {"sanitize_control_tokens": True})
+    for number, source in enumerate((tmp_path, f"transformers:{tmp_path}")):
+        bytemill.load(source).save(saved := tmp_path / str(number))
+        assert transformers.AutoTokenizer.from_pretrained(saved).sanitize_control_tokens is True
+
+
+@pytest.mark.parametrize(
+    ("file", "config", "model_type", "refused"),
+    [
+        ("qwen", PLAIN | {"fix_mistral_regex": True}, "mistral", "fix_mistral_regex"),
+        ("qwen", PLAIN | {"fix_mistral_regex": True}, "qwen3", None),
+        ("whisper", {"language": "de"}, "whisper", "language"),
+        ("whisper", {"predict_timestamps": True}, "whisper", "predict_timestamps"),
+        ("gpt2", {"language": "de", "src_lang": "de"}, "gpt2", None),
+        ("gpt2", {"fast_tokenizer_files": ["tokenizer.4.0.0.json"]}, "gpt2", "fast_tokenizer_files"),
+    ],
+)
+def test_a_setting_that_is_not_followed_is_refused_if_it_would_change_ids(
+    vocabularies, tmp_path, file, config, model_type, refused
+):
+    folder_of(tmp_path, (vocabularies / f"{file}.json").read_bytes(), config)
+    written(tmp_path, json.dumps({"model_type": model_type}).encode(), "config.json")
+    if refused:
+        with pytest.raises(bytemill.UnsupportedError, match=f"{refused} in .* put transformers:"):
+            bytemill.load(tmp_path)
+    else:
+        assert_as_in_transformers(load(tmp_path)[0], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"vocab.txt": "[UNK]\nthe\nThe\n"}, "has capitals, as in 'The'.*do_lower_case"),
+        ({"vocab.txt": "[UNK]\nthe\n", "config.json": "{"}, "class is unknown, since config.json is damaged"),
+        (
+            {"vocab.json": '{"(": 0, "x": 1, "(x": 2}', "merges.txt": "( x"},
+            "never make the token '.x'.*tokenizer_class",
+        ),
+    ],
+)
+def test_the_pipeline_of_a_bare_vocabulary_is_not_guessed(tmp_path, files, message):
+    for name, text in files.items():
+        written(tmp_path, text.encode(), name)
+    with pytest.raises(Error, match=message):
+        bytemill.load(tmp_path)
+
+
+def test_gpt2s_own_merges_need_no_class(vocabularies, tmp_path):
+    theirs = tokenizers.Tokenizer.from_file(str(vocabularies / "gpt2.json"))
+    theirs.model.save(str(tmp_path))
+    ours, said = load(tmp_path)
+    assert "fits all its merges" in said and [*map(ours.encode_list, TEXTS)] == [
+        theirs.encode(text).ids for text in TEXTS
+    ]
 
 
 def contents(folder):

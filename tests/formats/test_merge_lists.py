@@ -49,7 +49,7 @@ def test_without_a_class_it_is_gpt2(tmp_path):
 
 
 def test_refusals(tmp_path):
-    with pytest.raises(bytemill.UnsupportedError, match="not supported for XLMTokenizer"):
+    with pytest.raises(bytemill.UnsupportedError, match="with XLMTokenizer is not supported"):
         bytemill.load(folder_of(tmp_path, {"tokenizer_class": "XLMTokenizer"}))
     (folder_of(tmp_path, {"tokenizer_class": "GPT2Tokenizer"}) / "merges.txt").write_text("a b\na b c\n")
     with pytest.raises(bytemill.Error, match="line 2 of merges.txt"):

@@ -12,9 +12,13 @@ from msgspec import structs
 
 from bytemill.errors import Error, marked
 from bytemill.formats.contents import Contents
+from bytemill.formats.huggingface.classes import SENTENCEPIECE
 from bytemill.formats.huggingface.config import Config, Warn, read_config, unheard
-from bytemill.formats.huggingface.reader import parse_json, read_json
-from bytemill.formats.sources import MAX_FILE_SIZE, MERGE_LIST, WORD_LIST, Source, SpecialTokens, is_gguf
+from bytemill.formats.huggingface.json_file import parse_json
+from bytemill.formats.huggingface.reader import read_json
+from bytemill.formats.layout import MERGE_LIST, WORD_LIST
+from bytemill.formats.sources import MAX_FILE_SIZE, Source, is_gguf
+from bytemill.formats.tiktoken import SpecialTokens
 from bytemill.patterns import resolve
 from bytemill.spec import Pattern, Spec
 
@@ -83,8 +87,10 @@ def _read(
         from bytemill.formats.huggingface.merges_txt import read_merge_list
 
         refuse_options()
-        return read_merge_list(data, _contents(source.files[1]), read_config(source.files[2:], warn), warn)
-    config = read_config(source.files[1:], warn)
+        config = read_config(source.files[2:], warn, needs_class=True)
+        return read_merge_list(data, _contents(source.files[1]), config, warn)
+    is_bare = source.files[0].name in ("tokenizer.model", "spiece.model", WORD_LIST)
+    config = read_config(source.files[1:], warn, needs_class=is_bare)
     if data.startswith(b"{"):
         refuse_options()
         return _from_json(data, first, config, warn)
@@ -95,6 +101,7 @@ def _read(
 
     if is_sentencepiece(data):
         refuse_options()
+        config.require_class_of(SENTENCEPIECE)
         return read_sentencepiece(data, config, warn)
     if is_rank_file(data):
         spec = read_rank_file(data, pattern, special_tokens)

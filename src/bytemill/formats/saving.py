@@ -16,8 +16,8 @@ from pathlib import Path
 from bytemill.errors import TokenizerWarning, UnsupportedError
 from bytemill.formats.huggingface.config import write_config
 from bytemill.formats.huggingface.writer import to_json
+from bytemill.formats.layout import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.formats.sentencepiece.writer import to_sentencepiece
-from bytemill.formats.sources import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
 from bytemill.formats.tiktoken.writer import to_ranks
 from bytemill.spec import Spec
 from bytemill.storage import places
@@ -69,7 +69,7 @@ def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
 
 def tokenizer_files_in(folder: Path) -> list[Path]:
     """The files that bytemill or transformers would read as a part of this folder's tokenizer."""
-    paths = [folder / name for name in (*TOKENIZER_FILES, *CONFIG_FILES, "chat_template.json")]
+    paths = [folder / name for name in (*TOKENIZER_FILES, *CONFIG_FILES)]
     if all(map(Path.is_file, pair := [folder / "vocab.json", folder / "merges.txt"])):
         paths += pair
     return [path for path in (*paths, *sorted(folder.glob(f"{TEMPLATE_FOLDER}/*.jinja"))) if path.is_file()]

@@ -46,7 +46,7 @@ def load(
     except OSError as error:
         raise Error(f"{error.filename or found.name}: {error.strerror}") from None
     spec, tables, cautions = loaded
-    for message in (*found.cautions, *cautions, *_dropped_bytes(tables)):
+    for message in (*cautions, *_dropped_bytes(tables)):
         warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
     return Tokenizer(spec, Engine(tables), found if found.live is None else None)
 

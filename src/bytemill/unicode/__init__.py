@@ -44,8 +44,8 @@ def members(name: str) -> str:
 
 
 def members_in_tokenizers1(name: str) -> str:
-    """As `members`, for 1.0's "numeric" and "punctuation", or for what Unicode 17 adds to a category."""
-    return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in _of_tokenizers1().get(name, ()))
+    """As `members`, for 1.0's "numeric" and "punctuation"."""
+    return "".join(rf"\x{{{first:X}}}-\x{{{last:X}}}" for first, last in _of_tokenizers1()[name])
 
 
 def tokenizers_scripts() -> list[Ranges]:

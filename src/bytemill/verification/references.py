@@ -3,7 +3,6 @@
 import base64
 import codecs
 import shutil
-import tempfile
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -14,9 +13,11 @@ from msgspec import Struct
 from bytemill.errors import Error
 from bytemill.formats import Source
 from bytemill.formats.extras import Extras
+from bytemill.formats.huggingface.auto_tokenizer import load_in_transformers
 from bytemill.formats.huggingface.config import token_fields
-from bytemill.formats.sources import WORD_LIST, load_in_transformers
+from bytemill.formats.layout import WORD_LIST
 from bytemill.spec import Spec, Split
+from bytemill.storage.places import temporary_folder
 from bytemill.verification.llama_cpp import open_llama_cpp
 
 Encode = Callable[[list[str]], list[list[int]]]
@@ -39,15 +40,19 @@ def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Refere
         return Reference(*open_llama_cpp(source.files[0], spec, allow_special))
     data = b"" if source.encoding else source.files[0].read_bytes().removeprefix(codecs.BOM_UTF8)
     is_tekken = spec.reference == "tiktoken" and not source.encoding and data.lstrip().startswith(b"{")
-    library = "mistral-common" if is_tekken else spec.reference
+    library = "mistral-common" if is_tekken else spec.reference.removesuffix(" 1.0")
     try:
         name = f"{library} {version(library)}"
     except PackageNotFoundError:
         raise Error(f"the reference for {source.name} is not installed: pip install {library}") from None
+    if spec.reference == "tokenizers 1.0" and name.startswith("tokenizers 0."):
+        raise Error(f"{name} cannot read version 2.0 of tokenizer.json: pip install 'tokenizers>=1'")
     if allow_special and library not in ("tokenizers", "tiktoken"):
         raise Error(f"--allow-special cannot be verified: {library} never finds special tokens in text")
     try:
         match library:
+            case "tokenizers" if not name.startswith("tokenizers 0."):
+                return Reference(name, *_compiled_tokenizers(data, spec, allow_special))
             case "tokenizers":
                 return Reference(name, *_tokenizers(data, spec, allow_special))
             case "tiktoken":
@@ -61,16 +66,18 @@ def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Refere
 
 def _in_transformers(source: Source) -> object:
     if [path.name for path in source.files] != [WORD_LIST]:
-        return load_in_transformers(source)
+        return load_in_transformers(source.name, source.files[0].parent, source.files)
     # With no settings beside it, it is read as BERT's. transformers needs a folder that says so.
-    with tempfile.TemporaryDirectory(prefix="bytemill-") as folder:
+    with temporary_folder() as folder:
         shutil.copyfile(source.files[0], Path(folder, WORD_LIST))
         Path(folder, "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
-        return load_in_transformers(Source(folder, (Path(folder, WORD_LIST),)))
+        return load_in_transformers(source.name, folder, ())
 
 
 def _transformers(tokenizer: Any, allow_special: bool) -> tuple[Encode, Decode]:
-    options = {"add_special_tokens": False, "split_special_tokens": not allow_special, "verbose": False}
+    options = {"add_special_tokens": False, "verbose": False}
+    if hasattr(tokenizer, "backend_tokenizer"):  # mistral-common's never finds special tokens in text.
+        options["split_special_tokens"] = not allow_special
     return lambda texts: tokenizer(texts, **options)["input_ids"] if texts else [], tokenizer.decode
 
 
@@ -80,14 +87,36 @@ def _tokenizers(data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, D
     tokenizer = tokenizers.Tokenizer.from_buffer(data)
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    listed = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-    more = [token_fields(token) for token in spec.added_tokens if token.content not in listed]
-    tokenizer.add_tokens([tokenizers.AddedToken(**fields) for fields in more])
+    _add_missing_tokens(tokenizer, tokenizer.get_added_tokens_decoder(), spec)
     tokenizer.encode_special_tokens = not allow_special
     return (
         lambda texts: [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)],
         lambda ids: tokenizer.decode(ids, skip_special_tokens=False),
     )
+
+
+def _compiled_tokenizers(data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, Decode]:
+    """tokenizers 1.0 encodes through an object that is compiled from the one that it loads."""
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_str(data.decode())
+    tokenizer.truncation = tokenizer.padding = None
+    _add_missing_tokens(tokenizer, tokenizer.compile().added_tokens, spec)
+    compiled = tokenizer.compile()
+    options = {"add_special_tokens": False, "encode_special_tokens": not allow_special}
+    return (
+        lambda texts: [each.ids for each in compiled.encode_batch(texts, **options)],
+        lambda ids: compiled.decode(ids, skip_special_tokens=False),
+    )
+
+
+def _add_missing_tokens(tokenizer: Any, present: dict[int, Any], spec: Spec) -> None:
+    """Add the tokens that only the settings beside the file name."""
+    from tokenizers import AddedToken
+
+    listed = {token.content for token in present.values()}
+    more = [token_fields(token) for token in spec.added_tokens if token.content not in listed]
+    tokenizer.add_tokens([AddedToken(**fields) for fields in more])
 
 
 def _tiktoken(name: str | None, data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, Decode]:

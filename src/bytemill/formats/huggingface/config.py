@@ -2,17 +2,17 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
 
-from bytemill.errors import Error
+from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.extras import Extras
-from bytemill.formats.huggingface.classes import TokenizerClass, class_of
-from bytemill.formats.sources import MODEL_CONFIG, TEMPLATE_FOLDER
+from bytemill.formats.huggingface.classes import ADVICE, TokenizerClass, class_of
+from bytemill.formats.layout import MODEL_CONFIG, PROCESSOR_TEMPLATE, TEMPLATE_FOLDER
 from bytemill.spec import AddedToken, Pattern, Replace, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT, usual_end_of_text
 
@@ -90,6 +90,7 @@ class Config(Struct, frozen=True):
     tokenizer_class: TokenizerClass | None = None
     # The tokens of added_tokens_decoder, whose flags win over those in the tokenizer's own file.
     overriding: tuple[ListedToken, ...] = ()
+    model_type: object = None  # of config.json
 
     def flag(self, name: str) -> bool | None:
         value = self.settings.get(name)
@@ -102,15 +103,26 @@ class Config(Struct, frozen=True):
         token = _token(self.settings.get(f"{name}_token"))
         return token.content if token else None
 
-    def with_class_roles(self, has_token: Callable[[str], bool]) -> "Config":
-        """Fill the roles that no file mentions from the class, with tokens that the tokenizer has."""
-        if self.tokenizer_class is None:
+    def with_default_roles(self, has_token: Callable[[str], bool], in_file: dict[str, str]) -> "Config":
+        """Fill the roles that no setting mentions from the tokenizer's own file, and then from the class.
+
+        Only tokens that the tokenizer has are taken.
+        """
+        known = self.tokenizer_class
+        if known is None and not in_file:
             return self
         listed = {token.content for token in self.added_tokens}
-        roles = self.tokenizer_class.roles.items()
-        defaults = {f"{role}_token": token for role, token in roles if token in listed or has_token(token)}
-        filled = from_settings(self.tokenizer_class.settings | defaults | self.settings)
-        return structs.replace(filled, tokenizer_class=self.tokenizer_class, overriding=self.overriding)
+        roles = (known.roles if known else {}) | in_file
+        defaults = {role: token for role, token in roles.items() if token in listed or has_token(token)}
+        filled = from_settings((known.settings if known else {}) | defaults | self.settings)
+        return structs.replace(
+            filled, tokenizer_class=known, overriding=self.overriding, model_type=self.model_type
+        )
+
+    def require_class_of(self, files: str) -> None:
+        """Refuse a bare vocabulary, unless it is known what the class builds around it."""
+        if (known := self.tokenizer_class) and files not in known.reads:
+            raise UnsupportedError(f"{files} with {known.name} is not supported: {ADVICE}")
 
     def apply(self, spec: Spec) -> Spec:
         """`spec` with these roles and settings. Its added tokens are left to each format."""
@@ -122,29 +134,51 @@ class Config(Struct, frozen=True):
         return structs.replace(spec, roles=Roles(**roles), extras=extras.encode())
 
 
-def read_config(paths: Iterable[Path], warn: Warn = unheard) -> Config:
-    """From the files beside a tokenizer, with the precedence that transformers gives them."""
+def read_config(paths: Sequence[Path], warn: Warn = unheard, *, needs_class: bool = False) -> Config:
+    """Read the files beside a tokenizer, with the precedence that transformers gives them.
+
+    `needs_class` is for a bare vocabulary, whose ids depend on the class.
+    """
     files, templates, model_config = {}, {}, {}
     for path in paths:
         if path.suffix == ".jinja":
             templates[path.stem if path.parent.name == TEMPLATE_FOLDER else "default"] = _read_text(path)
+        elif path.name == PROCESSOR_TEMPLATE:
+            continue
         elif path.name != MODEL_CONFIG:
-            files[path.name] = _read_object(path)
+            files[path.name] = read_object(path)
         else:
             try:
-                model_config = _read_object(path)
+                model_config = read_object(path)
             except Error as error:  # Any program may keep a file of this name beside a tokenizer.
+                if needs_class and not files.get("tokenizer_config.json", {}).get("tokenizer_class"):
+                    raise Error(f"the tokenizer's class is unknown, since {error}") from None
                 warn(f"is read without the model's type, since {error}")
     try:
         settings = _merged(files, templates, warn)
+        if settings.get("chat_template") is None and (template := processor_template(paths)):
+            settings["chat_template"] = template
+        known = class_of(settings, model_config)
+        for name in known.ignored if known else ():
+            settings.pop(name, None)
         config = from_settings(settings)
         stated = "added_tokens_decoder" in files.get("tokenizer_config.json", {})
         overriding = tuple(token for token in config.added_tokens if stated and token.id is not None)
         return structs.replace(
-            config, tokenizer_class=class_of(settings, model_config), overriding=overriding
+            config,
+            tokenizer_class=known,
+            overriding=overriding,
+            model_type=model_config.get("model_type"),
         )
     except msgspec.ValidationError as error:
         raise Error(f"{' or '.join(files)} has a setting of the wrong kind: {error}") from None
+
+
+def processor_template(paths: Iterable[Path]) -> Any:
+    """The template in chat_template.json, which transformers reads only for a model's processor."""
+    return next(
+        (read_object(path).get("chat_template") for path in paths if path.name == PROCESSOR_TEMPLATE), None
+    )
 
 
 def _merged(files: dict[str, dict[str, Any]], templates: dict[str, str], warn: Warn) -> dict[str, Any]:
@@ -185,7 +219,7 @@ def _read_text(path: Path) -> str:
         raise Error(f"{path.name} is damaged: {error}") from None
 
 
-def _read_object(path: Path) -> dict[str, Any]:
+def read_object(path: Path) -> dict[str, Any]:
     """Python's own reader is used, as by transformers, because it accepts Infinity and NaN."""
     try:
         value = json.loads(_read_text(path))

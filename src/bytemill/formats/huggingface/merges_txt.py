@@ -1,37 +1,36 @@
 """vocab.json and merges.txt, with the pipeline that their class in transformers builds around them."""
 
 import msgspec
+import regex
 from msgspec import structs
 
-from bytemill.errors import Error, UnsupportedError
+from bytemill import vocabulary
+from bytemill.errors import Error
 from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface import classes
 from bytemill.formats.huggingface.classes import TokenizerClass
 from bytemill.formats.huggingface.config import Config, Warn, from_settings
-from bytemill.formats.huggingface.reader import parse_json, read_json
+from bytemill.formats.huggingface.json_file import parse_json
+from bytemill.formats.huggingface.reader import read_json
 from bytemill.formats.huggingface.steps import Json, read_post_processor
 from bytemill.spec import Spec, Split
 
-_ROBERTA = ("RobertaTokenizer", "BartTokenizer", "LEDTokenizer", "LongformerTokenizer")
-_OTHERS = ("GPT2", "CodeGen", "GPTNeoX", "Deberta", "Whisper", "CLIP", "Blenderbot", "Qwen2")
-_SUPPORTED = (*_ROBERTA, *(f"{name}Tokenizer" for name in _OTHERS))
+# What GPT-2's pattern can leave in one piece, in a token that is valid UTF-8.
+_GPT2_PIECE = r"'[a-z]{1,2}| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"
 _CLIP_PATTERN = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
 _BYTE_LEVEL: Json = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 _EVERY = 2**31
 
 
 def read_merge_list(vocab: bytes, merges: bytes, config: Config, warn: Warn) -> Spec:
+    config.require_class_of(classes.MERGES_TXT)
+    pairs = _merges(merges)
     if (known := config.tokenizer_class) is None:
-        warn("is split as GPT-2 splits, since no tokenizer_config.json or config.json gives its class")
-        known = classes.CLASSES["GPT2Tokenizer"]
-        filled = config
-    elif known.name in _SUPPORTED:
-        filled = from_settings(_settings(known, config))
+        _require_gpt2s_pieces(pairs)
+        warn("is split as GPT-2 splits, which fits all its merges: no file gives its class")
+        known, filled = classes.named("GPT2Tokenizer"), config
     else:
-        name = config.settings.get("tokenizer_class") or "the class that its settings name"
-        raise UnsupportedError(
-            f"vocab.json and merges.txt are not supported for {name}, only for {', '.join(_SUPPORTED)}"
-        )
+        filled = from_settings(_settings(known, config))
     # The pipeline is the class's own, so there is nothing for the settings to overrule or to disagree with.
     settings = {name: value for name, value in filled.settings.items() if name != "add_prefix_space"}
     plain = TokenizerClass(known.name, known.roles)
@@ -42,7 +41,7 @@ def read_merge_list(vocab: bytes, merges: bytes, config: Config, warn: Warn) -> 
         overriding=config.overriding,
     )
     file = _pipeline(known, filled)
-    file["model"] |= {"type": "BPE", "vocab": _vocabulary(vocab), "merges": _merges(merges)}
+    file["model"] |= {"type": "BPE", "vocab": _vocabulary(vocab), "merges": pairs}
     spec = read_json(*parse_json(msgspec.json.encode(file)), unchecked, warn)
 
     processor = _post_processor(known.name, filled, {token.content: token.id for token in spec.added_tokens})
@@ -51,9 +50,22 @@ def read_merge_list(vocab: bytes, merges: bytes, config: Config, warn: Warn) -> 
     return structs.replace(spec, before=before, after=after, extras=extras.encode())
 
 
+def _require_gpt2s_pieces(merges: list[list[str]]) -> None:
+    """Refuse merges that were learned on other pieces than GPT-2's, such as Qwen's "(x" or CLIP's "a</w>"."""
+    is_piece = regex.compile(_GPT2_PIECE).fullmatch
+    for token in map("".join, merges):
+        data = vocabulary.unspell(token)
+        text = (data or b"").decode(errors="replace")
+        if data is None or not ("\ufffd" in text or is_piece(text)):
+            raise Error(
+                f"no file says how text is split, and GPT-2's way would never make the token {token!r}. "
+                'Add a tokenizer_config.json that names the "tokenizer_class"'
+            )
+
+
 def _settings(known: TokenizerClass, config: Config) -> Json:
     """With no tokenizer.json to list them, all the class's tokens are added, even those that are new."""
-    settings = {f"{role}_token": token for role, token in known.roles.items()} | config.settings
+    settings = known.roles | config.settings
     if known.name == "BlenderbotTokenizer":
         settings.setdefault("add_prefix_space", True)
         if isinstance(mask := settings["mask_token"], str):
@@ -121,7 +133,7 @@ def _post_processor(name: str, config: Config, ids: dict[str, int]) -> Json:
                 )
         return [token for token in tokens if token]
 
-    if name in (*_ROBERTA, "CLIPTokenizer"):
+    if name in ("RobertaTokenizer", "CLIPTokenizer"):
         is_clip = name == "CLIPTokenizer"
         first, last = listed(*map(config.role, ("bos", "eos") if is_clip else ("cls", "sep")))
         return {

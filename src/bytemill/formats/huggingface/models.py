@@ -27,6 +27,7 @@ class JsonModel(Struct):
     byte_fallback: bool | None = None
     ignore_merges: bool | None = None
     max_input_chars_per_word: Count | None = None
+    byte_level: bool = False  # Only version 2.0 says so here.
 
 
 class Spellings(Protocol):

@@ -1,46 +1,20 @@
-"""tokenizer.json to a Spec, as tokenizers 0.23 reads it."""
+"""tokenizer.json to a Spec, as tokenizers reads it: 0.23 for version 1.0 of the file, and 1.0 for 2.0."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-import msgspec
-from msgspec import Raw, Struct, structs
+from msgspec import structs
 
 from bytemill._kernels import TokenizerJson
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.contents import parse_vocabulary
 from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface import steps
 from bytemill.formats.huggingface.config import Config, ListedToken, Warn, token_fields, unheard
-from bytemill.formats.huggingface.models import JsonModel, Spellings, read_model
+from bytemill.formats.huggingface.json_file import JsonFile, parse_json
+from bytemill.formats.huggingface.models import Spellings, read_model
 from bytemill.formats.huggingface.settings import follow_settings
-from bytemill.formats.huggingface.steps import Json
 from bytemill.spec import AddedToken, Spec
 from bytemill.support.background import Background
-
-
-class JsonFile(Struct):
-    model: JsonModel | None = None
-    version: str | int = "1.0"
-    truncation: Json | None = None
-    padding: Json | None = None
-    added_tokens: list[ListedToken] = []
-    normalizer: Json | None = None
-    pre_tokenizer: Json | None = None
-    post_processor: Json | None = None
-    decoder: Json | None = None
-    config: Raw = Raw()  # only tekken.json has one
-
-
-def parse_json(
-    data: bytes, parsed: Callable[[], TokenizerJson] | None = None
-) -> tuple[JsonFile, TokenizerJson]:
-    """The file's settings, and its vocabulary and merges. `parsed` gives those, if they are under way."""
-    try:
-        vocab = parsed() if parsed else parse_vocabulary(data)
-        return msgspec.json.decode(vocab.rest(), type=JsonFile), vocab
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise Error(f"not a valid tokenizer.json: {error}") from None
 
 
 def from_json(data: bytes | str, *, live: bool = False) -> Spec:
@@ -53,8 +27,14 @@ def read_json(
 ) -> Spec:
     if file.model is None:
         raise Error('not a tokenizer: this JSON has no "model"')
-    if file.version != "1.0":
-        raise UnsupportedError(f"version {file.version} of tokenizer.json is not supported, only 1.0")
+    if file.version == "2.0":
+        from bytemill.formats.huggingface.version2 import as_version_1  # Few files need it.
+
+        # An object of tokenizers 1.0 is built from its JSON, so its scores are rounded as a file's are.
+        file, live = as_version_1(file), False
+    elif file.version != "1.0":
+        raise UnsupportedError(f"version {file.version} of tokenizer.json is not supported, only 1.0 and 2.0")
+    assert file.model is not None
     byte_level = steps.is_byte_level(file.pre_tokenizer)
     # Unspelling the tokens in the kernels takes about as long as parsing the patterns does.
     with Background(partial(read_model, file.model, parsed, byte_level, live=live)) as reading:
@@ -62,12 +42,15 @@ def read_json(
         before, after = steps.read_post_processor(file.post_processor)
     model, vocab = reading.result()
     in_file = {token.content for token in file.added_tokens}
-    config = config.with_class_roles(lambda token: token in in_file or vocab.find(token) is not None)
+    config = config.with_default_roles(
+        lambda token: token in in_file or vocab.find(token) is not None, file.role_to_token or {}
+    )
     numbered = _number_added_tokens(file.added_tokens, config.added_tokens, vocab, warn)
     added_tokens = _with_flags_of_config(numbered, config, warn)
     extras = Extras(file.pre_tokenizer, file.post_processor, file.truncation, file.padding)
     spec = Spec(
         model,
+        reference="tokenizers 1.0" if file.version == "2.0" else "tokenizers",
         normalizers=steps.read_normalizers(file.normalizer),
         splitters=pre_tokenizer.splitters,
         added_tokens=added_tokens,

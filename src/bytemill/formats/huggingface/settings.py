@@ -1,11 +1,13 @@
 """The settings of tokenizer_config.json that change a pipeline, and a warning wherever two files disagree.
 
 A setting that the config states wins if transformers 5 follows it. Where transformers departs from the
-tokenizer's file without any setting, only because its class builds a pipeline of its own, the file wins.
+tokenizer's file without any setting, only because its class builds a pipeline of its own, the file wins:
+the model was trained with it. That is known only of the classes that bytemill builds. Any other is refused.
 """
 
 from msgspec import json, structs
 
+from bytemill.errors import UnsupportedError
 from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface import classes
 from bytemill.formats.huggingface.config import Config, Warn
@@ -28,7 +30,6 @@ from bytemill.spec import (
     Unigram,
 )
 
-_REMEDY = "for the ids of transformers, put transformers: before the tokenizer's name"
 _STRIP_SPACE = DecoderStep("Strip", {"content": " ", "start": 1, "stop": 0})
 _FORCED_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 _CLEANED_UP = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
@@ -38,23 +39,30 @@ _BERT_SETTINGS = {
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
-# Each is read by the code of one class or another.
-_NOT_FOLLOWED = (
-    "fast_tokenizer_files",
-    "fix_mistral_regex",
-    "language",
-    "predict_timestamps",
-    "src_lang",
-    "task",
+_FIXED_MISTRAL_REGEX = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_MISTRAL_TYPES = (None, "ministral", "mistral", "mistral3", "pixtral", "voxtral")
 
 
 def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
     """`spec`, read from a tokenizer.json or a SentencePiece model, as its folder's settings change it."""
+    if spec.reference == "tokenizers 1.0":  # transformers 5 reads no such file, so no class rebuilds it.
+        return spec
     file = "tokenizer.json" if spec.reference == "tokenizers" else "the SentencePiece model"
     known = config.tokenizer_class or classes.PLAIN
-    if known.name == "LlamaTokenizer" and spec.model.byte_level:  # AutoTokenizer makes the same exception.
+    # AutoTokenizer makes the same exception for Llama's class.
+    if known.takes_file or (known.name == "LlamaTokenizer" and spec.model.byte_level):
         known = classes.PLAIN
+    if known.pipelines is not None and not _is_left_as_it_is(spec, known, config):
+        raise UnsupportedError(
+            f"{known.name} builds another tokenizer than tokenizer.json holds: {classes.ADVICE}. For the "
+            "file's own ids, load the file itself"
+        )
+    if name := _unfollowed_setting(spec, known, config):
+        raise UnsupportedError(f"{name} in tokenizer_config.json is not supported: {classes.ADVICE}")
     original = spec
 
     wanted = config.flag("add_prefix_space")
@@ -87,13 +95,57 @@ def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
     if part := _rebuilt_part(spec, known, config):
         warn(
             f"can get other ids in transformers 5, whose {known.name} replaces the {part} of {file}. "
-            f"The file wins here: {_REMEDY}"
+            f"The file wins here: {classes.ADVICE}"
         )
     elif isinstance(spec.model, Unigram) and spec.model.sentencepiece and config.tokenizer_class:
-        warn(f"can get other ids in transformers 5, which converts {file}. The file wins here: {_REMEDY}")
-    if unheeded := [name for name in _NOT_FOLLOWED if config.settings.get(name)]:
-        warn(f"sets {', '.join(unheeded)} in tokenizer_config.json, which is not followed: {_REMEDY}")
+        warn(
+            f"can get other ids in transformers 5, which converts {file}. "
+            f"The file wins here: {classes.ADVICE}"
+        )
     return spec
+
+
+def _is_left_as_it_is(spec: Spec, known: classes.TokenizerClass, config: Config) -> bool:
+    """Whether a class that bytemill does not build would build what the file holds."""
+    flags = []
+    for name, usual in known.flags.items():
+        flag = config.flag(name) if name in config.settings else usual
+        flags.append(flag if usual is None else bool(flag))
+    built = next((each for each in known.pipelines or () if each.flags == flags), None)
+    if built is None or classes.pipeline_digest(spec) not in built.digests:
+        return False
+    tokens = {name: config.role(name.removesuffix("_token")) for name in known.roles}
+    tokens["src_lang"] = config.settings.get("src_lang") or known.src_lang
+    return built.template is None or [_texts(spec, spec.before), _texts(spec, spec.after)] == [
+        [tokens.get(name, name) for name in side] for side in built.template
+    ]
+
+
+def _texts(spec: Spec, ids: tuple[int, ...]) -> list[str]:
+    added, bounds = {token.id: token.content for token in spec.added_tokens}, spec.model.bounds
+    return [
+        added.get(id) or spec.model.token_data[bounds[id] : bounds[id + 1]].decode(errors="replace")
+        for id in ids
+    ]
+
+
+def _unfollowed_setting(spec: Spec, known: classes.TokenizerClass, config: Config) -> str | None:
+    """A setting with which transformers would change the ids, and which bytemill does not follow."""
+    stated = config.settings.get
+    if stated("fast_tokenizer_files") not in (None, [], ["tokenizer.json"]):
+        return "fast_tokenizer_files"
+    is_mistral = config.model_type in _MISTRAL_TYPES and spec.vocab_size > 100_000
+    fixed = (Split(Pattern(_FIXED_MISTRAL_REGEX, "tokenizers")),)
+    if stated("fix_mistral_regex") and is_mistral and spec.splitters[:1] != fixed:
+        return "fix_mistral_regex"
+    if known.name == "WhisperTokenizer":  # These choose its first tokens, which a saved file has already.
+        first = _texts(spec, spec.before)
+        for name in ("language", "task"):
+            if stated(name) and f"<|{stated(name)}|>" not in first:
+                return name
+        if stated("predict_timestamps") and (not first or "<|notimestamps|>" in first):
+            return "predict_timestamps"
+    return None
 
 
 def _disagreement(name: str, value: bool | None, file: str, winner: str) -> str:
@@ -205,7 +257,7 @@ def _with_bos_and_eos(spec: Spec, config: Config, warn: Warn) -> Spec:
             if wanted is not None and id is not None and wanted != (id in added):
                 warn(_disagreement(name, wanted, "the post-processor of tokenizer.json", "tokenizer.json"))
             continue
-        if wanted is None and added and config.tokenizer_class not in (None, classes.CUSTOM):
+        if wanted is None and added and config.tokenizer_class:
             warn(f"has no {name} in tokenizer_config.json, so none is added, as in transformers 5")
             wanted = False
         if wanted is not None:
@@ -244,7 +296,12 @@ def _template_ids(spec: Spec, known: classes.TokenizerClass, config: Config) -> 
     """The ids that the class's own post-processor puts before and after a text."""
     ids: dict[str | None, int] = {token.content: token.id for token in spec.added_tokens}
     roles = known.template or ((), ())
-    return tuple(tuple(ids[name] for name in map(config.role, side) if name in ids) for side in roles)
+    return tuple(
+        tuple(
+            ids[name] for name in (config.role(role.removesuffix("_token")) for role in side) if name in ids
+        )
+        for side in roles
+    )
 
 
 def _steps(spec: Spec) -> list[object]:

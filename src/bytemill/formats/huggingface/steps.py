@@ -1,6 +1,6 @@
 """The steps around the model in tokenizer.json: normalizers, pre-tokenizers, post-processors, decoders."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -40,6 +40,8 @@ MAX_STEPS = 64  # of each kind, Sequences included
 BYTE_LEVEL_PATTERN = Pattern(
     r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+", "tokenizers"
 )
+# A key of our own, on a step that has the Unicode data of tokenizers 1.0. See version2.py.
+NEWER_UNICODE = "unicode_of_tokenizers_1"
 UNICODE_SCRIPTS = Pattern("UnicodeScripts", "built-in")
 BEHAVIORS: dict[str, Behavior] = {
     "Isolated": "isolated",
@@ -76,6 +78,16 @@ class Step(Struct, frozen=True):
         parse(pattern)  # so that a bad one is refused at load, not at first use
         return pattern
 
+    @property
+    def tokenizers1(self) -> bool:
+        return self.fields.get(NEWER_UNICODE) is True
+
+    def members(self, name: Literal["numeric", "punctuation"]) -> str:
+        """The characters that Digits or Punctuation sets apart, as they stand between square brackets."""
+        if self.tokenizers1:
+            return unicode.members_in_tokenizers1(name)
+        return unicode.members("rust_numeric" if name == "numeric" else "hf_punctuation")
+
     def behavior(self, default: object = msgspec.UNSET) -> Behavior:
         return BEHAVIORS[self.get("behavior", Literal[tuple(BEHAVIORS)], default)]
 
@@ -99,6 +111,21 @@ def steps(root: Json | None, role: str, members: str) -> Iterator[Step]:
         raise UnsupportedError(f"there are more {role}s than the limit of {MAX_STEPS}")
 
 
+def sequence(members: str, parts: Iterable[Json]) -> Json | None:
+    """The reverse of `steps`."""
+    listed = list(parts)
+    return {"type": "Sequence", members: listed} if len(listed) > 1 else next(iter(listed), None)
+
+
+def byte_level_step(*, add_prefix_space: bool = False, use_regex: bool = False) -> Json:
+    return {
+        "type": "ByteLevel",
+        "add_prefix_space": add_prefix_space,
+        "trim_offsets": False,
+        "use_regex": use_regex,
+    }
+
+
 def read_normalizers(root: Json | None) -> tuple[Normalizer, ...]:
     return tuple(map(_normalizer, steps(root, "normalizer", "normalizers")))
 
@@ -106,9 +133,9 @@ def read_normalizers(root: Json | None) -> tuple[Normalizer, ...]:
 def _normalizer(step: Step) -> Normalizer:
     match step.kind:
         case "NFC" | "NFD" | "NFKC" | "NFKD" as form:
-            return UnicodeForm(form)
+            return UnicodeForm(form, step.tokenizers1)
         case "Lowercase":
-            return Lowercase()
+            return Lowercase(step.tokenizers1)
         case "Prepend":
             return Prepend(step.get("prepend", str))
         case "Replace":
@@ -121,6 +148,7 @@ def _normalizer(step: Step) -> Normalizer:
                 step.get("handle_chinese_chars", bool),
                 step.get("strip_accents", bool, None),
                 step.get("lowercase", bool),
+                tokenizers1=step.tokenizers1,
             )
         case "StripAccents":
             return StripAccents()
@@ -165,22 +193,23 @@ def _splitters(step: Step) -> list[Splitter]:
     match step.kind:
         case "ByteLevel":
             space: list[Splitter] = [PrefixSpace()] if step.get("add_prefix_space", bool) else []
-            return space + ([Split(BYTE_LEVEL_PATTERN)] if step.get("use_regex", bool, True) else [])
+            uses_regex = step.get("use_regex", bool, True)
+            return [*space, Split(BYTE_LEVEL_PATTERN)] if uses_regex else space
         case "Split":
             return [Split(step.pattern(), step.behavior(), step.get("invert", bool, False))]
         case "Metaspace":
             return [_metaspace(step)]
         case "Digits":
             repeat = "" if step.get("individual_digits", bool) else "+"
-            return [_split(f"[{unicode.members('rust_numeric')}]{repeat}", "isolated")]
+            return [_split(f"[{step.members('numeric')}]{repeat}", "isolated")]
         case "Punctuation":
-            return [_split(f"[{unicode.members('hf_punctuation')}]", step.behavior("Isolated"))]
+            return [_split(f"[{step.members('punctuation')}]", step.behavior("Isolated"))]
         case "Whitespace":
             return [Split(Pattern(r"\w+|[^\w\s]+", "tiktoken"), "removed", invert=True)]  # Rust's \w
         case "WhitespaceSplit":
             return [_split(r"\s+", "removed")]
         case "BertPreTokenizer":
-            return [_split(r"\s+", "removed"), _split(f"[{unicode.members('hf_punctuation')}]", "isolated")]
+            return [_split(r"\s+", "removed"), _split(f"[{step.members('punctuation')}]", "isolated")]
         case "CharDelimiterSplit":
             return [Split(Pattern(step.get("delimiter", Character), "literal"), "removed")]
         case "UnicodeScripts":

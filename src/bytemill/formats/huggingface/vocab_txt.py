@@ -1,27 +1,26 @@
 """vocab.txt, a WordPiece token on each line, with the pipeline that transformers builds around it."""
 
+import re
+
 import msgspec
 from msgspec import structs
 
 from bytemill import unicode
-from bytemill.errors import Error, UnsupportedError
+from bytemill.errors import Error
 from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface import classes
 from bytemill.formats.huggingface.config import Config, Warn, from_settings
-from bytemill.formats.huggingface.reader import parse_json, read_json
+from bytemill.formats.huggingface.json_file import parse_json
+from bytemill.formats.huggingface.reader import read_json
 from bytemill.formats.huggingface.steps import Json
 from bytemill.spec import Spec
 
 
 def read_word_list(data: bytes, config: Config, warn: Warn) -> Spec:
+    config.require_class_of(classes.VOCAB_TXT)
     vocab = _vocabulary(data)
-    known = config.tokenizer_class or classes.CLASSES["BertTokenizer"]
-    if not known.is_word_piece:
-        name = config.settings.get("tokenizer_class") or "the class that its settings name"
-        raise UnsupportedError(f"a vocab.txt is supported for the classes of BERT and MPNet, not for {name}")
-    settings = (
-        known.settings | {f"{role}_token": token for role, token in known.roles.items()} | config.settings
-    )
+    known = config.tokenizer_class or classes.named("BertTokenizer")
+    settings = known.settings | known.roles | config.settings
     if known.name == "MPNetTokenizer" and isinstance(mask := settings["mask_token"], str):
         settings["mask_token"] = {"__type": "AddedToken", "content": mask, "lstrip": True}
     filled = structs.replace(from_settings(settings), tokenizer_class=known, overriding=config.overriding)
@@ -31,7 +30,12 @@ def read_word_list(data: bytes, config: Config, warn: Warn) -> Spec:
     if not (first and last):
         raise Error("the settings beside vocab.txt must not unset cls_token or sep_token")
     if config.tokenizer_class is None and "do_lower_case" not in settings:
-        warn("is read as an uncased BERT, since no tokenizer_config.json gives its class or do_lower_case")
+        if cased := next((token for token in vocab if re.fullmatch("(##)?[A-Z][A-Za-z]*", token)), None):
+            raise Error(
+                f"vocab.txt has capitals, as in {cased!r}, and nothing says if text keeps its own. Load a "
+                'folder in which a tokenizer_config.json has {"do_lower_case": false}, or true'
+            )
+        warn("is read as an uncased BERT, since it has no capitals and no file says otherwise")
 
     file = {
         "normalizer": {

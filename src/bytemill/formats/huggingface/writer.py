@@ -1,6 +1,5 @@
 """A Spec as a tokenizer.json that gives the same ids in tokenizers, or an UnsupportedError."""
 
-from collections.abc import Iterable
 from itertools import count, pairwise
 
 import msgspec
@@ -9,9 +8,9 @@ import numpy as np
 from bytemill import vocabulary
 from bytemill.errors import UnsupportedError
 from bytemill.formats.extras import Extras
-from bytemill.formats.gguf.differences import why_tokenizers_differs
 from bytemill.formats.huggingface import steps
 from bytemill.formats.huggingface.config import token_fields, tokens_to_list
+from bytemill.formats.huggingface.llama_differences import why_tokenizers_differs
 from bytemill.formats.huggingface.scores import write_score
 from bytemill.formats.huggingface.steps import Json
 from bytemill.formats.huggingface.tied_merges import untied
@@ -23,6 +22,7 @@ from bytemill.spec import (
     Bpe,
     ByteSplit,
     DecoderStep,
+    Lowercase,
     Metaspace,
     Normalizer,
     Pattern,
@@ -61,7 +61,7 @@ def to_json(spec: Spec) -> bytes:
         "truncation": extras.truncation,
         "padding": extras.padding,
         "added_tokens": [_added_token(token, spec) for token in added],
-        "normalizer": _sequence("normalizers", map(_normalizer, spec.normalizers)),
+        "normalizer": steps.sequence("normalizers", map(_normalizer, spec.normalizers)),
         "pre_tokenizer": _pre_tokenizer(spec, extras.pre_tokenizer),
         "post_processor": _post_processor(spec, extras.post_processor, names),
         "decoder": _decoders(spec),
@@ -173,21 +173,22 @@ def _added_token(token: AddedToken, spec: Spec) -> Json:
     return {"id": token.id} | token_fields(token)
 
 
-def _sequence(members: str, parts: Iterable[Json]) -> Json | None:
-    listed = list(parts)
-    return {"type": "Sequence", members: listed} if len(listed) > 1 else next(iter(listed), None)
-
-
 def _pattern(pattern: Pattern) -> Json:
     if pattern.dialect == "literal":
         return {"String": pattern.source}
     return {"Regex": translate(pattern, "tokenizers").source}
 
 
+def _unicode_mark(normalizer: UnicodeForm | Lowercase | BertNormalizer) -> Json:
+    return {steps.NEWER_UNICODE: True} if normalizer.tokenizers1 else {}
+
+
 def _normalizer(normalizer: Normalizer) -> Json:
     match normalizer:
         case UnicodeForm(form):
-            return {"type": form}
+            return {"type": form} | _unicode_mark(normalizer)
+        case Lowercase():
+            return {"type": "Lowercase"} | _unicode_mark(normalizer)
         case Prepend(text):
             return {"type": "Prepend", "prepend": text}
         case Replace(pattern, content):
@@ -196,8 +197,8 @@ def _normalizer(normalizer: Normalizer) -> Json:
             return {"type": "Strip", "strip_left": left, "strip_right": right}
         case BertNormalizer():
             fields = msgspec.structs.asdict(normalizer)
-            del fields["llama_cpp"]
-            return {"type": "BertNormalizer", **fields}
+            del fields["llama_cpp"], fields["tokenizers1"]
+            return {"type": "BertNormalizer", **fields} | _unicode_mark(normalizer)
         case Precompiled(charsmap):
             return {"type": "Precompiled", "precompiled_charsmap": charsmap}
         case SentencePieceRules():
@@ -207,31 +208,22 @@ def _normalizer(normalizer: Normalizer) -> Json:
     return {"type": type(normalizer).__name__}
 
 
-def _byte_level(*, add_prefix_space: bool = False, use_regex: bool = False) -> Json:
-    return {
-        "type": "ByteLevel",
-        "add_prefix_space": add_prefix_space,
-        "trim_offsets": False,
-        "use_regex": use_regex,
-    }
-
-
 def _pre_tokenizer(spec: Spec, original: Json | None) -> Json | None:
     was = steps.read_pre_tokenizer(original)
     if (was.splitters, was.byte_level) == (spec.splitters, spec.model.byte_level):
         return original
     splitters = [step for step in spec.splitters if not isinstance(step, ByteSplit)]
     if not spec.model.byte_level:
-        return _sequence("pretokenizers", map(_splitter, splitters))
+        return steps.sequence("pretokenizers", map(_splitter, splitters))
 
     def ends_with(splitter: Splitter) -> bool:
         return splitters[-1:] == [splitter] and bool(splitters.pop())
 
     after = [_splitter(step) for step in spec.splitters if isinstance(step, ByteSplit)]
-    last = _byte_level(
+    last = steps.byte_level_step(
         use_regex=ends_with(Split(steps.BYTE_LEVEL_PATTERN)), add_prefix_space=ends_with(PrefixSpace())
     )
-    return _sequence("pretokenizers", [*map(_splitter, splitters), last, *after])
+    return steps.sequence("pretokenizers", [*map(_splitter, splitters), last, *after])
 
 
 def _splitter(splitter: Splitter) -> Json:
@@ -280,7 +272,7 @@ def _decoders(spec: Spec) -> Json | None:
     if spec.decoders is None:
         return None
     parts = [step for decoder in spec.decoders for step in _decoder(decoder)]
-    return _sequence("decoders", parts) or {"type": "Sequence", "decoders": []}
+    return steps.sequence("decoders", parts) or {"type": "Sequence", "decoders": []}
 
 
 def _decoder(decoder: DecoderStep | Replace) -> list[Json]:
@@ -288,7 +280,7 @@ def _decoder(decoder: DecoderStep | Replace) -> list[Json]:
         case Replace():
             return [_normalizer(decoder)]
         case DecoderStep("ByteLevel"):
-            return [_byte_level()]
+            return [steps.byte_level_step()]
         case DecoderStep("SentencePiece", options):
             strips = options["add_dummy_prefix"] or options["remove_extra_whitespaces"]
             return [

@@ -97,7 +97,7 @@ def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unhe
     if not (config.settings or config.tokenizer_class):
         return spec
     ids = {piece.text: id for id, piece in enumerate(pieces)}
-    config = config.with_class_roles(ids.__contains__)
+    config = config.with_default_roles(ids.__contains__, {})
     if config.tokenizer_class and config.tokenizer_class.name == "T5Tokenizer":
         config = _with_sentinels(config, len(pieces))
     tokens = _with_tokens_of_config(spec, ids, config)

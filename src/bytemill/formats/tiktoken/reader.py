@@ -9,8 +9,7 @@ import msgspec
 
 from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.sources import SpecialTokens
-from bytemill.formats.tiktoken import encodings
+from bytemill.formats.tiktoken import SpecialTokens, encodings
 from bytemill.patterns import parse, resolve
 from bytemill.spec import Bpe, Pattern, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT

@@ -21,17 +21,17 @@ def why_tokenizers_differs(spec: Spec) -> str | None:
     every = {token.content for token in tokens}
     plain = {token.content for token in tokens if not token.special}
     for allowed in (every, plain):
-        for first, second, text in _overlaps(allowed, allowed):
+        for first, second, text in overlaps(allowed, allowed):
             outgrown = any(text[:end] in allowed for end in range(len(first) + 1, len(text) + 1))
             if len(second) > len(first) and not outgrown:
                 return f"in {text!r}, llama.cpp finds {second!r} and tokenizers finds {first!r}"
     # In tokenizers, a special token that is not allowed hides the others that overlap it.
-    for first, second, text in _overlaps(every - plain, plain):
+    for first, second, text in overlaps(every - plain, plain):
         return f"in {text!r}, {first!r} would keep {second!r} from being found"
     return None
 
 
-def _overlaps(firsts: set[str], seconds: set[str]) -> Iterator[tuple[str, str, str]]:
+def overlaps(firsts: set[str], seconds: set[str]) -> Iterator[tuple[str, str, str]]:
     """Each way in which a second token can start within a first, with the text that has both."""
     ordered, sizes = sorted(seconds), sorted({*map(len, seconds)})
     for first in sorted(firsts):
