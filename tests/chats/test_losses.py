@@ -25,15 +25,14 @@ def texts(source, messages, **options):
     return rendered_texts(renderer(source if "{" in source else template(source), **options), record)
 
 
-@pytest.mark.parametrize("share", range(8))
-def test_random_chats_under_all_of_trls_templates_lose_nothing_or_are_refused(share):
+def test_random_chats_under_all_of_trls_templates_lose_nothing_or_are_refused():
     refused = dict.fromkeys(FEATURES, 0)
-    paths = sorted(fetched(make_templates).glob("*.jinja"))[share::8]
+    paths = sorted(fetched(make_templates).glob("*.jinja"))
     for path in paths:
         for feature, causes in refusals(path, 3).items():
             refused[feature] += len(causes) / (3 * len(paths))
     # Refusing everything would keep the rule too. Many templates know no tools, or no reasoning.
-    assert len(paths) > 20 and refused["plain"] == 0 and refused["system"] < 0.1
+    assert len(paths) > 200 and refused["plain"] == 0 and refused["system"] < 0.1
     assert refused["tools"] < 0.55 and refused["reasoning"] < 0.55
 
 
