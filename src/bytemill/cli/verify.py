@@ -6,7 +6,7 @@ import typer
 
 import bytemill
 from bytemill.cli import corpus_options, tokenizer_options
-from bytemill.cli.output import result
+from bytemill.cli.output import counted, result
 from bytemill.cli.progress import quantity, show_progress
 from bytemill.errors import Error
 
@@ -53,13 +53,9 @@ def verify(
         raise typer.Exit(1)
     if not verdict.bytes:
         raise Error(f"nothing was compared: the corpus holds no text that {reference.name} can encode")
-    documents = f"{verdict.documents:,} document{'s' * (verdict.documents != 1)}"
-    result(
-        f"no difference from {reference.name} in {documents}, {quantity(verdict.bytes)}, "
-        f"{verdict.tokens:,} tokens"
-        + f"; it failed on {verdict.unanswered:,} more"
-        * bool(verdict.unanswered)
-    )
+    totals = f"{counted(verdict.documents, 'document')}, {quantity(verdict.bytes)}, {verdict.tokens:,} tokens"
+    failures = f"; it failed on {verdict.unanswered:,} more" if verdict.unanswered else ""
+    result(f"no difference from {reference.name} in {totals}{failures}")
     if verdict.guarded:
         result(
             f"except, on purpose, in {verdict.guarded:,} of them: {reference.name} makes a special token of "
@@ -69,7 +65,8 @@ def verify(
 
 def _report(difference: "Difference", name: str) -> list[str]:
     def shown(items: str | list[int], start: int) -> str:
-        before, after = "... " * (start > 0), " ..." * (len(items) > start + _MOST_SHOWN)
+        before = "... " if start > 0 else ""
+        after = " ..." if len(items) > start + _MOST_SHOWN else ""
         return f"{before}{items[start : start + _MOST_SHOWN]!a}{after}"
 
     given, ours, theirs = difference.given, difference.ours, difference.theirs

@@ -28,7 +28,7 @@ class Extras(Struct, omit_defaults=True):
 
 
 def named_tokens(spec: Spec) -> dict[str, Any]:
-    """Each token that has a role, by transformers' name for it, such as `{"eos_token": "</s>"}`."""
+    """Return each token that has a role, by transformers' name for it, such as `{"eos_token": "</s>"}`."""
     names = {f"{role}_token": getattr(spec.roles, role) for role in ("bos", "eos", "pad", "unk")}
     for name, token in Extras.of(spec).config.items():
         if name.endswith("_token"):  # sep, cls and mask, and a model's own, such as eot_token

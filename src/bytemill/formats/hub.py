@@ -39,7 +39,9 @@ class Repository:
         self._is_cached = False
 
     def files(self) -> tuple[list[Path], list[Path]]:
-        """The files of the vocabulary, if there are any that bytemill reads, and those of its settings."""
+        """Return the files of the vocabulary, if there are any that bytemill reads, and those of its
+        settings.
+        """
         at = "" if self._revision is None else f" at revision {self._revision}"
         try:
             if noted := self._noted_files():
@@ -79,7 +81,7 @@ class Repository:
         return vocabulary, settings
 
     def _noted_files(self) -> tuple[list[Path], list[Path]] | None:
-        """The files of an earlier load, unless the revision is now another commit."""
+        """Return the files of an earlier load, unless the revision is now another commit."""
         with suppress(OSError, ValueError, TypeError, _NotFetchedError):
             vocabulary, settings = (list(map(Path, paths)) for paths in json.loads(self._note.read_bytes()))
             if (
@@ -90,7 +92,7 @@ class Repository:
         return None
 
     def _vocabulary(self) -> tuple[list[Path], bool]:
-        """Its files, and whether some that would come before them are unknown.
+        """Return the vocabulary's files, and whether some that would come before them are unknown.
 
         A cache that transformers filled says only whether there is a tokenizer.json.
         """
@@ -110,7 +112,7 @@ class Repository:
         return found, bool(failures)
 
     def _fetch(self, name: str) -> Path | None:
-        """The file's place in the cache, or None if the repository is known not to have it."""
+        """Return the file's place in the cache, or None if the repository is known not to have it."""
         if not isinstance(self._in_cache(name), str):
             try:
                 url = huggingface_hub.hf_hub_url(self._id, self._prefix + name, revision=self._revision)
@@ -123,7 +125,7 @@ class Repository:
         return self._download(name)
 
     def _download(self, name: str) -> Path | None:
-        """The client answers from its cache where the Hub fails."""
+        """Fetch a file into the client's cache. The client answers from its cache where the Hub fails."""
         try:
             return Path(
                 huggingface_hub.hf_hub_download(self._id, self._prefix + name, revision=self._revision)
@@ -155,11 +157,14 @@ class Repository:
                 self._fetch(path.removeprefix(self._prefix))
 
     def _in_cache(self, name: str) -> object:
-        """The file's path, or None, or another object if the Hub has denied having it."""
+        """Return the file's path, or None, or another object if the Hub has denied having it."""
         return huggingface_hub.try_to_load_from_cache(self._id, self._prefix + name, revision=self._revision)
 
     def _known_to_lack(self, name: str) -> bool:
-        """The client records each file that the Hub denied having, and the listing of a whole download."""
+        """Whether the client's cache says that there is no such file.
+
+        The client records each file that the Hub denied having, and the listing of a whole download.
+        """
         if self._in_cache(name):
             return True
         if not hasattr(huggingface_hub, "get_cached_repo_tree"):  # An older client keeps no listings.
@@ -193,7 +198,10 @@ def _status(error: BaseException | None) -> int | None:
 
 
 def _is_absent(error: BaseException | None) -> bool:
-    """A mirror may answer with a plain 404, without the headers from which the client knows the cause."""
+    """Whether the error says that there is no such file.
+
+    A mirror may answer with a plain 404, without the headers from which the client knows the cause.
+    """
     return _status(error) == 404 and not isinstance(
         error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError
     )

@@ -31,7 +31,10 @@ TEMPLATE_FOLDER = "additional_chat_templates"
 
 
 def vocabulary_files(find: Callable[[str], Path | None]) -> list[Path]:
-    """The tokenizer's own file, or vocab.json and merges.txt, or nothing. `find` gives a file by its name."""
+    """Return the tokenizer's own file, or vocab.json and merges.txt, or nothing.
+
+    `find` gives a file by its name.
+    """
     if path := next(filter(None, map(find, TOKENIZER_FILES)), None):
         return [path]
     if (merges := find(MERGE_LIST)) and (vocab := find("vocab.json")):

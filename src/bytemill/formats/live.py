@@ -58,7 +58,10 @@ def _read_transformers(tokenizer: Any) -> Spec:
 
 
 def refuse_sampling(backend: Any) -> None:
-    """A Unigram model can be set to pick its tokens at random, which its JSON does not show."""
+    """Refuse a model that samples.
+
+    A Unigram model can be set to pick its tokens at random, which its JSON does not show.
+    """
     if getattr(getattr(backend, "model", None), "alpha", None):
         raise UnsupportedError("sampling in a Unigram model (alpha) is not supported")
 

@@ -8,7 +8,7 @@ _SURROGATES = ((0xD800, 0xDFFF),)
 
 
 def covers_all_text(pattern: Pattern) -> bool:
-    """True only if a match that is not empty starts at every character of every text."""
+    """Whether it is certain that a match that is not empty starts at every character of every text."""
     tree = parse(pattern)
     return not may_be_empty(tree) and not sets.complement(sets.union(_sure_starts(tree), _SURROGATES))
 
@@ -20,7 +20,7 @@ def _never_fails(node: Node) -> bool:
 
 
 def _sure_starts(node: Node) -> Ranges:
-    """Characters at which `node` matches, whatever follows them."""
+    """Return the characters at which `node` matches, whatever follows them."""
     match node:
         case Chars(ranges):
             return ranges

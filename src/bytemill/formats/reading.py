@@ -40,7 +40,7 @@ def read(
     warn: Warn = unheard,
     first: Contents | None = None,
 ) -> Spec:
-    """`pattern` and `special_tokens` are for rank files, which hold neither.
+    """Read a source's tokenizer. `pattern` and `special_tokens` are for rank files, which hold neither.
 
     `first` is the first of the source's files, if that is in memory already.
     """

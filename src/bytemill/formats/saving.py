@@ -50,7 +50,7 @@ def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
 
 
 def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
-    """tokenizer.json, tokenizer_config.json and, where ranks give the same ids, tokenizer.tiktoken.
+    """Return tokenizer.json, tokenizer_config.json and, where ranks give the same ids, tokenizer.tiktoken.
 
     A SentencePiece model that no tokenizer.json can express has tokenizer.model in its place.
     """
@@ -68,7 +68,7 @@ def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
 
 
 def tokenizer_files_in(folder: Path) -> list[Path]:
-    """The files that bytemill or transformers would read as a part of this folder's tokenizer."""
+    """Return the files that bytemill or transformers would read as a part of this folder's tokenizer."""
     paths = [folder / name for name in (*TOKENIZER_FILES, *CONFIG_FILES)]
     if all(map(Path.is_file, pair := [folder / "vocab.json", folder / "merges.txt"])):
         paths += pair

@@ -60,7 +60,7 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
 
 
 def local_files(source: object) -> list[Path]:
-    """The files on this disk that `load` may read a tokenizer from. Nothing is downloaded."""
+    """Return the files on this disk that `load` may read a tokenizer from. Nothing is downloaded."""
     if not isinstance(source, str | os.PathLike):
         return []
     name = os.fsdecode(source)
@@ -69,7 +69,10 @@ def local_files(source: object) -> list[Path]:
 
 
 def is_gguf(path: Path) -> bool:
-    """A pipe is not looked into, since that would take its first bytes away."""
+    """Whether the file is a GGUF file.
+
+    A pipe is not looked into, since that would take its first bytes away.
+    """
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -77,7 +80,7 @@ def is_gguf(path: Path) -> bool:
 
 
 def _encoding_files(name: str) -> tuple[Path, ...] | None:
-    """The download of one of tiktoken's encodings, if it is at hand. None for any other name."""
+    """Return the download of one of tiktoken's encodings, if it is at hand. None for any other name."""
     from bytemill.formats.tiktoken import encodings  # This would slow the load of a file by a fifth.
 
     if name not in encodings.ENCODINGS:
@@ -93,7 +96,7 @@ def _could_be_a_hub_id(name: str) -> bool:
 def _hub_address(
     name: str, revision: str | None, subfolder: str | None
 ) -> tuple[str, str | None, str | None]:
-    """The id, revision and subfolder of a Hub id or an hf:// URL."""
+    """Return the id, revision and subfolder of a Hub id or an hf:// URL."""
     if not (url := re.fullmatch(_HUB_URL, name)):
         return "openai-community/gpt2" if name == "gpt2" else name, revision, subfolder
     if (revision and url["revision"]) or (subfolder and url["subfolder"]):
@@ -102,7 +105,7 @@ def _hub_address(
 
 
 def _files_in(folder: str) -> tuple[list[Path], list[Path]]:
-    """The files of the vocabulary, if there are any that bytemill reads, and those of its settings."""
+    """Return the files of the vocabulary, if there are any that bytemill reads, and those of its settings."""
 
     def find(name: str) -> Path | None:
         path = Path(folder, name)
@@ -134,7 +137,10 @@ def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
 
 
 def _via_transformers(name: str, revision: str | None, subfolder: str | None) -> Source:
-    """The class decides which files it reads, so a place need have none that bytemill knows."""
+    """Load a source that starts with `transformers:`.
+
+    The class decides which files it reads, so a place need have none that bytemill knows.
+    """
     from bytemill.formats.huggingface.auto_tokenizer import load_in_transformers
 
     place = name.removeprefix(VIA_TRANSFORMERS)

@@ -2,12 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from bytemill.errors import Error
 from bytemill.support import platform
 
 PARTIAL = ".partial"
@@ -114,28 +113,6 @@ def _standard_descriptor(path: Path) -> int | None:
             if path.is_symlink() and os.path.samestat(path.stat(), os.fstat(descriptor)):
                 return descriptor
     return None
-
-
-def refuse_to_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """Raise an `Error` if `output` is one of `inputs`, under whatever name or link.
-
-    An input that is no local file, such as a URL or a Hub id, is passed over. A terminal or /dev/null may
-    be both.
-    """
-    if not os.path.exists(output) or Path(output).is_char_device():
-        return
-    for input in inputs:
-        if (found := platform.status(input)) and os.path.samestat(os.stat(output), found):
-            raise Error(f"writing {output} would overwrite the input {input}; choose another output")
-
-
-def refuse_url(output: str | os.PathLike[str]) -> None:
-    """For what is written only to a disk, where "s3://a/b" would make a folder named "s3:"."""
-    # A Path has made one slash of the two.
-    if scheme := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):[/\\]", os.fspath(output)):
-        raise Error(
-            f"this output cannot be a URL ({scheme[1]}://): write it to a disk, and copy it from there"
-        )
 
 
 def cache_folder() -> Path:

@@ -12,7 +12,7 @@ from bytemill.spec import DecoderStep, Spec
 def open_llama_cpp(
     path: Path, spec: Spec, allow_special: bool
 ) -> tuple[str, Callable[[list[str]], list[list[int]]], Callable[[list[int]], str]]:
-    """Its name, and how it encodes and decodes. Only the vocabulary is loaded."""
+    """Load only the vocabulary in llama.cpp. Returns its name, and how it encodes and decodes."""
     try:
         import llama_cpp
     except ImportError:
@@ -44,7 +44,7 @@ def open_llama_cpp(
         return buffer.raw
 
     def decode(ids: list[int]) -> str:
-        """As in generation. `llama_detokenize` would also delete the spaces before punctuation."""
-        return b"".join(map(piece, ids)).removeprefix(b" " * strips_space).decode(errors="replace")
+        """Decode as in generation. `llama_detokenize` would also delete the spaces before punctuation."""
+        return b"".join(map(piece, ids)).removeprefix(b" " if strips_space else b"").decode(errors="replace")
 
     return name, lambda texts: list(map(encode, texts)), decode

@@ -32,7 +32,10 @@ class Reference(Struct, frozen=True):
 
 
 def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Reference:
-    """`spec` supplies only what the file does not hold: added tokens, and a rank file's pattern."""
+    """Load the source in the library that defines its ids.
+
+    `spec` supplies only what the file does not hold: added tokens, and a rank file's pattern.
+    """
     if source.live is not None or Extras.of(spec).overruled:
         live = _in_transformers(source) if source.live is None else source.live
         return Reference(f"transformers {version('transformers')}", *_transformers(live, allow_special))
@@ -96,7 +99,9 @@ def _tokenizers(data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, D
 
 
 def _compiled_tokenizers(data: bytes, spec: Spec, allow_special: bool) -> tuple[Encode, Decode]:
-    """tokenizers 1.0 encodes through an object that is compiled from the one that it loads."""
+    """Load a file in tokenizers 1.0. tokenizers 1.0 encodes through an object that is compiled from the one
+    that it loads.
+    """
     import tokenizers
 
     tokenizer = tokenizers.Tokenizer.from_str(data.decode())

@@ -11,7 +11,7 @@ def spell(data: bytes) -> str:
 
 
 def unspell(spelling: str) -> bytes | None:
-    """The bytes that `spelling` stands for, or None if it strays outside the alphabet."""
+    """Return the bytes that `spelling` stands for, or None if it strays outside the alphabet."""
     try:
         return bytes(map(_BYTE_OF.__getitem__, spelling))
     except KeyError:

@@ -15,7 +15,7 @@ _END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>
 
 
 def keep_matches(pattern: Pattern) -> tuple[Split]:
-    """The splitters of tiktoken, which drops the text that its pattern does not match."""
+    """Return the splitters of tiktoken, which drops the text that its pattern does not match."""
     return (Split(pattern, "removed", invert=True),)
 
 
@@ -36,7 +36,7 @@ def special_tokens_at(ids: Iterable[tuple[str, int]]) -> tuple[AddedToken, ...]:
 
 
 def usual_end_of_text(added_tokens: Iterable[AddedToken]) -> str | None:
-    """The end-of-text token, for a tokenizer that does not say which it is."""
+    """Return the end-of-text token, for a tokenizer that does not say which it is."""
     contents = {token.content for token in added_tokens}
     return next((name for name in _END_OF_TEXT if name in contents), None)
 
@@ -47,7 +47,7 @@ def from_merges(
     special_tokens: Sequence[str],
     roles: Roles = Roles(),  # noqa: B008
 ) -> Spec:
-    """A trained tokenizer: the 256 bytes by value, a token for each merge, then the special tokens."""
+    """Return a trained tokenizer: the 256 bytes by value, a token for each merge, then the special tokens."""
     pairs = np.asarray(merges).reshape(-1, 2)
     tokens = [bytes([byte]) for byte in range(256)]
     for left, right in pairs.tolist():

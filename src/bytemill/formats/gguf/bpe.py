@@ -20,7 +20,10 @@ _BYTES_OF_TEXT = [*range(0xC0), *range(0xC2, 0xF5)]
 
 
 def by_merges(tokens: Tokens, rules: PreTokenizer, unknown: int | None) -> Bpe:
-    """`unknown` is for a character without a token, which otherwise falls back to its bytes."""
+    """Build the model from the file's list of merges.
+
+    `unknown` is for a character without a token, which otherwise falls back to its bytes.
+    """
     merges, ignore_merges = _listed_merges(tokens), rules.ignore_merges
     unmatchable = _unused(tokens, merges, ignore_merges)
     if not rules.byte_level:
@@ -44,7 +47,10 @@ def by_merges(tokens: Tokens, rules: PreTokenizer, unknown: int | None) -> Bpe:
 
 
 def by_scores(tokens: Tokens, unknown: int | None) -> Bpe:
-    """A token of any type can be merged into, even a control token."""
+    """Build the model from the tokens' scores.
+
+    A token of any type can be merged into, even a control token.
+    """
     texts, ids = tokens.texts, tokens.ids
     for text in texts:
         for edge, rest in ((text[0], text[1:]), (text[-1], text[:-1])):
@@ -61,7 +67,10 @@ def _has_byte_tokens(tokens: Tokens) -> bool:
 
 
 def dropping_what_is_missing(tokens: Tokens, model: Bpe) -> tuple[Split, ...]:
-    """A byte or character without a token is dropped. Unlike in tokenizers, nothing merges across it."""
+    """Return the split that removes what has no token, if one is needed.
+
+    A byte or character without a token is dropped. Unlike in tokenizers, nothing merges across it.
+    """
     if not model.byte_level:
         if model.byte_fallback or model.unknown is not None:
             return ()
@@ -95,7 +104,7 @@ def check_runs_of_newlines(tokens: Tokens, model: Bpe) -> None:
 
 
 def _listed_merges(tokens: Tokens) -> NDArray[np.uint32]:
-    """Of a merge that is listed twice, the first counts."""
+    """Read the merges as rows of ids. Of a merge that is listed twice, the first counts."""
     listed = tokens.header.texts(PREFIX + "merges")
     if listed is None:
         raise Error(f"the GGUF file has no {PREFIX}merges")
@@ -117,7 +126,7 @@ def _listed_merges(tokens: Tokens) -> NDArray[np.uint32]:
 
 
 def _unused(tokens: Tokens, merges: NDArray[np.uint32], ignore_merges: bool) -> set[int]:
-    """The fillers, such as [PAD151665], that no text gives. They decode to nothing."""
+    """Return the fillers, such as [PAD151665], that no text gives. They decode to nothing."""
     ids = np.setdiff1d(np.flatnonzero((tokens.kinds == Kind.UNUSED) | (tokens.kinds == 0)), merges[:, :3])
     # No pattern that comes with ignore_merges makes one piece of a word and the bracket after it.
     unreachable = re.compile(r"[A-Za-z0-9][\]>]" if ignore_merges else "(?s)..")

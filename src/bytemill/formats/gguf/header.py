@@ -70,8 +70,9 @@ class Header:
     def _find(self, key: str, types: tuple[str, ...], *, array: bool) -> _Value | None:
         value = self._values.get(key)
         if value and (value.type not in types or (value.length is not None) != array):
-            found = "an array of " * (value.length is not None) + value.type
-            raise _damaged(f"{key!r} is {found}, not {'an array of ' * array}{' or '.join(types)}")
+            found = value.type if value.length is None else f"an array of {value.type}"
+            wanted = ("an array of " if array else "") + " or ".join(types)
+            raise _damaged(f"{key!r} is {found}, not {wanted}")
         return value
 
     def _strings(self, at: int, count: int) -> list[bytes]:

@@ -20,11 +20,11 @@ from bytemill.unicode.llama_cpp import NEW_IN_UNICODE_16, from_hex
 
 
 def _spelled(ranges: Ranges) -> str:
-    return "".join(rf"\x{{{first:X}}}" + rf"-\x{{{last:X}}}" * (last > first) for first, last in ranges)
+    return "".join("-".join(rf"\x{{{code:X}}}" for code in sorted({*ends})) for ends in ranges)
 
 
 def _category(name: str) -> str:
-    """A general category as Unicode 15.1 has it, in brackets."""
+    """Return a general category as Unicode 15.1 has it, in brackets."""
     newer = sets.intersection(unicode.ranges(name), NEW_IN_UNICODE_16)
     return rf"[\p{{{name}}}&&[^{_spelled(newer)}]]"
 
@@ -116,7 +116,7 @@ def _replace(source: str, content: str) -> Replace:
 
 
 def _with_marks(*patterns: str, more: tuple[Normalizer, ...] = (), **options: bool) -> PreTokenizer:
-    """One that merges characters, with a mark for each space, as SentencePiece does."""
+    """Return a pre-tokenizer that merges characters, with a mark for each space, as SentencePiece does."""
     return PreTokenizer((_NEWLINES, *patterns), byte_level=False, normalizers=(MARK_SPACES, *more), **options)
 
 

@@ -28,11 +28,11 @@ _DEFAULT_IDS = {
 
 
 def read_gguf(path: Path, pre_name: str | None = None) -> Spec:
-    """`pre_name` is the pre-tokenizer, for a file that names none."""
+    """Read the tokenizer in a GGUF file. `pre_name` is the pre-tokenizer, for a file that names none."""
     header = Header(path)
     kind = header.text(PREFIX + "model")
     if kind in (None, "no_vocab", "none"):
-        part = " (of a model in several files, the first has it)" * ("split.no" in header.keys)
+        part = " (of a model in several files, the first has it)" if "split.no" in header.keys else ""
         raise Error(f"the GGUF file holds no tokenizer{part}")
     if kind not in _DEFAULT_IDS:
         raise UnsupportedError(f"the GGUF tokenizer {kind[:80]!r} is not supported")
@@ -81,7 +81,7 @@ def _added(role: str, id: int | None) -> tuple[int]:
 
 
 def _with_space_marks(tokens: Tokens, kind: str, unknown: int | None) -> Spec:
-    """The kinds that have no pre-tokenizer."""
+    """Build a tokenizer of one of the kinds that have no pre-tokenizer."""
     adds_space = tokens.header.flag(PREFIX + "add_space_prefix", kind == "llama")
     if kind == "llama":
         normalizers = (Prepend("▁"), MARK_SPACES) if adds_space else (MARK_SPACES,)
@@ -117,7 +117,7 @@ def _by_merges(tokens: Tokens, kind: str, name: str, unknown: int | None) -> Spe
 
 
 def _named_templates(header: Header) -> dict[str, object]:
-    """As tokenizer_config.json lists them, if there are others than the default."""
+    """Return the chat templates as tokenizer_config.json lists them, if there are others than the default."""
     keys = [key for key in header.keys if key == _TEMPLATE or key.startswith(_TEMPLATE + ".")]
     listed = [{"name": key[len(_TEMPLATE) + 1 :] or "default", "template": header.text(key)} for key in keys]
     return {} if keys in ([], [_TEMPLATE]) else {"chat_template": listed}

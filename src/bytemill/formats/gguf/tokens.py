@@ -37,7 +37,7 @@ _HARMONY = "<|channel|> <|message|> <|start|> <|constrain|>"
 
 
 def c_strings(texts: list[str]) -> list[str]:
-    """llama.cpp reads a token or a merge only up to its first NUL."""
+    """Cut the texts short as C does. llama.cpp reads a token or a merge only up to its first NUL."""
     return [text.partition("\0")[0] for text in texts] if "\0" in "".join(texts) else texts
 
 
@@ -62,12 +62,12 @@ class Tokens:
         return scores
 
     def role(self, name: str, default: int | None = None) -> int | None:
-        """An id past the last token counts as none."""
+        """Return the id of the token that has a role. An id past the last token counts as none."""
         ids = (self.header.number(f"{PREFIX}{name}_token_id"), default)
         return next((id for id in ids if id is not None and id < len(self.texts)), None)
 
     def added(self) -> tuple[AddedToken, ...]:
-        """Those that are sought in the text before all else."""
+        """Return the tokens that are sought in the text before all else."""
         ids = np.flatnonzero(np.isin(self.kinds, [Kind.CONTROL, Kind.UNKNOWN, Kind.USER_DEFINED])).tolist()
         lstrip, rstrip = self._stripping({self.texts[id] for id in ids})
         return tuple(
@@ -110,7 +110,7 @@ class Tokens:
         return self.ids.get("<|plamo:eos|>", -1) in (self.role("eos"), self.role("eot"))
 
     def _stripping(self, added: set[str]) -> tuple[str | None, set[str]]:
-        """The token that takes the white space before it, and those that take what follows them."""
+        """Return the token that takes the white space before it, and those that take what follows them."""
 
         def names(key: str, *parts: str) -> bool:
             return any(part in (self.header.text(key) or "").lower() for part in parts)

@@ -27,7 +27,10 @@ _UNKNOWN_PENALTY = 10
 
 
 def word_piece(tokens: Tokens, unknown: int | None) -> Spec:
-    """The tokens have a mark where a word starts, and no ## where it goes on."""
+    """Build the WordPiece tokenizer.
+
+    The tokens have a mark where a word starts, and no ## where it goes on.
+    """
     data, bounds = vocabulary.flatten([text.encode() for text in tokens.texts])
     lowercase = tokens.header.flag(PREFIX + "normalizer.lowercase", True)
     strips = tokens.header.flag(PREFIX + "normalizer.strip_accents", lowercase)
@@ -43,7 +46,7 @@ def word_piece(tokens: Tokens, unknown: int | None) -> Spec:
 
 
 def unigram(tokens: Tokens, unknown: int | None) -> Spec:
-    """llama.cpp builds this model before it mends the tokens' types."""
+    """Build the Unigram tokenizer. llama.cpp builds this model before it mends the tokens' types."""
     if tokens.header.flag(PREFIX + "normalizer.nfc", False):
         raise UnsupportedError(f"{PREFIX}normalizer.nfc = true is not supported")
     kinds, scores = tokens.stated_kinds, tokens.scores().astype(np.float64)

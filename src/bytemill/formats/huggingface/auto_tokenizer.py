@@ -11,7 +11,7 @@ from bytemill.formats.layout import MODEL_CONFIG
 
 
 def load_in_transformers(name: str, place: str | Path, files: Iterable[Path], **options: str | None) -> Any:
-    """What AutoTokenizer makes of a folder or a Hub id, `place`. No code of the repository is run.
+    """Return what AutoTokenizer makes of a folder or a Hub id, `place`. No code of the repository is run.
 
     `files` are those of the place that bytemill has found, and `name` is for messages.
     """

@@ -138,7 +138,7 @@ def _table() -> _Table:
 
 
 def named(name: str) -> TokenizerClass:
-    """The class of this name. For one that it lacks, transformers takes tokenizer.json as it is."""
+    """Return the class of this name. For one that it lacks, transformers takes tokenizer.json as it is."""
     name = _table().aliases.get(name, name)
     if name in (PLAIN.name, "PreTrainedTokenizer", "PythonBackend"):
         return PLAIN
@@ -153,7 +153,7 @@ def named(name: str) -> TokenizerClass:
 
 
 def class_of(settings: dict[str, Any], model_config: dict[str, Any]) -> TokenizerClass | None:
-    """The class that AutoTokenizer picks from tokenizer_config.json and config.json, if they name one."""
+    """Return the class that AutoTokenizer picks from tokenizer_config.json and config.json, if they name one."""
     stated = settings.get("tokenizer_class") or model_config.get("tokenizer_class")
     name = str(stated).removesuffix("Fast") if stated else None
     if not name and model_config.get("model_type") == "encoder-decoder":

@@ -66,7 +66,7 @@ def token_fields(token: AddedToken) -> dict[str, Any]:
 
 
 def tokens_to_list(spec: Spec) -> list[AddedToken]:
-    """The added tokens, without SentencePiece's user-defined pieces that have a plain space.
+    """Return the added tokens, without SentencePiece's user-defined pieces that have a plain space.
 
     sentencepiece seeks those in text whose spaces have all become marks, and so never finds them.
     """
@@ -99,7 +99,7 @@ class Config(Struct, frozen=True):
         raise Error(f"{name} in tokenizer_config.json must be true or false, not {value!r}")
 
     def role(self, name: str) -> str | None:
-        """The text of the token that has a role, such as "sep"."""
+        """Return the text of the token that has a role, such as "sep"."""
         token = _token(self.settings.get(f"{name}_token"))
         return token.content if token else None
 
@@ -125,7 +125,7 @@ class Config(Struct, frozen=True):
             raise UnsupportedError(f"{files} with {known.name} is not supported: {ADVICE}")
 
     def apply(self, spec: Spec) -> Spec:
-        """`spec` with these roles and settings. Its added tokens are left to each format."""
+        """Return `spec` with these roles and settings. Its added tokens are left to each format."""
         roles = {
             name: getattr(self.roles, name) or getattr(spec.roles, name) for name in Roles.__struct_fields__
         }
@@ -175,7 +175,7 @@ def read_config(paths: Sequence[Path], warn: Warn = unheard, *, needs_class: boo
 
 
 def processor_template(paths: Iterable[Path]) -> Any:
-    """The template in chat_template.json, which transformers reads only for a model's processor."""
+    """Return the template in chat_template.json, which transformers reads only for a model's processor."""
     return next(
         (read_object(path).get("chat_template") for path in paths if path.name == PROCESSOR_TEMPLATE), None
     )
@@ -220,7 +220,10 @@ def _read_text(path: Path) -> str:
 
 
 def read_object(path: Path) -> dict[str, Any]:
-    """Python's own reader is used, as by transformers, because it accepts Infinity and NaN."""
+    """Read a file that holds a JSON object.
+
+    Python's own reader is used, as by transformers, because it accepts Infinity and NaN.
+    """
     try:
         value = json.loads(_read_text(path))
         msgspec.json.encode(value)  # Refuses a lone surrogate, which that reader lets through.
@@ -260,7 +263,7 @@ def _token(value: object) -> ListedToken | None:
 
 
 def _named_tokens(settings: dict[str, Any]) -> dict[str, Any]:
-    """The usual roles, and then a model's own, such as image_token."""
+    """Return the usual roles, and then a model's own, such as image_token."""
     named = {name: settings[name] for name in _ROLE_SETTINGS if settings.get(name) is not None}
     for name, value in settings.items():
         is_token = isinstance(value, str) or (isinstance(value, dict) and "__type" in value)
@@ -271,7 +274,7 @@ def _named_tokens(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _special_tokens(settings: dict[str, Any]) -> list[ListedToken]:
-    """The tokens that transformers adds because they have a role, in the order in which it does."""
+    """Return the tokens that transformers adds because they have a role, in the order in which it does."""
     values = list(_named_tokens(settings).values())
     for name in ("additional_special_tokens", "extra_special_tokens"):
         more = msgspec.convert(settings.get(name) or [], list[Any] | dict[str, Any])

@@ -32,7 +32,10 @@ class JsonFile(Struct):
 def parse_json(
     data: bytes, parsed: Callable[[], TokenizerJson] | None = None
 ) -> tuple[JsonFile, TokenizerJson]:
-    """The file's settings, and its vocabulary and merges. `parsed` gives those, if they are under way."""
+    """Return the file's settings, and its vocabulary and merges.
+
+    `parsed` gives those, if they are under way.
+    """
     try:
         vocab = parsed() if parsed else parse_vocabulary(data)
         return msgspec.json.decode(vocab.rest(), type=JsonFile), vocab

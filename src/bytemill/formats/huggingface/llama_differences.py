@@ -11,7 +11,7 @@ from bytemill.spec import Bpe, Spec
 
 
 def why_tokenizers_differs(spec: Spec) -> str | None:
-    """None if the two agree on every text."""
+    """Say where tokenizers would give other ids than llama.cpp, or return None if it never would."""
     if not isinstance(spec.model, Bpe):
         return f"llama.cpp normalizes text for {type(spec.model).__name__} as no step of tokenizers does"
     tokens = spec.added_tokens
@@ -32,7 +32,7 @@ def why_tokenizers_differs(spec: Spec) -> str | None:
 
 
 def overlaps(firsts: set[str], seconds: set[str]) -> Iterator[tuple[str, str, str]]:
-    """Each way in which a second token can start within a first, with the text that has both."""
+    """Yield each way in which a second token can start within a first, with the text that has both."""
     ordered, sizes = sorted(seconds), sorted({*map(len, seconds)})
     for first in sorted(firsts):
         for start in range(len(first)):

@@ -64,7 +64,10 @@ def _require_gpt2s_pieces(merges: list[list[str]]) -> None:
 
 
 def _settings(known: TokenizerClass, config: Config) -> Json:
-    """With no tokenizer.json to list them, all the class's tokens are added, even those that are new."""
+    """Return the settings, with the class's defaults.
+
+    With no tokenizer.json to list them, all the class's tokens are added, even those that are new.
+    """
     settings = known.roles | config.settings
     if known.name == "BlenderbotTokenizer":
         settings.setdefault("add_prefix_space", True)
@@ -100,7 +103,7 @@ def _split(pattern: str, behavior: str, *, invert: bool = False) -> Json:
 
 
 def _pipeline(known: TokenizerClass, config: Config) -> Json:
-    """The parts of a tokenizer.json, but for the vocabulary and the post-processor."""
+    """Return the parts of a tokenizer.json, but for the vocabulary and the post-processor."""
     if known.name == "CLIPTokenizer":
         squeeze = {"type": "Replace", "pattern": {"Regex": r"\s+"}, "content": " "}
         part_words = {"type": "Replace", "pattern": {"String": "</w>"}, "content": " "}
@@ -164,7 +167,10 @@ def _template(
     ids: dict[str, int],
     second_type: int,
 ) -> Json:
-    """`first` and `second` are the halves of a pair, in which "A" and "B" stand for the texts."""
+    """Build a TemplateProcessing step.
+
+    `first` and `second` are the halves of a pair, in which "A" and "B" stand for the texts.
+    """
 
     def items(names: list[str], type_id: int) -> list[Json]:
         kinds = ("Sequence" if name in ("A", "B") else "SpecialToken" for name in names)

@@ -54,7 +54,10 @@ class _Listed:
 def read_model(
     source: JsonModel, vocab: TokenizerJson, byte_level: bool, *, live: bool
 ) -> tuple[AnyModel, Spellings]:
-    """With `live`, the JSON shows an object in memory, and its numbers are exactly that object's."""
+    """Read the model, and how the file spells its tokens.
+
+    With `live`, the JSON shows an object in memory, and its numbers are exactly that object's.
+    """
     match source.type or _kind(source):
         case "BPE":
             return _bpe(source, vocab, byte_level), vocab
@@ -68,7 +71,7 @@ def read_model(
 
 
 def _kind(source: JsonModel) -> str:
-    """Older files have no "type"."""
+    """Tell the kind of model from its fields. Older files have no "type"."""
     if source.merges is not None or source.vocab is None:
         return "BPE"
     if isinstance(source.vocab, list):
@@ -186,7 +189,7 @@ def _unigram(source: JsonModel, byte_level: bool, live: bool) -> tuple[Unigram, 
 
 
 def _check_utf8(model: AnyModel) -> None:
-    """The tokens that were kept as the file spells them. Those in the byte-level alphabet are valid."""
+    """Refuse a token that was kept as the file spells it, and is not UTF-8."""
     bounds = model.bounds.astype(np.intp)
     # With a NUL between them, no two broken tokens can add up to a valid character.
     if model.byte_level:

@@ -18,7 +18,7 @@ from bytemill.support.background import Background
 
 
 def from_json(data: bytes | str, *, live: bool = False) -> Spec:
-    """`live` is for the JSON that an object in memory gives of itself."""
+    """Read the text of a tokenizer.json. `live` is for the JSON that an object in memory gives of itself."""
     return read_json(*parse_json(data.encode() if isinstance(data, str) else data), Config(), live=live)
 
 
@@ -97,7 +97,9 @@ def _number_added_tokens(
 def _with_flags_of_config(
     tokens: tuple[AddedToken, ...], config: Config, warn: Warn
 ) -> tuple[AddedToken, ...]:
-    """transformers adds the tokens of added_tokens_decoder again, which replaces their flags.
+    """Give the tokens the flags that the config states.
+
+    transformers adds the tokens of added_tokens_decoder again, which replaces their flags.
 
     A token that is special stays so.
     """

@@ -14,7 +14,7 @@ _NUMBER = re.compile(rb"(-?)(\d+)(?:\.(\d+))?(?:[eE]([-+]?\d+))?")
 
 
 def read_score(text: bytes) -> float:
-    """Raises ValueError unless `text` is a JSON number within the range of floats."""
+    """Read a score. Raises ValueError unless `text` is a JSON number within the range of floats."""
     whole, _, fraction = text.partition(b".")
     if len(text) <= 20 and fraction.isdigit():
         return float(int(whole + fraction)) / _POWERS[len(fraction)]
@@ -41,7 +41,7 @@ def read_score(text: bytes) -> float:
 
 
 def write_score(score: float) -> bytes:
-    """A number that `read_score` reads as exactly this."""
+    """Return a number that `read_score` reads as exactly this."""
     if read_score(text := repr(score).encode()) == score:
         return text
     near = [score + steps * math.ulp(score) / 2 for steps in (0, 2, -2, 1, -1, 4, -4)]

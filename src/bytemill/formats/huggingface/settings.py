@@ -48,7 +48,7 @@ _MISTRAL_TYPES = (None, "ministral", "mistral", "mistral3", "pixtral", "voxtral"
 
 
 def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
-    """`spec`, read from a tokenizer.json or a SentencePiece model, as its folder's settings change it."""
+    """Return `spec`, read from a tokenizer.json or a SentencePiece model, as its folder's settings change it."""
     if spec.reference == "tokenizers 1.0":  # transformers 5 reads no such file, so no class rebuilds it.
         return spec
     file = "tokenizer.json" if spec.reference == "tokenizers" else "the SentencePiece model"
@@ -130,7 +130,7 @@ def _texts(spec: Spec, ids: tuple[int, ...]) -> list[str]:
 
 
 def _unfollowed_setting(spec: Spec, known: classes.TokenizerClass, config: Config) -> str | None:
-    """A setting with which transformers would change the ids, and which bytemill does not follow."""
+    """Return a setting with which transformers would change the ids, and which bytemill does not follow."""
     stated = config.settings.get
     if stated("fast_tokenizer_files") not in (None, [], ["tokenizer.json"]):
         return "fast_tokenizer_files"
@@ -156,7 +156,7 @@ def _disagreement(name: str, value: bool | None, file: str, winner: str) -> str:
 
 
 def _as_set(normalizers: tuple[Normalizer, ...], config: Config, *names: str) -> tuple[Normalizer, ...]:
-    """The normalizers, with those of BERT's settings that the config states."""
+    """Return the normalizers, with those of BERT's settings that the config states."""
     stated = {_BERT_SETTINGS[name]: config.flag(name) for name in names if name in config.settings}
     changes = {field: flag for field, flag in stated.items() if flag is not None or field == "strip_accents"}
     return tuple(
@@ -165,7 +165,10 @@ def _as_set(normalizers: tuple[Normalizer, ...], config: Config, *names: str) ->
 
 
 def _with_clean_up(spec: Spec) -> Spec:
-    """transformers takes the space from before punctuation and "n't", once the decoders are done."""
+    """Add the decoders that do transformers' clean-up.
+
+    transformers takes the space from before punctuation and "n't", once the decoders are done.
+    """
     replacements = (Replace(Pattern(text, "literal"), text.strip()) for text in _CLEANED_UP)
     # With a prefix that no token has, this puts spaces between the tokens, as having no decoder does.
     spaces = (DecoderStep("WordPiece", {"prefix": "\uffff" * 4, "cleanup": False}),)
@@ -225,7 +228,10 @@ def _with_prepend_scheme(spec: Spec, scheme: str) -> Spec:
 
 
 def _with_legacy(spec: Spec, legacy: bool) -> Spec:
-    """With `legacy`, the text after each added token gets a space mark. Without, only the start does."""
+    """Follow the setting `legacy`.
+
+    With `legacy`, the text after each added token gets a space mark. Without, only the start does.
+    """
     marks = [step.prepend for step in spec.splitters if isinstance(step, Metaspace)]
     if spec.model.byte_level or not _has_prefix_space(spec) or legacy == (marks != ["first"]):
         return spec
@@ -233,7 +239,10 @@ def _with_legacy(spec: Spec, legacy: bool) -> Spec:
 
 
 def _with_metaspace(spec: Spec, mark: Metaspace) -> Spec:
-    """`mark` takes the place of the steps that put a space mark before the text."""
+    """Change how text gets its first space mark.
+
+    `mark` takes the place of the steps that put a space mark before the text.
+    """
     normalizers = tuple(step for step in spec.normalizers if not isinstance(step, Prepend))
     splitters: tuple[Splitter, ...] = tuple(
         step for step in spec.splitters if not isinstance(step, Metaspace)
@@ -245,7 +254,10 @@ def _with_metaspace(spec: Spec, mark: Metaspace) -> Spec:
 
 
 def _with_bos_and_eos(spec: Spec, config: Config, warn: Warn) -> Spec:
-    """add_bos_token and add_eos_token count only in a folder that has no tokenizer.json."""
+    """Set the ids that go around a text.
+
+    add_bos_token and add_eos_token count only in a folder that has no tokenizer.json.
+    """
     if spec.reference == "sentencepiece" and (known := config.tokenizer_class) and known.template:
         before, after = _template_ids(spec, known, config)
         return structs.replace(spec, before=before, after=after)
@@ -266,7 +278,7 @@ def _with_bos_and_eos(spec: Spec, config: Config, warn: Warn) -> Spec:
 
 
 def _rebuilt_part(spec: Spec, known: classes.TokenizerClass, config: Config) -> str | None:
-    """The first part of the pipeline in which the class's own differs from `spec`."""
+    """Return the first part of the pipeline in which the class's own differs from `spec`."""
     if known.splitters is None:
         return None
     normalizers = (
@@ -293,7 +305,7 @@ def _rebuilt_part(spec: Spec, known: classes.TokenizerClass, config: Config) -> 
 
 
 def _template_ids(spec: Spec, known: classes.TokenizerClass, config: Config) -> tuple[tuple[int, ...], ...]:
-    """The ids that the class's own post-processor puts before and after a text."""
+    """Return the ids that the class's own post-processor puts before and after a text."""
     ids: dict[str | None, int] = {token.content: token.id for token in spec.added_tokens}
     roles = known.template or ((), ())
     return tuple(
@@ -305,7 +317,7 @@ def _template_ids(spec: Spec, known: classes.TokenizerClass, config: Config) -> 
 
 
 def _steps(spec: Spec) -> list[object]:
-    """The pipeline's steps, written so that the ways to turn spaces into marks compare equal."""
+    """Return the pipeline's steps, written so that the ways to turn spaces into marks compare equal."""
     marks_spaces = (
         Replace(Pattern(" ", "literal"), "▁"),
         Metaspace("▁", "never", split=False),

@@ -83,7 +83,7 @@ class Step(Struct, frozen=True):
         return self.fields.get(NEWER_UNICODE) is True
 
     def members(self, name: Literal["numeric", "punctuation"]) -> str:
-        """The characters that Digits or Punctuation sets apart, as they stand between square brackets."""
+        """Return the characters that Digits or Punctuation sets apart, as they stand between square brackets."""
         if self.tokenizers1:
             return unicode.members_in_tokenizers1(name)
         return unicode.members("rust_numeric" if name == "numeric" else "hf_punctuation")
@@ -93,7 +93,7 @@ class Step(Struct, frozen=True):
 
 
 def steps(root: Json | None, role: str, members: str) -> Iterator[Step]:
-    """The steps in order, with every Sequence, which lists them under `members`, opened."""
+    """Yield the steps in order, and open every Sequence, which lists its own under `members`."""
     pending = [] if root is None else [root]
     for _ in range(MAX_STEPS):
         if not pending:
@@ -112,7 +112,7 @@ def steps(root: Json | None, role: str, members: str) -> Iterator[Step]:
 
 
 def sequence(members: str, parts: Iterable[Json]) -> Json | None:
-    """The reverse of `steps`."""
+    """Join steps into one, as the reverse of `steps`."""
     listed = list(parts)
     return {"type": "Sequence", members: listed} if len(listed) > 1 else next(iter(listed), None)
 
@@ -242,7 +242,7 @@ class _TemplateTokens(Struct):
 
 
 def read_post_processor(root: Json | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The ids that go before and after a single text."""
+    """Return the ids that go before and after a single text."""
     adding = [step for step in steps(root, "post-processor", "processors") if step.kind != "ByteLevel"]
     if not adding:
         return (), ()

@@ -10,11 +10,11 @@ from bytemill.spec import Bpe
 
 
 def untied(model: Bpe) -> NDArray[np.uint32]:
-    """The merges in an order that encodes alike when no two have the same rank.
+    """Return the merges in an order that encodes alike when no two have the same rank.
 
-    Merges with the same result never compete, since only one of them is ever reached. Different
-    results tie only in SentencePiece. Published models give one score to all runs of spaces, and
-    there "leftmost first" can be had as "longest left side first".
+    Merges with the same result never compete, since only one of them is ever reached. Different results tie
+    only in SentencePiece. Published models give one score to all runs of spaces, and there "leftmost first"
+    can be had as "longest left side first".
     """
     merges = model.merges
     left, _, result, rank = merges.T

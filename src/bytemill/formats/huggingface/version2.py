@@ -92,7 +92,9 @@ def as_version_1(file: JsonFile) -> JsonFile:
 
 
 def _rewritten(step: Step) -> Json:
-    """The step with its regex in Oniguruma's dialect, its defaults, and the mark of newer Unicode data."""
+    """Return the step with its regex in Oniguruma's dialect, its defaults, and the mark of newer Unicode
+    data.
+    """
     fields = step.fields | _MARK if step.kind in _MARKED else dict(step.fields)
     match step.kind:
         case "Metaspace" | "ByteLevel" if step.role == "pre-tokenizer":
@@ -116,7 +118,10 @@ def _rewritten(step: Step) -> Json:
 
 
 def _refuse_tokens_that_interfere(tokens: list[ListedToken]) -> None:
-    """tokenizers 0.23 finds all added tokens and then applies their flags, where 1.0 takes them in turn."""
+    """Refuse added tokens that the two releases would find differently.
+
+    tokenizers 0.23 finds all added tokens and then applies their flags, where 1.0 takes them in turn.
+    """
     for normalized in (False, True):
         sought = [token for token in tokens if bool(token.normalized) == normalized]
         contents = {token.content for token in sought}
@@ -136,7 +141,7 @@ def _refuse_tokens_that_interfere(tokens: list[ListedToken]) -> None:
 
 
 def _isolating(split: Json) -> str | None:
-    """The regex of a Split that isolates its matches."""
+    """Return the regex of a Split that isolates its matches."""
     isolates = split["type"] == "Split" and (split["behavior"], split["invert"]) == ("Isolated", False)
     return split["pattern"].get("Regex") if isolates else None
 
@@ -148,7 +153,10 @@ def _metaspace(mark: str, prepend: str, *, split: bool = False) -> Json:
 def _with_piece_normalizer(
     step: Step, splits: list[Json], normalizers: list[Json], file: JsonFile
 ) -> list[Json]:
-    """The pre-tokenizers, with those in front that do what `step` does. It may add to `normalizers`."""
+    """Return the pre-tokenizers, with those in front that do what `step` does.
+
+    It may add to `normalizers`.
+    """
     if step.kind == "PrefixSpace":
         return [_metaspace(" ", "always"), *splits]
     if step.kind != "Metaspace":
@@ -193,7 +201,10 @@ def _in_bytes(splits: list[Json]) -> list[Json]:
 
 
 def _post_processor(file: JsonFile) -> Json | None:
-    """Version 2.0 has only templates, which hold ids where those of 1.0 hold names."""
+    """Rewrite the post-processor.
+
+    Version 2.0 has only templates, which hold ids where those of 1.0 hold names.
+    """
     step = next(steps(file.post_processor, "post-processor", "processors"), None)
     if step is None:
         return None

@@ -67,7 +67,10 @@ def read_word_list(data: bytes, config: Config, warn: Warn) -> Spec:
 
 
 def _vocabulary(data: bytes) -> dict[str, int]:
-    """As in tokenizers, white space at the end of a line is left out, and of equal lines the last counts."""
+    """Read each line's token and id.
+
+    As in tokenizers, white space at the end of a line is left out, and of equal lines the last counts.
+    """
     try:
         lines = data.decode().removesuffix("\n").split("\n")
     except UnicodeDecodeError as error:

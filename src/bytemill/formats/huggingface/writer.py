@@ -71,7 +71,7 @@ def to_json(spec: Spec) -> bytes:
 
 
 def _spellings(spec: Spec) -> dict[int, str]:
-    """Each token of the model as the file spells it, by id."""
+    """Return each token of the model as the file spells it, by id."""
     model = spec.model
     spans = list(pairwise(model.bounds.tolist()))
     if model.byte_level:
@@ -127,10 +127,10 @@ def _model(spec: Spec, spellings: dict[int, str], added: list[AddedToken]) -> Js
 
 
 def _with_added_ids(vocab: dict[str, int], size: int, added: list[AddedToken], spec: Spec) -> dict[str, int]:
-    """The vocabulary, such that tokenizers gives each added token its id.
+    """Return the vocabulary, such that tokenizers gives each added token its id.
 
-    It numbers those that are not in the vocabulary from the vocabulary's size. Where that would give
-    other ids, they have to be in it.
+    It numbers those that are not in the vocabulary from the vocabulary's size. Where that would give other
+    ids, they have to be in it.
     """
     for first, second in pairwise(added):
         if first.id == second.id:

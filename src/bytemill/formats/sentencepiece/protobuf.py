@@ -77,7 +77,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def field(number: int, value: int | float | bytes) -> bytes:
-    """One field as it is written. A message is its fields, one after the other."""
+    """Encode one field. A message is its fields, one after the other."""
     if isinstance(value, bytes):
         return _as_varint(number << 3 | 2) + _as_varint(len(value)) + value
     if isinstance(value, float):

@@ -57,7 +57,10 @@ class Settings(Struct, frozen=True):
 
 
 def is_sentencepiece(data: bytes) -> bool:
-    """A model starts with its first piece, and that with its text: field 1 within field 1, then a score."""
+    """Whether the data is a SentencePiece model.
+
+    A model starts with its first piece, and that with its text: field 1 within field 1, then a score.
+    """
     start = re.match(rb"\n[\x80-\xff]?[\x00-\x7f]\n([\x00-\x7f])", data)
     return bool(start and data[start.end() + start[1][0] :][:1] in (b"\x15", b"\x18"))
 
@@ -109,13 +112,19 @@ def read_sentencepiece(data: bytes, config: Config = Config(), warn: Warn = unhe
 
 
 def _is_unreachable(piece: Piece) -> bool:
-    """sentencepiece never matches a piece that is a raw NUL, as InternLM has, and falls back to <0x00>."""
+    """Whether no text gives this piece.
+
+    sentencepiece never matches a piece that is a raw NUL, as InternLM has, and falls back to <0x00>.
+    """
     return piece.text == "\0"
 
 
 def _renamed(pieces: list[Piece], config: Config, warn: Warn) -> list[Piece]:
-    """added_tokens_decoder may give spare pieces new names, as InternLM turns [UNUSED_TOKEN_145] into
-    <|im_end|>. A name that another piece keeps cannot be taken."""
+    """Rename the pieces that the config renames.
+
+    added_tokens_decoder may give spare pieces new names, as InternLM turns [UNUSED_TOKEN_145] into
+    <|im_end|>. A name that another piece keeps cannot be taken.
+    """
     stated = {
         token.id: token
         for token in config.overriding
@@ -137,7 +146,10 @@ def _renamed(pieces: list[Piece], config: Config, warn: Warn) -> list[Piece]:
 
 
 def _with_sentinels(config: Config, size: int) -> Config:
-    """T5's class adds <extra_id_99> to <extra_id_0> after the pieces, in that order."""
+    """Add T5's sentinel tokens.
+
+    T5's class adds <extra_id_99> to <extra_id_0> after the pieces, in that order.
+    """
     count = config.settings.get("extra_ids", 100)
     if not isinstance(count, int) or not 0 <= count <= 100_000:
         raise Error(f"extra_ids in tokenizer_config.json must be from 0 to 100,000, not {count!r}")
@@ -147,7 +159,10 @@ def _with_sentinels(config: Config, size: int) -> Config:
 
 
 def _with_tokens_of_config(spec: Spec, ids: dict[str, int], config: Config) -> tuple[AddedToken, ...]:
-    """A token that is a piece has that piece's id. Any other has the id that is stated, or else the next."""
+    """Return the added tokens, with those of the config.
+
+    A token that is a piece has that piece's id. Any other has the id that is stated, or else the next.
+    """
     tokens = {token.id: token for token in spec.added_tokens}
     listed: dict[str, ListedToken] = {}
     for token in config.added_tokens:

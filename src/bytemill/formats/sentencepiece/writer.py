@@ -12,7 +12,10 @@ from bytemill.spec import Bpe, DecoderStep, Metaspace, Pattern, Replace, Sentenc
 
 
 def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
-    """tokenizer.model and tokenizer_config.json. They are read back, and refused unless they give `spec`."""
+    """Return tokenizer.model and tokenizer_config.json.
+
+    They are read back, and refused unless they give `spec`.
+    """
     match spec.model, spec.decoders:
         case Bpe() | Unigram() as model, [DecoderStep("SentencePiece", options), *_]:
             pass
@@ -45,7 +48,7 @@ def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
 
 
 def _merging_pieces(model: Bpe) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The scores and kinds that give a BPE model's merges."""
+    """Return the scores and kinds that give a BPE model's merges."""
     scores = np.zeros(model.size)
     scores[model.merges[:, 2]] = -model.merges[:, 3].astype(float)
     # A piece of several characters that takes part in no merge must not start to.

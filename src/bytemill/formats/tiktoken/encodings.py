@@ -110,7 +110,10 @@ def by_digest(data: bytes) -> Encoding | None:
 
 
 def cache_path(url: str) -> Path | None:
-    """Where tiktoken keeps a download, so that the two share them. An empty variable turns the cache off."""
+    """Return where tiktoken keeps a download, so that the two share them.
+
+    An empty variable turns the cache off.
+    """
     folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR"))
     if folder is None:
         folder = os.path.join(tempfile.gettempdir(), "data-gym-cache")
@@ -118,7 +121,7 @@ def cache_path(url: str) -> Path | None:
 
 
 def cached_file(name: str) -> Path | None:
-    """The file of one of ENCODINGS, if the cache has a sound copy."""
+    """Return the file of one of ENCODINGS, if the cache has a sound copy."""
     path = cache_path(HOST + ENCODINGS[name].path)
     if path and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == ENCODINGS[name].sha256:
         return path
@@ -126,7 +129,7 @@ def cached_file(name: str) -> Path | None:
 
 
 def contents(name: str) -> bytes:
-    """The bytes of one of ENCODINGS, from the cache or else downloaded."""
+    """Return the bytes of one of ENCODINGS, from the cache or else downloaded."""
     if path := cached_file(name):
         return path.read_bytes()
     path = cache_path(url := HOST + ENCODINGS[name].path)

@@ -40,7 +40,7 @@ def parse_ranks(data: bytes) -> dict[bytes, int]:
 
 
 def load_encoding(name: str) -> tuple[str, dict[bytes, int], dict[str, int]]:
-    """The pattern, ranks and special tokens of one of encodings.ENCODINGS, as tiktoken has them."""
+    """Return the pattern, ranks and special tokens of one of encodings.ENCODINGS, as tiktoken has them."""
     known = encodings.ENCODINGS[name]
     data = encodings.contents(name)
     if name == "gpt2":  # older than rank files: an object of printable tokens and their ids
@@ -52,7 +52,10 @@ def load_encoding(name: str) -> tuple[str, dict[bytes, int], dict[str, int]]:
 
 
 def from_ranks(ranks: Mapping[bytes, int], pattern: Pattern, special_tokens: SpecialTokens) -> Spec:
-    """What tiktoken.Encoding is made of. Special tokens without ids take those after the last rank."""
+    """Build a Spec from what tiktoken.Encoding is made of.
+
+    Special tokens without ids follow the last rank.
+    """
     parse(pattern)
     tokens = _in_order(ranks)
     data, bounds = vocabulary.flatten(tokens)
@@ -104,7 +107,7 @@ def _in_order(ranks: Mapping[bytes, int]) -> list[bytes]:
 
 
 def read_rank_file(data: bytes, pattern: Pattern | None, special_tokens: SpecialTokens | None) -> Spec:
-    """A published file is known by its digest, also after a change of its line ends."""
+    """Read a rank file. A published file is known by its digest, also after a change of its line ends."""
     ranks = parse_ranks(data)
     known = encodings.by_digest(data) or encodings.by_digest(b"\n".join(data.strip().splitlines()) + b"\n")
     if pattern is None:

@@ -30,7 +30,10 @@ def _cannot(reason: str) -> UnsupportedError:
 
 
 def to_ranks(spec: Spec) -> Ranks:
-    """Raises UnsupportedError, with the reason, unless tiktoken would give the same ids for every text."""
+    """Express a tokenizer as ranks.
+
+    Raises UnsupportedError, with the reason, unless tiktoken would give the same ids for every text.
+    """
     if not isinstance(model := spec.model, Bpe):
         raise _cannot(f"its model is {type(model).__name__}, not BPE")
     _check_steps(spec, model)
@@ -90,13 +93,16 @@ def _pattern(spec: Spec) -> str:
 
 
 def _reachable(data: bytes, bounds: NDArray[np.uint32], merges: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """The (left, right, result) of the merges that some text reaches, in order."""
+    """Return the (left, right, result) of the merges that some text reaches, in order."""
     rows = _kernels.reachable_merges(data, bounds, merges, True, 1)
     return np.frombuffer(rows, np.uint32).reshape(-1, 4)[:, :3]
 
 
 def _check_merges(listed: NDArray[np.uint32], tokens: list[bytes]) -> None:
-    """Two models agree on every text if they reach the same merges, in the same order."""
+    """Refuse merges that ranks would not imply.
+
+    Two models agree on every text if they reach the same merges, in the same order.
+    """
     data, bounds = vocabulary.flatten(tokens)
     implied = _reachable(data, bounds, vocabulary.implied_merges(data, bounds))
     if not np.array_equal(listed, implied):
