@@ -92,7 +92,7 @@ def shuffle(planner: Planner, name: str, decks: Sequence[Deck], quotas: Sequence
         ]
         if not any(groups):
             return [Order(*each) for each in zip(decks, lists, strict=True)]
-        more = planner.run("shuffling", partial(_deal, decks), groups)
+        more = planner.run(f"shuffling {name}", partial(_deal, decks), groups)
         lists = [DocumentList(planner.folder, [*a.files, *b.files]) for a, b in zip(lists, more, strict=True)]
 
 

@@ -160,7 +160,7 @@ class _Pack:
     def _examples(self) -> DocumentList:
         (listed,), _ = self._sources.listed(self._planner)
         deck = Deck.of(listed, (self._job.settings["seed"], 0))
-        (order,) = shuffle(self._planner, "shuffled", [deck], [deck.tokens])
+        (order,) = shuffle(self._planner, "documents", [deck], [deck.tokens])
         pools = enumerate(pools_of(order.dealt, self._length))
         units = [ListUnit(f"pool-{number}", len(pool), (number, pool)) for number, pool in pools]
         return self._planner.run("fitting rows", Fitter(order.dealt, self._tokens, self._job), [units])[0]

@@ -1,7 +1,7 @@
 """Packed rows as Parquet, with the columns that TRL's own packing leaves and its collator reads.
 
 pyarrow takes 50 ns a token to write them, or 12 with neither dictionary nor compression, where the rest of
-`pack` takes 3. But ids need no encoding: as int32 they are a plain page, and as uint16 they are the packed
+`pack` takes 6. But ids need no encoding: as int32 they are a plain page, and as uint16 they are the packed
 indices of a dictionary that lists 0, 1, 2 and so on. So this file only writes the headers around them. The
 numbers in those are the fields and constants of the format's parquet.thrift.
 """

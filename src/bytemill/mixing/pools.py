@@ -122,7 +122,7 @@ class Fitter:
 def _pieces(documents: Offsets, length: int) -> Offsets:
     """Parts each document that is too long into full rows and a tail, and leaves out the empty ones."""
     counts = -(-documents[:, LENGTH] // length)
-    pieces = documents.repeat(counts, axis=0)
+    pieces = documents.take(np.arange(len(counts)).repeat(counts), axis=0)
     skipped = numbers_in_runs(np.zeros_like(counts), counts) * length
     pieces[:, START] += skipped
     pieces[:, LENGTH] = np.minimum(pieces[:, LENGTH] - skipped, length)

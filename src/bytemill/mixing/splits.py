@@ -57,7 +57,7 @@ def choose(planner: Planner, name: str, lists: Sequence[DocumentList], choice: C
         ]
         for number, listed in enumerate(lists)
     ]
-    return planner.run("choosing documents", partial(_chosen, lists, choice), groups)
+    return planner.run(f"finding {name} documents", partial(_chosen, lists, choice), groups)
 
 
 def _chosen(
@@ -89,8 +89,8 @@ def decks_of(lists: Sequence[DocumentList], seed: int) -> list[Deck]:
 
 def by_hash(planner: Planner, lists: Sequence[DocumentList], fraction: float, seed: int) -> Parted:
     """Holds out a fraction of the documents by their hashes, and so the same ones in every mix."""
-    held = choose(planner, "held", lists, partial(_is_on_side, fraction, True))
-    kept = choose(planner, "kept", lists, partial(_is_on_side, fraction, False))
+    held = choose(planner, "held-out", lists, partial(_is_on_side, fraction, True))
+    kept = choose(planner, "training", lists, partial(_is_on_side, fraction, False))
     quotas = [listed.tokens for listed in held]
     if not any(quotas) or not any(listed.tokens for listed in kept):
         which = "every" if any(quotas) else "no"
@@ -124,7 +124,7 @@ def by_size(
     ]
     hashes = np.unique(np.concatenate(parts))
     decks, left_out = [], []
-    for number, alike in enumerate(choose(planner, "alike", lists, partial(among, hashes))):
+    for number, alike in enumerate(choose(planner, "copied", lists, partial(among, hashes))):
         listed, taken = lists[number], validation.input_documents[number]
         documents, tokens = listed.documents - alike.documents, listed.tokens - alike.tokens
         copies = alike.documents - taken
