@@ -46,6 +46,8 @@ def describe_shards(shards: Shards) -> dict[str, Any]:
         "origins": manifest.origins is not None,
         "lengths": _summary(histogram),
         "packing": msgspec.to_builtins(manifest.packing),
+        "left_out": msgspec.to_builtins(manifest.left_out),
+        "counts": manifest.counts,
         "settings": manifest.settings,
         "sources": listed if manifest.origins else None,
         "inputs": inputs,
