@@ -1,9 +1,10 @@
-// Texts to counts, and counts to merges.
+// Texts to counts, and counts to merges or to the use of tokens.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/glue.hpp"
+#include "train/lattice.hpp"
 #include "train/merger.hpp"
 #include "train/tallier.hpp"
 
@@ -43,14 +44,52 @@ std::vector<std::string> strings(nb::handle rules, const char* name) {
   return all;
 }
 
+template <class T>
+std::vector<T> numbers(nb::handle rule, const char* name) {
+  const auto column = field<Column<const T>>(rule, name);
+  return {column.data(), column.data() + column.size()};
+}
+
 MergeRules merge_rules(nb::handle t) {
   const auto forbidden = strings(t, "forbidden");
-  return {strings(t, "spellings"),           {forbidden.begin(), forbidden.end()},
-          field<size_t>(t, "merges"),        field<size_t>(t, "longest"),
-          field<uint64_t>(t, "least_count"), field<bool>(t, "ties_by_bytes"),
-          field<size_t>(t, "cells"),         field<size_t>(t, "positions"),
-          field<size_t>(t, "kept_pairs"),    field<size_t>(t, "most_spelled"),
-          field<size_t>(t, "threads"),       field<size_t>(t, "least_share")};
+  std::vector<TokenRule> token_rules;
+  for (const nb::handle rule : t.attr("token_rules")) {
+    token_rules.push_back({field<bool>(rule, "by_character"), numbers<uint8_t>(rule, "classes"),
+                           numbers<uint16_t>(rule, "next"), numbers<uint8_t>(rule, "allowed")});
+  }
+  std::unordered_map<std::string, uint32_t> reserved;
+  for (const auto [key, id] : field<nb::dict>(t, "reserved")) {
+    const auto spelling = nb::cast<nb::bytes>(key);
+    reserved.emplace(std::string(spelling.c_str(), spelling.size()), nb::cast<uint32_t>(id));
+  }
+  const auto size = [&](const char* name) { return field<size_t>(t, name); };
+  return {strings(t, "spellings"),
+          {forbidden.begin(), forbidden.end()},
+          std::move(token_rules),
+          std::move(reserved),
+          size("merges"),
+          size("longest"),
+          field<uint64_t>(t, "least_count"),
+          Ties::By(size("ties")),
+          size("sources"),
+          size("ranked_sources"),
+          size("cells"),
+          size("positions"),
+          size("kept_pairs"),
+          size("most_spelled"),
+          size("threads"),
+          size("least_share")};
+}
+
+using Symbols = std::tuple<Column<const uint32_t>, Column<const int64_t>, Column<const uint64_t>>;
+
+// Calls found(symbols, count) for each piece of a block whose count is at least `least`.
+void each_piece(const Symbols& block, uint64_t least, auto found) {
+  const auto& [symbols, offsets, counts] = block;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (counts(i) >= least)
+      found(std::span(symbols.data() + offsets(i), symbols.data() + offsets(i + 1)), counts(i));
+  }
 }
 
 }  // namespace
@@ -78,13 +117,36 @@ void bytemill::bind_trainer(nb::module_& m) {
   nb::class_<Merger>(m, "Merger")
       .def("__init__", [](Merger* self, nb::handle rules) { new (self) Merger(merge_rules(rules)); })
       .def("add",
-           [](Merger& self, Column<const uint32_t> symbols, Column<const int64_t> offsets,
-              Column<const uint64_t> counts, uint64_t least_count) {
-             for (size_t i = 0; i < counts.size(); ++i) {
-               if (counts(i) < least_count) continue;
-               self.add({symbols.data() + offsets(i), symbols.data() + offsets(i + 1)}, counts(i));
-             }
+           [](Merger& self, const Symbols& block, uint64_t least, size_t source) {
+             each_piece(block, least,
+                        [&](auto symbols, uint64_t count) { self.add(symbols, count, source); });
            })
-      .def("run",
-           [](Merger& self, size_t count) { return packed(without_gil([&] { return self.run(count); })); });
+      .def(
+          "run",
+          [](Merger& self, size_t count, std::optional<size_t> source) {
+            return packed(without_gil([&] { return self.run(count, source); }));
+          },
+          nb::arg(), nb::arg().none())
+      .def("source_lengths", &Merger::source_lengths);
+
+  nb::class_<Lattice>(m, "Lattice")
+      .def("__init__",
+           [](Lattice* self, nb::bytes data, Column<const uint32_t> bounds, bool byte_level, size_t cells,
+              size_t threads) {
+             new (self) Lattice({{data.c_str(), data.size()}, {bounds.data(), bounds.size()}}, byte_level,
+                                cells, threads);
+           })
+      .def("add",
+           [](Lattice& self, const Symbols& block, uint64_t least) {
+             each_piece(block, least, [&](auto symbols, uint64_t count) { self.add(symbols, count); });
+           })
+      .def("expect",
+           [](Lattice& self, Column<const double> probabilities) {
+             return packed(
+                 without_gil([&] { return self.expect({probabilities.data(), probabilities.size()}); }));
+           })
+      .def("second_best", [](Lattice& self, Column<const double> probabilities) {
+        return packed(
+            without_gil([&] { return self.second_best({probabilities.data(), probabilities.size()}); }));
+      });
 }

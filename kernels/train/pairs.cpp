@@ -2,12 +2,32 @@
 
 namespace bytemill {
 
-Pairs::Pairs(size_t kept, uint64_t least_count, const std::vector<std::string>* spellings)
+int Ties::compare(const Candidate& a, const Candidate& b) const {
+  if (by == kGreatestBytes) {
+    return a.left != b.left ? spellings[a.left].compare(spellings[b.left])
+                            : spellings[a.right].compare(spellings[b.right]);
+  }
+  const uint32_t width = widths[a.left] + widths[a.right], other_width = widths[b.left] + widths[b.right];
+  if (width != other_width) return width < other_width ? 1 : -1;
+  // This compares the pairs' whole spellings, without joining their sides.
+  std::string_view ours = spellings[a.left], theirs = spellings[b.left];
+  std::string_view our_rest = spellings[a.right], their_rest = spellings[b.right];
+  for (;;) {
+    if (ours.empty()) ours = std::exchange(our_rest, {});
+    if (theirs.empty()) theirs = std::exchange(their_rest, {});
+    if (ours.empty() || theirs.empty()) return ours.empty() - theirs.empty();
+    if (ours[0] != theirs[0]) return uint8_t(theirs[0]) - uint8_t(ours[0]);
+    ours.remove_prefix(1);
+    theirs.remove_prefix(1);
+  }
+}
+
+Pairs::Pairs(size_t kept, uint64_t least_count, Ties ties)
     : kept_(kept),
       mask_(std::bit_ceil(4 * kept) - 1),
       shift_(std::countl_zero(mask_)),
       least_count_(std::max<uint64_t>(1, least_count)),
-      spellings_(spellings),
+      ties_(ties),
       pages_(Pages::scattered((mask_ + 1) * sizeof(Slot))),
       slots_(pages_.as<Slot>()) {}
 

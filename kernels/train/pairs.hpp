@@ -24,10 +24,19 @@ struct Candidate {
   uint64_t start, size;  // of its positions
 };
 
+// Which of two equally common pairs wins. Where `by` does not tell them apart, the smallest ids do.
+struct Ties {
+  enum By { kIds, kGreatestBytes, kFewestSymbols } by;  // kFewestSymbols goes on to the smallest bytes
+  const std::vector<std::string>& spellings;
+  const std::vector<uint32_t>& widths;
+
+  // Is negative if `a` loses, and positive if it wins.
+  int compare(const Candidate& a, const Candidate& b) const;
+};
+
 class Pairs {
  public:
-  // Equal counts go to the smallest ids, or with `spellings` to the greatest bytes.
-  Pairs(size_t kept, uint64_t least_count, const std::vector<std::string>* spellings);
+  Pairs(size_t kept, uint64_t least_count, Ties ties);
 
   void clear();
   bool worth_keeping(const Candidate& pair) const {
@@ -38,6 +47,7 @@ class Pairs {
   void subtract(uint32_t left, uint32_t right, uint64_t count) {
     if (Slot& slot = find(left, right); slot.key) slot.count -= count;
   }
+  void remove(uint32_t left, uint32_t right) { find(left, right).count = 0; }
 
   // Removes the best pair. If there is none but `incomplete`, the pairs must be counted afresh.
   std::optional<Candidate> pop();
@@ -60,9 +70,8 @@ class Pairs {
 
   bool worse(const Candidate& a, const Candidate& b) const {
     if (a.count != b.count) return a.count < b.count;
-    if (!spellings_) return key(a.left, a.right) > key(b.left, b.right);
-    const auto& spelled = *spellings_;
-    return a.left != b.left ? spelled[a.left] < spelled[b.left] : spelled[a.right] < spelled[b.right];
+    if (const int order = ties_.by == Ties::kIds ? 0 : ties_.compare(a, b)) return order < 0;
+    return key(a.left, a.right) > key(b.left, b.right);
   }
   auto order() const {
     return [this](const Candidate& a, const Candidate& b) { return worse(a, b); };
@@ -79,7 +88,7 @@ class Pairs {
   const size_t kept_, mask_;
   const int shift_;
   const uint64_t least_count_;
-  const std::vector<std::string>* spellings_;
+  const Ties ties_;
   Pages pages_;
   Slot* slots_;
   size_t used_ = 0;

@@ -14,7 +14,7 @@ def train(pieces, merges, ties="ids", longest=None, least=1):
     return go_on(words, ids, merges, ties, longest, least)
 
 
-def go_on(words, ids, merges, ties="ids", longest=None, least=1):
+def go_on(words, ids, merges, ties="ids", longest=None, least=1, allowed=bool):
     """`words` are lists of tokens with their counts, and `ids` numbers the tokens."""
     found = []
     while len(found) < merges:
@@ -25,6 +25,7 @@ def go_on(words, ids, merges, ties="ids", longest=None, least=1):
         pairs = [
             pair for pair in counts if counts[pair] >= least and len(b"".join(pair)) <= (longest or 2**40)
         ]
+        pairs = [pair for pair in pairs if allowed(b"".join(pair))]
         if not pairs:
             break
         if ties == "bytes":
@@ -45,3 +46,18 @@ def merged(word, pair):
         else:
             result.append(token)
     return result
+
+
+def train_superwords(pieces, sentences, merges, superwords, ties="ids"):
+    """SuperBPE: merges within `pieces`, which are replayed on `sentences`, and then merges within those."""
+    first = train(pieces, merges - superwords, ties)
+    order = sorted(range(256), key=ALPHABET.__getitem__) if ties == "huggingface" else range(256)
+    ids = {token: id for id, token in enumerate([*(bytes([byte]) for byte in order), *map(b"".join, first)])}
+    words = [([bytes([byte]) for byte in sentence], count) for sentence, count in sentences.items()]
+    for pair in first:
+        words = [(merged(word, pair), count) for word, count in words]
+    return first + go_on(words, ids, superwords, ties, allowed=_may_be_a_superword)
+
+
+def _may_be_a_superword(token):
+    return b": " not in token and len(list(filter(None, token.split(b" ")))) <= 4

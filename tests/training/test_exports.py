@@ -106,5 +106,5 @@ def test_extending_goes_on_where_training_stopped(sample_documents, tmp_path):
         assert merges_of(bytemill.train(source, 450, extend=base))[144:] == expected
     with pytest.raises(bytemill.Error, match="split like tokenizer"):
         bytemill.train(tally, 450)
-    with pytest.raises(bytemill.Error, match="has its own"):
+    with pytest.raises(bytemill.Error, match="pattern cannot be given with extend"):
         bytemill.train(new, 450, extend=base, pattern="gpt2")

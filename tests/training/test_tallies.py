@@ -103,7 +103,7 @@ def test_threads_tables_add_up_when_pieces_start_alike(tmp_path, monkeypatch, th
     starts = [" ", " a", " " + "a" * 7, " " + "a" * 12, " " + "a" * 200]
     words = [rng.choice(starts) + "".join(rng.choices("abc", k=rng.randrange(1, 12))) for _ in range(150_000)]
     documents = ["".join(words[first : first + 100]) for first in range(0, len(words), 100)]
-    monkeypatch.setattr(budget.Budget, "threads", lambda self, wanted: wanted)
+    monkeypatch.setattr(budget.Budget, "threads", lambda self, wanted, kinds: wanted)
     monkeypatch.setattr(budget.Budget, "stage", room)
     tally = bytemill.tally(documents, tmp_path / "t", pattern="gpt2", threads=threads)
     assert list(tally.items()) == sorted(Counter(map(str.encode, words)).items())

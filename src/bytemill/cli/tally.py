@@ -25,7 +25,7 @@ def tally(
     """Count the pieces of a corpus, or add up tallies, to train on as often as you like."""
     from bytemill.training import tallier
 
-    sources = training_options.open_sources(paths, bool(counting.weight), reading)
+    sources = training_options.open_sources(paths, counting.weighs_sources, reading)
     with show_progress() as progress:
         saved = tallier.tally(
             sources,

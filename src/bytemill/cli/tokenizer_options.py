@@ -42,7 +42,7 @@ AllowSpecial = Annotated[
 
 def load_to_extend(source: str) -> "bytemill.Tokenizer":
     """The tokenizer of --extend, refused before any training if the result could not be written."""
-    from bytemill.training.bpe.origins import why_not_saved
+    from bytemill.training.bpe.extending import why_not_saved
 
     loaded = bytemill.load(source)
     if cause := why_not_saved(loaded.spec):

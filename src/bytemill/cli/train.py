@@ -22,6 +22,20 @@ def train(
             help="How many ids in all; 32k is 32,000 and 32Ki is 32,768. With several, each goes to DIR/N.",
         ),
     ],
+    parity: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RATIO|TEXT",
+            help="Share merges fairly. Give a target ratio or a parallel text for each source, in order.",
+        ),
+    ] = None,
+    shared_merges: Annotated[
+        int, typer.Option(min=0, help="With --parity, choose so many first merges over all sources.")
+    ] = 0,
+    parity_window: Annotated[
+        int | None,
+        typer.Option(min=1, help="With --parity, pass over a source with twice its share of so many merges."),
+    ] = None,
     ties: Annotated[
         str, typer.Option(metavar="ids|huggingface|bytes", help="Which of equally common pairs wins.")
     ] = "ids",
@@ -30,6 +44,7 @@ def train(
     max_token_length: Annotated[
         int | None, typer.Option(min=1, help="The most bytes in a new token.")
     ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Draws the sample of sentences that fits --memory.")] = 0,
     bos: Annotated[
         str | None, typer.Option(metavar="TOKEN", help="The special token that begins a text.")
     ] = None,
@@ -58,10 +73,14 @@ def train(
     sizes = sorted({read_size(text) for text in vocab_size})
     folders = [output_folder(output if len(sizes) == 1 else output / str(size)) for size in sizes]
     template = chat_options.read_template(chat_template)
-    sources = training_options.open_sources(paths, bool(counting.weight), reading)
+    ratios = [float(entry) for entry in parity or () if _is_number(entry)]
+    texts = [entry for entry in parity or () if not _is_number(entry)]
+    opened = training_options.open_sources([*paths, *texts], counting.weighs_sources or bool(parity), reading)
+    sources, parallel = opened[: len(opened) - len(texts)], opened[len(opened) - len(texts) :]
+    inputs = list(inputs_of(opened))
     for folder in folders:
         for path in tokenizer_files_in(folder):
-            output_file(path, inputs_of(sources), overwrite=overwrite, replace_own=True)
+            output_file(path, inputs, overwrite=overwrite, replace_own=True)
     keywords = counting.keywords()
     if counting.extend is not None:
         keywords["extend"] = tokenizer_options.load_to_extend(counting.extend)
@@ -69,6 +88,10 @@ def train(
         tokenizers = trainer.train(
             sources,
             sizes,
+            parity=[*ratios, *parallel] or None,
+            shared_merges=shared_merges,
+            parity_window=parity_window,
+            seed=seed,
             ties=ties,
             min_count=min_count,
             min_pair_count=min_pair_count,
@@ -82,8 +105,16 @@ def train(
         )
     for folder, tokenizer in zip(folders, tokenizers, strict=True):
         tokenizer.save(folder)
-        mark_written(tokenizer_files_in(folder), inputs_of(sources))
+        mark_written(tokenizer_files_in(folder), inputs)
         result(f"{folder}: {tokenizer.vocab_size:,} tokens")
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def read_size(text: str) -> int:

@@ -8,6 +8,7 @@ import typer
 
 from bytemill.cli.corpus_options import ReadingOptions, Threads, UnitSize, byte_count, show_log
 from bytemill.cli.output import note
+from bytemill.support.sizes import vocabulary_size
 
 if TYPE_CHECKING:
     from bytemill import Corpus, Tally
@@ -22,6 +23,18 @@ Sources = Annotated[
 class TallyOptions:
     """How the sources are counted."""
 
+    model: Annotated[
+        str, typer.Option(metavar="bpe|sentencepiece|unigram|wordpiece", help="The kind of tokenizer.")
+    ] = "bpe"
+    like: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TOKENIZER", help="Keep this tokenizer's pipeline, special tokens and template."
+        ),
+    ] = None
+    superwords: Annotated[
+        str | None, typer.Option(metavar="N", help="Let the last N merges join words, as in SuperBPE.")
+    ] = None
     special: Annotated[
         list[str] | None, typer.Option(metavar="TOKEN", help="A special token. Repeat it for more.")
     ] = None
@@ -35,6 +48,10 @@ class TallyOptions:
         list[float] | None,
         typer.Option(metavar="W", help="What a source counts for. Give one for each, in order."),
     ] = None
+    temperature: Annotated[
+        float | None,
+        typer.Option(metavar="T", help="Give each source a share by its size to the power 1/T."),
+    ] = None
     extend: Annotated[
         str | None, typer.Option(metavar="TOKENIZER", help="Start from this tokenizer, and keep its ids.")
     ] = None
@@ -42,7 +59,7 @@ class TallyOptions:
         str | None,
         typer.Option(
             metavar="SIZE",
-            help="The most memory to use. If given, train prunes to fit. [default: 3/4 of what is free]",
+            help="The most memory. If given, train prunes or samples to fit. [default: 3/4 of what is free]",
         ),
     ] = None
     checkpoint: Annotated[
@@ -52,12 +69,20 @@ class TallyOptions:
     unit_size: UnitSize = None
     threads: Threads = None
 
+    @property
+    def weighs_sources(self) -> bool:
+        return bool(self.weight) or self.temperature is not None
+
     def keywords(self) -> dict[str, Any]:
         """Returns the options as `train` and `tally` take them."""
         return ({} if self.pattern is None else {"pattern": self.pattern}) | {
             "special_tokens": self.special or (),
             "weights": self.weight or None,
+            "temperature": self.temperature,
             "extend": self.extend,
+            "like": self.like,
+            "model": self.model,
+            "superwords": vocabulary_size("--superwords", self.superwords) if self.superwords else 0,
             "memory": byte_count("--memory", self.memory),
             "checkpoint": self.checkpoint,
             "unit_size": byte_count("--unit-size", self.unit_size),
@@ -65,8 +90,8 @@ class TallyOptions:
         }
 
 
-def open_sources(paths: list[str], weighted: bool, reading: ReadingOptions) -> "list[Corpus | Tally]":
-    """Open each path as a tally or a corpus. Without weights, neighbouring texts are one corpus."""
+def open_sources(paths: list[str], apart: bool, reading: ReadingOptions) -> "list[Corpus | Tally]":
+    """Open each path as a tally or a corpus. Unless they are kept `apart`, neighbouring texts are one."""
     from bytemill.storage.record import is_tally
     from bytemill.training import Tally
 
@@ -77,7 +102,7 @@ def open_sources(paths: list[str], weighted: bool, reading: ReadingOptions) -> "
         if tallies:
             groups += map(Tally, group)
         else:
-            groups += [[path] for path in group] if weighted else [group]
+            groups += [[path] for path in group] if apart else [group]
     corpora = iter(reading.open_each([group for group in groups if isinstance(group, list)]))
     sources = [next(corpora) if isinstance(group, list) else group for group in groups]
     if count := sum(isinstance(source, Tally) for source in sources):

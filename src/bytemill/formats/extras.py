@@ -18,6 +18,8 @@ class Extras(Struct, omit_defaults=True):
     config: dict[str, Any] = {}
     # The folder's settings changed what the tokenizer's own file says, so transformers is the reference.
     overruled: bool = False
+    # It was trained to give the same ids in sentencepiece, so a tokenizer.model is saved beside its JSON.
+    also_sentencepiece: bool = False
 
     @staticmethod
     def of(spec: Spec) -> "Extras":

@@ -14,10 +14,11 @@ from itertools import count
 from pathlib import Path
 
 from bytemill.errors import TokenizerWarning, UnsupportedError
+from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface.config import write_config
 from bytemill.formats.huggingface.writer import to_json
 from bytemill.formats.layout import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
-from bytemill.formats.sentencepiece.writer import to_sentencepiece
+from bytemill.formats.sentencepiece.writer import beside_json, to_sentencepiece
 from bytemill.formats.tiktoken.writer import to_ranks
 from bytemill.spec import Spec
 from bytemill.storage import places
@@ -52,7 +53,8 @@ def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
 def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
     """Return tokenizer.json, tokenizer_config.json and, where ranks give the same ids, tokenizer.tiktoken.
 
-    A SentencePiece model that no tokenizer.json can express has tokenizer.model in its place.
+    A SentencePiece model that no tokenizer.json can express has tokenizer.model in its place. One that
+    was trained for both libraries has both.
     """
     try:
         files = {"tokenizer.json": to_json(spec), "tokenizer_config.json": write_config(spec)}
@@ -61,6 +63,9 @@ def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
             model, config = to_sentencepiece(spec)
             return {"tokenizer.model": model, "tokenizer_config.json": config}
         raise
+    if Extras.of(spec).also_sentencepiece:
+        with suppress(UnsupportedError):  # It has been changed since it was trained.
+            files["tokenizer.model"] = beside_json(spec)
     if ranks:
         with suppress(UnsupportedError):
             files["tokenizer.tiktoken"] = to_ranks(spec).file()

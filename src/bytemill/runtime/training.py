@@ -1,5 +1,5 @@
-"""The kernels that training runs: counting pieces, adding up sorted counts, and choosing merges."""
+"""The kernels that training runs: counting pieces, adding up sorted counts, merging, and Unigram's sums."""
 
-from bytemill._kernels import Merger, Tallier, combine
+from bytemill._kernels import Lattice, Merger, Tallier, combine
 
-__all__ = ["Merger", "Tallier", "combine"]
+__all__ = ["Lattice", "Merger", "Tallier", "combine"]

@@ -1,4 +1,4 @@
-"""Training: tallies/ counts the pieces of a text, and a trainer such as bpe/ makes a vocabulary of those."""
+"""Training: tallies/ counts the pieces of a text, and the other folders make a vocabulary of those."""
 
 from bytemill.training.tallier import tally
 from bytemill.training.tallies.file import Tally

@@ -75,5 +75,6 @@ class Budget:
         count = self.decompressors(threads)
         return self.stage - (count * members.BYTES_PER_THREAD if count > 1 else 0)
 
-    def threads(self, wanted: int) -> int:
-        return max(1, min(wanted, self.tables(wanted) // _LEAST_PER_THREAD))
+    def threads(self, wanted: int, kinds: int = 1) -> int:
+        """Returns how many have room to count, if each counts so many kinds of pieces."""
+        return max(1, min(wanted, self.tables(wanted) // kinds // _LEAST_PER_THREAD))

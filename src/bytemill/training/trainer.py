@@ -9,20 +9,20 @@ from typing import Any, Literal, overload
 from msgspec import structs
 
 from bytemill.errors import Error, option
-from bytemill.jobs.runner import Placement
 from bytemill.runtime.engine import thread_count
 from bytemill.spec import Pattern, Roles, Spec
 from bytemill.storage.places import locate
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
-from bytemill.training.bpe.merger import MergeStage, choose_merges
-from bytemill.training.bpe.origins import DEFAULT_PATTERN, Origin, origin_of, why_not_saved
+from bytemill.training.bpe.extending import FromTokenizer, why_not_saved
+from bytemill.training.bpe.merger import MergeStage
+from bytemill.training.bpe.parity import Parity
 from bytemill.training.budget import Budget
-from bytemill.training.tallies.census import Census
-from bytemill.training.tallies.pruning import Pruning
-from bytemill.training.tallies.sources import Sources, listed, without_output
-from bytemill.training.tallies.spills import stored
+from bytemill.training.like.origin import Like
+from bytemill.training.recipes import DEFAULT_PATTERN, origin_of
+from bytemill.training.tallies.sources import Source, Sources, listed, without_output
 from bytemill.training.tallies.total import Total
+from bytemill.training.vocabularies import most_tokens, vocabularies
 from bytemill.vocabulary import NO_TOKEN
 
 _log = logging.getLogger("bytemill")
@@ -36,10 +36,17 @@ def train(  # type: ignore[misc]
     documents: Sources,
     vocab_size: int | Sequence[int],
     *,
+    model: Literal["bpe", "sentencepiece", "unigram", "wordpiece"] = "bpe",
+    like: object = None,
+    superwords: int = 0,
+    parity: Sequence[float] | Sequence[Source] | None = None,
+    shared_merges: int = 0,
+    parity_window: int | None = None,
     pattern: str | Pattern = DEFAULT_PATTERN,
     special_tokens: Iterable[str] = (),
     ties: Literal["ids", "huggingface", "bytes"] = "ids",
     weights: Sequence[float] | None = None,
+    temperature: float | None = None,
     min_count: int = 1,
     min_pair_count: int = 1,
     max_token_length: int | None = None,
@@ -49,6 +56,7 @@ def train(  # type: ignore[misc]
     pad: str | None = None,
     chat_template: str | None = None,
     memory: int | str | None = None,
+    seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     unit_size: int | None = None,
     threads: int | None = None,
@@ -56,54 +64,102 @@ def train(  # type: ignore[misc]
 ) -> Tokenizer | list[Tokenizer]:
     """Train a tokenizer of `vocab_size` ids in all, or one for each of several sizes.
 
-    `documents` is a `Corpus`, any iterable of `str` or `bytes`, a `Tally`, or a list of corpora and tallies
-    with optional `weights`. docs/training.md describes the options. What a run leaves out, and why it stops
+    `documents` is a `Corpus`, any iterable of `str` or `bytes`, a `Tally`, or a list of such sources.
+    docs/training.md describes the options. What a run leaves out, and why it stops
     early, goes to the logger "bytemill". If a run fails once the text is counted, the error says where the
     tally is kept.
     """
     sources, budget = listed(documents), Budget.of(memory)
-    origin = origin_of(sources, pattern, special_tokens, extend, ties)
-    if isinstance(steps := origin.splitting.steps, Spec) and (cause := why_not_saved(steps)):
-        _log.warning("the extended tokenizer can be used and pickled, but not saved: %s", cause)
+    origin = origin_of(
+        sources,
+        pattern=pattern,
+        special_tokens=special_tokens,
+        extend=extend,
+        like=like,
+        model=model,
+        superwords=bool(superwords),
+        ties=ties,
+        parity=parity is not None,
+    )
     sizes = [
         operator.index(size) for size in (vocab_size if isinstance(vocab_size, Iterable) else [vocab_size])
     ]
-    for size in sizes or [0]:
-        if not origin.fixed_ids <= size < NO_TOKEN:
-            kept = "the 256 bytes" if extend is None else "the tokenizer's ids"
-            raise Error(
-                f"{option('vocab_size')} must be from {origin.fixed_ids:,}, for {kept} and the special "
-                f"tokens, to {NO_TOKEN - 1:,}, not {size:,}"
-            )
-    stage = MergeStage(budget, max(sizes), ties, min_pair_count, max_token_length, thread_count(threads))
-    pruning = Pruning(min_count, budget, stage.footprint)
-    roles = _checked(Roles(bos, eos, pad, None, chat_template), origin)
-
+    _check_sizes(sizes, origin.fixed_ids, operator.index(superwords))
+    turns = Parity.of(parity, len(sources), shared_merges, parity_window)
+    stage = MergeStage(
+        budget,
+        most_tokens(origin, max(sizes)),
+        min_count,
+        min_pair_count,
+        max_token_length,
+        seed,
+        turns,
+        thread_count(threads),
+        progress,
+    )
+    if min_count > 1 and origin.has_sentences:
+        raise Error(
+            f"{option('min_count')} would leave out nearly all of the text, since this tokenizer does not "
+            f"split it into words. With {option('memory')}, training uses a sample that fits"
+        )
+    roles = _checked(Roles(bos, eos, pad, None, chat_template), origin.names)
     folder = None if checkpoint is None else locate(checkpoint)
-    total = Total(without_output(sources, folder), weights, origin.splitting, budget, threads, progress)
-    census = Census()
-    with total.counted(folder, unit_size, Placement()) as stream:
-        counts = stored(census.watch(stream or ()), budget.finished_tally, total.spill_folder)
-    with total.kept_on_failure(counts):
-        least = pruning.least_count(census, total.header.unit)
-        start = origin.start(counts, least, min(sizes) - origin.fixed_ids)
-        taken = len(start.spellings) + len(origin.splitting.special_tokens)
-        merger = stage.load(counts, census.cells(least), least, total.header.unit, start, max(sizes) - taken)
-        del start
-        merges = choose_merges(merger, max(sizes) - taken, progress)
-    del counts, merger
-    if taken + len(merges) < max(sizes):
-        reached = f"{taken + len(merges):,} of {max(sizes):,}"
-        _log.warning("training stopped at %s tokens: no pair is left to merge", reached)
-    tokenizers = [Tokenizer(_with_roles(origin.finish(merges[: size - taken]), roles)) for size in sizes]
+    counting = origin.splitting, budget, threads, progress
+    total = Total(
+        without_output(sources, folder), weights, *counting, temperature=temperature, apart=bool(turns)
+    )
+    total.check(folder, unit_size)
+    _tell_of(origin)
+
+    parallel = Total(turns.texts, None, *counting, apart=True).tallies() if turns and turns.texts else []
+    counts = total.tallies(folder, unit_size)
+    with total.kept_on_failure([each.blocks for each in counts]):
+        specs = vocabularies(origin, stage, counts, parallel, sizes, superwords)
+    del counts, parallel
+    if (reached := specs[max(sizes)].vocab_size) < max(sizes):
+        _log.warning(
+            "training stopped at %s tokens: no pair is left to merge", f"{reached:,} of {max(sizes):,}"
+        )
+    starts_with_bos = model in ("sentencepiece", "unigram")
+    tokenizers = [Tokenizer(_with_roles(specs[size], roles, starts_with_bos)) for size in sizes]
     return tokenizers if isinstance(vocab_size, Iterable) else tokenizers[0]
 
 
-def _checked(roles: Roles, origin: Origin) -> Roles:
-    steps = origin.splitting.steps
-    added = [token.content for token in steps.added_tokens] if isinstance(steps, Spec) else []
+def _check_sizes(sizes: list[int], fixed_ids: int, superwords: int) -> None:
+    for size in sizes or [0]:
+        if not fixed_ids <= size < NO_TOKEN:
+            raise Error(
+                f"{option('vocab_size')} must be from {fixed_ids:,}, for the tokens that the vocabulary "
+                f"starts with, to {NO_TOKEN - 1:,}, not {size:,}"
+            )
+        if not 0 <= superwords <= size - fixed_ids:
+            raise Error(
+                f"{option('superwords')} must be from 0 to {size - fixed_ids:,}, which is all the merges of "
+                f"{size:,} tokens, not {superwords:,}"
+            )
+
+
+def _tell_of(origin: object) -> None:
+    """Log what the user may not expect of the result."""
+    if isinstance(origin, FromTokenizer) and (cause := why_not_saved(origin.base)):
+        _log.warning("the extended tokenizer can be used and pickled, but not saved: %s", cause)
+    if not isinstance(origin, Like):
+        return
+    for tokens, fate in (
+        (origin.layout.appended, "are in the chat template, and get ids after the new vocabulary"),
+        (
+            origin.layout.dropped,
+            f"are left out, unless {option('special_tokens', flag='--special')} names them",
+        ),
+    ):
+        if tokens:
+            which = f"{len(tokens):,} added tokens that are not special, such as {tokens[0].content!r},"
+            _log.warning("%s", Error(f"{which} {fate}"))
+
+
+def _checked(roles: Roles, names: tuple[str, ...]) -> Roles:
     for name in ("bos", "eos", "pad"):
-        if (token := getattr(roles, name)) not in (None, *origin.splitting.special_tokens, *added):
+        if (token := getattr(roles, name)) not in (None, *names):
             raise Error(
                 f"{option(name)} is {token!r}, but must be one of the special tokens: "
                 f"add it with {option('special_tokens', flag='--special')}"
@@ -111,6 +167,8 @@ def _checked(roles: Roles, origin: Origin) -> Roles:
     return roles
 
 
-def _with_roles(spec: Spec, roles: Roles) -> Spec:
+def _with_roles(spec: Spec, roles: Roles, starts_with_bos: bool) -> Spec:
     given = {name: value for name, value in structs.asdict(roles).items() if value is not None}
+    if starts_with_bos and roles.bos:
+        spec = structs.replace(spec, before=tuple(t.id for t in spec.added_tokens if t.content == roles.bos))
     return structs.replace(spec, roles=structs.replace(spec.roles, **given))

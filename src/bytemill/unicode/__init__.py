@@ -26,6 +26,12 @@ def kind(name: str) -> str | None:
     return entry[0] if entry else None
 
 
+def script_names() -> list[str]:
+    """The first name of each script, as `loose` gives it."""
+    rows = json.decode(_read("classes"), type=list[tuple[str, list[str], Raw]])
+    return [names[0] for kind, names, _ in rows if kind == "script"]
+
+
 @cache
 def ranges(name: str) -> Ranges:
     """The characters of a general category, script or binary property, or of a library's own set.

@@ -27,6 +27,8 @@ def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
         + field(40, model.unknown or 0)  # sentencepiece goes by the piece's kind, but transformers by this
         + field(44, str(options["unk_surface"]).encode())
     )
+    for number, token in ((46, spec.roles.bos), (47, spec.roles.eos), (48, spec.roles.pad)):
+        trainer += field(number, token.encode()) if token else b""
     charsmap = b"".join(step.charsmap for step in spec.normalizers if isinstance(step, SentencePieceRules))
     normalizer = (
         field(1, b"user_defined" if charsmap else b"identity")
@@ -45,6 +47,18 @@ def to_sentencepiece(spec: Spec) -> tuple[bytes, bytes]:
     if _essentials(read_sentencepiece(file, from_settings(json.decode(config)))) != _essentials(spec):
         raise UnsupportedError("a SentencePiece model cannot express this tokenizer")
     return file, config
+
+
+def beside_json(spec: Spec) -> bytes:
+    """The tokenizer.model of a tokenizer that was trained to give the same ids there as in tokenizer.json.
+
+    A Unigram model of those has scores whose sums are exact, and no token that crosses its split.
+    """
+    if isinstance(model := spec.model, Unigram):
+        controls = tuple(token.id for token in spec.added_tokens if token.id != model.unknown)
+        model = structs.replace(model, sentencepiece=True, unmatchable=controls)
+        spec = structs.replace(spec, model=model, splitters=())
+    return to_sentencepiece(spec)[0]
 
 
 def _merging_pieces(model: Bpe) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

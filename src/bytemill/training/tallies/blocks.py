@@ -1,7 +1,8 @@
 """A tally as a stream of blocks, whose pieces are all different and in the order of their bytes."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,12 @@ _BLOCK_BYTES = 1 << 19
 
 
 class Block(NamedTuple):
-    """Piece `i` is `data[offsets[i]:offsets[i + 1]]`. There is at least one."""
+    """Piece `i` is `data[offsets[i]:offsets[i + 1]]`. There is at least one.
 
-    data: NDArray[np.uint8]
+    In a tally the data are bytes. A trainer is given the same pieces as the uint32 ids of their symbols.
+    """
+
+    data: NDArray[Any]
     offsets: NDArray[np.int64]
     counts: NDArray[np.uint64]
 
@@ -34,6 +38,17 @@ class Block(NamedTuple):
 Stream = Iterable[Block]
 
 
+@dataclass(frozen=True)
+class Mapped:
+    """A stream whose blocks are changed anew each time that it is read."""
+
+    change: Callable[[Block], Block]
+    stream: Stream
+
+    def __iter__(self) -> Iterator[Block]:
+        return map(self.change, self.stream)
+
+
 def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
     """Merges sorted streams into one, in which equal pieces have the sum of their counts."""
     heads = {stream: head for stream in map(iter, streams) if (head := next(stream, None))}
@@ -48,11 +63,11 @@ def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
                 del heads[stream]
 
 
-def multiplied(stream: Stream, factor: int) -> Iterator[Block]:
-    for block in stream:
-        if int(block.counts.max()) * factor >= 2**64:
-            raise Error("a weighted count is past 64 bits: use smaller weights, with fewer decimals")
-        yield block._replace(counts=block.counts * np.uint64(factor)) if factor > 1 else block
+def times(factor: int, block: Block) -> Block:
+    """Returns the block with its counts multiplied."""
+    if int(block.counts.max()) * factor >= 2**64:
+        raise Error("a weighted count is past 64 bits: use smaller weights, with fewer decimals")
+    return block._replace(counts=block.counts * np.uint64(factor)) if factor > 1 else block
 
 
 def in_even_blocks(stream: Stream) -> Iterator[Block]:

@@ -1,7 +1,8 @@
 """How many pieces occur how often, and so which threshold leaves how much."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +16,23 @@ class Census:
 
     def __init__(self) -> None:
         self._by_count: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # pieces, and their bytes
+
+    @staticmethod
+    def of(stream: Stream) -> "Census":
+        census = Census()
+        for _ in census.watch(stream):
+            pass
+        return census
+
+    @staticmethod
+    def sum(censuses: Iterable["Census"]) -> "Census":
+        """Returns that of several tallies side by side, in which a piece may be more than once."""
+        total = Census()
+        for census in censuses:
+            for count, (pieces, size) in census._by_count.items():
+                total._by_count[count][0] += pieces
+                total._by_count[count][1] += size
+        return total
 
     def watch(self, stream: Stream) -> Iterator[Block]:
         """Passes the blocks on, and takes note of them."""
@@ -50,3 +68,18 @@ class Census:
             if (cells := cells - sum(self._by_count[count])) < 0:
                 return count + 1
         return 0
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A tally that can be read again and again. A trainer takes the pieces that count `least` or more."""
+
+    blocks: Stream
+    census: Census
+    unit: int  # what one occurrence counts as
+    least: int = 0
+    size: int | None = None  # the bytes of text that those stand for, if the census is not one of bytes
+
+    @property
+    def text(self) -> int:
+        return self.census.text(self.least) if self.size is None else self.size

@@ -20,7 +20,8 @@ VERSION = 1
 
 class Header(Struct, frozen=True):
     version: int = VERSION
-    # How the text was split: by a pattern, or else as the tokenizer does whose steps have this digest.
+    # How the text was split: by a pattern, or else as the tokenizer does whose steps have this digest. A
+    # tally for superwords has both.
     pattern: str | None = None
     tokenizer: str | None = None
     special_tokens: tuple[str, ...] = ()
@@ -39,7 +40,7 @@ class Tally:
 
     @property
     def pattern(self) -> str | None:
-        """The regex that split the text, or None if it was split for extending a tokenizer."""
+        """The regex that split the text, or None if it was split as some tokenizer or kind of model does."""
         return self._header.pattern
 
     @property

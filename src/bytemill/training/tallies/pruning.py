@@ -28,10 +28,6 @@ class Pruning:
     budget: Budget
     footprint: Footprint
 
-    def __post_init__(self) -> None:
-        if not (isinstance(self.min_count, int) and self.min_count >= 1):
-            raise Error(f"{option('min_count')} must be a whole number of at least 1, not {self.min_count!r}")
-
     def least_count(self, census: Census, unit: int) -> int:
         """Returns the least count of a piece that is kept, where one occurrence counts as `unit`.
 
@@ -43,7 +39,7 @@ class Pruning:
         to_fit = 0 if planned is None else self._fitting(census, unit, planned)
         least = max(asked, to_fit) * unit
         if census.cells(least) > self.footprint.cells_in(self.budget.stage):
-            raise Error(self._why_it_does_not_fit(census, unit, least))
+            raise Error(self._with_a_way_out(self.why_it_does_not_fit(census.cells(least)), census, unit))
         if not census.pieces(least):
             raise Error(f"no piece occurs {least // unit:,} times or more, so there is nothing to train on")
         if to_fit > asked:
@@ -57,20 +53,18 @@ class Pruning:
         """Returns the smallest `min_count` whose pieces fit in `room` bytes, or 0 if all do."""
         return -(-census.least_that_fits(self.footprint.cells_in(room)) // unit)
 
-    def _why_it_does_not_fit(self, census: Census, unit: int, least: int) -> str:
-        cells, footprint, budget = census.cells(least), self.footprint, self.budget
+    def why_it_does_not_fit(self, cells: int) -> str:
+        footprint, budget = self.footprint, self.budget
         if cells > footprint.most_cells:
-            cause = f"the distinct pieces are past the trainer's limit of {footprint.most_cells:,} bytes"
-        else:
-            needed = budget.total_for(footprint.fixed + footprint.per_cell * cells)
-            cause = f"training takes {needed:,} MB of memory, "
-            if budget.planned is None:
-                cause += f"and {budget.total / MB:,.0f} MB can be spared here"
-            else:
-                cause += (
-                    f"with all else that this process holds, which is more than {option('memory')} allows"
-                )
-        fitting = max(2, self._fitting(census, unit, budget.stage))
+            return f"the distinct pieces are past the trainer's limit of {footprint.most_cells:,} bytes"
+        needed = budget.total_for(footprint.fixed + footprint.per_cell * cells)
+        cause = f"training takes {needed:,} MB of memory, "
+        if budget.planned is None:
+            return cause + f"and {budget.total / MB:,.0f} MB can be spared here"
+        return cause + f"with all else that this process holds, which is more than {option('memory')} allows"
+
+    def _with_a_way_out(self, cause: str, census: Census, unit: int) -> str:
+        fitting = max(2, self._fitting(census, unit, self.budget.stage))
         if not census.pieces(fitting * unit):
             return cause
         loss = _loss(census, fitting * unit)

@@ -1,7 +1,7 @@
 """What is tallied: corpora, iterables of texts, and files of tallies."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from bytemill.corpus import Corpus, Documents
 from bytemill.errors import Error
@@ -10,17 +10,23 @@ from bytemill.storage.places import Place
 from bytemill.storage.record import written_in
 from bytemill.training.tallies.file import Tally
 
-Sources = Documents | Tally | Sequence[Corpus | Tally]
+Sources = Documents | Tally | Sequence[Documents | Tally]
 Source = Documents | Tally
 
 
 def listed(documents: Sources) -> list[Source]:
-    """Returns the sources. A list of corpora and tallies is several, and any other list is one, of texts."""
-    if isinstance(documents, list | tuple) and documents and isinstance(documents[0], Corpus | Tally):
-        if not all(isinstance(source, Corpus | Tally) for source in documents):
-            raise TypeError("a list of sources may hold only Corpus and Tally objects")
+    """Returns the sources. A list of texts is one, and a list of corpora, tallies or lists is several."""
+    if isinstance(documents, list | tuple) and documents and _is_source(documents[0]):
+        if not all(map(_is_source, documents)):
+            raise TypeError("a list of sources may hold only corpora, tallies and iterables of texts")
         return list(documents)
     return [documents]  # type: ignore[list-item]
+
+
+def _is_source(item: object) -> bool:
+    if isinstance(item, str | bytes | bytearray | memoryview | Mapping):
+        return False
+    return isinstance(item, Corpus | Tally | Iterable)
 
 
 def inputs_of(sources: Iterable[Source]) -> Iterator[Input]:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -21,11 +22,12 @@ from bytemill.storage.places import Place
 from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.budget import Budget
-from bytemill.training.tallies.blocks import Block, Stream, multiplied
+from bytemill.training.tallies.blocks import Mapped, Stream, times
+from bytemill.training.tallies.census import Census, Counts
 from bytemill.training.tallies.counter import PieceCounter, Splitting
 from bytemill.training.tallies.file import Header, Tally, blocks_of, header_of, save_tally
 from bytemill.training.tallies.sources import Source
-from bytemill.training.tallies.spills import Spill, Sum
+from bytemill.training.tallies.spills import Spill, Sum, stored
 
 _log = logging.getLogger("bytemill")
 
@@ -36,7 +38,7 @@ class EmptyCorpusError(Error):
 
 
 class Total:
-    """The sum of the sources. Its options are checked at once, and `counted` reads the text."""
+    """The sum of the sources, or with `apart` each by itself. `counted` reads the text."""
 
     def __init__(
         self,
@@ -46,32 +48,42 @@ class Total:
         budget: Budget,
         threads: int | None,
         progress: Progress,
+        *,
+        temperature: float | None = None,
+        apart: bool = False,
     ) -> None:
         thread_count(threads)
+        _check_temperature(temperature, weights, len(sources))
         special = splitting.left_out
         sources = [
             each.with_special_tokens(special) if isinstance(each, Corpus) else each for each in sources
         ]
         self._sources, self._splitting, self._budget = sources, splitting, budget
         self._threads, self._progress = threads, progress
-        self._weighted = weights is not None
+        self._temperature, self._apart = temperature, apart
+        self._weighting = "" if weights is None else option("weights", flag="--weight")
+        if temperature is not None:
+            self._weighting = option("temperature")
         self.header = splitting.header()
         self.spill_folder: Path | None = None
         self._checkpoint: Place | None = None
-        units = [self._unit_of(source) for source in sources]
+        units = self._units = [self._unit_of(source) for source in sources]
         weights = [1] * len(units) if weights is None else list(weights)
         if len(weights) != len(units):
             raise Error(
                 f"there are {len(weights)} weights for {len(units)} sources: "
                 f"give {option('weights', flag='--weight')} one for each, in order"
             )
-        # Counts stay whole numbers: with weights of 1 and 0.25, the unit is 4 and the factors are 4 and 1.
-        shares = [_fraction(weight) / unit for weight, unit in zip(weights, units, strict=True)]
-        self.header = structs.replace(self.header, unit=math.lcm(*(share.denominator for share in shares)))
-        self._factors = [int(share * self.header.unit) for share in shares]
+        self._weigh(weights)
         self._texts = [source for source in sources if not isinstance(source, Tally)]
         sizes = [source.size if isinstance(source, Corpus) else None for source in self._texts]
         self._done, self._total = 0, None if None in sizes else sum(filter(None, sizes))
+
+    def _weigh(self, weights: Sequence[float | Fraction]) -> None:
+        # Counts stay whole numbers: with weights of 1 and 0.25, the unit is 4 and the factors are 4 and 1.
+        shares = [_fraction(weight) / unit for weight, unit in zip(weights, self._units, strict=True)]
+        self.header = structs.replace(self.header, unit=math.lcm(*(share.denominator for share in shares)))
+        self._factors = [int(share * self.header.unit) for share in shares]
 
     def _unit_of(self, source: Source) -> int:
         """Returns what one occurrence counts as in a source. A tally must be split as this run splits."""
@@ -80,7 +92,8 @@ class Total:
         theirs = header_of(source)
         if (theirs.pattern, theirs.tokenizer) != (self.header.pattern, self.header.tokenizer):
             raise Error(
-                f"{source.path} was split {_describe(theirs)}, but this run splits {_describe(self.header)}"
+                f"{source.path} was split {_describe(theirs)}, but this run splits {_describe(self.header)}: "
+                "give `tally` the options that choose the recipe, as you give them to `train`"
             )
         if set(theirs.special_tokens) != set(self.header.special_tokens):
             _log.info(
@@ -89,17 +102,8 @@ class Total:
             )
         return theirs.unit
 
-    @contextmanager
-    def counted(
-        self, folder: Place | None, unit_size: int | None, placement: Placement, *, temporary: bool = False
-    ) -> Iterator[Iterator[Block] | None]:
-        """Count the texts, and yield the stream of the sum, or None if other ranks have yet to finish.
-
-        `folder` is a checkpoint, which is locked during the block. A `temporary` one is then removed.
-        """
-        folder = self._checkpoint = None if folder is None else folder.absolute()
-        self.spill_folder = places.local_path(folder)
-        counter = PieceCounter(self._splitting, self._budget, self.spill_folder)
+    def check(self, folder: Place | None, unit_size: int | None) -> list[Corpus]:
+        """Check the options of a checkpoint. Returns the texts that can be read again."""
         corpora = [source for source in self._texts if isinstance(source, Corpus) and source.size is not None]
         if folder is None and unit_size is not None:
             raise Error(f"{option('unit_size')} applies only with a checkpoint, ranks or Ray")
@@ -107,44 +111,102 @@ class Total:
             raise Error(
                 "a checkpoint, or work shared among machines, needs files: a stream cannot be read again"
             )
+        return corpora
+
+    @contextmanager
+    def counted(
+        self, folder: Place | None, unit_size: int | None, placement: Placement, *, temporary: bool = False
+    ) -> Iterator[list[Stream] | None]:
+        """Count the texts, and yield the sum or each source, or None if other ranks have yet to finish.
+
+        `folder` is a checkpoint, which is locked during the block. A `temporary` one is then removed.
+        """
+        folder = self._checkpoint = None if folder is None else folder.absolute()
+        self.spill_folder = places.local_path(folder)
+        counter = PieceCounter(self._splitting, self._budget, self.spill_folder)
+        corpora = self.check(folder, unit_size)
         with _naming_the_file(), ExitStack() as stack:
             if self._texts:
                 self._advance(0)
             if folder is None:
-                yield self._sum(counter, None)
+                yield self._streams(counter, None)
             else:
                 from bytemill.training.tallies.checkpoint import Checkpoint  # Most runs need no locks.
 
                 checkpoint = Checkpoint(folder, corpora, counter, unit_size)
                 lock = stack.enter_context(checkpoint.held(placement, temporary))
                 parts = checkpoint.count(lock, placement, self._threads, self._advance)
-                yield None if parts is None else self._sum(counter, parts)
+                yield None if parts is None else self._streams(counter, parts)
 
-    def _sum(self, counter: PieceCounter, parts: list[list[Tally]] | None) -> Iterator[Block]:
-        """Add up the sources. `parts` has each text's tallies, if a checkpoint has counted them."""
-        total, skipped, threads = Sum(self.spill_folder), 0, thread_count(self._threads)
-        for source, factor in zip(self._sources, self._factors, strict=True):
-            tallies = [source] if isinstance(source, Tally) else parts.pop(0) if parts else []
-            for part in tallies:
-                total.add(multiplied(blocks_of(part), factor))
-                skipped += header_of(part).skipped
+    def tallies(self, folder: Place | None = None, unit_size: int | None = None) -> list[Counts]:
+        """Count the texts, and keep the sum or each source to be read again."""
+        kept = []
+        with self.counted(folder, unit_size, Placement()) as streams:
+            for stream in streams or ():
+                if self._apart:
+                    kept.append(Counts(stream, Census.of(stream), self.header.unit))
+                else:
+                    census = Census()
+                    blocks = stored(census.watch(stream), self._budget.finished_tally, self.spill_folder)
+                    kept.append(Counts(blocks, census, self.header.unit))
+        return kept
+
+    def _streams(self, counter: PieceCounter, parts: list[list[Tally]] | None) -> list[Stream]:
+        sources = self._each_source(counter, parts)
+        if self._temperature is not None or self._apart:
+            censuses = [Census() for _ in self._sources]
+            room = self._budget.finished_tally // len(censuses) if self._apart else 0
+            kept = [stored(census.watch(next(sources)), room, self.spill_folder) for census in censuses]
+            sizes = [census.text() / unit for census, unit in zip(censuses, self._units, strict=True)]
+            if not all(sizes):
+                raise Error(
+                    f"source {sizes.index(0) + 1} of {len(sizes)} is empty, so it cannot get its share"
+                )
+            if self._temperature is not None:
+                self._weigh(weights := _balancing(sizes, self._temperature))
+                _log.info("the sources' weights are %s", ", ".join(f"{float(each):g}" for each in weights))
+            sources = chain(kept, sources)
+        weighted = (Mapped(partial(times, self._factors[index]), each) for index, each in enumerate(sources))
+        if self._apart:
+            return list(weighted)
+        total = Sum(self.spill_folder)
+        for each in weighted:
+            total.add(each)
+        if (first := next(stream := total.total(), None)) is None:
+            raise EmptyCorpusError
+        return [chain([first], stream)]
+
+    def _each_source(self, counter: PieceCounter, parts: list[list[Tally]] | None) -> Iterator[Stream]:
+        """Counts one source at a time. `parts` has each text's tallies, if a checkpoint has counted them."""
+        skipped, threads = 0, thread_count(self._threads)
+        is_stored = self._temperature is not None or self._apart
+        for source in self._sources:
             if isinstance(source, Tally) or parts is not None:
-                continue
-            corpus = source if isinstance(source, Corpus) else None
-            batches = counter.batches(corpus, threads) if corpus else as_batches(refuse_file_names(source))
-            stream = multiplied(counter.count(batches, corpus, threads, self._advance), factor)
+                total = Sum(self.spill_folder)
+                tallies = [source] if isinstance(source, Tally) else parts.pop(0) if parts else []
+                for part in tallies:
+                    total.add(blocks_of(part))
+                    skipped += header_of(part).skipped
+                stream, is_large = total.total(), len(tallies) > 1
+            else:
+                corpus = source if isinstance(source, Corpus) else None
+                batches = (
+                    counter.batches(corpus, threads) if corpus else as_batches(refuse_file_names(source))
+                )
+                stream, is_large = counter.count(batches, corpus, threads, self._advance), True
+                skipped += corpus.skipped if corpus else 0
             # With several texts, each one's counts go to disk, which frees its tables for the next.
-            total.add(stream if len(self._texts) == 1 else Spill(stream, self.spill_folder))
-            skipped += corpus.skipped if corpus else 0
+            yield (
+                Spill(stream, self.spill_folder)
+                if is_large and len(self._texts) > 1 and not is_stored
+                else stream
+            )
         self.header = structs.replace(self.header, skipped=skipped)
         if skipped:
             _log.warning("the tally lacks %s skipped records", f"{skipped:,}")
-        if (first := next(stream := total.total(), None)) is None:
-            raise EmptyCorpusError
-        return chain([first], stream)
 
     @contextmanager
-    def kept_on_failure(self, counts: Stream) -> Iterator[None]:
+    def kept_on_failure(self, counts: list[Stream]) -> Iterator[None]:
         """If training fails in the block, see that the text need not be counted again, and say so."""
         try:
             yield
@@ -154,7 +216,7 @@ class Total:
             cause = marked(error) if isinstance(error, Error) else "out of memory"
             raise Error(f"{cause}. {self._keep(counts)}") from None
 
-    def _keep(self, counts: Stream) -> str:
+    def _keep(self, counts: list[Stream]) -> str:
         """Save the counts where only this user can read them. Returns a sentence that says where."""
         if self._checkpoint:
             return f"The counts are kept in {self._checkpoint}, so the text is not read again"
@@ -162,16 +224,17 @@ class Total:
         for parent in (cache_folder(), Path(tempfile.gettempdir())):
             try:
                 parent.mkdir(parents=True, exist_ok=True)
-                path = Path(tempfile.mkdtemp(prefix="tally-", dir=parent), "tally.arrow")
-                save_tally(path, self.header, counts)
+                folder = Path(tempfile.mkdtemp(prefix="tally-", dir=parent))
+                paths = [folder / f"tally-{number}.arrow" for number in range(1, len(counts) + 1)]
+                for path, stream in zip(paths, counts, strict=True):
+                    save_tally(path, self.header, stream)
             except OSError as error:
                 failure = error.strerror
             else:
-                tally = option(f"bytemill.Tally({str(path)!r})", flag=str(path))
-                weighted = f" and without {option('weights', flag='--weight')}" if self._weighted else ""
-                return (
-                    f"The counts are kept: train on {tally} in place of the sources{weighted}, then delete it"
-                )
+                tally = " and ".join(option(f"bytemill.Tally({str(p)!r})", flag=str(p)) for p in paths)
+                weighted = f" and without {self._weighting}" if self._weighting else ""
+                advice = f"train on {tally} in place of the sources{weighted}, then delete {folder}"
+                return f"The counts are kept: {advice}"
         return f"The counts could not be kept: {failure}"
 
     def _advance(self, count: int) -> None:
@@ -185,12 +248,34 @@ def _fraction(weight: float | Fraction) -> Fraction:
     return Fraction(weight).limit_denominator(10**6)
 
 
+def _check_temperature(temperature: float | None, weights: object, sources: int) -> None:
+    if temperature is None:
+        return
+    if not temperature >= 1:
+        exponent = (
+            f": an exponent of {temperature} is a temperature of {1 / temperature:.3g}"
+            if temperature > 0
+            else ""
+        )
+        raise Error(f"{option('temperature')} must be at least 1, not {temperature}{exponent}")
+    if weights is not None:
+        raise Error(f"{option('weights', flag='--weight')} cannot be given with {option('temperature')}")
+    if sources < 2:
+        raise Error(f"{option('temperature')} balances several sources, and there is only one")
+
+
+def _balancing(sizes: list[float], temperature: float) -> list[Fraction]:
+    """Returns the weights that make each source's share proportional to its size to the 1 / temperature.
+
+    The largest source has the weight 1, and the others are rounded to thousandths.
+    """
+    return [Fraction(round(1000 * (max(sizes) / size) ** (1 - 1 / temperature)), 1000) for size in sizes]
+
+
 def _describe(header: Header) -> str:
-    return (
-        f"by the pattern {header.pattern}"
-        if header.pattern
-        else f"like tokenizer {str(header.tokenizer)[:8]}"
-    )
+    if header.pattern:
+        return f"by the pattern {header.pattern}" + (", and for superwords" if header.tokenizer else "")
+    return f"like tokenizer {str(header.tokenizer)[:8]}"
 
 
 @contextmanager

@@ -1,0 +1,97 @@
+"""The options that choose a recipe, which decide how text is split and what a vocabulary starts from."""
+
+import warnings
+from collections.abc import Iterable
+
+from bytemill import formats, vocabulary
+from bytemill.errors import Error, TokenizerWarning, option
+from bytemill.patterns import resolve, translate
+from bytemill.spec import Pattern
+from bytemill.tokenizer.loading import load
+from bytemill.training.bpe.extending import FromTokenizer
+from bytemill.training.bpe.origins import FromBytes
+from bytemill.training.bpe.superwords import SENTENCES
+from bytemill.training.like.origin import Like
+from bytemill.training.like.pipelines import BY_MODEL
+from bytemill.training.tallies.file import Tally
+from bytemill.training.tallies.sources import Source
+
+
+class _Default(str):
+    """Tells the default pattern, which a tally or a tokenizer overrides, from "gpt4" given by the caller."""
+
+
+DEFAULT_PATTERN = _Default("gpt4")
+
+
+def origin_of(
+    sources: list[Source],
+    *,
+    pattern: str | Pattern,
+    special_tokens: Iterable[str],
+    extend: object,
+    like: object,
+    model: str,
+    superwords: bool,
+    ties: str = "ids",
+    parity: bool = False,
+) -> FromBytes | FromTokenizer | Like:
+    """Check the options. The first tally supplies the pattern and the special tokens, if none are given."""
+    if isinstance(special_tokens, str | bytes):
+        raise TypeError("special_tokens takes a list of strings, not one string")
+    if model != "bpe" and model not in BY_MODEL:
+        raise Error(f"{option('model')} must be bpe, sentencepiece, unigram or wordpiece, not {model!r}")
+    if ties not in ("ids", "huggingface", "bytes"):
+        raise Error(f"{option('ties')} must be ids, huggingface or bytes, not {ties!r}")
+    tallies = [source for source in sources if isinstance(source, Tally)]
+    tokens = tuple(special_tokens) or (tallies[0].special_tokens if tallies else ())
+    vocabulary.special_tokens_at((token, 0) for token in tokens)
+
+    pipelines = _given(
+        {
+            option("extend"): extend is not None,
+            option("like"): like is not None,
+            option("model", model): model != "bpe",
+        }
+    )
+    of_bytes = _given({option("pattern"): pattern is not DEFAULT_PATTERN, option("superwords"): superwords})
+    if pipelines and (others := pipelines[1:] + of_bytes):
+        raise Error(f"{others[0]} cannot be given with {pipelines[0]}, which decides how text is split")
+    if superwords and parity:
+        raise Error(f"{option('superwords')} cannot be given with {option('parity')}")
+    if extend is not None:
+        if ties == "huggingface":
+            raise Error(f"{option('ties', ties)} numbers the bytes anew, which {option('extend')} cannot do")
+        return FromTokenizer(load(extend).spec, tokens, ties)
+    if pipelines:
+        if ties == "bytes" or (ties == "huggingface" and like is None):
+            raise Error(f"{option('ties', ties)} cannot be given with {pipelines[0]}, which has its own rule")
+        origin = _like(like, model, tokens)
+        if parity and origin.is_unigram:
+            raise Error(f"{option('parity')} shares out merges, and a Unigram model has none")
+        return origin
+
+    if pattern is DEFAULT_PATTERN and tallies and tallies[0].pattern:
+        pattern = Pattern(tallies[0].pattern, "tiktoken")
+    if isinstance(pattern, str):
+        pattern = resolve(str(pattern))
+    translate(pattern, "tokenizers")  # What could not be saved is refused before the work.
+    return FromBytes(pattern, tokens, ties, SENTENCES if superwords else None, for_parity=parity)
+
+
+def _given(options: dict[str, bool]) -> list[str]:
+    return [name for name, is_given in options.items() if is_given]
+
+
+def _like(like: object, model: str, special_tokens: tuple[str, ...]) -> Like:
+    if like is not None:
+        # The old vocabulary is not compiled, since it is not used.
+        source = formats.locate(like)
+        cautions: list[str] = []
+        spec = formats.read(source, warn=cautions.append)
+        for message in cautions:
+            warnings.warn(f"{source.name} {message}", TokenizerWarning, stacklevel=4)
+        return Like(spec, special_tokens)
+    spec = BY_MODEL[model]()
+    own = (token.content for token in spec.added_tokens)
+    return Like(spec, tuple(dict.fromkeys([*own, *special_tokens])))

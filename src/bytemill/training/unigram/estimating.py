@@ -1,0 +1,56 @@
+"""Choosing a Unigram model's tokens among candidates, and their scores.
+
+The candidates are those that the merger makes, several times as many as will stay. Expectation-maximization
+estimates their probabilities, and each round removes those without which the text would be least less likely.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import vocabulary
+from bytemill.runtime import training as kernels
+from bytemill.support.progress import Progress
+from bytemill.training.bpe.merger import Pieces
+
+CANDIDATES_PER_TOKEN = 3
+_KEPT_IN_A_ROUND = 0.8
+_STEPS_IN_A_ROUND = 2
+# A token that the text does not use counts as this part of one occurrence.
+_LEAST_USE = 0.1
+# Scores are multiples of this, so that their sums are exact in sentencepiece's 32 bits as in tokenizers' 64.
+# Both then break every tie alike.
+_SCORE_STEP = 1 / 16
+
+
+def estimate(
+    candidates: list[bytes], byte_level: bool, pieces: Pieces, count: int, threads: int, progress: Progress
+) -> tuple[list[bytes], NDArray[np.float64]]:
+    """Returns up to `count` of the candidates, the likeliest first, and their scores.
+
+    The candidates begin with the letters of `pieces.start`, which all stay. An empty one is not used.
+    """
+    [source] = pieces.sources
+    lattice = kernels.Lattice(*vocabulary.flatten(candidates), byte_level, pieces.cells, threads)
+    for block in source.blocks:
+        lattice.add(block, min(source.least, 2**64 - 1))
+    alive = np.array(list(map(bool, candidates)))
+    surplus = max(0, (left := int(alive.sum())) - count)
+    probabilities = alive / left
+    while True:
+        progress("choosing", surplus - max(0, left - count), surplus, "tokens")
+        for _ in range(_STEPS_IN_A_ROUND):
+            uses = np.frombuffer(lattice.expect(probabilities)) / source.unit
+            smoothed = np.maximum(uses, _LEAST_USE) * alive
+            probabilities = smoothed / smoothed.sum()
+        if left <= count:
+            break
+        others = np.frombuffer(lattice.second_best(probabilities))
+        removable = np.flatnonzero(alive)
+        removable = removable[removable >= len(pieces.start.spellings)]
+        losses = uses[removable] * np.log(probabilities[removable] / others[removable])
+        removed = left - max(count, int(left * _KEPT_IN_A_ROUND))
+        alive[removable[np.argsort(losses, kind="stable")[:removed]]] = False
+        probabilities, left = probabilities * alive, left - removed
+    order = np.argsort(-probabilities, kind="stable")[:left]
+    scores = np.minimum(np.round(np.log(probabilities[order]) / _SCORE_STEP), -1) * _SCORE_STEP
+    return [candidates[id] for id in order], scores
