@@ -7,15 +7,11 @@
 #include <string_view>
 
 #include "base/errors.hpp"
+#include "common/characters.hpp"
 
 namespace bytemill {
 
 using Bytes16 [[gnu::vector_size(16)]] = uint8_t;
-
-struct Char {
-  uint32_t code;
-  uint32_t size;  // 0 where the bytes are not a character
-};
 
 inline const uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const uint8_t*>(text.data());
@@ -53,17 +49,6 @@ inline Char peek_char_before(std::string_view text, size_t end) {
   while (start > 0 && end - start < 4 && is_continuation(text[start])) --start;
   const Char found = peek_char(text, start);
   return found.size == end - start ? found : Char{};
-}
-
-// The character at `p`, in text that is known to be valid.
-[[gnu::always_inline]] inline Char read_char(const uint8_t* p) {
-  const uint32_t lead = p[0];
-  if (lead < 0x80) return {lead, 1};
-  const uint32_t two = lead << 6 | (p[1] & 0x3F);
-  if (lead < 0xE0) return {two & 0x7FF, 2};
-  const uint32_t three = two << 6 | (p[2] & 0x3F);
-  if (lead < 0xF0) return {three & 0xFFFF, 3};
-  return {(three << 6 | (p[3] & 0x3F)) & 0x1FFFFF, 4};
 }
 
 // Writes up to four bytes, and returns their end.

@@ -93,8 +93,8 @@ void Bpe::each_symbol(std::string_view piece, Found found) const {
 size_t Bpe::first_word_size(std::string_view piece) const {
   if (piece.size() <= Words::kShort || joins.empty()) return piece.size();
   const auto parts_at = [&](size_t at) {
-    const size_t pair = 256 * bytes_of(piece)[at - 1] + bytes_of(piece)[at];
-    return !is_continuation(piece[at]) && !(joins[pair / 8] >> pair % 8 & 1);
+    const uint8_t* p = bytes_of(piece) + at;
+    return !is_continuation(*p) && !are_joined(joins.data(), p[-1], *p);
   };
   for (size_t at = Words::kShort; at > 0; --at) {
     if (parts_at(at)) return at;

@@ -19,7 +19,7 @@ void HeadStart::append(std::string_view text, Ids& symbols, std::span<uint32_t> 
     const uint32_t byte = *p;
     if (byte >> 4 == 0xE) {
       const uint64_t entry = characters[read_char(p).code];
-      if (!(entry & (neighbour_kinds[p > start ? p[-1] : kSeparator] | neighbour_kinds[256 + p[3]]))) {
+      if (starts_whole(entry, neighbour_kinds.data(), p > start ? p[-1] : kSeparator, p[3])) {
         out[size++] = entry & kNoToken;
         p += 2;
         left_limit = table[load<uint16_t>(p)].after;

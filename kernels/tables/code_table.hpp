@@ -1,18 +1,15 @@
-// A value for every code point, with equal blocks of 64 stored once.
+// A value for every code point.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "common/characters.hpp"
+
 namespace bytemill {
 
 template <class Value>
-struct CodeTable {
-  std::vector<uint16_t> blocks;
-  std::vector<Value> values;  // begins with those of the first 256 code points, in order
-
-  Value operator[](uint32_t code) const { return values[blocks[code >> 6] * 64 + (code & 63)]; }
-};
+using CodeTable = ByCode<std::vector<uint16_t>, std::vector<Value>>;
 
 // What the pipeline asks about single characters.
 enum Trait : uint8_t {

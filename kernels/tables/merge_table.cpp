@@ -25,7 +25,7 @@ MergeTable::MergeTable(std::span<const Merge> merges) {
   const int least_bits = std::bit_width(merges.size() + merges.size() / 4 + 15);
   for (int attempt = 0;; ++attempt) {
     if (attempt == 96) throw std::invalid_argument("a pair has two merges");
-    set_hash(random() | 1, least_bits + attempt / 32);
+    view_ = View::with_hash(random() | 1, least_bits + attempt / 32);
     if (find_pilots(merges)) break;
     checkpoint();
   }
@@ -39,10 +39,6 @@ MergeTable::MergeTable(std::span<const Merge> merges) {
     slots[view_.slot(pair)] = pair << 21 | (results_rise ? merges[i].result : rank);
     if (!results_rise) results_[view_.slot(pair)] = merges[i].result;
   }
-}
-
-void MergeTable::set_hash(uint64_t multiplier, int bits) {
-  view_ = {multiplier, 64 - (bits - 2), 64 - (bits - 2) - bits, (uint64_t{1} << bits) - 1, {}, {}, {}};
 }
 
 void MergeTable::allocate(bool with_results) {
@@ -80,7 +76,7 @@ MergeTable MergeTable::restore(std::string_view stored) {
   take(&header, 1);
   if (header.bits < 4 || header.bits > 24) throw std::invalid_argument("this is not a merge table");
   MergeTable table;
-  table.set_hash(header.multiplier, header.bits);
+  table.view_ = View::with_hash(header.multiplier, header.bits);
   table.allocate(header.has_results);
   take(table.slots_.as<uint64_t>(), table.size());
   take(table.pilots_.data(), table.pilots_.size());

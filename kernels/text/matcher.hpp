@@ -8,6 +8,7 @@
 
 #include "base/parallel.hpp"
 #include "base/utf8.hpp"
+#include "common/splitting.hpp"
 #include "tables/code_table.hpp"
 
 namespace bytemill {
@@ -23,30 +24,12 @@ struct Automaton {
   template <class Found>
   void each(std::string_view text, Found found) const {
     if (text.size() > kShort) return each_in_long(text, found);
-    const uint8_t *start = bytes_of(text), *const stop = start + text.size();
-    while (start < stop) {
-      const uint8_t *at = start, *end = start;
-      uint32_t row = width;
-      do {
-        const Char c = read_char(at);
-        const uint32_t step = step_from(row, c);
-        end = step & 1 ? at : end;
-        row = step >> 1;
-        at += c.size;
-      } while (row && at < stop);
-      if (steps[row + width - 1] & 1) end = at;
-      if (end > start) found(start - bytes_of(text), end - bytes_of(text));
-      start = end > start ? end : start + read_char(start).size;
-    }
+    each_match(*this, bytes_of(text), text.size(), found);
   }
 
  private:
   // Most texts are segments, and so short that it does not matter if searches read them again and again.
   static constexpr size_t kShort = 128;
-
-  uint32_t step_from(uint32_t row, Char c) const {
-    return steps[row + (c.size == 1 ? classes.values[c.code] : classes[c.code])];
-  }
 
   template <class Found>
   [[gnu::noinline]] void each_in_long(std::string_view text, Found found) const {
@@ -86,7 +69,7 @@ struct Automaton {
       if (at != start) checkpoint();
       for (const size_t stop = std::min(text.size(), at + kBytesPerCheckpoint); at < stop && row;) {
         const Char c = read_char(p + at);
-        const uint32_t step = step_from(row, c);
+        const uint32_t step = step_from(*this, row, c);
         end = step & 1 ? at : end;
         row = step >> 1;
         at += c.size;
@@ -136,23 +119,7 @@ struct Split {
 
   template <class Found>
   void each(std::string_view text, Found found) const {
-    size_t start = 0, done = 0;
-    int previous = -1;
-    const auto close = [&] {
-      if (start < done && !(drops >> previous & 1)) found(start, done);
-      start = done;
-    };
-    const auto extend = [&](size_t end, int kind) {
-      if (previous >= 0 && !(joins >> (2 * previous + kind) & 1)) close();
-      previous = kind;
-      done = end;
-    };
-    matcher.each(text, [&](size_t match_start, size_t match_end) {
-      if (match_start > done) extend(match_start, 0);
-      extend(match_end, 1);
-    });
-    if (done < text.size()) extend(text.size(), 0);
-    close();
+    each_piece(*this, text.size(), [&](auto on_match) { matcher.each(text, on_match); }, found);
   }
 };
 
