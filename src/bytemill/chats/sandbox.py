@@ -18,7 +18,7 @@ from jinja2 import nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, Macro
+from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
@@ -30,18 +30,9 @@ MOST_CHARACTERS = 1 << 28
 _STEPS_BETWEEN_CHECKS = 256
 # No template can spell this name, nor those of the filters below.
 _RUN = " run"
-# Keys of messages, which no attribute of a dict, a list or a string is named like.
-_KEYS = (
-    "role",
-    "content",
-    "tool_calls",
-    "reasoning_content",
-    "function",
-    "name",
-    "arguments",
-    "type",
-    "text",
-)
+# For any other name, `value.name` and `value["name"]` mean the same. A loop has an `index` of its own.
+_METHODS = {*dir(dict), *dir(str)} - {"index"}
+_COUNTERS = {"index", "index0", "revindex", "revindex0", "first", "last", "length"}
 
 # A span of the text, and the message that the template was at.
 Turn = tuple[int, int, dict[str, Any]]
@@ -190,9 +181,9 @@ class _Notes(NodeTransformer):
         return [assignment]
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Expr:
-        """`message.role` means `message["role"]`, which the sandbox answers without first failing."""
+        """Asks the sandbox for an item where that means the same, since an attribute takes it far longer."""
         self.generic_visit(node)
-        if node.attr in _KEYS:
+        if node.attr not in _METHODS:
             return nodes.Getitem(node.node, nodes.Const(node.attr), "load", lineno=node.lineno)
         return node
 
@@ -210,12 +201,15 @@ def _check_value(value: object) -> None:
 class _Namespace(Namespace):
     """Only a namespace carries a value from one round of a loop to the next, so here one can double."""
 
-    # Its values are ordinary attributes, on which the sandbox's checks run several times as fast.
-    __getattribute__ = object.__getattribute__
+    __getattribute__ = object.__getattribute__  # Its values are ordinary attributes, and also its items.
+    __iter__ = None
 
     def __init__(self, /, *args: Any, **values: Any) -> None:
         for name, value in dict(*args, **values).items():
             self[name] = value
+
+    def __getitem__(self, name: str) -> object:
+        return vars(self)[name]
 
     def __setitem__(self, name: str, value: object) -> None:
         if str(name).startswith("_"):  # Python would take it for one of its own hooks.
@@ -225,6 +219,15 @@ class _Namespace(Namespace):
 
     def __repr__(self) -> str:
         return f"<Namespace {vars(self)!r}>"
+
+
+class _Loop(LoopContext):
+    """Jinja's `loop`, whose counters are also its items."""
+
+    def __getitem__(self, name: str) -> object:
+        if name not in _COUNTERS:
+            raise KeyError(name)
+        return getattr(self, name)
 
 
 class _Dict:
@@ -308,6 +311,7 @@ class Template:
             self.variables = {node.name for node in tree.find_all(nodes.Name)}
             self.roles = _roles_in(tree)
             self._template = sandbox.from_string(_Notes().visit(tree).set_environment(sandbox))
+            self._template.root_render_func.__globals__["LoopContext"] = _Loop  # of this template alone
         except jinja2.TemplateSyntaxError as error:
             raise Error(f"the chat template is not valid Jinja, on line {error.lineno}: {error}") from None
         except (SyntaxError, RecursionError) as error:
