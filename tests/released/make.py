@@ -63,6 +63,11 @@ def mix(output):
         return shards.mix_shards("finished", output, seed=1)
 
 
+def write_chats(tokenizer, output, **options):
+    corpus = open_corpus("chats.jsonl")
+    return shards.write_shards(corpus, tokenizer, output, chat=True, chat_template=TEMPLATE, **options)
+
+
 def make_files():
     Path("corpus.txt").write_bytes("\n".join(documents()).encode())
     bytemill.train(open_corpus(), 300, special_tokens=[END], eos=END).save("tokenizer")
@@ -79,7 +84,8 @@ def make_files():
     shards.write_shards(open_corpus(), tokenizer, "appended", **SHARDS)
     shards.write_shards(open_corpus("corpus.txt", "more.txt"), tokenizer, "appended", append=True, **SHARDS)
     Path("chats.jsonl").write_bytes("".join(json.dumps({"messages": c}) + "\n" for c in chats()).encode())
-    shards.write_shards(open_corpus("chats.jsonl"), tokenizer, "chats", chat=True, chat_template=TEMPLATE)
+    write_chats(tokenizer, "chats")
+    write_chats(tokenizer, "unfinished-chats", rank=0, world_size=2, **SHARDS)
     with relative_paths():
         shards.pack_shards("chats", "packed", length=256, parquet=True)
         shards.mix_shards(["appended", "chats"], "held-out", holdout=0.25, seed=1)

@@ -51,6 +51,19 @@ def test_an_appended_folder_takes_one_more_file():
     assert opened.origin(-2) == ("more.txt", 4) and opened.origin(-1) == ("last.txt", 0)
 
 
+@pytest.mark.parametrize("ranks", [{}, {"rank": 1, "world_size": 2}])
+def test_unfinished_chats_are_refused_and_left_as_they_are(ranks):
+    def files():
+        return {path: path.read_bytes() for path in Path("unfinished-chats").rglob("*") if path.is_file()}
+
+    before, tokenizer = files(), bytemill.load("tokenizer")
+    with pytest.raises(bytemill.Error, match="unfinished job .* an earlier bytemill"):
+        make.write_chats(tokenizer, "unfinished-chats", **ranks, **make.SHARDS)
+    assert files() == before and any(path.suffix == ".bin" for path in before)
+    make.write_chats(tokenizer, "unfinished-chats", overwrite=True, **make.SHARDS)
+    assert len(shards.open_shards("unfinished-chats")) == len(make.chats())
+
+
 def test_packed_chats_train_on_their_answers():
     rows = shards.open_rows("packed")
     trained = "".join(rows.shards.tokenizer.decode(row["labels"][row["labels"] >= 0]) for row in rows)
