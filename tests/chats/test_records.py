@@ -31,6 +31,7 @@ SHAPES = [
     ({"instruction": "Rye?", "output": "Yes.", "prompt": "### Rye?\n### Yes."}, None, CHAT, 0),
     ({"prompt": "Rye?", "context": "Dry.", "response": "Yes."}, None, [user("Rye?\nDry."), CHAT[1]], 0),
     ({"input": "Rye?", "output": "Yes."}, None, CHAT, 0),
+    ({"question": "Rye?", "answer": 0}, "prompt=question,completion=answer", [CHAT[0], assistant("0")], 1),
     ({"system_prompt": "Be brief.", "question": "Rye?", "response": "Yes."}, None, [SYSTEM, *CHAT], 0),
     (
         {"instruction": "Oats?", "output": "No.", "system": "Be brief.", "history": [["Rye?", "Yes."]]},
@@ -184,3 +185,9 @@ def test_plain_text_has_all_that_is_said_once():
     }
     assert chat_text(record, None) == "Rye?\ngrind\nrye\nYes.\nNo."
     assert chat_text(json.loads(json.dumps(record)), "chosen") == "Rye?\ngrind\nrye\nYes."
+
+
+@pytest.mark.parametrize("answer", [4.0, True])
+def test_an_answer_whose_spelling_is_not_known_is_refused(answer):
+    with pytest.raises(bytemill.Error, match=f"the assistant says must be text, not {answer}"):
+        read_chat({"instruction": "Rye?", "output": answer})

@@ -293,7 +293,11 @@ class _Record:
                 held = unpacked(value, "a field")
                 if all(map(is_message, held if isinstance(held, list) else [held])):
                     value = held
-        if isinstance(value, dict) and not is_message(value):
+        if type(value) is int:  # as the answers to sums are often stored
+            value = str(value)
+        elif isinstance(value, bool | float):
+            raise Error(f"what the {role} says must be text, not {value}; store it as a string")
+        elif isinstance(value, dict) and not is_message(value):
             value = [value]  # Its keys may be in the mapping.
         return [{"role": role, "content": value}] if isinstance(value, str) else self._reader.read(value)
 
