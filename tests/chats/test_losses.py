@@ -1,12 +1,15 @@
 """Every part of a record reaches the text, or the record is bad."""
 
+import random
+
 import pytest
 
 import bytemill
+from bytemill.chats import dialogue
 from bytemill.errors import TokenizerWarning
 from scripts.data import make_templates
 from tests.chats.helpers import CALLS, CHATML, TOOLS, assistant, family, fetched, template, trained, user
-from tests.chats.marked_chats import FEATURES, refusals, rendered_texts, renderer
+from tests.chats.marked_chats import FEATURES, MarkedChat, refusals, rendered_texts, renderer
 
 RESULT = {"role": "tool", "content": '{"weight": "12 kg"}'}
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -80,6 +83,19 @@ def test_a_template_that_writes_everything_loses_nothing(name):
         # Neither the same words in another part nor the template's own stand in for a part.
         ("qwen2_5", [user("Rye?"), assistant("Yes.", reasoning="Yes.")], "the reasoning", {"reasoning": 1}),
         ("qwen2_5", [user("Rye?"), assistant("Yes.", reasoning="m")], "the reasoning", {"reasoning": 1}),
+        # Nor does a function's name that the template writes twice.
+        (
+            "muse_glimmer",
+            [user("Rye?"), assistant("grind", tool_calls=CALLS)],
+            "the content in message 2",
+            {"content": 1},
+        ),
+        (
+            NO_SYSTEM.replace("{{ m.content }}", "{{ m.content }} ({{ m.content }})"),
+            [SYSTEM | {"content": "hardy"}, user("Is rye hardy?"), assistant("Yes.", name="Assistant")],
+            "'system' says",
+            {"system": 1},
+        ),
         (NO_SYSTEM, [SYSTEM, user("Be brief."), assistant("Yes.")], "'system' says", {"system": 1}),
         (
             NO_SYSTEM,
@@ -113,6 +129,18 @@ def test_a_loss_is_named_and_counted_where_it_is_allowed(source, record, what, l
 def test_a_part_that_is_only_spelled_otherwise_is_not_lost(written):
     said = 'Is "rye" <b>,\né or\\ /no_think oats?'
     assert not texts(CHATML.replace("m.content", written), [user(said), assistant(said)])[2]
+
+
+@pytest.mark.parametrize("each_turn", [False, True])
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_training", "qwen2_5", "gptoss", "glm4moe", "gemma4"])
+def test_the_quick_way_gives_what_the_long_way_does(name, each_turn, monkeypatch):
+    generator = random.Random(name)
+    records = [MarkedChat(generator, feature).record for feature in ["system", "reasoning"] * 20]
+    records += [{"messages": [user("Rye?"), assistant("Yes.", reasoning=said)]} for said in ("", " ", "<b>")]
+    own = renderer(template(name), each_turn=each_turn, allow_loss=frozenset(["reasoning"]))
+    quick = [rendered_texts(own, record) for record in records]
+    monkeypatch.setattr(dialogue, "outline_of", lambda *_: None)
+    assert quick == [rendered_texts(own, record) for record in records]
 
 
 def test_what_a_tag_in_an_answer_cuts_off_is_lost():

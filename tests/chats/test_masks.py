@@ -152,6 +152,8 @@ def test_an_empty_answer_trains_on_the_end_of_its_turn(smollm2):
         (CHAT, "{{ messages.append(1) }}", "SecurityError"),
         (CHAT, "{{ messages[0].clear() }}", "SecurityError"),
         (CHAT, "{{ dict.clear(messages[0]) }}", "failed"),
+        (CHAT, "{% for m in messages %}{{ loop._iterator.a }}{% endfor %}", "SecurityError"),
+        (CHAT, "{{ namespace(a=1)['__dict__'].a }}", "SecurityError"),
         (CHAT, "{{ namespace(__html__=1) }}", "SecurityError"),
         (CHAT, "{{ '{0.__class__.__mro__}'.format(1) }}", "SecurityError"),
         (CHAT, "{% include 'other' %}", "failed"),
@@ -269,6 +271,22 @@ def test_a_normalizer_makes_no_special_token_of_a_message(vocabularies):
         ids, mask = ours.encode_chat(messages, template=source, allow_special=allowed)
         assert ids.tolist().count(ours.token_id("</s>")) == count
         assert trained(ours, ids, mask) == ["c</s>"]
+
+
+def test_a_model_makes_no_special_token_of_a_message():
+    """As in T5, EOS is also a piece of the model, and NFKC makes its spelling of wide brackets."""
+    from tokenizers import Tokenizer, models, normalizers
+
+    pieces = [("<unk>", 0.0), ("</s>", 0.0), *((letter, -5.0) for letter in "abc</s>")]
+    theirs = Tokenizer(models.Unigram(pieces, 0))
+    theirs.normalizer = normalizers.NFKC()
+    theirs.add_special_tokens(["<unk>", "</s>"])
+    ours, source = bytemill.load(theirs), "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    messages = [user("a＜/s＞b"), assistant("c＜/s＞")]
+    ids, mask = ours.encode_chat(messages, template=source)
+    assert ids.tolist().count(1) == 2 and trained(ours, ids, mask) == ["c</s></s>"]
+    ids, _ = ours.encode_chat(messages, template=source, allow_special=True)
+    assert ids.tolist() == theirs.encode("a＜/s＞b</s>c＜/s＞</s>").ids and ids.tolist().count(1) == 4
 
 
 def test_bos_is_not_doubled():

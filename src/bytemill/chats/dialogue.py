@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bytemill.chats.fitting import MARK, Fitter, probe_call, probe_tools
-from bytemill.chats.layouts import Layout, layout_of, mark
+from bytemill.chats.layouts import Layout, Outline, layout_of, marked_messages, outline_of
 from bytemill.chats.losses import EARLIER_REASONING, Loss
-from bytemill.chats.messages import ROLES, TRAINING_FLAGS, Message, PartlyTrained, Span
+from bytemill.chats.messages import ROLES, Message, PartlyTrained, Span
 from bytemill.chats.parts import Missing, PartFinder
 from bytemill.chats.records import Chat
 from bytemill.chats.sandbox import Rendering, Template
@@ -18,7 +18,6 @@ from bytemill.chats.turns import Turns, chosen_spans, marked_answers, unknown_ma
 from bytemill.errors import Error, option
 
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
-_PLAIN_KEYS = {"role", "content", *TRAINING_FLAGS}
 _EACH_TURN = f"make an example for each answer with {option('each_turn', True)}"
 
 # A text, its spans to train on, and what it has lost.
@@ -51,7 +50,7 @@ class Dialogue:
         """
         fitted, tools = self._fitter.messages(chat.messages), chat.tools and self._fitter.tools(chat.tools)
         rendering = self._template.render(fitted, tools, chat.variables)
-        found = None if tools else self._by_layout(chat, answers, rendering.text)
+        found = None if tools else self._by_layout(chat, answers, done, rendering.text)
         text, spans, losses = found or self._checked(chat, tools, rendering, answers, done)
         if losses and _lacks_thinking(losses) and (switch := self._thinking_switch):
             # Some templates write reasoning only in a mode for it, in which such a chat is also served.
@@ -69,36 +68,26 @@ class Dialogue:
     def _thinking_switch(self) -> str | None:
         return next(filter(self._template.variables.__contains__, _THINKING_SWITCHES), None)
 
-    def _by_layout(self, chat: Chat, answers: list[int], text: str) -> _Checked | None:
-        """Checks a plain chat, if it has the usual layout for its roles."""
-        roles, contents = [], []
-        for message in chat.messages:
-            content = message["content"]
-            if type(content) is not str or (len(message) > 2 and not message.keys() <= _PLAIN_KEYS):
-                return None
-            roles.append(message["role"])
-            contents.append(content)
-        for number in answers:
-            if contents[number].lstrip()[:1] in "<[":  # The prompt may hold a tag that the answer opens with.
-                return None
-        if chat.variables and "documents" in chat.variables:
+    def _by_layout(self, chat: Chat, answers: list[int], done: Collection[int], text: str) -> _Checked | None:
+        """Checks a chat of contents and reasoning alone, if it has the usual layout for its outline."""
+        if (found := outline_of(chat, answers)) is None:
             return None
-        layout = self._layout(tuple(roles), tuple(answers), _key(chat.variables))
-        if layout and (spans := layout.spans_in(text, contents)):
-            return text + layout.stop, spans, []
+        outline, said = found
+        layout = self._layout(outline, tuple(answers), tuple(done), _key(chat.variables))
+        if layout and (spans := layout.spans_in(text, said)):
+            return text + layout.stop, spans, list(layout.losses)
         return None
 
     def _new_layout(
-        self, roles: tuple[str, ...], answers: tuple[int, ...], variables: bytes
+        self, outline: Outline, answers: tuple[int, ...], done: tuple[int, ...], variables: bytes
     ) -> Layout | None:
-        messages = [{"role": role, "content": mark(number)} for number, role in enumerate(roles)]
-        chat = Chat(messages, None, msgspec.json.decode(variables))
+        chat = Chat(marked_messages(outline), None, msgspec.json.decode(variables))
         try:
             rendering = self._render(chat)
-            text, spans, losses = self._checked(chat, None, rendering, list(answers), ())
+            text, spans, losses = self._checked(chat, None, rendering, list(answers), done)
         except Error:
             return None
-        return None if losses else layout_of(rendering.text, text[len(rendering.text) :], spans, len(roles))
+        return layout_of(rendering.text, text[len(rendering.text) :], spans, losses)
 
     def _checked(
         self, chat: Chat, tools: Any, rendering: Rendering, answers: list[int], done: Collection[int]

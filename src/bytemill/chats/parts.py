@@ -4,12 +4,12 @@ A part that is found is struck out of the text, and the longest are sought first
 found in reasoning that says "Yes.", nor the second of two like calls in the first. The steps get dearer, and
 each takes only what the one before has left:
 
-1. A part stands in its message's turn, as it is or as JSON.
+1. A part stands in its message's turn, as it is or as JSON; or outside all turns, as a system message may.
 2. It stands anywhere in what is left, whatever its case, white space and escapes, and apart from the
    switches that the template takes out, such as `/no_think`.
 
-What is so short or common that the template might have written it itself is then confirmed, by rendering the
-chat with a mark after it.
+A short part may have been found in other text: the template's own words, a function's name that it writes
+twice, or anything in step 2. That is then confirmed, by rendering the chat with a mark after the part.
 """
 
 import html
@@ -48,7 +48,9 @@ _SAYING = {
     "tool_plan": "reasoning",
     "refusal": "content",
 }
+_NAMED = ("calls", "tools")  # the kinds whose text is the name of a function
 _LONGEST_DOUBTFUL = 64
+_WORD = re.compile("[a-z]{6,}")
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
@@ -98,18 +100,32 @@ class PartFinder:
 
         regions = _regions(rendering, spans)
         strays = [part for part in parts if not _strike(part, regions[home(part)], _exactly)]
+        strays = [part for part in strays if not _strike(part, regions[None, home(part)[1]], _exactly)]
         missing = []
         if strays:
             rest = [
                 _Text(_squashed("\0".join(text.left for key, text in regions.items() if key[1] == side)))
                 for side in (False, True)
             ]
-            strays = [part for part in strays if not _strike(part, rest[home(part)[1]], self._loosely)]
+            astray = [part for part in strays if not _strike(part, rest[home(part)[1]], self._loosely)]
             missing = [
-                Missing(part, _strike(part, rest[not home(part)[1]], self._loosely)) for part in strays
+                Missing(part, _strike(part, rest[not home(part)[1]], self._loosely)) for part in astray
             ]
-        absent = {id(each.part) for each in missing if not each.written}
-        if doubtful := [part for part in parts if id(part) not in absent and self._is_doubtful(part)]:
+        absent = [each.part for each in missing if not each.written]
+        names = "\0".join(part.text for part in parts if part.kind in _NAMED)
+        doubtful = [
+            part
+            for part in parts
+            if part.path
+            and len(part.text) <= _LONGEST_DOUBTFUL
+            and (
+                part in strays
+                or self._is_common(part.text)
+                or (part.kind not in _NAMED and part.text in names)
+            )
+            and part not in absent
+        ]
+        if doubtful:
             unwritten = self._unconfirmed(chat, doubtful)
             missing = [each for each in missing if each.part not in unwritten]
             missing += [Missing(part, False) for part in unwritten]
@@ -117,8 +133,11 @@ class PartFinder:
 
     def _loosely(self, words: str, text: "_Text") -> bool:
         """Strikes out words in any of their forms: all together, or else line by line and around switches."""
+        # No form changes a run of letters, so one word tells of most reasoning that has been dropped.
+        if (word := _WORD.search(words)) and word[0] not in text.left and word[0] not in self._own_words:
+            return False
         pieces = [piece for piece in self._breaks.split(words) if piece.strip()]
-        if len(_squashed("".join(pieces))) > len(text.left):  # as is most reasoning that has been dropped
+        if len(_squashed("".join(pieces))) > len(text.left):
             return False
         if text.strike(_loose_forms(words)):
             return True
@@ -130,10 +149,8 @@ class PartFinder:
         sought = [each for each in self._template.sought if len(each.strip()) > 2 and not each.isidentifier()]
         return re.compile("|".join(map(re.escape, sorted([*sought, "\n"], key=len, reverse=True))))
 
-    def _is_doubtful(self, part: Part) -> bool:
-        if not part.path or len(part.text) > _LONGEST_DOUBTFUL:
-            return False
-        return len(part.text) <= 3 or _squashed(part.text) in self._own_words
+    def _is_common(self, text: str) -> bool:
+        return len(text) <= 3 or _squashed(text) in self._own_words
 
     @cached_property
     def _own_words(self) -> str:
@@ -221,15 +238,8 @@ def _exactly(words: str, text: _Text) -> bool:
 
 def _loose_forms(text: str) -> Iterator[str]:
     yield _squashed(text)
-    for form in (
-        _dumps(text)[1:-1],
-        json.dumps(text)[1:-1],
-        repr(text)[1:-1],
-        html.escape(text),
-        escape(text),
-    ):
-        yield _squashed(form)
-    yield _squashed(html.escape(text, quote=False))
+    yield from (_squashed(quoted(text)[1:-1]) for quoted in (_dumps, json.dumps, repr))
+    yield from map(_squashed, (html.escape(text), html.escape(text, quote=False), escape(text)))
 
 
 def _squashed(text: str) -> str:
@@ -313,13 +323,11 @@ def _parts_of(message: Message, fitted: Message, number: int) -> list[Part]:
             _part("reasoning", "the reasoning", number, text, (*here, key))
             for text, key in reasonings.items()
         ]
-        for n, (call, own) in enumerate(
-            zip(message.get("tool_calls", ()), fitted.get("tool_calls", ()), strict=True)
-        ):
-            path = (*here, "tool_calls", n, "function", "name")
-            part = _part("calls", f"call {n + 1}", number, call["function"]["name"], path)
-            parts.append(part._replace(value=own.get("function", own)["arguments"] or None))
-        if kind != "results" and isinstance(speaker := message.get("name"), str) and speaker != role:
+        for n, call in enumerate(fitted.get("tool_calls", ())):
+            function, path = call.get("function", call), (*here, "tool_calls", n, "function", "name")
+            part = _part("calls", f"call {n + 1}", number, function["name"], path)
+            parts.append(part._replace(value=function["arguments"] or None))
+        if kind != "results" and isinstance(speaker := message.get("name"), str) and speaker.lower() != role:
             parts.append(_part("names", "the speaker's name", number, speaker, (*here, "name")))
         for key in filter(message.get, _SAYING):
             if isinstance(said := message[key], str):

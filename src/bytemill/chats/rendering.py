@@ -183,7 +183,7 @@ def _for_each_turn(chat: Chat, dialogue: Dialogue) -> list[Example]:
     answers, examples = _answers(chat), []
     for count, number in enumerate(answers):
         start = chat._replace(messages=chat.messages[: number + 1])
-        examples.append(dialogue.example(start, [number], done=set(answers[:count])))
+        examples.append(dialogue.example(start, [number], done=answers[:count]))
     unanswered = range(answers[-1] + 1, len(chat.messages))
     examples[-1].losses.extend(
         Loss(UNANSWERED, f"message {number + 1} has no answer") for number in unanswered
