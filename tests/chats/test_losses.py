@@ -83,7 +83,8 @@ def test_a_template_that_writes_everything_loses_nothing(name):
         # Neither the same words in another part nor the template's own stand in for a part.
         ("qwen2_5", [user("Rye?"), assistant("Yes.", reasoning="Yes.")], "the reasoning", {"reasoning": 1}),
         ("qwen2_5", [user("Rye?"), assistant("Yes.", reasoning="m")], "the reasoning", {"reasoning": 1}),
-        # Nor does a function's name that the template writes twice.
+        # Nor does a function's name, even if the template writes it twice.
+        ("llama3_2", [user("Rye?"), assistant("grind", tool_calls=CALLS)], "the content", {"content": 1}),
         (
             "muse_glimmer",
             [user("Rye?"), assistant("grind", tool_calls=CALLS)],

@@ -92,7 +92,7 @@ class PartFinder:
         parts = list(_parts_beside(chat))
         for number, own in enumerate(fitted):
             parts += _parts_of(chat.messages[number], own, number)
-        parts.sort(key=lambda part: -len(part.text))
+        parts.sort(key=lambda part: (-len(part.text), part.kind not in _NAMED))
 
         def home(part: Part) -> tuple[int | None, bool]:
             key = None if part.number is None else id(fitted[part.number])
