@@ -13,6 +13,7 @@ from bytemill import Error
 from bytemill.mixing import copying, order, pack, pools, stream
 from bytemill.shards import mix_shards, open_shards, pack_shards
 from bytemill.shards.manifest import read_manifest
+from bytemill.shards.receipts import Receipts
 from bytemill.storage import places
 from tests.mixing.helpers import random_documents, shard_files, store
 from tests.released.make import relative_paths
@@ -87,6 +88,21 @@ def test_a_stopped_run_keeps_its_shards(job, tmp_path, monkeypatch):
         assert whole.items() <= shard_files(folder).items()
         most = max(most, len(whole))
     assert most >= 3
+
+
+def test_a_run_that_is_stopped_after_the_last_shard_of_a_unit_goes_on(job, tmp_path, monkeypatch):
+    add = Receipts.add
+
+    def stopping(receipts, receipt, *, done=False):
+        if done and receipts.folder.name.endswith("-00001"):
+            raise Stopped
+        add(receipts, receipt, done=done)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(Receipts, "add", stopping)
+        job(tmp_path / "stopped", threads=1)
+    assert job(tmp_path / "stopped") == job(tmp_path / "whole")
+    assert contents(tmp_path / "stopped") == contents(tmp_path / "whole")
 
 
 def test_a_finished_output_is_left_alone_or_repaired(job, tmp_path):

@@ -125,6 +125,8 @@ class SplitWriter:
     def __call__(self, tokens: range, worker: Worker, writer: ShardWriter, _: Report) -> None:
         written = sum(shard.tokens for shard in writer.shards)
         worker.advance(written)
+        if written == len(tokens):  # A run was stopped between the unit's last shard and its receipt.
+            return
         windows = self._windows(tokens.start + written, tokens.stop, worker)
         for window, ids, mask in in_order(self.sources.copy, windows, worker):
             writer.write(ids, window.ends, mask, origins=window.origins)
