@@ -1,5 +1,6 @@
 """No user info and no query is shown or stored."""
 
+import json
 import re
 import threading
 import traceback
@@ -9,7 +10,7 @@ import pytest
 
 import bytemill
 from bytemill import Corpus, Error
-from bytemill.shards import open_shards, write_shards
+from bytemill.shards import mix_shards, open_shards, write_shards
 from bytemill.storage.places import RemotePath
 from bytemill.storage.urls import address, public_name, without_passwords, without_secrets_of
 from tests.corpus.helpers import json_lines
@@ -112,3 +113,27 @@ def test_no_output_and_no_message_has_a_secret(tmp_path, caplog):
     assert list(map(tokenizer.decode, shards)) == ["1", "2"] and shards.origin(0) != shards.origin(1)
     assert not [text for text in shown if "SECRET" in text or "api_key" in text]
     assert not [name for name, data in contents(tmp_path).items() if b"SECRET" in data or b"api_key" in data]
+
+
+def test_the_secrets_in_a_mix_of_the_last_release_go_no_further(tmp_path):
+    write_shards(["a", "b"], bytemill.train(["a"], 256), tmp_path / "a", eot="none")
+    mix_shards([tmp_path / "a"], tmp_path / "old")
+    stored = json.loads((path := tmp_path / "old/train/manifest.json").read_text())
+    url = "https://SECRET@host/a?api_key=SECRET"
+    stored["origins"]["sources"][0] |= {"path": "ftp://SECRET@host/a", "root": url[:11], "files": [url[11:]]}
+    path.write_text(json.dumps(stored))
+    assert open_shards(path.parent).origin(0)[0] == public_name(url)
+    mix_shards([path.parent], tmp_path / "new")
+    assert not [name for name, data in contents(tmp_path / "new").items() if b"SECRET" in data]
+
+
+@pytest.mark.parametrize("prefix", ["", "transformers:"])
+def test_a_tokenizer_at_a_url_is_refused_without_its_secrets(prefix):
+    with pytest.raises(Error, match=r"^https://host/a\.json: .* download its files"):
+        bytemill.load(f"{prefix}https://SECRET@host/a.json?api_key=SECRET")
+
+
+def test_and_so_is_a_chat_template(in_process):
+    template = ["--chat", "--chat-template", "https://SECRET@host/a?api_key=SECRET"]
+    printed = in_process("encode", "a.jsonl", "-t", "r50k_base", "-o", "out", *template, fails=True).err
+    assert "cannot be a URL" in printed and "SECRET" not in printed

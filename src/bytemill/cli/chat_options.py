@@ -8,6 +8,7 @@ import typer
 
 from bytemill.chats.losses import KINDS
 from bytemill.errors import Error
+from bytemill.storage.guard import refuse_url
 
 if TYPE_CHECKING:
     from bytemill.encoding.chats import ChatJob
@@ -46,6 +47,7 @@ class ChatOptions:
 def read_template(path: Path | None) -> str | None:
     if path is None:
         return None
+    refuse_url(path, "a chat template cannot be a URL ({}://): download it first")
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -51,6 +51,7 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
     elif isinstance(source, str) and _could_be_a_hub_id(name):
         return _on_hub(name, revision, subfolder)
     else:
+        _refuse_url(name)
         raise Error(f"{name or repr(name)}: no such file or folder")
     if revision is not None:
         raise Error(f"a revision applies only to a Hub id, which {found.name} is not")
@@ -77,6 +78,16 @@ def is_gguf(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(GGUF_MAGIC)) == GGUF_MAGIC
+
+
+def _refuse_url(name: str) -> None:
+    from bytemill.storage.urls import URL, address
+
+    if URL.match(name):
+        raise Error(
+            f"{address(name)}: no such file or folder, and the only URL of a tokenizer is hf://OWNER/NAME; "
+            "download its files, and name their folder"
+        )
 
 
 def _encoding_files(name: str) -> tuple[Path, ...] | None:
@@ -150,6 +161,7 @@ def _via_transformers(name: str, revision: str | None, subfolder: str | None) ->
         place, subfolder = os.path.join(place, subfolder) if subfolder else place, None
         vocabulary, settings = _files_in(place)
     elif os.path.exists(place) or not (re.fullmatch(_HUB_URL, place) or _could_be_a_hub_id(place)):
+        _refuse_url(place)
         raise Error(f"transformers loads a model's folder or a Hub id, which {place} is not")
     else:
         from bytemill.formats.hub import Repository

@@ -5,6 +5,7 @@ reader ignores the fields, settings and listed files that it does not know, so w
 can be added without a new version. A new field needs a default, and is left out while it has that value.
 """
 
+import os
 from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Literal
 
@@ -166,6 +167,10 @@ class SourceFiles(Struct, frozen=True, omit_defaults=True):
     root: str = ""  # how the path of every file begins
     files: tuple[str, ...] = ()  # and how each goes on
 
+    def with_files(self, paths: Sequence[str]) -> "SourceFiles":
+        root = os.path.commonprefix(paths)
+        return replace(self, root=root, files=tuple(path[len(root) :] for path in paths))
+
 
 class Origins(Struct, frozen=True):
     """See origins.py."""
@@ -281,13 +286,21 @@ def read_manifest(folder: Place) -> Manifest:
 
 
 def _without_passwords(manifest: Manifest) -> Manifest:
-    """An earlier release stored URLs as they were given."""
+    """Gives each URL its public name. An earlier release stored user names and queries."""
+    if (origins := manifest.origins) and origins.sources[0].path:
+        manifest = replace(manifest, origins=replace(origins, sources=tuple(map(_public, origins.sources))))
     if not any("://" in input.path for input in manifest.inputs):
         return manifest
     inputs = tuple(replace(input, path=public_name(input.path)) for input in manifest.inputs)
     return replace(
         manifest, inputs=inputs, skipped_records=tuple(map(without_passwords, manifest.skipped_records))
     )
+
+
+def _public(source: SourceFiles) -> SourceFiles:
+    if "://" in source.root or any("://" in file for file in source.files):
+        source = source.with_files([public_name(source.root + file) for file in source.files])
+    return replace(source, path=public_name(source.path))
 
 
 def whole_documents(shards: Sequence[Shard]) -> int:

@@ -94,9 +94,7 @@ def sources_of(folder: Place, manifest: Manifest) -> tuple[SourceFiles, ...]:
         return (SourceFiles((), name),)
     if (own := manifest.origins.sources[0]).path:
         return manifest.origins.sources
-    paths = [input.path for input in manifest.inputs]
-    root = os.path.commonprefix(paths)
-    return (replace(own, path=name, root=root, files=tuple(path[len(root) :] for path in paths)),)
+    return (replace(own, path=name).with_files([input.path for input in manifest.inputs]),)
 
 
 def span_of(sources: Sequence[SourceFiles]) -> int:

@@ -24,6 +24,7 @@ from bytemill.support import platform
 
 # A listed file, or a path, URL or "-" as the user gave it. Anything else, such as a Hub id, is passed over.
 Input = File | Location
+_NO_URL = "this output cannot be a URL ({}://): write it to a disk, and copy it from there"
 
 
 @dataclass(frozen=True)
@@ -114,14 +115,12 @@ def refuse_inputs(outputs: Iterable[Place], inputs: Iterable[Input]) -> None:
             raise Error(f"writing {output} would overwrite the input {name}; choose another output")
 
 
-def refuse_url(output: Location) -> None:
+def refuse_url(output: Location, message: str = _NO_URL) -> None:
     """Raise an `Error` for a URL, where "s3://a/b" would make a folder named "s3:" on the disk."""
     # A Path has made one slash of the two.
     text = output.url if isinstance(output, RemotePath) else os.fspath(output)
     if scheme := re.match(r"(?:\w+::)*([A-Za-z][A-Za-z0-9+.-]+):[/\\]", text):
-        raise Error(
-            f"this output cannot be a URL ({scheme[1]}://): write it to a disk, and copy it from there"
-        )
+        raise Error(message.format(scheme[1]))
 
 
 def _refuse_unwritable(folder: Path, failure: str) -> None:
