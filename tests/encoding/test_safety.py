@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
@@ -122,6 +123,17 @@ def test_a_file_in_another_form_is_not_appended_again(name, keep, gpt2, texts):
     for _ in range(2):
         write_shards(Corpus([f"in/{name}", "in/b.jsonl", "in/z.jsonl"]), gpt2, "out", **options)
         assert texts_in() == [*texts[20:30], *texts[:20], *texts[30:33], texts[0], "It only begins alike."]
+
+
+def test_a_file_with_a_new_time_is_judged_by_its_contents(gpt2, texts):
+    put("a.jsonl", ["one cat"]), put("b.jsonl", texts[:5])
+    write_shards(Corpus("in"), gpt2, "out")
+    os.utime("in/a.jsonl", (1, 1)), put("c.jsonl", texts[5:8])
+    write_shards(Corpus("in"), gpt2, "out", append=True)
+    assert texts_in() == ["one cat", *texts[:8]]
+    put("a.jsonl", ["one dog"])
+    with pytest.raises(Error, match=r"a\.jsonl has changed"):
+        write_shards(Corpus("in"), gpt2, "out", append=True)
 
 
 def test_long_texts_that_differ_only_at_their_ends_are_told_apart(gpt2, sample_text):

@@ -45,17 +45,22 @@ class _Stored(NamedTuple):
 def new_files(shards: Shards, files: Sequence[File], encoder: Encoder) -> list[File]:
     """Returns the files that the shards lack. One that they hold only in part, or as it was, is an error."""
     known = {input.path: input for input in shards.manifest.inputs if input.size is not None}
-    unknown = []
+    unknown, touched = [], []
     for file in files:
         if (input := as_input(file)).path not in known:
             unknown.append(file)
-        elif known[input.path] != input:
+        elif known[input.path].size != input.size:
             raise _changed(shards, input.path)
-    if all(file.size is None for file in unknown):
+        elif known[input.path].stamp != input.stamp and input.size:
+            touched.append(file)  # A checkout or a download gives the same contents a new time.
+    if not touched and all(file.size is None for file in unknown):
         return unknown
 
     by_identity = {identity(input.path): input for input in known.values()}
     contents = _Contents(shards, encoder)
+    for file in touched:
+        if not contents.twin_of(file):
+            raise _changed(shards, as_input(file).path)
     new, passed = [], []
     for file in unknown:
         if file.size and (twin := _same_file(shards, file, by_identity) or contents.twin_of(file)):
