@@ -79,3 +79,10 @@ def test_count_by_source(run, tmp_path):
     ]
     result = run("count a.jsonl b.jsonl -t r50k_base")
     assert result.stdout == "4951\n" and "4,950" in result.stderr
+
+
+def test_shards_beside_a_mix_do_not_hide_it(run):
+    run("mix a -o both")
+    run("encode b.jsonl -t r50k_base -o both")
+    facts = json.loads(run("info both --json").stdout)
+    assert (facts["documents"], facts["train"]["documents"]) == (1, 100)

@@ -33,10 +33,11 @@ def info(
         facts = describe_tokenizer(bytemill.load(what, pattern=pattern))
     elif pattern is not None:
         raise Error("--pattern is for a tokenizer, not for shards")
-    elif folders[0].parent == places.locate(what) != folders[0]:
-        facts = {"kind": "mix"} | {folder.name: describe_shards(open_shards(folder)) for folder in folders}
     else:
-        facts = describe_shards(open_shards(folders[0]))
+        place = places.locate(what)
+        splits = [folder for folder in folders if folder.parent == place != folder]
+        facts = {"kind": "mix"} if splits == folders else describe_shards(open_shards(folders[0]))
+        facts |= {split.name: describe_shards(open_shards(split)) for split in splits}
     if as_json:
         result_json(facts, indent=2)
     else:
