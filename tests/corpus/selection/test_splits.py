@@ -93,6 +93,13 @@ def test_a_test_split_beside_records_of_no_split_is_refused(tmp_path):
     assert len(Corpus([tmp_path / "web.jsonl", tmp_path / "test.jsonl"]).files) == 2
 
 
+def test_records_name_their_split_in_any_letter_case(tmp_path):
+    write_dataset(tmp_path, ["Train.jsonl", "TEST.jsonl"])
+    with pytest.raises(Error, match="holds the splits"):
+        Corpus(tmp_path)
+    assert list(Corpus(tmp_path, split="train")) == ["Train.jsonl"]
+
+
 def test_a_split_needs_a_dataset_that_has_some(tmp_path):
     write_dataset(tmp_path, ["a/train.jsonl", "a/test.jsonl", "b/web.jsonl"])
     paths = [tmp_path / "a", tmp_path / "b"]

@@ -65,7 +65,7 @@ class Splits:
                 next((each for each in folders_above(path) if each in declared), None) if declared else None
             )
             if folder is None:
-                splits = [] if is_source(file) else _by_name(path)
+                splits = [] if is_source(file) else _by_name(path, any_case=is_named_as_records(file, None))
             else:
                 below = path[len(folder) :].lstrip("/")
                 splits = [
@@ -130,10 +130,11 @@ def _size(files: set[File]) -> int:
     return sum(file.size or 0 for file in files)
 
 
-def _by_name(path: str) -> list[str]:
+def _by_name(path: str, *, any_case: bool = False) -> list[str]:
+    """Returns the splits that a path names. `datasets` misses Test.csv, which `any_case` finds."""
     if pushed := _PUSHED.search(path):
         return [pushed[1]]
-    folders, slash, name = path.rpartition("/")
+    folders, slash, name = (path.lower() if any_case else path).rpartition("/")
     return [_WORDS[word] for word in _WORD.findall(folders + slash) or _WORD.findall(name)]
 
 
