@@ -121,6 +121,10 @@ def test_a_model_type_alone_is_enough_to_refuse(files, tmp_path):
         bytemill.load(tmp_path)
     ours = bytemill.load(f"transformers:{tmp_path}")
     assert our_ids(ours) == their_ids(tmp_path) and ours.encode_list("Hello") == ours.encode_list("hello")
+    written(tmp_path, b'{"model_type": "novel"}', "config.json")
+    with pytest.raises(bytemill.UnsupportedError, match="unknown model type 'novel'.*load the file itself"):
+        bytemill.load(tmp_path)
+    assert bytemill.load(tmp_path / "spiece.model").encode_list("Hello")
 
 
 @pytest.mark.parametrize(

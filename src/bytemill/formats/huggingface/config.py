@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.extras import Extras
-from bytemill.formats.huggingface.classes import ADVICE, TokenizerClass, class_of
+from bytemill.formats.huggingface.classes import ADVICE, SENTENCEPIECE, TokenizerClass, class_of
 from bytemill.formats.layout import MODEL_CONFIG, PROCESSOR_TEMPLATE, TEMPLATE_FOLDER
 from bytemill.spec import AddedToken, Pattern, Replace, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT, usual_end_of_text
@@ -123,6 +123,12 @@ class Config(Struct, frozen=True):
         """Refuse a bare vocabulary, unless it is known what the class builds around it."""
         if (known := self.tokenizer_class) and files not in known.reads:
             raise UnsupportedError(f"{files} with {known.name} is not supported: {ADVICE}")
+        # The other vocabularies show by their contents whether they fit. This one may need lower case, say.
+        if not known and self.model_type and files == SENTENCEPIECE:
+            raise UnsupportedError(
+                f"{files} with the unknown model type {self.model_type!r} is not supported: {ADVICE}; "
+                "for those of sentencepiece, load the file itself"
+            )
 
     def apply(self, spec: Spec) -> Spec:
         """Return `spec` with these roles and settings. Its added tokens are left to each format."""
