@@ -5,7 +5,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from bytemill.storage.files import cache_folder
+from bytemill.support.cache import cache_folder
 
 FOLDER = cache_folder() / "benchmarks"
 # transformers needs a tokenizers below 1.0, so 1.0 lives apart.

@@ -16,7 +16,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bytemill.storage.files import atomic_write, cache_folder
+from bytemill.storage.files import atomic_write
+from bytemill.support.cache import cache_folder
 
 SEPARATOR = "<|endoftext|>"
 

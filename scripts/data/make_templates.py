@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bytemill.storage.files import cache_folder
+from bytemill.support.cache import cache_folder
 from scripts.data.make_vocabularies import download_wheel
 
 TRL = "trl==1.20.0"

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bytemill.storage.files import cache_folder
+from bytemill.support.cache import cache_folder
 
 HUB = {
     "gpt2": "openai-community/gpt2",

@@ -8,7 +8,7 @@ from itertools import groupby
 import pytest
 
 import bytemill
-from bytemill.storage.files import cache_folder
+from bytemill.support.cache import cache_folder
 from scripts.data import make_templates, make_vocabularies
 
 LASTING_CACHE = str(cache_folder())  # as it is before the tests are given a private one

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import bytemill
-from bytemill.storage.files import atomic_write, cache_folder
+from bytemill.storage.files import atomic_write
+from bytemill.support.cache import cache_folder
 from scripts.data import make_corpora
 from tests.formats.references import FILES, KINDS, reference_for
 

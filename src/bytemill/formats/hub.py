@@ -16,7 +16,8 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from bytemill.errors import Error
 from bytemill.formats import layout
-from bytemill.storage.files import atomic_write, cache_folder
+from bytemill.storage.files import atomic_write
+from bytemill.support.cache import cache_folder
 
 
 class _NotFetchedError(Exception):

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import xxhash
 
 from bytemill import _kernels
-from bytemill.storage.files import atomic_write, cache_folder
+from bytemill.support.cache import cache_folder
 from bytemill.support.records import KINDS, Record, kind_name
 
 if TYPE_CHECKING:
@@ -124,6 +124,8 @@ def write(name: str, value: object) -> None:
 
     Does nothing if the cache cannot be written. The files that were used longest ago make room.
     """
+    from bytemill.storage.files import atomic_write  # A load from the cache does without it.
+
     parts, checksum = _parts(value), xxhash.xxh3_128()
     for part in parts:
         checksum.update(part)

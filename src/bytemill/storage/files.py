@@ -1,4 +1,4 @@
-"""Writing a file on a disk without harm to what is there already, and where downloads are kept."""
+"""Writing a file on a disk without harm to what is there already."""
 
 import os
 import re
@@ -113,10 +113,3 @@ def _standard_descriptor(path: Path) -> int | None:
             if path.is_symlink() and os.path.samestat(path.stat(), os.fstat(descriptor)):
                 return descriptor
     return None
-
-
-def cache_folder() -> Path:
-    """The folder for downloads and compiled tables. Anything in it is safe to delete."""
-    if folder := os.environ.get("BYTEMILL_CACHE"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "bytemill"

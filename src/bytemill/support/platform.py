@@ -4,6 +4,7 @@ Only this package may ask which system it runs on.
 """
 
 import errno
+import glob
 import os
 import sys
 import time
@@ -165,8 +166,6 @@ def with_forward_slashes(path: str | os.PathLike[str]) -> str:
 
 def expand_wildcards(arguments: Iterable[str]) -> list[str]:
     """A command's list of paths, with the `*` and `?` that Windows' shells leave to the program."""
-    import glob  # Loading a tokenizer imports this file, and does without it.
-
     paths = []
     for argument in arguments:
         matches: list[str] = []

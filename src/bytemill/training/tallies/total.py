@@ -17,8 +17,8 @@ from bytemill.errors import Error, marked, option
 from bytemill.jobs.runner import Placement
 from bytemill.runtime.engine import thread_count
 from bytemill.storage import places
-from bytemill.storage.files import cache_folder
 from bytemill.storage.places import Place
+from bytemill.support.cache import cache_folder
 from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.budget import Budget
