@@ -13,8 +13,8 @@ from bytemill.errors import Error
 from bytemill.shards import open_shards
 from bytemill.shards.checking import outputs_in
 from bytemill.shards.describing import describe_shards
-from bytemill.shards.manifest import MANIFEST, WORK
 from bytemill.storage import places
+from bytemill.storage.names import MANIFEST, WORK
 from bytemill.tokenizer.describing import describe_tokenizer
 
 _MOST_LISTED = 20
@@ -65,7 +65,7 @@ def _lines(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
         elif isinstance(value, dict | list):
             pairs = value.items() if isinstance(value, dict) else ()
             items = [f"{key}: {_inline(item)}" for key, item in pairs] or list(map(_inline, value))
-            yield label + " none" * (not items)
+            yield label if items else f"{label} none"
             yield from (f"{indent}  {item}" for item in items[:_MOST_LISTED])
             if len(items) > _MOST_LISTED:
                 yield f"{indent}  and {len(items) - _MOST_LISTED:,} more, which --json lists"

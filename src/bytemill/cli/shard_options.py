@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bytemill.cli.output import counted
 from bytemill.storage.urls import without_passwords
 from bytemill.support import sizes
 
@@ -36,12 +37,11 @@ def token_count(option: str, text: str | None) -> int | None:
 
 
 def summary(folder: object, manifest: "Manifest") -> str:
+    """Returns the line that says what a folder holds."""
     counts = {"document": manifest.documents, "token": manifest.tokens, "shard": len(manifest.shards)}
-    listed = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
+    listed = ", ".join(counted(count, name) for name, count in counts.items())
     if packing := manifest.packing:
         padding = 1 - manifest.tokens / (packing.rows * packing.length)
-        listed += (
-            f", {packing.rows:,} row{'s' * (packing.rows != 1)} of {packing.length:,}, {padding:.2%} padding"
-        )
-    folder = without_passwords(str(folder))
-    return f"{folder}: {listed} ({manifest.format}, {manifest.dtype}{', with masks' * manifest.has_masks})"
+        listed += f", {counted(packing.rows, 'row')} of {packing.length:,}, {padding:.2%} padding"
+    masks = ", with masks" if manifest.has_masks else ""
+    return f"{without_passwords(str(folder))}: {listed} ({manifest.format}, {manifest.dtype}{masks})"

@@ -165,7 +165,8 @@ def charsmap_table(
         state = _KEPT
         for code in map(ord, string):
             state = edges[state].setdefault(code, len(edges))
-            edges += [{}] * (state == len(edges))
+            if state == len(edges):
+                edges.append({})
         spans[state] = (0, 0)
     if len(edges) > 2 * MOST_EDGES:
         raise UnsupportedError(f"the user-defined pieces are over the limit of {MOST_EDGES:,} characters")

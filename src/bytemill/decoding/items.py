@@ -13,9 +13,10 @@ from bytemill.decoding.stored import stretches_of, tokenizer_for
 from bytemill.decoding.text import Ids, Stretch
 from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, SUFFIXES, map_loose_shard
-from bytemill.shards.manifest import MANIFEST, WORK, read_manifest, token_files
+from bytemill.shards.manifest import read_manifest, token_files
 from bytemill.shards.reader import Shards, open_shards
 from bytemill.storage import places
+from bytemill.storage.names import MANIFEST, WORK
 from bytemill.storage.record import recorded_files
 from bytemill.storage.urls import public_name
 from bytemill.tokenizer import Tokenizer

@@ -20,8 +20,9 @@ from bytemill.runtime.tokens import Tokens
 from bytemill.shards import kept_tokenizer, reader_needs
 from bytemill.shards.claim import Claim, Mode, decide
 from bytemill.shards.folder import Folder, first_day, holding
-from bytemill.shards.manifest import Eot, Job, Manifest, storable
+from bytemill.shards.manifest import Eot, Job, Manifest
 from bytemill.storage.guard import refuse_inputs
+from bytemill.storage.names import storable
 from bytemill.storage.places import Location, Place, locate, remote_errors
 from bytemill.storage.record import written_in
 from bytemill.support.background import Background

@@ -11,18 +11,10 @@ from bytemill.errors import Error
 from bytemill.shards.claim import Claim
 from bytemill.shards.folder import ShardUnit
 from bytemill.shards.formats import FORMATS
-from bytemill.shards.manifest import (
-    ORIGINS_SUFFIX,
-    Append,
-    Input,
-    Job,
-    Manifest,
-    Origins,
-    SourceFiles,
-    storable,
-)
+from bytemill.shards.manifest import ORIGINS_SUFFIX, Append, Input, Job, Manifest, Origins, SourceFiles
 from bytemill.shards.receipts import Receipt
 from bytemill.storage.listing import File, Part
+from bytemill.storage.names import storable
 from bytemill.storage.urls import public_name
 
 Units = Sequence[ShardUnit[Unit]]

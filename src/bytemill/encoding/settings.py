@@ -11,7 +11,8 @@ from bytemill.encoding.plan import as_input
 from bytemill.errors import Error, option
 from bytemill.jobs import runner
 from bytemill.shards.formats import find_format
-from bytemill.shards.manifest import PLAIN_VERSION, VERSION, Eot, Job, storable
+from bytemill.shards.manifest import PLAIN_VERSION, VERSION, Eot, Job
+from bytemill.storage.names import storable
 
 if TYPE_CHECKING:
     from bytemill.encoding.chats import ChatJob

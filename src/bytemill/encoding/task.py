@@ -18,9 +18,10 @@ from bytemill.errors import InvalidTextError
 from bytemill.jobs.task import Worker
 from bytemill.jobs.write_behind import Behind
 from bytemill.runtime.tokens import Tokens
-from bytemill.shards.manifest import MOST_LISTED_SKIPS, Job, storable, whole_documents
+from bytemill.shards.manifest import MOST_LISTED_SKIPS, Job, whole_documents
 from bytemill.shards.receipts import Report
 from bytemill.shards.writer import Mask, ShardWriter
+from bytemill.storage.names import storable
 
 if TYPE_CHECKING:
     from bytemill.encoding.chats import ChatReading

@@ -40,7 +40,7 @@ def shard_sizes(job: Job, stream: Stream, count: int | None) -> list[int]:
         sizes = [(total + count - 1 - number) // count for number in range(count)]
     else:
         full, rest = divmod(total, job.shard_size)
-        sizes = [job.shard_size] * full + [rest] * (rest > 0)
+        sizes = [job.shard_size] * full + ([rest] if rest else [])
         if job.format == "llmc" and full and rest and reader_needs.too_small_for_llmc(rest, job.shard_size):
             both = job.shard_size + rest
             sizes[-2:] = [both - both // 2, both // 2]

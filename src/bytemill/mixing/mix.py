@@ -19,10 +19,11 @@ from bytemill.shards import reader_needs
 from bytemill.shards.claim import Discards, Mode, everything_in
 from bytemill.shards.folder import Folder, discard, holding
 from bytemill.shards.formats import FORMATS
-from bytemill.shards.manifest import MANIFEST, Job, LeftOut, Manifest, Pieces, read_manifest
+from bytemill.shards.manifest import Job, LeftOut, Manifest, Pieces, read_manifest
 from bytemill.shards.reader import open_shards
 from bytemill.shards.receipts import Receipt
 from bytemill.storage import places
+from bytemill.storage.names import MANIFEST
 from bytemill.storage.places import Location, Place, locate, remote_errors
 from bytemill.storage.record import unfinished_jobs
 from bytemill.support.progress import Progress, silent

@@ -19,8 +19,9 @@ from bytemill.mixing.hashing import hash_documents
 from bytemill.mixing.lists import LENGTH, ORIGIN, START, DocumentList, ListUnit, Planner
 from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.formats import FORMATS
-from bytemill.shards.manifest import Input, LeftOut, Manifest, Origins, Pieces, read_manifest, storable
+from bytemill.shards.manifest import Input, LeftOut, Manifest, Origins, Pieces, read_manifest
 from bytemill.shards.reader import Shards, documents_ending_in
+from bytemill.storage.names import storable
 from bytemill.storage.places import stored_name
 
 

@@ -12,8 +12,9 @@ from bytemill.mixing.lists import Planner
 from bytemill.mixing.sources import Sources, pieces_in
 from bytemill.shards.claim import Claim, decide
 from bytemill.shards.folder import Folder, ShardTask, ShardUnit
-from bytemill.shards.manifest import MANIFEST, Job, LeftOut, Manifest, Pieces, Shard, read_manifest
+from bytemill.shards.manifest import Job, LeftOut, Manifest, Pieces, Shard, read_manifest
 from bytemill.storage import places
+from bytemill.storage.names import MANIFEST
 from bytemill.storage.places import Place
 
 Work = TypeVar("Work")

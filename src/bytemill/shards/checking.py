@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from bytemill.errors import Error
 from bytemill.shards import kept_tokenizer
-from bytemill.shards.manifest import KEPT, MANIFEST, Manifest, file_faults, read_manifest
+from bytemill.shards.manifest import Manifest, file_faults, read_manifest
 from bytemill.shards.reader import Shards, document_ends
+from bytemill.storage.names import KEPT, MANIFEST
 from bytemill.storage.places import Location, Place, is_folder, locate, remote_errors
 from bytemill.storage.record import recorded_files
 from bytemill.support.progress import Progress, silent
@@ -63,6 +64,7 @@ def check_shards(
             faults += found
             progress(f"checking {folder}", done := done + size, total)
     if faults:
-        more = [f"and {len(faults) - _MOST_LISTED:,} more"] * (len(faults) > _MOST_LISTED)
-        raise Error("\n  ".join([f"{folder} does not match its manifest:", *faults[:_MOST_LISTED], *more]))
+        if len(faults) > _MOST_LISTED:
+            faults[_MOST_LISTED:] = [f"and {len(faults) - _MOST_LISTED:,} more"]
+        raise Error("\n  ".join([f"{folder} does not match its manifest:", *faults]))
     return manifest

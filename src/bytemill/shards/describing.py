@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from bytemill.shards import origins
-from bytemill.shards.manifest import KEPT
 from bytemill.shards.reader import Shards, listed_documents
+from bytemill.storage.names import KEPT
 
 _PERCENTILES = 1, 10, 25, 50, 75, 90, 99
 

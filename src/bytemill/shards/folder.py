@@ -84,7 +84,7 @@ def holding(place: Place, job: Job, placement: Placement) -> Iterator[Lock]:
             yield lock
     except OSError as error:
         advice = "once that is put right, the same command goes on"
-        raise Error(f"{error.filename or place}: {error.strerror}; {advice}") from error
+        raise Error(f"{error.filename or place}: {error.strerror or error}; {advice}") from error
 
 
 def discard(place: Place, discards: Discards) -> None:
@@ -279,9 +279,8 @@ class Folder:
     def _on_disk(self, data: bytes) -> Path:
         self._scratch.mkdir(parents=True, exist_ok=True)
         path = self._scratch / f"{os.urandom(8).hex()}.partial"
-        places.write_bytes(
-            path, data, durable=True
-        )  # The receipts, which would reveal a loss, are about to go.
+        # The receipts, which would reveal a loss, are about to go.
+        places.write_bytes(path, data, durable=True)
         return path
 
     def _close(self, manifest: Manifest) -> Manifest:

@@ -9,9 +9,11 @@ from pathlib import Path
 import msgspec
 import xxhash
 
+from bytemill.digests import tokenizer_digest
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.runtime import store
-from bytemill.shards.manifest import KEPT, Checksum, Manifest, tokenizer_digest
+from bytemill.shards.manifest import Checksum, Manifest
+from bytemill.storage.names import KEPT
 from bytemill.storage.places import Place, temporary_folder
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load

@@ -14,14 +14,10 @@ import xxhash
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from bytemill.digests import key as key
-from bytemill.digests import tokenizer_digest as tokenizer_digest
 from bytemill.errors import Error
 from bytemill.shards.formats import FORMATS, MOST_TOKENS, SUFFIXES
 from bytemill.storage import places
-from bytemill.storage.names import KEPT as KEPT
-from bytemill.storage.names import MANIFEST as MANIFEST
-from bytemill.storage.names import WORK as WORK
+from bytemill.storage.names import MANIFEST, WORK
 from bytemill.storage.places import Place
 from bytemill.storage.urls import public_name, without_passwords
 
@@ -44,11 +40,7 @@ class Checksum(Struct, frozen=True):
 
     @classmethod
     def of(cls, path: Place) -> "Checksum":
-        digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
-        with path.open("rb", buffering=0) as file:
-            while count := file.readinto(buffer):  # type: ignore[attr-defined]
-                digest.update(buffer[:count])
-            return cls(file.tell(), digest.hexdigest())
+        return cls(*places.checksum(path))
 
     @classmethod
     def of_bytes(cls, data: bytes) -> "Checksum":
@@ -311,8 +303,3 @@ def whole_documents(shards: Sequence[Shard]) -> int:
 def token_files(folder: Place) -> list[str]:
     """The names that a trainer's glob would take for shards."""
     return sorted(name for name in places.names_in(folder) if name.endswith(SUFFIXES) and name[0] != ".")
-
-
-def storable(text: str) -> str:
-    """A file's name need not be UTF-8, but JSON must be."""
-    return text.encode(errors="backslashreplace").decode()

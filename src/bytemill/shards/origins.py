@@ -21,7 +21,8 @@ from msgspec.structs import replace
 from bytemill import _kernels
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, Origins, SourceFiles, storable
+from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, Origins, SourceFiles
+from bytemill.storage.names import storable
 from bytemill.storage.places import Place, stored_name
 
 BLOCK = 4096

@@ -19,9 +19,10 @@ from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
 from bytemill.shards import origins
 from bytemill.shards.formats import FORMATS, Datatrove
-from bytemill.shards.manifest import MANIFEST, MASK_SUFFIX, Manifest, read_manifest
+from bytemill.shards.manifest import MASK_SUFFIX, Manifest, read_manifest
 from bytemill.storage import places
 from bytemill.storage.arrays import Sliceable, map_array, view_array
+from bytemill.storage.names import MANIFEST
 from bytemill.storage.places import Location, Place, locate, remote_errors
 
 if TYPE_CHECKING:
@@ -66,8 +67,7 @@ class Shards:
         return Shards, (self.folder, self.manifest, self._documents)
 
     def __repr__(self) -> str:
-        whole = len(self) == self._firsts[-1]
-        tokens = f" and {self.manifest.tokens:,} tokens" * whole
+        tokens = f" and {self.manifest.tokens:,} tokens" if len(self) == self._firsts[-1] else ""
         return f"<Shards of {len(self):,} documents{tokens} in {str(self.folder)!r}>"
 
     def __len__(self) -> int:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from bytemill.errors import Error, option
 from bytemill.shards.formats import Datatrove
-from bytemill.shards.manifest import KEPT, Checksum, Job, Manifest, Shard
+from bytemill.shards.manifest import Checksum, Job, Manifest, Shard
 from bytemill.storage import places
+from bytemill.storage.names import KEPT
 from bytemill.storage.places import Place
 from bytemill.tokenizer import Tokenizer
 

@@ -42,7 +42,9 @@ class _Draft:
         self.mask = self.path(MASK_SUFFIX).open("w+b") if job.has_masks else None
         self.origins = OriginsWriter(self.path(ORIGINS_SUFFIX).open("wb")) if origins else None
         # The suffixes of further files.
-        self.beside = [MASK_SUFFIX] * job.has_masks + [ORIGINS_SUFFIX] * origins
+        self.beside = [
+            suffix for suffix, on in ((MASK_SUFFIX, job.has_masks), (ORIGINS_SUFFIX, origins)) if on
+        ]
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.stem}{suffix}.partial")
@@ -190,10 +192,6 @@ class ShardWriter:
         """Where to write one more file of the current shard. It must be closed before the shard ends."""
         self._drafts[0].beside.append(suffix)
         return self._drafts[0].path(suffix)
-
-    def end_shard(self) -> None:
-        self._drafts.append(_Draft(self._job, self._scratch, self._origins))
-        self._publish()
 
     def _publish(self) -> None:
         if len(self.shards) == len(self._numbers):

@@ -14,12 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import xxhash
 from msgspec import Struct
 
 from bytemill.storage import places
 from bytemill.storage.listing import File
-from bytemill.storage.names import MARKS
+from bytemill.storage.names import MARKS, storable
 from bytemill.storage.places import Place
 from bytemill.support import platform
 
@@ -43,17 +42,17 @@ class _Mark(Struct, frozen=True):
     def fits(self, file: File) -> bool:
         if file.size != self.size:
             return False
+        if self.size > _ALWAYS_READ and file.stamp == self.time:
+            return True
         with suppress(OSError):
-            return (self.size > _ALWAYS_READ and file.stamp == self.time) or _checksum(
-                file.place
-            ) == self.xxh128
+            return places.checksum(file.place) == (self.size, self.xxh128)
         return False
 
 
 def mark(written: Path, target: Path | None = None, *, in_corpus: bool = False) -> None:
     """Record that bytemill wrote a file, which is at `target` or is about to be renamed to it."""
-    target, status = target or written, written.stat()
-    own = _Mark(_VERSION, _key(target.name), status.st_size, str(status.st_mtime_ns), _checksum(written))
+    target, (size, xxh128) = target or written, places.checksum(written)
+    own = _Mark(_VERSION, storable(target.name), size, str(written.stat().st_mtime_ns), xxh128)
     if carried := platform.set_attribute(written, _ATTRIBUTE, msgspec.json.encode(own)):
         platform.set_attribute(target.parent, _ATTRIBUTE, b"holds outputs")
     if in_corpus or not carried:
@@ -67,7 +66,7 @@ def mark(written: Path, target: Path | None = None, *, in_corpus: bool = False) 
 
 def _list_in_folder(own: _Mark, folder: Path) -> None:
     """Add a line to MARKS. It is appended if no other has to go, so that runs side by side lose none."""
-    listed, present = _listed(folder), set(map(_key, os.listdir(folder)))
+    listed, present = _listed(folder), set(map(storable, os.listdir(folder)))
     kept = [other for other in listed if other.name != own.name and other.name in present]
     if (folder / MARKS).is_symlink():  # It came with a dataset, and may lead anywhere.
         (folder / MARKS).unlink()
@@ -100,7 +99,7 @@ def find_marked(files: Sequence[File]) -> set[File]:
         members = by_folder[key]
         folder = members[0].place.parent
         if listed := {own.name: own for own in _listed(folder)}:
-            named = ((file, listed.get(_key(file.path.rpartition("/")[2]))) for file in members)
+            named = ((file, listed.get(storable(file.path.rpartition("/")[2]))) for file in members)
             found |= {file for file, own in named if own and own.fits(file)}
         if not remote and (len(files) <= _MOST_ASKED or platform.get_attribute(str(folder), _ATTRIBUTE)):
             for file in members:
@@ -126,16 +125,3 @@ def _parse(lines: Iterable[bytes]) -> list[_Mark]:
         with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
             found.append(msgspec.json.decode(line, type=_Mark))
     return [own for own in found if own.version == _VERSION]
-
-
-def _key(name: str) -> str:
-    """A file's name need not be UTF-8, but JSON must be."""
-    return name.encode(errors="backslashreplace").decode()
-
-
-def _checksum(place: Place) -> str:
-    digest = xxhash.xxh3_128()
-    with place.open("rb") as file:
-        while block := file.read(1 << 18):
-            digest.update(block)
-    return digest.hexdigest()

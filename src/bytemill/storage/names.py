@@ -15,3 +15,8 @@ MARKS = ".bytemill-outputs"
 CHECKPOINT = "checkpoint.json"
 CHECKPOINT_UNIT = re.compile(r"unit-\d+-\d{5,}\.arrow")
 TALLY_KEY = b"bytemill.tally"  # in the metadata of a tally's schema
+
+
+def storable(text: str) -> str:
+    """Returns a text with its surrogates escaped. A file's name need not be UTF-8, but JSON must be."""
+    return text.encode(errors="backslashreplace").decode()

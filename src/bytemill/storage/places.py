@@ -15,6 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import xxhash
+
 from bytemill.errors import Error
 from bytemill.storage.files import PARTIAL, atomic_write, remove_partials_of
 from bytemill.storage.names import LOCK_PREFIX
@@ -67,6 +69,15 @@ def stamp(path: Place) -> str:
         return path.stamp()
     status = path.stat()
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+def checksum(path: Place) -> tuple[int, str]:
+    """Read a file, and return its size and its XXH128."""
+    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
+    with path.open("rb", buffering=0) as file:
+        while count := file.readinto(buffer):  # type: ignore[attr-defined]
+            digest.update(buffer[:count])
+        return file.tell(), digest.hexdigest()
 
 
 def names_in(folder: Place) -> list[str]:

@@ -21,5 +21,5 @@ def field_of(record: dict[str, Any], field: str) -> Any:
 def missing_field(keys: Sequence[str], depth: int, present: Sequence[str]) -> str:
     """`keys` is the path that was asked for, and `present` is what stands in place of `keys[depth]`."""
     names = [repr(".".join([*keys[:depth], name])[:80]) for name in present[:_MOST_LISTED]]
-    listed = ", ".join(names + ["..."] * (len(present) > _MOST_LISTED)) or "none"
+    listed = ", ".join([*names, "..."] if len(present) > _MOST_LISTED else names) or "none"
     return f"no field {'.'.join(keys)!r}; fields present: {listed} (choose one with {option('field')})"

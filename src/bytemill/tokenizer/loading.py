@@ -55,5 +55,5 @@ def _dropped_bytes(tables: Tables) -> Iterator[str]:
     if dropped := tables.dropped:
         yield (
             f"has no token for {len(dropped)} bytes, which are dropped from the text, as tokenizers drops "
-            f"them: {dropped[:24].hex(' ').upper()}{' ...' * (len(dropped) > 24)}"
+            f"them: {dropped[:24].hex(' ').upper()}{' ...' if len(dropped) > 24 else ''}"
         )

@@ -109,7 +109,7 @@ def _string_quotes(data: Bytes) -> Offsets:
 def _outer_marks(data: Bytes, quotes: Offsets) -> tuple[Offsets, int | None]:
     """Returns the commas between the array's elements, and the bracket that ends it if that is in `data`."""
     # The stretches between strings are a small part of a corpus, so only their bytes are looked at.
-    edges = np.concatenate([[-1], quotes, [len(data)] * (len(quotes) % 2 == 0)]).astype(np.int64)
+    edges = np.concatenate([[-1], quotes, [] if len(quotes) % 2 else [len(data)]]).astype(np.int64)
     starts = edges[::2] + 1
     lengths = edges[1::2] - starts
     places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -153,7 +153,7 @@ def named(name: str) -> TokenizerClass:
 
 
 def class_of(settings: dict[str, Any], model_config: dict[str, Any]) -> TokenizerClass | None:
-    """Return the class that AutoTokenizer picks from tokenizer_config.json and config.json, if they name one."""
+    """Return the class that AutoTokenizer picks from tokenizer_config.json and config.json, if any."""
     stated = settings.get("tokenizer_class") or model_config.get("tokenizer_class")
     name = str(stated).removesuffix("Fast") if stated else None
     if not name and model_config.get("model_type") == "encoder-decoder":

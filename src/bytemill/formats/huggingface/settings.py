@@ -48,7 +48,7 @@ _MISTRAL_TYPES = (None, "ministral", "mistral", "mistral3", "pixtral", "voxtral"
 
 
 def follow_settings(spec: Spec, config: Config, warn: Warn) -> Spec:
-    """Return `spec`, read from a tokenizer.json or a SentencePiece model, as its folder's settings change it."""
+    """Return the Spec of a tokenizer.json or a SentencePiece model, as its folder's settings change it."""
     if spec.reference == "tokenizers 1.0":  # transformers 5 reads no such file, so no class rebuilds it.
         return spec
     file = "tokenizer.json" if spec.reference == "tokenizers" else "the SentencePiece model"
@@ -296,9 +296,7 @@ def _rebuilt_part(spec: Spec, known: classes.TokenizerClass, config: Config) -> 
     if spec.reference == "sentencepiece" and isinstance(spec.model, Bpe):
         results = spec.model.merges[:, 2]
         if (results[1:] < results[:-1]).any():
-            return (
-                "order of merges"  # The classes rank pieces by id, where sentencepiece ranks them by score.
-            )
+            return "order of merges"  # The classes rank pieces by id, and sentencepiece by score.
     if known.template and (spec.before, spec.after) != _template_ids(spec, known, config):
         return "post-processor"
     return "post-processor" if known.drops_post_processor and (spec.before or spec.after) else None

@@ -83,7 +83,7 @@ class Step(Struct, frozen=True):
         return self.fields.get(NEWER_UNICODE) is True
 
     def members(self, name: Literal["numeric", "punctuation"]) -> str:
-        """Return the characters that Digits or Punctuation sets apart, as they stand between square brackets."""
+        """Return the characters that Digits or Punctuation sets apart, as the inside of a class."""
         if self.tokenizers1:
             return unicode.members_in_tokenizers1(name)
         return unicode.members("rust_numeric" if name == "numeric" else "hf_punctuation")
