@@ -6,7 +6,7 @@ A load from compiled tables needs only `locate`, so everything else is imported 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from bytemill.formats.sources import Source, locate
+from bytemill.formats.sources import Located, locate
 
 if TYPE_CHECKING:
     from bytemill.formats.huggingface.reader import from_json
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bytemill.formats.saving import save
     from bytemill.formats.tiktoken.reader import from_ranks
 
-__all__ = ["Source", "from_json", "from_ranks", "locate", "read", "save", "to_json"]
+__all__ = ["Located", "from_json", "from_ranks", "locate", "read", "save", "to_json"]
 
 _MODULES = {
     "from_json": "huggingface.reader",

@@ -1,4 +1,4 @@
-"""From a Source to a Spec. A file's format is recognised by its content, except that of vocab.txt.
+"""From a Located to a Spec. A file's format is recognised by its content, except that of vocab.txt.
 
 Each reader but that of tokenizer.json is imported when it is needed, which shortens a first load.
 """
@@ -17,7 +17,7 @@ from bytemill.formats.huggingface.config import Config, Warn, read_config, unhea
 from bytemill.formats.huggingface.json_file import parse_json
 from bytemill.formats.huggingface.reader import read_json
 from bytemill.formats.layout import MERGE_LIST, WORD_LIST
-from bytemill.formats.sources import MAX_FILE_SIZE, Source, is_gguf
+from bytemill.formats.sources import MAX_FILE_SIZE, Located, is_gguf
 from bytemill.formats.tiktoken import SpecialTokens
 from bytemill.patterns import resolve
 from bytemill.spec import Pattern, Spec
@@ -33,7 +33,7 @@ _OTHER_FILES = {
 
 
 def read(
-    source: Source,
+    source: Located,
     *,
     pattern: str | Pattern | None = None,
     special_tokens: SpecialTokens | None = None,
@@ -63,7 +63,7 @@ def _refuse(**options: object) -> None:
 
 
 def _read(
-    source: Source,
+    source: Located,
     pattern: Pattern | None,
     special_tokens: SpecialTokens | None,
     warn: Warn,

@@ -15,7 +15,7 @@ GGUF_MAGIC = b"GGUF"
 _HUB_URL = r"hf://(?P<id>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<subfolder>.*))?"
 
 
-class Source(Record):
+class Located(Record):
     """A tokenizer that has been found, but not yet read."""
 
     name: str  # for messages
@@ -31,14 +31,14 @@ class Source(Record):
         return " ".join([self.encoding or "", *names])
 
 
-def locate(source: object, *, revision: str | None = None, subfolder: str | None = None) -> Source:
+def locate(source: object, *, revision: str | None = None, subfolder: str | None = None) -> Located:
     """Find a file, folder, tiktoken name, Hub id or live object, in that order, downloading if need be."""
     if not isinstance(source, str | os.PathLike):
-        found = Source(f"the {type(source).__name__} object", live=source)
+        found = Located(f"the {type(source).__name__} object", live=source)
     elif os.path.isdir(name := os.fsdecode(source)):
         found, subfolder = _in_folder(os.path.join(name, subfolder) if subfolder else name), None
     elif os.path.exists(name):
-        found = Source(name, (Path(name),))
+        found = Located(name, (Path(name),))
     elif name.startswith(VIA_TRANSFORMERS):
         return _via_transformers(name, revision, subfolder)
     elif re.fullmatch(_HUB_URL, name):
@@ -47,7 +47,7 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
         # The Hub and tiktoken both have a "gpt2", with the same ids. Whichever is at hand will do.
         return _on_hub("openai-community/gpt2", revision, subfolder)
     elif isinstance(source, str) and (files := _encoding_files(name)) is not None:
-        found = Source(name, files, encoding=name)
+        found = Located(name, files, encoding=name)
     elif isinstance(source, str) and _could_be_a_hub_id(name):
         return _on_hub(name, revision, subfolder)
     else:
@@ -130,24 +130,24 @@ def _files_in(folder: str) -> tuple[list[Path], list[Path]]:
     return layout.vocabulary_files(find), [*settings, *layout.named_templates(Path(folder))]
 
 
-def _in_folder(folder: str) -> Source:
+def _in_folder(folder: str) -> Located:
     vocabulary, settings = _files_in(folder)
     if not vocabulary:
         raise layout.no_tokenizer(folder)
-    return Source(folder, (*vocabulary, *settings))
+    return Located(folder, (*vocabulary, *settings))
 
 
-def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Source:
+def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Located:
     from bytemill.formats.hub import Repository  # huggingface_hub is slow to import.
 
     repository = Repository(id, revision, subfolder)
     vocabulary, settings = repository.files()
     if not vocabulary:
         raise layout.no_tokenizer(f"{repository.name}: no such file or folder, and as a Hub id it")
-    return Source(repository.name, (*vocabulary, *settings))
+    return Located(repository.name, (*vocabulary, *settings))
 
 
-def _via_transformers(name: str, revision: str | None, subfolder: str | None) -> Source:
+def _via_transformers(name: str, revision: str | None, subfolder: str | None) -> Located:
     """Load a source that starts with `transformers:`.
 
     The class decides which files it reads, so a place need have none that bytemill knows.
@@ -171,6 +171,6 @@ def _via_transformers(name: str, revision: str | None, subfolder: str | None) ->
         if [path.name for path in vocabulary] == ["tokenizer.json"]:  # Then transformers needs no more.
             place, revision, subfolder = str(vocabulary[0].parent), None, None
     files = (*vocabulary, *settings)
-    return Source(
+    return Located(
         name, files, live=load_in_transformers(name, place, files, revision=revision, subfolder=subfolder)
     )

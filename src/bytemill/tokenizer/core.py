@@ -40,7 +40,7 @@ class Tokenizer:
         "_usual_options", "special_tokens", "source",
     )  # fmt: skip
     special_tokens: Mapping[str, int]
-    source: formats.Source | None  # Internal. The files that it was loaded from.
+    source: formats.Located | None  # Internal. The files that it was loaded from.
     _spec: Spec | StoredSpec
     _engine: Engine | None
     _encoder: object  # The engine's, which the shortcuts below borrow. So it is never replaced by another.
@@ -50,7 +50,7 @@ class Tokenizer:
     _usual_options: dict[tuple[bool, bool], Options]
 
     def __init__(
-        self, spec: Spec | StoredSpec, engine: Engine | None = None, source: formats.Source | None = None
+        self, spec: Spec | StoredSpec, engine: Engine | None = None, source: formats.Located | None = None
     ) -> None:
         _set(self, "_spec", spec)
         _set(self, "special_tokens", MappingProxyType(special_tokens_of(spec)))

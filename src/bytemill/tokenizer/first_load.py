@@ -12,7 +12,7 @@ from bytemill import formats
 from bytemill.compiler.tables import Tables
 from bytemill.errors import Error
 from bytemill.formats.contents import Contents
-from bytemill.formats.sources import MAX_FILE_SIZE, Source, is_gguf
+from bytemill.formats.sources import MAX_FILE_SIZE, Located, is_gguf
 from bytemill.runtime import store
 from bytemill.support.background import Background
 from bytemill.tokenizer.cache_entries import Loaded, Reading, StoredSpec, from_cache, tables_of
@@ -25,7 +25,7 @@ _Made = TypeVar("_Made")
 
 class Reader:
     def __init__(
-        self, source: Source, pattern: str | None, special_tokens: dict[str, int] | list[str] | str | None
+        self, source: Located, pattern: str | None, special_tokens: dict[str, int] | list[str] | str | None
     ) -> None:
         self._source, self._pattern, self._special_tokens = source, pattern, special_tokens
         self._settings = source.key, pattern, special_tokens

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from bytemill.errors import Error
-from bytemill.formats import Source
+from bytemill.formats import Located
 from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface.auto_tokenizer import load_in_transformers
 from bytemill.formats.huggingface.config import token_fields
@@ -31,7 +31,7 @@ class Reference(Struct, frozen=True):
     skips_special: bool = False  # in decoding
 
 
-def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Reference:
+def open_reference(source: Located, spec: Spec, *, allow_special: bool) -> Reference:
     """Load the source in the library that defines its ids.
 
     `spec` supplies only what the file does not hold: added tokens, and a rank file's pattern.
@@ -67,7 +67,7 @@ def open_reference(source: Source, spec: Spec, *, allow_special: bool) -> Refere
         raise Error(f"{name} cannot load {source.name}: {error}") from error
 
 
-def _in_transformers(source: Source) -> object:
+def _in_transformers(source: Located) -> object:
     if [path.name for path in source.files] != [WORD_LIST]:
         return load_in_transformers(source.name, source.files[0].parent, source.files)
     # With no settings beside it, it is read as BERT's. transformers needs a folder that says so.

@@ -19,7 +19,7 @@ _CL100K = (
 )
 
 
-class Encoding(Struct, frozen=True):
+class KnownRanks(Struct, frozen=True):
     sha256: str
     pattern: str  # a regular expression, or the name of one
     special_tokens: dict[str, int]
@@ -34,8 +34,8 @@ def _series(stem: str, start: int, stop: int) -> list[str]:
     return [f"{stem}_{number}" for number in range(start, stop)]
 
 
-def _openai(file: str, sha256: str, pattern: str, special_tokens: dict[str, int]) -> Encoding:
-    return Encoding(sha256, pattern, special_tokens, f"encodings/{file}.tiktoken")
+def _openai(file: str, sha256: str, pattern: str, special_tokens: dict[str, int]) -> KnownRanks:
+    return KnownRanks(sha256, pattern, special_tokens, f"encodings/{file}.tiktoken")
 
 
 _FIM = ("fim_prefix", "fim_middle", "fim_suffix")
@@ -51,7 +51,7 @@ _O200K_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2
 
 # What tiktoken knows by name. Of two that share a file, the file alone means the first.
 ENCODINGS = {
-    "gpt2": Encoding(
+    "gpt2": KnownRanks(
         "196139668be63f3b5d6574427317ae82f612a97c5d1cdaf36ed2256dbf636783",
         _R50K,
         _GPT2_END,
@@ -90,13 +90,13 @@ _LLAMA4_SPECIAL = _numbered(
 )  # fmt: skip
 
 OTHER_PUBLISHERS = {
-    "llama3": Encoding(
+    "llama3": KnownRanks(
         "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55", "llama3", _LLAMA3_SPECIAL
     ),
-    "llama4": Encoding(
+    "llama4": KnownRanks(
         "d0bdbaf59b0762c8c807617e2d8ea51420eb1b1de266df2495be755c8e0ed6ed", "o200k", _LLAMA4_SPECIAL
     ),
-    "qwen": Encoding(
+    "qwen": KnownRanks(
         "b2b1b8dfb5cc5f024bafc373121c6aba3f66f9a5a0269e243470a1de16a33186",
         "qwen2",
         _numbered(151643, "endoftext", "im_start", "im_end", *_series("extra", 0, 205)),
@@ -104,7 +104,7 @@ OTHER_PUBLISHERS = {
 }
 
 
-def by_digest(data: bytes) -> Encoding | None:
+def by_digest(data: bytes) -> KnownRanks | None:
     sha256 = hashlib.sha256(data).hexdigest()
     return next((known for known in (ENCODINGS | OTHER_PUBLISHERS).values() if known.sha256 == sha256), None)
 
