@@ -83,7 +83,7 @@ def _spell(ranges: Ranges, dialect: Dialect) -> str:
 
 def _listed(ranges: Ranges) -> str:
     return "".join(
-        _character(first) + ("" if first == last else "-" * (last > first + 1) + _character(last))
+        _character(first) + ("" if first == last else ("-" if last > first + 1 else "") + _character(last))
         for first, last in ranges
     )
 

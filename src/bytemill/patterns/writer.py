@@ -30,7 +30,7 @@ def write(tree: Node, spell: Callable[[Node], str | None]) -> str:
                 return "".join(atom(item) if isinstance(item, Either) else whole(item) for item in items)
             case Repeat(item, least, most, lazy):
                 counts = f"{{{least}}}" if least == most else f"{{{least},{most or ''}}}"
-                return atom(item) + SIGNS.get((least, most), counts) + "?" * lazy
+                return atom(item) + SIGNS.get((least, most), counts) + ("?" if lazy else "")
             case Atomic(Repeat(_, least, most, False) as repeat) if (least, most) in SIGNS and not spell(
                 repeat
             ):
@@ -38,7 +38,7 @@ def write(tree: Node, spell: Callable[[Node], str | None]) -> str:
             case Atomic(item):
                 return f"(?>{whole(item)})"
             case Look(item, behind, negated):
-                return f"(?{'<' * behind}{'!' if negated else '='}{whole(item)})"
+                return f"(?{'<' if behind else ''}{'!' if negated else '='}{whole(item)})"
             case SearchStart():
                 return r"\G"
             case Group(item):

@@ -42,9 +42,9 @@ class _Draft:
         self.mask = self.path(MASK_SUFFIX).open("w+b") if job.has_masks else None
         self.origins = OriginsWriter(self.path(ORIGINS_SUFFIX).open("wb")) if origins else None
         # The suffixes of further files.
-        self.beside = [
-            suffix for suffix, on in ((MASK_SUFFIX, job.has_masks), (ORIGINS_SUFFIX, origins)) if on
-        ]
+        self.beside = [MASK_SUFFIX] if job.has_masks else []
+        if origins:
+            self.beside.append(ORIGINS_SUFFIX)
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.stem}{suffix}.partial")
