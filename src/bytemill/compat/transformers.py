@@ -64,8 +64,9 @@ def _warn_of(refusal: str | None, stacklevel: int) -> None:
 def call_counts(tokenizer: object) -> dict[str, int]:
     """Counts how many calls of an accelerated tokenizer bytemill answered, and how many the original did.
 
-    The keys are `encode`, `details` (offsets and the like), `decode` and `stream`, each with `_fast` and
-    `_original`, and `prefix_hits` and `prefix_misses`. A tokenizer and its copies count together.
+    The keys are `encode`, `details` (offsets and the like), `decode`, `stream` and `train`, each with
+    `_fast` and `_original`, and `prefix_hits` and `prefix_misses`.
+    A tokenizer and its copies count together.
     """
     tracker = getattr(getattr(tokenizer, "_tokenizer", tokenizer), "_bytemill", None)
     if tracker is None:

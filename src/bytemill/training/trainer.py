@@ -125,6 +125,14 @@ def train(  # type: ignore[misc]
     return tokenizers if isinstance(vocab_size, Iterable) else tokenizers[0]
 
 
+def plain_run(origin: Like, texts: Iterable[bytes], size: int, min_pair_count: int) -> Spec:
+    """Train with no further option, no check of the size, and no word in the log."""
+    budget = Budget.of(None)
+    stage = MergeStage(budget, size, 1, min_pair_count, None, 0, None, thread_count(None), silent)
+    counts = Total([texts], None, origin.splitting, budget, None, silent).tallies()
+    return vocabularies(origin, stage, counts, [], [size])[size]
+
+
 def _check_sizes(sizes: list[int], fixed_ids: int, superwords: int) -> None:
     for size in sizes or [0]:
         if not fixed_ids <= size < NO_TOKEN:

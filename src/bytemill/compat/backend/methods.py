@@ -13,7 +13,7 @@ from typing import Any
 from tokenizers import Encoding, Tokenizer
 from tokenizers.processors import PostProcessor
 
-from bytemill.compat.backend import batch, whole_batches
+from bytemill.compat.backend import batch, retraining, whole_batches
 from bytemill.compat.backend.encoding import encodings_of, real
 from bytemill.compat.backend.original import Request
 from bytemill.compat.backend.tracker import Tracker
@@ -145,6 +145,7 @@ def _with_real_encodings(function: Callable[..., Any]) -> Callable[..., Any]:
 def _install() -> None:
     _replace_methods()
     whole_batches.install()
+    retraining.install()
 
 
 @functools.cache

@@ -21,7 +21,7 @@ MOST_SNAPSHOTS_IN_A_ROW = 4
 
 COUNTS = (
     "encode_fast", "encode_original", "details_fast", "details_original", "decode_fast", "decode_original",
-    "stream_fast", "stream_original", "prefix_hits", "prefix_misses",
+    "stream_fast", "stream_original", "prefix_hits", "prefix_misses", "train_fast", "train_original",
 )  # fmt: skip
 _MODEL_OPTIONS = (
     "dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk", "byte_fallback",
