@@ -10,18 +10,19 @@ constexpr size_t kLargestTask = 256 << 10;
 }  // namespace
 
 Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
-                 std::optional<std::vector<uint8_t>> lengths)
+                 std::optional<std::vector<uint8_t>> lengths, const Superwords* superwords)
     : pipeline_(pipeline),
       model_(model),
-      packing_(id_limit, lengths.has_value()),
+      superwords_(superwords),
+      packing_(superwords ? kNoToken + 1 : id_limit, lengths.has_value()),
       lengths_(lengths.value_or(std::vector<uint8_t>())),
       cache_(cache_bytes),
       idle_(std::max(4u, std::thread::hardware_concurrency())) {}
 
 Encoder::Lease::Lease(Encoder& encoder) : encoder_(encoder), worker_(encoder.idle_.take()) {
   if (worker_) return;
-  worker_ = std::make_unique<Worker>(encoder.pipeline_, encoder.model_, encoder.packing_, encoder.cache_,
-                                     encoder.lengths_);
+  worker_ = std::make_unique<Worker>(encoder.pipeline_, encoder.model_, encoder.superwords_, encoder.packing_,
+                                     encoder.cache_, encoder.lengths_);
 }
 
 Encoder::Lease::~Lease() {

@@ -12,8 +12,9 @@ class Encoder {
   static constexpr size_t kLeastTask = 4 << 10;
 
   // With `lengths`, which are those of `Locator`, it is an encoder for `locate`, and otherwise for `encode`.
+  // That may have `superwords`, a faster way to the model's ids.
   Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
-          std::optional<std::vector<uint8_t>> lengths);
+          std::optional<std::vector<uint8_t>> lengths, const Superwords* superwords);
   Encoder(const Encoder&) = delete;
 
   void encode(const Documents& documents, const Options& options, size_t threads, Output& output);
@@ -43,6 +44,7 @@ class Encoder {
 
   const Pipeline& pipeline_;
   const Model& model_;
+  const Superwords* superwords_;
   const Packing packing_;
   const std::vector<uint8_t> lengths_;
   Cache cache_;

@@ -4,12 +4,15 @@
 
 namespace bytemill {
 
-Worker::Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache,
-               std::span<const uint8_t> lengths)
-    : Tiler(pipeline),
-      model_(model.session()),
+Worker::Worker(const Pipeline& pipeline, const Model& model, const Superwords* superwords,
+               const Packing& packing, Cache& cache, std::span<const uint8_t> lengths)
+    : Tiler(superwords ? superwords->words : pipeline),
+      whole_(pipeline),
+      model_(superwords ? superwords->session() : model.session()),
       packing_(packing),
-      segments_(tile_, walker_, *model_, packing, cache, lengths) {}
+      segments_(tile_, walker_, *model_, packing, cache, lengths) {
+  if (superwords) joiner_.emplace(*superwords);
+}
 
 void Worker::mark(Mark::Kind kind, uint32_t id, Range origin) {
   marks_.push_back({uint32_t(tile_.count), id, kind, origin});
@@ -38,7 +41,10 @@ void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
   const bool located = packing_.located();
   walker_.passages(
       part, specials, located, [&](uint32_t id, Range origin) { mark(Mark::kToken, id, origin); },
-      [&](const Text& passage) { located ? add_located(passage) : add_passage(passage); });
+      [&](const Text& passage) {
+        located ? add_located(passage) : add_passage(passage);
+        if (joiner_) mark(Mark::kEndOfPassage);
+      });
 }
 
 void Worker::add_located(const Text& passage) {
@@ -83,7 +89,7 @@ void Worker::add_up_to_limit(const Part& part, const Options& options) {
     const size_t wanted = 64 + 4 * std::min<size_t>(end - encoded.ids.size, 1 << 16);
     const size_t stop = span_options.words
                             ? part.bytes.size()
-                            : pipeline_.next_cut(part.bytes, start + wanted).value_or(part.bytes.size());
+                            : whole_.next_cut(part.bytes, start + wanted).value_or(part.bytes.size());
     add_text({part.bytes.substr(start, stop - start), start, part.resumed || start > 0, false, false},
              options.specials);
     start = stop;
@@ -100,6 +106,7 @@ void Worker::take_tile() {
   for (const Mark& mark : marks_) {
     write(payloads + done, mark.segment - done);
     done = mark.segment;
+    if (mark.kind == Mark::kEndOfPassage) joiner_->join(true, encoded.ids);
     if (mark.kind == Mark::kEndOfText) encoded.ends.push_back(encoded.ids.size);
     if (mark.kind == Mark::kStartOfPassage) position_ = mark.origin.start;
     if (mark.kind == Mark::kToken) {
@@ -109,12 +116,13 @@ void Worker::take_tile() {
   }
   marks_.clear();
   write(payloads + done, tile_.count - done);
+  if (joiner_) joiner_->join(false, encoded.ids);
 }
 
 void Worker::write(const Payload* payloads, size_t count) {
   if (count == 0) return;
   const size_t first = encoded.ids.size;
-  loops().emit(payloads, count, packing_, encoded.ids);
+  loops().emit(payloads, count, packing_, joiner_ ? joiner_->waiting : encoded.ids);
   if (packing_.located()) unpack_spans(encoded.ids, first, position_, spans.ids);
 }
 
@@ -136,7 +144,7 @@ void Worker::take_oversized(std::string_view segment) {
   size_t waiting = 0;
   const auto drain = [&] {
     waiting = scratch_.size = 0;
-    model_->finish(encoded.ids, scratch_);
+    model_->finish(joiner_ ? joiner_->waiting : encoded.ids, scratch_);
   };
   walker_.segment_pieces(segment, [&](std::string_view piece) {
     model_->add(piece);
@@ -166,7 +174,8 @@ bool Worker::rest() {
   segments_.rest();
   for (Encoded* result : {&encoded, &spans, &words}) result->clear();
   const size_t numbers = encoded.ids.capacity() + spans.ids.capacity() + scratch_.capacity();
-  return walker_.held() + model_->held() + sizeof(uint32_t) * numbers < kMostKept;
+  return walker_.held() + model_->held() + (joiner_ ? joiner_->held() : 0) + sizeof(uint32_t) * numbers <
+         kMostKept;
 }
 
 }  // namespace bytemill

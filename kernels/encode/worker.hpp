@@ -2,6 +2,7 @@
 #pragma once
 
 #include "encode/segments.hpp"
+#include "models/superwords.hpp"
 #include "text/tiler.hpp"
 
 namespace bytemill {
@@ -34,8 +35,9 @@ class Worker : Tiler {
  public:
   static constexpr uint32_t kNoWord = UINT32_MAX;
 
-  Worker(const Pipeline& pipeline, const Model& model, const Packing& packing, Cache& cache,
-         std::span<const uint8_t> lengths);
+  // With `superwords`, those take the place of the model.
+  Worker(const Pipeline& pipeline, const Model& model, const Superwords* superwords, const Packing& packing,
+         Cache& cache, std::span<const uint8_t> lengths);
 
   // With a limit or with words, a part must be a whole document. The results are complete after `finish`.
   void add(const Part& part, const Options& options);
@@ -58,6 +60,7 @@ class Worker : Tiler {
       kToken,
       kEndOfText,
       kStartOfPassage,
+      kEndOfPassage,  // only with superwords
     };
     uint32_t segment, id;
     Kind kind;
@@ -80,6 +83,8 @@ class Worker : Tiler {
   void write(const Payload* payloads, size_t count);
   void write(uint32_t id, Range origin);
 
+  const Pipeline& whole_;  // Its cuts hold for the final ids, which those of `pipeline_` may not.
+  std::optional<Joiner> joiner_;
   const std::unique_ptr<Model::Session> model_;
   const Packing& packing_;
   std::vector<Mark> marks_;

@@ -106,12 +106,14 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def(
           "__init__",
           [](Encoder* self, const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
-             std::optional<Bytes> lengths) {
-            new (self) Encoder(pipeline, model, id_limit, cache_bytes,
-                               lengths ? std::optional(copy_as<uint8_t>(*lengths)) : std::nullopt);
+             std::optional<Bytes> lengths, const Superwords* superwords) {
+            new (self)
+                Encoder(pipeline, model, id_limit, cache_bytes,
+                        lengths ? std::optional(copy_as<uint8_t>(*lengths)) : std::nullopt, superwords);
           },
-          "pipeline"_a, "model"_a, "id_limit"_a, "cache_bytes"_a, "lengths"_a.none(), nb::keep_alive<1, 2>(),
-          nb::keep_alive<1, 3>())
+          "pipeline"_a, "model"_a, "id_limit"_a, "cache_bytes"_a, "lengths"_a.none(),
+          "superwords"_a.none() = nb::none(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(),
+          nb::keep_alive<1, 7>())
       .def("encode_prompt", &encode_prompt, nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("encode", &encode)
       .def("locate", &locate, "documents"_a, "options"_a, "threads"_a, "in_characters"_a, "ids"_a, "spans"_a,

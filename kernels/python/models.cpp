@@ -6,6 +6,7 @@
 
 #include "models/bpe.hpp"
 #include "models/respelling.hpp"
+#include "models/superwords.hpp"
 #include "models/unigram.hpp"
 #include "models/word_level.hpp"
 #include "models/word_piece.hpp"
@@ -88,6 +89,15 @@ void bind_models(nb::module_& module) {
       .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "letters"_a, "fallback"_a, "prefix"_a, "suffix"_a,
                   "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a,
                   "neighbour_kinds"_a, "joins"_a, "hidden"_a, "respellings"_a);
+  nb::class_<Superwords>(module, "Superwords")
+      .def(
+          "__init__",
+          [](Superwords* self, const Pipeline& words, const Matcher& matcher, const Model& early, Bytes late,
+             Bytes links) {
+            new (self)
+                Superwords(words, matcher, early, MergeTable::restore(view(late)), copy_as<uint32_t>(links));
+          },
+          nb::keep_alive<1, 2>(), nb::keep_alive<1, 4>());
 }
 
 }  // namespace bytemill

@@ -151,9 +151,20 @@ class Output:
 def encode_shortcut(method: object, slot: object, doc: str, /) -> object: ...
 def encode_list_shortcut(method: object, slot: object, doc: str, /) -> object: ...
 
+class Superwords:
+    def __init__(
+        self, words: Pipeline, matcher: Matcher, early: Model, late: bytes, links: bytes, /
+    ) -> None: ...
+
 class Encoder:
     def __init__(
-        self, pipeline: Pipeline, model: Model, id_limit: int, cache_bytes: int, lengths: bytes | None
+        self,
+        pipeline: Pipeline,
+        model: Model,
+        id_limit: int,
+        cache_bytes: int,
+        lengths: bytes | None,
+        superwords: Superwords | None = None,
     ) -> None: ...
     @overload
     def encode_prompt(

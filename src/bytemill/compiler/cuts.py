@@ -82,6 +82,17 @@ def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Joins) -> bytes:
     return _rules(partition, parted, parted | whole, joins, late)
 
 
+def cut_rules_within_gaps(split: Split, automaton: Automaton, joins: Joins) -> bytes:
+    """Returns rules that also cut the text between a split's matches, wherever no merge crosses."""
+    partition, classes = automaton.partition, np.arange(automaton.partition.size)
+    if partition.size > _MOST_CLASSES:
+        return b""
+    own = _judge(split, automaton, classes)
+    # A split that keeps only its matches is cut wherever the two sides have the matches of the whole.
+    restarts = _judge(Split(split.pattern, "removed", invert=True), automaton, classes).cuts
+    return _rules(partition, own.cuts, restarts, joins, own.late_cuts)
+
+
 def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> _Verdict:
     """Judges every place for one split. `classes` has the automaton's own class for each of the chain's."""
     # At [state, class]: the next state, and whether a match ends before that class. State 0 is dead.

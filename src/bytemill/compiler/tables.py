@@ -145,6 +145,13 @@ class Guard(Record):
     respellings: Sequence[tuple[int, Sequence[tuple[int, int]], bytes]] = ()  # an id, and its Respelling
 
 
+class Superwords(Record):
+    cuts: bytes
+    early: Bpe
+    late: bytes
+    links: bytes
+
+
 class Tables(Record):
     pipeline: Pipeline
     model: Model
@@ -154,3 +161,4 @@ class Tables(Record):
     mends_surrogates: bool  # a lone one becomes U+FFFD, as in tiktoken, instead of an error
     # For offsets: how many bytes each id covers, with 0 where that is not fixed. It may be empty.
     lengths: bytes = b""
+    superwords: Superwords | None = None

@@ -14,6 +14,7 @@ from bytemill.compiler.bpe import BpeCompiler, token_lengths
 from bytemill.compiler.guard import guard_bpe, guard_lookup, special_ids
 from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
+from bytemill.compiler.superwords import compile_superwords
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
 from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Pattern, Spec
@@ -40,14 +41,18 @@ def compile_spec(spec: Spec) -> tables.Tables:
     # Lengths say nothing of a segment that is rewritten on its way to the model.
     lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
     guard = guard_bpe(model, special_ids(spec), merges.result())
+    superwords = None if guard.respellings else compile_superwords(plan, pipeline, model, merges.result())
+    mends_surrogates = spec.reference == "tiktoken"
     return tables.Tables(
-        pipeline, table.result(), guard, model.size, compiler.dropped, spec.reference == "tiktoken", lengths
+        pipeline, table.result(), guard, model.size, compiler.dropped, mends_surrogates, lengths, superwords
     )
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:
     """Compiles a pipeline whose pieces are the tokenizer's own, and are never cut."""
-    return compile_pipeline(_plan(spec))
+    from bytemill.compiler.words import cut_between_words
+
+    return compile_pipeline(cut_between_words(_plan(spec)))
 
 
 def compile_pattern(pattern: Pattern, special_tokens: Sequence[str]) -> tables.Pipeline:

@@ -78,7 +78,10 @@ class Engine(Splitter):
         super().__init__(compiled.pipeline)
         guard = compiled.guard if guarded else tables.Guard()
         self._parts = self.pipeline, native.model(compiled.model, guard), compiled.id_limit, cache_bytes
-        self.encoder = _kernels.Encoder(*self._parts, None)
+        superwords = (
+            native.superwords(compiled.superwords, compiled.pipeline) if compiled.superwords else None
+        )
+        self.encoder = _kernels.Encoder(*self._parts, None, superwords)
         self._lengths = bytes(compiled.lengths)  # A view would keep all of the cache's file in memory.
         self._locating_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates

@@ -1,6 +1,6 @@
 """The compiler's tables as the kernels' own objects."""
 
-from typing import TYPE_CHECKING, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from bytemill import _kernels
 from bytemill.compiler import tables
@@ -52,6 +52,15 @@ def model(table: tables.Model, guard: tables.Guard) -> _kernels.Model:
                 tokens, scores, unknown, unknown_score, fallback, sentencepiece, guard.hidden
             )
     raise _unknown(table)
+
+
+def superwords(table: tables.Superwords, whole: tables.Pipeline) -> _kernels.Superwords:
+    [split] = whole.steps
+    assert isinstance(split, tables.Split)
+    fields: dict[str, Any] = vars(whole) | {"cuts": table.cuts, "steps": ()}
+    words = pipeline(tables.Pipeline(**fields))
+    early = model(table.early, tables.Guard())
+    return _kernels.Superwords(words, _matcher(split.matcher), early, table.late, table.links)
 
 
 def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
