@@ -316,7 +316,7 @@ PUBLISHED = {
             "chats",
             "rows.chats",
             libraries("trl"),
-            [Ratio("against TRL", "trl", targets={"": 10})],
+            [Ratio("against TRL", "trl", targets={"": 20})],
             vocabularies=("qwen",),
             settings={"shape": "chats"},
         ),

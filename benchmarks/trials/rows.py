@@ -33,11 +33,15 @@ def chat_model(vocabulary: str, template: Path) -> Path:
 
 
 def examples_digest(examples: Iterable[tuple[Any, Any]], end_id: int) -> str:
-    """Of ids and masks, in any order, but for the line break after a turn, on which only TRL trains."""
+    """Digest ids and masks, in any order, up to the end of each example's last whole answer.
+
+    Only TRL keeps a part of an answer of a long chat, and only TRL trains on the line break after a turn.
+    """
     total = 0
     for ids, mask in examples:
         mask = mask & np.append(False, ids[:-1] != end_id)
-        total += zlib.crc32(np.append(ids, mask).astype(np.int64).data) if mask.any() else 0
+        if len(ends := np.flatnonzero(mask & (ids == end_id))):
+            total += zlib.crc32(np.append(ids[: ends[-1] + 1], mask[: ends[-1] + 1]).astype(np.int64).data)
     return f"{total:x}"
 
 
