@@ -114,6 +114,7 @@ def test_a_shape_gives_its_chat_from_json_and_from_parquet(
         ({"prompt": "Rye?", "chosen": "Yes."}, "field='chosen'"),
         ({"prompt": "Rye?", "completion": "Yes.", "label": False}, "labelled false.*on_error='skip'"),
         ({"prompt": "Rye?", "completions": ["Hm.", "No."], "labels": [True, False]}, "labelled false"),
+        ({"prompt": "Rye?", "completion": "Yes.", "label": 0}, "labelled false"),
         ({"conversations": [HUMAN, GPT], "kto_tag": "false"}, "labelled false"),
         ({"messages": CHAT, "images": ["rye.png"]}, "'images', which is not text.*allow_loss='media'"),
         ({"messages": [user("Rye?", images=["rye.png"]), CHAT[1]]}, "message 1 has 'images'"),
@@ -191,3 +192,9 @@ def test_plain_text_has_all_that_is_said_once():
 def test_an_answer_whose_spelling_is_not_known_is_refused(answer):
     with pytest.raises(bytemill.Error, match=f"the assistant says must be text, not {answer}"):
         read_chat({"instruction": "Rye?", "output": answer})
+
+
+@pytest.mark.parametrize(("answer", "reasoning"), [("Yes.", "It grows."), ("It grows. Yes.", None)])
+def test_reasoning_in_a_field_of_its_own_is_read_once(answer, reasoning):
+    messages = read_chat({"instruction": "Rye?", "reasoning": "It grows.", "output": answer}).messages
+    assert (messages[-1]["content"], messages[-1].get("reasoning_content")) == (answer, reasoning)

@@ -33,7 +33,9 @@ _QUESTIONS = ("instruction", "question", "input", "context")
 _ANSWERS = ("completion", "output", "response")
 _CHOSEN = ("chosen", "chosen_messages", "preferred_output")
 _PREFERENCES = (*_CHOSEN, "rejected", "rejected_messages", "non_preferred_output")
+_REASONINGS = ("reasoning", "reasoning_content", "thinking")
 _BESIDE = (
+    *_REASONINGS,
     "history",
     "system",
     "system_prompt",
@@ -141,7 +143,7 @@ class _Record:
             labels = self._fields["labels"]
             self._fields.setdefault("completion", _lines(steps or [""], ["completions"] * (len(steps) or 1)))
             self._fields.setdefault("label", all(labels) if isinstance(labels, list) else labels)
-        self._reasoning = None
+        self._reasoning = self._reasoning_beside_answer()
         for name in filter(mapping.__contains__, _MAPPED_FIELDS):
             value = _lines([field_of(record, path) for path in mapping[name]], mapping[name])
             if name == "reasoning":
@@ -150,6 +152,14 @@ class _Record:
                 self._fields[name] = value
             elif name in ("messages", "prompt", "completion"):
                 raise Error(f"the field {mapping[name][0]!r} is null")
+
+    def _reasoning_beside_answer(self) -> str | None:
+        """Returns the reasoning that has a field of its own, unless the answer holds it too."""
+        answer = next((self._fields[name] for name in _ANSWERS if name in self._fields), None)
+        for reasoning in map(self._fields.get, _REASONINGS):
+            if isinstance(reasoning, str) and isinstance(answer, str) and reasoning.strip() not in answer:
+                return reasoning
+        return None
 
     def chat(self) -> Chat:
         fields, lost = self._fields, self._reader.lost
@@ -169,8 +179,9 @@ class _Record:
         variables = dict(variables)
         tools = self._tools([variables.pop("tools", None), fields.get("tools"), fields.get("functions")])
         self._reader.note_media(fields, "the record")
-        # A label of 0 may be a class, so only false counts.
-        if is_false(fields.get("kto_tag")) or str(fields.get("label")).lower() == "false":
+        # A label of 0 is KTO's in its own shape, with a `completion`. Beside anything else it may be a class.
+        false_labels = ("false", "0", "0.0") if "completion" in fields else ("false",)
+        if is_false(fields.get("kto_tag")) or str(fields.get("label")).lower() in false_labels:
             lost.append(
                 Loss("label", "the record is labelled false, as an answer that a model should not give")
             )
