@@ -29,7 +29,7 @@ def test_inputs_that_are_named_like_shards_are_read_and_kept(gpt2, tmp_path):
     files = dict.fromkeys(names, json_lines(["a"])) | {"validation-00000.parquet": parquet({"text": ["b"]})}
     put(tmp_path, files)
     for options in ({}, {}, {"format": "olmo", "overwrite": True}, {"eot": "none", "overwrite": True}):
-        assert write_shards(Corpus(tmp_path), gpt2, tmp_path, **options).documents == 4
+        assert write_shards(Corpus(tmp_path, split="all"), gpt2, tmp_path, **options).documents == 4
         assert contents(tmp_path).items() >= files.items()
 
 

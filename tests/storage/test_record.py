@@ -73,6 +73,14 @@ def test_a_named_file_is_read_and_so_is_a_folder_of_nothing_else(folder):
     assert list(Corpus(folder / "tallies", field="piece")) == ["a"]
 
 
+def test_a_folder_of_chunks_is_read_beside_its_card_and_other_paths(folder, in_process):
+    in_process("chunk", folder, "-t", "r50k_base", "--max-tokens", 9, "-o", "chunks/c.jsonl")
+    (folder.parent / "chunks/README.md").write_text("# Our chunks")
+    assert list(Corpus("chunks")) == TEXTS
+    assert list(Corpus(["chunks", folder])) == TEXTS * 2
+    assert list(Corpus([folder, "*/*.jsonl"])) == list(Corpus(".", exclude="README.md")) == TEXTS
+
+
 def test_many_files_are_listed_without_being_opened(folder, monkeypatch):
     bytemill.tally(["a"], folder / "counts")
     for number in range(200):

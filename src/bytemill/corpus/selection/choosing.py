@@ -40,7 +40,7 @@ class Selection:
         listings = list(map(list_path, paths))
         if not listings:
             raise Error("the corpus names no files")
-        outputs = [set() if each.named else find_own_output([*each.files.values()]) for each in listings]
+        outputs = list(map(self._own_output, listings))
         if sum(map(len, outputs)) == sum(len(each.files) for each in listings):
             outputs = [set() for _ in listings]  # There is nothing else, so these were meant.
         sources = []
@@ -70,6 +70,16 @@ class Selection:
                 f"the corpus has no split {self._split!r}, nor any other, so leave out {option('split')}; "
                 "splits are sought within a folder or a glob"
             )
+
+    def _own_output(self, listing: Listing) -> set[File]:
+        """Returns what bytemill wrote there. Whoever names a folder of nothing but chunks means those."""
+        ours = set() if listing.named else find_own_output([*listing.files.values()])
+        are_chunks = ours and all(file.name.endswith((".jsonl", ".parquet")) for file in ours)
+        if are_chunks and not glob.has_magic(listing.path):
+            described = find_bookkeeping(listing.files, self._format, whole_folder=True)
+            if len(ours | described) == len(listing.files):
+                return set()
+        return ours
 
     def _unread(self, listing: Listing, ours: set[File]) -> dict[File, Reason]:
         unread = dict.fromkeys(ours, Reason.OWN_OUTPUT)
