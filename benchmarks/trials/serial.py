@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import pyarrow
-
 import bytemill
 from benchmarks import inputs
 from benchmarks.trials.common import SEPARATOR, Clock, Measurement, documents
@@ -30,8 +28,8 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - start
 
 
-def reading(corpus: Corpus, readers: int) -> None:
-    deque(corpus.batches(size=16 << 20, threads=4 * readers), maxlen=0)
+def reading(corpus: Corpus) -> None:
+    deque(corpus.batches(), maxlen=0)
 
 
 def converting(
@@ -44,7 +42,7 @@ def converting(
 
 def adding_tallies(corpus: Corpus, threads: int) -> float:
     counting = PieceCounter(Splitting(NAMED["gpt2"]), Budget.of(None), None)
-    stream = counting.count(corpus.batches(counting.splitting.splitter), corpus, threads, lambda count: None)
+    stream = counting.count(corpus, threads, lambda count: None)
     return seconds(partial(deque, stream, maxlen=0))
 
 
@@ -73,21 +71,11 @@ def writing(tokens: bytemill.Tokens, job: Manifest, scratch: Path) -> float:
         return seconds(partial(writer.write, ids, ends, origins=ends))
 
 
-def in_frames(path: Path) -> Path:
-    """Compressed in frames of 8 MiB, as by pzstd."""
-    target = path.with_suffix(".frames.zst")
-    with path.open("rb") as source, target.open("wb") as file:
-        while text := source.read(8 << 20):
-            file.write(pyarrow.Codec("zstd").compress(text))
-    return target
-
-
-def decompressing(corpus: Corpus, threads: int, clock: Callable[[], float] = time.perf_counter) -> float:
-    buffer, start = bytearray(4 << 20), clock()
-    with open_content(corpus.files[0], corpus.settings, decompressors=threads) as content:
+def decompressing(corpus: Corpus) -> None:
+    buffer = bytearray(4 << 20)
+    with open_content(corpus.files[0], corpus.settings) as content:
         while content.stream.readinto(buffer):
             pass
-    return clock() - start
 
 
 def _parts(path: Path, vocabulary: str, scratch: Path) -> Iterator[tuple[str, Callable[[], float]]]:
@@ -95,7 +83,6 @@ def _parts(path: Path, vocabulary: str, scratch: Path) -> Iterator[tuple[str, Ca
     tokenizer, text, strings = fresh(), Corpus(path, separator=SEPARATOR), list(documents(path))
     encoded, tokens = [each.encode() for each in strings], tokenizer.encode_batch(text)
     jsonl, zstd = (Corpus(inputs.reshaped(path, shape, scratch)) for shape in ("jsonl", "jsonl.zst"))
-    frames = Corpus(in_frames(inputs.reshaped(path, "jsonl", scratch)))
     job = write_shards(["text"], tokenizer, scratch / "shards")
     assert job
     (folder := scratch / "files").mkdir()
@@ -104,14 +91,11 @@ def _parts(path: Path, vocabulary: str, scratch: Path) -> Iterator[tuple[str, Ca
 
     yield "encoding, cold, 1 thread", lambda: seconds(partial(fresh().encode_batch, encoded, threads=1))
     yield f"listing {FILES:,} files", partial(seconds, partial(Corpus, folder))
+    yield "reading text", partial(seconds, partial(reading, text))
+    yield "reading JSON Lines", partial(seconds, partial(reading, jsonl))
+    yield "decompressing zstd", partial(seconds, partial(decompressing, zstd))
     for count in (1, 2):
-        yield f"reading text, {count}", partial(seconds, partial(reading, text, count))
-        yield f"reading JSON Lines, {count}", partial(seconds, partial(reading, jsonl, count))
         yield f"str to UTF-8, {count}", partial(converting, tokenizer, strings, encoded, count)
-    yield "zstd in one frame", partial(decompressing, zstd, 1)
-    for count in (1, 2):
-        yield f"zstd in frames, {count}", partial(decompressing, frames, count)
-    yield "handing on those frames' text", partial(decompressing, frames, 2, time.thread_time)
     yield "writing and hashing ids", partial(writing, tokens, job, scratch)
     yield "building lists", partial(seconds, tokens.to_lists)
     for count in (4, 32):

@@ -183,6 +183,7 @@ void chunk_document(const BreakTables& tables, Ruler& ruler, std::string_view te
     byte = position;
     return character;
   };
+  for (const int64_t bound : chunks.bounds) chunks.bytes.push_back(start + bound);
   for (int64_t& bound : chunks.bounds) bound = in_characters(bound);
   if (chunks.unfit) chunks.unfit->position = in_characters(chunks.unfit->position);
 }

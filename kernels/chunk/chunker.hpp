@@ -21,6 +21,7 @@ struct Unfit {
 // Of one document. Positions are in characters.
 struct Chunks {
   std::vector<int64_t> bounds;  // a start and an end for each
+  std::vector<int64_t> bytes;   // the same in bytes
   std::optional<Unfit> unfit;   // with this, `bounds` is not complete
   size_t counted_bytes = 0;     // of all the candidates that were counted, which must stay linear in the text
   bool spells_special = false;

@@ -1,5 +1,7 @@
 #include "encode/output.hpp"
 
+#include <stdexcept>
+
 #include "base/spares.hpp"
 
 namespace bytemill {
@@ -77,6 +79,35 @@ void Output::copy(const Encoded& encoded, size_t start, Range fresh) {
   populate(memory_.data() + fresh.start, fresh.end - fresh.start);
   if (width_ == 4) std::memcpy(to, ids.data(), ids.size_bytes());
   if (width_ == 2) std::ranges::copy(ids, reinterpret_cast<uint16_t*>(to));
+}
+
+size_t Output::claim(size_t ids, std::span<const int64_t> ends) {
+  for (const int64_t end : ends) offsets.push_back(size_ + end);
+  reserve(size_ + ids);
+  return std::exchange(size_, size_ + ids);
+}
+
+template <class Id>
+void Output::fill(size_t start, std::span<const Id> ids) {
+  std::shared_lock lock(moving_);
+  if (width_ != 4 || (start + ids.size()) * 4 > memory_.size()) throw std::out_of_range("no such places");
+  uint32_t* const to = reinterpret_cast<uint32_t*>(memory_.data()) + start;
+  // A huge page at a time, which is then still in the cache from being cleared.
+  for (size_t done = 0, count; done < ids.size(); done += count) {
+    count = std::min(ids.size() - done, (kHugePage - reinterpret_cast<uintptr_t>(to + done) % kHugePage) / 4);
+    populate(to + done, count * 4);
+    std::copy_n(ids.data() + done, count, to + done);
+  }
+}
+
+template void Output::fill(size_t, std::span<const uint16_t>);
+template void Output::fill(size_t, std::span<const uint32_t>);
+
+void count_uses(std::span<const uint32_t> ids, std::span<int64_t> uses) {
+  for (const uint32_t id : ids) {
+    if (id >= uses.size()) throw std::out_of_range("an id lies outside the vocabulary");
+    ++uses[id];
+  }
 }
 
 void Output::rewind(size_t texts) {

@@ -20,6 +20,12 @@ class Output {
   // Takes a task's result, and leaves an empty one. One that is early waits for those before it.
   void add(size_t task, Encoded& encoded);
 
+  // For ids that were made elsewhere. One thread claims their places in order, for texts that end at `ends`
+  // among them, and gets where they start. Any thread then fills those places. Only with a width of 4.
+  size_t claim(size_t ids, std::span<const int64_t> ends);
+  template <class Id>
+  void fill(size_t start, std::span<const Id> ids);
+
   // Forgets all but the first texts, or the first ids, after a batch that failed.
   void rewind(size_t texts);
   void keep(size_t ids);
@@ -51,5 +57,8 @@ class Output {
   std::span<char> memory_;
   Buffer<char> owned_;
 };
+
+// Adds one to `uses` for each of the ids.
+void count_uses(std::span<const uint32_t> ids, std::span<int64_t> uses);
 
 }  // namespace bytemill

@@ -44,14 +44,25 @@ nb::object take_ids(Output& output) {
   });
 }
 
-nb::tuple pack(nb::list source) {
+nb::tuple pack(nb::handle source) {
   const HeldDocuments documents(source);
   std::vector<int64_t> bounds{0};
-  for (const std::string_view text : documents.texts) bounds.push_back(bounds.back() + text.size());
   Buffer<char> data;
-  data.set_capacity(bounds.back());
-  for (const std::string_view text : documents.texts) data.append(text.data(), text.size());
-  return nb::make_tuple(to_numpy(std::move(data)), packed(bounds));
+  without_gil([&] {
+    for (const std::string_view text : documents.texts) bounds.push_back(bounds.back() + text.size());
+    data.set_capacity(bounds.back());
+    for (const std::string_view text : documents.texts) data.append(text.data(), text.size());
+  });
+  return nb::make_tuple(to_numpy(std::move(data)), to_numpy(std::move(bounds)));
+}
+
+template <class Id>
+void fill(Output& output, size_t start, Column<const Id> ids) {
+  without_gil([&] { output.fill(start, std::span(ids.data(), ids.size())); });
+}
+
+void add_uses(Column<const uint32_t> ids, Column<int64_t> uses) {
+  without_gil([&] { count_uses({ids.data(), ids.size()}, {uses.data(), uses.size()}); });
 }
 
 }  // namespace
@@ -64,6 +75,7 @@ void bytemill::bind_encoder(nb::module_& m) {
   bind_lists(m);
   bind_prompts(m);
   m.def("pack", &pack);
+  m.def("add_uses", &add_uses, "ids"_a, "uses"_a.noconvert());
   m.def("invalid_places", [](nb::handle source) {
     const HeldDocuments documents(source);
     nb::list places;
@@ -98,8 +110,13 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def("reserve", &Output::reserve)
       .def("rewind", &Output::rewind)
       .def("keep", &Output::keep)
-      .def("offsets", [](const Output& self) { return packed(self.offsets); })
-      .def("drop_last_offset", [](Output& self) { self.offsets.pop_back(); })
+      .def("claim",
+           [](Output& self, size_t ids, Column<const int64_t> ends) {
+             return without_gil([&] { return self.claim(ids, {ends.data(), ends.size()}); });
+           })
+      .def("fill", &fill<uint16_t>, "start"_a, "ids"_a.noconvert())
+      .def("fill", &fill<uint32_t>, "start"_a, "ids"_a.noconvert())
+      .def("take_offsets", [](Output& self) { return to_numpy(std::exchange(self.offsets, {0})); })
       .def("take_ids", &take_ids);
 
   nb::class_<Encoder>(m, "Encoder")

@@ -45,6 +45,15 @@ nb::object to_numpy(Buffer<T> buffer, void (*dispose)(void*) noexcept = delete_b
   return nb::ndarray<nb::numpy, uint8_t>(kept->data(), {kept->size * sizeof(T)}, owner).cast();
 }
 
+// Hands numbers to NumPy, without a copy.
+inline nb::object to_numpy(std::vector<int64_t> numbers) {
+  using Numbers = std::vector<int64_t>;
+  numbers.reserve(1);  // NumPy takes a null pointer for a request to allocate.
+  auto* kept = new Numbers(std::move(numbers));
+  const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<Numbers*>(p); });
+  return nb::ndarray<nb::numpy, int64_t>(kept->data(), {kept->size()}, owner).cast();
+}
+
 // The UTF-8 of a str or bytes, in which a lone surrogate is three bytes that are not valid. `keep` is set to
 // what holds it. Python's own call would leave a copy in every str that is not ASCII.
 inline std::string_view utf8_of(nb::handle text, nb::object& keep) {
@@ -80,6 +89,10 @@ struct HeldDocuments : Documents {
         view(nb::cast<Column<const uint8_t>>(kept_.emplace_back(source.attr("data"))));
     const auto starts = nb::cast<Column<const int64_t>>(source.attr("starts"));
     const auto ends = nb::cast<Column<const int64_t>>(source.attr("ends"));
+    resumed = nb::cast<bool>(source.attr("resumed"));
+    unfinished = nb::cast<bool>(source.attr("unfinished"));
+    std::optional<Released> released;
+    if (starts.size() > kMostDocumentsWithGil) released.emplace();
     texts.reserve(starts.size());
     for (size_t i = 0; i < starts.size(); ++i) {
       if (i >= ends.size() || starts(i) < 0 || starts(i) > ends(i) || size_t(ends(i)) > data.size()) {
@@ -87,13 +100,11 @@ struct HeldDocuments : Documents {
       }
       texts.push_back(data.substr(starts(i), ends(i) - starts(i)));
     }
-    resumed = nb::cast<bool>(source.attr("resumed"));
-    unfinished = nb::cast<bool>(source.attr("unfinished"));
   }
 
  private:
   // Getting the GIL back may take milliseconds, so it is kept while fewer characters than this are converted.
-  static constexpr size_t kMostWithGil = 1 << 18;
+  static constexpr size_t kMostWithGil = 1 << 18, kMostDocumentsWithGil = 1 << 11;
 
   // The strings that are not ASCII are turned into UTF-8 together, on all the threads.
   void hold_list(const nb::list& list, size_t threads) {

@@ -1,18 +1,32 @@
 // The documents in a file, without a Python object for each.
 #include "python/glue.hpp"
 #include "records/json_lines.hpp"
-#include "records/reading.hpp"
 
 namespace bytemill {
 namespace {
 
-nb::tuple extract(Column<const uint8_t> data, nb::bytes field, bool last, Column<uint8_t> out,
-                  size_t threads) {
+nb::tuple extract(Bytes data, nb::bytes field, Column<uint8_t> out) {
   if (out.size() < data.size()) throw nb::value_error("out is shorter than data");
   const std::string_view name(field.c_str(), field.size());
-  const Lines lines = without_gil(
-      [&] { return extract_field(view(data), name, last, reinterpret_cast<char*>(out.data()), threads); });
-  return nb::make_tuple(packed(lines.bounds), packed(lines.lengths));
+  Lines lines =
+      without_gil([&] { return extract_field(view(data), name, reinterpret_cast<char*>(out.data())); });
+  nb::list doubtful;
+  for (const int64_t line : lines.doubtful) doubtful.append(line);
+  return nb::make_tuple(to_numpy(std::move(lines.starts)), to_numpy(std::move(lines.ends)), doubtful);
+}
+
+nb::tuple to_tuple(Stretches stretches) {
+  return nb::make_tuple(to_numpy(std::move(stretches.starts)), to_numpy(std::move(stretches.ends)));
+}
+
+nb::tuple read_small_files(nb::bytes paths, Column<const int64_t> sizes, Column<uint8_t> out) {
+  size_t room = sizes.size();
+  for (size_t i = 0; i < sizes.size(); ++i) room += sizes(i);
+  const size_t named = std::count(paths.c_str(), paths.c_str() + paths.size() + 1, 0);
+  if (room > out.size() || named != sizes.size()) throw nb::value_error("the paths, sizes and room differ");
+  const char* const first = paths.c_str();
+  return to_tuple(without_gil(
+      [&] { return read_files(first, {sizes.data(), sizes.size()}, reinterpret_cast<char*>(out.data())); }));
 }
 
 }  // namespace
@@ -20,12 +34,19 @@ nb::tuple extract(Column<const uint8_t> data, nb::bytes field, bool last, Column
 
 void bytemill::bind_records(nb::module_& module) {
   module.def("extract_field", &extract);
-  module.def("read_at", [](int descriptor, size_t offset, Column<uint8_t> out, size_t threads) {
-    const std::span bytes(reinterpret_cast<char*>(out.data()), out.size());
-    return without_gil([&] { return read_at(descriptor, offset, bytes, threads); });
-  });
-  module.def("find_all", [](Bytes data, nb::bytes needle, size_t threads) {
+  module.def("read_files", &read_small_files);
+  module.def("between", [](Bytes data, nb::bytes needle) {
     const std::string_view separator(needle.c_str(), needle.size());
-    return packed(without_gil([&] { return find_separators(view(data), separator, threads); }));
+    return to_tuple(without_gil([&] { return between(view(data), separator); }));
+  });
+  module.def("find_all", [](Bytes data, nb::bytes needle) {
+    const std::string_view text(needle.c_str(), needle.size());
+    return to_numpy(without_gil([&] { return find_all(view(data), text); }));
+  });
+  module.def("whole_lines", [](Bytes data) {
+    const std::string_view text = view(data);
+    const auto [count, end] =
+        without_gil([&] { return std::pair(count_newlines(text), text.rfind('\n') + 1); });
+    return nb::make_tuple(count, end);
   });
 }

@@ -101,11 +101,13 @@ void bytemill::bind_trainer(nb::module_& m) {
   nb::class_<Tallier>(m, "Tallier")
       .def(nb::init<const Pipeline&, size_t, size_t>(), nb::keep_alive<1, 2>())
       .def("add",
-           [](Tallier& self, nb::handle batch, size_t first) {
+           [](Tallier& self, nb::handle batch, size_t first, size_t threads) {
              const HeldDocuments documents(batch);
              return naming_invalid_text(
-                 documents, [&] { return without_gil([&] { return self.add(documents, first); }); });
+                 documents, [&] { return without_gil([&] { return self.add(documents, first, threads); }); });
            })
+      .def(
+          "take_full", [](Tallier& self) { return self.take_full().release(); }, nb::keep_alive<0, 1>())
       .def("sort", [](Tallier& self) { without_gil([&] { self.sort(); }); })
       .def("next_blocks", [](Tallier& self) {
         std::vector<Block> blocks = without_gil([&] { return self.next_blocks(); });

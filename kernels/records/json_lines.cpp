@@ -1,10 +1,10 @@
 #include "records/json_lines.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/json_cursor.hpp"
-#include "base/parallel.hpp"
 
 namespace bytemill {
 namespace {
@@ -15,11 +15,12 @@ class Line : public JsonCursor<true> {
   Line(const char* at, const char* end, char* out) : JsonCursor(at, end), out_(out) {}
 
   // The length of the text. On success, `at()` is the line's newline or the end of the data.
-  int64_t parse(std::string_view field) {
+  std::optional<size_t> parse(std::string_view field) {
     const char* text = out_;
     const bool valid = take('{') && object(field, 0) && found_;
     skip_spaces();
-    return valid && (at_ == end_ || *at_ == '\n') ? out_ - text : Lines::kDoubtful;
+    if (!valid || (at_ != end_ && *at_ != '\n')) return std::nullopt;
+    return out_ - text;
   }
 
  private:
@@ -53,34 +54,17 @@ class Line : public JsonCursor<true> {
   bool found_ = false;
 };
 
-// The lines from `start` to the end of `data`. Their bounds leave out the first, which is `start`.
-Lines extract_from(std::string_view data, size_t start, std::string_view field, char* out) {
-  Lines lines{{}, {}};
-  for (; start < data.size(); lines.bounds.push_back(start)) {
-    Line line(data.data() + start, data.data() + data.size(), out + start);
-    lines.lengths.push_back(line.parse(field));
-    start = std::min(data.find('\n', line.at() - data.data()), data.size() - 1) + 1;
-  }
-  return lines;
-}
-
 }  // namespace
 
-Lines extract_field(std::string_view data, std::string_view field, bool last, char* out, size_t threads) {
-  constexpr size_t kTask = 256 << 10;
-  if (!last) data = data.substr(0, data.rfind('\n') + 1);
-  std::vector<size_t> starts{0};  // of the tasks, which are whole lines
-  while (starts.back() < data.size()) {
-    starts.push_back(std::min(data.find('\n', starts.back() + kTask), data.size() - 1) + 1);
-  }
-  std::vector<Lines> parts(starts.size() - 1);
-  parallel_for(parts.size(), threads, [&](size_t task, size_t) {
-    parts[task] = extract_from(data.substr(0, starts[task + 1]), starts[task], field, out);
-  });
+Lines extract_field(std::string_view data, std::string_view field, char* out) {
   Lines lines;
-  for (const Lines& part : parts) {
-    lines.bounds.insert(lines.bounds.end(), part.bounds.begin(), part.bounds.end());
-    lines.lengths.insert(lines.lengths.end(), part.lengths.begin(), part.lengths.end());
+  for (size_t start = 0; start < data.size();) {
+    Line line(data.data() + start, data.data() + data.size(), out + start);
+    const std::optional<size_t> length = line.parse(field);
+    if (!length) lines.doubtful.push_back(lines.starts.size());
+    lines.starts.push_back(start);
+    lines.ends.push_back(start + length.value_or(0));
+    start = std::min(data.find('\n', line.at() - data.data()), data.size() - 1) + 1;
   }
   return lines;
 }

@@ -1,7 +1,10 @@
 #include "records/reading.hpp"
 
+#include <cstring>
+
 #include "base/parallel.hpp"
 #include "base/platform.hpp"
+#include "base/utf8.hpp"
 #include "text/documents.hpp"
 
 namespace bytemill {
@@ -9,38 +12,58 @@ namespace {
 
 constexpr size_t kTaskBytes = 512 << 10;
 
-size_t tasks_for(size_t size) { return (size + kTaskBytes - 1) / kTaskBytes; }
-
-// Whether two occurrences can overlap, as those of "\n\n" do. Then which ones count depends on all before.
-bool can_overlap(std::string_view separator) {
-  for (size_t shift = 1; shift < separator.size(); ++shift) {
-    if (separator.starts_with(separator.substr(shift))) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 bool read_at(int descriptor, size_t offset, std::span<char> out, size_t threads) {
   std::atomic<bool> whole = true;
-  parallel_for(tasks_for(out.size()), threads, [&](size_t task, size_t) {
+  parallel_for((out.size() + kTaskBytes - 1) / kTaskBytes, threads, [&](size_t task, size_t) {
     const size_t start = task * kTaskBytes, size = std::min(kTaskBytes, out.size() - start);
     if (!platform::read_at(descriptor, offset + start, &out[start], size)) whole = false;
   });
   return whole;
 }
 
-std::vector<int64_t> find_separators(std::string_view text, std::string_view separator, size_t threads) {
-  if (threads == 1 || can_overlap(separator)) return find_all(text, separator);
-  std::vector<std::vector<int64_t>> found(tasks_for(text.size()));
-  parallel_for(found.size(), threads, [&](size_t task, size_t) {
-    found[task] = find_all(text.substr(task * kTaskBytes, kTaskBytes + separator.size() - 1), separator);
-  });
-  std::vector<int64_t> all;
-  for (size_t task = 0; task < found.size(); ++task) {
-    for (const int64_t offset : found[task]) all.push_back(task * kTaskBytes + offset);
+Stretches read_files(const char* paths, std::span<const int64_t> sizes, char* out) {
+  Stretches files;
+  int64_t at = 0;
+  for (const int64_t size : sizes) {
+    checkpoint();
+    const platform::OpenFile file(paths);
+    paths += std::strlen(paths) + 1;
+    const bool whole = size > 0 && file.read_at(0, out + at, size) && !file.read_at(size, out + at + size, 1);
+    files.starts.push_back(at);
+    files.ends.push_back(at += whole ? size : 0);
+    if (whole && out[at - 1] != '\n') out[at++] = '\n';
   }
-  return all;
+  return files;
+}
+
+Stretches between(std::string_view text, std::string_view separator) {
+  Stretches found;
+  int64_t start = 0;
+  for (const int64_t end : separator.empty() ? std::vector<int64_t>() : find_all(text, separator)) {
+    if (end > start) {
+      found.starts.push_back(start);
+      found.ends.push_back(end);
+    }
+    start = end + separator.size();
+  }
+  found.starts.push_back(start);
+  found.ends.push_back(text.size());
+  return found;
+}
+
+// Each byte of `counts` counts one place in sixteen, and is added up before it can overflow.
+size_t count_newlines(std::string_view text) {
+  constexpr size_t kBlock = 240 * sizeof(Bytes16);
+  size_t total = 0;
+  for (; text.size() >= kBlock; text.remove_prefix(kBlock)) {
+    Bytes16 counts{};
+#pragma GCC unroll 8
+    for (size_t at = 0; at < kBlock; at += 16) counts -= Bytes16(load<Bytes16>(&text[at]) == '\n');
+    for (size_t place = 0; place < 16; ++place) total += counts[place];
+  }
+  return total + std::ranges::count(text, '\n');
 }
 
 }  // namespace bytemill

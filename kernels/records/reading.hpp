@@ -1,5 +1,4 @@
-// Reading a file, and finding the separators in it, on several threads. One thread does either about as fast
-// as a dozen encode.
+// Reading files, and finding the lines and documents in them.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +8,21 @@
 
 namespace bytemill {
 
+struct Stretches {
+  std::vector<int64_t> starts, ends;
+};
+
 // Fills `out` from `offset` on. Returns false if the file ends first, or cannot be read.
 bool read_at(int descriptor, size_t offset, std::span<char> out, size_t threads);
 
-// As find_all.
-std::vector<int64_t> find_separators(std::string_view text, std::string_view separator, size_t threads);
+// Reads whole files one after another into `out`, which has room for their `sizes` and a byte more for each.
+// A newline follows each file that ends without one. Each of the `paths` ends with a zero. A file that has
+// another size, or cannot be read, gets an empty stretch.
+Stretches read_files(const char* paths, std::span<const int64_t> sizes, char* out);
+
+// What lies between the separators. Empty stretches are left out, but for the one after the last separator.
+Stretches between(std::string_view text, std::string_view separator);
+
+size_t count_newlines(std::string_view text);
 
 }  // namespace bytemill

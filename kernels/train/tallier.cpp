@@ -143,36 +143,64 @@ std::array<Sorted, 2> Counter::sort() {
   return {{{&segments_, segments_.sort(whole)}, {&pieces_, pieces_.sort(pieces_.compact())}}};
 }
 
-Tallier::Tallier(const Pipeline& pipeline, size_t threads, size_t most_bytes) : pipeline_(pipeline) {
-  while (counters_.size() < threads)
-    counters_.push_back(std::make_unique<Counter>(pipeline, most_bytes / threads));
+Tallier::Tallier(const Pipeline& pipeline, size_t counters, size_t most_bytes)
+    : pipeline_(pipeline), bytes_of_counter_(most_bytes / std::max<size_t>(1, counters)), unmade_(counters) {}
+
+// Returns null if none comes free in a moment.
+std::unique_ptr<Counter> Tallier::borrow() {
+  std::unique_lock lock(mutex_);
+  const auto deadline = std::chrono::system_clock::now() + std::chrono::milliseconds(2);
+  if (!given_back_.wait_until(lock, deadline, [&] { return unmade_ || !counters_.empty(); })) return nullptr;
+  if (counters_.empty()) {
+    --unmade_;
+    lock.unlock();
+    return std::make_unique<Counter>(pipeline_, bytes_of_counter_);
+  }
+  // The one that came back last is the likeliest to be in this core's cache.
+  std::unique_ptr<Counter> counter = std::move(counters_.back());
+  counters_.pop_back();
+  return counter;
 }
 
-// Making room takes as long as counting many batches, and the other threads would wait for it at the end of
-// this one. Their tables fill at much the same pace, so all stop and make room together.
-std::optional<size_t> Tallier::add(const Documents& documents, size_t first) {
+void Tallier::give_back(std::unique_ptr<Counter> counter) {
+  const std::lock_guard lock(mutex_);
+  unmade_ += counter->full();
+  (counter->full() ? full_ : counters_).push_back(std::move(counter));
+  given_back_.notify_one();
+}
+
+std::optional<size_t> Tallier::add(const Documents& documents, size_t first, size_t threads) {
   const std::vector<Place> places = pipeline_.plan(documents, kTask);
-  const size_t tasks = places.size() - 1, threads = counters_.size();
+  const size_t tasks = places.size() - 1;
   std::atomic<size_t> next = first;
   std::atomic<bool> full = false;
-  while (next < tasks && !full) {
-    std::atomic<bool> crowded = false;
-    run_workers(std::min(threads, tasks), [&](size_t worker) {
-      Counter& counter = *counters_[worker];
-      for (size_t task; !full && !crowded && (task = next++) < tasks;) {
+  run_workers(std::min(threads, tasks), [&](size_t) {
+    std::unique_ptr<Counter> counter;
+    while (next < tasks && !full && !(counter = borrow())) checkpoint();
+    if (!counter) return;
+    try {
+      for (size_t task; !full && (task = next++) < tasks;) {
         checkpoint();
-        each_part(documents, places[task], places[task + 1], [&](const Part& part) { counter.add(part); });
-        if (counter.full()) full = true;
-        if (counter.crowded()) crowded = true;
+        each_part(documents, places[task], places[task + 1], [&](const Part& part) { counter->add(part); });
+        if (!counter->full() && counter->crowded()) counter->make_room();
+        if (counter->full()) full = true;
       }
-    });
-    if (full || !crowded) break;
-    parallel_for(threads, threads, [&](size_t index, size_t) {
-      counters_[index]->make_room();
-      if (counters_[index]->full()) full = true;
-    });
-  }
+    } catch (...) {
+      // The tally is void, and this counter may be in the middle of a text. Others must not wait for it.
+      const std::lock_guard lock(mutex_);
+      ++unmade_;
+      throw;
+    }
+    give_back(std::move(counter));
+  });
   return full ? std::optional(std::min(next.load(), tasks)) : std::nullopt;
+}
+
+std::unique_ptr<Tallier> Tallier::take_full() {
+  auto taken = std::make_unique<Tallier>(pipeline_, 0, 0);
+  const std::lock_guard lock(mutex_);
+  taken->counters_.swap(full_);
+  return taken;
 }
 
 void Tallier::sort() {

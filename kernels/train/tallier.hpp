@@ -1,7 +1,9 @@
 // Counting the pieces of documents, in bounded memory.
 #pragma once
 
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 
 #include "tables/recent.hpp"
 #include "text/tiler.hpp"
@@ -56,20 +58,30 @@ class Counter : Tiler {
   Addition additions_[Tile::kSize];
 };
 
+// Any number of threads may add at once. Each borrows a counter, and waits if there is none.
 class Tallier {
  public:
-  Tallier(const Pipeline& pipeline, size_t threads, size_t most_bytes);
+  Tallier(const Pipeline& pipeline, size_t counters, size_t most_bytes);
   Tallier(const Tallier&) = delete;
 
-  // Counts from task `first` on. If it fills up, it returns the task at which a new tallier should go on.
-  std::optional<size_t> add(const Documents& documents, size_t first);
+  // Counts from task `first` on. If a counter fills up, it stops and returns the task at which to go on.
+  std::optional<size_t> add(const Documents& documents, size_t first, size_t threads);
+  // Returns a tallier of the counters that have filled up, whose places new ones have taken.
+  std::unique_ptr<Tallier> take_full();
   // Ends the counting. The tally then follows from `next_blocks`, until that gives none.
   void sort();
   std::vector<Block> next_blocks() { return take_blocks(sorted_, counters_.size()); }
 
  private:
+  std::unique_ptr<Counter> borrow();
+  void give_back(std::unique_ptr<Counter> counter);
+
   const Pipeline& pipeline_;
-  std::vector<std::unique_ptr<Counter>> counters_;
+  const size_t bytes_of_counter_;
+  std::mutex mutex_;  // guards the next four
+  std::condition_variable given_back_;
+  size_t unmade_;                                          // counters are made when they are first needed
+  std::vector<std::unique_ptr<Counter>> counters_, full_;  // those that are not borrowed
   std::vector<Sorted> sorted_;
 };
 

@@ -160,7 +160,7 @@ FILES = {
 def test_a_file_that_is_truncated_or_rewritten_while_it_is_read(name, kept, tmp_path):
     (tmp_path / name).write_bytes(FILES[name])
     os.utime(tmp_path / name, (1, 1))
-    batches = Corpus(tmp_path, separator="\n", on_error="skip").batches(size=300_000, read_ahead=False)
+    batches = Corpus(tmp_path, separator="\n", on_error="skip").batches(size=300_000)
     first = next(filter(len, batches))
     (tmp_path / name).write_bytes(FILES[name][: int(kept * len(FILES[name]))])
     assert first.data[first.starts[-1] : first.ends[-1]].tobytes().decode() == TEXTS[len(first) - 1]

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from bytemill import Corpus
+from bytemill.corpus import Driver
 from tests.corpus.helpers import SpaceCuts, arrow, parquet
 
 # Every seventh record is bad, and every eleventh is long. Each word of a document is its number.
@@ -29,12 +30,14 @@ def origins(corpus, unit_size, size):
     """The file, the number in it and the text of each stretch of a document, and each file's records."""
     found, totals = [], Counter()
     for unit in corpus.units(unit_size):
-        read = {}
-        for batch in corpus.batches(SpaceCuts(), size=size, unit=unit):
-            file = batch.part.file.name
-            read[file] = batch.records_read
-            for record, start, end in zip(batch.records, batch.starts, batch.ends, strict=True):
-                found.append((file, totals[file] + record, batch.data[start:end].tobytes()))
+        read = Counter()
+        with Driver(3) as driver:
+            for done in driver.run(corpus, lambda batch, _: batch, SpaceCuts(), size=size, unit=unit):
+                batch, (files, records) = done.result, done.origins(done.result.records)
+                for file, record, start, end in zip(files, records, batch.starts, batch.ends, strict=True):
+                    name = done.files[file].name
+                    found.append((name, totals[name] + record, batch.data[start:end].tobytes()))
+                read.update({file.name: count for file, count in zip(done.files, done.counts, strict=True)})
         totals.update(read)
     return found, totals
 

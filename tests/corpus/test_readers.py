@@ -6,15 +6,14 @@ import random
 import pytest
 
 from bytemill import Corpus, Error
+from bytemill.corpus import Driver
 
 
 def documents_of(corpus, threads):
-    batches = corpus.batches(size=3 << 19, threads=threads)
-    return [
-        each.data[start:end].tobytes()
-        for each in batches
-        for start, end in zip(each.starts, each.ends, strict=True)
-    ]
+    with Driver(threads) as driver:
+        batches = [done.result for done in driver.run(corpus, lambda batch, _: batch, size=3 << 16)]
+    spans = ((each.data, *span) for each in batches for span in zip(each.starts, each.ends, strict=True))
+    return [data[start:end].tobytes() for data, start, end in spans]
 
 
 def random_texts(alphabet, lengths, count):
@@ -23,7 +22,7 @@ def random_texts(alphabet, lengths, count):
 
 
 @pytest.mark.parametrize("separator", ["<|s|>", "||", "|"])
-def test_separators_are_found_across_the_threads_shares(tmp_path, separator):
+def test_separators_are_found_across_batches(tmp_path, separator):
     text = "".join(random_texts(["a", "|", "<|s|>", "<|s"], [1000], 100)) * 9
     (path := tmp_path / "a.txt").write_text(text)
     expected = [each.encode() for each in text.split(separator) if each]

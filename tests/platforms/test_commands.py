@@ -242,8 +242,7 @@ def test_memory_is_measured():
 def test_threads_read_a_file_and_leave_its_position(tmp_path):
     data = np.random.default_rng(0).bytes(2_000_000)
     (tmp_path / "file").write_bytes(data)
-    out = np.empty(len(data) - 7, np.uint8)
     with (tmp_path / "file").open("rb", buffering=0) as file:
-        assert _kernels.read_at(file.fileno(), 7, out, 3) and out.tobytes() == data[7:]
-        assert not _kernels.read_at(file.fileno(), 8, out, 3)
+        assert _kernels.read_bytes(file.fileno(), len(data), 3) == data
+        assert _kernels.read_bytes(file.fileno(), len(data) + 1, 3) is None
         assert file.tell() == 0

@@ -1,44 +1,57 @@
 """A row for each chunk of a corpus."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
-import msgspec
+import numpy as np
 
-from bytemill.corpus import Batch, Corpus
-from bytemill.errors import InvalidTextError
-from bytemill.runtime.chunks import Chunker
+from bytemill.corpus import Batch, Corpus, Done, Driver
+from bytemill.corpus.batch import Offsets, pack
+from bytemill.errors import Error, InvalidTextError
+from bytemill.runtime.chunks.chunker import Chunker, Chunks, Spans
 from bytemill.support.progress import Progress
 
-
-class Row(msgspec.Struct, gc=False):
-    source: str
-    record: int
-    span: tuple[int, int]
-    text: str
+Made = TypeVar("Made")
 
 
-def chunk_corpus(corpus: Corpus, chunker: Chunker, progress: Progress) -> Iterator[list[Row]]:
-    """Yields the chunks of each batch of documents."""
-    done = 0
-    for batch in corpus.batches():
+class Rows(NamedTuple):
+    """The chunks of a batch, as columns. A column of strings is a batch with a document for each row."""
+
+    source: Batch
+    record: Offsets
+    span: Spans
+    text: Batch
+
+
+def chunk_corpus(
+    corpus: Corpus, chunker: Chunker, driver: Driver, make: Callable[[Rows], Made], progress: Progress
+) -> Iterator[Made]:
+    """Yields what `make`, on any thread, makes of the chunks of each batch of documents."""
+
+    def find(batch: Batch, threads: int) -> tuple[Batch, Chunks | None]:
         try:
-            rows = _rows_of_batch(batch, chunker)
-        except InvalidTextError as error:
-            raise corpus.explain(error, batch) from None
-        yield rows
-        done += batch.progress
-        progress("chunking", done, corpus.size)
+            return batch, chunker.of_documents(batch, str, threads)
+        except InvalidTextError:
+            raise
+        except Error:  # It is met again once the number of its record is known.
+            return batch, None
 
+    def rows(done: Done[tuple[Batch, Chunks | None]]) -> tuple[Made, int]:
+        batch, chunks = done.result
+        files, records = done.origins(batch.records)
+        # A file's name need not be UTF-8, but the output must.
+        names = [file.name.encode(errors="backslashreplace") for file in done.files]
+        chunks = chunks or chunker.of_documents(
+            batch, lambda index: f"{names[files[index]].decode()}, record {records[index]:,}: "
+        )
+        documents = np.repeat(np.arange(len(batch)), np.diff(np.frombuffer(chunks.offsets, np.int64)))
+        starts, ends = np.frombuffer(chunks.byte_spans, np.int64).reshape(-1, 2).T
+        sources, files, offsets = pack([*names]), files[documents], batch.starts[documents]
+        source = Batch(sources.data, sources.starts[files], sources.ends[files])
+        text = Batch(batch.data, offsets + starts, offsets + ends)
+        return make(Rows(source, records[documents], chunks.spans, text)), done.progress
 
-def _rows_of_batch(batch: Batch, chunker: Chunker) -> list[Row]:
-    assert batch.part is not None and batch.records is not None
-    # A file's name need not be UTF-8, but the output must.
-    source = batch.part.file.name.encode(errors="backslashreplace").decode()
-    records, data, rows = batch.records.tolist(), batch.data.data, []
-    found = chunker.of_documents(batch, lambda index: f"{source}, record {records[index]:,}: ")
-    for record, start, end, spans in zip(
-        records, batch.starts.tolist(), batch.ends.tolist(), found, strict=True
-    ):
-        text = str(data[start:end], "utf-8")
-        rows += [Row(source, record, (first, last), text[first:last]) for first, last in spans.tolist()]
-    return rows
+    read, total = 0, corpus.size
+    for made, count in driver.map(rows, driver.run(corpus, find, weigh=lambda found: len(found[0].data))):
+        yield made
+        progress("chunking", read := read + count, total)

@@ -1,59 +1,107 @@
-"""The formats that chunks are written in. A writer returns how many rows it wrote."""
+"""The formats that chunks are written in."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import PurePath
-from typing import BinaryIO
+from typing import Any, BinaryIO, Generic
 
-import msgspec
+import numpy as np
 
-from bytemill.chunking.rows import Row
+from bytemill.chunking.rows import Made, Rows, chunk_corpus
+from bytemill.corpus import Batch, Corpus, Driver
+from bytemill.corpus.batch import Bytes, pack
 from bytemill.errors import Error
+from bytemill.runtime.chunks.chunker import Chunker, json_rows
+from bytemill.runtime.engine import thread_count
+from bytemill.support.progress import Progress
 from bytemill.tokenizer.display import json_for_terminal
 
-_ROW_GROUP_CHARACTERS = 32 << 20
+_ROW_GROUP_BYTES = 32 << 20
 
 
-def writer_for(output: PurePath) -> Callable[[BinaryIO, Iterator[list[Row]]], int]:
-    """Choose a format by the output's name."""
+@dataclass(frozen=True)
+class Writer(Generic[Made]):
+    """`make` prepares a batch's rows, on any thread. `save` writes what it made, and counts the rows."""
+
+    make: Callable[[Rows], Made]
+    save: Callable[[BinaryIO, Iterator[Made]], int]
+
+    def write(
+        self, file: BinaryIO, corpus: Corpus, chunker: Chunker, threads: int | None, progress: Progress
+    ) -> int:
+        with Driver(thread_count(threads)) as driver:
+            return self.save(file, chunk_corpus(corpus, chunker, driver, self.make, progress))
+
+
+def writer_for(output: PurePath) -> Writer[Any]:
+    """Chooses a format by the output's name."""
     if output.suffix.lower() == ".parquet":
-        return _write_parquet
+        return Writer(_as_table, _save_parquet)
     if output.suffix.lower() in (".jsonl", ".ndjson") or str(output) == "-":
-        return _write_json_lines
+        return Writer(_as_json_lines, _save_json_lines)
     raise Error(f"{output}: the output is NAME.jsonl, NAME.parquet, or - for standard output")
 
 
-def _write_json_lines(file: BinaryIO, batches: Iterator[list[Row]]) -> int:
-    encoder, on_terminal, count = msgspec.json.Encoder(), file.isatty(), 0
-    for rows in batches:
-        lines = encoder.encode_lines(rows)
-        file.write(json_for_terminal(lines) if on_terminal else lines)
-        count += len(rows)
-    return count
+def _as_json_lines(rows: Rows) -> tuple[Bytes, int]:
+    return json_rows(rows.source, rows.record, rows.span.ravel(), rows.text), len(rows.record)
 
 
-def _write_parquet(file: BinaryIO, batches: Iterator[list[Row]]) -> int:
-    import pyarrow
+def _save_json_lines(file: BinaryIO, batches: Iterator[tuple[Bytes, int]]) -> int:
+    on_terminal, total = file.isatty(), 0
+    for lines, count in batches:
+        file.write(json_for_terminal(lines.tobytes()) if on_terminal else lines.data)
+        total += count
+    return total
+
+
+def _schema() -> Any:
+    import pyarrow as pa
+
+    return pa.schema(
+        zip(Rows._fields, (pa.string(), pa.int64(), pa.list_(pa.int64()), pa.string()), strict=True)
+    )
+
+
+def _as_table(rows: Rows) -> list[Any]:
+    """Returns record batches. A long document has several, since a column's offsets have 32 bits."""
+    import pyarrow as pa
+
+    def array(kind: Any, length: int, *buffers: Any, children: Any = None) -> Any:
+        return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, buffers)], children=children)
+
+    def strings(column: Batch, own: slice) -> Any:
+        packed = pack(Batch(column.data, column.starts[own], column.ends[own]))
+        return array(pa.string(), len(packed), np.append(0, packed.ends).astype(np.int32), packed.data)
+
+    schema, batches = _schema(), []
+    groups = np.cumsum(rows.text.ends - rows.text.starts) // _ROW_GROUP_BYTES
+    for first, stop in pairwise(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)).tolist()):
+        own, length = slice(first, stop), stop - first
+        bounds = array(pa.int64(), 2 * length, rows.span[own].ravel())
+        spans = array(schema.types[2], length, np.arange(0, 2 * length + 1, 2, np.int32), children=[bounds])
+        columns = [
+            strings(rows.source, own),
+            array(pa.int64(), length, rows.record[own]),
+            spans,
+            strings(rows.text, own),
+        ]
+        batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
+    return batches
+
+
+def _save_parquet(file: BinaryIO, tables: Iterator[list[Any]]) -> int:
+    import pyarrow as pa
     import pyarrow.parquet
 
-    types = (pyarrow.string(), pyarrow.int64(), pyarrow.list_(pyarrow.int64()), pyarrow.string())
-    schema, count = pyarrow.schema(zip(Row.__struct_fields__, types, strict=True)), 0
-    with pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=["source"]) as writer:
-        for rows in _row_groups(batches):
-            columns = {name: [getattr(row, name) for row in rows] for name in schema.names}
-            writer.write_table(pyarrow.table(columns, schema))
-            count += len(rows)
-    return count
-
-
-def _row_groups(batches: Iterator[list[Row]]) -> Iterator[list[Row]]:
-    """Join batches, since a corpus of small files has one for each file."""
-    group: list[Row] = []
-    size = 0
-    for rows in batches:
-        group += rows
-        size += sum(len(row.text) for row in rows)
-        if size >= _ROW_GROUP_CHARACTERS:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+    group, size, total = [], 0, 0
+    with pyarrow.parquet.ParquetWriter(file, _schema(), use_dictionary=["source"]) as writer:
+        for batch in chain.from_iterable(tables):
+            group.append(batch)
+            size, total = size + batch.get_total_buffer_size(), total + len(batch)
+            if size >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+    return total

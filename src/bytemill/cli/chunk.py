@@ -35,14 +35,14 @@ def chunk(
     pattern: tokenizer_options.Pattern = None,
     *,
     reading: corpus_options.ReadingOptions,
+    threads: corpus_options.Threads = None,
 ) -> None:
     """Cut each document into chunks that fit a model's limit, and write their source, span and text."""
-    from bytemill.chunking.rows import chunk_corpus
     from bytemill.chunking.writers import writer_for
     from bytemill.runtime.chunks import chunker_of
 
     refuse_url(output)
-    write, piped = writer_for(output), str(output) == "-"
+    writer, piped = writer_for(output), str(output) == "-"
     chunker = chunker_of(bytemill.load(tokenizer, pattern=pattern), max_tokens, overlap)
     corpus = reading.open(paths)
     inputs: list[Input] = [*paths, *corpus.files, *local_files(tokenizer)]
@@ -51,6 +51,6 @@ def chunk(
         target.writing() if target else nullcontext(sys.stdout.buffer) as file,
         show_progress() as progress,
     ):
-        count = write(file, chunk_corpus(corpus, chunker, progress))
+        count = writer.write(file, corpus, chunker, threads, progress)
     corpus_options.report_skipped(corpus.skipped)
     note(f"wrote {counted(count, 'chunk')} to {'standard output' if piped else output}")

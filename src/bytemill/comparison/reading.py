@@ -1,19 +1,23 @@
 """One pass over a source for any number of tokenizers, in memory that does not grow with it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import operator
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill.corpus import Corpus, Cuts, Documents, as_batches
+from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver
 from bytemill.corpus.batch import Bytes
-from bytemill.errors import Error, InvalidTextError
+from bytemill.runtime.batches import add_uses, encode
+from bytemill.runtime.engine import thread_count
+from bytemill.runtime.options import EVERYWHERE, make_options
 from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.tokenizer import Tokenizer
 
 OPENING_BYTES = 400
+Counts = NDArray[np.int64]
 
 
 class SharedCuts:
@@ -45,43 +49,57 @@ class Reading:
         self.name, self.source = name, source
         self.engines = [tokenizer.engine for tokenizer in tokenizers]
         self.documents = self.bytes = 0
+        self.tokens = [0] * len(tokenizers)
         self.opening = ""
 
     def encode(
-        self, progress: Progress, threads: int | None, allow_special: bool = False, may_be_empty: bool = False
-    ) -> Iterator[tuple[int, NDArray[Any]]]:
-        """Yields a tokenizer's index and its ids, for each batch and tokenizer.
+        self,
+        progress: Progress,
+        threads: int | None,
+        allow_special: bool = False,
+        uses: Sequence[Counts] = (),
+    ) -> None:
+        """Counts each tokenizer's tokens. If `uses` has an array for each, each id is counted there too."""
+        options = make_options((EVERYWHERE, allow_special, ()), (), (), None)
+        spare_uses: deque[list[Counts]] = deque()  # A thread counts in arrays that no other has.
 
-        The ids lie in one shared buffer, so each must be used before the next is asked for.
-        """
-        corpus = self.source if isinstance(self.source, Corpus) else None
-        stage, done, total = f"encoding {self.name}", 0, corpus.size if corpus else None
-        progress(stage, done, total)
-        buffer = np.empty(0, np.uint8)
-        for batch in as_batches(refuse_file_names(self.source), SharedCuts(self.engines)):
+        def work(batch: Batch, share: int) -> tuple[int, list[int], bytes]:
+            try:
+                own = spare_uses.pop()
+            except IndexError:
+                own = [np.zeros_like(each) for each in uses]
+            tokens = []
+            for index, engine in enumerate(self.engines):
+                # Ids that are only counted need not fit.
+                ids, _ = encode(engine, batch, options, share, np.uint32 if uses else np.uint16)
+                tokens.append(len(ids))
+                if uses:
+                    add_uses(ids, own[index])
+            spare_uses.append(own)
             lengths = batch.ends - batch.starts
             size = int(lengths.sum())
-            if len(buffer) < 4 * size:
-                buffer = np.empty(5 * size, np.uint8)
-            for index, engine in enumerate(self.engines):
-                try:
-                    ids, _ = engine.encode_flat(
-                        batch, threads=threads, allow_special=allow_special, out=buffer
-                    )
-                except InvalidTextError as error:
-                    in_source = InvalidTextError(self.documents + error.document, error.offset)
-                    raise corpus.explain(error, batch) if corpus else in_source from None
-                yield index, ids
-            if size and not self.opening:
-                first = np.flatnonzero(lengths)[0]
-                text = batch.data[batch.starts[first] : batch.ends[first]]
-                self.opening = text[:OPENING_BYTES].tobytes().decode(errors="ignore")
-            self.documents += len(batch) - batch.resumed
-            self.bytes += size
-            done += batch.progress if corpus else size
-            progress(stage, done, total)
-        if not self.bytes and not may_be_empty:
-            raise Error(f"{self.name} is empty: it holds no text")
+            return size, tokens, _opening(batch, lengths) if size and not self.opening else b""
+
+        corpus = self.source if isinstance(self.source, Corpus) else None
+        stage, read, total = f"encoding {self.name}", 0, corpus.size if corpus else None
+        progress(stage, read, total)
+        cuts = SharedCuts(self.engines) if len(self.engines) > 1 else self.engines[0]
+        with Driver(thread_count(threads)) as driver:
+            for done in driver.run(refuse_file_names(self.source), work, cuts):
+                size, tokens, opening = done.result
+                self.opening = self.opening or opening.decode(errors="ignore")
+                self.documents += done.documents
+                self.bytes += size
+                self.tokens = list(map(operator.add, self.tokens, tokens))
+                progress(stage, read := read + (done.progress if corpus else size), total)
+        for own in spare_uses:
+            for whole, part in zip(uses, own, strict=True):
+                whole += part
+
+
+def _opening(batch: Batch, lengths: Counts) -> bytes:
+    first = np.argmax(lengths > 0)
+    return batch.data[batch.starts[first] : batch.ends[first]][:OPENING_BYTES].tobytes()
 
 
 def count_texts(
@@ -94,12 +112,11 @@ def count_texts(
 ) -> dict[str, int]:
     """Count the documents, bytes, tokens and skipped records of a corpus."""
     corpus = corpus.with_special_tokens(tokenizer.special_tokens if allow_special else ())
-    reading, tokens = Reading(name, corpus, [tokenizer]), 0
-    for _, ids in reading.encode(progress, threads, allow_special, may_be_empty=True):
-        tokens += len(ids)
+    reading = Reading(name, corpus, [tokenizer])
+    reading.encode(progress, threads, allow_special)
     return {
         "documents": reading.documents,
         "bytes": reading.bytes,
-        "tokens": tokens,
+        "tokens": reading.tokens[0],
         "skipped": corpus.skipped,
     }

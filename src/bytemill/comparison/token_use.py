@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bytemill.comparison.findings import Findings, Point, Run, Sample, Source, Token
-from bytemill.comparison.reading import Reading
+from bytemill.comparison.reading import Counts, Reading
 from bytemill.comparison.results import Comparison
 from bytemill.corpus import Documents
 from bytemill.errors import Error
@@ -20,7 +19,6 @@ from bytemill.tokenizer.loading import load
 
 LONGEST = 20
 CURVE_POINTS = 24
-Counts = NDArray[np.int64]
 
 
 def compare(
@@ -48,11 +46,11 @@ def compare(
     shown = None if samples is None else [_sample(text, loaded) for text in samples]
     readings = [Reading(_label(name), source, list(loaded.values())) for name, source in sources.items()]
     uses = [np.zeros(tokenizer.vocab_size, np.int64) for tokenizer in loaded.values()]
-    tokens = [{reading.name: 0 for reading in readings} for _ in loaded]
     for reading in readings:
-        for index, ids in reading.encode(progress, threads):
-            uses[index] += np.bincount(ids, minlength=len(uses[index]))
-            tokens[index][reading.name] += len(ids)
+        reading.encode(progress, threads, uses=uses)
+        if not reading.bytes:
+            raise Error(f"{reading.name} is empty: it holds no text")
+    tokens = [{reading.name: reading.tokens[index] for reading in readings} for index in range(len(loaded))]
     sizes = {reading.name: Source(reading.documents, reading.bytes) for reading in readings}
     return Comparison(
         sizes,

@@ -3,6 +3,18 @@
 from bytemill.corpus.batch import BadRecord, Batch, Cuts
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.documents import Documents, as_batches, is_columnar
+from bytemill.corpus.driver import Done, Driver
 from bytemill.corpus.units import Unit
 
-__all__ = ["BadRecord", "Batch", "Corpus", "Cuts", "Documents", "Unit", "as_batches", "is_columnar"]
+__all__ = [
+    "BadRecord",
+    "Batch",
+    "Corpus",
+    "Cuts",
+    "Documents",
+    "Done",
+    "Driver",
+    "Unit",
+    "as_batches",
+    "is_columnar",
+]

@@ -1,20 +1,20 @@
 """Documents as the kernels take them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from bytemill import _kernels
 from bytemill.errors import Error
-from bytemill.storage.listing import Part
+from bytemill.storage.listing import File
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
 
-# Large enough to keep the engine's threads busy, small enough to stay in the processor's cache.
 BATCH_SIZE = 4 << 20
 
 
@@ -44,8 +44,7 @@ class BadRecord(Struct, frozen=True):
         return str(self.error())
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, eq=False):
     """Document `i` is `data[starts[i]:ends[i]]`, UTF-8 that the kernels validate as they go.
 
     A document too long for one batch is spread over several: `unfinished` says that the last one
@@ -63,33 +62,57 @@ class Batch:
     skipped: tuple[BadRecord, ...] = ()
     # Turns a position in `data` that is not UTF-8 into the record at fault.
     blame: Callable[[int], BadRecord] | None = None
-    # Where the documents come from, in a batch of a `Corpus`: a file, or the part of one that a unit reads.
-    part: Part | None = None
-    # Each document's number among the part's records, from 0. Bad records count; blank lines do not.
-    # A document that began in an earlier part of the file has the number -1.
-    records: Offsets | None = None
-    # How many records of the part have been read. In the part's last batch, that is all of them, so a
-    # record's number in its file is its number here plus those totals of the file's earlier parts.
-    records_read: int = 0
+    # What `records` gives, unless the documents are records that follow each other.
+    numbers: Offsets | None = None
+    # In a batch of a `Corpus`, the files that it comes from, and how many records of each begin in it.
+    counts: Sequence[int] = (0,)
+    files: Sequence[File] = ()
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, documents: slice) -> "Batch":
-        """A run of the documents, without the batch's progress and skipped records."""
-        first, stop, _ = documents.indices(len(self))
+    @property
+    def records(self) -> Offsets:
+        """Each document's number among the records that begin in the batch, or -1 if it is resumed.
+
+        Bad records count, and blank lines do not.
+        """
+        first = -self.resumed
+        return np.arange(first, first + len(self)) if self.numbers is None else self.numbers
+
+    def only(self, documents: slice | NDArray[Any]) -> "Batch":
+        """Returns the batch with just these documents. Whatever else each one has is chosen here too."""
+        records, starts = self.records, self.starts[documents]
+        numbers = records[documents]
+        resumed = self.resumed and len(numbers) > 0 and bool(numbers[0] == records[0])
+        unfinished = self.unfinished and len(numbers) > 0 and bool(numbers[-1] == records[-1])
+        ends = self.ends[documents]
         return replace(
-            self,
-            starts=self.starts[first:stop],
-            ends=self.ends[first:stop],
-            records=None if self.records is None else self.records[first:stop],
-            resumed=self.resumed and first == 0 < stop,
-            unfinished=self.unfinished and first < stop == len(self),
-            progress=0,
-            skipped=(),
+            self, starts=starts, ends=ends, numbers=numbers, resumed=resumed, unfinished=unfinished
         )
 
 
-def empty_batch(*, progress: int = 0, skipped: tuple[BadRecord, ...] = ()) -> Batch:
+class Unparsed(Struct):
+    """Bytes that a reader has taken from a file. Any thread can parse them, while the reader goes on."""
+
+    parse: Callable[[], Batch]
+    progress: int
+    files: Sequence[File] = ()
+
+    def parsed(self) -> Batch:
+        batch = self.parse()
+        batch.progress, batch.files = self.progress, self.files
+        return batch
+
+
+def empty_batch(*, progress: int = 0, skipped: tuple[BadRecord, ...] = (), records: int = 0) -> Batch:
     nowhere = np.empty(0, np.int64)
-    return Batch(np.empty(0, np.uint8), nowhere, nowhere, progress=progress, skipped=skipped, records=nowhere)
+    return Batch(
+        np.empty(0, np.uint8), nowhere, nowhere, progress=progress, skipped=skipped, counts=(records,)
+    )
+
+
+def pack(documents: "_kernels.Documents") -> Batch:
+    """Copies documents into a batch with no gaps. A lone surrogate becomes bytes that are not UTF-8."""
+    data, bounds = _kernels.pack(documents)
+    return Batch(data, bounds[:-1], bounds[1:])

@@ -3,25 +3,38 @@
 import mmap
 import weakref
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 
 from bytemill.corpus.batch import Bytes
+from bytemill.support.platform import scratch_memory
 
-_GRAIN = 8 << 20
-_LARGEST_KEPT = 64 << 20
-_spare: deque[mmap.mmap] = deque(maxlen=16)
+_SMALL = 1 << 20  # The C library reuses such blocks itself.
+_GRAIN = 16 << 20
+_LARGEST_KEPT = 96 << 20
+_KEPT_WHEN_IDLE = 8
+_spare: deque[mmap.mmap] = deque(maxlen=2048)
 
 
 def borrow(size: int) -> Bytes:
     """Returns an uninitialised array, whose memory a later call reuses once no view of it is left."""
+    if size <= _SMALL:
+        return np.empty(size, np.uint8)
     try:
         memory = _spare.pop()
     except IndexError:
         memory = None
     if memory is None or len(memory) < size:
-        memory = mmap.mmap(-1, (size // _GRAIN + 1) * _GRAIN, access=mmap.ACCESS_COPY)
-    array = np.frombuffer(memory, np.uint8)
+        memory = scratch_memory((size // _GRAIN + 1) * _GRAIN)
+    array = np.frombuffer(memory, np.uint8, size)
     if len(memory) <= _LARGEST_KEPT:
         weakref.finalize(array, _spare.append, memory)
-    return array[:size]
+    return array
+
+
+def release_spares() -> None:
+    """Gives most of the memory that is not in use back to the system."""
+    with suppress(IndexError):
+        while len(_spare) > _KEPT_WHEN_IDLE:
+            _spare.popleft()

@@ -3,16 +3,14 @@
 import importlib
 import io
 import re
-import sys
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, cast
+
+from bytemill.corpus.buffers import borrow
 
 _STEP = 1 << 17
-# For more text at a time, the decompressors allocate blocks so large that malloc may give them back to the
-# system after every call. Their fresh pages then cost nearly as much as decompressing zstd does.
-_TEXT_STEP = 96 << 10
-_MARKS = {
+_ZSTD_STEP = 2 << 20
+MARKS = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # a frame, or a skippable one
     "xz": re.compile(rb"\xfd7zXZ\x00"),
@@ -21,7 +19,7 @@ _MARKS = {
 
 
 def compression_of(head: bytes) -> str | None:
-    return next((name for name, mark in _MARKS.items() if mark.match(head)), None)
+    return next((name for name, mark in MARKS.items() if mark.match(head)), None)
 
 
 def decompressed(source: io.RawIOBase, compression: str) -> Any:
@@ -32,16 +30,62 @@ def decompressed(source: io.RawIOBase, compression: str) -> Any:
         return _Members(source, importlib.import_module("bz2").BZ2Decompressor)
     if compression == "xz":
         return _Members(source, importlib.import_module("lzma").LZMADecompressor, padding=b"\0")
-    zstd = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-    window = zstd.DecompressionParameter.window_log_max
-    return _Members(source, partial(zstd.ZstdDecompressor, options={window: window.bounds()[1]}))
+    return _Frames(source)
+
+
+class _Frames(io.RawIOBase):
+    """Decompresses zstd straight into the caller's buffer, without the GIL.
+
+    Python's own module returns new bytes, which it copies under the GIL. The zstandard package does not, but
+    it takes the end of its input for the end of a frame. So a frame of ours follows the file, and its text
+    comes out alone and intact only if the file's last frame was whole.
+    """
+
+    _LAST_TEXT = b"\xff" * 32
+    _LAST_FRAME = b"\x28\xb5\x2f\xfd\x20\x20\x03\x01\x00\xff"  # one block, of one byte 32 times
+
+    def __init__(self, source: io.RawIOBase) -> None:
+        import zstandard
+
+        self._source = _Followed(source, self._LAST_FRAME)
+        decompressor = zstandard.ZstdDecompressor(max_window_size=1 << zstandard.WINDOWLOG_MAX)
+        self._reader = decompressor.stream_reader(
+            cast(Any, self._source), read_across_frames=False, closefd=False
+        )
+
+    def readinto(self, buffer: Any) -> int:
+        if self._source.has_ended:
+            return 0
+        count = int(self._reader.readinto(buffer))
+        if not self._source.has_ended:
+            return count
+        if bytes(buffer[:count]) + self._reader.read(2 * len(self._LAST_TEXT)) != self._LAST_TEXT:
+            raise EOFError("the file ends too soon")
+        return 0
+
+
+class _Followed:
+    """A stream and then `end`, in steps that grow. What `read` returns is valid until its next call."""
+
+    def __init__(self, source: io.RawIOBase, end: bytes) -> None:
+        self._source, self._end = source, end
+        self._buffer = memoryview(b"")
+        self.has_ended = False
+
+    def read(self, _: int) -> memoryview | bytes:
+        if self.has_ended:
+            return b""
+        if len(self._buffer) < _ZSTD_STEP:  # Often only the start of a file is wanted.
+            self._buffer = borrow(max(_STEP, 4 * len(self._buffer))).data
+        count = self._source.readinto(self._buffer)
+        self.has_ended = not count
+        return self._buffer[:count] if count else self._end
 
 
 class _Members(io.RawIOBase):
-    """Decompresses a file of several members (or frames), such as `cat a.xz b.xz` makes.
+    """Decompresses a file of several members, such as `cat a.xz b.xz` makes.
 
-    The file classes of bz2 and lzma take a damaged member for the end of the file, without a word. That
-    of zstd takes the GIL back after every 8 kB, which stalls the other threads.
+    The file classes of bz2 and lzma take a damaged member for the end of the file, without a word.
     """
 
     def __init__(self, source: io.RawIOBase, new_member: Callable[[], Any], padding: bytes = b"") -> None:
@@ -59,6 +103,6 @@ class _Members(io.RawIOBase):
                 self._member = self._new_member()
             elif self._member.needs_input and not (packed := self._source.read(_STEP)):
                 raise EOFError("the file ends too soon")
-            if data := self._member.decompress(packed, min(len(buffer), _TEXT_STEP)):
+            if data := self._member.decompress(packed, min(len(buffer), _STEP)):
                 buffer[: len(data)] = data
                 return len(data)

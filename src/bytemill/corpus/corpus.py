@@ -5,28 +5,34 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from bytemill.corpus import members
-from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, empty_batch
+from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, Unparsed, empty_batch
 from bytemill.corpus.formats import FORMATS, TEXT, Format, is_named_as_records, named_kind
 from bytemill.corpus.opening.content import MOST_OPENED, Content, open_content
 from bytemill.corpus.selection.choosing import Reason, Selection
 from bytemill.corpus.settings import Chats, OnError, Settings
 from bytemill.corpus.skipping import log_skipped, valid_only
-from bytemill.corpus.units import Unit, plan
+from bytemill.corpus.small_files import read_small_files
+from bytemill.corpus.units import Unit, plan, split
 from bytemill.corpus.versions import version_of
 from bytemill.digests import stable_json
 from bytemill.errors import Error, InvalidTextError, option
 from bytemill.storage.listing import File, Part
 
 _Path = str | os.PathLike[str]
+Lane = Generator[Batch | Unparsed, None, None]
+
+# A local file that can be read from several places has a lane for so many bytes on disk. A table has few,
+# since each reads its index again.
+_LANE_SIZE = 64 << 20
+_MOST_LANES_OF_TABLE = 64
+_MOST_FILES_OF_LANE = 4096
 
 
 class Corpus:
@@ -85,7 +91,7 @@ class Corpus:
         return f"<Corpus of {self.files[0].name!r}{more}>" if self.files else "<Corpus of no files>"
 
     def __iter__(self) -> Iterator[str]:
-        for batch in self.batches(read_ahead=False):
+        for batch in self.batches():
             data = batch.data.data
             for document, (start, end) in enumerate(
                 zip(batch.starts.tolist(), batch.ends.tolist(), strict=True)
@@ -156,55 +162,64 @@ class Corpus:
         """
         if size < 1:
             raise Error(f"the size of a work unit must be positive, not {size}")
-        settings = self.settings
-        text_splits = bool(settings.separator) or not (whole_documents or settings.on_error == "skip")
-
-        def splittable(file: File) -> bool:
-            if named_kind(file)[1]:
-                return False
-            with open_content(file, settings) as content:
-                return (
-                    content.seekable
-                    and content.format.splittable
-                    and (content.format is not TEXT or text_splits)
-                )
-
-        return plan(self.files, size, splittable)
+        return plan(self.files, size, lambda file: self._split_format(file, not whole_documents) is not None)
 
     def batches(
-        self,
-        cuts: Cuts | None = None,
-        *,
-        size: int = BATCH_SIZE,
-        unit: Unit | None = None,
-        read_ahead: bool = True,
-        threads: int = 1,
-        most_decompressors: int = members.MOST_THREADS,
+        self, cuts: Cuts | None = None, *, size: int = BATCH_SIZE, unit: Unit | None = None
     ) -> Generator[Batch, None, None]:
-        """Yields the corpus, or one unit of it, in batches of about `size` bytes.
+        """Yields the corpus, or one unit of it, in batches of about `size` bytes. Jobs use `driver.drive`.
 
-        With `cuts`, a long text is spread over batches; without, each document is whole. With
-        `read_ahead`, another thread prepares the next batch while the caller works on this one, and a
-        third decompresses the text for the batch after that. `threads` is how many will work on a batch:
-        for every four of them, one reads, and for every two, one decompresses a file of many members.
+        With `cuts`, a long text is spread over batches; without, each document is whole.
+        """
+        for lane in self.lanes(cuts, size, unit):
+            with closing(lane):
+                for item in lane:
+                    batch = item.parsed() if isinstance(item, Unparsed) else item
+                    self.note_skipped(batch.skipped)
+                    yield batch
+        if unit is None:
+            self.check_unchanged()
+
+    def lanes(self, cuts: Cuts | None, size: int, unit: Unit | None) -> Iterator[Lane]:
+        """Internal. Begins a pass, and yields its runs of batches, each of which can be read on its own.
+
+        They depend on the corpus and `size` alone, so that any number of threads meets the same error first.
         """
         if unit is None:
             self._skipped[0] = 0
-        parts = unit.parts if unit else tuple(map(Part, self.files))
-        # A thread that waits on a pipe could not be interrupted.
-        read_ahead = read_ahead and all(part.file.size is not None for part in parts)
-        readers = -(-threads // 4)
-        decompressors = max(1, min(threads // 2, most_decompressors)) if read_ahead else 0
-        batches = (batch for part in parts for batch in self._read(part, cuts, size, decompressors, readers))
-        if read_ahead:
-            batches = _read_ahead(batches)
-        for batch in batches:
-            if batch.skipped:
-                log_skipped(batch.skipped, self.skipped)
-                self._skipped[0] += len(batch.skipped)
-            yield batch
-        if unit is None:
-            self.check_unchanged()
+        read = partial(self._read, cuts=cuts, size=size)
+        small: list[File] = []
+        room = size
+        for part in unit.parts if unit else map(Part, self.files):
+            file, length = part.file, part.file.size
+            is_small = (
+                length is not None and length <= size // 2 and not (part.start or part.stop or file.is_slow)
+            )
+            if small and not (is_small and room > 0 and len(small) < _MOST_FILES_OF_LANE):
+                yield read_small_files(small, self.settings, lambda file: read(Part(file)))
+                small, room = [], size
+            if is_small:
+                small.append(file)
+                room -= length or 0
+            elif (
+                part.size > _LANE_SIZE
+                and not file.is_slow
+                and (format := self._split_format(file, bool(cuts)))
+            ):
+                count = -(-part.size // _LANE_SIZE)
+                yield from map(
+                    read, split(part, min(4 * count, _MOST_LANES_OF_TABLE) if format.mark else count)
+                )
+            else:
+                yield read(part)
+        if small:
+            yield read_small_files(small, self.settings, lambda file: read(Part(file)))
+
+    def note_skipped(self, records: tuple[BadRecord, ...]) -> None:
+        """Internal. Logs and counts records that are left out."""
+        if records:
+            log_skipped(records, self.skipped)
+            self._skipped[0] += len(records)
 
     def narrowed(self, files: Iterable[File]) -> "Corpus":
         """Internal. Returns some of the files, read in the same way."""
@@ -236,27 +251,35 @@ class Corpus:
         return other
 
     def reject(self, batch: Batch, causes: dict[int, str]) -> Batch:
-        """Internal. Treat some of a batch's documents as bad records: raise, or move them to `skipped`."""
+        """Internal. Raises an error for these documents, or adds them to `skipped` and returns the others."""
         if not causes:
             return batch
-        assert batch.blame is not None and batch.records is not None
+        assert batch.blame is not None
         places = [batch.blame(int(batch.starts[document])) for document in causes]
-        bad = tuple(
+        batch.skipped += tuple(
             self.settings.reject(BadRecord(place.file, place.place, cause))
             for place, cause in zip(places, causes.values(), strict=True)
         )
-        log_skipped(bad, self.skipped)
-        self._skipped[0] += len(bad)
-        starts, ends, records = (
-            np.delete(each, list(causes)) for each in (batch.starts, batch.ends, batch.records)
-        )
-        return replace(batch, starts=starts, ends=ends, records=records, skipped=(*batch.skipped, *bad))
+        return batch.only(np.delete(np.arange(len(batch)), list(causes)))
 
     def explain(self, error: InvalidTextError, batch: Batch) -> Error:
         """Returns the same fault, by file, line and offset."""
         if batch.blame is None:
             return error
         return batch.blame(int(batch.starts[error.document]) + error.offset).error()
+
+    def _split_format(self, file: File, has_cuts: bool) -> Format | None:
+        """Returns a file's format if its parts can be read on their own, and otherwise None."""
+        if named_kind(file)[1]:
+            return None
+        text_splits = self.settings.separator or (has_cuts and self.settings.on_error != "skip")
+        with open_content(file, self.settings) as content:
+            format = content.format
+            return (
+                format
+                if content.seekable and format.splittable and (format is not TEXT or text_splits)
+                else None
+            )
 
     def _kind(self, file: File) -> tuple[Format | None, str | None]:
         """Returns a file's format and compression, by name alone where opening each would be slow."""
@@ -274,16 +297,14 @@ class Corpus:
             return False
 
         def first_record_passes(chats: Chats) -> bool:
-            batches = self._with(chats=chats, on_error="raise")._read(Part(first), None, 1 << 12, 0, 1)
+            batches = self._with(chats=chats, on_error="raise")._read(Part(first), None, 1 << 12)
             with suppress(Error), closing(batches):
-                return any(map(len, batches))
+                return any(len(each.parsed() if isinstance(each, Unparsed) else each) for each in batches)
             return False
 
         return not first_record_passes("refused") and first_record_passes("text")
 
-    def _read(
-        self, part: Part, cuts: Cuts | None, size: int, decompressors: int, readers: int
-    ) -> Generator[Batch, None, None]:
+    def _read(self, part: Part, cuts: Cuts | None, size: int) -> Lane:
         file = part.file
         if file.is_pipe:
             if file in self._drained:
@@ -291,19 +312,19 @@ class Corpus:
             self._drained.add(file)
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
-        records_read = 0
-        with open_content(file, self.settings, decompressors=decompressors) as content:
-            batches = self._read_content(replace(content, readers=readers, cuts=cuts), part, size)
+        with open_content(file, self.settings, cuts) as content:
+            batches = self._read_content(content, part, size)
             for batch in valid_only(batches) if self.settings.on_error == "skip" else batches:
                 file.check_unchanged(content.raw)
-                progress = batch.progress if file.size is None else min(batch.progress, left)
-                left -= progress
-                records_read = max(records_read, batch.records_read)
-                yield replace(batch, progress=progress, part=part, records_read=records_read)
+                if file.size is not None:
+                    batch.progress = min(batch.progress, left)
+                left -= batch.progress
+                batch.files = (file,)
+                yield batch
         if left > 0:
-            yield replace(empty_batch(progress=left), part=part, records_read=records_read)
+            yield structs.replace(empty_batch(progress=left), files=(file,))
 
-    def _read_content(self, content: Content, part: Part, size: int) -> Iterable[Batch]:
+    def _read_content(self, content: Content, part: Part, size: int) -> Iterable[Batch | Unparsed]:
         cause = content.why_not_text(self.settings)
         if self.settings.chats == "records" and content.stream.head and not content.format.holds_chats:
             cause = (
@@ -332,24 +353,3 @@ def _refuse_unused_options(corpora: Sequence[Corpus], selection: Selection) -> N
             f"{option('field')} does not apply to text files, and the corpus has no others; if they hold "
             f"records, say which kind with {option('format', flag='--input-format')}"
         )
-
-
-def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
-    """Yields the same batches, each prepared by another thread while the caller works on the one before."""
-
-    def gather() -> list[Batch]:
-        """Small files go several at a time, since waking a thread costs as much as reading one."""
-        group, size = [], 0
-        for batch in batches:
-            group.append(batch)
-            size += len(batch.data)
-            if size >= BATCH_SIZE // 8 or len(group) == 8:
-                break
-        return group
-
-    with ThreadPoolExecutor(1, "bytemill-read") as reader:
-        group = gather()
-        while group:
-            coming = reader.submit(gather)
-            yield from group
-            group = coming.result()

@@ -4,9 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from bytemill.corpus.batch import BATCH_SIZE, Batch, Cuts
+from bytemill.corpus.batch import BATCH_SIZE, Batch, pack
 from bytemill.corpus.corpus import Corpus
-from bytemill.corpus.scan import pack
 from bytemill.errors import Error
 from bytemill.support.mistakes import refuse_table
 
@@ -15,12 +14,8 @@ Documents = Corpus | Iterable[str | bytes]
 _MOST_DOCUMENTS = 1 << 16
 
 
-def as_batches(
-    documents: Documents, cuts: Cuts | None = None, *, size: int = BATCH_SIZE, threads: int = 1
-) -> Iterator[Batch]:
-    """Returns a `Corpus`, an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
-    if isinstance(documents, Corpus):
-        return documents.batches(cuts, size=size, threads=threads)
+def as_batches(documents: Iterable[str | bytes], size: int = BATCH_SIZE) -> Iterator[Batch]:
+    """Returns an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
     if isinstance(documents, str | bytes | bytearray) or hasattr(documents, "__fspath__"):
         raise TypeError(
             f"expected documents, not one {type(documents).__name__}: "

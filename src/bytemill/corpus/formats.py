@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import NamedTuple, cast
 
-from bytemill.corpus.batch import Batch
+from bytemill.corpus.batch import Batch, Unparsed
 from bytemill.storage.listing import File
+
+_Read = Callable[..., Iterator[Batch | Unparsed]]
 
 
 class Format(NamedTuple):
@@ -22,10 +24,8 @@ class Format(NamedTuple):
     holds_chats: bool = False
 
     @property
-    def read(self) -> Callable[..., Iterator[Batch]]:
-        return cast(
-            Callable[..., Iterator[Batch]], import_module(f"bytemill.corpus.readers.{self.reader}").read
-        )
+    def read(self) -> _Read:
+        return cast(_Read, import_module(f"bytemill.corpus.readers.{self.reader}").read)
 
 
 _PARQUET = re.compile(rb"PAR1[\x00-\x1f]")
@@ -50,8 +50,8 @@ TEXT, JSON_LINES = FORMATS["text"], FORMATS["jsonl"]
 JSON_ARRAY = JSON_LINES._replace(title="JSON", reader="json_arrays")
 
 HEAD_SIZE = 8192
-_BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
-_COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "xz": "xz", "bz2": "bzip2"}
+BY_SUFFIX = {suffix: format for format in FORMATS.values() for suffix in format.suffixes}
+COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "xz": "xz", "bz2": "bzip2"}
 _SOURCE_SUFFIXES = frozenset(
     "bash c cc cjs cpp cs css cu cuh cxx dart ex go h hpp hs htm html ipynb j2 java jinja jl js jsx kt "  # noqa: SIM905
     "lua md mdx mjs php pl py pyi pyx r rb rs rst scala sh sql swift tex toml ts tsx vue yaml yml zig".split()
@@ -70,8 +70,8 @@ def suffixes(file: File) -> list[str]:
 def named_kind(file: File) -> tuple[Format | None, str | None]:
     """Returns the format and the compression that a file's name claims."""
     *_, inner, last = "", "", *suffixes(file)
-    compression = _COMPRESSIONS.get(last)
-    return _BY_SUFFIX.get(inner if compression else last), compression
+    compression = COMPRESSIONS.get(last)
+    return BY_SUFFIX.get(inner if compression else last), compression
 
 
 def is_named_as_records(file: File, format: str | None) -> bool:

@@ -2,14 +2,16 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from bytemill._kernels import invalid_places
-from bytemill.corpus.batch import BadRecord, Batch, empty_batch
+from bytemill.corpus.batch import BadRecord, Batch, Unparsed, empty_batch
 from bytemill.corpus.buffers import borrow
 
 _MOST_SKIPS_SHOWN = 10
@@ -28,40 +30,50 @@ def log_skipped(records: tuple[BadRecord, ...], earlier: int) -> None:
             _log.debug("skipped %s", record.error())
 
 
-def valid_only(batches: Iterable[Batch]) -> Iterator[Batch]:
+def valid_only(batches: Iterable[Batch | Unparsed]) -> Iterator[Batch | Unparsed]:
     """Yields the same documents, with each invalid one moved to a batch's `skipped`."""
     runs = chain.from_iterable(map(_runs, batches))
     for batch in runs:
-        if batch.unfinished:
-            yield from _long_document(chain([batch], runs))
+        if isinstance(batch, Unparsed):
+            yield replace(batch, parse=partial(_parse_valid, batch.parse))
+        elif batch.unfinished:
+            yield from _long_document(chain([batch], cast(Iterator[Batch], runs)))
         else:
             yield _without_invalid(batch)
 
 
-def _runs(batch: Batch) -> Iterator[Batch]:
+def _runs(batch: Batch | Unparsed) -> Iterator[Batch | Unparsed]:
     """Splits a batch, so that a stretch of a document that spans batches is in a batch of its own."""
+    if isinstance(batch, Unparsed) or not (batch.resumed or batch.unfinished):
+        yield batch
+        return
+
+    def run(first: int, stop: int, progress: int = 0) -> Batch:
+        own = batch.only(slice(first, stop))
+        return replace(own, progress=progress, numbers=None, counts=(len(own) - own.resumed,))
+
     first, stop = int(batch.resumed), len(batch) - batch.unfinished
     if batch.resumed:
-        yield batch[:1]
-    yield replace(batch[first:stop], progress=batch.progress, skipped=batch.skipped)
+        yield run(0, 1)
+    yield run(first, stop, batch.progress)
     if batch.unfinished and stop >= first:
-        yield batch[stop:]
+        yield run(stop, len(batch))
+
+
+def _parse_valid(parse: Callable[[], Batch]) -> Batch:
+    return _without_invalid(parse())
 
 
 def _without_invalid(batch: Batch) -> Batch:
+    if not (places := invalid_places(batch)):
+        return batch
     kept = np.ones(len(batch), bool)
     skipped = []
-    for document, offset in invalid_places(batch):
+    for document, offset in places:
         assert batch.blame is not None
         skipped.append(batch.blame(int(batch.starts[document]) + offset))
         kept[document] = False
-    return replace(
-        batch,
-        starts=batch.starts[kept],
-        ends=batch.ends[kept],
-        records=None if batch.records is None else batch.records[kept],
-        skipped=(*batch.skipped, *skipped),
-    )
+    return replace(batch.only(kept), skipped=(*batch.skipped, *skipped))
 
 
 def _long_document(runs: Iterator[Batch]) -> Iterator[Batch]:
@@ -79,11 +91,13 @@ def _long_document(runs: Iterator[Batch]) -> Iterator[Batch]:
             if not run.unfinished:
                 break
         if faults:
-            yield replace(empty_batch(skipped=faults), records_read=run.records_read)
+            yield empty_batch(skipped=faults, records=1)
             return
         waiting.seek(0)
         for index, size in enumerate(sizes):
             data = borrow(size)
             waiting.readinto(data.data)
-            batch = Batch(data, np.array([0]), np.array([size]), index > 0, index < len(sizes) - 1)
-            yield replace(batch, records=run.records, records_read=run.records_read)
+            bounds = np.array([0, size])
+            yield Batch(
+                data, bounds[:1], bounds[1:], index > 0, index < len(sizes) - 1, counts=(int(not index),)
+            )

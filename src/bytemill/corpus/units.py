@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
+from bytemill._kernels import find_all
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider
-from bytemill.corpus.scan import find_all
 from bytemill.storage.listing import File, Part
 
 _SEARCH_SIZE = 1 << 16
@@ -35,9 +35,7 @@ def plan(files: Iterable[File], size: int, splittable: Callable[[File], bool]) -
     for file in files:
         length = file.size or 0
         if length > size and splittable(file):
-            count = -(-length // size)
-            bounds = [length * step // count for step in range(count)]
-            groups += [[Part(file, *span)] for span in zip(bounds, [*bounds[1:], None], strict=True)]
+            groups += [[part] for part in split(Part(file), -(-length // size))]
             room = 0
         elif groups and length <= room:
             groups[-1].append(Part(file))
@@ -46,6 +44,12 @@ def plan(files: Iterable[File], size: int, splittable: Callable[[File], bool]) -
             groups.append([Part(file)])
             room = size - length
     return [Unit(index, tuple(parts)) for index, parts in enumerate(groups)]
+
+
+def split(part: Part, count: int) -> list[Part]:
+    """Returns so many parts of equal size, which together have the records of this one."""
+    bounds = [part.start + part.size * step // count for step in range(count)]
+    return [Part(part.file, *span) for span in zip(bounds, [*bounds[1:], part.stop], strict=True)]
 
 
 def resolve(content: Content, part: Part, find: FindBoundary, reach: int) -> tuple[int, int | None] | None:

@@ -6,22 +6,24 @@ the engine encodes a batch of it at a time.
 
 import hashlib
 import pickle
+import threading
 import warnings
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bytemill.chats.batches import Reading, RecordRenderer, Records
-from bytemill.chats.encoding import Encoded
+from bytemill.chats.encoding import ChatEncoder, Encoded
 from bytemill.chats.losses import describe
-from bytemill.chats.rendering import RULES, ChatSettings, Rendered, Renderer
-from bytemill.corpus import Batch, Corpus, Unit
+from bytemill.chats.rendering import RULES, ChatSettings, Renderer
+from bytemill.corpus import Batch, Corpus, Done, Driver, Unit
+from bytemill.corpus.batch import Offsets
 from bytemill.corpus.readers.jsonl import parse_record
 from bytemill.digests import stable_json
 from bytemill.errors import Error, TokenizerWarning
@@ -100,6 +102,14 @@ class ChatJob:
         return ChatReading(corpus, self, processes)
 
 
+class Examples(NamedTuple):
+    """What a batch of chats gives."""
+
+    encoded: Encoded
+    records: Offsets  # for each example, that of its chat in the batch
+    losses: dict[str, int]
+
+
 class ChatReading:
     """Reads a corpus as chats, with up to `processes` others to render them. Close it when done."""
 
@@ -110,6 +120,7 @@ class ChatReading:
         parse = pickle.dumps(partial(parse_record, settings=settings))
         reading = Reading(parse, field, settings.on_error == "skip")
         self._renderer = RecordRenderer(job.rendering, reading)
+        self._rendering = threading.Lock()
         self._count = (
             processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
         )
@@ -123,60 +134,47 @@ class ChatReading:
             self._processes.close()
 
     def encode(
-        self, threads: Callable[[], int], counts: Counter[str], unit: Unit | None = None
-    ) -> Generator[tuple[Batch, Encoded], None, None]:
-        """Yields each batch, with a record for each example and the bad ones in `skipped`, and its examples.
-
-        `threads` tells how many of the processes are this caller's to keep busy at the moment. What the
-        chats lose is added to `counts`.
-        """
-        encoder = chat_encoder(self._job.tokenizer, self._job.allow_special)
-        waiting: deque[tuple[Batch, Callable[[], tuple[Rendered, dict[int, str]]]]] = deque()
-
-        def finish_oldest() -> tuple[Batch, Encoded]:
-            batch, result = waiting.popleft()
-            rendered, faults = result()
-            return self._account(batch, rendered, faults, counts), encoder.encode(rendered)
-
-        with closing(self.corpus.batches(size=_BATCH_SIZE, unit=unit, read_ahead=False)) as batches:
-            for batch in batches:
-                waiting.append((batch, self._start(batch)))
-                while len(waiting) > (2 * threads() if self._processes else 0):
-                    yield finish_oldest()
-        while waiting:
-            yield finish_oldest()
+        self, driver: Driver, counts: Counter[str], unit: Unit | None = None
+    ) -> Iterator[Done[Examples]]:
+        """Yields the examples of each batch. What the chats lose is added to `counts`."""
+        examples = partial(self._examples, chat_encoder(self._job.tokenizer, self._job.allow_special))
+        for done in driver.run(self.corpus, examples, unit=unit, size=_BATCH_SIZE, weigh=_weigh):
+            counts.update(done.result.losses)
+            yield done
 
     def encode_one(self, number: int, counts: Counter[str]) -> Encoded:
         """Returns the examples of one record, counted from 0. The others are not rendered."""
         passed = 0
-        with closing(self.corpus.batches(size=_BATCH_SIZE, read_ahead=False)) as batches:
+        with closing(self.corpus.batches(size=_BATCH_SIZE)) as batches:
             for batch in batches:
                 if number < passed + len(batch):
-                    record = batch[number - passed : number - passed + 1]
-                    rendered, faults = self._start(record)()
-                    self._account(record, rendered, faults, counts)
-                    return chat_encoder(self._job.tokenizer, self._job.allow_special).encode(rendered)
+                    record = batch.only(slice(number - passed, number - passed + 1))
+                    examples = self._examples(
+                        chat_encoder(self._job.tokenizer, self._job.allow_special), record, 1
+                    )
+                    self.corpus.note_skipped(record.skipped[len(batch.skipped) :])
+                    counts.update(examples.losses)
+                    return examples.encoded
                 passed += len(batch)
         raise Error(f"there is no chat {number}: the corpus has {passed:,}, counted from 0")
 
-    def _account(
-        self, batch: Batch, rendered: Rendered, faults: dict[int, str], counts: Counter[str]
-    ) -> Batch:
-        """Counts a batch's losses. Returns it without its bad records, and with one for each example."""
-        batch = self.corpus.reject(batch, faults)
-        counts.update({_LOST + kind: count for kind, count in rendered.lost.items()})
-        if len(rendered.ends) == len(batch):
-            return batch
-        assert batch.records is not None
-        starts, ends, records = (
-            np.repeat(each, rendered.sizes) for each in (batch.starts, batch.ends, batch.records)
-        )
-        return replace(batch, starts=starts, ends=ends, records=records)
-
-    def _start(self, batch: Batch) -> Callable[[], tuple[Rendered, dict[int, str]]]:
+    def _examples(self, encoder: ChatEncoder, batch: Batch, threads: int) -> Examples:
+        """Each of the driver's threads waits for a process, and then encodes what that has rendered."""
         first, last = (batch.starts[0], batch.ends[-1]) if len(batch) else (0, 0)
         starts, ends = (batch.starts - first).tolist(), (batch.ends - first).tolist()
         records = Records(batch.data[first:last].tobytes(), starts, ends)
-        if not self._processes or not starts:
-            return partial(self._renderer, records)
-        return self._processes.submit(records).result
+        if self._processes and starts:
+            rendered, faults = self._processes.submit(records).result()
+        else:
+            with self._rendering:
+                rendered, faults = self._renderer(records)
+        numbers = self.corpus.reject(batch, faults).records
+        return Examples(
+            encoder.encode(rendered),
+            numbers if len(rendered.ends) == len(numbers) else np.repeat(numbers, rendered.sizes),
+            {_LOST + kind: count for kind, count in rendered.lost.items()},
+        )
+
+
+def _weigh(examples: Examples) -> int:
+    return examples.encoded.ids.nbytes + examples.encoded.mask.nbytes

@@ -3,16 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bytemill.corpus import Batch, Documents, as_batches, is_columnar
-from bytemill.corpus.batch import BATCH_SIZE, Offsets
-from bytemill.corpus.buffers import borrow
+from bytemill.corpus import Documents, Driver, is_columnar
+from bytemill.corpus.batch import BATCH_SIZE
 from bytemill.errors import Error, InvalidTextError, option
-from bytemill.runtime.engine import Engine
+from bytemill.runtime.batches import Ids, Width, encode
+from bytemill.runtime.engine import Engine, Texts
+from bytemill.runtime.options import EVERYWHERE, Options, make_options
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import Job
 from bytemill.storage.listing import File
@@ -22,9 +21,6 @@ from bytemill.support.mistakes import refuse_file_names, refuse_table
 GIVEN = File("<documents>", "<documents>", None)
 _MOST_DOCUMENTS = 1 << 16
 _TAKEN_AT_ONCE = 64
-_MOST_ROOM = 3 * BATCH_SIZE  # for the ids of a batch; the kernels allocate their own if more come
-
-Texts = list[str | bytes]
 
 
 def marks(job: Job) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -34,51 +30,38 @@ def marks(job: Job) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return () if first is None else (first,), () if last is None else (last,)
 
 
-def encode(engine: Engine, job: Job, texts: Batch | Texts, threads: int) -> tuple[NDArray[Any], Offsets]:
-    """The ids as the job stores them, and where each document ends."""
-    before, after = marks(job)
-    dtype: type[np.uint16 | np.uint32] = np.uint16 if job.dtype == "uint16" else np.uint32
-    # Few texts have more ids than bytes, and only the part of the buffer that is written takes memory.
-    room = len(texts.data) + len(before + after) * len(texts) if isinstance(texts, Batch) else _MOST_ROOM
-    ids, offsets = engine.encode_flat(
-        texts,
-        threads=threads,
-        allow_special=job.settings["allow_special"],
-        before=before,
-        after=after,
-        dtype=dtype,
-        out=borrow(min(room, _MOST_ROOM) * np.dtype(dtype).itemsize),
-    )
-    return ids, offsets[1:]
+def options_of(job: Job) -> tuple[Options, Width]:
+    """Returns how the job's texts are encoded, and the type that their ids are stored as."""
+    options = make_options((EVERYWHERE, bool(job.settings["allow_special"]), ()), *marks(job), None)
+    return options, np.uint16 if job.dtype == "uint16" else np.uint32
 
 
-def encode_given(
-    documents: Documents | Tokens, engine: Engine, job: Job, threads: int
-) -> Iterator[tuple[NDArray[Any], Offsets]]:
+def encode_given(documents: Documents | Tokens, engine: Engine, job: Job, driver: Driver) -> Iterator[Ids]:
     if isinstance(documents, Tokens):
-        yield from _marked(documents, job)
-        return
-    done = 0
-    groups: Iterable[Batch | Texts] = as_batches(documents) if is_columnar(documents) else _groups(documents)
-    for group in groups:
+        return _marked(documents, job)
+    options, dtype = options_of(job)
+    if is_columnar(documents):
+        batches = driver.run(documents, lambda batch, threads: encode(engine, batch, options, threads, dtype))
+        return (done.result for done in batches)
+
+    def work(group: tuple[int, Texts]) -> Ids:
+        first, texts = group
         try:
             try:
-                encoded = encode(engine, job, group, threads)
+                return encode(engine, texts, options, driver.share(), dtype)
             except InvalidTextError:
-                if isinstance(group, Batch):
-                    raise
-                encoded = encode(engine, job, list(map(engine.utf8, group)), threads)  # mends surrogates
+                return encode(engine, list(map(engine.utf8, texts)), options, 1, dtype)  # mends surrogates
         except InvalidTextError as error:
-            raise InvalidTextError(done + error.document, error.offset) from None
+            raise InvalidTextError(first + error.document, error.offset) from None
         except TypeError:
-            _refuse_other_types(group if isinstance(group, list) else [], done)
+            _refuse_other_types(texts, first)
             raise
-        yield encoded
-        done += len(group)
+
+    return driver.map(work, _groups(documents))
 
 
-def _groups(documents: Iterable[str | bytes]) -> Iterator[Texts]:
-    """Lists of about a batch's size. The kernels read the texts in place, so nothing is copied."""
+def _groups(documents: Iterable[str | bytes]) -> Iterator[tuple[int, Texts]]:
+    """Yields lists of about a batch's size, each after its first number. No text is copied."""
     remaining = iter(refuse_file_names(documents))
     group: Texts = []
     done = size = 0
@@ -90,10 +73,10 @@ def _groups(documents: Iterable[str | bytes]) -> Iterator[Texts]:
             _refuse_other_types(group, done)
             raise
         if size >= BATCH_SIZE or len(group) >= _MOST_DOCUMENTS:
-            yield group
+            yield done, group
             done, group, size = done + len(group), [], 0
     if group:
-        yield group
+        yield done, group
 
 
 def _refuse_other_types(group: Iterable[object], first: int) -> None:
@@ -102,7 +85,7 @@ def _refuse_other_types(group: Iterable[object], first: int) -> None:
             raise TypeError(f"document {index} is {type(text).__name__}, not str or bytes") from None
 
 
-def _marked(tokens: Tokens, job: Job) -> Iterator[tuple[NDArray[Any], Offsets]]:
+def _marked(tokens: Tokens, job: Job) -> Iterator[Ids]:
     before, after = marks(job)
     offsets, first = np.asarray(tokens.offsets, np.int64), 0
     if (offsets[1:] < offsets[:-1]).any() or not 0 <= offsets[0] <= offsets[-1] <= len(tokens.ids):

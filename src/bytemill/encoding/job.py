@@ -33,9 +33,8 @@ if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
 SHARD_SIZE = 1_000_000_000
-# Each unit that is being encoded has buffers of its own, so this limits memory. With more threads than
-# this, several work on each unit.
-_MOST_AT_ONCE = 16
+# Each unit that is being encoded has a shard open. With more threads than this, several work on each unit.
+_MOST_AT_ONCE = 64
 
 
 @remote_errors()

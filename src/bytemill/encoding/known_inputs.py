@@ -118,7 +118,7 @@ class _Contents:
             )
         if (head := self._head(file)) not in self._inputs:
             return None
-        runs = ((ids, mask) for ids, _, mask in self._encoded(file))
+        runs = ((ids, mask) for ids, _, mask, _ in self._encoded(file))
         digests, total = self._digests(runs, np.array(sorted(self._inputs[head])))
         for tokens, digest in reversed(digests.items()):
             stored = self._stored_with(head, tokens).get(digest)
@@ -135,11 +135,11 @@ class _Contents:
     def _encoded(self, file: File, size: int | None = None) -> Iterator[Encoded]:
         unit, worker = Unit(0, (Part(file),)), Worker(1, lambda count: None)
         with closing(self._encoder.batches(unit, worker, size=size)) as batches:
-            yield from (encoded for _, encoded in batches if encoded)
+            yield from (done.result for done in batches)
 
     def _head(self, file: File) -> bytes:
         head, size = b"", _HEAD * np.dtype(self._shards.manifest.dtype).itemsize
-        for ids, ends, _ in self._encoded(file, _HEAD_BATCH):
+        for ids, ends, *_ in self._encoded(file, _HEAD_BATCH):
             head += self._as_bytes(ids[: min(ends[0], _HEAD) if len(ends) else _HEAD])
             if len(ends) or len(head) >= size:
                 break

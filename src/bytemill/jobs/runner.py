@@ -103,7 +103,7 @@ def _run_on_threads(
     threads: int,
     advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
-    from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+    from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
     cancelled = threading.Event()
     reporting = threading.Lock()
@@ -114,18 +114,26 @@ def _run_on_threads(
         with reporting:
             advance(count)
 
-    each, unfinished = threads // at_once, len(units)
-    worker = Worker(each, report, lambda: threads // min(at_once, unfinished) - each)
-    waiting = iter(units)
+    each = threads // at_once
+    spares = [0] * at_once  # for each of the places in which a unit runs
+    waiting, running = iter(units), dict[Future[Result], tuple[Unit, int]]()
+
+    def fill(place: int) -> None:
+        for unit in islice(waiting, 1):
+            running[pool.submit(task, unit, Worker(each, report, lambda: spares[place]))] = unit, place
+
     with ThreadPoolExecutor(at_once, "bytemill-unit") as pool:
         try:
-            running = {pool.submit(task, unit, worker): unit for unit in islice(waiting, at_once)}
+            for place in range(at_once):
+                fill(place)
             while running:
+                for rank, place in enumerate(sorted(place for _, place in running.values())):
+                    spares[place] = len(range(rank, threads, len(running))) - each
                 # Windows notices Ctrl-C only between waits.
                 for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                    result = running.pop(future), future.result()
-                    unfinished -= 1
-                    running |= {pool.submit(task, unit, worker): unit for unit in islice(waiting, 1)}
-                    yield result
+                    unit, place = running.pop(future)
+                    result = future.result()
+                    fill(place)
+                    yield unit, result
         finally:
             cancelled.set()

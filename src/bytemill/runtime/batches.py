@@ -1,46 +1,88 @@
 """Encoding many documents, in whichever form they come."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bytemill import _kernels
-from bytemill.corpus import Batch, Corpus, Documents, as_batches, is_columnar
+from bytemill.corpus import Batch, Corpus, Documents, Driver, as_batches, is_columnar
+from bytemill.corpus.batch import Offsets
+from bytemill.corpus.buffers import borrow
+from bytemill.corpus.driver import LARGE_BATCH
 from bytemill.errors import InvalidTextError
-from bytemill.runtime.engine import Engine, gathered, thread_count
+from bytemill.runtime.engine import Engine, Texts, gathered, thread_count
 from bytemill.runtime.offsets import Located, SpanCollector, SpanUnit
 from bytemill.runtime.options import Options
 from bytemill.runtime.tokens import Tokens
 
-# Enough for each thread to get many tasks, and little enough to still be in the processor's cache.
-_BYTES_PER_THREAD = 2 << 20
-_LARGEST_BATCH = 256 << 20
+Width = type[np.uint16 | np.uint32]
+# Some ids, and where the documents that end among them do so.
+Ids = tuple[NDArray[Any], Offsets]
+
+# The ids that a batch is given room for. The kernels allocate their own if more come.
+_MOST_ROOM = 3 * LARGE_BATCH // 2
+
+
+def encode(engine: Engine, texts: Batch | Texts, options: Options, threads: int, dtype: Width) -> Ids:
+    """Encodes one batch. Every job's threads call the engine here."""
+    room, unfinished = _MOST_ROOM, False
+    if isinstance(texts, Batch):
+        # Few texts have more ids than bytes, and only the part of the buffer that is written takes memory.
+        size = int(texts.ends[-1] - texts.starts[0]) if len(texts) else 0
+        room, unfinished = min(room, size + 2 * len(texts)), texts.unfinished
+    out = borrow(room * (2 if dtype is np.uint16 else 4))
+    ids, offsets = engine.encode_flat(texts, options, threads=threads, dtype=dtype, out=out)
+    return ids, offsets[1 : len(offsets) - unfinished]
+
+
+def add_uses(ids: NDArray[np.uint32], uses: NDArray[np.int64]) -> None:
+    """Counts how often each id occurs. `np.bincount` would hold the GIL for much of that."""
+    _kernels.add_uses(ids, uses)
 
 
 def encode_documents(engine: Engine, documents: Documents, options: Options, threads: int | None) -> Tokens:
-    threads = thread_count(threads)
-    # A limit is for a whole document, which then may not be spread over batches.
-    batches = as_batches(
-        documents, None if options.limited else engine, size=_batch_size(threads), threads=threads
-    )
+    threads, output = thread_count(threads), _kernels.Output(4)
+    if isinstance(documents, Corpus):
+        _encode_corpus(engine, documents, options, threads, output)
+        return Tokens(*gathered(output))
+    batches = as_batches(documents, threads * LARGE_BATCH)
     if not is_columnar(documents):
         return Tokens(*gathered(engine.encode_texts(documents, options, threads)))
-    output = _kernels.Output(4)
-    if isinstance(documents, Corpus) and not options.limited:
-        output.reserve(min((documents.size or 0) // 2, 1 << 29))
-
-    def encode(batch: Batch) -> None:
-        engine.chosen_by(options).encoder.encode(batch, options, threads, output)
-        if batch.unfinished:
-            output.drop_last_offset()
-
-    _feed(documents, batches, encode)
+    encoder = engine.chosen_by(options).encoder
+    _feed(documents, batches, lambda batch: encoder.encode(batch, options, threads, output))
     return Tokens(*gathered(output))
+
+
+def _encode_corpus(
+    engine: Engine, corpus: Corpus, options: Options, threads: int, output: _kernels.Output
+) -> None:
+    """A batch's place in the output is known once those before it are encoded. Any thread then copies it."""
+    if not options.limited:
+        output.reserve(min((corpus.size or 0) // 2, 1 << 29))
+    # A limit is for a whole document, which then may not be spread over batches.
+    cuts = None if options.limited else engine
+    with Driver(threads) as driver:
+        batches = driver.run(
+            corpus, lambda batch, share: encode(engine, batch, options, share, np.uint32), cuts
+        )
+        placed = ((output.claim(len(ids), ends), ids) for ids, ends in (done.result for done in batches))
+        deque(driver.map(lambda place: output.fill(*place), placed), maxlen=0)
 
 
 def locate_documents(
     engine: Engine, documents: Documents, options: Options, unit: SpanUnit, threads: int | None
 ) -> Located:
-    collector = SpanCollector(engine, options, unit, threads)
-    batches = as_batches(documents, None, size=_batch_size(thread_count(threads)))
+    collector, threads = SpanCollector(engine, options, unit, threads), thread_count(threads)
+    if isinstance(documents, Corpus):
+        # The collector shares out each batch itself, so the driver only reads ahead.
+        with Driver(-(-threads // 2) + (threads > 1)) as driver:
+            read = driver.run(documents, lambda batch, _: batch, weigh=lambda batch: len(batch.data))
+            _feed(documents, (done.result for done in read), collector.add)
+        return collector.result()
+    batches = as_batches(documents, threads * LARGE_BATCH)
     if is_columnar(documents):
         _feed(documents, batches, collector.add)
     else:
@@ -48,15 +90,11 @@ def locate_documents(
     return collector.result()
 
 
-def _batch_size(threads: int) -> int:
-    return min(threads * _BYTES_PER_THREAD, _LARGEST_BATCH)
-
-
-def _feed(documents: Documents, batches: Iterable[Batch], encode: Callable[[Batch], None]) -> None:
+def _feed(documents: Documents, batches: Iterator[Batch], add: Callable[[Batch], None]) -> None:
     done = 0
     for batch in batches:
         try:
-            encode(batch)
+            add(batch)
         except InvalidTextError as error:
             if isinstance(documents, Corpus):
                 raise documents.explain(error, batch) from None

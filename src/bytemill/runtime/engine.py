@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -166,6 +166,7 @@ class Engine(Splitter):
     def encode_flat(
         self,
         batch: Batch | list[str | bytes],
+        options: Options | None = None,
         *,
         threads: int | None = None,
         allow_special: bool | Sequence[Stretch] = False,
@@ -176,12 +177,13 @@ class Engine(Splitter):
     ) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Returns the ids, in `out` if they fit, and where each document's start and the last one's end.
 
-        Stretches always get the guarded model, even if they allow every special token.
+        `options` stand for `allow_special`, `before` and `after`. Stretches always get the guarded model,
+        even if they allow every special token.
         """
-        if isinstance(allow_special, bool):
+        if options is None and isinstance(allow_special, bool):
             options = make_options((EVERYWHERE, allow_special, ()), before, after, None)
-        else:
-            options = Options(allow_special, before, after, None)
+        elif options is None:
+            options = Options(cast(Sequence[Stretch], allow_special), before, after, None)
         width = np.dtype(dtype).itemsize
         output = _kernels.Output(width) if out is None else _kernels.Output(width, out)
         self.chosen_by(options).encoder.encode(batch, options, thread_count(threads), output)
@@ -195,4 +197,4 @@ def gathered(
 ) -> tuple[NDArray[Any], NDArray[np.int64]]:
     data = output.take_ids()
     ids = np.frombuffer(data if data is not None else b"" if out is None else out, dtype, len(output))
-    return ids, np.frombuffer(output.offsets(), np.int64)
+    return ids, output.take_offsets()

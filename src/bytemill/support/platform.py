@@ -5,6 +5,7 @@ Only this package may ask which system it runs on.
 
 import errno
 import glob
+import mmap
 import os
 import sys
 import time
@@ -173,3 +174,12 @@ def expand_wildcards(arguments: Iterable[str]) -> list[str]:
             matches = glob.glob(argument.replace("[", "[[]"))
         paths += sorted(matches, key=with_forward_slashes) or [argument]
     return paths
+
+
+def scratch_memory(size: int) -> mmap.mmap:
+    """Returns memory that costs nothing until it is touched. Huge pages make that touch far cheaper."""
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory

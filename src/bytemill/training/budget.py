@@ -4,7 +4,7 @@ import operator
 import sys
 from dataclasses import dataclass
 
-from bytemill.corpus import members
+from bytemill.corpus.driver import LARGE_BATCH
 from bytemill.errors import Error, option
 from bytemill.support.memory import available, resident
 from bytemill.support.sizes import byte_count
@@ -16,6 +16,9 @@ _RESERVE = 140 * MB
 _USUAL_START = 64 * MB
 # Opening a tally has loaded Arrow by then. The reserve pays for that, whenever it happens.
 _ARROW = 24 * MB
+# What the reserve has for batches, and how many buffers of a batch's size a thread may hold.
+_READING = 8 * MB
+_BUFFERS = 3
 _LEAST_WORK = 40 * MB
 _LEAST_PER_THREAD = 16 * MB
 
@@ -66,15 +69,15 @@ class Budget:
     def stage(self) -> int:
         return self.work - self.finished_tally
 
-    def decompressors(self, threads: int) -> int:
-        """Returns how many may share a compressed file while `threads` count. The reserve pays for one."""
-        return max(1, min(threads // 2, members.MOST_THREADS, self.stage // 4 // members.BYTES_PER_THREAD))
-
-    def tables(self, threads: int) -> int:
-        """Returns what the decompressors leave of the stage for counting."""
-        count = self.decompressors(threads)
-        return self.stage - (count * members.BYTES_PER_THREAD if count > 1 else 0)
-
     def threads(self, wanted: int, kinds: int = 1) -> int:
         """Returns how many have room to count, if each counts so many kinds of pieces."""
-        return max(1, min(wanted, self.tables(wanted) // kinds // _LEAST_PER_THREAD))
+        return max(1, min(wanted, self.stage // kinds // _LEAST_PER_THREAD))
+
+    def batch_size(self, threads: int) -> int | None:
+        """Returns the size of batch that so many threads can afford, or None if any will do."""
+        size = (_READING + self.stage // 8) // (_BUFFERS * threads)
+        return None if size >= LARGE_BATCH else size
+
+    def tables(self, threads: int) -> int:
+        """Returns what the threads' batches leave of the stage for counting."""
+        return self.stage - max(0, _BUFFERS * threads * (self.batch_size(threads) or LARGE_BATCH) - _READING)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import bytemill
-from bytemill.corpus.scan import pack
+from bytemill.corpus.batch import pack
 
 # Python holds these with one, two and four bytes for a character.
 ALPHABETS = [

@@ -3,15 +3,13 @@
 import codecs
 import io
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 from bytemill.corpus.batch import Cuts
 from bytemill.corpus.compression import compression_of, decompressed
 from bytemill.corpus.formats import FORMATS, HEAD_SIZE, Format, binary_format, named_kind, text_format
-from bytemill.corpus.members import SideBySide
 from bytemill.corpus.opening.failed_downloads import refuse_failed_download
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, option
@@ -89,13 +87,8 @@ class Content:
     raw: BinaryIO  # the file itself; seek in it only if `seekable`
     stored: Stream  # the bytes on disk
     stream: Stream  # the same, decompressed and in UTF-8
-    decompressor: Executor | None  # a thread that may read `stream` ahead of its parser
-    readers: int = 1  # the threads that share the reading and parsing of a window
-    cuts: Cuts | None = None  # where a long text may be parted
-
-    @property
-    def seekable(self) -> bool:
-        return self.stream is self.stored and self.file.size is not None and self.raw.seekable()
+    cuts: Cuts | None  # where a long text may be parted
+    seekable: bool
 
     @property
     def plain_path(self) -> str | None:
@@ -118,19 +111,14 @@ class Content:
 
 
 @contextmanager
-def open_content(file: File, settings: Settings, *, decompressors: int = 0) -> Iterator[Content]:
-    """Opens a file, and finds its format. `decompressors` threads may work ahead of its parser."""
-    with file.open() as raw, ExitStack() as stack:
+def open_content(file: File, settings: Settings, cuts: Cuts | None = None) -> Iterator[Content]:
+    """Opens a file, and finds its format."""
+    with file.open() as raw:
         stream = stored = Stream(raw, file.name)
         named_format, named_compression = named_kind(file)
         compression = compression_of(stored.head)
         if compression:
-            text: Any
-            if decompressors > 1:
-                text = stack.enter_context(SideBySide(stored, stored.head, compression, decompressors))
-            else:
-                text = decompressed(stored, compression)
-            stream = Stream(text, file.name, compression)
+            stream = Stream(decompressed(stored, compression), file.name, compression)
         if not compression and not binary_format(stored.head):
             if settings.format != "text":
                 refuse_failed_download(file, stored.head)
@@ -142,7 +130,5 @@ def open_content(file: File, settings: Settings, *, decompressors: int = 0) -> I
             if settings.transcoded:
                 stream = Stream(cast(BinaryIO, _Transcoded(stream, str(settings.encoding))), file.name)
             format = text_format(stream.head, format, piped=file.size is None)
-        decompressor = None
-        if decompressors and compression:
-            decompressor = stack.enter_context(ThreadPoolExecutor(1, "bytemill-decompress"))
-        yield Content(file, format, compression, raw, stored, stream, decompressor)
+        seekable = stream is stored and file.size is not None and raw.seekable()
+        yield Content(file, format, compression, raw, stored, stream, cuts, seekable)

@@ -29,8 +29,10 @@ _POSSIBLE_REFUSAL = re.compile(
     rb"|not found|unauthorized|forbidden)\s*",
     re.IGNORECASE,
 )
-_OTHER_BINARY_SUFFIXES = {"7z", "avro", "br", "lz4", "lzma", "orc", "pq", "rar", "tar", "tgz", "xlsx", "zip"}
+OTHER_BINARY_SUFFIXES = {"7z", "avro", "br", "lz4", "lzma", "orc", "pq", "rar", "tar", "tgz", "xlsx", "zip"}
 _WEB_SUFFIXES = {"htm", "html", "xhtml", "xml"}
+# In a file of any other suffix, a failed download starts with one of these.
+SIGNS = b"|".join(sign.pattern for sign in (_LFS_POINTER, _WEB_PAGE, _REFUSAL))
 
 
 def refuse_failed_download(file: File, head: bytes) -> None:
@@ -46,7 +48,7 @@ def refuse_failed_download(file: File, head: bytes) -> None:
         )
     format, compression = named_kind(file)
     page = _WEB_PAGE.match(head) and _WEB_SUFFIXES.isdisjoint(suffixes(file))
-    if compression or (format and format.mark) or _OTHER_BINARY_SUFFIXES.intersection(suffixes(file)[-1:]):
+    if compression or (format and format.mark) or OTHER_BINARY_SUFFIXES.intersection(suffixes(file)[-1:]):
         failed: object = page or _REFUSAL.fullmatch(head) or _POSSIBLE_REFUSAL.fullmatch(head)
     else:
         failed = format and (

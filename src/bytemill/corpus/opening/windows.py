@@ -2,12 +2,11 @@
 
 import codecs
 import functools
-from concurrent.futures import Future
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
-from bytemill._kernels import read_at
+from bytemill._kernels import whole_lines
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.opening.content import Content
@@ -15,15 +14,12 @@ from bytemill.errors import Error
 from bytemill.storage.download import will_read_to
 from bytemill.storage.listing import File
 
-# The room left before bytes that are read ahead, for the unfinished record of the window before.
-_ROOM = 1 << 20
 _LINE_BLOCK = 4 << 20
 # Naming a line means reading all that comes before it. Further into a file, a byte offset is given.
 _FURTHEST_LINE = 16 << 30
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     data: Bytes
     offset: int  # of `data` in the text
     last: bool
@@ -41,7 +37,6 @@ class Slider:
         self._data: Bytes = np.empty(0, np.uint8)
         self._end = start
         self._reported = start
-        self._coming: Future[Bytes] | None = None
         if start == 0 and content.stream.head.startswith(codecs.BOM_UTF8):
             self._end = len(codecs.BOM_UTF8)
             if not content.seekable:
@@ -60,43 +55,24 @@ class Slider:
             self._data = self._read_on(self._data[len(self._data) - keep :], wanted)
             last = len(self._data) < wanted
             position = self._content.stored.count
-            if self._content.decompressor and not last:
-                self._coming = self._content.decompressor.submit(self._read_ahead)
         self._end = offset + len(self._data)
         progress, self._reported = position - self._reported, position
         return Window(self._data, offset, last, progress)
 
     def _read_on(self, kept: Bytes, wanted: int) -> Bytes:
         """Returns `kept`, and then the stream's next bytes, `wanted` in all unless it ends."""
-        if self._coming:
-            ahead, self._coming = self._coming.result(), None
-            if len(kept) <= min(_ROOM, self._size):
-                ahead[_ROOM - len(kept) : _ROOM] = kept
-                return ahead[_ROOM - len(kept) :]
-            kept = np.concatenate([kept, ahead[_ROOM:]])
         data = borrow(wanted)
         data[: len(kept)] = kept
         return data[: len(kept) + self._content.stream.readinto(data[len(kept) :])]
-
-    def _read_ahead(self) -> Bytes:
-        data = borrow(_ROOM + self._size)
-        return data[: _ROOM + self._content.stream.readinto(data[_ROOM:])]
 
     def _read_at(self, offset: int, size: int) -> Bytes:
         # The file is not mapped, since touching a mapping of a file that has shrunk kills the process.
         raw, file = self._content.raw, self._content.file
         data = borrow(size)
-        readers = self._content.readers
-        if readers > 1 and file.local_path and read_at(raw.fileno(), offset, data, readers):
-            return data
-        raw.seek(offset)  # This also finds the words for a failure of those threads.
+        raw.seek(offset)
         if raw.readinto(data) < size:  # type: ignore[attr-defined]
             raise Error(f"{file.name} became shorter while it was being read")
         return data
-
-
-def count_lines(data: Bytes) -> int:
-    return int(np.count_nonzero(data == ord("\n")))
 
 
 def lines_before(file: File, offset: int) -> int | None:
@@ -111,4 +87,4 @@ def lines_before(file: File, offset: int) -> int | None:
 def _lines_in(file: File, start: int, size: int) -> int:
     with file.open() as raw:
         raw.seek(start)
-        return raw.read(size).count(b"\n")
+        return whole_lines(np.frombuffer(raw.read(size), np.uint8))[0]

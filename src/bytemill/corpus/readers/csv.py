@@ -1,7 +1,6 @@
 """CSV and TSV: a document in one cell of each row. pyarrow parses the rows, once their quotes are checked."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -10,14 +9,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bytemill._kernels import invalid_places
-from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, empty_batch
+from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, empty_batch, pack
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider
 from bytemill.corpus.readers.csv_grammar import Grammar
 from bytemill.corpus.readers.csv_header import Header, find_header
 from bytemill.corpus.readers.tables import array_batches, blame_row
 from bytemill.corpus.readers.tsv_quoting import Quoting, judge_quoting
-from bytemill.corpus.scan import pack
 from bytemill.corpus.settings import AS_TEXT, Settings
 from bytemill.errors import Error, option
 from bytemill.storage.listing import Part
@@ -34,7 +32,7 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     if not header.names:
         return
     [column] = header.columns(settings.field)
-    rows_read, records_read = header.row, 0
+    rows_read = header.row
     for text, quoted, progress, fault in _whole_rows(content, header, settings, size):
         # pyarrow cannot report a row of the wrong width unless it is UTF-8. Latin-1 can carry any bytes.
         valid = not invalid_places(pack([text]))
@@ -46,16 +44,20 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
             settings.reject(BadRecord(name, f"row {rows_read + row + 1}", ragged[row])) for row in bad
         )
         kept = rows[filled]
-        records = records_read + np.arange(len(kept)) + np.searchsorted(bad, kept)
-        records_read += len(kept) + len(bad)
+        records = np.arange(len(kept)) + np.searchsorted(bad, kept)
         cells = table.column(column).filter(pa.array(filled)).combine_chunks()
         if not valid:
             originals = [(cell or b"").decode().encode("latin-1") for cell in cells.to_pylist()]
             cells = pa.array(originals, pa.binary())
-        for batch, chosen in array_batches(cells, 2 * size):
-            blame = partial(blame_row, name, settings.undecodable, batch.ends, rows_read + kept[chosen])
-            yield replace(batch, blame=blame, records=records[chosen], records_read=records_read)
-        yield replace(empty_batch(progress=progress, skipped=skipped), records_read=records_read)
+        counted = 0
+        for batch, first in array_batches(cells, 2 * size):
+            chosen = slice(first, first + len(batch))
+            batch.blame = partial(blame_row, name, settings.undecodable, batch.ends, rows_read, kept[chosen])
+            batch.numbers = records[chosen] - counted
+            batch.counts = (int(batch.numbers[-1]) + 1,)
+            counted += batch.counts[0]
+            yield batch
+        yield empty_batch(progress=progress, skipped=skipped, records=len(kept) + len(bad) - counted)
         rows_read += len(table) + len(ragged)
         if fault:
             raise Error(f"{name}, row {rows_read + 1}: {fault}")

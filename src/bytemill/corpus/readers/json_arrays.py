@@ -6,16 +6,17 @@ ijson would do this too, but with its C parser it reads 273 MB/s where this read
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
-from bytemill.corpus.batch import Batch, Bytes, Offsets, empty_batch
+from bytemill._kernels import find_all
+from bytemill.corpus.batch import Batch, Bytes, Offsets
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, Window
 from bytemill.corpus.readers.jsonl import extract_lines
-from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
 from bytemill.storage.listing import Part
@@ -43,11 +44,14 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     if part.start:
         return
     share = part.size / content.file.size if content.file.size else 1
-    batch = empty_batch()
+    records = 0
     for elements in _as_lines(content, size):
-        place = partial(elements.place, batch.records_read)
-        batch, _ = extract_lines(content, elements.window, settings, place, batch.records_read)
-        yield replace(batch, progress=int(batch.progress * share))
+        batch = extract_lines(
+            content.file.name, elements.window.data, settings, partial(elements.place, records)
+        )
+        batch.progress = int(elements.window.progress * share)
+        records += batch.counts[0]
+        yield batch
 
 
 def _as_lines(content: Content, size: int) -> Iterator[_Elements]:

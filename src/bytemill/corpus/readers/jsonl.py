@@ -4,28 +4,24 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from bytemill._kernels import extract_field
+from bytemill._kernels import extract_field, find_all, whole_lines
 from bytemill.chats.records import chat_text, is_chat
-from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets
+from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, Unparsed
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.opening.content import Content
-from bytemill.corpus.opening.windows import Slider, Window, lines_before
-from bytemill.corpus.scan import find_all
+from bytemill.corpus.opening.windows import Slider, lines_before
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import line_boundary, resolve
 from bytemill.errors import Error, marked
 from bytemill.storage.listing import Part
 from bytemill.support.fields import field_of
 
-# The length that the kernel gives a line which it leaves to Python's parser.
-_DOUBTFUL = -1
 # An array, an object laid out over several lines, or an object that wraps an array with a record a line.
 _WHOLE_FILE_JSON = re.compile(rb'\s*(\[\s*[{"]|\{[ \t]*\r?\n\s*"|\{.*\[\s*\n\s*\{)')
 _KINDS = {type(None): "null", bool: "a boolean", list: "an array", dict: "an object"}
@@ -34,42 +30,27 @@ _decode = json.JSONDecoder(parse_int=float).decode  # no number is needed, and a
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-@dataclass(frozen=True)
-class _Lines:
-    """The lines of one window. Line `i` is from `bounds[i]` to `bounds[i + 1]`."""
-
-    file: str
-    settings: Settings
-    bounds: Offsets
-    # Names a line in its file, given its index and its start in the window.
-    place: Callable[[int, int], str]
-
-    def record(self, line: int, cause: str) -> BadRecord:
-        return BadRecord(self.file, self.place(line, int(self.bounds[line])), cause)
-
-    def blame(self, position: int) -> BadRecord:
-        return self.record(
-            int(np.searchsorted(self.bounds, position, "right")) - 1, self.settings.undecodable
-        )
+# Names a line in its file, given its index and its start in the window.
+NameLine = Callable[[int, int], str]
 
 
-def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
+def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Unparsed]:
     _refuse_one_value(content)
     span = resolve(content, part, line_boundary, 1)
     if span is None:
         return
     slider = Slider(content, size, *span)
-    lines_read = records_read = keep = 0
+    lines_read = keep = 0
     while True:
         window = slider.advance(keep)
+        count, end = whole_lines(window.data)
+        lines = window.data if window.last else window.data[:end]
         place = partial(_place_of_line, content, span[0], lines_read, window.offset)
-        batch, bounds = extract_lines(content, window, settings, place, records_read)
-        yield batch
+        yield Unparsed(partial(extract_lines, content.file.name, lines, settings, place), window.progress)
         if window.last:
             return
-        lines_read += len(bounds) - 1
-        records_read = batch.records_read
-        keep = len(window.data) - int(bounds[-1])
+        lines_read += count
+        keep = len(window.data) - end
 
 
 def _refuse_one_value(content: Content) -> None:
@@ -91,59 +72,53 @@ def _place_of_line(content: Content, origin: int, earlier: int, offset: int, lin
     return f"line {before + earlier + line + 1}"
 
 
-def extract_lines(
-    content: Content, window: Window, settings: Settings, place: Callable[[int, int], str], records_read: int
-) -> tuple[Batch, Offsets]:
-    """Returns the documents of a window's whole lines, and the bounds of those lines."""
-    texts, bounds, lengths = (
-        _whole_lines(window) if settings.chats == "records" else _fields(window, settings, content.readers)
-    )
-    lines = _Lines(content.file.name, settings, bounds, place)
-    skipped, blank = [], []
-    for line in np.flatnonzero(lengths == _DOUBTFUL).tolist():
-        start = bounds[line]
+def extract_lines(file: str, data: Bytes, settings: Settings, place: NameLine) -> Batch:
+    """Returns the documents of whole lines. Python parses only the lines that the kernel doubts."""
+    texts, starts, ends, doubtful = _records(data) if settings.chats == "records" else fields(data, settings)
+    blame = partial(_blame, file, settings.undecodable, starts, place)
+    batch = Batch(texts, starts, ends, blame=blame, counts=(len(starts),))
+    if not doubtful:
+        return batch
+    skipped, blank, kept = [], [], np.ones(len(starts), bool)
+    for line in doubtful:
+        start, end = int(starts[line]), starts[line + 1] if line + 1 < len(starts) else len(data)
         try:
-            text = _parse_line(window.data[start : bounds[line + 1]].tobytes(), settings)
+            text = _parse_line(data[start:end].tobytes(), settings)
         except Error as error:
-            skipped.append(settings.reject(lines.record(line, marked(error))))
+            skipped.append(settings.reject(BadRecord(file, place(line, start), marked(error))))
+            kept[line] = False
             continue
         if text is None:
             blank.append(line)
+            kept[line] = False
         else:
             texts.data[start : start + len(text)] = text
-            lengths[line] = len(text)
-    good = np.flatnonzero(lengths >= 0)
-    starts = bounds[good]
-    batch = Batch(
-        texts,
-        starts,
-        starts + lengths[good],
-        progress=window.progress,
-        skipped=tuple(skipped),
-        blame=lines.blame,
-        records=records_read + (good - np.searchsorted(blank, good) if blank else good),
-        records_read=records_read + len(lengths) - len(blank),
-    )
-    return batch, bounds
+            ends[line] = start + len(text)
+    batch.numbers = batch.records - np.searchsorted(blank, batch.records)
+    batch.skipped, batch.counts = tuple(skipped), (len(starts) - len(blank),)
+    return batch.only(kept)
 
 
-def _fields(window: Window, settings: Settings, threads: int) -> tuple[Bytes, Offsets, Offsets]:
-    """Returns the texts, the bounds of the lines, and the length of each line's text."""
+def _blame(file: str, cause: str, starts: Offsets, place: NameLine, position: int) -> BadRecord:
+    line = int(np.searchsorted(starts, position, "right")) - 1
+    return BadRecord(file, place(line, int(starts[line])), cause)
+
+
+def fields(data: Bytes, settings: Settings) -> tuple[Bytes, Offsets, Offsets, list[int]]:
+    """Returns the lines' texts, where each starts and ends, and the lines that the kernel doubts."""
     # Each text is written where its line starts, and is never longer than the line.
-    texts = borrow(len(window.data))
-    field = settings.field.encode(errors="surrogateescape")
-    found = extract_field(window.data, field, window.last, texts, threads)
-    bounds, lengths = (np.frombuffer(column, np.int64) for column in found)
-    return texts, bounds, lengths
+    texts = borrow(len(data))
+    return texts, *extract_field(data, settings.field.encode(errors="surrogateescape"), texts)
 
 
-def _whole_lines(window: Window) -> tuple[Bytes, Offsets, Offsets]:
-    """As `_fields`, with each line as its own text."""
-    data = window.data
+def _records(data: Bytes) -> tuple[Bytes, Offsets, Offsets, list[int]]:
+    """As `fields`, with each line as its own text."""
     bounds = np.append(0, find_all(data, b"\n") + 1)
-    if window.last and bounds[-1] < len(data):
+    if bounds[-1] < len(data):
         bounds = np.append(bounds, len(data))
-    return data.copy(), bounds, np.where(data[bounds[:-1]] == ord("{"), np.diff(bounds), _DOUBTFUL)
+    starts, ends = bounds[:-1], bounds[1:].copy()
+    doubtful = np.flatnonzero(data[starts] != ord("{")).tolist()
+    return data.copy() if doubtful else data, starts, ends, doubtful
 
 
 def parse_record(line: bytes, settings: Settings) -> dict[str, Any]:

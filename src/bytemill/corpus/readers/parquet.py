@@ -12,7 +12,7 @@ from bytemill.corpus.readers.tables import Chunk, choose_columns, native_file, r
 from bytemill.corpus.settings import Settings
 from bytemill.storage.listing import Part
 
-_MOST_ROWS = 1 << 14
+_MOST_ROWS = 1 << 16
 
 
 def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
@@ -27,15 +27,22 @@ def _chunks(content: Content, part: Part, settings: Settings, size: int, stack: 
     if file.metadata.num_rows == 0:  # With no value to go by, its writer gave the columns any type.
         return
     columns, documents = choose_columns(file.schema_arrow, settings, content)
-    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    metadata, whole = file.metadata, part.file.size or 1
     # A part has the same share of the row groups as of the file's bytes.
-    whole = part.file.size or 1
-    first = part.start * len(groups) // whole
-    stop = len(groups) if part.stop is None else part.stop * len(groups) // whole
-    row = sum(group.num_rows for group in groups[:first])
-    total = sum(group.num_rows for group in groups[first:stop])
-    for index, group in enumerate(groups[first:stop], first):
-        rows = min(_MOST_ROWS, max(1, size * group.num_rows // max(1, group.total_byte_size)))
-        for records in file.iter_batches(rows, [index], columns, use_threads=False):
+    first = part.start * metadata.num_row_groups // whole
+    stop = (part.stop or whole) * metadata.num_row_groups // whole
+    row = sum(metadata.row_group(index).num_rows for index in range(first))
+    groups = [metadata.row_group(index) for index in range(first, stop)]
+    total = sum(group.num_rows for group in groups)
+    run: list[int] = []  # Small groups are read together.
+    rows = stored = 0
+    for index, group in enumerate(groups, first):
+        run.append(index)
+        rows, stored = rows + group.num_rows, stored + group.total_byte_size
+        if index + 1 < stop and stored + groups[index + 1 - first].total_byte_size <= size * 5 // 4:
+            continue
+        batch_rows = min(_MOST_ROWS, max(1, -(-rows // max(1, round(stored / size)))))
+        for records in file.iter_batches(batch_rows, run, columns, use_threads=False):
             yield documents(records), row, part.size * len(records) // total
             row += len(records)
+        run, rows, stored = [], 0, 0

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,9 +17,14 @@ from bytemill.errors import Error
 from bytemill.storage.temporary import temporary_folder
 from bytemill.support.fields import missing_field
 
-_NARROW = (pa.string(), pa.binary())
-_WIDE = (pa.large_string(), pa.large_binary())
-_VIEWS = (pa.string_view(), pa.binary_view())
+# The types whose buffers are read as they are, and the type of their offsets.
+_WIDTHS: dict[int, type[np.int32 | np.int64]] = {
+    pa.string().id: np.int32,
+    pa.binary().id: np.int32,
+    pa.large_string().id: np.int64,
+    pa.large_binary().id: np.int64,
+}
+_OTHER_TEXT = (pa.string_view().id, pa.binary_view().id, pa.null().id)
 
 # Documents as an array, and the cause for those of its nulls that were not nulls in the file.
 _Documents = tuple[Any, dict[int, str]]
@@ -30,37 +34,32 @@ Chunk = tuple[_Documents, int, int]
 
 def holds_text(kind: Any) -> bool:
     """Returns whether a type is one of strings. A column that has nothing but nulls is given no other."""
-    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (
-        *_NARROW,
-        *_WIDE,
-        *_VIEWS,
-        pa.null(),
-    )
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind).id in (*_WIDTHS, *_OTHER_TEXT)
 
 
-def array_batches(array: Any, size: int) -> Iterator[tuple[Batch, Offsets]]:
-    """Yields an array of text in batches of about `size` bytes, each with its rows, nulls too."""
-    if len(array) == 0:
+def array_batches(array: Any, size: int) -> Iterator[tuple[Batch, int]]:
+    """Yields an array of text in batches of about `size` bytes, nulls too, each with its first row."""
+    if (rows := len(array)) == 0:
         return
-    if array.type not in (*_NARROW, *_WIDE):
-        array = array.cast(pa.large_binary())
+    width = _WIDTHS.get(array.type.id)
+    if width is None:
+        array, width = array.cast(pa.large_binary()), np.int64
     _, offsets, values = array.buffers()
-    width = np.int32 if array.type in _NARROW else np.int64
-    bounds = np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :].astype(np.int64)
+    bounds = np.frombuffer(offsets, width, array.offset + rows + 1)[array.offset :].astype(np.int64)
     data = np.frombuffer(values or b"", np.uint8)
-    if bounds[0] < 0 or bounds[-1] > len(data) or (bounds[1:] < bounds[:-1]).any():
-        raise pa.ArrowInvalid("the offsets of a string column are out of order")
     first = 0
-    while first < len(array):
-        stop = max(first + 1, int(np.searchsorted(bounds, bounds[first] + size, "right")) - 1)
-        yield Batch(data, bounds[first:stop], bounds[first + 1 : stop + 1]), np.arange(first, stop)
+    while first < rows:
+        limit = int(bounds[first]) + size
+        stop = rows if bounds[-1] <= limit else max(first + 1, int(bounds.searchsorted(limit, "right")) - 1)
+        yield Batch(data, bounds[first:stop], bounds[first + 1 : stop + 1], counts=(stop - first,)), first
         first = stop
 
 
 def validate(array: Any) -> None:
-    """Checks what `array_batches` would trust: a dictionary's indices, and a view's offsets."""
-    if array.type not in (*_NARROW, *_WIDE):
-        array.validate(full=True)
+    """Checks what `array_batches` would trust: offsets and a dictionary's indices. It checks no UTF-8."""
+    if width := _WIDTHS.get(array.type.id):
+        array = array.view(pa.binary() if width is np.int32 else pa.large_binary())
+    array.validate(full=True)
 
 
 def nulls(array: Any) -> Any:
@@ -75,30 +74,35 @@ def read_table(
 ) -> Iterator[Batch]:
     """Yields the batches of a table. `chunks` reads it, and leaves on the stack what has to be closed."""
     name = content.file.name
-    records_read = 0
     try:
         with ExitStack() as stack:
             for (array, causes), row, progress in chunks(stack):
                 absent = nulls(array)
-                first, records_read = records_read, records_read + len(array)
-                for batch, rows in array_batches(array, 2 * size):
-                    skipped = []
-                    if absent is not None:
-                        kept = ~absent[rows]
-                        for null in rows[~kept]:
-                            cause = causes.get(null) or f"the field {settings.field!r} is null, not a string"
-                            skipped.append(settings.reject(BadRecord(name, f"row {row + null + 1}", cause)))
-                        batch, rows = Batch(batch.data, batch.starts[kept], batch.ends[kept]), rows[kept]
-                    blame = partial(blame_row, name, "not valid UTF-8", batch.ends, row + rows)
-                    batch = replace(batch, records=first + rows, records_read=records_read)
-                    yield replace(batch, progress=progress, skipped=tuple(skipped), blame=blame)
-                    progress = 0
+                for batch, first in array_batches(array, 2 * size):
+                    batch.blame = partial(blame_row, name, "not valid UTF-8", batch.ends, row + first, None)
+                    batch.progress, progress = progress, 0
+                    if absent is None:
+                        yield batch
+                        continue
+                    own, null = (
+                        absent[first : first + len(batch)],
+                        f"the field {settings.field!r} is null, not a string",
+                    )
+                    batch.skipped = tuple(
+                        settings.reject(BadRecord(name, f"row {row + index + 1}", causes.get(index, null)))
+                        for index in first + np.flatnonzero(own)
+                    )
+                    yield batch.only(~own)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Error(f"{name}: truncated or damaged {content.format.title} data: {error}") from error
 
 
-def blame_row(name: str, cause: str, ends: Offsets, rows: Offsets, position: int) -> BadRecord:
-    return BadRecord(name, f"row {rows[np.searchsorted(ends, position, 'right')] + 1}", cause)
+def blame_row(
+    name: str, cause: str, ends: Offsets, first: int, rows: Offsets | None, position: int
+) -> BadRecord:
+    """Names the row at `position`. The documents have the `rows` after `first`, by default the next."""
+    index = np.searchsorted(ends, position, "right")
+    return BadRecord(name, f"row {first + (index if rows is None else rows[index]) + 1}", cause)
 
 
 def native_file(content: Content, stack: ExitStack) -> Any:

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
+from bytemill._kernels import between, whole_lines
 from bytemill.corpus.batch import BadRecord, Batch, Cuts
 from bytemill.corpus.opening.content import Content
-from bytemill.corpus.opening.windows import Slider, Window, count_lines, lines_before
+from bytemill.corpus.opening.windows import Slider, Window, lines_before
 from bytemill.corpus.readers.separators import refuse_unparted, separator_in
-from bytemill.corpus.scan import find_all
 from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import resolve, separator_boundary
 from bytemill.storage.listing import Part
@@ -30,43 +28,32 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     start, stop = span
     slider = Slider(content, size, start, stop)
     resumed = start > 0 and not separator
-    lines = records_read = keep = 0
+    lines = keep = 0
     while True:
         window = slider.advance(keep)
         data = window.data
         if not separator and window.offset < _SEARCHED_FOR_SEPARATORS:
             refuse_unparted(content.file, data[: _SEARCHED_FOR_SEPARATORS - window.offset].data, settings)
-        found = find_all(data, separator, content.readers) if separator else np.empty(0, np.int64)
-        starts = np.append(0, found + len(separator or b""))
-        ends = np.append(found, len(data))
+        starts, ends = between(data, separator or b"")
         if window.last:
             unfinished = stop is not None and not separator
         else:
             ends[-1] = _end_of_open_document(window, int(starts[-1]), separator, cuts)
             unfinished = bool(ends[-1] > starts[-1])
         used = int(ends[-1])
-        filled = ends > starts
+        if used == starts[-1]:
+            starts, ends = starts[:-1], ends[:-1]
         blame = partial(_blame, content, settings, window, None if content.seekable else lines, [0, 0])
-        begun = resumed and bool(filled[0])
-        records = records_read - begun + np.arange(np.count_nonzero(filled))
-        records_read += len(records) - begun
+        begun = resumed and len(starts) > 0 and bool(starts[0] == 0)
         yield Batch(
-            data,
-            starts[filled],
-            ends[filled],
-            begun,
-            unfinished,
-            window.progress,
-            blame=blame,
-            records=records,
-            records_read=records_read,
+            data, starts, ends, begun, unfinished, window.progress, (), blame, None, (len(starts) - begun,)
         )
         if window.last:
             return
         if used:
             resumed = unfinished
         if not content.seekable:
-            lines += count_lines(data[:used])
+            lines += whole_lines(data[:used])[0]
         keep = len(data) - used
 
 
@@ -89,7 +76,7 @@ def _blame(
     """Names the line at `position`. `counted` keeps the last place, so that many faults cost one pass."""
     if position < counted[0]:
         counted[:] = 0, 0
-    counted[:] = position, counted[1] + count_lines(window.data[counted[0] : position])
+    counted[:] = position, counted[1] + whole_lines(window.data[counted[0] : position])[0]
     if lines is None:
         lines = lines_before(content.file, window.offset)
     place = [] if lines is None else [f"line {lines + counted[1] + 1}"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,20 @@ from bytemill.runtime.engine import Engine, Texts, thread_count
 from bytemill.spec import Spec
 
 Spans = NDArray[np.int64]
+json_rows = _kernels.json_rows
 
 # No text has more tokens, and the kernels can add to it without overflow.
 _MOST_ROOM = 2**62
 # What is one character once surrogates are mended, and then the text's end.
 _MENDED_CHARACTER = re.compile("(?s)[\ud800-\udbff][\udc00-\udfff]|.|\\Z")
+
+
+class Chunks(NamedTuple):
+    """The chunks of some documents. The last two hold int64."""
+
+    spans: Spans  # in characters, from the start of the chunk's document
+    byte_spans: bytearray  # the same in bytes
+    offsets: bytearray  # each document's first chunk, and then the number of chunks
 
 
 class Tokenizer(Protocol):
@@ -57,15 +66,17 @@ class Chunker:
         # The size of all the candidates for a chunk so far, which must stay linear in the text.
         self.counted_bytes = 0
 
-    def of_documents(self, documents: "_kernels.Documents", label: Callable[[int], str]) -> list[Spans]:
-        """Returns the spans of each document. `label(index)` starts the message of an error about one."""
+    def of_documents(
+        self, documents: "_kernels.Documents", label: Callable[[int], str], threads: int | None = None
+    ) -> Chunks:
+        """Returns the documents' chunks. `label(index)` starts the message of an error about one."""
         engine = self._engine
         run = partial(_kernel().chunk, engine.pipeline, engine.locating_encoder)
-        work = documents, self._room, self._overlap, self._threads
+        work = documents, self._room, self._overlap, threads or self._threads
         # Most texts spell no special token, and are spared the making of an unguarded engine.
         found = run(engine.unguarded_encoder, *work) or run(engine.unguarded.encoder, *work)
         assert found is not None
-        bounds, offsets, unfit, counted_bytes = found
+        bounds, byte_bounds, offsets, unfit, counted_bytes = found
         if unfit:
             document, position, code, tokens = unfit
             raise Error(
@@ -73,8 +84,7 @@ class Chunker:
                 f"but character {position:,} (U+{code:04X}) alone has {tokens}"
             )
         self.counted_bytes += counted_bytes
-        spans = np.frombuffer(bounds, np.int64).reshape(-1, 2)
-        return [spans[first:last] for first, last in pairwise(memoryview(offsets).cast("q"))]
+        return Chunks(np.frombuffer(bounds, np.int64).reshape(-1, 2), byte_bounds, offsets)
 
     def of_texts(self, texts: Iterable[str], label: Callable[[int], str]) -> list[Spans]:
         """Does the same for strings, whose surrogates some tokenizers mend."""
@@ -82,7 +92,8 @@ class Chunker:
         mended: list[int] = []
 
         def add(group: Texts) -> None:
-            found.extend(self.of_documents(group, lambda index: label(len(found) + index)))
+            spans, _, offsets = self.of_documents(group, lambda index: label(len(found) + index))
+            found.extend(spans[first:last] for first, last in pairwise(memoryview(offsets).cast("q")))
 
         checked = [_checked(text, index, label) for index, text in enumerate(texts)]
         self._engine.feed(checked, add, lambda done, group: mended.extend(range(done, done + len(group))))

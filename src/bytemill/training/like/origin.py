@@ -76,7 +76,7 @@ class Like:
     @cached_property
     def has_sentences(self) -> bool:
         tallier = kernels.Tallier(self.splitting.splitter.pipeline, 1, 16 * MB)
-        tallier.add(next(as_batches(["one two three"])), 0)
+        tallier.add(next(as_batches(["one two three"])), 0, 1)
         tallier.sort()
         return sum(len(Block.of(raw).counts) for raw in tallier.next_blocks()) < 3
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
@@ -137,8 +137,7 @@ class _Task:
             worker.advance(unit.size)
             return
         skipped = self.corpus.skipped
-        with closing(self.counter.batches(self.corpus, worker.threads, unit)) as batches:
-            stream = self.counter.count(batches, self.corpus, worker.threads, worker.advance)
+        stream = self.counter.count(self.corpus, worker.threads, worker.advance, unit)
         header = structs.replace(self.counter.splitting.header(), skipped=self.corpus.skipped - skipped)
         self.lock.check()
         try:

@@ -1,17 +1,17 @@
 """From documents to the stream of their pieces' counts."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from bytemill.corpus import Batch, Corpus, Cuts, Unit
+from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, Unit
 from bytemill.digests import splitting_digest
-from bytemill.errors import InvalidTextError
 from bytemill.runtime import training as kernels
 from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
@@ -85,49 +85,42 @@ class PieceCounter:
     budget: Budget
     folder: Path | None  # for spills
 
-    def batches(self, corpus: Corpus, threads: int, unit: Unit | None = None) -> Generator[Batch, None, None]:
-        """Read a corpus, or one work unit of it."""
-        return corpus.batches(
-            self.splitting.cuts,
-            unit=unit,
-            read_ahead=unit is None or threads > 1,
-            threads=threads,
-            most_decompressors=self.budget.decompressors(threads),
-        )
-
     def count(
-        self, batches: Iterable[Batch], corpus: Corpus | None, threads: int, advance: Callable[[int], None]
+        self, documents: Documents, threads: int, advance: Callable[[int], None], unit: Unit | None = None
     ) -> Iterator[Block]:
-        """Count all the batches, and return the sorted counts. The tables stay until those are read."""
+        """Counts the documents, or one unit of a corpus. The tables stay until the sorted counts are read."""
         splitters = list(filter(None, (self.splitting.splitter, self.splitting.sentence_splitter)))
-        room, threads = self.budget.tables(threads), self.budget.threads(threads, len(splitters))
-        kinds = [_Tables(splitter, threads, room // len(splitters), self.folder) for splitter in splitters]
-        documents = 0
-        for batch in batches:
-            try:
-                for tables in kinds:
-                    tables.add(batch)
-            except InvalidTextError as error:
-                in_order = InvalidTextError(documents + error.document, error.offset)
-                raise corpus.explain(error, batch) if corpus else in_order from None
-            documents += len(batch)
-            advance(batch.progress if corpus else int((batch.ends - batch.starts).sum()))
+        threads = self.budget.threads(threads, len(splitters))
+        room, size = self.budget.tables(threads) // len(splitters), self.budget.batch_size(threads)
+        kinds = [_Tables(splitter, threads, room, self.folder) for splitter in splitters]
+
+        def work(batch: Batch, share: int) -> int:
+            for tables in kinds:
+                tables.add(batch, share)
+            return batch.progress if isinstance(documents, Corpus) else int((batch.ends - batch.starts).sum())
+
+        with Driver(threads) as driver:
+            for done in driver.run(documents, work, self.splitting.cuts, unit=unit, size=size):
+                advance(done.result)
         return chain(kinds[0].total(), *(map(marked, tables.total()) for tables in kinds[1:]))
 
 
 class _Tables:
-    """The counts of one kind of pieces. Tables that fill their room are spilled, and new ones go on."""
+    """The counts of one kind of pieces. A thread's tables that fill their room are spilled to disk."""
 
     def __init__(self, splitter: Splitter, threads: int, room: int, folder: Path | None) -> None:
-        self._new_tallier = partial(kernels.Tallier, splitter.pipeline, threads, room)
-        self._tallier, self._spilled, self._folder = self._new_tallier(), Sum(folder), folder
+        self._tallier = kernels.Tallier(splitter.pipeline, threads, room)
+        self._spilled, self._folder, self._spilling = Sum(folder), folder, threading.Lock()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, threads: int) -> None:
+        """Any number of threads may call this at once."""
         task: int | None = 0
-        while (task := self._tallier.add(batch, task or 0)) is not None:
-            spill = Spill(_drain(self._tallier), self._folder)
-            self._tallier = self._new_tallier()
-            self._spilled.add(spill)
+        while (task := self._tallier.add(batch, task or 0, threads)) is not None:
+            self._spill(_drain(self._tallier.take_full()))
+
+    def _spill(self, blocks: Iterator[Block]) -> None:
+        with self._spilling:
+            self._spilled.add(Spill(blocks, self._folder))
 
     def total(self) -> Iterator[Block]:
         self._spilled.add(_drain(self._tallier))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from bytemill.corpus import Corpus, as_batches
+from bytemill.corpus import Corpus
 from bytemill.errors import Error, marked, option
 from bytemill.jobs.runner import Placement
 from bytemill.runtime.engine import thread_count
@@ -190,10 +190,7 @@ class Total:
                 stream, is_large = total.total(), len(tallies) > 1
             else:
                 corpus = source if isinstance(source, Corpus) else None
-                batches = (
-                    counter.batches(corpus, threads) if corpus else as_batches(refuse_file_names(source))
-                )
-                stream, is_large = counter.count(batches, corpus, threads, self._advance), True
+                stream, is_large = counter.count(refuse_file_names(source), threads, self._advance), True
                 skipped += corpus.skipped if corpus else 0
             # With several texts, each one's counts go to disk, which frees its tables for the next.
             yield (

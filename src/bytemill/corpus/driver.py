@@ -1,0 +1,173 @@
+"""The one loop over documents, which every job uses.
+
+    with Driver(threads) as driver:
+        for done in driver.run(corpus, lambda batch, threads: count(batch), cuts):
+            total += done.result
+
+Each thread takes a batch all the way: it reads and decompresses it, parses it, and does the job's work on it.
+Those are a few native calls on megabytes, so the GIL is seldom held. Threads share a file or take one each,
+as `support/crew.py` shows. The caller gets the results, the bad records and any error in the corpus's order.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, Offsets, Unparsed
+from bytemill.corpus.buffers import release_spares
+from bytemill.corpus.corpus import Corpus
+from bytemill.corpus.documents import Documents, as_batches
+from bytemill.corpus.units import Unit
+from bytemill.errors import InvalidTextError
+from bytemill.storage.listing import File
+from bytemill.support.crew import Crew
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+# It is given a batch, and the threads that it may use for it. That is one, unless others have nothing to do.
+# It may add records that it finds bad to the batch's `skipped`.
+Work = Callable[[Batch, int], Result]
+
+# Each batch costs some Python, and each buffer a first touch of its memory.
+LARGE_BATCH = 2 * BATCH_SIZE
+_LARGE_CORPUS = 128 << 20
+_BYTES_OF_A_NOTE = 400  # for what `Done` holds of a file or a bad record
+
+
+class Done(Struct, Generic[Result]):
+    """The result of the work on a batch, and what is to be known of the batch once its text is gone."""
+
+    result: Result
+    documents: int  # those that begin in it
+    progress: int  # bytes on disk
+    skipped: tuple[BadRecord, ...]
+    files: Sequence[File]
+    counts: Sequence[int]  # how many records of each file begin in it
+    # The records that came before it: of all that is read, and of its first file.
+    before: int = 0
+    before_in_file: int = 0
+
+    def giving(self, result: Item) -> "Done[Item]":
+        """Returns the same with another result."""
+        return Done(result, *astuple(self)[1:])
+
+    def origins(self, records: Offsets) -> tuple[Offsets, Offsets]:
+        """Returns, for a batch's `records`, the index of each one's file and its number in that file."""
+        firsts = np.cumsum([0, *self.counts[:-1]])
+        files = np.maximum(firsts.searchsorted(records, "right") - 1, 0)
+        firsts[0] = -self.before_in_file
+        return files, records - firsts[files]
+
+
+class Driver:
+    """Makes one pass, in a `with` block. The number of threads may rise, if a function gives it."""
+
+    def __init__(self, threads: int | Callable[[], int]) -> None:
+        self._threads = threads if callable(threads) else lambda: threads
+        self._waits = False
+        # While one thread waits for a download, another works.
+        self._crew = Crew(lambda: self._threads() + self._waits)
+        self._left: int | None = None  # the bytes on disk that no thread has taken
+
+    def __enter__(self) -> "Driver":
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._crew.__exit__(*exception)
+        release_spares()
+
+    def run(
+        self,
+        documents: Documents,
+        work: Work[Result],
+        cuts: Cuts | None = None,
+        *,
+        unit: Unit | None = None,
+        size: int | None = None,
+        passed: int = 0,
+        weigh: Callable[[Result], int] = lambda result: 0,
+    ) -> Iterator[Done[Result]]:
+        """Calls `work` on each batch of the documents, or of one unit of a corpus, from any thread.
+
+        With `cuts`, a long text is spread over batches of about `size` bytes. The first `passed` documents
+        are left out. `weigh` gives the bytes of a result that is not to pile up while it waits for its turn.
+        """
+        corpus = documents if isinstance(documents, Corpus) else None
+
+        def do(item: Batch | Unparsed) -> Done[Result]:
+            threads = self._share_of(item.progress)
+            batch = item.parsed() if isinstance(item, Unparsed) else item
+            try:
+                result = work(batch, threads)
+            except InvalidTextError as error:
+                raise corpus.explain(error, batch) if corpus else error from None
+            return Done(
+                result, len(batch) - batch.resumed, batch.progress, batch.skipped, batch.files, batch.counts
+            )
+
+        if corpus is None:
+            return _numbered(self._crew.map(do, as_batches(documents, size or BATCH_SIZE)), None, None)
+        files = [part.file for part in unit.parts] if unit else corpus.files
+        total = unit.size if unit else corpus.size
+        size = size or (LARGE_BATCH if (corpus.size or 0) > _LARGE_CORPUS else BATCH_SIZE)
+        lanes = corpus.lanes(cuts, size, unit)
+        self._waits = files[0].is_slow
+        # Only the caller's thread can be interrupted while it waits on a pipe.
+        if passed or any(file.size is None for file in files):
+            items = _after(passed, (item for lane in lanes for item in lane))
+            return _numbered(self._crew.map(do, items), corpus, unit)
+        self._left = total
+
+        def weight(done: Done[Result]) -> int:
+            return weigh(done.result) + _BYTES_OF_A_NOTE * (len(done.files) + len(done.skipped))
+
+        return _numbered(self._crew.map_lanes(do, lanes, weight), corpus, unit)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Works as `map` does, on the same threads. This is for work that needs what `run` gives in order."""
+        return self._crew.map(work, items)
+
+    def share(self) -> int:
+        """Returns how many threads a piece of work that begins now may use."""
+        return max(1, self._threads() // max(1, self._crew.working))
+
+    def _share_of(self, progress: int) -> int:
+        """The last batches of a corpus get the threads that will find none left."""
+        if self._left is None:
+            return self.share()
+        self._left -= progress
+        return max(1, self._threads() * progress // max(1, progress, self._left + progress))
+
+
+def _numbered(
+    results: Iterator[Done[Result]], corpus: Corpus | None, unit: Unit | None
+) -> Iterator[Done[Result]]:
+    """Adds what only the order tells: the numbers of records and documents, and which were skipped first."""
+    documents = records = in_file = 0
+    file = None
+    try:
+        for done in results:
+            if corpus:
+                corpus.note_skipped(done.skipped)
+                done.before, done.before_in_file = records, in_file if done.files[0] is file else 0
+                records += sum(done.counts)
+                file = done.files[-1]
+                in_file = done.counts[-1] + (done.before_in_file if len(done.files) == 1 else 0)
+            documents += done.documents
+            yield done
+    except InvalidTextError as error:
+        raise InvalidTextError(documents + error.document, error.offset) from None
+    if corpus and unit is None:
+        corpus.check_unchanged()
+
+
+def _after(passed: int, items: Iterator[Batch | Unparsed]) -> Iterator[Batch | Unparsed]:
+    """Yields the same batches, without the first `passed` documents."""
+    for item in items:
+        if passed:
+            batch = item.parsed() if isinstance(item, Unparsed) else item
+            item, passed = batch.only(slice(passed, None)), max(0, passed - (len(batch) - batch.unfinished))
+        yield item
