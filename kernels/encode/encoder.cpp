@@ -7,6 +7,27 @@ namespace {
 
 constexpr size_t kLargestTask = 256 << 10;
 
+// Hands a chained model's carry from one task to the next. Tasks begin in order, so the wait is short.
+class Relay {
+ public:
+  void give(Carry carry) {
+    carry_ = carry;
+    given_.store(true, std::memory_order_release);
+  }
+
+  Carry take() const {
+    for (int tries = 0; !given_.load(std::memory_order_acquire); ++tries) {
+      checkpoint();
+      tries < 1000 ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    return carry_;
+  }
+
+ private:
+  Carry carry_;
+  std::atomic<bool> given_ = false;
+};
+
 }  // namespace
 
 Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
@@ -62,17 +83,23 @@ void Encoder::run(size_t tasks, size_t threads, const std::function<void(Worker&
 
 void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
   const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX, output);
+  std::vector<Relay> relays(pipeline_.chained ? places.size() : 0);
   run(places.size() - 1, threads, [&](Worker& worker, size_t task) {
+    const bool waits = pipeline_.chained && places[task].offset > 0;
+    if (waits) worker.put_off_opening();
     each_part(documents, places[task], places[task + 1],
               [&](const Part& part) { worker.add(part, options); });
     worker.finish();
+    if (waits) worker.settle_opening(relays[task].take());
+    if (pipeline_.chained) relays[task + 1].give(worker.carried);
     output.add(task, worker.encoded);
   });
 }
 
 void Encoder::locate(const Documents& documents, const Options& options, size_t threads, bool in_characters,
                      Output& ids, Output& spans, Output* words) {
-  const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX || words, ids);
+  const std::vector<Place> places =
+      plan(documents, threads, options.limit != SIZE_MAX || words || pipeline_.chained, ids);
   const size_t tasks = places.size() - 1;
   spans.reserve(2 * ids.capacity());
   spans.begin();

@@ -20,6 +20,7 @@ void Worker::mark(Mark::Kind kind, uint32_t id, Range origin) {
 }
 
 void Worker::add(const Part& part, const Options& options) {
+  if (pipeline_.chained && part.resumed && !putting_off_) throw std::logic_error("a chain is broken");
   const std::span before(options.before.data(), part.resumed ? 0 : options.before.size());
   const std::span after(options.after.data(), part.unfinished ? 0 : options.after.size());
   if (packing_.located()) {
@@ -48,7 +49,7 @@ void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
 }
 
 void Worker::add_located(const Text& passage) {
-  if (!pipeline_.cuts || span_options.words || pipeline_.traces_whole(passage)) {
+  if (!pipeline_.cuts || pipeline_.chained || span_options.words || pipeline_.traces_whole(passage)) {
     flush();
     return add_traced(passage);
   }
@@ -87,9 +88,10 @@ void Worker::add_up_to_limit(const Part& part, const Options& options) {
   size_t start = 0;
   for (; start < part.bytes.size() && encoded.ids.size < end; flush()) {
     const size_t wanted = 64 + 4 * std::min<size_t>(end - encoded.ids.size, 1 << 16);
-    const size_t stop = span_options.words
-                            ? part.bytes.size()
-                            : whole_.next_cut(part.bytes, start + wanted).value_or(part.bytes.size());
+    const size_t stop =
+        span_options.words || (pipeline_.chained && packing_.located())
+            ? part.bytes.size()
+            : whole_.next_cut_in_chain(part.bytes, start + wanted).value_or(part.bytes.size());
     add_text({part.bytes.substr(start, stop - start), start, part.resumed || start > 0, false, false},
              options.specials);
     start = stop;
@@ -107,6 +109,10 @@ void Worker::take_tile() {
     write(payloads + done, mark.segment - done);
     done = mark.segment;
     if (mark.kind == Mark::kEndOfPassage) joiner_->join(true, encoded.ids);
+    if (pipeline_.chained) {  // The passage has ended.
+      if (std::exchange(putting_off_, false)) std::swap(opening_, provisional_);
+      carry_ = {};
+    }
     if (mark.kind == Mark::kEndOfText) encoded.ends.push_back(encoded.ids.size);
     if (mark.kind == Mark::kStartOfPassage) position_ = mark.origin.start;
     if (mark.kind == Mark::kToken) {
@@ -122,8 +128,30 @@ void Worker::take_tile() {
 void Worker::write(const Payload* payloads, size_t count) {
   if (count == 0) return;
   const size_t first = encoded.ids.size;
-  loops().emit(payloads, count, packing_, joiner_ ? joiner_->waiting : encoded.ids);
+  loops().emit(payloads, count, packing_, model_output());
+  if (pipeline_.chained) settle();
   if (packing_.located()) unpack_spans(encoded.ids, first, position_, spans.ids);
+}
+
+void Worker::settle() {
+  if (putting_off_) return;
+  model_->settle(provisional_, carry_, encoded.ids);
+  provisional_.size = 0;
+}
+
+void Worker::settle_opening(Carry carry) {
+  if (std::exchange(putting_off_, false)) {  // The task lay within one passage.
+    carry_ = carry;
+    settle();
+    carried = std::exchange(carry_, {});
+    return;
+  }
+  scratch_.size = 0;
+  model_->settle(opening_, carry, scratch_);
+  opening_.size = 0;
+  for (int64_t& end : encoded.ends) end += scratch_.size;
+  scratch_.append(encoded.ids.data(), encoded.ids.size);
+  std::swap(scratch_, encoded.ids);
 }
 
 // A token that the post-processor adds has the origin (0, 0).
@@ -144,7 +172,8 @@ void Worker::take_oversized(std::string_view segment) {
   size_t waiting = 0;
   const auto drain = [&] {
     waiting = scratch_.size = 0;
-    model_->finish(joiner_ ? joiner_->waiting : encoded.ids, scratch_);
+    model_->finish(model_output(), scratch_);
+    if (pipeline_.chained) settle();
   };
   walker_.segment_pieces(segment, [&](std::string_view piece) {
     model_->add(piece);
@@ -156,6 +185,7 @@ void Worker::take_oversized(std::string_view segment) {
 
 void Worker::finish() {
   flush();
+  carried = std::exchange(carry_, {});
   // Every part but the last ends a text.
   for (size_t index = 0, start = 0; index < counted_.size(); ++index) {
     const Counted& part = counted_[index];
@@ -173,7 +203,8 @@ bool Worker::rest() {
   constexpr size_t kMostKept = 16 << 20;
   segments_.rest();
   for (Encoded* result : {&encoded, &spans, &words}) result->clear();
-  const size_t numbers = encoded.ids.capacity() + spans.ids.capacity() + scratch_.capacity();
+  const size_t numbers = encoded.ids.capacity() + spans.ids.capacity() + scratch_.capacity() +
+                         provisional_.capacity() + opening_.capacity();
   return walker_.held() + model_->held() + (joiner_ ? joiner_->held() : 0) + sizeof(uint32_t) * numbers <
          kMostKept;
 }

@@ -42,11 +42,17 @@ class Worker : Tiler {
   // With a limit or with words, a part must be a whole document. The results are complete after `finish`.
   void add(const Part& part, const Options& options);
   void finish();
+  // For a chained model, a task that starts inside a document calls `put_off_opening` first. The ids up to
+  // the end of that passage are then left out, until `settle_opening` gets what the task before has carried
+  // there.
+  void put_off_opening() { putting_off_ = true; }
+  void settle_opening(Carry carry);
   // Lets go of a full cache, and says whether the worker is small enough to keep.
   bool rest();
   size_t table_number() const { return segments_.table_number(); }
 
   Encoded encoded;
+  Carry carried;  // to the end of the last part, after `finish` and `settle_opening`
 
   // Only with a packing of located ids.
   SpanOptions span_options;
@@ -82,6 +88,8 @@ class Worker : Tiler {
   void take_oversized(std::string_view segment) override;
   void write(const Payload* payloads, size_t count);
   void write(uint32_t id, Range origin);
+  Ids& model_output() { return joiner_ ? joiner_->waiting : pipeline_.chained ? provisional_ : encoded.ids; }
+  void settle();
 
   const Pipeline& whole_;  // Its cuts hold for the final ids, which those of `pipeline_` may not.
   std::optional<Joiner> joiner_;
@@ -94,6 +102,10 @@ class Worker : Tiler {
   Trace trace_;
   std::vector<Counted> counted_;
   Ids scratch_;
+
+  Ids provisional_, opening_;
+  Carry carry_;
+  bool putting_off_ = false;
 };
 
 }  // namespace bytemill

@@ -2,12 +2,19 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "base/memory.hpp"
 #include "tables/pieces.hpp"
 #include "text/text.hpp"
 
 namespace bytemill {
+
+// What a chained model carries from one piece of a passage to the next.
+struct Carry {
+  float sum = 0;
+  bool after_unknown = false;
+};
 
 // It never changes, so all threads share one. Ids are below 2^21.
 class Model {
@@ -28,6 +35,12 @@ class Model {
     // Appends the ids of one piece, and for each id the bytes of the piece that it stands for. No added
     // piece may be waiting.
     virtual void trace(std::string_view piece, Ids& ids, std::vector<Range>& ranges) = 0;
+
+    // A chained model's `finish` gives provisional ids, which may be cached. This takes those of some whole
+    // pieces, in the order of their passage, and appends the final ones.
+    virtual void settle(std::span<const uint32_t> provisional, Carry&, Ids& ids) {
+      ids.append(provisional.data(), provisional.size());
+    }
 
     // The bytes of its buffers. A session that a long piece has made large is not kept.
     virtual size_t held() const = 0;

@@ -24,6 +24,19 @@ std::vector<Rewrite> rewrites(const std::vector<Step>& steps) {
   return all;
 }
 
+// `table` is a tables.Backtracker.
+Matcher backtracker(nb::handle table) {
+  return {Backtracker{.classes = code_table<uint16_t>(nb::cast<CodeTableBytes>(table.attr("classes"))),
+                      .end_class = nb::cast<uint32_t>(table.attr("end_class")),
+                      .sets = copy_as<uint8_t>(nb::cast<Bytes>(table.attr("sets"))),
+                      .code = copy_as<Backtracker::Instruction>(nb::cast<Bytes>(table.attr("code"))),
+                      .start = nb::cast<uint32_t>(table.attr("start")),
+                      .slots = nb::cast<uint32_t>(table.attr("slots")),
+                      .refers_back = nb::cast<bool>(table.attr("refers_back")),
+                      .most_steps = nb::cast<uint64_t>(table.attr("most_steps")),
+                      .name = nb::cast<std::string>(table.attr("name"))}};
+}
+
 void bind_matchers(nb::module_& module) {
   nb::class_<Matcher>(module, "Matcher")
       .def_static("literal", [](Bytes literal) { return Matcher{text_of(literal)}; })
@@ -32,15 +45,16 @@ void bind_matchers(nb::module_& module) {
                     return Matcher{Automaton{code_table<uint8_t>(classes), copy_as<uint32_t>(steps), width}};
                   })
       .def_static("over_alphabet", &over_alphabet)
-      .def_static("backtracker", [](nb::callable find) {
-        return Matcher{Backtracker([find](std::string_view text) {
-          std::vector<int64_t> bounds;
-          with_gil([&] {
-            const nb::object found = find(nb::bytes(text.data(), text.size()));
-            bounds = copy_as<int64_t>(nb::cast<Bytes>(found));
+      .def_static("backtracker", &backtracker)
+      .def("find_all", [](const Matcher& self, Bytes text) {
+        std::vector<int64_t> bounds;
+        without_gil([&] {
+          validate(view(text));
+          self.each(view(text), [&](size_t start, size_t end) {
+            bounds.insert(bounds.end(), {int64_t(start), int64_t(end)});
           });
-          return bounds;
-        })};
+        });
+        return packed(bounds);
       });
 }
 
@@ -55,6 +69,8 @@ Step charsmap(const CodeTableBytes& entries, Bytes edges, Bytes replacements, By
                .graphemes = std::nullopt,
                .prefix = text_of(prefix)};
   if (graphemes.first.size()) map.graphemes = Graphemes{code_table<Graphemes::Entry>(graphemes)};
+  map.passes_ascii = std::none_of(&map.entries.values[' '], &map.entries.values['~' + 1],
+                                  [](auto entry) { return entry.alerts; });
   return Step{std::move(map)};
 }
 
@@ -79,6 +95,11 @@ void bind_steps(nb::module_& module) {
                   })
       .def_static("replace", [](const Matcher& matcher,
                                 Bytes content) { return Step{Replace{matcher, text_of(content)}}; })
+      .def_static("trim",
+                  [](Bytes character, bool left, bool right, Bytes runs) {
+                    return Step{Trim{text_of(character), left, right,
+                                     runs.size() ? std::optional(Rules(view(runs))) : std::nullopt}};
+                  })
       .def_static("strip", [](bool left, bool right) { return Step{Strip{left, right}}; });
 }
 
@@ -99,7 +120,7 @@ AddedTokens added_tokens(const AddedTokenTables& tables) {
 void make_pipeline(Pipeline* self, const CodeTableBytes& traits, const AddedTokenTables& raw_tokens,
                    const std::vector<Step>& normalizers, const AddedTokenTables& normal_tokens,
                    const std::vector<Step>& before_cuts, Bytes cuts, const std::vector<Step>& steps,
-                   size_t margin) {
+                   size_t margin, bool chained) {
   new (self) Pipeline{code_table<uint8_t>(traits),
                       added_tokens(raw_tokens),
                       rewrites(normalizers),
@@ -107,7 +128,8 @@ void make_pipeline(Pipeline* self, const CodeTableBytes& traits, const AddedToke
                       rewrites(before_cuts),
                       cuts.size() ? std::optional(Rules(view(cuts))) : std::nullopt,
                       {},
-                      margin};
+                      margin,
+                      chained};
   for (const Step& step : steps) self->steps.push_back(step.kind);
 }
 

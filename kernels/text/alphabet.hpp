@@ -8,7 +8,7 @@ namespace bytemill {
 // `letters` has the UTF-8 of each byte's letter. The matches are in bytes of the piece, which need not be
 // UTF-8, and so they may part a character.
 inline Matcher over_alphabet(Matcher matcher, std::vector<std::string> letters) {
-  return {Backtracker([matcher = std::move(matcher), letters = std::move(letters)](std::string_view piece) {
+  return {Finder([matcher = std::move(matcher), letters = std::move(letters)](std::string_view piece) {
     std::string spelled;
     for (const char byte : piece) spelled += letters[uint8_t(byte)];
     std::vector<int64_t> bounds;

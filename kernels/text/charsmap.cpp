@@ -1,5 +1,8 @@
 #include "text/charsmap.hpp"
 
+#include <array>
+#include <bit>
+
 #include "base/parallel.hpp"
 
 namespace bytemill {
@@ -51,7 +54,17 @@ class Search {
     while (at < text_.size()) {
       const Char c = text_.char_at(at);
       if ((c.size == 1 ? map_.entries.values[c.code] : map_.entries[c.code]).alerts) break;
-      at += c.size;
+      at = c.size == 1 && map_.passes_ascii ? skip_printable(at + 1) : at + c.size;
+    }
+    return at;
+  }
+
+  // Passes over the characters from the space to the tilde, 16 at a time.
+  size_t skip_printable(size_t at) const {
+    for (; at + 16 <= text_.size(); at += 16) {
+      const auto others = load<Bytes16>(&text_.bytes[at]) - ' ' > '~' - ' ';
+      const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(others);
+      if (low | high) return at + (low ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
     }
     return at;
   }

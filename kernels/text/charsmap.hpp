@@ -33,6 +33,7 @@ struct Charsmap {
   bool has_kept;
   std::optional<Graphemes> graphemes;  // for the way of tokenizers
   std::string prefix;                  // goes before the text, even if the rules leave nothing of it
+  bool passes_ascii = false;           // no character from the space to the tilde alerts
 };
 
 Text apply_charsmap(const Charsmap& map, const Text& text, Draft& draft);

@@ -10,6 +10,7 @@
 #include "base/utf8.hpp"
 #include "common/splitting.hpp"
 #include "tables/code_table.hpp"
+#include "text/backtracker.hpp"
 
 namespace bytemill {
 
@@ -91,11 +92,11 @@ struct Automaton {
   }
 };
 
-// Gives the start and end of every match, one after another. It is for what an automaton cannot express.
-using Backtracker = std::function<std::vector<int64_t>(std::string_view)>;
+// Gives the start and end of every match, one after another.
+using Finder = std::function<std::vector<int64_t>(std::string_view)>;
 
 struct Matcher {
-  std::variant<std::string, Automaton, Backtracker> kind;  // a string is not empty
+  std::variant<std::string, Automaton, Backtracker, Finder> kind;  // a string is not empty
 
   template <class Found>
   void each(std::string_view text, Found found) const {
@@ -106,7 +107,12 @@ struct Matcher {
       }
       return;
     }
-    const std::vector<int64_t> bounds = std::get<Backtracker>(kind)(text);
+    if (const auto* backtracker = std::get_if<Backtracker>(&kind)) {
+      Backtracker::Search search(*backtracker, text);
+      while (const std::optional<Range> match = search.next()) found(match->start, match->end);
+      return;
+    }
+    const std::vector<int64_t> bounds = std::get<Finder>(kind)(text);
     for (size_t i = 0; i < bounds.size(); i += 2) found(size_t(bounds[i]), size_t(bounds[i + 1]));
   }
 };

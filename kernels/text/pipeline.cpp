@@ -25,7 +25,7 @@ size_t Pipeline::reach() const {
   return 4 * margin + 8 + std::max(raw_tokens.longest(), normal_tokens.longest());
 }
 
-std::optional<size_t> Pipeline::next_cut(std::string_view text, size_t from) const {
+std::optional<size_t> Pipeline::next_cut_in_chain(std::string_view text, size_t from) const {
   if (!cuts || text.size() < 2 * reach()) return std::nullopt;
   const size_t last = text.size() - reach();
   Matches matches(*cuts, text);
@@ -58,7 +58,7 @@ std::vector<Place> Pipeline::plan(const Documents& documents, size_t size, bool 
     }
     size_t start = 0;
     while (!whole_documents && filled + text.size() - start > size + size / 4) {
-      const auto cut = next_cut(text, start + size - filled);
+      const auto cut = next_cut_in_chain(text, start + size - filled);
       if (!cut) break;
       start = *cut;
       places.push_back({index, start});

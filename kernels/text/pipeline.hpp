@@ -22,11 +22,17 @@ struct Pipeline {
   std::optional<Rules> cuts;
   std::vector<std::variant<Split, Rewrite>> steps;
   size_t margin;  // how many characters on each side of a cut in raw text no rewrite may touch
+  // The model is chained: the ids after a cut depend on the text before it (see models/unigram_chain.hpp).
+  // Then only the encoder can use the cuts, and `next_cut` and `last_cut` report none.
+  bool chained;
 
   // Cuts in a raw document, which need not be valid. A place is judged by the `reach` bytes on each side of
   // it, and one with fewer is no cut.
   size_t reach() const;
-  std::optional<size_t> next_cut(std::string_view text, size_t from) const;
+  std::optional<size_t> next_cut(std::string_view text, size_t from) const {
+    return chained ? std::nullopt : next_cut_in_chain(text, from);
+  }
+  std::optional<size_t> next_cut_in_chain(std::string_view text, size_t from) const;
   std::optional<size_t> last_cut(std::string_view text) const;
 
   // Whether the offsets in a passage are right only if it is traced whole. Rules are the first step, if any.

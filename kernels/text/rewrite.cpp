@@ -117,6 +117,23 @@ Text apply_one(const Strip& strip, const Text& text, const Traits& traits, Draft
   return text.slice(start, strip.right ? text.skip_spaces_back(traits, text.size(), start) : text.size());
 }
 
+Text apply_one(const Trim& trim, const Text& whole, const Traits&, Draft& draft) {
+  const size_t size = trim.character.size();
+  size_t start = 0, end = whole.size();
+  while (trim.left && !whole.resumed && whole.bytes.substr(start).starts_with(trim.character)) start += size;
+  while (trim.right && end > start && whole.bytes.substr(0, end).ends_with(trim.character)) end -= size;
+  const Text text = whole.slice(start, end);
+  if (!trim.runs) return text;
+  Editor editor(text, draft);
+  Matches runs(*trim.runs, text.bytes);
+  for (size_t at = 0; (at = runs.next(at)) < text.size();) {
+    const size_t first = at;
+    at = std::min(text.size(), text.bytes.find_first_not_of(trim.character[0], at));
+    editor.remove(first, at - 1);
+  }
+  return editor.finish();
+}
+
 Text apply_one(const Charsmap& map, const Text& text, const Traits&, Draft& draft) {
   return apply_charsmap(map, text, draft);
 }

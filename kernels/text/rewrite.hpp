@@ -40,8 +40,15 @@ struct Strip {
   bool left, right;
 };
 
+// Removes a character from the ends of a text, and shortens each run of it to one.
+struct Trim {
+  std::string character;
+  bool left, right;
+  std::optional<Rules> runs;  // match where it occurs twice, which needs it to be one byte; or leave runs be
+};
+
 struct Translation;
-using Rewrite = std::variant<CharMap, Charsmap, Prepend, Replace, Strip, Translation>;
+using Rewrite = std::variant<CharMap, Charsmap, Prepend, Replace, Strip, Trim, Translation>;
 
 // Replaces or removes each character by itself. One such pass does all four steps of BERT's normalizer.
 struct Translation {

@@ -4,6 +4,7 @@ from typing import Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from bytemill.compiler.tables import Backtracker
 from bytemill.corpus import Batch
 from bytemill.training.bpe.merger import MergeRules
 from bytemill.training.tallies.blocks import Block
@@ -39,7 +40,8 @@ class Matcher:
     @staticmethod
     def over_alphabet(matcher: Matcher, letters: list[str], /) -> Matcher: ...
     @staticmethod
-    def backtracker(find: Callable[[bytes], bytes], /) -> Matcher: ...
+    def backtracker(table: Backtracker, /) -> Matcher: ...
+    def find_all(self, text: bytes, /) -> bytearray: ...
 
 class Step:
     @staticmethod
@@ -65,6 +67,8 @@ class Step:
     def replace(matcher: Matcher, content: bytes, /) -> Step: ...
     @staticmethod
     def strip(left: bool, right: bool, /) -> Step: ...
+    @staticmethod
+    def trim(character: bytes, left: bool, right: bool, runs: bytes, /) -> Step: ...
 
 class Model:
     @staticmethod
@@ -81,6 +85,7 @@ class Model:
         unknown_score: float,
         fallback: bytes,
         sentencepiece: bool,
+        joins: bytes,
         hidden: Sequence[int],
         /,
     ) -> Model: ...
@@ -116,6 +121,7 @@ class Pipeline:
         cuts: bytes,
         steps: list[Step],
         margin: int,
+        chained: bool,
         /,
     ) -> None: ...
     @property

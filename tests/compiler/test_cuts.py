@@ -15,6 +15,6 @@ from bytemill.spec import Pattern, Split
 def test_the_worked_example(place, is_cut):
     pattern = Pattern(r" ?[a-z]+|\s+(?!\S)|\s+", "tiktoken")
     automaton = build_automaton(parse(pattern))
-    verdict = _judge(Split(pattern), automaton, np.arange(automaton.partition.size))
+    verdict = _judge(Split(pattern), automaton.searches(), np.arange(automaton.partition.size))
     a, b, c = automaton.partition.of(np.array(list(map(ord, place))))
     assert verdict.cuts[a, b, c] == is_cut

@@ -3,7 +3,7 @@
 import tiktoken
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-from bytemill.patterns import backtracking_matcher
+from bytemill.compiler.backtracker import backtracking_matcher
 
 MARK = "\ue000"
 

@@ -4,12 +4,14 @@ import signal
 
 import pytest
 
+from bytemill.compiler import backtracker
+from bytemill.compiler.backtracker import backtracking_matcher
 from bytemill.errors import Error, UnsupportedError
-from bytemill.patterns import backtracking, backtracking_matcher, parse
+from bytemill.patterns import parse
 from bytemill.spec import Pattern
 from tests.patterns.libraries import RefusedError, library_matches, our_matches
 
-ENDLESS = Pattern(r"(?<!x)(?:a|aa)+$", "tiktoken")
+ENDLESS = Pattern(r"(a)(?:a|aa)+\1$", "tiktoken")
 
 
 @pytest.mark.parametrize("dialect", ["tiktoken", "tokenizers"])
@@ -94,16 +96,21 @@ def test_a_message_holds_no_control_characters():
 
 
 def test_endless_backtracking_is_an_error(monkeypatch):
-    monkeypatch.setattr(backtracking, "TIMEOUT_SECONDS", 0.05)
-    with pytest.raises(Error, match="backtracks too much on a text of 101 characters"):
-        backtracking_matcher(ENDLESS)(b"a" * 100 + b"b")
+    monkeypatch.setattr(backtracker, "MOST_STEPS", 1_000_000)
+    with pytest.raises(Error, match="backtracks too much on a text of 101 bytes"):
+        backtracking_matcher.__wrapped__(ENDLESS)(b"a" * 100 + b"b")
 
 
-def test_a_search_that_advances_goes_on_after_a_stint(monkeypatch):
-    monkeypatch.setattr(backtracking, "TIMEOUT_SECONDS", 0.05)
-    monkeypatch.setattr(backtracking, "TIMEOUT_SECONDS_PER_CHARACTER", 0)
-    spans = backtracking_matcher(Pattern("(?<=é)a", "tiktoken"))("éa".encode() * 300_000)
+def test_a_search_that_advances_has_no_limit(monkeypatch):
+    monkeypatch.setattr(backtracker, "MOST_STEPS", 0)
+    spans = backtracking_matcher.__wrapped__(Pattern("(?<=é)a", "tiktoken"))("éa".encode() * 300_000)
     assert spans.tolist() == [[end - 1, end] for end in range(3, 900_001, 3)]
+
+
+@pytest.mark.parametrize("loops", ["(?:a|aa)+", "(?:a*)*", "a*a*a*a*a*a*a*a*", "(?:a+?a?){1,20}"])
+def test_no_way_is_tried_again_and_again(loops):
+    matcher = backtracking_matcher(Pattern(rf"(?<!x){loops}c|b", "tokenizers"))
+    assert matcher(b"a" * 100 + b"b" + b"a" * 100 + b"c").tolist() == [[100, 101], [101, 202]]
 
 
 def test_an_interrupt_ends_a_search():

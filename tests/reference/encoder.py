@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bytemill import unicode
-from bytemill.patterns import backtracking_matcher, sets
+from bytemill.patterns import sets
 from bytemill.spec import (
     Lowercase,
     Metaspace,
@@ -17,6 +17,7 @@ from bytemill.spec import (
     Strip,
     UnicodeForm,
 )
+from tests.reference.matcher import regex_matcher
 from tests.reference.normal_forms import normal_form
 
 SPACES = "".join(
@@ -41,7 +42,7 @@ class Piece(NamedTuple):
 def stretches(pattern, text):
     """The whole text as (start, end, is_match)."""
     data, found, done, characters = text.encode(), [], 0, 0
-    for start, end in [*backtracking_matcher(pattern)(data).tolist(), (len(data), None)]:
+    for start, end in [*regex_matcher(pattern)(data).tolist(), (len(data), None)]:
         for stop, is_match in ((start, False), (end, True)):
             if stop is not None and (is_match or stop > done):
                 length = len(data[done:stop].decode())

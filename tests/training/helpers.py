@@ -3,7 +3,8 @@ import re
 from collections import Counter
 
 import bytemill
-from bytemill.patterns import backtracking_matcher, resolve
+from bytemill.patterns import resolve
+from tests.reference.matcher import regex_matcher
 
 
 def merges_of(tokenizer):
@@ -13,7 +14,7 @@ def merges_of(tokenizer):
 
 def pieces_of(documents, pattern="gpt4", special_tokens=()):
     """Counted through the regex library, not the automaton."""
-    find, counts = backtracking_matcher(resolve(pattern)), Counter()
+    find, counts = regex_matcher(resolve(pattern)), Counter()
     special = "|".join(map(re.escape, sorted(special_tokens, key=len, reverse=True))) or "(?!)"
     for document in documents:
         for data in map(str.encode, re.split(special, document)):

@@ -18,6 +18,8 @@ at the end of a text. Then the left side has the same matches alone. So has the 
     \n | x y     may have read "\n\n". At the text's end that is one match,    no cut: the second test fails,
                  but before "x" it gives the last "\n" back.                   though a piece does start here
 
+A pattern that needs backtracking is judged by a looser automaton, which loose.py builds.
+
 `_judge` puts those tests to all [a, b, c] at once, `cut_rules` joins the verdicts of a chain of splits, and
 `_rules` turns classes into bytes. tests/compiler/test_cuts.py runs this example.
 """
@@ -27,7 +29,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bytemill.compiler.automaton import Automaton
+from bytemill.compiler.automaton import Searches
 from bytemill.compiler.codes import CODES, Flags, Partition, refine
 from bytemill.compiler.cover import PAST_END, LateWindows, cover
 from bytemill.spec import Split
@@ -58,22 +60,22 @@ def no_joins() -> None:
     return None
 
 
-def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Joins) -> bytes:
+def cut_rules(stages: Sequence[tuple[Split, Searches]], joins: Joins) -> bytes:
     """Returns the rules for a chain of splits, or nothing if it has no cuts.
 
     With `joins`, the model comes right after the chain, and no merge crosses from byte x to byte y unless
     `joins[x, y]`. Then a piece may be cut there too.
     """
-    partition = refine([automaton.partition for _, automaton in stages])
+    partition = refine([searches.partition for _, searches in stages])
     if partition.size > _MOST_CLASSES:
         return cut_rules(stages[:-1], no_joins)
     shape = (partition.size, partition.size, partition.size + 1)
     # Of the stages after the one in hand: where they surely cut, and where they surely leave a piece whole.
     parted, whole = np.zeros(shape, bool), np.ones(shape, bool)
     late = np.zeros((partition.size,) * 3, bool)
-    for split, automaton in reversed(stages):
-        classes = automaton.partition.of(partition.examples())
-        verdict = _judge(split, automaton, classes)
+    for split, searches in reversed(stages):
+        classes = searches.partition.of(partition.examples())
+        verdict = _judge(split, searches, classes)
         # Unless this stage takes no notice of c, it may end the piece before it.
         keeps_c = np.append(verdict.inert, True)
         parted, whole = (verdict.passes & later & (keeps_c | later[..., -1:]) for later in (parted, whole))
@@ -82,43 +84,45 @@ def cut_rules(stages: Sequence[tuple[Split, Automaton]], joins: Joins) -> bytes:
     return _rules(partition, parted, parted | whole, joins, late)
 
 
-def cut_rules_within_gaps(split: Split, automaton: Automaton, joins: Joins) -> bytes:
+def cut_rules_within_gaps(split: Split, searches: Searches, joins: Joins) -> bytes:
     """Returns rules that also cut the text between a split's matches, wherever no merge crosses."""
-    partition, classes = automaton.partition, np.arange(automaton.partition.size)
+    partition, classes = searches.partition, np.arange(searches.partition.size)
     if partition.size > _MOST_CLASSES:
         return b""
-    own = _judge(split, automaton, classes)
+    own = _judge(split, searches, classes)
     # A split that keeps only its matches is cut wherever the two sides have the matches of the whole.
-    restarts = _judge(Split(split.pattern, "removed", invert=True), automaton, classes).cuts
+    restarts = _judge(Split(split.pattern, "removed", invert=True), searches, classes).cuts
     return _rules(partition, own.cuts, restarts, joins, own.late_cuts)
 
 
-def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> _Verdict:
-    """Judges every place for one split. `classes` has the automaton's own class for each of the chain's."""
-    # At [state, class]: the next state, and whether a match ends before that class. State 0 is dead.
+def _judge(split: Split, searches: Searches, classes: np.ndarray) -> _Verdict:
+    """Judges every place for one split. `classes` has the pattern's own class for each of the chain's."""
+    # At [state, class]: the next state, and what ends before that class. State 0 is dead.
     columns = np.append(classes, -1)
-    after, accepts = automaton.next[:, columns], automaton.accepts[:, columns]
+    after, ends = searches.next[:, columns], searches.ends[:, columns]
+    accepts, in_doubt = searches.matches_surely[:, columns], searches.matches_in_doubt[:, classes]
     on_b = after[:, :-1]
+    blind = ~searches.looks_back[np.ix_(classes, classes)]  # The right side takes no notice of the left.
 
     # The two tests: no search that has read `a` may end past the bar, or at it only because of what follows.
     # `crosses` is at [state, b, c], and `reached` at [a, state].
-    lives = accepts | (after != 0)
-    crosses = lives[on_b] | (accepts[:, :-1] != accepts[:, -1:])[..., None]
+    lives = ends | (after != 0)
+    crosses = lives[on_b] | searches.differs[:, classes, None]
     reached = np.zeros((len(classes), len(after)), bool)
     reached[np.arange(len(classes)), on_b] = True
-    restarts = ~_overlap(reached, np.moveaxis(crosses, 0, -1))
+    restarts = ~_overlap(reached, np.moveaxis(crosses, 0, -1)) & blind[..., None]
 
     # A state is bound to match if, whatever comes, it matches now or moves to one that is.
     bound = accepts[:, -1]
     while not np.array_equal(bound, fewer := bound & (accepts | bound[after]).all(axis=1)):
         bound = fewer
-    sure, inert = bound[on_b[1]], (on_b == 0).all(axis=0)
+    sure, inert = bound[on_b[1]] & ~in_doubt[1], (on_b == 0).all(axis=0) & ~ends[1, :-1]
 
     # The searches that have read `a b`, and one that starts at b, unless every match with `a` takes b too.
-    ends_before_b = _overlap(reached, (accepts[:, :-1] & ~bound[on_b]).T) | ~sure[:, None]
+    ends_before_b = _overlap(reached, (accepts[:, :-1] & ~bound[on_b] | in_doubt).T) | ~sure[:, None]
     ever_crosses = crosses.any(axis=2)[on_b]
     crosses_late = _overlap(reached, np.moveaxis(ever_crosses, 0, -1))
-    restarts_late = ~(crosses_late | (ends_before_b[..., None] & ever_crosses[1]))
+    restarts_late = ~(crosses_late | (ends_before_b[..., None] & ever_crosses[1])) & blind
 
     # A search restarts at the bar, but the bar must also be the edge of a piece. The behaviour decides that.
     delimits, plain = (inert, sure) if split.invert else (sure, inert)
@@ -130,7 +134,8 @@ def _judge(split: Split, automaton: Automaton, classes: np.ndarray) -> _Verdict:
         "merged_with_next": edge & (plain[:, None] | delimits),
         "contiguous": sure[:, None] & inert | inert[:, None] & sure,
     }[split.behavior]
-    passes = inert[:, None] & inert & (not split.invert or split.behavior in ("isolated", "contiguous"))
+    keeps_gaps = not split.invert or split.behavior in ("isolated", "contiguous")
+    passes = inert[:, None] & inert & blind & keeps_gaps
     return _Verdict(restarts & parts[..., None], restarts_late & parts, passes[..., None], inert)
 
 

@@ -13,7 +13,6 @@ from typing import Annotated, Literal, cast
 import msgspec
 
 from bytemill.errors import Error, UnsupportedError
-from bytemill.patterns import backtracking_matcher
 from bytemill.spec import DecoderStep, Replace
 
 Character = Annotated[str, msgspec.Meta(min_length=1, max_length=1)]
@@ -117,6 +116,8 @@ class Substitute(Step, frozen=True):
         pattern, content = self.rule.pattern, self.rule.content
         if pattern.dialect == "literal":
             return [token and token.replace(pattern.source, content) for token in tokens]
+
+        from bytemill.compiler.backtracker import backtracking_matcher  # Few decoders have a regex.
 
         find = backtracking_matcher(pattern)
 

@@ -1,8 +1,12 @@
 """The tables of the models that look their tokens up in a trie: WordPiece, WordLevel and Unigram."""
 
 import numpy as np
+from msgspec import structs
 
 from bytemill.compiler import tables
+from bytemill.compiler.codes import Flags
+from bytemill.compiler.pipeline import compile_pipeline
+from bytemill.compiler.plan import Plan, keep_spaces
 from bytemill.errors import UnsupportedError
 from bytemill.spec import Unigram, WordLevel, WordPiece
 from bytemill.vocabulary import NO_TOKEN
@@ -11,15 +15,12 @@ LONGEST_TOKEN = 4096
 MOST_TOKEN_BYTES = 64 << 20
 # In both libraries, an unknown character scores this much below the worst token.
 _UNKNOWN_PENALTY = 10
+# A chained model has two provisional ids for each byte, after its own.
+BYTE_IDS = 512
 
 
 def compile_lookup(model: WordPiece | WordLevel | Unigram) -> tables.Model:
-    if model.size >= NO_TOKEN or len(model.token_data) > MOST_TOKEN_BYTES:
-        raise UnsupportedError(
-            f"the model is over the limit of {NO_TOKEN - 1:,} ids or {MOST_TOKEN_BYTES >> 20} MiB of tokens"
-        )
-    if np.diff(model.bounds).max(initial=0) > LONGEST_TOKEN and not isinstance(model, WordLevel):
-        raise UnsupportedError(f"a token is over the limit of {LONGEST_TOKEN:,} bytes")
+    _check_limits(model)
     unknown = NO_TOKEN if model.unknown is None else model.unknown
     match model:
         case WordLevel():
@@ -27,25 +28,66 @@ def compile_lookup(model: WordPiece | WordLevel | Unigram) -> tables.Model:
         case WordPiece():
             tokens = _tokens(model, model.unmatchable)
             return tables.WordPiece(tokens, model.continuing_prefix, unknown, model.longest_word)
-    return _unigram(model, unknown)
+    return _unigram(model, _tokens(model, _hidden(model)), b"")
 
 
-def _unigram(model: Unigram, unknown: int) -> tables.Unigram:
-    scores, hidden = model.scores.copy(), model.unmatchable
+def compile_chain(plan: Plan, model: Unigram, guard: tables.Guard) -> tuple[tables.Pipeline, tables.Unigram]:
+    """Compiles a SentencePiece model, whose one piece is the whole passage, so that it has cuts all the same.
+
+    kernels/models/unigram_chain.hpp says how the ids stay exact.
+    """
+    _check_limits(model)
+    plan, spaced = keep_spaces(plan, model, (*model.unused, *guard.hidden))
+    tokens = _tokens(spaced, _hidden(model))
+    joins = _joins(tokens)
+    pipeline = compile_pipeline(structs.replace(plan, chained=True), lambda: joins)
+    return pipeline, _unigram(model, tokens, joins.tobytes())
+
+
+def _check_limits(model: WordPiece | WordLevel | Unigram) -> None:
+    if model.size >= NO_TOKEN or len(model.token_data) > MOST_TOKEN_BYTES:
+        raise UnsupportedError(
+            f"the model is over the limit of {NO_TOKEN - 1:,} ids or {MOST_TOKEN_BYTES >> 20} MiB of tokens"
+        )
+    if np.diff(model.bounds).max(initial=0) > LONGEST_TOKEN and not isinstance(model, WordLevel):
+        raise UnsupportedError(f"a token is over the limit of {LONGEST_TOKEN:,} bytes")
+
+
+def _joins(tokens: tables.Tokens) -> Flags:
+    """Returns, for bytes x and y, whether a token or a character may hold x just before y."""
+    data, bounds = np.frombuffer(tokens[0], np.uint8), np.frombuffer(tokens[1], np.uint32)
+    inside = np.ones(len(data) + 1, bool)
+    inside[bounds] = False
+    places = np.flatnonzero(inside)
+    joins = np.zeros((256, 256), bool)
+    joins[data[places - 1], data[places]] = joins[:, 0x80:0xC0] = True
+    return joins
+
+
+def _hidden(model: Unigram) -> tuple[int, ...]:
+    if not model.sentencepiece:
+        return model.unmatchable
+    unknown = [] if model.unknown is None else [model.unknown]
+    return (*model.unmatchable, *model.unused, *model.byte_fallback, *unknown)
+
+
+def _unigram(model: Unigram, tokens: tables.Tokens, joins: bytes) -> tables.Unigram:
+    scores, hidden = model.scores.copy(), _hidden(model)
     counted = np.ones(model.size, bool)
     if model.sentencepiece:
-        hidden = (*hidden, *model.unused, *model.byte_fallback, *([unknown] if unknown < NO_TOKEN else []))
         user_defined = list(model.user_defined)
         counted[[*hidden, *user_defined]] = False
         scores[user_defined] = 0.1 * (np.diff(model.bounds)[user_defined] - 1.0)
     worst = scores[counted].min(initial=np.finfo(np.float32 if model.sentencepiece else np.float64).max)
+    unknown_score = float(worst - _UNKNOWN_PENALTY)
     return tables.Unigram(
-        _tokens(model, hidden),
-        scores.tobytes(),
-        unknown,
-        float(worst - _UNKNOWN_PENALTY),
+        tokens,
+        np.append(scores, unknown_score).tobytes(),
+        NO_TOKEN if model.unknown is None else model.unknown,
+        unknown_score,
         np.array([NO_TOKEN if id < 0 else id for id in model.byte_fallback], np.uint32).tobytes(),
         model.sentencepiece,
+        joins,
     )
 
 

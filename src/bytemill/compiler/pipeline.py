@@ -1,17 +1,17 @@
 """The tables of a Plan: all that comes before the model."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from bytemill import unicode
 from bytemill.compiler import tables
-from bytemill.compiler.automaton import Automaton, build_automaton
+from bytemill.compiler.automaton import Automaton, Searches, build_automaton
 from bytemill.compiler.codes import Flags, code_table, flags_of, in_or_out, starts_of
 from bytemill.compiler.cuts import Joins, cut_rules, no_joins
-from bytemill.compiler.plan import Lead, Plan, Rewrite, RuleSet
-from bytemill.patterns import backtracking_matcher, parse, sets
+from bytemill.compiler.plan import Lead, Plan, Rewrite, RuleSet, Trim
+from bytemill.patterns import parse, sets
 from bytemill.patterns.syntax import ANY, Chars, Look, Node, children, may_be_empty
 from bytemill.spec import (
     AddedToken,
@@ -43,16 +43,26 @@ def compile_pipeline(plan: Plan, joins: Joins = no_joins) -> tables.Pipeline:
     rewrites = plan.normalizers + before_cuts
     # The three characters that a rule judges, one more for each rewrite to eat into, and a whole token.
     longest = max((len(token.content) for token in plan.normal_tokens if plan.normalizers), default=0)
+    parts_spaces = not plan.cuts
+    # Where spaces are trimmed, a long text can be shared among threads only if no cut comes after a space.
+    if any(isinstance(step, Trim) for step in rewrites) and not (steps or plan.normal_tokens):
+        parts_spaces, joins = False, partial(_joined_after_spaces, joins)
     return tables.Pipeline(
-        _traits(rewrites, parts_spaces=not plan.cuts, ascii_spaces=plan.llama_tokens),
+        _traits(rewrites, parts_spaces, ascii_spaces=plan.llama_tokens),
         _added_tokens(plan.raw_tokens, plan.disallowed_block, longest_first=plan.llama_tokens),
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.disallowed_block),
         tuple(map(_rewrite, before_cuts)),
         steps=tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         margin=3 + len(rewrites) + longest,
+        chained=plan.chained,
         cuts=plan.cuts or _cuts(steps, joins),  # This is last, since it may wait for the joins.
     )
+
+
+def _joined_after_spaces(joins: Joins) -> Flags | None:
+    found = joins()
+    return None if found is None else found | (np.arange(256) == ord(" "))[:, None]
 
 
 def _before_first_split(steps: Sequence[Rewrite | Split]) -> Iterator[Rewrite]:
@@ -67,10 +77,10 @@ def _cuts(steps: Sequence[Rewrite | Split], joins: Joins) -> bytes:
         return b""  # The same segment would have other ids at the start of a document.
     stages = []
     for step in steps:
-        if type(step) is not Split or (automaton := _automaton(step.pattern)) is None:
+        if type(step) is not Split or (searches := _searches(step.pattern)) is None:
             joins = no_joins
             break
-        stages.append((step, automaton))
+        stages.append((step, searches))
     return cut_rules(stages, joins) if stages or joins() is not None else b""
 
 
@@ -79,13 +89,22 @@ def _automaton(pattern: Pattern) -> Automaton | None:
     return build_automaton(parse(pattern))
 
 
+def _searches(pattern: Pattern) -> Searches | None:
+    if automaton := _automaton(pattern):
+        return automaton.searches()
+    from bytemill.compiler.loose import loose_searches  # Few patterns need this, or the backtracker below.
+
+    return loose_searches(parse(pattern))
+
+
 def _matcher(pattern: Pattern) -> tables.Matcher:
     if pattern.dialect == "literal" and pattern.source:
         return tables.Literal(pattern.source.encode())
     if automaton := _automaton(pattern):
         return automaton.table()
-    backtracking_matcher(pattern)  # Whatever is wrong with it is an error now, and not at the first text.
-    return tables.Backtracker(pattern.source, pattern.dialect)
+    from bytemill.compiler.backtracker import compile_backtracker
+
+    return compile_backtracker(pattern)
 
 
 def _split(step: Split) -> tables.Split:
@@ -103,6 +122,10 @@ def _rewrite(step: Rewrite) -> tables.Rewrite:
             return tables.Replace(_matcher(pattern), content.encode())
         case Strip(left, right):
             return tables.Strip(left, right)
+        case Trim(character, left, right, runs):
+            return tables.Trim(
+                character.encode(), left, right, starts_of([2 * character.encode()]) if runs else b""
+            )
     return _by_character(step)[0]
 
 
@@ -139,7 +162,7 @@ def _added_tokens(
 def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool) -> tables.CodeTable:
     """Tables whether each character is a space, a word's, and untouched by the rewrites.
 
-    `parts_spaces` says that a cut may have a plain space on its left, which Strip could take.
+    `parts_spaces` says that a cut may have a plain space on its left, which Strip or Trim could take.
     """
     spaces = [code for first, last in unicode.ranges("White_Space") for code in range(first, last + 1)]
     traits = in_or_out(unicode.ranges("rust_word")).spread(
@@ -153,6 +176,8 @@ def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool)
                 continue
             case Strip():
                 touched = [code for code in spaces if parts_spaces or code != ord(" ")]
+            case Trim(character):
+                touched = [ord(character)] if parts_spaces or character != " " else []
             case Replace(pattern):
                 tree = parse(pattern)
                 touched = flags_of(ANY.ranges if may_be_empty(tree) else sets.union(*_sets_read(tree)))

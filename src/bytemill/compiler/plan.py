@@ -1,7 +1,9 @@
 """A Spec restated in the few steps that the kernels have."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
+import numpy as np
 from msgspec import Struct, structs
 
 from bytemill import spec as specs
@@ -17,8 +19,8 @@ from bytemill.spec import (
     Strip,
     StripAccents,
     UnicodeForm,
+    Unigram,
 )
-from bytemill.vocabulary import flatten
 
 
 class Lead(Struct, frozen=True):
@@ -38,7 +40,19 @@ class RuleSet(Struct, frozen=True):
     prefix: str = ""
 
 
-Rewrite = UnicodeForm | Lowercase | Lead | Replace | Strip | BertNormalizer | StripAccents | Nmt | RuleSet
+class Trim(Struct, frozen=True):
+    """Removes a character from the ends of a text, and with `runs` shortens each run of it to one."""
+
+    character: str
+    left: bool = False
+    right: bool = False
+    runs: bool = False
+
+
+Rewrite = (
+    UnicodeForm | Lowercase | Lead | Replace | Strip | Trim | BertNormalizer | StripAccents | Nmt | RuleSet
+)
+_Model = TypeVar("_Model", Bpe, Unigram)
 
 
 class Plan(Struct, frozen=True):
@@ -51,6 +65,8 @@ class Plan(Struct, frozen=True):
     cuts: bytes = b""
     # As in llama.cpp, the longest raw tokens are found first, and strip only the white space of ASCII.
     llama_tokens: bool = False
+    # The model carries a sum from each segment to the next, so only the encoder can use the cuts.
+    chained: bool = False
 
 
 def rewrites_of(normalizers: tuple[specs.Normalizer, ...]) -> tuple[Rewrite, ...]:
@@ -60,6 +76,11 @@ def rewrites_of(normalizers: tuple[specs.Normalizer, ...]) -> tuple[Rewrite, ...
             # sentencepiece adds its prefix even to a text of which the rules leave nothing.
             case specs.Prepend(text), [RuleSet(by_grapheme=False, prefix="") as rules]:
                 rewrites[-1] = structs.replace(rules, prefix=text)
+            # Its `remove_extra_whitespaces` is three patterns, which would take longer than all the rest.
+            case Replace(Pattern(r"\A ", "tokenizers"), ""), [Replace(Pattern(" {2,}", "tokenizers"), " ")]:
+                rewrites[-1] = Trim(" ", left=True, runs=True)
+            case Replace(Pattern(r" +\z" | r"▁+\z" as source, "tokenizers"), ""), _:
+                rewrites.append(Trim(source[0], right=True))
             case _:
                 rewrites.append(_rewrite_of(step))
     return tuple(rewrites)
@@ -91,10 +112,10 @@ def steps_of(splitters: tuple[specs.Splitter, ...]) -> Iterator[Rewrite | Split]
                 yield splitter
 
 
-def keep_spaces(plan: Plan, model: Bpe) -> tuple[Plan, Bpe]:
+def keep_spaces(plan: Plan, model: _Model, hidden: Sequence[int] = ()) -> tuple[Plan, _Model]:
     """Turns the mark into a space, in the tokens too, where a tokenizer turns every space into a mark.
 
-    The ids stay the same, and ordinary text is then never rewritten.
+    The ids stay the same, and ordinary text is then never rewritten. No text matches the `hidden` ids.
     """
     chain = [*plan.normalizers, *plan.steps]
     for index, step in enumerate(chain):
@@ -110,22 +131,40 @@ def keep_spaces(plan: Plan, model: Bpe) -> tuple[Plan, Bpe]:
         if any(token.lstrip or token.rstrip or token.single_word for token in added):
             return plan, model
         added = tuple(structs.replace(token, content=token.content.translate(swap)) for token in added)
-    if None in swapped or model.byte_level or model.continuing_prefix or model.end_of_word_suffix:
+    has_affixes = isinstance(model, Bpe) and (model.continuing_prefix or model.end_of_word_suffix)
+    if None in swapped or model.byte_level or has_affixes:
         return plan, model
-    tokens, spelled = model.tokens(), mark.encode()
-    if spelled not in tokens or tokens.index(spelled) in model.unmatchable:
+    data, bounds, marks_alone = _with_spaces(model, mark.encode())
+    if not len(marks_alone) or marks_alone[0] in (*model.unmatchable, *hidden):
         return plan, model
-
-    # No text reaches a token that holds a real space.
-    data, bounds = flatten([b"" if b" " in token else token.replace(spelled, b" ") for token in tokens])
     chain[kept:] = filter(None, swapped)
     normalizers = tuple(chain[: len(plan.normalizers)])
     return (
         structs.replace(
             plan, normalizers=normalizers, normal_tokens=added, steps=tuple(chain[len(normalizers) :])
         ),
-        structs.replace(model, token_data=data, token_bounds=bounds.tobytes()),
+        structs.replace(model, token_data=data, token_bounds=bounds),
     )
+
+
+def _with_spaces(model: Bpe | Unigram, mark: bytes) -> tuple[bytes, bytes, np.ndarray]:
+    """Returns the tokens' data and bounds with a space for each mark, and the ids of the mark by itself.
+
+    No text reaches a token that holds a real space, so those are left empty.
+    """
+    data, bounds = np.frombuffer(model.token_data, np.uint8).copy(), model.bounds
+    kept = np.ones(len(data), bool)
+    for id in set(np.searchsorted(bounds, np.flatnonzero(data == ord(" ")), "right").tolist()):
+        kept[bounds[id - 1] : bounds[id]] = False
+    marks = np.flatnonzero(data == mark[0])
+    for offset in range(1, len(mark)):
+        marks = marks[data.take(marks + offset, mode="clip") == mark[offset]]
+    data[marks] = ord(" ")
+    for offset in range(1, len(mark)):
+        kept[marks + offset] = False
+    bounds = (bounds - np.searchsorted(np.flatnonzero(~kept), bounds)).astype(np.uint32)
+    data, single = data[kept], np.flatnonzero(np.diff(bounds) == 1)
+    return data.tobytes(), bounds.tobytes(), single[data[bounds[single]] == ord(" ")]
 
 
 def _swapped(step: Rewrite | Split, swap: dict[int, int]) -> Rewrite | Split | None:
@@ -135,6 +174,8 @@ def _swapped(step: Rewrite | Split, swap: dict[int, int]) -> Rewrite | Split | N
             return structs.replace(step, text=text.translate(swap))
         case Replace(Pattern(source, "literal"), content) if " " not in content:
             return Replace(Pattern(source.translate(swap), "literal"), content.translate(swap))
+        case Trim(character, runs=False) if character != " ":
+            return structs.replace(step, character=character.translate(swap))
         case Split(Pattern(source, "literal")):
             return structs.replace(step, pattern=Pattern(source.translate(swap), "literal"))
     return None

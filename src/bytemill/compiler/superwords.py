@@ -36,7 +36,8 @@ def compile_superwords(
         return None
     compiler = BpeCompiler(structs.replace(model, merge_data=early.tobytes(), ignore_merges=False))
     first = compiler.merges()
-    if automaton is None or not (cuts := cut_rules_within_gaps(split, automaton, lambda: first.joins)):
+    cuts = automaton and cut_rules_within_gaps(split, automaton.searches(), lambda: first.joins)
+    if not cuts:
         return None
     links = np.column_stack(
         [_edges(late, model.size, 1)[late[:, 0]], _edges(late, model.size, 0)[late[:, 1]]]

@@ -22,8 +22,15 @@ class Automaton(Record):
 
 
 class Backtracker(Record):
-    source: str
-    dialect: str
+    classes: CodeTable
+    end_class: int
+    sets: bytes
+    code: bytes
+    start: int
+    slots: int
+    refers_back: bool
+    most_steps: int
+    name: str
 
 
 Matcher = Literal | Automaton | Backtracker
@@ -52,6 +59,13 @@ class Strip(Record):
     right: bool
 
 
+class Trim(Record):
+    character: bytes
+    left: bool
+    right: bool
+    runs: bytes  # empty to leave them be
+
+
 class Charsmap(Record):
     entries: CodeTable
     edges: bytes
@@ -68,7 +82,7 @@ class Translation(Record):
     step_by_step: "Sequence[Rewrite]"
 
 
-Rewrite = CharMap | Charsmap | Prepend | Replace | Strip | Translation
+Rewrite = CharMap | Charsmap | Prepend | Replace | Strip | Trim | Translation
 
 
 class Split(Record):
@@ -95,6 +109,7 @@ class Pipeline(Record):
     cuts: bytes  # empty if there are none
     steps: Sequence[Split | Rewrite]
     margin: int
+    chained: bool
 
 
 class Bpe(Record):
@@ -133,6 +148,7 @@ class Unigram(Record):
     unknown_score: float
     fallback: bytes
     sentencepiece: bool
+    joins: bytes  # empty unless the model is chained
 
 
 Model = Bpe | WordLevel | WordPiece | Unigram

@@ -1,4 +1,4 @@
-"""Shapes of pattern that a reference, or the regex library, does not match as they are written.
+"""Shapes of pattern that a reference does not match as they are written.
 
 The parser refuses them, so that a tree always means what a plain backtracking search makes of it.
 """
@@ -60,8 +60,7 @@ def conditionally_empty(node: Node) -> bool:
 def refers_into_repeat(tree: Node) -> bool:
     """Tells whether a back-reference names a group that is inside a repeat.
 
-    Engines disagree on what such a group holds: tiktoken rewrites (a+)? as (a*), and the regex library skips
-    rounds of a loop that it has tried before, even if they would capture something else.
+    Engines disagree on what such a group holds: tiktoken rewrites (a+)? as (a*), for example.
     """
     repeats = (node for node in walk(tree) if isinstance(node, Repeat))
     repeated = {node.number for repeat in repeats for node in walk(repeat) if isinstance(node, Group)}

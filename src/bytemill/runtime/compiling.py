@@ -17,7 +17,7 @@ from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.compiler.superwords import compile_superwords
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Pattern, Spec
+from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Pattern, Spec, Unigram, WordLevel, WordPiece
 from bytemill.support.background import Background
 from bytemill.vocabulary import keep_matches
 
@@ -27,12 +27,7 @@ LONGEST_ADDED_TOKEN = 4096
 
 def compile_spec(spec: Spec) -> tables.Tables:
     if not isinstance(spec.model, Bpe):
-        from bytemill.compiler.lookups import compile_lookup  # BPE is spared these two.
-        from bytemill.compiler.words import cut_between_words
-
-        pipeline = compile_pipeline(cut_between_words(_plan(spec)))
-        guard = guard_lookup(spec.model, special_ids(spec))
-        return tables.Tables(pipeline, compile_lookup(spec.model), guard, spec.model.size, b"", False)
+        return _compile_lookup(spec, spec.model)
     plan, model = keep_spaces(_plan(spec), spec.model)
     compiler = BpeCompiler(model, parts_characters=any(isinstance(step, ByteSplit) for step in plan.steps))
     # The model is left to the kernels, on other threads, while this one compiles the patterns.
@@ -46,6 +41,17 @@ def compile_spec(spec: Spec) -> tables.Tables:
     return tables.Tables(
         pipeline, table.result(), guard, model.size, compiler.dropped, mends_surrogates, lengths, superwords
     )
+
+
+def _compile_lookup(spec: Spec, model: WordPiece | WordLevel | Unigram) -> tables.Tables:
+    from bytemill.compiler.lookups import BYTE_IDS, compile_chain, compile_lookup  # BPE is spared these two.
+    from bytemill.compiler.words import cut_between_words
+
+    plan, guard = _plan(spec), guard_lookup(model, special_ids(spec))
+    if isinstance(model, Unigram) and model.sentencepiece and model.unknown is not None and not plan.steps:
+        return tables.Tables(*compile_chain(plan, model, guard), guard, model.size + BYTE_IDS, b"", False)
+    pipeline = compile_pipeline(cut_between_words(plan))
+    return tables.Tables(pipeline, compile_lookup(model), guard, model.size, b"", False)
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:

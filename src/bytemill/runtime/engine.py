@@ -55,7 +55,7 @@ class Splitter:
     def __init__(self, pipeline: tables.Pipeline) -> None:
         instruction_set()  # A wrong BYTEMILL_SIMD is an error here, and not in the middle of a text.
         self.pipeline = native.pipeline(pipeline)
-        self.has_cuts = bool(pipeline.cuts)
+        self.has_cuts = bool(pipeline.cuts) and not pipeline.chained
         self.reach = self.pipeline.reach
 
     def next_cut(self, data: NDArray[np.uint8], start: int) -> int | None:

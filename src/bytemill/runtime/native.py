@@ -1,12 +1,9 @@
 """The compiler's tables as the kernels' own objects."""
 
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from bytemill import _kernels
 from bytemill.compiler import tables
-
-if TYPE_CHECKING:
-    from bytemill.spec import Dialect
 
 
 def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
@@ -19,6 +16,7 @@ def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
         table.cuts,
         list(map(_step, table.steps)),
         table.margin,
+        table.chained,
     )
 
 
@@ -47,9 +45,9 @@ def model(table: tables.Model, guard: tables.Guard) -> _kernels.Model:
             return _kernels.Model.word_level(tokens, unknown, guard.hidden)
         case tables.WordPiece(tokens, prefix, unknown, longest_word):
             return _kernels.Model.word_piece(tokens, prefix, unknown, longest_word, guard.hidden)
-        case tables.Unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece):
+        case tables.Unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins):
             return _kernels.Model.unigram(
-                tokens, scores, unknown, unknown_score, fallback, sentencepiece, guard.hidden
+                tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins, guard.hidden
             )
     raise _unknown(table)
 
@@ -86,6 +84,8 @@ def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
             return _kernels.Step.replace(_matcher(matcher), content)
         case tables.Strip(left, right):
             return _kernels.Step.strip(left, right)
+        case tables.Trim(character, left, right, runs):
+            return _kernels.Step.trim(character, left, right, runs)
     raise _unknown(table)
 
 
@@ -95,12 +95,8 @@ def _matcher(table: tables.Matcher) -> _kernels.Matcher:
             return _kernels.Matcher.literal(text)
         case tables.Automaton(classes, steps, width):
             return _kernels.Matcher.automaton(classes, steps, width)
-        case tables.Backtracker(source, dialect):
-            from bytemill.patterns import backtracking_matcher  # Most loads need no parser of patterns.
-            from bytemill.spec import Pattern
-
-            find = backtracking_matcher(Pattern(source, cast("Dialect", dialect)))
-            return _kernels.Matcher.backtracker(lambda text: find(text).tobytes())
+        case tables.Backtracker():
+            return _kernels.Matcher.backtracker(table)
     raise _unknown(table)
 
 

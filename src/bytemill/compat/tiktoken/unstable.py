@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Protocol
 
-from bytemill.patterns import backtracking_matcher
+from bytemill.compiler.backtracker import backtracking_matcher
 from bytemill.spec import Pattern
 
 

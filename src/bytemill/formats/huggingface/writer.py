@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from bytemill import vocabulary
+from bytemill.compiler.backtracker import backtracking_matcher
 from bytemill.errors import UnsupportedError
 from bytemill.formats.extras import Extras
 from bytemill.formats.huggingface import steps
@@ -15,7 +16,7 @@ from bytemill.formats.huggingface.scores import write_score
 from bytemill.formats.huggingface.steps import Json
 from bytemill.formats.huggingface.tied_merges import untied
 from bytemill.formats.pattern_coverage import covers_all_text
-from bytemill.patterns import backtracking_matcher, translate
+from bytemill.patterns import translate
 from bytemill.spec import (
     AddedToken,
     BertNormalizer,

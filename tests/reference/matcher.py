@@ -1,4 +1,4 @@
-"""The slower, exact path for patterns that the automaton cannot express, through the regex library.
+"""The matches of a parsed pattern, found by the regex library.
 
 That library has its own Unicode version and tests a class range by range. So the characters are
 renumbered, in pattern and text alike, until all that the pattern cannot tell apart are neighbours.
@@ -10,36 +10,25 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
-from bytemill.errors import Error
 from bytemill.patterns import sets
-from bytemill.patterns.cursor import quoted
 from bytemill.patterns.parser import parse
 from bytemill.patterns.syntax import Chars, Ranges, walk
 from bytemill.patterns.writer import write
 from bytemill.spec import Pattern
 
-# A pattern can backtrack for ever, so matching has a timeout. It is longer for a long text, which a single
-# search may have to cross. After a timeout, matching goes on if it had advanced at the least rate below, and
-# is an error otherwise.
-TIMEOUT_SECONDS = 5.0
-TIMEOUT_SECONDS_PER_CHARACTER = 1e-6
-LEAST_CHARACTERS_PER_SECOND = 10_000
-
 
 @lru_cache(maxsize=8)
-def backtracking_matcher(pattern: Pattern) -> Callable[[bytes], NDArray[np.int64]]:
+def regex_matcher(pattern: Pattern) -> Callable[[bytes], NDArray[np.int64]]:
     """Returns a function from valid UTF-8 to the byte spans of the successive matches, as an (n, 2) array."""
     return _Matcher(pattern)
 
 
 class _Matcher:
     def __init__(self, pattern: Pattern) -> None:
-        import regex
-
         tree = parse(pattern)
-        self.source = pattern.source
         classes = {node.ranges for node in walk(tree) if isinstance(node, Chars)}
         self.ends, self.shifts, renumbered = _renumber(classes)
         source = write(
@@ -66,26 +55,15 @@ class _Matcher:
         bounds = array("q")
         position = 0
         while position <= len(text):
-            begun, seconds = (
-                position,
-                TIMEOUT_SECONDS + TIMEOUT_SECONDS_PER_CHARACTER * (len(text) - position),
-            )
-            try:
-                for found in self.compiled.finditer(text, position, timeout=seconds):
-                    start, position = span = found.span()
-                    if start < position or not bounds or bounds[-1] < position:
-                        bounds.extend(span)
-                    if start == position:
-                        position += 1
-                        break
-                else:
+            for found in self.compiled.finditer(text, position):
+                start, position = span = found.span()
+                if start < position or not bounds or bounds[-1] < position:
+                    bounds.extend(span)
+                if start == position:
+                    position += 1
                     break
-            except (TimeoutError, MemoryError):
-                if position - begun < seconds * LEAST_CHARACTERS_PER_SECOND:
-                    raise Error(
-                        f"regex {quoted(self.source)} backtracks too much on a text of {len(text):,} "
-                        f"characters, after character {position:,}"
-                    ) from None
+            else:
+                break
         return bounds
 
 
