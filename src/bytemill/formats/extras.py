@@ -3,9 +3,18 @@
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bytemill.spec import Spec
+
+
+class OwnClass(Struct, omit_defaults=True):
+    """What a folder says to a class of transformers that builds its own pipeline, such as GPT2Tokenizer."""
+
+    settings: dict[str, Any]  # those of tokenizer_config.json, with the class's name and without any id
+    # The steps of tokenizer.json that those settings overrule, as the file has them.
+    steps: dict[str, Any] = {}
+    is_saved: bool = False
 
 
 class Extras(Struct, omit_defaults=True):
@@ -20,6 +29,7 @@ class Extras(Struct, omit_defaults=True):
     overruled: bool = False
     # It was trained to give the same ids in sentencepiece, so a tokenizer.model is saved beside its JSON.
     also_sentencepiece: bool = False
+    own_class: OwnClass | None = None
 
     @staticmethod
     def of(spec: Spec) -> "Extras":
@@ -27,6 +37,23 @@ class Extras(Struct, omit_defaults=True):
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
+
+
+def under_own_class(spec: Spec, wanted: bool = True) -> Spec:
+    """Returns `spec`, to be saved under the class and the settings that its folder had.
+
+    Each library then reads the new folder as it read the old one, which an adapted model relies on. Any other
+    tokenizer is saved under a plain class, so that every library gives bytemill's ids.
+    """
+    if not (own := (extras := Extras.of(spec)).own_class):
+        return spec
+    extras.own_class = structs.replace(own, is_saved=wanted)
+    return structs.replace(spec, extras=extras.encode())
+
+
+def saved_class(spec: Spec) -> OwnClass | None:
+    own = Extras.of(spec).own_class
+    return own if own and own.is_saved else None
 
 
 def named_tokens(spec: Spec) -> dict[str, Any]:

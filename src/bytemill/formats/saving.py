@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from bytemill.errors import TokenizerWarning, UnsupportedError
-from bytemill.formats.extras import Extras
+from bytemill.formats.extras import Extras, under_own_class
 from bytemill.formats.huggingface.config import write_config
 from bytemill.formats.huggingface.writer import to_json
 from bytemill.formats.layout import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FILES
@@ -60,7 +60,8 @@ def files_of(spec: Spec, *, ranks: bool = True) -> dict[str, bytes]:
         files = {"tokenizer.json": to_json(spec), "tokenizer_config.json": write_config(spec)}
     except UnsupportedError:
         with suppress(UnsupportedError):
-            model, config = to_sentencepiece(spec)
+            # A class would look for the file under a name of its own.
+            model, config = to_sentencepiece(under_own_class(spec, False))
             return {"tokenizer.model": model, "tokenizer_config.json": config}
         raise
     if Extras.of(spec).also_sentencepiece:

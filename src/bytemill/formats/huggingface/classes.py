@@ -152,6 +152,11 @@ def named(name: str) -> TokenizerClass:
     return structs.replace(recorded, name=name, pipelines=recorded.pipelines or [])
 
 
+def builds_pipeline(known: TokenizerClass) -> bool:
+    """Whether this is a class of transformers' own, and not the plain one."""
+    return known not in (PLAIN, TokenizerClass(known.name)) and known == named(known.name)
+
+
 def class_of(settings: dict[str, Any], model_config: dict[str, Any]) -> TokenizerClass | None:
     """Return the class that AutoTokenizer picks from tokenizer_config.json and config.json, if any."""
     stated = settings.get("tokenizer_class") or model_config.get("tokenizer_class")

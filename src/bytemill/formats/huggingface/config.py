@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,14 @@ import msgspec
 from msgspec import Struct, structs
 
 from bytemill.errors import Error, UnsupportedError
-from bytemill.formats.extras import Extras
-from bytemill.formats.huggingface.classes import ADVICE, SENTENCEPIECE, TokenizerClass, class_of
+from bytemill.formats.extras import Extras, OwnClass, saved_class
+from bytemill.formats.huggingface.classes import (
+    ADVICE,
+    SENTENCEPIECE,
+    TokenizerClass,
+    builds_pipeline,
+    class_of,
+)
 from bytemill.formats.layout import MODEL_CONFIG, PROCESSOR_TEMPLATE, TEMPLATE_FOLDER
 from bytemill.spec import AddedToken, Pattern, Replace, Roles, Spec
 from bytemill.vocabulary import ID_LIMIT, usual_end_of_text
@@ -31,6 +38,10 @@ _KEPT = (
     "sanitize_control_tokens",
     "split_special_tokens",
     "truncation_side",
+)
+# The settings that hold ids or name files, and those that `write_config` has from elsewhere.
+_NOT_FOR_THE_CLASS = re.compile(
+    r"added_tokens_decoder|auto_map|chat_template|model_max_length|name_or_path|vocab_size|.*_(file|token_ids?)"
 )
 
 # Is told what is odd about a tokenizer, in words that follow its name.
@@ -136,8 +147,26 @@ class Config(Struct, frozen=True):
             name: getattr(self.roles, name) or getattr(spec.roles, name) for name in Roles.__struct_fields__
         }
         roles["eos"] = roles["eos"] or usual_end_of_text(spec.added_tokens)
-        extras = structs.replace(Extras.of(spec), config=self.kept)
+        extras = structs.replace(Extras.of(spec), config=self.kept, own_class=self._own_class())
         return structs.replace(spec, roles=Roles(**roles), extras=extras.encode())
+
+    def _own_class(self) -> OwnClass | None:
+        if not (self.tokenizer_class and builds_pipeline(self.tokenizer_class)):
+            return None
+        settings = {
+            # A token's flags are in added_tokens_decoder.
+            name: _as_text(value) if name.endswith(("_token", "_special_tokens")) else value
+            for name, value in self.settings.items()
+            if not _NOT_FOR_THE_CLASS.fullmatch(name)
+        }
+        return OwnClass(settings | {"tokenizer_class": self.tokenizer_class.name})
+
+
+def _as_text(value: Any) -> Any:
+    """Returns a setting with each token in it as its text alone."""
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return value.get("content", value) if isinstance(value, dict) else value
 
 
 def read_config(paths: Sequence[Path], warn: Warn = unheard, *, needs_class: bool = False) -> Config:
@@ -295,6 +324,8 @@ def write_config(spec: Spec, **overrides: object) -> bytes:
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", "attention_mask"],
     }
+    if own := saved_class(spec):
+        settings = own.settings
     settings |= {f"{role}_token": token for role in _ROLES if (token := getattr(spec.roles, role))}
     kept = Extras.of(spec).config
     settings |= kept

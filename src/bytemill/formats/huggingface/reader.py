@@ -61,7 +61,21 @@ def read_json(
     )
     if (greatest := max((*before, *after), default=-1)) >= spec.vocab_size:
         raise Error(f"the post-processor adds the id {greatest}, which is not in the vocabulary")
-    return follow_settings(config.apply(spec), config, warn)
+    return _with_overruled_steps(follow_settings(config.apply(spec), config, warn), spec, file)
+
+
+def _with_overruled_steps(spec: Spec, in_file: Spec, file: JsonFile) -> Spec:
+    """Note the steps of the file that the folder's settings have changed."""
+    pairs = {
+        "normalizer": (spec.normalizers, in_file.normalizers),
+        "pre_tokenizer": (spec.splitters, in_file.splitters),
+        "decoder": (spec.decoders, in_file.decoders),
+    }
+    changed = {name: getattr(file, name) for name, (now, before) in pairs.items() if now != before}
+    if not changed or not (extras := Extras.of(spec)).own_class:
+        return spec
+    extras.own_class.steps = changed
+    return structs.replace(spec, extras=extras.encode())
 
 
 def _number_added_tokens(

@@ -8,7 +8,7 @@ import numpy as np
 from bytemill import vocabulary
 from bytemill.compiler.backtracker import backtracking_matcher
 from bytemill.errors import UnsupportedError
-from bytemill.formats.extras import Extras
+from bytemill.formats.extras import Extras, saved_class
 from bytemill.formats.huggingface import steps
 from bytemill.formats.huggingface.config import token_fields, tokens_to_list
 from bytemill.formats.huggingface.llama_differences import why_tokenizers_differs
@@ -68,6 +68,8 @@ def to_json(spec: Spec) -> bytes:
         "decoder": _decoders(spec),
         "model": _model(spec, spellings, added),
     }
+    if own := saved_class(spec):
+        file |= own.steps
     return msgspec.json.encode(file) + b"\n"
 
 
