@@ -272,3 +272,12 @@ class Spec(Part, frozen=True):
     def vocab_size(self) -> int:
         """One more than the greatest id."""
         return max([self.model.size, *(token.id + 1 for token in self.added_tokens)])
+
+    @property
+    def space_mark(self) -> str | None:
+        """The character that a model of characters sees in place of a space, such as SentencePiece's "▁"."""
+        for step in () if self.model.byte_level else (*self.normalizers, *self.splitters):
+            match step:
+                case Replace(Pattern(" ", "literal"), mark) | Metaspace(mark) if len(mark) == 1:
+                    return mark
+        return None

@@ -5,23 +5,33 @@ from typing import Annotated
 
 import typer
 
+import bytemill
 from bytemill.cli import chat_options, corpus_options, tokenizer_options, training_options
 from bytemill.cli.output import note, result
 from bytemill.cli.progress import show_progress
+from bytemill.errors import Error
 from bytemill.storage.guard import mark_written, output_file, output_folder
 from bytemill.support.sizes import vocabulary_size
 
 
 def train(
-    paths: training_options.Sources,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to save to.")],
+    paths: Annotated[list[str] | None, training_options.SOURCES] = None,
     vocab_size: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             metavar="N",
-            help="How many ids in all; 32k is 32,000 and 32Ki is 32,768. With several, each goes to DIR/N.",
+            help="How many ids in all; 32k is 32,000 and 32Ki is 32,768. With several, each goes to DIR/N. "
+            "With --extend, +N is so many more.",
         ),
-    ],
+    ] = None,
+    scripts: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME,...",
+            help="With --extend, add only tokens of these Unicode scripts, so that other text keeps its ids.",
+        ),
+    ] = None,
     parity: Annotated[
         list[str] | None,
         typer.Option(
@@ -65,13 +75,21 @@ def train(
     counting: training_options.TallyOptions,
     reading: corpus_options.ReadingOptions,
 ) -> None:
-    """Train a tokenizer on text or on tallies."""
+    """Train a tokenizer on text or on tallies. With --extend and --special, it needs neither."""
     from bytemill.formats.saving import tokenizer_files_in
     from bytemill.training import trainer
     from bytemill.training.tallies.sources import inputs_of
 
-    sizes = sorted({read_size(text) for text in vocab_size})
-    folders = [output_folder(output if len(sizes) == 1 else output / str(size)) for size in sizes]
+    paths, keywords, base = paths or [], counting.keywords(), None
+    if counting.extend is not None:
+        load = tokenizer_options.load_to_extend if paths else bytemill.load
+        keywords["extend"] = base = load(counting.extend)
+    elif not paths or not vocab_size:
+        raise typer.BadParameter("it is missing", param_hint="'--vocab-size'" if paths else "'CORPUS...'")
+    sizes = sorted({_size_in_all(text, base) for text in vocab_size or ()})
+    folders = (
+        [output_folder(output / str(size)) for size in sizes] if len(sizes) > 1 else [output_folder(output)]
+    )
     template = chat_options.read_template(chat_template)
     ratios = [float(entry) for entry in parity or () if _is_number(entry)]
     texts = [entry for entry in parity or () if not _is_number(entry)]
@@ -81,13 +99,11 @@ def train(
     for folder in folders:
         for path in tokenizer_files_in(folder):
             output_file(path, inputs, overwrite=overwrite, replace_own=True)
-    keywords = counting.keywords()
-    if counting.extend is not None:
-        keywords["extend"] = tokenizer_options.load_to_extend(counting.extend)
     with show_progress() as progress:
-        tokenizers = trainer.train(
+        trained = trainer.train(
             sources,
-            sizes,
+            sizes or None,
+            scripts=scripts and [name.strip() for names in scripts for name in names.split(",")],
             parity=[*ratios, *parallel] or None,
             shared_merges=shared_merges,
             parity_window=parity_window,
@@ -103,7 +119,7 @@ def train(
             progress=progress,
             **keywords,
         )
-    for folder, tokenizer in zip(folders, tokenizers, strict=True):
+    for folder, tokenizer in zip(folders, trained if isinstance(trained, list) else [trained], strict=True):
         tokenizer.save(folder)
         mark_written(tokenizer_files_in(folder), inputs)
         result(f"{folder}: {tokenizer.vocab_size:,} tokens")
@@ -115,6 +131,14 @@ def _is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _size_in_all(text: str, base: "bytemill.Tokenizer | None") -> int:
+    if not text.startswith("+"):
+        return read_size(text)
+    if base is None:
+        raise Error(f"--vocab-size {text} counts on from the tokenizer of --extend, and needs that option")
+    return base.vocab_size + read_size(text[1:])
 
 
 def read_size(text: str) -> int:

@@ -13,10 +13,10 @@ from bytemill.support.sizes import vocabulary_size
 if TYPE_CHECKING:
     from bytemill import Corpus, Tally
 
-Sources = Annotated[
-    list[str],
-    typer.Argument(metavar="CORPUS...", help="Files, folders, globs, URLs or tallies; - is standard input."),
-]
+SOURCES = typer.Argument(
+    metavar="CORPUS...", help="Files, folders, globs, URLs or tallies; - is standard input."
+)
+Sources = Annotated[list[str], SOURCES]
 
 
 @dataclass(frozen=True)

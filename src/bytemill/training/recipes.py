@@ -35,6 +35,7 @@ def origin_of(
     superwords: bool,
     ties: str = "ids",
     parity: bool = False,
+    scripts: Iterable[str] | None = None,
 ) -> FromBytes | FromTokenizer | Like:
     """Check the options. The first tally supplies the pattern and the special tokens, if none are given."""
     if isinstance(special_tokens, str | bytes):
@@ -59,10 +60,14 @@ def origin_of(
         raise Error(f"{others[0]} cannot be given with {pipelines[0]}, which decides how text is split")
     if superwords and parity:
         raise Error(f"{option('superwords')} cannot be given with {option('parity')}")
+    if scripts is not None and extend is None:
+        raise Error(
+            f"{option('scripts')} limits the tokens that {option('extend')} adds, and needs that option"
+        )
     if extend is not None:
         if ties == "huggingface":
             raise Error(f"{option('ties', ties)} numbers the bytes anew, which {option('extend')} cannot do")
-        return FromTokenizer(load(extend).spec, tokens, ties)
+        return FromTokenizer(load(extend).spec, tokens, ties, scripts)
     if pipelines:
         if ties == "bytes" or (ties == "huggingface" and like is None):
             raise Error(f"{option('ties', ties)} cannot be given with {pipelines[0]}, which has its own rule")

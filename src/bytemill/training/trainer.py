@@ -14,7 +14,8 @@ from bytemill.spec import Pattern, Roles, Spec
 from bytemill.storage.places import locate
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
-from bytemill.training.bpe.extending import FromTokenizer, why_not_saved
+from bytemill.tokenizer.loading import load
+from bytemill.training.bpe.extending import FromTokenizer, why_not_saved, with_named_tokens
 from bytemill.training.bpe.merger import MergeStage
 from bytemill.training.bpe.parity import Parity
 from bytemill.training.budget import Budget
@@ -29,12 +30,12 @@ _log = logging.getLogger("bytemill")
 
 
 @overload
-def train(documents: Sources, vocab_size: int, **options: Any) -> Tokenizer: ...
+def train(documents: Sources | None = None, vocab_size: int | None = None, **options: Any) -> Tokenizer: ...
 @overload
 def train(documents: Sources, vocab_size: Sequence[int], **options: Any) -> list[Tokenizer]: ...
 def train(  # type: ignore[misc]
-    documents: Sources,
-    vocab_size: int | Sequence[int],
+    documents: Sources | None = None,
+    vocab_size: int | Sequence[int] | None = None,
     *,
     model: Literal["bpe", "sentencepiece", "unigram", "wordpiece"] = "bpe",
     like: object = None,
@@ -51,6 +52,7 @@ def train(  # type: ignore[misc]
     min_pair_count: int = 1,
     max_token_length: int | None = None,
     extend: object = None,
+    scripts: Iterable[str] | None = None,
     bos: str | None = None,
     eos: str | None = None,
     pad: str | None = None,
@@ -68,7 +70,22 @@ def train(  # type: ignore[misc]
     docs/training.md describes the options. What a run leaves out, and why it stops
     early, goes to the logger "bytemill". If a run fails once the text is counted, the error says where the
     tally is kept.
+
+    With `extend`, new tokens follow those of that tokenizer. With `scripts` too, such as `["Cyrillic"]`, none
+    of them can occur in a text that has none of those scripts. Without `documents`, only `special_tokens`
+    are added.
     """
+    if extend is not None and (documents is None or (isinstance(documents, list | tuple) and not documents)):
+        need_text = {"like": like, "superwords": superwords, "parity": parity, "scripts": scripts}
+        need_text |= {"model": model != "bpe", "pattern": pattern is not DEFAULT_PATTERN, "weights": weights}
+        if name := next((name for name, value in need_text.items() if value), None):
+            raise Error(f"{option(name)} cannot be given without a corpus")
+        return _with_names(extend, special_tokens, vocab_size, Roles(bos, eos, pad, None, chat_template))
+    if documents is None or vocab_size is None:
+        raise Error(
+            f"training needs a corpus and {option('vocab_size')}. Only {option('extend')} does without both, "
+            f"to add {option('special_tokens', flag='--special')}"
+        )
     sources, budget = listed(documents), Budget.of(memory)
     origin = origin_of(
         sources,
@@ -80,6 +97,7 @@ def train(  # type: ignore[misc]
         superwords=bool(superwords),
         ties=ties,
         parity=parity is not None,
+        scripts=scripts,
     )
     sizes = [
         operator.index(size) for size in (vocab_size if isinstance(vocab_size, Iterable) else [vocab_size])
@@ -120,6 +138,9 @@ def train(  # type: ignore[misc]
         _log.warning(
             "training stopped at %s tokens: no pair is left to merge", f"{reached:,} of {max(sizes):,}"
         )
+    if isinstance(origin, FromTokenizer):
+        for size in sorted(specs):
+            origin.report(specs[size])
     starts_with_bos = model in ("sentencepiece", "unigram")
     tokenizers = [Tokenizer(_with_roles(specs[size], roles, starts_with_bos)) for size in sizes]
     return tokenizers if isinstance(vocab_size, Iterable) else tokenizers[0]
@@ -131,6 +152,26 @@ def plain_run(origin: Like, texts: Iterable[bytes], size: int, min_pair_count: i
     stage = MergeStage(budget, size, 1, min_pair_count, None, 0, None, thread_count(None), silent)
     counts = Total([texts], None, origin.splitting, budget, None, silent).tallies()
     return vocabularies(origin, stage, counts, [], [size])[size]
+
+
+def _with_names(
+    extend: object, names: Iterable[str], vocab_size: int | Sequence[int] | None, roles: Roles
+) -> Tokenizer | list[Tokenizer]:
+    """Extend a tokenizer of any kind by named tokens alone."""
+    if isinstance(names, str | bytes):
+        raise TypeError("special_tokens takes a list of strings, not one string")
+    if not (names := tuple(names)):
+        raise Error(f"{option('extend')} needs a corpus, or {option('special_tokens', flag='--special')}")
+    spec = with_named_tokens(load(extend).spec, names)
+    sizes = list(vocab_size) if isinstance(vocab_size, Iterable) else [vocab_size]
+    if any(size not in (None, spec.vocab_size) for size in sizes):
+        raise Error(
+            f"without a corpus the tokenizer gets {spec.vocab_size:,} ids: leave out {option('vocab_size')}, "
+            "or give a corpus to learn more tokens from"
+        )
+    roles = _checked(roles, tuple(token.content for token in spec.added_tokens))
+    tokenizer = Tokenizer(_with_roles(spec, roles, starts_with_bos=False))
+    return [tokenizer for _ in sizes] if isinstance(vocab_size, Iterable) else tokenizer
 
 
 def _check_sizes(sizes: list[int], fixed_ids: int, superwords: int) -> None:

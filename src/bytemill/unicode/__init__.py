@@ -26,10 +26,10 @@ def kind(name: str) -> str | None:
     return entry[0] if entry else None
 
 
-def script_names() -> list[str]:
-    """The first name of each script, as `loose` gives it."""
+def script_aliases() -> list[list[str]]:
+    """The names of each script, as `loose` gives them."""
     rows = json.decode(_read("classes"), type=list[tuple[str, list[str], Raw]])
-    return [names[0] for kind, names, _ in rows if kind == "script"]
+    return [names for kind, names, _ in rows if kind == "script"]
 
 
 @cache

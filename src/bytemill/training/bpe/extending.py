@@ -1,19 +1,38 @@
-"""Extending a tokenizer with more merges."""
+"""Extending a tokenizer with more merges, or only with named tokens."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
 from bytemill import formats, vocabulary
-from bytemill.errors import Error, UnsupportedError
-from bytemill.spec import Bpe, Metaspace, Pattern, Replace, Spec, Split
+from bytemill.errors import Error, UnsupportedError, option
+from bytemill.formats.extras import under_own_class
+from bytemill.spec import Bpe, Metaspace, Pattern, Spec, Split
+from bytemill.training.bpe import scripts
 from bytemill.training.bpe.origins import Merges, Start, Ties, as_pieces, encoded_by
+from bytemill.training.bpe.token_rules import TokenRule, token_rule
 from bytemill.training.tallies.alphabet import Alphabet, covering
 from bytemill.training.tallies.blocks import Stream
 from bytemill.training.tallies.counter import Splitting
+
+_log = logging.getLogger("bytemill")
+_MOST_LISTED = 20
+
+
+def with_named_tokens(spec: Spec, names: Iterable[str]) -> Spec:
+    """Returns the tokenizer with these special tokens after all its ids. One that it has keeps its id."""
+    known, plain = {token.content for token in spec.added_tokens}, set(spec.model.tokens())
+    new = [name for name in names if name not in known]
+    for name in new:
+        if plain.intersection(as_pieces((name,), spec.model.byte_level)):
+            raise Error(f"{name!r} cannot be a new special token, since the tokenizer has it as a plain one")
+    added = vocabulary.special_tokens_at((name, id) for id, name in enumerate(new, spec.vocab_size))
+    return under_own_class(structs.replace(spec, added_tokens=spec.added_tokens + added))
 
 
 class FromTokenizer:
@@ -21,30 +40,24 @@ class FromTokenizer:
 
     has_sentences = False
 
-    def __init__(self, base: Spec, special_tokens: tuple[str, ...], ties: str) -> None:
+    def __init__(
+        self, base: Spec, special_tokens: tuple[str, ...], ties: str, script_names: Iterable[str] | None
+    ) -> None:
         if not isinstance(base.model, Bpe):
             raise UnsupportedError(f"a {type(base.model).__name__} model cannot be extended, only BPE")
         if base.model.continuing_prefix or base.model.end_of_word_suffix:
             raise UnsupportedError("a tokenizer that marks words with a prefix or suffix cannot be extended")
         self.base, self.model = base, base.model
-        known = {token.content for token in base.added_tokens}
-        self.special_tokens = tuple(token for token in special_tokens if token not in known)
-        self.names = (*known, *self.special_tokens)
+        self._chosen = None if script_names is None else scripts.characters_of(script_names)
+        counted = with_named_tokens(
+            structs.replace(base, splitters=base.splitters + _words(base)), special_tokens
+        )
+        self.names = tuple(token.content for token in counted.added_tokens)
+        self.special_tokens = self.names[len(base.added_tokens) :]
         self.ties = Ties.GREATEST_BYTES if ties == "bytes" else Ties.IDS
-        self.fixed_ids = base.vocab_size + len(self.special_tokens)
+        self.fixed_ids = counted.vocab_size
         self.tokens = base.model.tokens() + [b""] * (base.vocab_size - base.model.size)
-        for token in self.special_tokens:
-            if set(as_pieces((token,), base.model.byte_level)).intersection(self.tokens):
-                raise Error(
-                    f"{token!r} cannot be a new special token, since the tokenizer has it as a plain one"
-                )
-        counted = self._with_special_tokens(structs.replace(base, splitters=base.splitters + _words(base)))
         self.splitting = Splitting.like(counted, self.special_tokens)
-
-    def _with_special_tokens(self, spec: Spec) -> Spec:
-        first = max(spec.vocab_size, self.base.vocab_size)
-        new = vocabulary.special_tokens_at((token, id) for id, token in enumerate(self.special_tokens, first))
-        return structs.replace(spec, added_tokens=spec.added_tokens + new)
 
     def _model(self, tokens: list[bytes], merges: NDArray[np.uint32]) -> Bpe:
         data, bounds = vocabulary.flatten(tokens)
@@ -55,16 +68,30 @@ class FromTokenizer:
         model = self.model
         forbidden = [*filter(None, self.tokens), *as_pieces(self.names, model.byte_level)]
         if not model.byte_level:
-            alphabet, known = Alphabet(byte_level=False), set(forbidden)
-            characters = map(alphabet.letter, covering(alphabet.counts(tallies, least)))
-            self.tokens += [character for character in characters if character not in known][: room // 2]
+            self.tokens += self._new_characters(tallies, least, set(forbidden))[: room // 2]
         spellings = self.tokens.copy()
         special = (token.id for token in self.base.added_tokens if token.special)
         for id in (*model.unmatchable, *model.byte_fallback, *special, model.unknown):
             if id is not None and id >= 0:
                 spellings[id] = b""
         symbols = encoded_by(self._model(self.tokens, np.empty(0, np.uint32)), threads=1)
-        return Start(spellings, forbidden, symbols, len(spellings) + len(self.special_tokens), self.ties)
+        rules = [_own_rule(model, mark)] if (mark := self.base.space_mark) else []
+        if self._chosen is not None:
+            rules.append(scripts.holding_one_of(self._chosen, model.byte_level))
+        taken = len(spellings) + len(self.special_tokens)
+        return Start(spellings, forbidden, symbols, taken, self.ties, rules)
+
+    def _new_characters(self, tallies: Sequence[Stream], least: int, known: set[bytes]) -> list[bytes]:
+        """Returns the commonest characters that have no token."""
+        alphabet = Alphabet(byte_level=False)
+        counts = alphabet.counts(tallies, least)
+        if (chosen := self._chosen) is not None:
+            counts = {
+                key: count for key, count in counts.items() if chosen[ord(alphabet.letter(key).decode())]
+            }
+        # A line feed that falls back to its byte is one token already, and must keep that id.
+        known |= {bytes([byte]) for byte, id in enumerate(self.model.byte_fallback) if id >= 0}
+        return [letter for letter in map(alphabet.letter, covering(counts)) if letter not in known]
 
     def finish(self, merges: Merges) -> Spec:
         tokens = self.tokens.copy()
@@ -72,16 +99,71 @@ class FromTokenizer:
             tokens.append(tokens[left] + tokens[right])
         steps, first_rank = np.arange(len(merges)), int(self.model.merges[:, 3].max(initial=0)) + 1
         rows = np.column_stack([merges, first_rank + steps]).astype(np.uint32)
-        return self._with_special_tokens(structs.replace(self.base, model=self._model(tokens, rows)))
+        return with_named_tokens(
+            structs.replace(self.base, model=self._model(tokens, rows)), self.special_tokens
+        )
+
+    def report(self, extended: Spec) -> None:
+        """Log the new tokens by script, and warn of those that text in ASCII can have."""
+        space = (self.base.space_mark or " ").encode()
+        new = [token.replace(space, b" ") for token in extended.model.tokens()[self.base.vocab_size :]]
+        counts = Counter(map(scripts.script_of, new)).most_common()
+        if self.special_tokens:
+            counts.append(("special", len(self.special_tokens)))
+        listed = ", ".join(f"{count:,} {name}" for name, count in counts) or "none"
+        _log.info("new tokens, of %s in all: %s", f"{extended.vocab_size:,}", listed)
+        if not (in_ascii := [repr(token.decode()) for token in new if token.isascii()]):
+            _log.info("no new token can change the ids of ASCII text")
+            return
+        more = f" and {len(in_ascii) - _MOST_LISTED:,} more" if len(in_ascii) > _MOST_LISTED else ""
+        advice = (
+            f". With {option('scripts')}, text in other scripts keeps its ids" if self._chosen is None else ""
+        )
+        which = f"{', '.join(in_ascii[:_MOST_LISTED])}{more}{advice}"
+        _log.warning(
+            "%s", Error(f"the ids of ASCII text can change, by {len(in_ascii):,} of the new tokens: {which}")
+        )
 
 
 def _words(spec: Spec) -> tuple[Split, ...]:
     """Returns a split into words for a tokenizer that only marks spaces, since SentencePiece trains so."""
-    for step in (*spec.normalizers, *spec.splitters):
-        match step:
-            case Replace(Pattern(" ", "literal"), mark) | Metaspace(mark, split=False) if len(mark) == 1:
-                return (Split(Pattern(f"{re.escape(mark)}+", "tiktoken"), "merged_with_next"),)
-    return ()
+    if not (mark := spec.space_mark) or any(isinstance(s, Metaspace) and s.split for s in spec.splitters):
+        return ()
+    return (Split(Pattern(f"{re.escape(mark)}+", "tiktoken"), "merged_with_next"),)
+
+
+def _own_rule(model: Bpe, mark: str) -> TokenRule:
+    """Returns the rule that a new token joins only such characters as the old merges do.
+
+    No pre-tokenizer shows how SentencePiece was set to train. But if no old merge joins a digit to anything,
+    or a letter to a full stop, or anything to a line feed, then the model never saw such a token.
+    """
+    kinds = scripts.sentencepiece_scripts()
+    common, letter = scripts.COMMON, -2  # `letter` stands for every script.
+    space, digit, line_feed, carriage_return, control = range(first := int(kinds.max()) + 1, first + 5)
+    kinds[:0x20] = control
+    kinds[ord("\n")], kinds[ord("\r")], kinds[ord(mark)] = line_feed, carriage_return, space
+    kinds[ord("0") : ord("9") + 1] = kinds[ord("０") : ord("９") + 1] = digit
+
+    def coarse(kind: int) -> int:
+        return letter if scripts.INHERITED < kind < first else kind
+
+    # Only ASCII is asked, since the script of other characters differs among the versions of Unicode.
+    texts = [token.decode() for token in model.tokens()]
+    pairs = {(texts[left][-1], texts[right][0]) for left, right, _, _ in model.merges.tolist()}
+    asked = {character: coarse(int(kinds[ord(character)])) for character in (*map(chr, range(0x80)), mark)}
+    joined = {(asked[left], asked[right]) for left, right in pairs if left in asked and right in asked}
+    joined |= {(space, letter), (space, common), (common, common)}
+    mixes_scripts = (letter, common) in joined or (common, letter) in joined
+
+    def step(last: int, kind: int) -> int | None:
+        if kind == scripts.INHERITED or last < 0:  # A combining mark belongs to what it follows.
+            return last if kind == scripts.INHERITED else kind
+        if coarse(last) == coarse(kind) == letter:
+            return kind if last == kind or mixes_scripts else None
+        return kind if (coarse(last), coarse(kind)) in joined else None
+
+    return token_rule(kinds, -1, step, by_character=True)
 
 
 def why_not_saved(extended: Spec) -> str | None:

@@ -2,10 +2,8 @@
 
 from functools import cache
 
-import numpy as np
-
-from bytemill import unicode
 from bytemill.spec import Metaspace, Pattern, Replace, Split, Splitter
+from bytemill.training.bpe.scripts import INHERITED, sentencepiece_scripts
 from bytemill.training.bpe.token_rules import TokenRule, at_most, token_rule
 from bytemill.training.tallies.alphabet import Alphabet
 
@@ -13,8 +11,8 @@ MARK = "▁"
 MARKING = Replace(Pattern(" ", "literal"), MARK)
 LONGEST = 16  # characters in a token
 
-# The classes of characters. Each script has one after these, and Common has all that is in no other.
-_COMMON, _SPACE, _DIGIT, _INHERITED = range(4)
+# A character's class is the number of its script, or one of these.
+_SPACE, _DIGIT = 254, 255
 # The states that are no script's. _ANY_SCRIPT comes after nothing but a space and combining marks.
 _START, _ONE_SPACE, _SPACES, _ANY_SCRIPT = range(-4, 0)
 
@@ -34,14 +32,8 @@ def words() -> tuple[Splitter, ...]:
 @cache
 def rules(single_digits: bool) -> tuple[TokenRule, ...]:
     """Returns rules for a token of one script, which has a space only at its start, or only spaces."""
-    classes = np.full(0x110000, _COMMON, np.uint8)
-    numbers = {"common": _COMMON, "inherited": _INHERITED}
-    for name in unicode.script_names():
-        script = "han" if name in ("hira", "kana") else name
-        number = numbers.setdefault(script, 2 + len(numbers))
-        for first, last in unicode.ranges(name):
-            classes[first : last + 1] = number
-    classes[ord("ー")], classes[ord(MARK)] = numbers["han"], _SPACE
+    classes = sentencepiece_scripts()
+    classes[ord(MARK)] = _SPACE
     if single_digits:
         classes[ord("0") : ord("9") + 1] = classes[ord("０") : ord("９") + 1] = _DIGIT
     return token_rule(classes, _START, _step, by_character=True), at_most(LONGEST, by_character=True)
@@ -52,7 +44,7 @@ def _step(state: int, kind: int) -> int | None:
         return {_START: _ONE_SPACE, _ONE_SPACE: _SPACES, _SPACES: _SPACES}.get(state)
     if kind == _DIGIT or state == _SPACES:
         return None
-    if kind == _INHERITED:
+    if kind == INHERITED:
         return state if state >= 0 else _ANY_SCRIPT
     return kind if state < 0 or state == kind else None
 

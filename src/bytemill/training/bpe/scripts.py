@@ -1,0 +1,112 @@
+"""Unicode's scripts: which one a token is written in, and a rule that keeps new tokens to some."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bytemill import unicode
+from bytemill.errors import Error, option
+from bytemill.training.bpe.token_rules import TokenRule, token_rule
+
+# The numbers of `script_numbers`. Each further script has one after these.
+UNASSIGNED, COMMON, INHERITED = range(3)
+# All of Georgian's usual letters share their first two bytes with its paragraph mark, whose script is Common.
+# Unless that counts as Georgian, no merge could ever join them.
+_GEORGIAN_MARK = 0x10FB
+_SHOWN = b"shown"
+
+
+@cache
+def script_names() -> list[str]:
+    """Returns the name of each script by its number."""
+    # Each also has a code of four letters, such as Cyrl.
+    names = [max(aliases, key=lambda name: len(name) != 4) for aliases in unicode.script_aliases()]
+    return ["unassigned", "common", "inherited", *sorted({*names} - {"common", "inherited"})]
+
+
+@cache
+def script_numbers() -> NDArray[np.uint8]:
+    """Returns the number of each code point's script."""
+    numbers = np.full(0x110000, UNASSIGNED, np.uint8)
+    for number, name in enumerate(script_names()[1:], 1):
+        for first, last in unicode.ranges(name):
+            numbers[first : last + 1] = number
+    return numbers
+
+
+def sentencepiece_scripts() -> NDArray[np.uint8]:
+    """Returns `script_numbers` as SentencePiece has them, where Japanese is one script."""
+    numbers = script_numbers()
+    han = numbers[ord("中")]
+    joined = np.where(numbers == UNASSIGNED, COMMON, numbers).astype(np.uint8)
+    joined[(numbers == numbers[ord("あ")]) | (numbers == numbers[ord("ア")])] = joined[ord("ー")] = han
+    return joined
+
+
+def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
+    """Returns for each code point whether it is in one of the scripts, such as "Cyrillic" or "Cyrl"."""
+    if isinstance(scripts, str):
+        raise TypeError("scripts takes a list of names, not one string")
+    chosen = np.zeros(0x110000, bool)
+    for name in scripts:
+        if unicode.kind(name) != "script":
+            close = get_close_matches(unicode.loose(name), script_names()[1:], 1, 0.75)
+            examples = close[0].title() if close else "Latin, Cyrillic, Arabic, Devanagari, Han or Hangul"
+            raise Error(
+                f"{option('scripts')} takes the names of Unicode's scripts, such as {examples}, not {name!r}"
+            )
+        for first, last in unicode.ranges(name):
+            chosen[first : last + 1] = True
+    if not chosen.any():
+        raise Error(f"{option('scripts')} must name at least one script")
+    return chosen
+
+
+def holding_one_of(chosen: NDArray[np.bool_], byte_level: bool) -> TokenRule:
+    """Returns the rule that a token must show that its text has one of the chosen characters.
+
+    A token of bytes also shows it by the first bytes of a character, if all characters that start so are
+    chosen. So " " with 0xD0 is Cyrillic, and 0xE0 0xA4 is Devanagari.
+    """
+    if not byte_level:
+        return token_rule(
+            chosen.view(np.uint8), False, lambda found, is_one: found or bool(is_one), bool, by_character=True
+        )
+    others = ~chosen & (script_numbers() != UNASSIGNED)
+    others[_GEORGIAN_MARK] &= not chosen[ord("ა")]
+
+    def step(state: bytes, byte: int) -> bytes:
+        """Until it is shown, the state is the first bytes of a character that is still in doubt."""
+        if state == _SHOWN:
+            return state
+        opening = (state if byte & 0xC0 == 0x80 else b"") + bytes([byte])
+        codes = _starting_with(opening)
+        return b"" if not chosen[codes].any() else opening if others[codes].any() else _SHOWN
+
+    return token_rule(np.arange(256, dtype=np.uint8), b"", step, lambda state: state == _SHOWN)
+
+
+def _starting_with(opening: bytes) -> slice:
+    """Returns the code points whose UTF-8 starts with these bytes."""
+    lead = opening[0]
+    if lead < 0xC0:
+        return slice(lead, lead + 1) if lead < 0x80 else slice(0)
+    length, least, limit = (2, 0x80, 0x800) if lead < 0xE0 else (3, 0x800, 0x10000)
+    if lead >= 0xF0:
+        length, least, limit = 4, 0x10000, 0x110000 if lead < 0xF8 else 0
+    code = lead & (0x7F >> length)
+    for byte in opening[1:]:
+        code = code << 6 | byte & 0x3F
+    missing = 6 * (length - len(opening))
+    return slice(max(code << missing, least), min((code + 1) << missing, limit))
+
+
+def script_of(token: bytes) -> str:
+    """Names the scripts of a token's whole characters, such as "Cyrillic" or "Cyrillic and Latin"."""
+    text, numbers = token.decode(errors="ignore"), script_numbers()
+    if found := {int(numbers[ord(character)]) for character in text} - {UNASSIGNED, COMMON, INHERITED}:
+        return " and ".join(script_names()[number].title() for number in sorted(found))
+    return "of no script" if text.encode() == token else "with only parts of letters"
