@@ -8,6 +8,7 @@ from bytemill.errors import Error, InvalidTextError, TokenizerWarning, Unsupport
 if TYPE_CHECKING:
     from bytemill import compat as compat
     from bytemill import shards as shards
+    from bytemill.adapting import prune, resize
     from bytemill.comparison import compare
     from bytemill.compat.transformers import accelerate as accelerate
     from bytemill.compat.transformers import call_counts as call_counts
@@ -35,6 +36,8 @@ __all__ = [
     "UnsupportedError",
     "compare",
     "load",
+    "prune",
+    "resize",
     "tally",
     "train",
 ]
@@ -52,6 +55,8 @@ _HOMES = {
     "compare": "comparison",
     "load": "tokenizer.loading",
     "patch_transformers": "compat.transformers",
+    "prune": "adapting",
+    "resize": "adapting",
     "tally": "training",
     "train": "training",
     "unpatch_transformers": "compat.transformers",

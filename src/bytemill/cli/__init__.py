@@ -18,6 +18,8 @@ from bytemill.support.console import prepare_streams
 COMMANDS = (
     "train",
     "tally",
+    "prune",
+    "resize",
     "encode",
     "mix",
     "pack",

@@ -1,12 +1,14 @@
-"""The ids that a tokenizer holds outside its model and its added tokens."""
+"""Giving tokens other ids, wherever a tokenizer holds one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
+from bytemill import vocabulary
 from bytemill.formats.extras import Extras
-from bytemill.spec import Spec
+from bytemill.spec import AnyModel, Bpe, Spec, Unigram
 
 
 def ids_around_texts(spec: Spec) -> set[int]:
@@ -27,6 +29,43 @@ def renumbered(spec: Spec, new_ids: Mapping[int, int]) -> Spec:
         extras.padding["pad_id"] = new_ids.get(extras.padding["pad_id"], 0)
     before, after = (tuple(new_ids[id] for id in ids) for ids in (spec.before, spec.after))
     return structs.replace(spec, before=before, after=after, extras=extras.encode())
+
+
+def with_only(spec: Spec, ids: Iterable[int]) -> Spec:
+    """Returns the tokenizer that has only these tokens, in their order and without gaps.
+
+    They must include the added tokens, the unknown one, those of byte fallback, and `ids_around_texts`.
+    """
+    new_ids = {id: new for new, id in enumerate(sorted(ids))}
+    added = tuple(structs.replace(token, id=new_ids[token.id]) for token in spec.added_tokens)
+    return structs.replace(renumbered(spec, new_ids), model=_model(spec.model, new_ids), added_tokens=added)
+
+
+def _model(model: AnyModel, new_ids: dict[int, int]) -> AnyModel:
+    def those_kept(ids: Iterable[int]) -> tuple[int, ...]:
+        return tuple(new_ids[id] for id in ids if id in new_ids)
+
+    kept, tokens = [id for id in new_ids if id < model.size], model.tokens()
+    data, bounds = vocabulary.flatten([tokens[id] for id in kept])
+    fields: dict[str, object] = {
+        "token_data": data,
+        "token_bounds": bounds.tobytes(),
+        "unmatchable": those_kept(model.unmatchable),
+        "unknown": None if model.unknown is None else new_ids[model.unknown],
+    }
+    if isinstance(model, Bpe | Unigram):
+        fields["byte_fallback"] = tuple(new_ids[id] if id >= 0 else id for id in model.byte_fallback)
+    if isinstance(model, Unigram):
+        fields["score_data"] = model.scores[kept].tobytes()
+        fields |= {"unused": those_kept(model.unused), "user_defined": those_kept(model.user_defined)}
+    if isinstance(model, Bpe):
+        table = np.full(model.size, -1)
+        table[kept] = np.arange(len(kept))
+        merges = table[model.merges[:, :3]]
+        whole = (merges >= 0).all(axis=1)
+        ranks = np.unique(model.merges[whole, 3], return_inverse=True)[1]
+        fields["merge_data"] = np.column_stack([merges[whole], ranks]).astype(np.uint32).tobytes()
+    return structs.replace(model, **fields)
 
 
 def _places_in(processor: dict[str, Any] | None) -> Iterator[tuple[list[int], int]]:

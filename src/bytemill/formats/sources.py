@@ -42,7 +42,7 @@ def locate(source: object, *, revision: str | None = None, subfolder: str | None
     elif name.startswith(VIA_TRANSFORMERS):
         return _via_transformers(name, revision, subfolder)
     elif re.fullmatch(_HUB_URL, name):
-        return _on_hub(*_hub_address(name, revision, subfolder))
+        return _on_hub(*hub_address(name, revision, subfolder))
     elif name == "gpt2" and (revision or subfolder or not _encoding_files(name)):
         # The Hub and tiktoken both have a "gpt2", with the same ids. Whichever is at hand will do.
         return _on_hub("openai-community/gpt2", revision, subfolder)
@@ -104,9 +104,7 @@ def _could_be_a_hub_id(name: str) -> bool:
     return bool(shaped) and not name.endswith((".gguf", ".json", ".model", ".tiktoken", ".txt"))
 
 
-def _hub_address(
-    name: str, revision: str | None, subfolder: str | None
-) -> tuple[str, str | None, str | None]:
+def hub_address(name: str, revision: str | None, subfolder: str | None) -> tuple[str, str | None, str | None]:
     """Return the id, revision and subfolder of a Hub id or an hf:// URL."""
     if not (url := re.fullmatch(_HUB_URL, name)):
         return "openai-community/gpt2" if name == "gpt2" else name, revision, subfolder
@@ -166,7 +164,7 @@ def _via_transformers(name: str, revision: str | None, subfolder: str | None) ->
     else:
         from bytemill.formats.hub import Repository
 
-        place, revision, subfolder = _hub_address(place, revision, subfolder)
+        place, revision, subfolder = hub_address(place, revision, subfolder)
         vocabulary, settings = Repository(place, revision, subfolder).files()
         if [path.name for path in vocabulary] == ["tokenizer.json"]:  # Then transformers needs no more.
             place, revision, subfolder = str(vocabulary[0].parent), None, None

@@ -1,0 +1,133 @@
+"""For each kind of model: which tokens pruning must keep, and what takes the place of one that it removes."""
+
+from collections.abc import Container, Sequence
+from typing import Protocol
+
+from bytemill.errors import UnsupportedError
+from bytemill.spec import AnyModel, Bpe, Spec, Unigram, WordPiece
+from bytemill.tokenizer.reachability import bare_text, is_letter, useful_merges
+
+
+class Parts(Protocol):
+    needed: set[int]  # Without one of these, some text would become unknown, or would decode to another.
+
+    def built_from(self, id: int) -> Sequence[int]:
+        """Returns the tokens without which this one cannot be made."""
+
+    def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
+        """Returns the tokens that spell this one's text once it has gone."""
+
+
+def parts_of(spec: Spec, unreachable: set[int]) -> Parts:
+    model = spec.model
+    tokens = {id: token for id, token in enumerate(model.tokens()) if token and id not in unreachable}
+    for id in model.unmatchable:
+        tokens.pop(id, None)
+    if isinstance(model, Bpe):
+        return _Merged(model, tokens, spec.space_mark)
+    if isinstance(model, Unigram):
+        return _BestScored(model, tokens, spec.space_mark)
+    if isinstance(model, WordPiece):
+        return LongestFirst(model, tokens)
+    raise UnsupportedError("a WordLevel model cannot be pruned, since a word that it lacks is lost")
+
+
+def _letters(model: AnyModel, text: bytes) -> list[bytes]:
+    return [bytes([byte]) for byte in text] if model.byte_level else [c.encode() for c in text.decode()]
+
+
+def _as_bytes(model: Bpe | Unigram, text: bytes, mark: str | None) -> list[int]:
+    """Returns a text's ids by byte fallback, if they decode to it. The mark of a space would not."""
+    ids = [model.byte_fallback[byte] for byte in text] if model.byte_fallback else [-1]
+    return [] if -1 in ids or text.decode() == mark else ids
+
+
+class _Merged:
+    def __init__(self, model: Bpe, tokens: dict[int, bytes], mark: str | None) -> None:
+        self._model, self._tokens, self._mark = model, tokens, mark
+        self._halves: dict[int, list[int]] = {}
+        for left, right, result, _ in useful_merges(model).tolist():
+            self._halves.setdefault(result, []).extend((left, right))
+        unmade = {id: tokens[id] for id in tokens.keys() - self._halves.keys()}
+        self.needed = {
+            id
+            for id, token in unmade.items()
+            if is_letter(model, token) and (bare_text(model, token) != token or not self.respelled(id, ()))
+        }
+
+    def built_from(self, id: int) -> Sequence[int]:
+        return self._halves.get(id, ())
+
+    def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
+        """A token that only matches a whole piece has no parts, and passes its uses to none."""
+        return self._halves.get(id, [])[:2] or _as_bytes(self._model, self._tokens[id], self._mark)
+
+
+class LongestFirst:
+    """WordPiece builds no token from another, so any may go that its letters can spell."""
+
+    def __init__(self, model: WordPiece, tokens: dict[int, bytes]) -> None:
+        self._model, self._tokens = model, tokens
+        self._ids = {token: id for id, token in tokens.items()}
+        letters = {token for token in self._ids if is_letter(model, token)}
+        prefix = model.continuing_prefix
+        self.needed = set()
+        for id, token in tokens.items():
+            text = bare_text(model, token)
+            first, *others = _letters(model, text)
+            first = first if text == token else prefix + first
+            if not others or first not in letters or any(prefix + each not in letters for each in others):
+                self.needed.add(id)
+
+    def built_from(self, id: int) -> Sequence[int]:
+        return ()
+
+    def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
+        text = bare_text(self._model, self._tokens[id])
+        return self.spelled(text, text != self._tokens[id], remaining)
+
+    def spelled(self, text: bytes, continues: bool, remaining: Container[int]) -> list[int]:
+        """Returns the ids of a word, or of the rest of one. There are none if it would be unknown."""
+        ids: list[int] = []
+        while text:
+            prefix = self._model.continuing_prefix if ids or continues else b""
+            for end in range(len(text), 0, -1):
+                if (id := self._ids.get(prefix + text[:end], -1)) in remaining:
+                    break
+            else:
+                return []
+            ids.append(id)
+            text = text[end:]
+        return ids
+
+
+class _BestScored:
+    """Nor does Unigram build one token from another."""
+
+    def __init__(self, model: Unigram, tokens: dict[int, bytes], mark: str | None) -> None:
+        self._model, self._tokens, self._mark = model, tokens, mark
+        self._ids, self._scores = {token: id for id, token in tokens.items()}, model.scores.tolist()
+        encoding = "latin-1" if model.byte_level else "utf-8"
+        texts = {id: token.decode(encoding) for id, token in tokens.items()}
+        letters = {text for text in texts.values() if len(text) == 1}
+        self.needed = set(model.user_defined)
+        for id, text in texts.items():
+            lacking = text if len(text) == 1 else set(text) - letters
+            if not all(_as_bytes(model, letter.encode(encoding), mark) for letter in lacking):
+                self.needed.add(id)
+
+    def built_from(self, id: int) -> Sequence[int]:
+        return ()
+
+    def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
+        letters = _letters(self._model, self._tokens[id])
+        best: list[tuple[float, list[int]]] = [(0.0, [])]  # for each number of letters, a score and its ids
+        for end in range(1, len(letters) + 1):
+            ways = [
+                (best[start][0] + self._scores[part], [*best[start][1], part])
+                for start in range(end)
+                if (part := self._ids.get(b"".join(letters[start:end]), -1)) in remaining
+            ]
+            score, ids = best[-1]
+            best.append(max(ways or [(score, ids + _as_bytes(self._model, letters[end - 1], self._mark))]))
+        return best[-1][1]
