@@ -1,9 +1,14 @@
 """No command replaces a file that is not its own, unless it is told to."""
 
+from functools import partial
+from itertools import count
+
 import pytest
 
 import bytemill
+from bytemill import Corpus
 from bytemill.shards import write_shards
+from tests.encoding.test_resuming import before_change, in_child, kill
 
 MINE = '{"text": "my only copy"}\n'
 # Each command up to its output, the output, and the file that it would replace.
@@ -54,3 +59,21 @@ def test_an_output_that_was_edited_is_the_users(in_process, tmp_path):
     with (tmp_path / "text").open("a") as file:
         file.write("my notes")
     assert "--overwrite" in in_process("decode", "shards", "-o", "text", fails=True).err
+
+
+def test_a_train_that_is_killed_while_it_saves_can_be_run_again(in_process, tmp_path):
+    def train(size, folder):
+        in_process("train", folder, "--vocab-size", size, "--threads", 1, "-o", f"{folder}/tokenizer")
+
+    for point in count(0, 5):
+        (folder := tmp_path / str(point)).mkdir()
+        (folder / "a.txt").write_text("a few words of text")
+        train(257, folder)
+        old = (folder / "tokenizer/tokenizer.json").read_bytes()
+        if not in_child(before_change(point, kill), partial(train, 258, folder)):
+            break
+        train(258, folder)
+        assert (folder / "tokenizer/replaced-1/tokenizer.json").read_bytes() == old
+        assert {path.name for path in folder.rglob(".*")} == {".bytemill-outputs"}
+        assert [file.name for file in Corpus(folder).files] == [str(folder / "a.txt")]
+    assert point > 10

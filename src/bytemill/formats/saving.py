@@ -21,29 +21,31 @@ from bytemill.formats.layout import CONFIG_FILES, TEMPLATE_FOLDER, TOKENIZER_FIL
 from bytemill.formats.sentencepiece.writer import beside_json, to_sentencepiece
 from bytemill.formats.tiktoken.writer import to_ranks
 from bytemill.spec import Spec
-from bytemill.storage import places
+from bytemill.storage import marks, places
 from bytemill.storage.files import atomic_write
-from bytemill.storage.guard import mark_written, output_file, output_folder
+from bytemill.storage.guard import output_file, output_folder
 from bytemill.support import platform
 
 
 def save(spec: Spec, folder: str | os.PathLike[str]) -> None:
     """Write the files of `files_of`, in place of those of any tokenizer that the folder holds."""
     folder, files = output_folder(os.fspath(folder)), files_of(spec)
-    old = tokenizer_files_in(folder)
-    if {path: path.read_bytes() for path in old} == {folder / name: data for name, data in files.items()}:
-        return
     folder.mkdir(parents=True, exist_ok=True)
     # Nothing is replaced until all is written. A link is replaced itself, and not written through, for it
     # may lead into the Hub's cache or to a file that other models share.
     with places.temporary_folder(folder) as staging:
+        old = {path: path.read_bytes() for path in tokenizer_files_in(folder)}
+        new = {folder / name: data for name, data in files.items()}
+        if old == new:
+            return
         for name, data in files.items():
             with atomic_write(staging / name) as file:
                 file.write(data)
-        keep_aside(folder, old)
+        if not old.items() <= new.items():
+            keep_aside(folder, old)
         for name in files:
+            marks.mark(staging / name, folder / name)
             platform.replace(staging / name, folder / name)
-    mark_written(folder / name for name in files)
     for path in old:
         if path.parent == folder and path.name not in files:
             platform.remove(path)
@@ -86,10 +88,11 @@ def keep_aside(folder: Path, paths: Iterable[Path]) -> None:
     if not (names := [path.relative_to(folder) for path in paths]):
         return
     aside = next(path for number in count(1) if not os.path.lexists(path := folder / f"replaced-{number}"))
-    for name in names:
-        (aside / name).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / name).open("rb") as original, output_file(aside / name).writing() as copy:
-            shutil.copyfileobj(original, copy)
+    with places.temporary_folder(folder) as staging:
+        for name in names:
+            with (folder / name).open("rb") as original, output_file(staging / name).writing() as copy:
+                shutil.copyfileobj(original, copy)
+        staging.rename(aside)
     message = f"{folder} had another tokenizer, whose files are kept in {aside}: {', '.join(map(str, names))}"
     warnings.warn(message, TokenizerWarning, stacklevel=4)
 
