@@ -18,8 +18,8 @@ from bytemill.formats import to_json
 from bytemill.shards import open_shards
 from scripts.data.make_unicode_data import charsmap
 from scripts.data.make_vocabularies import MODELS
+from tests.formats.huggingface.test_folders import assert_as_in_transformers, load
 from tests.formats.references import SentencePiece, Tokenizers, short_texts
-from tests.formats.test_folders import assert_as_in_transformers, load
 from tests.formats.test_real import check
 from tests.properties.checks import all_cuts, encode_in_parts
 from tests.properties.test_models import streamed

@@ -16,8 +16,8 @@ import bytemill
 from bytemill.formats import from_json
 from bytemill.formats.huggingface import classes
 from scripts.data.make_class_table import every_class, has_backend
+from tests.formats.huggingface.test_folders import load
 from tests.formats.small import tokenizer_json, written
-from tests.formats.test_folders import load
 
 KINDS = every_class()
 TEXTS = ["Hello there, Ünïted 12 words!", "a b ab abc", "ａ ``the'' 中"]
