@@ -96,8 +96,7 @@ def _uses(tokenizer: Tokenizer, corpus: Documents, threads: int | None, progress
     if isinstance(corpus, Corpus):
         corpus = corpus.with_special_tokens(tokenizer.special_tokens)
     reading, uses = Reading("the corpus", corpus, [tokenizer]), np.zeros(tokenizer.vocab_size, np.int64)
-    for _, ids in reading.encode(progress, threads, allow_special=True, may_be_empty=True):
-        uses += np.bincount(ids, minlength=len(uses))
+    reading.encode(progress, threads, allow_special=True, uses=[uses])
     if not reading.bytes:
         raise Error("the corpus is empty: it holds no text")
     return list(uses.tolist())
