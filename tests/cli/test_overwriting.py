@@ -54,6 +54,18 @@ def test_a_rerun_gives_the_same_and_clears_up(in_process, tmp_path, line, output
     assert (path.read_bytes(), {*tmp_path.rglob("*")}) == (first, names)
 
 
+@pytest.mark.parametrize("line", ["decode shards -o", "compare r50k_base --corpus docs --json"])
+def test_nor_does_one_command_replace_what_another_made(in_process, tmp_path, line):
+    in_process("chunk", "docs", "-t", "model", "--max-tokens", 9, "-o", "corpus.jsonl")
+    bytemill.tally(["a"], tmp_path / "a.arrow")
+    for name in ("corpus.jsonl", "a.arrow", "model/tokenizer.json"):
+        assert f"{name} exists: give --overwrite" in in_process(*line.split(), name, fails=True).err
+
+
+def test_a_dash_is_standard_output(in_process):
+    assert in_process("decode", "shards", "-o", "-").out == "the mill<s>"
+
+
 def test_an_output_that_was_edited_is_the_users(in_process, tmp_path):
     in_process("decode", "shards", "-o", "text")
     with (tmp_path / "text").open("a") as file:

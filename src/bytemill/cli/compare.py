@@ -52,7 +52,7 @@ def compare(
     inputs: list[Input] = [*sources, *(file for corpus in corpora.values() for file in corpus.files)]
     inputs += (file for source in tokenizers for file in local_files(source))
     targets = {
-        render: output_file(path, inputs, overwrite=overwrite, replace_own=True)
+        render: output_file(path, inputs, overwrite=overwrite, kind="report")
         for render, path in ((comparison.Comparison.to_json, json), (comparison.Comparison.to_html, html))
         if path
     }

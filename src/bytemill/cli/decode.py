@@ -32,8 +32,8 @@ def decode(
         ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the text to this file.")
-    ] = None,
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output.")
+    ] = Path("-"),
     skip_special: Annotated[bool, typer.Option("--skip-special", help="Leave special tokens out.")] = False,
     dtype: Annotated[
         str | None,
@@ -76,7 +76,7 @@ def decode(
     if chosen := bool(documents or sample):
         sources = _documents(items, next(iter(sources)), documents or [], sample, seed or 0)
     inputs = chain(files_behind(items), local_files(tokenizer) if tokenizer else ())
-    target = output and output_file(output, inputs, overwrite=overwrite, replace_own=True)
+    target = None if str(output) == "-" else output_file(output, inputs, overwrite=overwrite, kind="text")
     with target.writing() if target else nullcontext(sys.stdout.buffer) as file:
         for source in sources:
             text = text_of(source, skip_special)

@@ -34,6 +34,7 @@ class OutputFile:
     place: Place
     overwrite: bool
     replace_own: bool
+    kind: str
     in_corpus: bool
 
     def refuse_if_taken(self) -> None:
@@ -41,8 +42,10 @@ class OutputFile:
         place = self.place
         if self.overwrite or not place.is_file() or not place.stat().st_size:
             return
-        if not (isinstance(place, Path) and is_stream(place)) and not (
-            self.replace_own and record.is_own(place)
+        if isinstance(place, Path) and is_stream(place):
+            return
+        if not (
+            marks.is_marked(place, self.kind) if self.kind else self.replace_own and record.is_own(place)
         ):
             raise Error(f"{place} exists: give {option('overwrite', True)} to replace it")
 
@@ -56,7 +59,7 @@ class OutputFile:
         def when_whole(written: Path, target: Place) -> None:
             self.refuse_if_taken()  # it may have appeared during the work
             if mark and isinstance(target, Path):
-                marks.mark(written, target, in_corpus=self.in_corpus)
+                marks.mark(written, target, in_corpus=self.in_corpus, kind=self.kind)
 
         self.place.parent.mkdir(parents=True, exist_ok=True)
         with places.writing(self.place, when_whole) as file:
@@ -69,12 +72,14 @@ def output_file(
     *,
     overwrite: bool = False,
     replace_own: bool = False,
+    kind: str = "",
     urls: bool = False,
 ) -> OutputFile:
     """Check that a file may be written, before the work that fills it.
 
     A file that is there is replaced only with `overwrite`, or with `replace_own` if bytemill wrote it and
-    nobody has changed it. An input is never replaced. `inputs` should name the corpus's folders too.
+    nobody has changed it. With a `kind`, such as "report", it is such a file of that kind alone. An input is
+    never replaced. `inputs` should name the corpus's folders too.
     """
     if not urls:
         refuse_url(output)
@@ -85,7 +90,7 @@ def output_file(
         if not is_stream(place):
             _refuse_unwritable(place.resolve().parent, f"cannot write {place}")
     refuse_inputs([place], inputs)
-    checked = OutputFile(place, overwrite, replace_own, _lies_in(place, inputs))
+    checked = OutputFile(place, overwrite, replace_own, kind, _lies_in(place, inputs))
     checked.refuse_if_taken()
     return checked
 

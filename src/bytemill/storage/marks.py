@@ -38,9 +38,10 @@ class _Mark(Struct, frozen=True):
     size: int
     time: str
     xxh128: str
+    kind: str = ""
 
-    def fits(self, file: File) -> bool:
-        if file.size != self.size:
+    def fits(self, file: File, kind: str) -> bool:
+        if file.size != self.size or kind not in ("", self.kind):
             return False
         if self.size > _ALWAYS_READ and file.stamp == self.time:
             return True
@@ -49,10 +50,10 @@ class _Mark(Struct, frozen=True):
         return False
 
 
-def mark(written: Path, target: Path | None = None, *, in_corpus: bool = False) -> None:
+def mark(written: Path, target: Path | None = None, *, in_corpus: bool = False, kind: str = "") -> None:
     """Record that bytemill wrote a file, which is at `target` or is about to be renamed to it."""
     target, (size, xxh128) = target or written, places.checksum(written)
-    own = _Mark(_VERSION, storable(target.name), size, str(written.stat().st_mtime_ns), xxh128)
+    own = _Mark(_VERSION, storable(target.name), size, str(written.stat().st_mtime_ns), xxh128, kind)
     if carried := platform.set_attribute(written, _ATTRIBUTE, msgspec.json.encode(own)):
         platform.set_attribute(target.parent, _ATTRIBUTE, b"holds outputs")
     if in_corpus or not carried:
@@ -78,15 +79,15 @@ def _list_in_folder(own: _Mark, folder: Path) -> None:
             file.write(msgspec.json.encode(own) + b"\n")
 
 
-def is_marked(place: Place) -> bool:
-    """Whether a file on a disk has a mark that fits it."""
+def is_marked(place: Place, kind: str = "") -> bool:
+    """Whether a file on a disk has a mark that fits it: of this `kind`, if one is given."""
     if not isinstance(place, Path):
         return False
     status, location = place.stat(), os.path.realpath(place)
-    return bool(find_marked([File(location, location, status.st_size, str(status.st_mtime_ns))]))
+    return bool(find_marked([File(location, location, status.st_size, str(status.st_mtime_ns))], kind))
 
 
-def find_marked(files: Sequence[File]) -> set[File]:
+def find_marked(files: Sequence[File], kind: str = "") -> set[File]:
     """Pick out the files that have a mark that fits, from those that one folder or glob stands for."""
     if not files:
         return set()
@@ -100,11 +101,11 @@ def find_marked(files: Sequence[File]) -> set[File]:
         folder = members[0].place.parent
         if listed := {own.name: own for own in _listed(folder)}:
             named = ((file, listed.get(storable(file.path.rpartition("/")[2]))) for file in members)
-            found |= {file for file, own in named if own and own.fits(file)}
+            found |= {file for file, own in named if own and own.fits(file, kind)}
         if not remote and (len(files) <= _MOST_ASKED or platform.get_attribute(str(folder), _ATTRIBUTE)):
             for file in members:
                 line = platform.get_attribute(file.location, _ATTRIBUTE)
-                if line and file not in found and any(own.fits(file) for own in _parse([line])):
+                if line and file not in found and any(own.fits(file, kind) for own in _parse([line])):
                     found.add(file)
     return found
 
