@@ -122,3 +122,13 @@ def test_the_commands_take_a_split(in_process, tmp_path):
     assert "--split train" in in_process("tally", "d", "-o", "tally", fails=True).err
     notes = in_process("tally", "d", "-o", "tally", "--split", "train", "--exclude", "*old*").err
     assert "as not in the split: d/test.jsonl" in notes and "as excluded: d/train-old.jsonl" in notes
+
+
+def test_numbered_files_that_a_shells_wildcard_names_are_judged_together(tmp_path):
+    paths = [tmp_path / f"{split}-00000-of-00001.jsonl" for split in ("test", "train")]
+    for path in paths:
+        path.write_text(f'{{"text": "{path.name[:5]}"}}\n')
+    with pytest.raises(Error, match="holds the splits 'test'.*'train'"):
+        Corpus(paths)
+    assert list(Corpus(paths, split="train")) == ["train"] == list(Corpus(paths[1]))
+    assert list(Corpus(paths, split="all")) == ["test-", "train"]

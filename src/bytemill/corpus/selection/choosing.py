@@ -1,6 +1,7 @@
 """From the paths that a user gives to the files that are read, each of them once."""
 
 import glob
+import posixpath
 from collections.abc import Iterable, Sequence
 from enum import Enum
 
@@ -8,7 +9,7 @@ from bytemill.corpus.formats import named_kind
 from bytemill.corpus.opening.content import open_content
 from bytemill.corpus.selection.bookkeeping import find_bookkeeping
 from bytemill.corpus.selection.listings import Listing, list_path
-from bytemill.corpus.selection.splits import ALL, Splits
+from bytemill.corpus.selection.splits import ALL, Splits, is_pushed
 from bytemill.corpus.selection.table_logs import refuse_logged_tables
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, option
@@ -45,8 +46,10 @@ class Selection:
             outputs = [set() for _ in listings]  # There is nothing else, so these were meant.
         sources = []
         left_out: dict[File, Reason] = {}
-        for listing, ours in zip(listings, outputs, strict=True):
-            unread = self._unread(listing, ours)
+        unreads = [self._unread(listing, ours) for listing, ours in zip(listings, outputs, strict=True)]
+        other_splits = self._in_other_splits(_numbered_files(listings, unreads))
+        for listing, unread in zip(listings, unreads, strict=True):
+            unread |= {file: Reason.OTHER_SPLIT for file in listing.files.values() if file in other_splits}
             left_out |= {file: unread[file] for file in listing.files.values() if file in unread}
             files = [file for file in listing.files.values() if file not in unread]
             sources.append((public_name(listing.path), files))
@@ -99,15 +102,36 @@ class Selection:
         if listing.named or not files:
             return unread
         refuse_logged_tables(listing.files, set(files.values()))
-        if self._split == ALL:
-            return unread
         described = {path: file for path, file in listing.files.items() if file in bookkeeping}
-        splits = Splits(public_name(listing.path), files, described)
+        others = self._in_other_splits(files, public_name(listing.path), described)
+        return unread | dict.fromkeys(others, Reason.OTHER_SPLIT)
+
+    def _in_other_splits(
+        self, files: dict[str, File], name: str = "the corpus", described: dict[str, File] | None = None
+    ) -> set[File]:
+        """Returns the files outside the chosen split. If none was chosen, a mixture of splits is an error."""
+        if self._split == ALL or not files:
+            return set()
+        splits = Splits(name, files, described or {})
         self._has_splits |= bool(splits)
         if self._split is None:
             splits.refuse_mixture(self._format)
-            return unread
-        return unread | dict.fromkeys(set(files.values()) - splits.files_of(self._split), Reason.OTHER_SPLIT)
+            return set()
+        return set(files.values()) - splits.files_of(self._split)
+
+
+def _numbered_files(listings: Sequence[Listing], unreads: Sequence[dict[File, Reason]]) -> dict[str, File]:
+    """Returns the named files such as test-00000-of-00002.parquet, if there are several.
+
+    A file that is named is meant, whatever its split. But nobody types these names: a shell's wildcard did.
+    """
+    numbered = {
+        f"{number}/data/{posixpath.basename(file.path)}": file
+        for number, (listing, unread) in enumerate(zip(listings, unreads, strict=True))
+        for file in (listing.files.values() if listing.named else ())
+        if file not in unread and is_pushed(f"data/{posixpath.basename(file.path)}")
+    }
+    return numbered if len(numbered) > 1 else {}
 
 
 def _refuse_compressed_copies(files: Sequence[File]) -> None:

@@ -120,10 +120,15 @@ class Splits:
 
     def _listed(self) -> str:
         return ", ".join(
-            f"{split!r} ({next(path for path, file in self._files.items() if file in members)}"
+            f"{split!r} ({next(file.name for file in self._files.values() if file in members)}"
             + (f" and {len(members) - 1:,} more)" if len(members) > 1 else ")")
             for split, members in sorted(self._members.items())[:10]
         )
+
+
+def is_pushed(path: str) -> bool:
+    """Whether a path is one that `push_to_hub` gives, such as data/train-00000-of-00002.parquet."""
+    return _PUSHED.search(path) is not None
 
 
 def _size(files: set[File]) -> int:
