@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from html.parser import HTMLParser
 
@@ -78,10 +79,12 @@ class Page(HTMLParser):
 
 def test_names_tokens_and_samples_stay_text():
     tokenizer = bytemill.train([MARKUP] * 2, 320, pattern=r"[\s\S]+")
-    found = compare({MARKUP: tokenizer}, {MARKUP: [MARKUP]})
+    found = compare(
+        {MARKUP: tokenizer, f"{MARKUP}2": bytemill.prune(tokenizer, ["a"], 300)}, {MARKUP: [MARKUP]}
+    )
     assert found.tokenizers[MARKUP].longest[0].text == MARKUP
     page = Page(found.to_html())
-    assert not {"script", "img", "link", "a"} & {*page.tags} and page.tags["svg"] == 3
+    assert not {"script", "img", "link", "a"} & {*page.tags} and page.tags["svg"] == 1
     assert not {"src", "href", "onerror"} & page.attributes
     assert page.text.count(MARKUP.replace("\x1b", "\\x1b")) > 5
     assert "\x1b" not in found.table() + page.text
@@ -105,9 +108,109 @@ def test_command(command, vocabularies, tmp_path):
     result = command(
         "compare", gpt2, "--corpus", "a.txt", "--corpus", "-", *outputs, input="Hi", cwd=tmp_path
     )
-    assert [line.split()[-1] for line in result.stdout.splitlines()[1:5]] == ["4.000", "2.000", "3.500", "4"]
+    rows = [line.split()[1:] for line in result.stdout.splitlines() if line.startswith(f"{gpt2} ")]
+    assert rows[:3] == [
+        ["4.000", "1.500", "3", "0", "0"],
+        ["2.000", "1.000", "1", "0", "0"],
+        ["3.500", "4", "0.167"],
+    ]
     written = json.loads((tmp_path / "out.json").read_bytes())
-    assert written["version"] == 1 and written["tokenizers"][gpt2]["tokens"] == {"a.txt": 3, "-": 1}
+    assert written["version"] == 2 and written["tokenizers"][gpt2]["tokens"] == {"a.txt": 3, "-": 1}
     runs = [{"text": "a", "ids": [64]}, {"text": "🙂", "ids": [8582, 25081]}]
     assert written["samples"] == [{"text": "a🙂", "runs": {gpt2: runs}}]
     assert "a🙂" in Page((tmp_path / "out.html").read_text(encoding="utf-8")).text
+
+
+def test_named_sources(in_process, vocabularies, tmp_path):
+    (tmp_path / "lang=ru").mkdir()
+    for name in ("a.txt", "b=c.txt", "lang=ru/d.txt"):
+        (tmp_path / name).write_text(name)
+    sources = [
+        part for path in ("en=a.txt", "en=b=c.txt", "lang=ru", "b=c.txt") for part in ("--corpus", path)
+    ]
+    in_process("compare", vocabularies / "gpt2.json", *sources, "--json", "out.json")
+    found = json.loads((tmp_path / "out.json").read_bytes())["sources"]
+    assert {name: each["documents"] for name, each in found.items()} == {"en": 2, "lang=ru": 1, "b=c.txt": 1}
+    assert (
+        "overwrite the input"
+        in in_process("compare", "gpt2", *sources[:2], "--json", "a.txt", fails=True).err
+    )
+
+
+@pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
+def test_lost_text_is_shown_and_is_no_win(published, vocabularies):
+    names = {"t5": "models/t5-small", "spiece": "models/t5-small/spiece.model", "smollm2": "smollm2.json"}
+    names["bert"] = "models/all-MiniLM-L6-v2"
+    sources = {
+        "chinese": ["你好，世界。今天天气很好"],
+        "english": ["Hello, World!\nA naïve café.", "", "ﬁne"],
+        "indented": ["if a:\n    b"],
+        "controls": ["ab\x04\x06"],
+    }
+    found = compare({name: vocabularies / path for name, path in names.items()} | published, sources)
+    lost = {name: list(each.lost_share.values()) for name, each in found.tokenizers.items()}
+    assert lost["gpt2"] == lost["mistral"] == [0, 0, 0, 0] and lost["smollm2"] == [0, 0, 0, 2 / 4]
+    assert lost["bert"][1:] == [0, 4 / 11, 2 / 4]
+    for name in ("t5", "spiece"):  # Of the Chinese, only the comma is known. So is no ï.
+        assert lost[name][:3] == [33 / 36, 2 / 34, 4 / 11]
+
+    assert found.tokenizers["t5"].bytes_per_token["chinese"] == 9
+    for shown in (found.table(), Page(found.to_html()).text):
+        assert "9.000" not in shown and "loses text" in shown and "91.7%" in shown
+
+
+def test_words_fallback_and_inequality(published):
+    every_space = "a".join(filter(str.isspace, map(chr, range(0x4000))))
+    sources = {"spaces": [every_space, "", "a", "b ", "、¡\u200b"], "rare": ["a ꙮ"], "same": ["a ꙮ"]}
+    found = compare(published, sources)
+    assert found.sources["spaces"].words == sum(len(text.split()) for text in sources["spaces"])
+    mistral, gpt2 = found.tokenizers["mistral"], found.tokenizers["gpt2"]
+    assert (mistral.tokens_per_word["rare"], mistral.byte_fallback_share["rare"]) == (5 / 2, 3 / 5)
+    assert gpt2.byte_fallback_share["rare"] == 3 / 5
+    one, other = (1 / gpt2.bytes_per_token[name] for name in ("spaces", "rare"))
+    assert gpt2.gini == pytest.approx(2 * abs(one - other) / (3 * (one + 2 * other)))
+
+
+def test_unreachable_tokens():
+    vocab = {token: id for id, token in enumerate(["a", "b", "c", "ab", "bc", "abc", "cc"])}
+    merges = [("a", "b"), ("b", "c"), ("a", "bc")]  # "ab" comes first, so "a" never meets "bc".
+    scored = [("?", 0.0), ("a", -1.0), ("b", -1.0), ("ab", -3.0), ("ba", -1.5)]
+    models = {
+        "bpe": tokenizers.models.BPE(vocab, merges),
+        "whole": tokenizers.models.BPE(vocab, merges, ignore_merges=True),
+        "unigram": tokenizers.models.Unigram(scored, 0),
+    }
+    found = compare({name: tokenizers.Tokenizer(model) for name, model in models.items()}, ["ab"])
+    listed = {name: [token.id for token in each.unreachable] for name, each in found.tokenizers.items()}
+    assert listed == {"bpe": [5, 6], "whole": [], "unigram": [3]}
+
+
+def test_what_changed_between_related_tokenizers(published, sample_documents, tmp_path):
+    old, english = published["gpt2"], [text[:200] for text in sample_documents[:40]]
+    small = bytemill.prune(old, english[:30], 2000)
+    new = bytemill.train(["да да да"], 2003, extend=small, scripts=["Cyrillic"])
+    # These are spread over batches. They change in several of those, only in the last, and in none.
+    long = ["да, the. " * 900_000, "the.the " * 600_000 + "да", "the.the " * 600_000]
+    (tmp_path / "long.txt").write_text("\0".join(long), encoding="utf-8")
+    sources = {"short": ["", *english, "да"], "long": bytemill.Corpus(tmp_path / "long.txt", separator="\0")}
+    found = compare({"old": old, "other": published["mistral"], "new": new}, sources)
+    assert found.sources["long"].words == sum(len(text.split()) for text in long)
+
+    def tokens(tokenizer, text):
+        return list(map(tokenizer.token_bytes, tokenizer.encode_list(text)))
+
+    (change,) = found.changes
+    changed = sum(tokens(old, text) != tokens(new, text) for text in sources["short"])
+    assert (change.old, change.new, change.changed_documents) == ("old", "new", {"short": changed, "long": 2})
+    before, after = (set(map(each.token_bytes, range(each.vocab_size))) for each in (old, new))
+    assert {new.token_bytes(token.id) for token in change.added} == after - before
+    assert {old.token_bytes(token.id) for token in change.removed} == before - after
+    assert 1 < changed < 30 and f"{changed} of 42 in short" in found.table()
+
+
+def test_the_page_names_each_of_ten_tokenizers_in_its_own_colour(sample_documents):
+    ten = bytemill.train(sample_documents[:3], list(range(300, 400, 10)))
+    html = compare({f"name-{each.vocab_size}": each for each in ten}, ["some text"]).to_html()
+    keys = set(re.findall(r'class="key" style="background:(.*?)"></span>(name-\d+)', html))
+    assert len(keys) == len(dict(keys)) == 10
+    assert all(f">{name}</text>" in html for _, name in keys)

@@ -82,9 +82,16 @@ def test_a_mix_opens_and_its_command_gives_it_again(tokenizer):
     assert Path("mixed/train/train-00000.bin").read_bytes() == before
 
 
-def test_a_comparison_has_the_same_json(tokenizer):
-    stored = json.loads(Path("comparison.json").read_bytes())
-    assert json.loads(make.compare(tokenizer).to_json()) == stored
+def test_a_comparison_has_every_stored_field_with_the_same_value(tokenizer):
+    def with_fields_of(old, new):
+        return {name: with_fields_of(old[name], new[name]) for name in old} if isinstance(old, dict) else new
+
+    stored, now = (
+        json.loads(Path("comparison.json").read_bytes()),
+        json.loads(make.compare(tokenizer).to_json()),
+    )
+    assert (stored.pop("version"), now["version"]) == (1, 2)
+    assert with_fields_of(stored, now) == stored
 
 
 def test_a_pickled_tokenizer(tokenizer, ids):

@@ -1,5 +1,8 @@
 """bytemill compare"""
 
+import glob
+import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +24,12 @@ def compare(
         list[str], typer.Argument(metavar="TOKENIZER...", help="Files, folders, Hub ids or tiktoken names.")
     ],
     sources: Annotated[
-        list[str], typer.Option("--corpus", help="A file, folder, glob or URL. Repeat it for each source.")
+        list[str],
+        typer.Option(
+            "--corpus",
+            metavar="[NAME=]PATH",
+            help="A file, folder, glob or URL. Repeat it for each source. Paths of one name are one source.",
+        ),
     ],
     json: Annotated[
         Path | None, typer.Option("--json", dir_okay=False, help="Write all findings here.")
@@ -38,7 +46,7 @@ def compare(
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
 ) -> None:
-    """Compare tokenizers on your text: compression, vocabulary use, longest and unused tokens."""
+    """Compare tokenizers on your text: compression, lost text, fairness and vocabulary use."""
     from bytemill import comparison
 
     tokenizers = expand_wildcards(tokenizers)
@@ -46,10 +54,10 @@ def compare(
         raise Error("--sample is shown only by --html or --json; `bytemill show` prints a text's tokens")
     if json and html and json.resolve() == html.resolve() and not json.is_char_device():
         raise Error(f"--json and --html both name {json}")
-    corpora = dict(
-        zip(map(public_name, sources), reading.open_each([[each] for each in sources]), strict=True)
-    )
-    inputs: list[Input] = [*sources, *(file for corpus in corpora.values() for file in corpus.files)]
+    paths = _by_name(sources)
+    corpora = dict(zip(paths, reading.open_each(list(paths.values())), strict=True))
+    inputs: list[Input] = [path for group in paths.values() for path in group]
+    inputs += (file for corpus in corpora.values() for file in corpus.files)
     inputs += (file for source in tokenizers for file in local_files(source))
     targets = {
         render: output_file(path, inputs, overwrite=overwrite, kind="report")
@@ -67,3 +75,15 @@ def compare(
             file.write(json_for_terminal(data) if file.isatty() else data)
         note(f"wrote {target.place}")
     result(*found.table().split("\n"))
+
+
+def _by_name(sources: list[str]) -> dict[str, list[str]]:
+    """Returns the paths of each source. A path that exists, such as lang=ru/, is not read as NAME=PATH."""
+    paths: dict[str, list[str]] = {}
+    for source in dict.fromkeys(sources):
+        named = re.fullmatch(r"([^=/\\:*?]+)=(.+)", source, re.DOTALL)
+        if named and not (os.path.lexists(source) or next(glob.iglob(source, recursive=True), None)):
+            paths.setdefault(named[1], []).append(named[2])
+        else:
+            paths.setdefault(public_name(source), []).append(source)
+    return paths

@@ -13,6 +13,7 @@ class Token(Struct, frozen=True):
 class Source(Struct, frozen=True):
     documents: int
     bytes: int
+    words: int  # runs of characters that are not white space
 
 
 class Point(Struct, frozen=True):
@@ -23,7 +24,7 @@ class Point(Struct, frozen=True):
 
 
 class Findings(Struct, frozen=True):
-    """What was found for one tokenizer. `tokens` and `bytes_per_token` are by source, the rest over all."""
+    """What was found for one tokenizer. The mappings are by source, and the rest is over all."""
 
     vocab_size: int
     tokens: dict[str, int]
@@ -38,6 +39,24 @@ class Findings(Struct, frozen=True):
     never_used: list[Token]
     # The last point is the whole vocabulary. It is the only one unless the merges can be undone exactly.
     curve: list[Point]
+    # The share of the bytes that the unknown token stands for, or that no token does. Loss saves tokens.
+    lost_share: dict[str, float]
+    tokens_per_word: dict[str, float]
+    # The share of the tokens that are byte fallback, or in a byte-level model hold a part of a character.
+    byte_fallback_share: dict[str, float]
+    gini: float  # of the sources' tokens per byte: 0 if all cost the same
+    unreachable: list[Token]
+
+
+class Change(Struct, frozen=True):
+    """How a tokenizer differs from a related one before it. Tokens are matched by content."""
+
+    old: str
+    new: str
+    added: list[Token]
+    removed: list[Token]
+    renumbered: int  # tokens that both have, under different ids
+    changed_documents: dict[str, int]  # by source, those that get other tokens
 
 
 class Run(Struct, frozen=True):
@@ -56,4 +75,5 @@ class Results(Struct, frozen=True):
     sources: dict[str, Source]
     tokenizers: dict[str, Findings]
     samples: list[Sample]
-    version: int = 1
+    changes: list[Change]
+    version: int = 2  # It has all the fields of version 1, with the same meanings.

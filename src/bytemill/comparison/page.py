@@ -3,9 +3,9 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bytemill.comparison.charts import bars, colour, curves
+from bytemill.comparison.charts import colour, curves
 from bytemill.comparison.findings import Results
-from bytemill.comparison.table import summary
+from bytemill.comparison.table import MOST_LOST, changed_documents, loses_text, tables
 from bytemill.tokenizer.display import printable
 
 
@@ -20,19 +20,16 @@ def page(found: Results) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = "{:,}".format
-    findings = found.tokenizers.items()
-    lines = {name: each.curve for name, each in findings}
-    by_source = {
-        source: {name: each.bytes_per_token[source] for name, each in findings} for source in found.sources
-    }
-    use = {"share of tokens used at least once": {name: each.used_share for name, each in findings}}
+    colours = {name: colour(index) for index, name in enumerate(found.tokenizers)}
+    lines = {name: each.curve for name, each in found.tokenizers.items() if not loses_text(each)}
     html = environment.get_template("page.html").render(
         found=found,
-        summary=summary(found),
-        colour=colour,
-        # The charts escape their own labels.
-        curve_chart=Markup(curves("Compression against vocabulary size", lines)),
-        compression_chart=Markup(bars("Bytes per token", by_source, ".3f")),
-        use_chart=Markup(bars("Vocabulary use", use, ".1%")),
+        tables=tables(found),
+        colours=colours,
+        changed_documents=changed_documents,
+        most_lost=f"{MOST_LOST:.0%}",
+        # The chart escapes its own labels.
+        chart=lines and Markup(curves("Compression against vocabulary size", lines, colours)),
+        left_out=[name for name in found.tokenizers if name not in lines],
     )
     return html.lstrip()

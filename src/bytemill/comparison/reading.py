@@ -3,6 +3,7 @@
 import operator
 from collections import deque
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,9 @@ from bytemill.runtime.options import EVERYWHERE, make_options
 from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from bytemill.comparison.measures import InBatch, Measures
 
 OPENING_BYTES = 400
 Counts = NDArray[np.int64]
@@ -58,27 +62,34 @@ class Reading:
         threads: int | None,
         allow_special: bool = False,
         uses: Sequence[Counts] = (),
+        measures: "Measures | None" = None,
     ) -> None:
-        """Counts each tokenizer's tokens. If `uses` has an array for each, each id is counted there too."""
+        """Counts each tokenizer's tokens. If `uses` has an array for each, each id is counted there too.
+
+        `measures` is shown each batch, with the ids of the tokenizers that it asks for.
+        """
         options = make_options((EVERYWHERE, allow_special, ()), (), (), None)
         spare_uses: deque[list[Counts]] = deque()  # A thread counts in arrays that no other has.
 
-        def work(batch: Batch, share: int) -> tuple[int, list[int], bytes]:
+        def work(batch: Batch, share: int) -> "tuple[int, list[int], bytes, InBatch | None]":
             try:
                 own = spare_uses.pop()
             except IndexError:
                 own = [np.zeros_like(each) for each in uses]
-            tokens = []
+            tokens, encoded = [], {}
             for index, engine in enumerate(self.engines):
                 # Ids that are only counted need not fit.
-                ids, _ = encode(engine, batch, options, share, np.uint32 if uses else np.uint16)
+                ids, ends = encode(engine, batch, options, share, np.uint32 if uses else np.uint16)
                 tokens.append(len(ids))
                 if uses:
                     add_uses(ids, own[index])
+                if measures and index in measures.needs_ids_of:
+                    encoded[index] = ids, np.diff(np.r_[0, ends, len(ids)])[: len(batch)]
             spare_uses.append(own)
             lengths = batch.ends - batch.starts
             size = int(lengths.sum())
-            return size, tokens, _opening(batch, lengths) if size and not self.opening else b""
+            opening = _opening(batch, lengths) if size and not self.opening else b""
+            return size, tokens, opening, measures.measure(batch, encoded, share) if measures else None
 
         corpus = self.source if isinstance(self.source, Corpus) else None
         stage, read, total = f"encoding {self.name}", 0, corpus.size if corpus else None
@@ -86,7 +97,9 @@ class Reading:
         cuts = SharedCuts(self.engines) if len(self.engines) > 1 else self.engines[0]
         with Driver(thread_count(threads)) as driver:
             for done in driver.run(refuse_file_names(self.source), work, cuts):
-                size, tokens, opening = done.result
+                size, tokens, opening, measured = done.result
+                if measures and measured:
+                    measures.add(measured)
                 self.opening = self.opening or opening.decode(errors="ignore")
                 self.documents += done.documents
                 self.bytes += size

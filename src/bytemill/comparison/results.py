@@ -3,15 +3,15 @@
 import msgspec
 
 from bytemill.comparison.findings import Results
-from bytemill.comparison.table import table
+from bytemill.comparison.table import as_text
 
 
 class Comparison(Results, frozen=True):
-    """What `compare` found: `sources`, `tokenizers` and `samples`."""
+    """What `compare` found: `sources`, `tokenizers`, `samples` and `changes`."""
 
     def table(self) -> str:
         """Returns the main findings as text for a terminal."""
-        return table(self)
+        return as_text(self)
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
