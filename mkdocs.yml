@@ -49,6 +49,7 @@ nav:
       - gguf.md
       - corpora.md
       - training.md
+      - adapting.md
       - comparing.md
       - shards.md
       - mixing.md
