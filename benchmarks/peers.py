@@ -10,7 +10,15 @@ from bytemill.support.cache import cache_folder
 FOLDER = cache_folder() / "benchmarks"
 # transformers needs a tokenizers below 1.0, so 1.0 lives apart.
 ENVIRONMENTS = {
-    "peers": ["gigatoken", "fastokens", "gigabpe", "rustbpe", "tiktoken", "transformers>=5,<6"],
+    "peers": [
+        "gigatoken",
+        "fastokens",
+        "gigabpe",
+        "rustbpe",
+        "sentencepiece",
+        "tiktoken",
+        "transformers>=5,<6",
+    ],
     "tokenizers": ["tokenizers>=1,<2", "numpy"],
     "chonkie": ["chonkie"],
     "semantic_text_splitter": ["semantic-text-splitter", "numpy"],

@@ -38,14 +38,14 @@ def compile_bytecode() -> None:
 
 def settings_for(job: Job, entrant: Entrant, scratch: Path) -> dict[str, Any]:
     settings = job.table.settings | job.table.variants.get(job.variant or "", {}) | entrant.settings
-    if job.corpus:
-        corpus = inputs.corpus_file(job.corpus)
+    if name := job.corpus or settings.get("corpus"):
+        corpus = inputs.corpus_file(name)
         if shape := settings.pop("shape", entrant.shape):
             corpus = inputs.reshaped(corpus, shape, scratch)
         inputs.cache_pages(corpus)
         settings["corpus"] = str(corpus)
-    if job.vocabulary:
-        settings["vocabulary"] = str(inputs.vocabulary_file(job.vocabulary))
+    if name := job.vocabulary or settings.get("vocabulary"):
+        settings["vocabulary"] = str(inputs.vocabulary_file(name))
     return settings
 
 

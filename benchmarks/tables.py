@@ -354,6 +354,16 @@ PUBLISHED = {
     )
 }
 
+# For each recipe of training: its settings, the megabytes that its peer is given, and the target.
+RECIPES: dict[str, tuple[dict[str, str], int, int]] = {
+    "like Qwen": ({"recipe": "like", "vocabulary": "qwen"}, 10, 15),
+    "like Mistral": ({"recipe": "like", "vocabulary": "mistral"}, 3, 15),
+    "parity": ({"recipe": "parity", "corpus": "multilingual"}, 10, 15),
+    "sentencepiece": ({"recipe": "sentencepiece"}, 10, 5),
+    "wordpiece": ({"recipe": "wordpiece"}, 10, 10),
+    "unigram": ({"recipe": "unigram"}, 10, 10),
+}
+
 # These run only when they are named. Their figures are quoted on the pages of their subjects.
 TABLES = PUBLISHED | {
     table.name: table
@@ -386,6 +396,40 @@ TABLES = PUBLISHED | {
             corpora=(),
             shows_memory=True,
             timed=False,
+        ),
+        Table(
+            "recipes",
+            "recipes.train",
+            libraries(),
+            corpora=(),
+            vocabularies=(),
+            settings=VOCABULARY_SIZE | {"corpus": "english"},
+            variants={name: {"recipe": name} for name in ("bpe", "superwords")}
+            | {name: settings for name, (settings, _, _) in RECIPES.items()},
+            shows_memory=True,
+        ),
+        Table(
+            "recipe-peers",
+            "recipes.train",
+            [Entrant(OURS), Entrant("its library", "transformers")],
+            [Ratio("against it", "its library", targets={name: row[2] for name, row in RECIPES.items()})],
+            corpora=(),
+            vocabularies=(),
+            settings=VOCABULARY_SIZE | {"corpus": "english"},
+            variants={name: {**settings, "megabytes": size} for name, (settings, size, _) in RECIPES.items()},
+            shows_memory=True,
+        ),
+        Table(
+            "superwords",
+            "recipes.encode",
+            [
+                Entrant("ordinary", settings={"superwords": 0}),
+                Entrant("superwords", settings={"superwords": 3276}),
+            ],
+            [Ratio("time", "superwords", "ordinary", {"": 2}, at_most=True)],
+            ("english", "multilingual"),
+            vocabularies=(),
+            settings=VOCABULARY_SIZE,
         ),
         Table(
             "pruning",

@@ -28,6 +28,7 @@ class Measurement:
     p99: float | None = None
     row: str = ""
     figures: dict[str, str] = field(default_factory=dict)  # further columns, by their titles
+    tokens: int | None = None  # of held-out text, for a vocabulary that no other library's can equal
 
 
 class Clock:
