@@ -14,7 +14,7 @@ from bytemill.vocabulary import NO_TOKEN
 def most_tokens(origin: Origin, size: int) -> int:
     """Returns how many tokens the merger makes on the way to a vocabulary of `size`."""
     is_unigram = isinstance(origin, Like) and origin.is_unigram
-    return min(CANDIDATES_PER_TOKEN * size, NO_TOKEN - 1) if is_unigram else size
+    return min(int(CANDIDATES_PER_TOKEN * size), NO_TOKEN - 1) if is_unigram else size
 
 
 def vocabularies(

@@ -1,7 +1,7 @@
 """Choosing a Unigram model's tokens among candidates, and their scores.
 
-The candidates are those that the merger makes, several times as many as will stay. Expectation-maximization
-estimates their probabilities, and each round removes those without which the text would be least less likely.
+The candidates are those that the merger makes, more of them than will stay. Expectation-maximization
+estimates their probabilities, and each round removes those that add least to the likelihood of the text.
 """
 
 import numpy as np
@@ -12,11 +12,13 @@ from bytemill.runtime import training as kernels
 from bytemill.support.progress import Progress
 from bytemill.training.bpe.merger import Pieces
 
-CANDIDATES_PER_TOKEN = 3
+# More candidates fit the training text better and other text worse. With 3 in place of 1.5, held-out text
+# took 1.5% to 8% more tokens.
+CANDIDATES_PER_TOKEN = 1.5
 _KEPT_IN_A_ROUND = 0.8
 _STEPS_IN_A_ROUND = 2
-# A token that the text does not use counts as this part of one occurrence.
-_LEAST_USE = 0.1
+# A token's first use is no sign that other text has it, and is not counted. What is left is at least this.
+_LEAST_USE = 0.01
 # Scores are multiples of this, so that their sums are exact in sentencepiece's 32 bits as in tokenizers' 64.
 # Both then break every tie alike.
 _SCORE_STEP = 1 / 16
@@ -40,14 +42,14 @@ def estimate(
         progress("choosing", surplus - max(0, left - count), surplus, "tokens")
         for _ in range(_STEPS_IN_A_ROUND):
             uses = np.frombuffer(lattice.expect(probabilities)) / source.unit
-            smoothed = np.maximum(uses, _LEAST_USE) * alive
+            smoothed = np.maximum(uses - 1, _LEAST_USE) * alive
             probabilities = smoothed / smoothed.sum()
         if left <= count:
             break
         others = np.frombuffer(lattice.second_best(probabilities))
         removable = np.flatnonzero(alive)
         removable = removable[removable >= len(pieces.start.spellings)]
-        losses = uses[removable] * np.log(probabilities[removable] / others[removable])
+        losses = smoothed[removable] * np.log(probabilities[removable] / others[removable])
         removed = left - max(count, int(left * _KEPT_IN_A_ROUND))
         alive[removable[np.argsort(losses, kind="stable")[:removed]]] = False
         probabilities, left = probabilities * alive, left - removed
