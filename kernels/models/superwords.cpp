@@ -91,21 +91,24 @@ void Joiner::join(bool ended, Ids& ids) {
   const size_t most = count + count / 2 + 2;
   uint32_t *const symbols = runs_.symbols.room(most) - 1, *const places = places_.room(most + 1);
   uint32_t *const ends = ends_.room(count / 2 + 1), *end = ends;
-  size_t size = 1, after_link = 0;
-  const auto take = [&](size_t at, size_t before_link) {
-    symbols[size] = row[at];
-    places[size] = at;
-    size += after_link | before_link;
-    const size_t closes = after_link & ~before_link;
-    symbols[size] = kNoToken;
-    places[size] = waiting.size;
-    *end = size;
-    end += closes;
-    size += closes;
-    after_link = before_link;
-  };
-  for (size_t at = 0; at + 1 < count; ++at) take(at, links.has(row[at], row[at + 1]));
-  take(count - 1, 0);
+  size_t size = 1;
+  uint64_t carry = 0;
+  for (size_t first = 0; first < count; first += 64) {
+    uint64_t linked = 0;  // a bit for each token that has a link to the next
+    for (size_t at = std::min(first + 64, count - 1); at-- > first;)
+      linked = 2 * linked + links.has(row[at], row[at + 1]);
+    for (uint64_t in_runs = linked | linked << 1 | std::exchange(carry, linked >> 63); in_runs;
+         in_runs &= in_runs - 1) {
+      const size_t bit = std::countr_zero(in_runs), ends_run = ~linked >> bit & 1;
+      symbols[size] = row[first + bit];
+      places[size++] = first + bit;
+      symbols[size] = kNoToken;
+      places[size] = waiting.size;
+      *end = size;
+      end += ends_run;
+      size += ends_run;
+    }
+  }
 
   runs_.symbols.size = size;
   runs_.close_all(model_.late_, {ends, end});

@@ -39,7 +39,7 @@ class Superwords final : public Model {
     size_t place(uint32_t left, uint32_t right) const {
       return (uint64_t{left} << 32 | right) * 0x9E3779B97F4A7C15 >> shift;
     }
-    size_t has(uint32_t left, uint32_t right) const {
+    uint64_t has(uint32_t left, uint32_t right) const {
       const size_t at = place(left, right);
       return bits[at / 64] >> at % 64 & 1;
     }
