@@ -10,6 +10,7 @@ import transformers
 
 import bytemill
 from bytemill import Error, UnsupportedError
+from tests.formats import gguf_files
 from tests.training.helpers import assert_loads_alike, saved_model, tokens_in
 
 
@@ -112,3 +113,12 @@ def test_letters_that_do_not_fit_fall_back_or_are_refused(vocabularies):
 def test_a_word_level_model_is_refused():
     with pytest.raises(UnsupportedError, match="WordLevel"):
         bytemill.train(["a"], 300, like=tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a")))
+
+
+@pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
+def test_a_gguf_file_is_trained_if_the_result_can_be_saved(texts, tmp_path):
+    ours = bytemill.train(texts[0], 900, like=gguf_files.by_merges(tmp_path / "a.gguf"))
+    assert ours.vocab_size == 900
+    assert_loads_alike(ours, tmp_path / "out", texts[1])
+    with pytest.raises(UnsupportedError, match="could not be saved"):
+        bytemill.train(iter(pytest.fail, None), 900, like=gguf_files.unigram(tmp_path / "b.gguf"))

@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Iterable
 
 from bytemill import formats, vocabulary
-from bytemill.errors import Error, TokenizerWarning, option
+from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
+from bytemill.formats.saving import files_of
 from bytemill.patterns import resolve, translate
 from bytemill.spec import Pattern
 from bytemill.tokenizer.loading import load
@@ -96,7 +97,14 @@ def _like(like: object, model: str, special_tokens: tuple[str, ...]) -> Like:
         spec = formats.read(source, warn=cautions.append)
         for message in cautions:
             warnings.warn(f"{source.name} {message}", TokenizerWarning, stacklevel=4)
-        return Like(spec, special_tokens)
+        origin = Like(spec, special_tokens)
+        try:
+            files_of(origin.blank(), ranks=False)
+        except UnsupportedError as error:
+            raise UnsupportedError(
+                f"a tokenizer like {source.name} could not be saved: {error}. Give the model's tokenizer.json"
+            ) from None
+        return origin
     spec = BY_MODEL[model]()
     own = (token.content for token in spec.added_tokens)
     return Like(spec, tuple(dict.fromkeys([*own, *special_tokens])))

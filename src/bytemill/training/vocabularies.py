@@ -1,5 +1,7 @@
 """From tallies to a vocabulary of each size. Each is the one that a run for that size alone would give."""
 
+from dataclasses import replace
+
 from bytemill.spec import Spec
 from bytemill.training.bpe.merger import MergeStage, Pieces
 from bytemill.training.bpe.origins import FromBytes, Merges, Origin
@@ -54,8 +56,8 @@ def _with_superwords(
     words, longer = sentences.apart(counts)
     pieces = stage.pieces(origin, [words], [], max(sizes))
     first = stage.merges(pieces, max(sizes) - superwords - origin.fixed_ids)
-    specs = {}
-    for size in set(sizes):
+    specs, joining = {}, replace(stage, name="joining words")
+    for size in sorted(set(sizes)):
         second = SecondStage(origin, pieces.start.within(size - superwords, first), stage.threads)
-        specs[size] = second.finish(stage.merges(stage.pieces(second, [longer], [], size), superwords))
+        specs[size] = second.finish(joining.merges(stage.pieces(second, [longer], [], size), superwords))
     return specs

@@ -83,6 +83,7 @@ class MergeStage:
     parity: Parity | None
     threads: int
     progress: Progress
+    name: str = "merging"  # in the progress
 
     def __post_init__(self) -> None:
         for name in ("min_count", "min_pair_count", "max_token_length"):
@@ -167,7 +168,7 @@ class MergeStage:
 
     def _run(self, run: Callable[[int], bytearray], merges: int) -> Merges:
         found, made = bytearray(), 0
-        self.progress("merging", 0, merges, "merges")
+        self.progress(self.name, 0, merges, "merges")
         while True:
             try:
                 # The first merges are the slowest, so the batches between reports start small and grow.
@@ -177,7 +178,7 @@ class MergeStage:
             if not batch:
                 break
             found += batch
-            self.progress("merging", min(made := len(found) // 12, merges), merges, "merges")
+            self.progress(self.name, min(made := len(found) // 12, merges), merges, "merges")
         if made < merges:
-            self.progress("merging", made, made, "merges")  # or the last line would show time left
+            self.progress(self.name, made, made, "merges")  # or the last line would show time left
         return np.frombuffer(found, np.uint32).reshape(-1, 3)

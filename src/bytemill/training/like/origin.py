@@ -157,6 +157,14 @@ class Like:
         ranked = np.column_stack([rows, np.arange(len(rows), dtype=np.uint32)])
         return self.layout.finish(list(ids), merge_data=ranked.tobytes())
 
+    def blank(self) -> Spec:
+        """Returns the tokenizer that no text would give, which shows whether the result can be saved."""
+        self.start([], 0, 0)
+        if not self.is_unigram:
+            return self.finish(np.empty((0, 3), np.uint32))
+        letters = self._tokens[len(self.layout.ids) :]
+        return self.finish_unigram(letters, np.full(len(letters), -1.0))
+
     def tokens_after(self, merges: Merges) -> list[bytes]:
         tokens, prefix = self._tokens.copy(), self._alphabet.prefix
         for left, right, result in merges.tolist():

@@ -81,7 +81,7 @@ class Checkpoint:
             raise Error(f"the checkpoint is damaged: {self._folder / CHECKPOINT}: {error}") from None
         for cause, same in (
             ("the special tokens have", job.splitting.special_tokens == earlier.splitting.special_tokens),
-            ("the pattern has", job.splitting == earlier.splitting),
+            ("the recipe or the pattern has", job.splitting == earlier.splitting),
             ("the corpus's files, or the options for reading them, have", job.corpora == earlier.corpora),
             ("the size of a work unit has", job == earlier),
         ):
