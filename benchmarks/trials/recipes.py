@@ -148,4 +148,6 @@ def _sentencepiece(clock: Clock, texts: list[str], size: int, recipe: str) -> Tr
             minloglevel=2,
         )
     trained = sentencepiece.SentencePieceProcessor(model_proto=file.getvalue())
-    return _digest(sorted(trained.id_to_piece(list(range(size))))), lambda texts: sum(map(len, trained.encode(texts)))
+    return _digest(sorted(trained.id_to_piece(list(range(size))))), lambda texts: sum(
+        map(len, trained.encode(texts))
+    )

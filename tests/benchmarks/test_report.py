@@ -106,3 +106,10 @@ def test_a_real_round_gives_the_same_ids_on_any_number_of_threads(
     assert [run.failure for run in record.rounds[0].values()] == [None] * 4
     assert len(record.digests("one thread", "")) == 1
     assert record.digests("one thread", "") == record.digests("all threads", "")
+
+
+@pytest.mark.parametrize(("tokens", "counts"), [(1005, True), (1006, False)])
+def test_a_vocabulary_that_cannot_be_equal_counts_by_its_tokens(tokens, counts):
+    ours, theirs = Measurement(1, "ours", tokens=tokens), Measurement(9, "theirs", tokens=1000)
+    record = Record([{"bytemill": Run({"": ours}), "its library": Run({"": theirs})}])
+    assert report.sound(TABLES["recipe-peers"], {"unigram": record}) == counts
