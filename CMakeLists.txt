@@ -66,7 +66,8 @@ endif()
 set_source_files_properties(kernels/simd/avx512.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
 
-add_library(kernels STATIC EXCLUDE_FROM_ALL ${loops})
+include(kernels/gpu/source.cmake)
+add_library(kernels STATIC EXCLUDE_FROM_ALL ${loops} ${PROJECT_BINARY_DIR}/device_source.cpp)
 target_include_directories(kernels PRIVATE kernels)
 if(NOT SKBUILD)
   # They take time to look for, and pip would hide them.

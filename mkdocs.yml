@@ -56,6 +56,7 @@ nav:
       - appending.md
       - inspecting.md
       - storage.md
+      - gpu.md
       - fine-tuning.md
       - training-loop.md
       - chunking.md

@@ -21,7 +21,8 @@ class Output {
   void add(size_t task, Encoded& encoded);
 
   // For ids that were made elsewhere. One thread claims their places in order, for texts that end at `ends`
-  // among them, and gets where they start. Any thread then fills those places. Only with a width of 4.
+  // among them, and gets where they start. Any thread then fills those places, by `write` or, with a width of
+  // 4, by `fill`.
   size_t claim(size_t ids, std::span<const int64_t> ends);
   template <class Id>
   void fill(size_t start, std::span<const Id> ids);
@@ -29,6 +30,13 @@ class Output {
   // Forgets all but the first texts, or the first ids, after a batch that failed.
   void rewind(size_t texts);
   void keep(size_t ids);
+
+  // Calls `fill` with a pointer of the ids' type to claimed places, unless the ids are only counted.
+  void write(size_t start, auto fill) {
+    std::shared_lock lock(moving_);
+    if (width_ == 2) fill(reinterpret_cast<uint16_t*>(memory_.data()) + start);
+    if (width_ == 4) fill(reinterpret_cast<uint32_t*>(memory_.data()) + start);
+  }
 
   size_t size() const { return size_; }
   // Only with a width of 4.

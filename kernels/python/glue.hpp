@@ -152,6 +152,7 @@ auto naming_invalid_text(const Documents& documents, auto work) {
 void bind_chunks(nb::module_& module);
 void bind_decoder(nb::module_& module);
 void bind_encoder(nb::module_& module);
+void bind_gpu(nb::module_& module);
 void bind_mixing(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_tables(nb::module_& module);

@@ -16,6 +16,7 @@ NB_MODULE(_kernels, module) {
   bind_decoder(module);
   bind_encoder(module);
   bind_chunks(module);
+  bind_gpu(module);
   bind_mixing(module);
   bind_prefixes(module);
   bind_records(module);

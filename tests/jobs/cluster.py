@@ -15,7 +15,9 @@ if [name for _, name in socket.if_nameindex()] != ["lo"]:
 from ray.cluster_utils import Cluster
 
 
-def run(cluster, arguments, environment):
+def run(cluster, arguments, environment, add_card):
+    if add_card:
+        cluster.add_node(num_cpus=1, num_gpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
     line = [sys.executable, "-m", "bytemill", *arguments, "--ray", cluster.address]
     with open("stderr", "w+") as errors:
         streams = {"stdin": subprocess.DEVNULL, "stdout": errors, "stderr": errors}

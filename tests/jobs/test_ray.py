@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from bytemill.support.cache import cache_folder
 from tests.corpus.helpers import json_lines, zstd
+from tests.runtime.gpu.support import PLAYED
 from tests.shards.helpers import PLAIN_CHAT, contents, unshared, write_records
 
 NO_CLOUD = "provider:\n  type: local\n"
@@ -41,7 +43,9 @@ def on_ray():
         (site := Path(home, "site")).mkdir()
         (site / "sitecustomize.py").write_text(SITECUSTOMIZE)
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")])),
+            "PYTHONPATH": os.pathsep.join(
+                filter(None, [str(site), str(PLAYED), os.environ.get("PYTHONPATH")])
+            ),
             "HOME": home,
             "RAY_TMPDIR": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -52,10 +56,14 @@ def on_ray():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(line, env=environment, cwd=home, text=True, **pipes) as cluster:
 
-            def run(*arguments, kill=False, **variables):
+            def run(*arguments, kill=False, add_card=False, **variables):
                 if kill:
                     (site / "kill").touch()
-                request = {"arguments": list(map(str, arguments)), "environment": variables}
+                request = {
+                    "arguments": list(map(str, arguments)),
+                    "environment": variables,
+                    "add_card": add_card,
+                }
                 print(json.dumps(request), file=cluster.stdin, flush=True)
                 return json.loads(cluster.stdout.readline()) | {
                     "killed": kill and not (site / "kill").exists()
@@ -111,3 +119,16 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     result = on_ray(*encode, "-o", tmp_path / "strict")
     assert result["code"] == 1 and "Traceback" not in result["output"], result
     assert f"error: {tmp_path}/in/b.jsonl.zst, line {len(sample_documents) + 1}: " in result["output"]
+
+    # The workers find the stand-in for CuPy, which compiles the kernels into the cache.
+    small = [
+        "encode",
+        write_records(tmp_path / "small.jsonl", [{"text": text} for text in sample_documents[:20]]),
+    ]
+    small += ["-t", vocabularies / "gpt2.json", "--unit-size", "50kB"]
+    result = on_ray(*small, "--device", "cuda", "-o", tmp_path / "ray-gpu")
+    assert result["code"] == 1 and "no node of the Ray cluster has one" in result["output"], result
+    command(*small, "-o", tmp_path / "local-small")
+    result = on_ray(*small, "--device", "cuda", "-o", tmp_path / "ray-gpu", add_card=True)
+    assert result["code"] == 0 and list((cache_folder() / "played").glob("*.so")), result
+    assert contents(tmp_path / "ray-gpu") == contents(tmp_path / "local-small")

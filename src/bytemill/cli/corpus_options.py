@@ -66,6 +66,9 @@ Exclude = Annotated[
 Threads = Annotated[
     int | None, typer.Option("--threads", min=1, help="Threads to use. [default: one for each core]")
 ]
+Device = Annotated[
+    str, typer.Option("--device", metavar="cpu|cuda|cuda:N", help="Encode on the processor, or on a GPU.")
+]
 Rank = Annotated[int | None, typer.Option("--rank", help="Do only this process's share of the work, from 0.")]
 WorldSize = Annotated[int | None, typer.Option("--world-size", help="How many ranks share the work.")]
 Ray = Annotated[

@@ -24,6 +24,7 @@ def count(
     chats: chat_options.ChatOptions,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
+    device: corpus_options.Device = "cpu",
 ) -> None:
     """Count the tokens of a corpus. No end-of-text token is added.
 
@@ -31,7 +32,9 @@ def count(
     get figures of their own.
     """
     from bytemill.comparison.reading import count_texts
+    from bytemill.runtime.devices import refuse_on_gpu
 
+    refuse_on_gpu(device, chat=chats.chat or None)
     corpus = reading.open(paths)
     loaded = bytemill.load(tokenizer, pattern=pattern)
     job = chats.job(loaded, allow_special) if chats.chat else None
@@ -43,7 +46,9 @@ def count(
 
                 sources.append((path, count_chats(own, job, threads, progress)))
             else:
-                sources.append((path, count_texts(path, own, loaded, allow_special, threads, progress)))
+                sources.append(
+                    (path, count_texts(path, own, loaded, allow_special, threads, progress, device))
+                )
     names = dict.fromkeys(name for _, counts in sources for name in counts)  # Not all have each kind of loss.
     sources = [(path, {name: counts.get(name, 0) for name in names}) for path, counts in sources]
     totals = {name: sum(counts[name] for _, counts in sources) for name in names}

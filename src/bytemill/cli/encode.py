@@ -39,6 +39,7 @@ def encode(
     chats: chat_options.ChatOptions,
     reading: corpus_options.ReadingOptions,
     threads: corpus_options.Threads = None,
+    device: corpus_options.Device = "cpu",
     rank: corpus_options.Rank = None,
     world_size: corpus_options.WorldSize = None,
     ray: corpus_options.Ray = None,
@@ -75,6 +76,7 @@ def encode(
             rank=rank,
             world_size=world_size,
             ray=ray,
+            device=device,
             progress=progress,
         )
     if manifest is None:

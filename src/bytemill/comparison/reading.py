@@ -51,7 +51,7 @@ class Reading:
 
     def __init__(self, name: str, source: Documents, tokenizers: Sequence[Tokenizer]) -> None:
         self.name, self.source = name, source
-        self.engines = [tokenizer.engine for tokenizer in tokenizers]
+        self._tokenizers = tokenizers
         self.documents = self.bytes = 0
         self.tokens = [0] * len(tokenizers)
         self.opening = ""
@@ -63,12 +63,14 @@ class Reading:
         allow_special: bool = False,
         uses: Sequence[Counts] = (),
         measures: "Measures | None" = None,
+        device: str = "cpu",
     ) -> None:
         """Counts each tokenizer's tokens. If `uses` has an array for each, each id is counted there too.
 
         `measures` is shown each batch, with the ids of the tokenizers that it asks for.
         """
         options = make_options((EVERYWHERE, allow_special, ()), (), (), None)
+        engines = [tokenizer.engine_on(device, threads) for tokenizer in self._tokenizers]
         spare_uses: deque[list[Counts]] = deque()  # A thread counts in arrays that no other has.
 
         def work(batch: Batch, share: int) -> "tuple[int, list[int], bytes, InBatch | None]":
@@ -77,7 +79,7 @@ class Reading:
             except IndexError:
                 own = [np.zeros_like(each) for each in uses]
             tokens, encoded = [], {}
-            for index, engine in enumerate(self.engines):
+            for index, engine in enumerate(engines):
                 # Ids that are only counted need not fit.
                 ids, ends = encode(engine, batch, options, share, np.uint32 if uses else np.uint16)
                 tokens.append(len(ids))
@@ -94,7 +96,7 @@ class Reading:
         corpus = self.source if isinstance(self.source, Corpus) else None
         stage, read, total = f"encoding {self.name}", 0, corpus.size if corpus else None
         progress(stage, read, total)
-        cuts = SharedCuts(self.engines) if len(self.engines) > 1 else self.engines[0]
+        cuts = SharedCuts(engines) if len(engines) > 1 else engines[0]
         with Driver(thread_count(threads)) as driver:
             for done in driver.run(refuse_file_names(self.source), work, cuts):
                 size, tokens, opening, measured = done.result
@@ -122,11 +124,12 @@ def count_texts(
     allow_special: bool,
     threads: int | None,
     progress: Progress,
+    device: str = "cpu",
 ) -> dict[str, int]:
     """Count the documents, bytes, tokens and skipped records of a corpus."""
     corpus = corpus.with_special_tokens(tokenizer.special_tokens if allow_special else ())
     reading = Reading(name, corpus, [tokenizer])
-    reading.encode(progress, threads, allow_special)
+    reading.encode(progress, threads, allow_special, device=device)
     return {
         "documents": reading.documents,
         "bytes": reading.bytes,

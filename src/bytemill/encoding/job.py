@@ -15,6 +15,7 @@ from bytemill.encoding.settings import chat_job, describe_job
 from bytemill.encoding.task import Encoder
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
+from bytemill.runtime.devices import card_number, refuse_on_gpu
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards import kept_tokenizer, reader_needs
@@ -27,6 +28,7 @@ from bytemill.storage.places import Location, Place, locate, remote_errors
 from bytemill.storage.record import written_in
 from bytemill.support.background import Background
 from bytemill.support.progress import Progress, silent
+from bytemill.tokenizer.cache_entries import tables_of
 
 if TYPE_CHECKING:
     from bytemill.encoding.plan import Units
@@ -61,6 +63,7 @@ def write_shards(
     rank: int | None = None,
     world_size: int | None = None,
     ray: str | None = None,
+    device: str = "cpu",
     progress: Progress = silent,
 ) -> Manifest | None:
     """Tokenize documents into the folder or URL `output`, or go on where the same call was stopped.
@@ -70,7 +73,8 @@ def write_shards(
     chats, and `chat_template` is Jinja text. `eot` is "after" by default, and chats have none. Returns the
     manifest, or None to a rank that finishes while others still have work to do.
     """
-    placement = Placement(rank, world_size, ray)
+    placement = Placement(rank, world_size, ray, device)
+    refuse_on_gpu(device, chat=chat or None)
     placement.refuse_to_overwrite(overwrite)
     if overwrite and append:
         raise Error(f"{option('overwrite')} cannot be combined with {option('append')}")
@@ -88,6 +92,8 @@ def write_shards(
     )
     reader_needs.refuse_misreading(job, tokenizer_name)
     processes = (threads or 1) if ray else thread_count(threads)
+    if card_number(device) is not None:
+        _try_gpu(documents, tokenizer, placement, processes)
 
     with holding(place, job, placement) as lock, ExitStack() as stack:
 
@@ -129,6 +135,20 @@ def write_shards(
     if manifest and chats:
         chats.report(manifest.counts or {})
     return manifest
+
+
+def _try_gpu(
+    documents: Documents | Tokens, tokenizer: "Tokenizer", placement: Placement, threads: int
+) -> None:
+    """Raises an error, before the output is touched, if a GPU cannot do the job."""
+    from bytemill.runtime.gpu.tables import refuse_unsupported
+
+    if isinstance(documents, Tokens):
+        raise Error(f"Tokens are encoded already, so {option('device')} does not apply")
+    if placement.ray:  # Its workers try their own cards.
+        refuse_unsupported(tables_of(tokenizer.spec))
+    else:
+        tokenizer.engine_on(placement.device, threads)
 
 
 def _plan(

@@ -14,6 +14,7 @@ from bytemill.corpus.batch import Offsets
 from bytemill.encoding import iterables
 from bytemill.jobs.task import Worker
 from bytemill.runtime.batches import encode
+from bytemill.runtime.engine import Engine
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import MOST_LISTED_SKIPS, Job, whole_documents
 from bytemill.shards.receipts import Report
@@ -76,14 +77,18 @@ class Encoder:
         with Driver(lambda: worker.threads + worker.spare()) as driver:
             if self.chats:
                 yield from self._chats(driver, unit, written, Counter() if counts is None else counts)
-            elif isinstance(self.documents, Corpus):
-                yield from self._texts(driver, unit, written, size)
+                return
+            engine = self.tokenizer.engine_on(worker.device, worker.threads)
+            if isinstance(self.documents, Corpus):
+                yield from self._texts(driver, engine, unit, written, size)
             else:
-                yield from self._given(driver)
+                yield from self._given(driver, engine)
 
-    def _texts(self, driver: Driver, unit: Unit, written: int, size: int | None) -> Iterator[Done[Encoded]]:
+    def _texts(
+        self, driver: Driver, engine: Engine, unit: Unit, written: int, size: int | None
+    ) -> Iterator[Done[Encoded]]:
         assert isinstance(self.documents, Corpus)
-        engine, (options, dtype) = self.tokenizer.engine, iterables.options_of(self.job)
+        options, dtype = iterables.options_of(self.job)
 
         def work(batch: Batch, threads: int) -> Encoded:
             ids, ends = encode(engine, batch, options, threads, dtype)
@@ -91,10 +96,10 @@ class Encoder:
 
         return driver.run(self.documents, work, engine, unit=unit, size=size, passed=written, weigh=_weigh)
 
-    def _given(self, driver: Driver) -> Iterator[Done[Encoded]]:
+    def _given(self, driver: Driver, engine: Engine) -> Iterator[Done[Encoded]]:
         """Each document is a record. Progress is counted in documents, since their size is not known."""
         before = 0
-        for ids, ends in iterables.encode_given(self.documents, self.tokenizer.engine, self.job, driver):
+        for ids, ends in iterables.encode_given(self.documents, engine, self.job, driver):
             count = len(ends)
             yield Done(
                 Encoded(ids, ends, None, np.arange(count)),

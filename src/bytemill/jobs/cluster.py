@@ -7,6 +7,7 @@ from typing import Any
 
 from bytemill.errors import Error, option
 from bytemill.jobs.task import Result, Task, Unit, Worker
+from bytemill.runtime.devices import card_number
 
 _RETRIES = 5
 _MOST_SUBMITTED = 10_000
@@ -19,6 +20,7 @@ def run_on_ray(
     units: Sequence[Unit],
     address: str,
     threads: int,
+    device: str,
     advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
     try:
@@ -37,14 +39,17 @@ def run_on_ray(
             raise Error(f"cannot connect to the Ray cluster at {address}: {error}") from error
     running: dict[Any, Unit] = {}
     try:
+        cards = 0 if card_number(device) is None else _share_of_a_card(threads)
+        if cards and not ray.cluster_resources().get("GPU"):  # Ray would wait for one for ever.
+            raise Error(f"{option('device', 'cuda')} needs a card, and no node of the Ray cluster has one")
         # Ray fetches the object behind a bare reference for every call. It leaves one in a list alone, so
         # a worker that still has the task does not unpickle it again.
         shared = [ray.put(task)]
-        remote = ray.remote(num_cpus=threads, max_retries=_RETRIES)(_run_task)
+        remote = ray.remote(num_cpus=threads, num_gpus=cards, max_retries=_RETRIES)(_run_task)
         waiting = iter(units)
         while True:
             for unit in islice(waiting, _MOST_SUBMITTED - len(running)):
-                running[remote.remote(shared, unit, threads)] = unit
+                running[remote.remote(shared, unit, threads, device)] = unit
             if not running:
                 return
             (finished,), _ = ray.wait(list(running))
@@ -63,7 +68,15 @@ def run_on_ray(
             ray.shutdown()
 
 
-def _run_task(shared: list[Any], unit: object, threads: int) -> tuple[Any, Exception | None]:
+def _share_of_a_card(threads: int) -> float:
+    """A card serves sixteen threads. Each process also takes memory on it, so at most four share one.
+
+    Ray starts a new process for each task that has a card, since CUDA cannot be given another later.
+    """
+    return min(max(threads, 4), 16) / 16
+
+
+def _run_task(shared: list[Any], unit: object, threads: int, device: str) -> tuple[Any, Exception | None]:
     """A user's mistake comes back as a value, since Ray would wrap a traceback around its message."""
     import ray
 
@@ -72,6 +85,6 @@ def _run_task(shared: list[Any], unit: object, threads: int) -> tuple[Any, Excep
         _last_task.clear()
         _last_task[key] = ray.get(shared[0])
     try:
-        return _last_task[key](unit, Worker(threads, lambda count: None)), None
+        return _last_task[key](unit, Worker(threads, lambda count: None, device=device)), None
     except (Error, OSError) as error:
         return None, error

@@ -8,6 +8,7 @@ from itertools import islice
 from bytemill.errors import Error, option
 from bytemill.jobs.cluster import run_on_ray
 from bytemill.jobs.task import Result, Task, Unit, Worker
+from bytemill.runtime.devices import card_number
 from bytemill.runtime.engine import thread_count
 from bytemill.storage.listing import File
 
@@ -21,9 +22,12 @@ class Placement:
     rank: int | None = None
     world_size: int | None = None
     ray: str | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         rank, world_size = option("rank"), option("world_size")
+        if card_number(self.device) and self.ray is not None:
+            raise Error(f"Ray chooses the cards itself, so give {option('device', 'cuda')} with no number")
         if (self.rank is None) != (self.world_size is None):
             raise Error(f"{rank} and {world_size} go together")
         if self.rank is not None and self.world_size is not None:
@@ -82,14 +86,14 @@ def run_units(
     """
     units = placement.share(units)
     if placement.ray is not None:
-        yield from run_on_ray(task, units, placement.ray, threads or 1, advance)
+        yield from run_on_ray(task, units, placement.ray, threads or 1, placement.device, advance)
         return
     threads = thread_count(threads)
     at_once = min(len(units), threads, at_once or threads)
     if at_once <= 1:
-        yield from ((unit, task(unit, Worker(threads, advance))) for unit in units)
+        yield from ((unit, task(unit, Worker(threads, advance, device=placement.device))) for unit in units)
     else:
-        yield from _run_on_threads(task, units, at_once, threads, advance)
+        yield from _run_on_threads(task, units, at_once, threads, placement.device, advance)
 
 
 class _CancelledError(Exception):
@@ -101,6 +105,7 @@ def _run_on_threads(
     units: Sequence[Unit],
     at_once: int,
     threads: int,
+    device: str,
     advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
     from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -120,7 +125,8 @@ def _run_on_threads(
 
     def fill(place: int) -> None:
         for unit in islice(waiting, 1):
-            running[pool.submit(task, unit, Worker(each, report, lambda: spares[place]))] = unit, place
+            worker = Worker(each, report, lambda: spares[place], device)
+            running[pool.submit(task, unit, worker)] = unit, place
 
     with ThreadPoolExecutor(at_once, "bytemill-unit") as pool:
         try:

@@ -31,6 +31,7 @@ class Worker:
     # How many more threads the task may use at this moment. Near the end of a run no unit is waiting, and
     # the threads of the tasks that have ended are idle.
     spare: Callable[[], int] = lambda: 0
+    device: str = "cpu"  # to encode on
 
 
 Task = Callable[[Unit, Worker], Result]

@@ -32,7 +32,7 @@ _CHECKSUM, _JSON_START = 16, 24
 # Nothing that is stored comes from these. Leaving one out of this list costs only time.
 _UNRELATED = (
     "__pycache__", "chats", "chunking", "chunks", "cli", "comparison", "compat", "corpus", "decoding",
-    "encoding", "jobs", "loading", "mixing", "shards", "storage", "training", "verification",
+    "encoding", "gpu", "jobs", "loading", "mixing", "shards", "storage", "training", "verification",
 )  # fmt: skip
 Value = TypeVar("Value")
 

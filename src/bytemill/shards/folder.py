@@ -183,9 +183,11 @@ class Folder:
 
         def run(units: Sequence[ShardUnit[Work]], ray: str | None) -> None:
             job = _UnitJob(self._destination, task, skips, None if ray else self._discard_once)
-            for _ in run_units(
-                job, units, Placement(ray=ray), threads=threads, advance=advance, at_once=at_once
-            ):
+            # The machine that hands work to Ray need not have a card.
+            placement = Placement(
+                ray=ray, device=self._placement.device if ray == self._placement.ray else "cpu"
+            )
+            for _ in run_units(job, units, placement, threads=threads, advance=advance, at_once=at_once):
                 pass
 
         # Ray may run a task twice, so old output is deleted here, on the way to the job's first shard.

@@ -31,7 +31,7 @@ _set = object.__setattr__
 class Tokenizer:
     """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
-    The constructor, `spec`, `engine`, `source` and `unguarded` are for bytemill's own modules,
+    The constructor, `spec`, `engine`, `engine_on`, `source` and `unguarded` are for bytemill's own modules,
     and may change in any release. The pickles of 0.1 call the constructor with a Spec.
     """
 
@@ -98,6 +98,22 @@ class Tokenizer:
             _set(self, "_encoder", engine.encoder)
             _set(self, "_engine", engine)
         return engine
+
+    def engine_on(self, device: str, threads: int | None) -> Engine:
+        """Internal. Returns the engine for a device, ready for this many threads."""
+        from bytemill.runtime.devices import card_number
+
+        if (number := card_number(device)) is None:
+            return self.engine
+        from bytemill.runtime.gpu.engine import GpuEngine
+        from bytemill.runtime.gpu.tables import refuse_unsupported
+        from bytemill.runtime.gpu.workspaces import open_gpu
+
+        if (name := f"cuda:{number}") not in self._first_made:
+            refuse_unsupported(compiled := tables_of(self.spec))
+            self._first_made.setdefault(name, GpuEngine(compiled, open_gpu(number)))
+        open_gpu(number).make_room_for(thread_count(threads))
+        return self._first_made[name]
 
     def unguarded(self) -> Tokenizer:
         """Internal. Returns one whose model may make special tokens of text, as in the reference library."""
@@ -200,26 +216,35 @@ class Tokenizer:
         limit: int | None = None,
         threads: int | None = None,
         spans: Literal["char", "byte"] | None = None,
+        device: str = "cpu",
     ) -> Tokens:
         """Encodes a `Corpus`, an Arrow string array or any iterable of texts. `limit` is per document.
 
-        With `spans`, the result's `.spans` says where each token lies, as `encode_with_offsets` does.
+        With `spans`, the result's `.spans` says where each token lies, as `encode_with_offsets` does. The
+        `device` "cuda" or "cuda:N" gives the same ids from a GPU, without `limit` or `spans`.
         """
         options = self._options(allow_special, add_special_tokens, limit)
+        if device == "cpu":
+            engine = self.engine
+        else:
+            from bytemill.runtime.devices import refuse_on_gpu
+
+            refuse_on_gpu(device, limit=limit, spans=spans)
+            engine = self.engine_on(device, threads)
         if isinstance(documents, (list, tuple)):
             if spans is None:
-                return Tokens(*gathered(self.engine.encode_texts(documents, options, threads)))
+                return Tokens(*gathered(engine.encode_texts(documents, options, threads)))
             from bytemill.runtime.offsets import locate_texts
 
-            return Tokens(*locate_texts(self.engine, documents, options, spans, threads)[:3])
+            return Tokens(*locate_texts(engine, documents, options, spans, threads)[:3])
         from bytemill.runtime import batches  # A server is spared the corpus's readers.
 
         if allow_special and hasattr(documents, "with_special_tokens"):
             named = isinstance(allow_special, Collection)
             documents = documents.with_special_tokens(allow_special if named else self.special_tokens)
         if spans is None:
-            return batches.encode_documents(self.engine, documents, options, threads)
-        return Tokens(*batches.locate_documents(self.engine, documents, options, spans, threads)[:3])
+            return batches.encode_documents(engine, documents, options, threads)
+        return Tokens(*batches.locate_documents(engine, documents, options, spans, threads)[:3])
 
     def encode_with_offsets(
         self,

@@ -1,0 +1,1 @@
+"""Encoding on a GPU. docs/architecture.md has the design, and kernels/gpu/ the loops."""
