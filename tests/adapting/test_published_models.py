@@ -8,7 +8,8 @@ import bytemill
 from tests.adapting.helpers import assert_same_logits, quietly
 
 pytestmark = pytest.mark.slow
-TEXT = "The capital of France is Paris, and the capital of Italy is"
+# The second word has a high id, which pruning changes.
+TEXT = "Forget Constantinople. The capital of France is Paris, and the capital of Italy is"
 
 
 @pytest.mark.parametrize(

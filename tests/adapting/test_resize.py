@@ -294,6 +294,13 @@ def test_a_type_of_model_that_forces_its_class_is_told_of(model, new, tmp_path):
         bytemill.resize(model(model_type="qwen2"), new, tmp_path / "out")
 
 
+def test_a_model_whose_tokenizer_has_a_class_that_bytemill_does_not_build(model, new, tmp_path):
+    ((source := model()) / "tokenizer_config.json").write_text('{"tokenizer_class": "AlbertTokenizer"}')
+    with pytest.raises(bytemill.UnsupportedError):
+        bytemill.load(source)
+    assert bytemill.resize(source, new, tmp_path / "out").kept == 400
+
+
 def test_one_tensor_is_held_at_a_time(model, new, tmp_path):
     large = np.zeros((ROWS, 8000), np.float32)
     source = model(

@@ -49,6 +49,8 @@ class ModelFolder:
             shards = self.index.get("weight_map")
             if not isinstance(shards, dict) or not shards:
                 raise Error(f"{self.path / INDEX} is damaged: it has no weight_map")
+            if not isinstance(self.index.get("metadata") or {}, dict):
+                raise Error(f"{self.path / INDEX} is damaged: its metadata is not an object")
             for name in shards.values():
                 if not isinstance(name, str) or Path(name).name != name or not name.endswith(".safetensors"):
                     raise Error(f"{self.path / INDEX} names {name!r}, which is no safetensors file beside it")

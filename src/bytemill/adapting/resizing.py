@@ -21,7 +21,7 @@ from bytemill.adapting.model_settings import Renumbering, Settings, vocabulary_s
 from bytemill.adapting.placing import refuse_quantized, vocabulary_tensors
 from bytemill.adapting.rows import RowMap
 from bytemill.adapting.safetensors import Change, Tensor
-from bytemill.errors import Error, TokenizerWarning
+from bytemill.errors import Error, TokenizerWarning, UnsupportedError
 from bytemill.formats.extras import under_own_class
 from bytemill.formats.huggingface.classes import builds_pipeline, class_of
 from bytemill.formats.layout import MODEL_CONFIG, named_templates
@@ -33,6 +33,7 @@ from bytemill.storage.guard import Input, mark_written, output_file, output_fold
 from bytemill.storage.locks import locked
 from bytemill.support import platform
 from bytemill.support.progress import Progress, silent
+from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
 
 
@@ -64,10 +65,7 @@ def resize(
     if source.path.resolve() in (target.resolve(), *target.resolve().parents):
         raise Error(f"{target} lies in the model's own folder, which is never changed: choose another output")
     refuse_quantized(source.settings[MODEL_CONFIG])
-    with warnings.catch_warnings():  # They are about the ids of texts, and only its tokens are needed.
-        warnings.simplefilter("ignore", TokenizerWarning)
-        old = load(source.path)
-    new = load(tokenizer)
+    old, new = _own_tokenizer(source.path), load(tokenizer)
     tensors = {name: tensor for file in source.weights for name, tensor in file.tensors.items()}
     names, old_rows = vocabulary_tensors(tensors, source.settings[MODEL_CONFIG], old.vocab_size)
     rows = RowMap(old, new, old_rows)
@@ -96,6 +94,18 @@ def resize(
     _warn_of_another_class(target, json.loads(small_files["tokenizer_config.json"]), settings[MODEL_CONFIG])
     removed = rows.old_tokens - sum(was < rows.old_tokens for was in rows.new_ids)
     return Resized(len(rows.kept) - len(rows.means), len(rows.means), removed, names)
+
+
+def _own_tokenizer(folder: Path) -> Tokenizer:
+    """Its tokens are what counts. So a class that splits text otherwise is no cause to warn or to refuse."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TokenizerWarning)
+        try:
+            return load(folder)
+        except UnsupportedError:
+            if not (file := folder / "tokenizer.json").is_file():
+                raise
+            return load(file)
 
 
 def _settings(files: dict[str, Settings], renumbering: Renumbering, old_rows: int) -> dict[str, Settings]:
