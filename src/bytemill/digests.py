@@ -113,6 +113,8 @@ def stable_json(value: Any) -> bytes:
 
 
 def _plain(value: Any) -> Any:
+    if type(value) in (str, int):  # A corpus of many files has millions.
+        return value
     if isinstance(value, Part):
         return {"type": value.__struct_config__.tag} | _fields(value)
     if isinstance(value, Struct):

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple, cast
 
@@ -69,7 +70,13 @@ def suffixes(file: File) -> list[str]:
 
 def named_kind(file: File) -> tuple[Format | None, str | None]:
     """Returns the format and the compression that a file's name claims."""
-    *_, inner, last = "", "", *suffixes(file)
+    _, dot, ending = file.path.rpartition("/")[2].partition(".")
+    return _kind_of(dot + ending)
+
+
+@lru_cache(1024)  # A folder may have millions of files, and few endings.
+def _kind_of(ending: str) -> tuple[Format | None, str | None]:
+    *_, inner, last = "", *ending.lower().split(".")
     compression = COMPRESSIONS.get(last)
     return BY_SUFFIX.get(inner if compression else last), compression
 

@@ -26,7 +26,11 @@ def version_of(files: Sequence[File], settings: Settings) -> int:
     done that file already would otherwise go on.
     """
     version = 1
-    arrays = [file for file in files if "json" in suffixes(file) and file.size is not None]
+    arrays = [
+        file
+        for file in files
+        if ".json" in file.location.lower() and "json" in suffixes(file) and file.size is not None
+    ]
     if len(arrays) > MOST_OPENED or any(_holds_array(file, settings) for file in arrays):
         version = 2
     by_lines = b"\n" in (settings.separator or b"")

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -22,6 +22,8 @@ _IGNORED_BY_DATASETS = re.compile(
     r"(^|/)(__[^/]*/|(README\.md|config\.json|dataset_(infos?|dict)\.json|dummy_data\.zip)$)"
 )
 _DESCRIPTION = re.compile(r"(readme|licen[cs]e)(\.md|\.rst|\.txt)?|citation\.cff", re.IGNORECASE)
+# Some part of each name above, and of state.json, in lower case.
+_SIGNS = ("/_", "$", ".crc", "/readme", "/licen", "/citation", "/config.", "/dataset_", "/dummy_", "/state.")
 _PICTURES = (".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp")
 _FRONT_MATTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
 _CARD_KEY = re.compile(rb"(?m)^(configs|dataset_info|license|pretty_name|size_categories|task_categories):")
@@ -45,7 +47,7 @@ def find_bookkeeping(files: Mapping[str, File], format: str | None, *, whole_fol
 
     Names alone do not decide: a README among other text files is a document like them.
     """
-    if len(files) < 2:
+    if len(files) < 2 or not _may_have_bookkeeping(files):
         return set()
     found = set(_beside_saved_datasets(files, whole_folder))
     ignored, descriptions = set(), []
@@ -72,6 +74,12 @@ def find_bookkeeping(files: Mapping[str, File], format: str | None, *, whole_fol
         ignored = {file for file in ignored if named_kind(file)[0]}
     found |= ignored
     return found if with_records and len(found) < len(files) else set()
+
+
+def _may_have_bookkeeping(paths: Iterable[str]) -> bool:
+    """Looks at all the paths at once, which spares most folders of many files a closer look at each."""
+    names = "/" + "\n/".join(paths).lower()
+    return any(sign in names for sign in _SIGNS)
 
 
 def is_source_tree(files: Collection[File]) -> bool:

@@ -49,9 +49,11 @@ class Selection:
         unreads = [self._unread(listing, ours) for listing, ours in zip(listings, outputs, strict=True)]
         other_splits = self._in_other_splits(_numbered_files(listings, unreads))
         for listing, unread in zip(listings, unreads, strict=True):
-            unread |= {file: Reason.OTHER_SPLIT for file in listing.files.values() if file in other_splits}
-            left_out |= {file: unread[file] for file in listing.files.values() if file in unread}
-            files = [file for file in listing.files.values() if file not in unread]
+            files = list(listing.files.values())
+            if unread or other_splits:
+                unread |= {file: Reason.OTHER_SPLIT for file in files if file in other_splits}
+                left_out |= {file: unread[file] for file in files if file in unread}
+                files = [file for file in files if file not in unread]
             sources.append((public_name(listing.path), files))
         found = [file for _, files in sources for file in files]
         aliases = {again for first, again in repeated(found) if again != first}
@@ -88,6 +90,8 @@ class Selection:
         unread = dict.fromkeys(ours, Reason.OWN_OUTPUT)
 
         def remaining() -> dict[str, File]:
+            if not unread:
+                return listing.files
             return {path: file for path, file in listing.files.items() if file not in unread}
 
         bookkeeping = find_bookkeeping(
@@ -136,15 +140,15 @@ def _numbered_files(listings: Sequence[Listing], unreads: Sequence[dict[File, Re
 
 def _refuse_compressed_copies(files: Sequence[File]) -> None:
     """Raises an error for what `gzip -k` leaves: files of one name but for the suffix, that start alike."""
-    by_stem = {file.location: file for file in files}
-    for file in files:
-        if file.size and named_kind(file)[1]:
-            other = by_stem.setdefault(file.location.rpartition(".")[0], file)
-            if other != file and other.size and _start_of(other) == _start_of(file):
-                raise Error(
-                    f"{file.name} starts with the same text as {other.name}, which would be read twice; "
-                    f"leave one out with {option('exclude')}, or rename one if they differ further on"
-                )
+    compressed = [file for file in files if file.size and named_kind(file)[1]]
+    by_stem = {file.location: file for file in files} if compressed else {}
+    for file in compressed:
+        other = by_stem.setdefault(file.location.rpartition(".")[0], file)
+        if other != file and other.size and _start_of(other) == _start_of(file):
+            raise Error(
+                f"{file.name} starts with the same text as {other.name}, which would be read twice; "
+                f"leave one out with {option('exclude')}, or rename one if they differ further on"
+            )
 
 
 def _start_of(file: File) -> bytes:

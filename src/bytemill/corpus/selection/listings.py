@@ -44,7 +44,15 @@ def list_path(path: str) -> Listing:
         root = list(takewhile(lambda part: not glob.has_magic(part), given))
     if first[: len(root)] != root:  # A file system may spell a URL in its own way.
         root = _parts(posixpath.commonprefix([file.path for file in files]).rpartition("/")[0])
-    return Listing(path, root, {"/".join(_parts(file.path)[len(root) :]): file for file in files}, named)
+    paths = [file.path for file in files]
+    prefix = paths[0].removesuffix("/".join(first[len(root) :]))
+    lines = "\0" + "\0".join(paths)
+    # There may be millions of paths, which nearly always are the root and then their own plain names.
+    if prefix != paths[0] and lines.count("\0" + prefix) == len(paths) and not re.search(r"/\.?/", lines):
+        below = [each[len(prefix) :] for each in paths]
+    else:
+        below = ["/".join(_parts(each)[len(root) :]) for each in paths]
+    return Listing(path, root, dict(zip(below, files, strict=True)), named)
 
 
 def glob_pattern(globs: list[str]) -> re.Pattern[str]:

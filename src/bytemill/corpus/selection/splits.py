@@ -9,7 +9,7 @@ folder of several datasets loses none.
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -58,7 +58,7 @@ class Splits:
             if rules := list(_declared_in(file)):
                 declared[path.rpartition("/")[0]] = rules
         self._is_declared = bool(declared)
-        if not declared and is_source_tree(files.values()):
+        if not declared and (not _may_name_splits(files) or is_source_tree(files.values())):
             return
         for path, file in files.items():
             folder = (
@@ -133,6 +133,11 @@ def is_pushed(path: str) -> bool:
 
 def _size(files: set[File]) -> int:
     return sum(file.size or 0 for file in files)
+
+
+def _may_name_splits(paths: Iterable[str]) -> bool:
+    names = "\n".join(paths).lower()
+    return any(word in names for word in (*_WORDS, "-of-"))
 
 
 def _by_name(path: str, *, any_case: bool = False) -> list[str]:

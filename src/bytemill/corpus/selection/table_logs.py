@@ -25,7 +25,8 @@ _MOST_SEARCHED = 16
 
 def refuse_logged_tables(listed: Mapping[str, File], read: Collection[File]) -> None:
     """Raises an error if a file that is to be read lies in such a table. `listed` is by path."""
-    tables = {path[: log.start()]: log[1] or log[2] for path in listed if (log := _IN_LOG.search(path))}
+    likely = (path for path in listed if "_log/" in path or "metadata/" in path)
+    tables = {path[: log.start()]: log[1] or log[2] for path in likely if (log := _IN_LOG.search(path))}
     for table, kind in tables.items():
         for path, file in listed.items():
             if file in read and (not table or path.startswith(f"{table}/")):
