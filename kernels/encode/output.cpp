@@ -87,8 +87,7 @@ size_t Output::claim(size_t ids, std::span<const int64_t> ends) {
   return std::exchange(size_, size_ + ids);
 }
 
-template <class Id>
-void Output::fill(size_t start, std::span<const Id> ids) {
+void Output::fill(size_t start, std::span<const uint32_t> ids) {
   std::shared_lock lock(moving_);
   if (width_ != 4 || (start + ids.size()) * 4 > memory_.size()) throw std::out_of_range("no such places");
   uint32_t* const to = reinterpret_cast<uint32_t*>(memory_.data()) + start;
@@ -99,9 +98,6 @@ void Output::fill(size_t start, std::span<const Id> ids) {
     std::copy_n(ids.data() + done, count, to + done);
   }
 }
-
-template void Output::fill(size_t, std::span<const uint16_t>);
-template void Output::fill(size_t, std::span<const uint32_t>);
 
 void count_uses(std::span<const uint32_t> ids, std::span<int64_t> uses) {
   for (const uint32_t id : ids) {

@@ -24,8 +24,7 @@ class Output {
   // among them, and gets where they start. Any thread then fills those places, by `write` or, with a width of
   // 4, by `fill`.
   size_t claim(size_t ids, std::span<const int64_t> ends);
-  template <class Id>
-  void fill(size_t start, std::span<const Id> ids);
+  void fill(size_t start, std::span<const uint32_t> ids);
 
   // Forgets all but the first texts, or the first ids, after a batch that failed.
   void rewind(size_t texts);

@@ -56,11 +56,6 @@ nb::tuple pack(nb::handle source) {
   return nb::make_tuple(to_numpy(std::move(data)), to_numpy(std::move(bounds)));
 }
 
-template <class Id>
-void fill(Output& output, size_t start, Column<const Id> ids) {
-  without_gil([&] { output.fill(start, std::span(ids.data(), ids.size())); });
-}
-
 void add_uses(Column<const uint32_t> ids, Column<int64_t> uses) {
   without_gil([&] { count_uses({ids.data(), ids.size()}, {uses.data(), uses.size()}); });
 }
@@ -114,8 +109,10 @@ void bytemill::bind_encoder(nb::module_& m) {
            [](Output& self, size_t ids, Column<const int64_t> ends) {
              return without_gil([&] { return self.claim(ids, {ends.data(), ends.size()}); });
            })
-      .def("fill", &fill<uint16_t>, "start"_a, "ids"_a.noconvert())
-      .def("fill", &fill<uint32_t>, "start"_a, "ids"_a.noconvert())
+      .def("fill",
+           [](Output& self, size_t start, Column<const uint32_t> ids) {
+             without_gil([&] { self.fill(start, {ids.data(), ids.size()}); });
+           })
       .def("take_offsets", [](Output& self) { return to_numpy(std::exchange(self.offsets, {0})); })
       .def("take_ids", &take_ids);
 

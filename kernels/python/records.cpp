@@ -5,11 +5,10 @@
 namespace bytemill {
 namespace {
 
-nb::tuple extract(Bytes data, nb::bytes field, Column<uint8_t> out) {
-  if (out.size() < data.size()) throw nb::value_error("out is shorter than data");
+nb::tuple extract(Column<uint8_t> data, nb::bytes field) {
   const std::string_view name(field.c_str(), field.size());
   Lines lines =
-      without_gil([&] { return extract_field(view(data), name, reinterpret_cast<char*>(out.data())); });
+      without_gil([&] { return extract_field({reinterpret_cast<char*>(data.data()), data.size()}, name); });
   nb::list doubtful;
   for (const int64_t line : lines.doubtful) doubtful.append(line);
   return nb::make_tuple(to_numpy(std::move(lines.starts)), to_numpy(std::move(lines.ends)), doubtful);

@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "base/json_cursor.hpp"
+#include "base/memory.hpp"
 
 namespace bytemill {
 namespace {
 
-// The text is never longer than its spelling, so what is written stays behind the byte being read.
+// The text is never longer than its spelling, so no more is written than has been read.
 class Line : public JsonCursor<true> {
  public:
   Line(const char* at, const char* end, char* out) : JsonCursor(at, end), out_(out) {}
@@ -56,15 +57,21 @@ class Line : public JsonCursor<true> {
 
 }  // namespace
 
-Lines extract_field(std::string_view data, std::string_view field, char* out) {
+// A text goes by way of `scratch`, which stays in the cache, so that a doubtful line is left as it was.
+Lines extract_field(std::span<char> window, std::string_view field) {
+  const std::string_view data(window.data(), window.size());
+  Buffer<char> scratch;
+  scratch.set_capacity(data.size());
   Lines lines;
   for (size_t start = 0; start < data.size();) {
-    Line line(data.data() + start, data.data() + data.size(), out + start);
+    Line line(data.data() + start, data.data() + data.size(), scratch.data());
     const std::optional<size_t> length = line.parse(field);
     if (!length) lines.doubtful.push_back(lines.starts.size());
     lines.starts.push_back(start);
     lines.ends.push_back(start + length.value_or(0));
-    start = std::min(data.find('\n', line.at() - data.data()), data.size() - 1) + 1;
+    const size_t next = std::min(data.find('\n', line.at() - data.data()), data.size() - 1) + 1;
+    std::memcpy(&window[start], scratch.data(), length.value_or(0));
+    start = next;
   }
   return lines;
 }

@@ -11,9 +11,8 @@ struct Lines : Stretches {
   std::vector<int64_t> doubtful;  // the lines that are left to Python
 };
 
-// Writes each line's `field`, unescaped, to `out` at the offset where the line starts in `data`. `out` is
-// as long as `data`. In `field`, a dot is a step into an object or a part of a name. The text's UTF-8 is not
-// checked.
-Lines extract_field(std::string_view data, std::string_view field, char* out);
+// Writes each line's `field`, unescaped, over the start of the line. A doubtful line is not touched. In
+// `field`, a dot is a step into an object or a part of a name. The text's UTF-8 is not checked.
+Lines extract_field(std::span<char> window, std::string_view field);
 
 }  // namespace bytemill

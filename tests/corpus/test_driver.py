@@ -34,7 +34,7 @@ SHAPES = {
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(driver, "BATCH_SIZE", 3000)
+    monkeypatch.setattr(driver, "LARGEST_BATCH", 3000)
     monkeypatch.setattr(corpus_module, "_LANE_SIZE", 20_000)
 
 

@@ -57,7 +57,7 @@ def test_any_settings_give_the_reference_ids_and_any_placement_the_same_bytes(
     assert check_shards(tmp_path / "one", gpt2) == manifest
 
     # Nor does the size of a batch show in the output.
-    monkeypatch.setattr(driver, "BATCH_SIZE", generator.choice([64, 900]))
+    monkeypatch.setattr(driver, "LARGEST_BATCH", generator.choice([64, 900]))
     write_shards(corpus, gpt2, tmp_path / "threads", threads=3, **options)
     for rank in generator.sample(range(3), 3):
         write_shards(corpus, gpt2, tmp_path / "ranks", rank=rank, world_size=3, **options)
@@ -230,7 +230,7 @@ def test_check_knows_the_tokenizer(corpus, gpt2, cl100k, tmp_path):
 @pytest.mark.parametrize("failing", [0, 2, -1])
 def test_a_failure_to_write_stops_the_job_and_loses_nothing(failing, gpt2, texts, tmp_path, monkeypatch):
     (tmp_path / "a.jsonl").write_bytes(json_lines(texts))
-    monkeypatch.setattr(driver, "BATCH_SIZE", 900)
+    monkeypatch.setattr(driver, "LARGEST_BATCH", 900)
     write, calls, limit = task.ShardWriter.write, [], None
 
     def counted(self, *arguments, **keywords):
@@ -265,7 +265,7 @@ def test_the_staged_tokenizer_does_not_keep_another_job_out(gpt2, tmp_path):
 
 
 def test_skipped_records_are_listed_alike_on_any_number_of_threads(gpt2, tmp_path, monkeypatch):
-    monkeypatch.setattr(driver, "BATCH_SIZE", 100)
+    monkeypatch.setattr(driver, "LARGEST_BATCH", 100)
     (tmp_path / "a.jsonl").write_bytes(b'{"text": "\xff"}\n{"text": "good"}\n{"body": "no text"}\n' * 50)
     for threads in (1, 2):
         corpus = Corpus(tmp_path / "a.jsonl", on_error="skip")

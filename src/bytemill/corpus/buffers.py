@@ -11,9 +11,9 @@ from bytemill.corpus.batch import Bytes
 from bytemill.support.platform import scratch_memory
 
 _SMALL = 1 << 20  # The C library reuses such blocks itself.
-_GRAIN = 16 << 20
+_GRAIN = 24 << 20
 _LARGEST_KEPT = 96 << 20
-_KEPT_WHEN_IDLE = 8
+_KEPT_WHEN_IDLE = 6
 _spare: deque[mmap.mmap] = deque(maxlen=2048)
 
 

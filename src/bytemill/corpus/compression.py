@@ -6,10 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any, cast
 
-from bytemill.corpus.buffers import borrow
+import numpy as np
 
 _STEP = 1 << 17
-_ZSTD_STEP = 2 << 20
 MARKS = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # a frame, or a skippable one
@@ -22,15 +21,19 @@ def compression_of(head: bytes) -> str | None:
     return next((name for name, mark in MARKS.items() if mark.match(head)), None)
 
 
-def decompressed(source: io.RawIOBase, compression: str) -> Any:
-    """Returns the decompressed stream. A library is loaded only now, since a Python may lack bz2 or lzma."""
+def decompressed(source: io.RawIOBase, compression: str, step: int) -> Any:
+    """Returns the decompressed stream. gzip and zstd read `step` bytes of the source at a time.
+
+    A library is loaded only now, since a Python may lack bz2 or lzma.
+    """
     if compression == "gzip":
-        return importlib.import_module("isal.igzip").open(source)
+        # What `igzip.open` wraps. The wrapper would copy every byte while it holds the GIL.
+        return importlib.import_module("isal.isal_zlib")._GzipReader(source, step)
     if compression == "bzip2":
         return _Members(source, importlib.import_module("bz2").BZ2Decompressor)
     if compression == "xz":
         return _Members(source, importlib.import_module("lzma").LZMADecompressor, padding=b"\0")
-    return _Frames(source)
+    return _Frames(source, step)
 
 
 class _Frames(io.RawIOBase):
@@ -44,10 +47,10 @@ class _Frames(io.RawIOBase):
     _LAST_TEXT = b"\xff" * 32
     _LAST_FRAME = b"\x28\xb5\x2f\xfd\x20\x20\x03\x01\x00\xff"  # one block, of one byte 32 times
 
-    def __init__(self, source: io.RawIOBase) -> None:
+    def __init__(self, source: io.RawIOBase, step: int) -> None:
         import zstandard
 
-        self._source = _Followed(source, self._LAST_FRAME)
+        self._source = _Followed(source, self._LAST_FRAME, step)
         decompressor = zstandard.ZstdDecompressor(max_window_size=1 << zstandard.WINDOWLOG_MAX)
         self._reader = decompressor.stream_reader(
             cast(Any, self._source), read_across_frames=False, closefd=False
@@ -65,18 +68,16 @@ class _Frames(io.RawIOBase):
 
 
 class _Followed:
-    """A stream and then `end`, in steps that grow. What `read` returns is valid until its next call."""
+    """A stream and then `end`. What `read` returns is valid until its next call."""
 
-    def __init__(self, source: io.RawIOBase, end: bytes) -> None:
+    def __init__(self, source: io.RawIOBase, end: bytes, step: int) -> None:
         self._source, self._end = source, end
-        self._buffer = memoryview(b"")
+        self._buffer = np.empty(step, np.uint8).data
         self.has_ended = False
 
     def read(self, _: int) -> memoryview | bytes:
         if self.has_ended:
             return b""
-        if len(self._buffer) < _ZSTD_STEP:  # Often only the start of a file is wanted.
-            self._buffer = borrow(max(_STEP, 4 * len(self._buffer))).data
         count = self._source.readinto(self._buffer)
         self.has_ended = not count
         return self._buffer[:count] if count else self._end

@@ -30,9 +30,10 @@ Lane = Generator[Batch | Unparsed, None, None]
 
 # A local file that can be read from several places has a lane for so many bytes on disk. A table has few,
 # since each reads its index again.
-_LANE_SIZE = 64 << 20
+_LANE_SIZE = 128 << 20
 _MOST_LANES_OF_TABLE = 64
 _MOST_FILES_OF_LANE = 4096
+_LARGEST_SMALL_FILE = 4 << 20
 
 
 class Corpus:
@@ -84,6 +85,7 @@ class Corpus:
         self.files = tuple(file for _, files in self._sources for file in files)
         self.left_out = tuple(self._reasons)
         self._skipped = [0]  # Copies that differ only in their settings count together.
+        self._size: tuple[object, int | None] = None, None
         self._drained: set[File] = set()
 
     def __repr__(self) -> str:
@@ -110,8 +112,10 @@ class Corpus:
     @property
     def size(self) -> int | None:
         """Bytes on disk, or None if some of the corpus comes from a pipe."""
-        sizes = [file.size for file in self.files if file.size is not None]
-        return sum(sizes) if len(sizes) == len(self.files) else None
+        if self._size[0] is not self.files:  # Each unit of a job asks, and there may be millions of files.
+            sizes = [file.size for file in self.files if file.size is not None]
+            self._size = self.files, sum(sizes) if len(sizes) == len(self.files) else None
+        return self._size[1]
 
     def describe(self) -> str:
         """Returns what the corpus holds, such as "3 JSON Lines files (zstd), 1 text file"."""
@@ -193,7 +197,9 @@ class Corpus:
         for part in unit.parts if unit else map(Part, self.files):
             file, length = part.file, part.file.size
             is_small = (
-                length is not None and length <= size // 2 and not (part.start or part.stop or file.is_slow)
+                length is not None
+                and length <= min(size // 2, _LARGEST_SMALL_FILE)
+                and not (part.start or part.stop or file.is_slow)
             )
             if small and not (is_small and room > 0 and len(small) < _MOST_FILES_OF_LANE):
                 yield read_small_files(small, self.settings, lambda file: read(Part(file)))
@@ -208,7 +214,7 @@ class Corpus:
             ):
                 count = -(-part.size // _LANE_SIZE)
                 yield from map(
-                    read, split(part, min(4 * count, _MOST_LANES_OF_TABLE) if format.mark else count)
+                    read, split(part, min(8 * count, _MOST_LANES_OF_TABLE) if format.mark else count)
                 )
             else:
                 yield read(part)
@@ -312,7 +318,7 @@ class Corpus:
             self._drained.add(file)
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
-        with open_content(file, self.settings, cuts) as content:
+        with open_content(file, self.settings, cuts, whole=True) as content:
             batches = self._read_content(content, part, size)
             for batch in valid_only(batches) if self.settings.on_error == "skip" else batches:
                 file.check_unchanged(content.raw)

@@ -20,6 +20,7 @@ from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, Cuts, Offsets, U
 from bytemill.corpus.buffers import release_spares
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.documents import Documents, as_batches
+from bytemill.corpus.formats import named_kind
 from bytemill.corpus.units import Unit
 from bytemill.errors import InvalidTextError
 from bytemill.storage.listing import File
@@ -31,9 +32,11 @@ Result = TypeVar("Result")
 # It may add records that it finds bad to the batch's `skipped`.
 Work = Callable[[Batch, int], Result]
 
-# Each batch costs some Python, and each buffer a first touch of its memory.
-LARGE_BATCH = 2 * BATCH_SIZE
-_LARGE_CORPUS = 128 << 20
+# A batch costs about 0.4 ms under the GIL, and a buffer the first touch of its memory. So batches grow with
+# the corpus, from BATCH_SIZE up to this.
+LARGEST_BATCH = 16 << 20
+_LEAST_BATCHES = 64
+_COMPRESSION = 3  # about how much more text a compressed file or a table has than bytes on disk
 _BYTES_OF_A_NOTE = 400  # for what `Done` holds of a file or a bad record
 
 
@@ -112,8 +115,7 @@ class Driver:
             return _numbered(self._crew.map(do, as_batches(documents, size or BATCH_SIZE)), None, None)
         files = [part.file for part in unit.parts] if unit else corpus.files
         total = unit.size if unit else corpus.size
-        size = size or (LARGE_BATCH if (corpus.size or 0) > _LARGE_CORPUS else BATCH_SIZE)
-        lanes = corpus.lanes(cuts, size, unit)
+        lanes = corpus.lanes(cuts, size or _batch_size(corpus), unit)
         self._waits = files[0].is_slow
         # Only the caller's thread can be interrupted while it waits on a pipe.
         if passed or any(file.size is None for file in files):
@@ -140,6 +142,12 @@ class Driver:
             return self.share()
         self._left -= progress
         return max(1, self._threads() * progress // max(1, progress, self._left + progress))
+
+
+def _batch_size(corpus: Corpus) -> int:
+    format, compression = named_kind(corpus.files[0])
+    text = (corpus.size or 0) * (_COMPRESSION if compression or (format and format.mark) else 1)
+    return min(max(text // _LEAST_BATCHES, BATCH_SIZE), LARGEST_BATCH)
 
 
 def _numbered(

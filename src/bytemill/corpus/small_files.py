@@ -65,8 +65,8 @@ def _read_together(
         whole, firsts = Batch(data, starts, ends), np.arange(len(files) + 1)
         places = _doubted_in_text(data, starts, ends)
     else:
-        *lines, doubtful = fields(data, settings)
-        whole = Batch(*lines)  # type: ignore[arg-type]
+        line_starts, line_ends, doubtful = fields(data, settings)
+        whole = Batch(data, line_starts, line_ends)
         firsts = np.append(whole.starts.searchsorted(starts), len(whole))
         places = whole.starts[doubtful]
     invalid = whole.starts[[document for document, _ in invalid_places(whole)]]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.corpus import Batch, Corpus, Documents, Driver, as_batches, is_columnar
-from bytemill.corpus.batch import Offsets
+from bytemill.corpus.batch import BATCH_SIZE, Offsets
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.driver import LARGE_BATCH
+from bytemill.corpus.driver import LARGEST_BATCH
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Engine, Texts, gathered, thread_count
 from bytemill.runtime.offsets import Located, SpanCollector, SpanUnit
@@ -23,7 +23,7 @@ Width = type[np.uint16 | np.uint32]
 Ids = tuple[NDArray[Any], Offsets]
 
 # The ids that a batch is given room for. The kernels allocate their own if more come.
-_MOST_ROOM = 3 * LARGE_BATCH // 2
+_MOST_ROOM = LARGEST_BATCH
 
 
 def encode(engine: Engine, texts: Batch | Texts, options: Options, threads: int, dtype: Width) -> Ids:
@@ -48,7 +48,7 @@ def encode_documents(engine: Engine, documents: Documents, options: Options, thr
     if isinstance(documents, Corpus):
         _encode_corpus(engine, documents, options, threads, output)
         return Tokens(*gathered(output))
-    batches = as_batches(documents, threads * LARGE_BATCH)
+    batches = as_batches(documents, threads * BATCH_SIZE)
     if not is_columnar(documents):
         return Tokens(*gathered(engine.encode_texts(documents, options, threads)))
     encoder = engine.chosen_by(options).encoder
@@ -82,7 +82,7 @@ def locate_documents(
             read = driver.run(documents, lambda batch, _: batch, weigh=lambda batch: len(batch.data))
             _feed(documents, (done.result for done in read), collector.add)
         return collector.result()
-    batches = as_batches(documents, threads * LARGE_BATCH)
+    batches = as_batches(documents, threads * BATCH_SIZE)
     if is_columnar(documents):
         _feed(documents, batches, collector.add)
     else:

@@ -4,7 +4,7 @@ import operator
 import sys
 from dataclasses import dataclass
 
-from bytemill.corpus.driver import LARGE_BATCH
+from bytemill.corpus.driver import LARGEST_BATCH
 from bytemill.errors import Error, option
 from bytemill.support.memory import available, resident
 from bytemill.support.sizes import byte_count
@@ -76,8 +76,10 @@ class Budget:
     def batch_size(self, threads: int) -> int | None:
         """Returns the size of batch that so many threads can afford, or None if any will do."""
         size = (_READING + self.stage // 8) // (_BUFFERS * threads)
-        return None if size >= LARGE_BATCH else size
+        return None if size >= LARGEST_BATCH else size
 
     def tables(self, threads: int) -> int:
         """Returns what the threads' batches leave of the stage for counting."""
-        return self.stage - max(0, _BUFFERS * threads * (self.batch_size(threads) or LARGE_BATCH) - _READING)
+        return self.stage - max(
+            0, _BUFFERS * threads * (self.batch_size(threads) or LARGEST_BATCH) - _READING
+        )

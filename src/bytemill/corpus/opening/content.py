@@ -18,6 +18,8 @@ from bytemill.storage.listing import File
 # Looking into every file of a larger corpus would hold up the start.
 MOST_OPENED = 100
 _LONGEST_FIRST_LINE = 1 << 20
+# How many compressed bytes are read at a time. Each step costs some Python.
+_SHORT_STEP, _LONG_STEP = 64 << 10, 4 << 20
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b"))
 
 # Undecodable bytes become a lone surrogate, and so invalid UTF-8, which is later reported with its line.
@@ -104,21 +106,24 @@ class Content:
             return f"the text is UTF-16, not UTF-8; set {option('encoding', 'utf-16')}"
         if head.startswith(b"%PDF-"):
             return "a PDF file, not text"
-        controls = len(head) - len(head.translate(None, _CONTROLS))
-        if b"\0" in head and controls * 100 > len(head) and not settings.encoding:
+        controls = len(head) - len(head.translate(None, _CONTROLS)) if b"\0" in head else 0
+        if controls * 100 > len(head) and not settings.encoding:
             return f"binary data, not text (if it is text after all, set {option('encoding')})"
         return None
 
 
 @contextmanager
-def open_content(file: File, settings: Settings, cuts: Cuts | None = None) -> Iterator[Content]:
-    """Opens a file, and finds its format."""
+def open_content(
+    file: File, settings: Settings, cuts: Cuts | None = None, *, whole: bool = False
+) -> Iterator[Content]:
+    """Opens a file, and finds its format. `whole` says that more than its start will be read."""
     with file.open() as raw:
         stream = stored = Stream(raw, file.name)
         named_format, named_compression = named_kind(file)
         compression = compression_of(stored.head)
         if compression:
-            stream = Stream(decompressed(stored, compression), file.name, compression)
+            step = min(max(file.size or _LONG_STEP, _SHORT_STEP), _LONG_STEP) if whole else _SHORT_STEP
+            stream = Stream(decompressed(stored, compression, step), file.name, compression)
         if not compression and not binary_format(stored.head):
             if settings.format != "text":
                 refuse_failed_download(file, stored.head)

@@ -47,7 +47,7 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     records = 0
     for elements in _as_lines(content, size):
         batch = extract_lines(
-            content.file.name, elements.window.data, settings, partial(elements.place, records)
+            content.file.name, elements.window.data.copy(), settings, partial(elements.place, records)
         )
         batch.progress = int(elements.window.progress * share)
         records += batch.counts[0]

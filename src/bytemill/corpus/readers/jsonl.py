@@ -13,7 +13,6 @@ import numpy as np
 from bytemill._kernels import extract_field, find_all, whole_lines
 from bytemill.chats.records import chat_text, is_chat
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, Unparsed
-from bytemill.corpus.buffers import borrow
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, lines_before
 from bytemill.corpus.settings import Settings
@@ -55,9 +54,10 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
 
 def _refuse_one_value(content: Content) -> None:
     head = content.stream.head.removeprefix(codecs.BOM_UTF8)
+    if not _WHOLE_FILE_JSON.match(head):
+        return
     # JSON Lines with a damaged first line can start alike, but no comma follows their records.
-    has_commas = re.search(rb"\},\r?\n|\n\s*\]", head)
-    if _WHOLE_FILE_JSON.match(head) and (has_commas or not re.search(rb"\n\{.*\}\r?\n", head)):
+    if re.search(rb"\},\r?\n|\n\s*\]", head) or not re.search(rb"\n\{.*\}\r?\n", head):
         raise Error(
             f"{content.file.name}, line 1: this is one JSON value, not JSON Lines or an array of objects; "
             "`jq -c .` converts indented objects, and `jq -c '.data[]'` an array under the key \"data\""
@@ -73,10 +73,10 @@ def _place_of_line(content: Content, origin: int, earlier: int, offset: int, lin
 
 
 def extract_lines(file: str, data: Bytes, settings: Settings, place: NameLine) -> Batch:
-    """Returns the documents of whole lines. Python parses only the lines that the kernel doubts."""
-    texts, starts, ends, doubtful = _records(data) if settings.chats == "records" else fields(data, settings)
+    """Returns the documents of whole lines, in their place. Python parses those that the kernel doubts."""
+    starts, ends, doubtful = _records(data) if settings.chats == "records" else fields(data, settings)
     blame = partial(_blame, file, settings.undecodable, starts, place)
-    batch = Batch(texts, starts, ends, blame=blame, counts=(len(starts),))
+    batch = Batch(data, starts, ends, blame=blame, counts=(len(starts),))
     if not doubtful:
         return batch
     skipped, blank, kept = [], [], np.ones(len(starts), bool)
@@ -92,7 +92,7 @@ def extract_lines(file: str, data: Bytes, settings: Settings, place: NameLine) -
             blank.append(line)
             kept[line] = False
         else:
-            texts.data[start : start + len(text)] = text
+            data.data[start : start + len(text)] = text
             ends[line] = start + len(text)
     batch.numbers = batch.records - np.searchsorted(blank, batch.records)
     batch.skipped, batch.counts = tuple(skipped), (len(starts) - len(blank),)
@@ -104,21 +104,17 @@ def _blame(file: str, cause: str, starts: Offsets, place: NameLine, position: in
     return BadRecord(file, place(line, int(starts[line])), cause)
 
 
-def fields(data: Bytes, settings: Settings) -> tuple[Bytes, Offsets, Offsets, list[int]]:
-    """Returns the lines' texts, where each starts and ends, and the lines that the kernel doubts."""
-    # Each text is written where its line starts, and is never longer than the line.
-    texts = borrow(len(data))
-    return texts, *extract_field(data, settings.field.encode(errors="surrogateescape"), texts)
+def fields(data: Bytes, settings: Settings) -> tuple[Offsets, Offsets, list[int]]:
+    """Writes each line's text over its start. Returns the texts' bounds, and the lines that are in doubt."""
+    return extract_field(data, settings.field.encode(errors="surrogateescape"))
 
 
-def _records(data: Bytes) -> tuple[Bytes, Offsets, Offsets, list[int]]:
+def _records(data: Bytes) -> tuple[Offsets, Offsets, list[int]]:
     """As `fields`, with each line as its own text."""
     bounds = np.append(0, find_all(data, b"\n") + 1)
     if bounds[-1] < len(data):
         bounds = np.append(bounds, len(data))
-    starts, ends = bounds[:-1], bounds[1:].copy()
-    doubtful = np.flatnonzero(data[starts] != ord("{")).tolist()
-    return data.copy() if doubtful else data, starts, ends, doubtful
+    return bounds[:-1], bounds[1:].copy(), np.flatnonzero(data[bounds[:-1]] != ord("{")).tolist()
 
 
 def parse_record(line: bytes, settings: Settings) -> dict[str, Any]:

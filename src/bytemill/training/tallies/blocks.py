@@ -65,7 +65,7 @@ def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
 
 def times(factor: int, block: Block) -> Block:
     """Returns the block with its counts multiplied."""
-    if int(block.counts.max()) * factor >= 2**64:
+    if factor > 1 and int(block.counts.max()) * factor >= 2**64:
         raise Error("a weighted count is past 64 bits: use smaller weights, with fewer decimals")
     return block._replace(counts=block.counts * np.uint64(factor)) if factor > 1 else block
 
