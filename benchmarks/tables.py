@@ -111,6 +111,11 @@ ENCODERS = ("gigatoken", "snaptokens", "tokie", "splintr", "fastokens", "tuetoke
 # Where the processor has AVX-512, the loops that most others run are timed too.
 AVX2 = [Entrant("bytemill, AVX2", environment={"BYTEMILL_SIMD": "avx2"})] * (instruction_set() == "avx512")
 TENTH_AND_WHOLE = [Entrant("a tenth", shape="tenth"), Entrant("the whole")]
+SCALING = [
+    *product(["ids"], ["jsonl", "jsonl.zst", "parquet"]),
+    *product(["shards"], ["jsonl", "jsonl.zst", "jsonl.gz", "parquet"]),
+]
+SMALL_FILE_JOBS = ("ids", "count", "shards", "tally", "chunk")
 VOCABULARY_SIZE = {"size": 32768}
 
 # These run by default, and docs/benchmark-results.md is their record.
@@ -369,6 +374,34 @@ TABLES = PUBLISHED | {
     table.name: table
     for table in (
         Table("serial", "serial.parts", libraries()),
+        Table(
+            "scaling",
+            "scaling.shares",
+            libraries(),
+            settings={"copies": 10},
+            variants={
+                "text to ids": {"job": "ids"},
+                **{f"{shape} to {job}": {"job": job, "shape": shape} for job, shape in SCALING},
+                **{job: {"job": job, "shape": "jsonl"} for job in ("count", "compare", "tally")},
+                "chunk": {"job": "chunk", "shape": "jsonl", "copies": 5},
+                "chats to shards": {"job": "chats", "shape": "chats"},
+            },
+            timed=False,
+        ),
+        Table(
+            "small-files",
+            "scaling.small_files",
+            [Entrant("Python reads"), *(Entrant(job, settings={"job": job}) for job in SMALL_FILE_JOBS)],
+            [Ratio(f"{job} over Python", job, "Python reads", {"": 2}, True) for job in SMALL_FILE_JOBS],
+            variants={f"{count:,} files": {"count": count} for count in (10_000, 40_000)},
+        ),
+        Table(
+            "downloads",
+            "scaling.downloads",
+            libraries(),
+            variants={shape: {"shape": shape} for shape in ("jsonl", "jsonl.zst", "parquet")},
+            timed=False,
+        ),
         Table(
             "free-threads",
             "free_threads.prompts",

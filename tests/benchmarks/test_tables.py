@@ -36,6 +36,22 @@ def test_serial(rehearse):
     assert "text, gpt2, building lists" in rehearse("serial")
 
 
+@pytest.mark.parametrize(("job", "shape"), [("ids", None), ("chunk", "jsonl.zst"), ("chats", "chats")])
+def test_scaling(job, shape, rehearse):
+    (row,) = rehearse("scaling", variants={job: {"job": job, "shape": shape, "copies": 2}}).values()
+    assert row["under the GIL"][-1] == row["idle"][-1] == "%"
+
+
+def test_small_files(rehearse):
+    (row,) = rehearse("small-files", variants={"few": {"count": 20}}).values()
+    assert "x" in row["tally over Python"]
+
+
+def test_downloads(rehearse):
+    rows = rehearse("downloads", variants={"zstd": {"shape": "jsonl.zst"}})
+    assert [row["downloaded"][-1] for row in rows.values()] == ["x"] * 2
+
+
 def test_free_threads(rehearse):
     assert [row["gain"][-1] for row in rehearse("free-threads").values()] == ["x"] * 6
 

@@ -1,104 +1,33 @@
 """A corpus in a bucket, read by the real client from a mock on loopback."""
 
 import gzip
-import os
 import random
-import threading
-from functools import lru_cache
-from hashlib import md5
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
 
-import fsspec.config
 import numpy as np
 import pytest
-import s3fs
 
 import bytemill
 from bytemill import Corpus, Error
 from bytemill.shards import open_shards, write_shards
 from bytemill.storage import arrays, places
 from bytemill.storage.listing import find_files
+from scripts.support.mock_s3 import serving
 from tests.corpus.helpers import json_lines, parquet
 
 TEXTS = [f"document {number} é" for number in range(200)]
 
 
-@lru_cache(16)
-def tag_of(data):
-    return md5(data).hexdigest()
-
-
-class Bucket(BaseHTTPRequestHandler):
-    """As much of S3 as listing and reading take."""
-
-    def do_GET(self):
-        address = urlsplit(self.path)
-        key, objects = unquote(address.path).removeprefix("/bucket").lstrip("/"), self.server.objects
-        if not key:
-            return self.reply(200, self.listing(parse_qs(address.query)).encode())
-        if key not in objects:
-            return self.reply(404, b"<Error><Code>NoSuchKey</Code></Error>")
-        if key in self.server.denied and self.command == "GET":
-            return self.reply(403, b"<Error><Code>AccessDenied</Code><Message>Denied</Message></Error>")
-        first, last = self.headers.get("Range", f"bytes=0-{len(objects[key])}")[6:].split("-")
-        part = objects[key][int(first) : int(last) + 1]
-        self.server.requests.append(len(part) * (self.command == "GET"))
-        return self.reply(206 if "Range" in self.headers else 200, part, tag_of(objects[key]))
-
-    do_HEAD = do_GET
-
-    def listing(self, query):
-        prefix, entries = query.get("prefix", [""])[0], set()
-        for key, data in self.server.objects.items():
-            folder, slash, _ = key.removeprefix(prefix).partition("/")
-            if key.startswith(prefix) and slash and "delimiter" in query:
-                entries.add(f"<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>")
-            elif key.startswith(prefix):
-                details = f"<Key>{key}</Key><Size>{len(data)}</Size><ETag>{tag_of(data)}</ETag>"
-                entries.add(f"<Contents>{details}</Contents>")
-        return f"<ListBucketResult><KeyCount>{len(entries)}</KeyCount>{''.join(entries)}</ListBucketResult>"
-
-    def reply(self, status, body, tag=""):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", tag)
-        self.end_headers()
-        self.wfile.write(body * (self.command == "GET"))
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def bucket(monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
-        server.denied, server.requests = set(), []
-        server.objects = {
-            "data/a.jsonl": json_lines(TEXTS),
-            "data/b.json.gz": gzip.compress(json_lines(TEXTS)),
-            "data/deep/c.parquet": parquet({"text": TEXTS}, row_group_size=20),
-            "data/.hidden": b"no",
-            "database.txt": b"no",
-        }
-        for name in [
-            name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")
-        ]:
-            monkeypatch.delenv(name)
-        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-        monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-        settings = {
-            "endpoint_url": f"http://127.0.0.1:{server.server_port}",
-            "key": "dummy",
-            "secret": "dummy",
-        }
-        monkeypatch.setitem(fsspec.config.conf, "s3", settings)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+def bucket():
+    objects = {
+        "data/a.jsonl": json_lines(TEXTS),
+        "data/b.json.gz": gzip.compress(json_lines(TEXTS)),
+        "data/deep/c.parquet": parquet({"text": TEXTS}, row_group_size=20),
+        "data/.hidden": b"no",
+        "database.txt": b"no",
+    }
+    with serving(objects) as server:
         yield server
-        server.shutdown()
-        s3fs.S3FileSystem.clear_instance_cache()
 
 
 def test_files_folders_and_globs(bucket):

@@ -1,0 +1,180 @@
+"""What would keep a job from gaining from many cores, and what small and remote files cost."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet
+
+import bytemill
+from benchmarks.trials.common import SEPARATOR, Clock, Measurement, documents, leading
+from bytemill import Corpus
+from bytemill.chunking.writers import writer_for
+from bytemill.comparison.reading import count_texts
+from bytemill.runtime.chunks import chunker_of
+from bytemill.shards import write_shards
+from bytemill.support.progress import silent
+from scripts.support.mock_s3 import serving
+
+SAMPLES_A_SECOND = 2000
+SMALL_FILE = 500
+
+
+def run(job: str, path: Path | str, tokenizer: bytemill.Tokenizer, template: str | None = None) -> object:
+    """Does a job as its command does, from listing the files on. Its output goes to a new folder."""
+    corpus = Corpus(path, separator=SEPARATOR if str(path).endswith("parted.txt") else None)
+    output = Path(tempfile.mkdtemp(dir="."), "output")
+    if job == "chunk":
+        with output.open("wb") as file:
+            return writer_for(Path("-")).write(file, corpus, chunker_of(tokenizer, 512, 0), None, silent)
+    jobs: dict[str, Callable[[], object]] = {
+        "ids": lambda: tokenizer.encode_batch(corpus),
+        "shards": lambda: write_shards(corpus, tokenizer, output),
+        "chats": lambda: write_shards(corpus, tokenizer, output, chat=True, chat_template=template),
+        "count": lambda: count_texts("", corpus, tokenizer, False, None, silent),
+        "compare": lambda: bytemill.compare([tokenizer], corpus),
+        "tally": lambda: bytemill.tally(corpus, output),
+    }
+    return jobs[job]()
+
+
+def processor_time() -> float:
+    return time.process_time() + sum(os.times()[2:4])
+
+
+def share_under_gil(work: Callable[[], object]) -> float:
+    """Returns the time for which py-spy finds the GIL held, over the processor time of all threads."""
+    spy = [
+        shutil.which("py-spy", path=Path(sys.executable).parent) or "py-spy",
+        "record",
+        "--gil",
+        "--nonblocking",
+    ]
+    options = [
+        "--rate",
+        str(SAMPLES_A_SECOND),
+        "--format",
+        "raw",
+        "--output",
+        "samples",
+        "--pid",
+        str(os.getpid()),
+    ]
+    with subprocess.Popen([*spy, *options], stdout=subprocess.PIPE, text=True) as sampler:
+        assert sampler.stdout
+        sampler.stdout.readline()  # It has begun.
+        start = processor_time()
+        result = work()
+        used = processor_time() - start
+        sampler.send_signal(signal.SIGINT)
+        words = sampler.communicate()[0].split()
+    del result
+    # A sample whose stack changed while it was read is listed as an error. It held the GIL all the same.
+    samples = sum(int(words[words.index(name) + 1]) for name in ("Samples:", "Errors:"))
+    return samples / SAMPLES_A_SECOND / used
+
+
+def shares(
+    clock: Clock, library: str, corpus: str, vocabulary: str, job: str, copies: int
+) -> Iterator[Measurement]:
+    """One run is timed and one is sampled, each with a new tokenizer, after one that loads the modules."""
+    source, folder = Path(corpus), Path("copies")
+    template = source.with_suffix(".jinja").read_text() if job == "chats" else None
+    folder.mkdir()
+    if source.suffix in (".jsonl", ".zst", ".gz", ".parquet", ".chats"):
+        path = folder
+        for number in range(copies):
+            shutil.copy(source, folder / f"{number}{''.join(source.suffixes[-2:])}")
+    else:
+        with (path := folder / "parted.txt").open("wb") as file:
+            file.writelines([source.read_bytes()] * copies)
+    run(
+        job,
+        next(folder.glob("0.*"), source) if path == folder else _start_of(source),
+        bytemill.load(vocabulary),
+        template,
+    )
+    os.sync()
+    timed, sampled = (partial(run, job, path, bytemill.load(vocabulary), template) for _ in range(2))
+    clock.await_turn()
+    start = processor_time()
+    with clock.running():
+        result = timed()
+    used, measurement = processor_time() - start, clock.read()
+    del result
+    idle = len(os.sched_getaffinity(0)) * measurement.seconds - used
+    measurement.figures = {
+        "under the GIL": f"{share_under_gil(sampled):.1%}",
+        "idle": f"{max(0, idle) / used:.1%}",
+    }
+    yield measurement
+
+
+def _start_of(text: Path) -> Path:
+    (path := Path("parted.txt")).write_text(SEPARATOR.join(leading(documents(text), 10**6)), encoding="utf-8")
+    return path
+
+
+def read_in_python(folder: Path) -> None:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with open(os.path.join(parent, name), encoding="utf-8") as file:
+                file.read()
+
+
+def small_files(
+    clock: Clock, library: str, corpus: str, vocabulary: str, count: int, job: str | None = None
+) -> Iterator[Measurement]:
+    """Without a job, Python only reads the files."""
+    text = " ".join(leading(documents(corpus), count * SMALL_FILE))
+    for number in range(count):
+        (folder := Path("files", str(number // 1000))).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.txt").write_text(
+            text[number * SMALL_FILE : (number + 1) * SMALL_FILE], encoding="utf-8"
+        )
+    if job:
+        run(job, "files/0/0.txt", bytemill.load(vocabulary))
+    work = (
+        partial(run, job, "files", bytemill.load(vocabulary))
+        if job
+        else partial(read_in_python, Path("files"))
+    )
+    clock.await_turn()
+    read_in_python(Path("files"))  # All are then in the page cache.
+    with clock.running():
+        work()
+    yield clock.read()
+
+
+def downloads(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator[Measurement]:
+    """Each job reads one object from a mock of S3. A table gets a column of 60 times the text's size."""
+    source, tokenizer = Path(corpus), bytemill.load(vocabulary)
+    data = source.read_bytes()
+    needed = len(data)
+    if source.suffix == ".parquet":
+        table = pyarrow.parquet.read_table(source)
+        table = table.slice(0, max(1, len(table) // 30))
+        images = [os.urandom(60 * needed // 30 // len(table)) for _ in range(len(table))]
+        pyarrow.parquet.write_table(table.append_column("image", [images]), "wide", row_group_size=200)
+        data, metadata = Path("wide").read_bytes(), pyarrow.parquet.read_metadata("wide")
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        needed = sum(group.column(0).total_compressed_size for group in groups)
+    with serving({source.name: data}) as server:
+        for job in ("ids", "shards"):
+            server.requests.clear()
+            with clock.running():
+                run(job, f"s3://bucket/{source.name}", tokenizer)
+            figures = {
+                "object": f"{len(data) / 1e6:.0f} MB",
+                "needed": f"{needed / 1e6:.1f} MB",
+                "downloaded": f"{sum(server.requests) / needed:.2f}x",
+                "requests": str(len(server.requests)),
+            }
+            yield Measurement(clock.seconds, row=job, figures=figures)
