@@ -38,7 +38,7 @@ def theirs(tokenizer):
 
 
 def test_random_vocabularies_and_patterns_give_the_ids_of_tokenizers():
-    in_two_steps = 0
+    in_two_steps = []
     for seed, rng in seeds(30):
         words = [*rng.sample(WORDS, 7), " ", " a"]
         documents = ["".join(rng.choices(words, k=rng.choice([1, 5, 300, 3000]))) for _ in range(20)]
@@ -48,12 +48,12 @@ def test_random_vocabularies_and_patterns_give_the_ids_of_tokenizers():
             ours = bytemill.Tokenizer(
                 structs.replace(ours.spec, splitters=(Split(Pattern(source, "tokenizers")),))
             )
-        in_two_steps += compile_spec(ours.spec).superwords is not None
+        in_two_steps.append(compile_spec(ours.spec).superwords is not None)
         expected = [each.ids for each in theirs(ours).encode_batch(documents)]
         assert ours.encode_batch(documents, allow_special=True).to_lists() == expected, seed
         assert [ours.encode_list(text, allow_special=True) for text in documents] == expected, seed
         assert ours.encode_list(documents[-1], allow_special=True, limit=40) == expected[-1][:40], seed
-    assert in_two_steps >= 15  # The others happen to have no merge across a space.
+    assert 2 * sum(in_two_steps) >= len(in_two_steps)  # Some have no merge across a space.
 
 
 @pytest.fixture(scope="module")
