@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
+#include <bit>
 
 #include "base/fork.hpp"
 
@@ -92,21 +93,56 @@ void expect_items(size_t count) {
   PyMem_Free(block);
 }
 
-// Puts each document's ids, between `before` and `after`, into its list.
-void fill_lists(nb::list lists, Column<const uint32_t> ids, Column<const int64_t> offsets,
-                const std::vector<uint32_t>& before, const std::vector<uint32_t>& after) {
+// Gives each list the items of make(start, end), for its two offsets among `count` values.
+void fill_each(nb::list lists, Column<const int64_t> offsets, size_t count, auto make) {
   if (lists.size() + 1 != offsets.size()) throw nb::value_error("the offsets do not fit the lists");
   for (size_t i = 0; i < lists.size() && i + 1 < offsets.size(); ++i) {
-    if (offsets(i) < 0 || offsets(i) > offsets(i + 1) || size_t(offsets(i + 1)) > ids.size()) {
-      throw nb::value_error("the offsets do not fit the ids");
+    if (offsets(i) < 0 || offsets(i) > offsets(i + 1) || size_t(offsets(i + 1)) > count) {
+      throw nb::value_error("the offsets do not fit the values");
     }
-    const std::span own(ids.data() + offsets(i), ids.data() + offsets(i + 1));
-    const nb::object list = lists[i], full = blank_list(before.size() + own.size() + after.size());
-    write_items(after, write_items(own, write_items(before, PySequence_Fast_ITEMS(full.ptr()))));
+    const nb::object list = lists[i], full = make(offsets(i), offsets(i + 1));
     if (!PyList_CheckExact(list.ptr()) || Py_SIZE(list.ptr())) throw nb::value_error("a list is not empty");
     move_items(full, list);
     if (PyErr_CheckSignals()) throw nb::python_error();
   }
+}
+
+// Puts each document's ids, between `before` and `after`, into its list.
+void fill_lists(nb::list lists, Column<const uint32_t> ids, Column<const int64_t> offsets,
+                const std::vector<uint32_t>& before, const std::vector<uint32_t>& after) {
+  fill_each(lists, offsets, ids.size(), [&](size_t start, size_t end) {
+    const std::span own(ids.data() + start, ids.data() + end);
+    nb::object full = blank_list(before.size() + own.size() + after.size());
+    write_items(after, write_items(own, write_items(before, PySequence_Fast_ITEMS(full.ptr()))));
+    return full;
+  });
+}
+
+// Puts tuples of a start and an end into the lists. The texts of a batch have most of their spans in common,
+// so equal ones mostly share a tuple.
+void fill_pairs(nb::list lists, Column<const uint32_t> bounds, Column<const int64_t> offsets) {
+  struct Made {
+    uint64_t span;
+    PyObject* tuple;  // A list holds it.
+  };
+  std::vector<Made> made(std::bit_ceil(std::min<size_t>(bounds.size() / 8 + 1, 1 << 16)));
+  fill_each(lists, offsets, bounds.size() / 2, [&](size_t start, size_t end) {
+    nb::object full = blank_list(end - start);
+    PyObject** item = PySequence_Fast_ITEMS(full.ptr());
+    for (const uint32_t* span = bounds.data() + 2 * start; span < bounds.data() + 2 * end; span += 2) {
+      Made& known = made[(15 * span[0] + span[1]) & (made.size() - 1)];
+      if (known.tuple && known.span == load<uint64_t>(span)) {
+        *item++ = Py_NewRef(known.tuple);
+        continue;
+      }
+      nb::object tuple = nb::steal(PyTuple_New(2));
+      if (!tuple) throw nb::python_error();
+      write_items({span, 2}, PySequence_Fast_ITEMS(tuple.ptr()));
+      PyObject_GC_UnTrack(tuple.ptr());  // The collector would do so too, when it first met the tuple.
+      known = {load<uint64_t>(span), *item++ = tuple.release().ptr()};
+    }
+    return full;
+  });
 }
 
 }  // namespace
@@ -120,6 +156,7 @@ nb::object to_list(std::span<const uint32_t> ids) {
 void bind_lists(nb::module_& module) {
   module.def("expect_items", &expect_items);
   module.def("fill_lists", &fill_lists);
+  module.def("fill_pairs", &fill_pairs);
 }
 
 }  // namespace bytemill

@@ -15,6 +15,9 @@ Documents = Batch | Sequence[str | bytes]
 
 def instruction_set() -> str: ...
 def expect_items(count: int, /) -> None: ...
+def fill_pairs(
+    lists: list[list[tuple[int, int]]], bounds: NDArray[np.uint32], offsets: NDArray[np.int64], /
+) -> None: ...
 def fill_lists(
     lists: list[list[int]],
     ids: NDArray[np.uint32],

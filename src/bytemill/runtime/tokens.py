@@ -23,6 +23,13 @@ def as_list(ids: NDArray[np.uint32]) -> list[int]:
     return lists[0]
 
 
+def as_pairs(spans: NDArray[Any]) -> list[tuple[int, int]]:
+    """Makes a list of the rows of `spans`, as tuples."""
+    lists: list[list[tuple[int, int]]] = [[]]
+    fill_pairs(lists, spans.astype(np.uint32), np.array([0, len(spans)]))
+    return lists[0]
+
+
 def empty_lists(count: int) -> list[list[int]]:
     """Makes lists for `fill_lists`.
 
@@ -42,6 +49,13 @@ def fill_lists(
 ) -> None:
     """Put each document's ids, between `before` and `after`, into a list that is empty."""
     _kernels.fill_lists(lists, tokens.ids, tokens.offsets, before, after)
+
+
+def fill_pairs(
+    lists: list[list[tuple[int, int]]], spans: NDArray[np.uint32], offsets: NDArray[np.int64]
+) -> None:
+    """Puts the rows of `spans` from one offset to the next, as tuples, into each list, which is empty."""
+    _kernels.fill_pairs(lists, spans.reshape(-1), offsets)
 
 
 class Tokens:

@@ -71,7 +71,7 @@ def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
     rows_read, whole = [], 0
     read = LazyEncoding.ids.fget
     monkeypatch.setattr(LazyEncoding, "ids", property(lambda row: rows_read.append(row) or read(row)))
-    for seed, rng in seeds(50):
+    for seed, rng in seeds(60):
         texts = [some_text(rng, both[0].all_special_tokens) for _ in range(8)]
         pairs = list(zip(texts, texts[::-1], strict=True))
         options = rng.choice(
@@ -80,11 +80,8 @@ def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
         options |= rng.choice([{"padding": True, "truncation": True, "max_length": 13}, {}]) | call_options(
             rng
         )
-        options |= {
-            "return_overflowing_tokens": False,
-            "return_offsets_mapping": False,
-            "return_length": False,
-        }
+        if seed % 3 == 0:  # As for answering questions.
+            options |= {"return_overflowing_tokens": True, "return_offsets_mapping": True, "stride": 2}
         options["return_tensors"] = rng.choice([None, None, "np", "pt" if find_spec("torch") else "np"])
         side = rng.choice(["left", "right"])
 

@@ -84,17 +84,20 @@ class Aligner:
 
     def _trim(self, alignment: Alignment, texts: Sequence[str]) -> None:
         """Take off each span the spaces that its token starts or ends with."""
-        leading, trailing = self._spaces(alignment, texts).T
+        spaces = self._spaces(alignment, texts)
+        leading, trailing = spaces[:, 0], spaces[:, 1] if spaces[:, 1].any() else None
         starts, ends = alignment.spans.T
 
         def without(leading: NDArray[np.int32]) -> Spans:
-            new_starts = np.minimum(starts + leading, ends)
-            new_ends = np.where(ends >= trailing, np.maximum(ends - trailing, new_starts), ends)
-            return np.column_stack([new_starts, new_ends])
+            spans = alignment.spans.copy()
+            new_starts = np.minimum(starts + leading, ends, out=spans[:, 0])
+            if trailing is not None:
+                np.maximum(ends - trailing, new_starts, out=spans[:, 1], where=ends >= trailing)
+            return spans
 
         if self._keeps_prefix_space:
             # One space before the first token is taken to be the pre-tokenizer's, and so not in the text.
-            if_first = np.where(leading == 1, 0, leading)
+            if_first = leading * (leading != 1)
             alignment.opening_spans = without(if_first)
             leading = np.where(starts == 0, if_first, leading)
         alignment.spans = without(leading)
@@ -102,22 +105,36 @@ class Aligner:
     def _spaces(self, alignment: Alignment, texts: Sequence[str]) -> NDArray[np.int32]:
         """Returns, for each token, how many spaces it starts with and how many it ends with."""
         tokens, table = alignment.tokens, self._spaces_by_id
-        for id in np.unique(tokens.ids[table[tokens.ids, 0] < 0]).tolist():
+        spaces = table.take(tokens.ids, axis=0)
+        if spaces.min(initial=0) == 0:
+            return spaces
+        for id in set(tokens.ids[spaces[:, 0] < 0].tolist()) - self._stripping:
             table[id] = _outer_spaces(self._spelling(id))
         spaces = table.take(tokens.ids, axis=0)
         # An added token such as RoBERTa's <mask> is spelled with the spaces that it took from the text.
-        stripping = [token.id for token in self._tokenizer.spec.added_tokens if token.lstrip or token.rstrip]
-        places = np.flatnonzero(np.isin(tokens.ids, stripping))
+        places = np.flatnonzero(spaces[:, 0] < 0)
         for at, text in zip(places, tokens.offsets.searchsorted(places, "right") - 1, strict=True):
-            start, end = alignment.spans[at]
-            if self._spelling(tokens.ids.item(at)) in (matched := texts[text][start:end]):
-                spaces[at] = _outer_spaces(matched)
+            (start, end), own = alignment.spans[at], self._spelling(tokens.ids.item(at))
+            matched = texts[text][start:end]
+            spaces[at] = _outer_spaces(matched if own in matched else own)
         return spaces
 
     @cached_property
     def _spaces_by_id(self) -> NDArray[np.int32]:
-        """Filled in as ids are met. Until then a row is -1."""
-        return np.full((self._tokenizer.vocab_size, 2), -1, np.int32)
+        """A row is -1 until its id is met, unless it is that of an ordinary word."""
+        table, model = np.full((self._tokenizer.vocab_size, 2), -1, np.int32), self._tokenizer.spec.model
+        data, bounds = np.frombuffer(model.token_data + b"  ", np.uint8), model.bounds.astype(np.int64)
+        leading = data[bounds[:-1]] == ord(" ")
+        edges = data[[bounds[:-1] + leading, bounds[1:] - 1]]
+        is_word = (edges != ord(" ") if model.byte_level else (edges > ord(" ")) & (edges < 0x80)).all(axis=0)
+        words = np.flatnonzero(is_word)
+        table[words, 0], table[words, 1] = leading[words], 0
+        table[[*model.unmatchable, *self._added_tokens]] = -1
+        return table
+
+    @cached_property
+    def _stripping(self) -> set[int]:
+        return {token.id for token in self._tokenizer.spec.added_tokens if token.lstrip or token.rstrip}
 
     @cached_property
     def _added_tokens(self) -> dict[int, str]:

@@ -6,6 +6,7 @@ number for each of its texts. The row that the call returns has window 0 of each
 
 import os
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
 
@@ -106,16 +107,19 @@ class Batch:
             tokenizer, self._texts, self._threads, lists_each, allow_special=allow, limit=self.limit
         )
 
-    def encode(self, as_lists: bool) -> bool:
-        """Encodes a call's texts. Returns None if only the original can answer, as for most errors."""
+    def encode(self, as_lists: bool, whole: bool = False) -> bool:
+        """Encodes a call's texts, with `whole` even past the rows that it returns.
+
+        Returns False if only the original can answer, as for most errors.
+        """
         try:
-            return self._encode(as_lists)
+            return self._encode(as_lists, None if whole else self.limit)
         except StrideError:
             raise
         except Error:  # Such as a lone surrogate, for which the original has its own error.
             return False
 
-    def _encode(self, as_lists: bool) -> bool:
+    def _encode(self, as_lists: bool, limit: int | None) -> bool:
         truncation, padding = self.request.truncation, self.request.padding
         room, per_input = self._room, len(self.first_windows)
         if self._simple and as_lists:
@@ -125,8 +129,9 @@ class Batch:
         elif room is not None and room < 0:
             return False
         else:
-            self.kept = lengths = np.diff(self.tokens(self.limit).offsets).tolist()
-            if room is not None and self.limit is None:
+            offsets = self.tokens(limit).offsets
+            self.kept = lengths = (offsets[1:] - offsets[:-1]).tolist()
+            if room is not None and limit is None:
                 for at in range(0, len(lengths), per_input):
                     if (kept := kept_lengths(lengths[at : at + per_input], room, truncation)) is None:
                         return False
@@ -186,7 +191,7 @@ class Batch:
             )
         return self._tokens_by_limit[limit]
 
-    def _bounds(self, tokens: Tokens, index: int, windows: Windows) -> list[tuple[int, int]]:
+    def bounds(self, tokens: Tokens, index: int, windows: Windows) -> list[tuple[int, int]]:
         """Returns where in `tokens.ids` each text of a row lies."""
         bounds = []
         for text, window in enumerate(windows, index * len(windows)):
@@ -219,7 +224,7 @@ class Batch:
 
     def text_lengths(self, index: int, windows: Windows) -> list[int]:
         if any(windows):
-            return [end - start for start, end in self._bounds(self.tokens(None), index, windows)]
+            return [end - start for start, end in self.bounds(self.tokens(None), index, windows)]
         return self.kept[index * len(windows) : (index + 1) * len(windows)]
 
     def length(self, index: int, windows: Windows) -> int:
@@ -232,8 +237,8 @@ class Batch:
         overflows = any(windows)
         if not overflows and (ids := self._unread.pop(index, None)) is not None:
             return self.padded(ids, pad_id)
-        tokens = self.tokens(None if overflows else self.limit)
-        texts = [as_list(tokens.ids[start:end]) for start, end in self._bounds(tokens, index, windows)]
+        tokens = self.tokens(None if overflows or None in self._tokens_by_limit else self.limit)
+        texts = [as_list(tokens.ids[start:end]) for start, end in self.bounds(tokens, index, windows)]
         return self.padded(self.laid_out(texts, lambda slot: slot.id), pad_id)
 
     def attention_mask(self, index: int, windows: Windows) -> list[int]:
@@ -270,13 +275,19 @@ class Batch:
 
         None asks the original.
         """
-        limit = None if any(windows) or None in self._alignment_by_limit else self.limit
+        alignment = self.align(None if any(windows) or None in self._alignment_by_limit else self.limit)
+        return None if alignment is None else (alignment, self.bounds(alignment.tokens, index, windows))
+
+    def align(self, limit: int | None) -> Alignment | None:
+        """Returns the offsets and word ids of each text, or None if only the original can give them."""
         if limit not in self._alignment_by_limit:
             found = None
             if self.request.method != "encode_batch_fast":
                 allow = not self.request.specials_are_text
-                found = self._snapshot.aligner.align(self._texts, allow, limit, self._threads)
-            self.counts["details_fast"] += found is not None
+                with suppress(Error):  # The original has its own.
+                    found = self._snapshot.aligner.align(self._texts, allow, limit, self._threads)
+            if found is not None:
+                self.counts["details_fast"] += 1
+                self._tokens_by_limit.setdefault(limit, found.tokens)
             self._alignment_by_limit[limit] = found
-        alignment = self._alignment_by_limit[limit]
-        return None if alignment is None else (alignment, self._bounds(alignment.tokens, index, windows))
+        return self._alignment_by_limit[limit]

@@ -1,36 +1,83 @@
-"""A batch's fields for all the rows that its call returns, as lists or as arrays."""
+"""A batch's fields for all the rows that its call returns, as lists or as arrays.
 
-from collections.abc import Iterable, Sequence
+A row is a run of equal values for each slot of the template, with a run of padding at each end. For
+`[CLS] a b [SEP] [PAD] [PAD]` the runs' lengths are 0, 1, 2, 1 and 2. Only the texts' ids and offsets are then
+copied.
+"""
+
+from collections.abc import Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill.compat.backend.batch import Batch
+from bytemill.compat.backend.alignment import Alignment
+from bytemill.compat.backend.batch import Batch, Windows
+from bytemill.compat.backend.encoding import LazyEncoding, encodings_of
 from bytemill.errors import Error
-from bytemill.runtime.tokens import empty_lists, fill_lists
+from bytemill.runtime.tokens import Tokens, empty_lists, expect_items, fill_lists, fill_pairs
 
+# The keys of a BatchEncoding.
+KEYS = {
+    "input_ids",
+    "token_type_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "offset_mapping",
+    "length",
+    "overflow_to_sample_mapping",
+}
 _NO_PADDING = {"pad_id": 0, "pad_type_id": 0, "direction": "right"}
 
 
-def lists(batch: Batch, fields: Sequence[str]) -> list[list[list[int]]] | None:
-    """Encodes the batch. For each field of the Encodings, a list for each input; or None after an error."""
-    columns = {field: empty_lists(batch.size) for field in fields}
-    unfilled = dict(columns)
-    if batch.is_plain:
-        if not _fill_while_encoding(batch, unfilled.pop("ids"), unfilled.pop("attention_mask", [])):
-            return None
-    elif not batch.encode(as_lists=bool(batch.request.padding)):
+class Columns(NamedTuple):
+    data: dict[str, Any]
+    encodings: list[LazyEncoding]
+
+
+def columns(batch: Batch, keys: Sequence[str], as_arrays: bool) -> Columns | None:
+    """Encodes the batch, and returns its values for each key.
+
+    Returns None if only the original can answer, or if arrays are wanted of rows that cannot make one.
+    """
+    if batch.is_plain and not as_arrays and set(keys) <= {"input_ids", "attention_mask", "token_type_ids"}:
+        return _while_encoding(batch, keys)
+    overflows = "overflow_to_sample_mapping" in keys
+    limit, alignment = None if overflows else batch.limit, None
+    # Finding the offsets gives the ids too.
+    if "offset_mapping" in keys and (alignment := batch.align(limit)) is None:
         return None
-    for field, rows in unfilled.items():
-        for index, row in enumerate(rows):
-            row += getattr(batch, field)(index, batch.first_windows)
-    return list(columns.values())
+    if not batch.encode(as_lists=False, whole=overflows):
+        return None
+    rows = _Rows(batch, batch.tokens(limit), alignment, overflows)
+    if as_arrays and (rows.widths.min() == 0 or rows.widths.min() < rows.widths.max()):
+        return None
+    # The cycle collector reads young lists, so all that would set it off comes before any is filled.
+    encodings = rows.encodings()
+    data: dict[str, Any] = {key: None if as_arrays else empty_lists(len(encodings)) for key in keys}
+    for key in keys:
+        if key == "length":
+            data[key] = rows.widths.tolist()
+        elif key == "overflow_to_sample_mapping":
+            data[key] = rows.inputs
+        elif as_arrays:
+            flat = rows.flat(key, np.int64)
+            data[key] = flat.reshape(len(encodings), -1, *flat.shape[1:])
+        else:
+            flat = rows.flat(key, np.uint32)
+            expect_items(len(flat))
+            if key == "offset_mapping":
+                fill_pairs(data[key], flat, rows.offsets)
+            else:
+                fill_lists(data[key], Tokens(flat, rows.offsets))
+    return Columns(data, encodings)
 
 
-def _fill_while_encoding(batch: Batch, ids: list[list[int]], masks: list[list[int]]) -> bool:
-    template = batch.template
+def _while_encoding(batch: Batch, keys: Sequence[str]) -> Columns | None:
+    """Fills the lists of each group of texts while other threads encode the next."""
+    found = Columns({key: empty_lists(batch.size) for key in keys}, encodings_of(batch))
+    ids, masks, template = found.data["input_ids"], found.data.get("attention_mask", []), batch.template
     try:
         with closing(batch.encode_in_groups(2 if masks else 1)) as groups:
             for group, tokens in groups:
@@ -40,50 +87,108 @@ def _fill_while_encoding(batch: Batch, ids: list[list[int]], masks: list[list[in
                     mask.append(1)
                     mask *= len(row)
     except Error:  # The original has its own.
-        return False
-    return True
-
-
-def matrices(batch: Batch, fields: Iterable[str]) -> list[NDArray[np.int64]] | None:
-    """Does what `lists` does, with arrays. Returns None too if the rows are empty or differ in length.
-
-    A row is a run of equal values for each slot of the template, with a run of padding at each end. For
-    `[CLS] a b [SEP] [PAD] [PAD]` the runs' lengths are 0, 1, 2, 1 and 2. Only the texts' ids are then copied.
-    """
-    if not batch.encode(as_lists=False):
         return None
-    slots, padding = batch.template.slots, batch.request.padding or _NO_PADDING
-    runs = np.zeros((batch.size, len(slots) + 2), np.int64)
-    for column, slot in enumerate(slots, 1):
-        runs[:, column] = 1 if slot.text is None else batch.kept[slot.text :: len(batch.first_windows)]
-    lengths = runs.sum(axis=1)
-    runs[:, 0 if padding["direction"] == "left" else -1] = np.maximum(batch.width - lengths, 0)
-    width = max(batch.width, int(lengths.max()))
-    if width == 0 or runs.sum() != width * batch.size:
-        return None
-    fillers_and_values: dict[str, tuple[Any, list[int]]] = {
-        "ids": (padding["pad_id"], [slot.id for slot in slots]),
-        "type_ids": (padding["pad_type_id"], [slot.type_id for slot in slots]),
-        "attention_mask": (0, [1] * len(slots)),
-        "special_tokens_mask": (1, [slot.text is None for slot in slots]),
-    }
-    found = []
-    for field in fields:
-        filler, values = fillers_and_values[field]
-        flat = np.tile(np.array([filler, *values, filler], np.int64), batch.size).repeat(runs.ravel())
-        if field == "ids":
-            _copy_texts(batch, runs, flat)
-        found.append(flat.reshape(batch.size, width))
+    for index, row in enumerate(found.data.get("token_type_ids", ())):
+        row += batch.type_ids(index, batch.first_windows)
     return found
 
 
-def _copy_texts(batch: Batch, runs: NDArray[np.int64], flat: NDArray[np.int64]) -> None:
-    tokens, truncation = batch.tokens(batch.limit), batch.request.truncation
-    from_left = truncation and truncation["direction"] == "left"
-    sources = tokens.offsets[1:] - batch.kept if from_left else tokens.offsets[:-1]
-    run_ends, ids, step = runs.cumsum().reshape(runs.shape), tokens.ids, len(batch.first_windows)
-    for column, slot in enumerate(batch.template.slots, 1):
-        if slot.text is not None:
-            starts, lengths = sources[slot.text :: step].tolist(), batch.kept[slot.text :: step]
-            for end, start, length in zip(run_ends[:, column].tolist(), starts, lengths, strict=True):
-                flat[end - length : end] = ids[start : start + length]
+class _Rows:
+    """Where each run of each row lies. With `overflows`, an input's further rows follow its first."""
+
+    def __init__(self, batch: Batch, tokens: Tokens, alignment: Alignment | None, overflows: bool) -> None:
+        self._batch, self._tokens, self._alignment = batch, tokens, alignment
+        self._padding = batch.request.padding or _NO_PADDING
+        self.inputs = list(range(batch.size))
+        # For each row: its texts' windows, and how it is reached from its input's first row.
+        self._windows: list[Windows] = [batch.first_windows] * batch.size
+        self._paths: list[tuple[int, ...]] = [()] * batch.size
+        kept = np.array(batch.kept).reshape(batch.size, -1)
+        truncation = batch.request.truncation
+        from_left = truncation and truncation["direction"] == "left"
+        # At [row, text]: where the window starts in `tokens`, and its length.
+        self._starts = (tokens.offsets[1:] - kept.ravel() if from_left else tokens.offsets[:-1]).reshape(
+            kept.shape
+        )
+        self._lengths = kept
+        if overflows and truncation:
+            self._add_overflowing()
+
+        slots = batch.template.slots
+        self._runs = runs = np.zeros((len(self.inputs), len(slots) + 2), np.int64)
+        for column, slot in enumerate(slots, 1):
+            runs[:, column] = 1 if slot.text is None else self._lengths[:, slot.text]
+        padding = np.maximum(batch.width - runs.sum(axis=1), 0)
+        runs[:, 0 if self._padding["direction"] == "left" else -1] = padding
+        self.widths = runs.sum(axis=1)
+        self.offsets = np.append(0, self.widths.cumsum())
+
+    def _add_overflowing(self) -> None:
+        batch, counts = self._batch, [1] * self._batch.size
+        too_long = (np.diff(self._tokens.offsets).reshape(self._lengths.shape) > self._lengths).any(axis=1)
+        further = {
+            index: batch.overflowing(index, batch.first_windows)
+            for index in np.flatnonzero(too_long).tolist()
+        }
+        if not further:
+            return
+        for index, rows in further.items():
+            counts[index] += len(rows)
+        inputs = np.repeat(self.inputs, counts)
+        is_further = np.diff(inputs, prepend=-1) == 0
+        bounds = np.array(
+            [batch.bounds(self._tokens, index, row) for index, rows in further.items() for row in rows]
+        )
+        self.inputs, self._starts, self._lengths = (
+            inputs.tolist(),
+            self._starts[inputs],
+            self._lengths[inputs],
+        )
+        self._starts[is_further], self._lengths[is_further] = bounds[..., 0], bounds[..., 1] - bounds[..., 0]
+        self._windows = [
+            row for index in range(batch.size) for row in (batch.first_windows, *further.get(index, ()))
+        ]
+        self._paths = [(at - 1,) if at else () for count in counts for at in range(count)]
+
+    def encodings(self) -> list[LazyEncoding]:
+        return list(
+            map(LazyEncoding, [self._batch] * len(self.inputs), self.inputs, self._windows, self._paths)
+        )
+
+    def flat(self, key: str, dtype: type[np.integer[Any]]) -> NDArray[Any]:
+        """Returns the values of all the rows, end to end."""
+        if key == "offset_mapping":
+            assert self._alignment is not None
+            spans = np.zeros((self.offsets[-1], 2), dtype)
+            self._copy_texts(self._alignment.spans, spans, self._alignment.opening_spans)
+            return spans
+        slots = self._batch.template.slots
+        filler, in_slots = {
+            "input_ids": (self._padding["pad_id"], [slot.id for slot in slots]),
+            "token_type_ids": (self._padding["pad_type_id"], [slot.type_id for slot in slots]),
+            "attention_mask": (0, [1] * len(slots)),
+            "special_tokens_mask": (1, [int(slot.text is None) for slot in slots]),
+        }[key]
+        values = np.tile(np.array([filler, *in_slots, filler], dtype), (len(self.inputs), 1))
+        for column, slot in enumerate(slots, 1):
+            if key == "token_type_ids" and slot.text is not None and len(self.inputs) > self._batch.size:
+                values[[windows[slot.text] > 0 for windows in self._windows], column] = slot.overflow_type_id
+        flat = values.repeat(self._runs.ravel())
+        if key == "input_ids":
+            self._copy_texts(self._tokens.ids, flat)
+        return flat
+
+    def _copy_texts(
+        self, source: NDArray[Any], flat: NDArray[Any], openings: NDArray[Any] | None = None
+    ) -> None:
+        """Copies each window into its run. Its first value comes from `openings`, if those are given."""
+        run_ends = self._runs.cumsum().reshape(self._runs.shape)
+        for column, slot in enumerate(self._batch.template.slots, 1):
+            if slot.text is None:
+                continue
+            starts, lengths = self._starts[:, slot.text], self._lengths[:, slot.text]
+            places = run_ends[:, column] - lengths
+            for place, start, length in zip(places.tolist(), starts.tolist(), lengths.tolist(), strict=True):
+                flat[place : place + length] = source[start : start + length]
+            if openings is not None:
+                flat[places[lengths > 0]] = openings[starts[lengths > 0]]

@@ -12,6 +12,7 @@ from tokenizers import Encoding
 
 from bytemill.compat.backend.alignment import Alignment, Spans
 from bytemill.compat.backend.batch import Batch, Windows
+from bytemill.runtime.tokens import as_pairs
 
 
 class _Text(NamedTuple):
@@ -100,7 +101,7 @@ class LazyEncoding:
     def offsets(self) -> Any:
         if (texts := self._aligned_texts()) is None:
             return None
-        return self._around([list(zip(*text.spans.T.tolist(), strict=True)) for text in texts], (0, 0))
+        return self._around([as_pairs(text.spans) for text in texts], (0, 0))
 
     @_field
     def word_ids(self) -> Any:

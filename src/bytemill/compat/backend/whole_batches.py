@@ -12,19 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from bytemill.compat.backend import batch
-from bytemill.compat.backend.columns import lists, matrices
-from bytemill.compat.backend.encoding import LazyEncoding, encodings_of
+from bytemill.compat.backend.columns import KEYS, columns
+from bytemill.compat.backend.encoding import LazyEncoding
 
 # A smaller batch gains less than the extra call costs.
 _FEWEST_ROWS = 8
-# The keys of a BatchEncoding, and their fields in an Encoding.
-_FIELDS = {
-    "input_ids": "ids",
-    "token_type_ids": "type_ids",
-    "attention_mask": "attention_mask",
-    "special_tokens_mask": "special_tokens_mask",
-}
-_OTHER_FIELDS = ("return_overflowing_tokens", "return_offsets_mapping", "return_length")
 
 
 def install() -> None:
@@ -58,7 +50,7 @@ def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options:
     tensors = options.get("return_tensors")
     if "_bytemill" not in getattr(backend, "__dict__", ()) or tensors not in (None, "np", "pt"):
         return None
-    if options.get("is_split_into_words") or any(map(options.get, _OTHER_FIELDS)):
+    if options.get("is_split_into_words"):
         return None
     stand_ins = {keyword: [""] if isinstance(inputs[0], str) else [("", "")], "return_tensors": None}
     if seconds is not None:
@@ -66,21 +58,25 @@ def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options:
             return None
         inputs, stand_ins["text_pair"] = list(zip(inputs, seconds, strict=True)), [""]
     result = original(tokenizer, **options | stand_ins)
-    if not (result.encodings and type(result.encodings[0]) is LazyEncoding and _FIELDS.keys() >= set(result)):
+    if not (result.encodings and type(result.encodings[0]) is LazyEncoding and set(result) <= KEYS):
+        return None
+    stand_in = result.encodings[0]._batch
+    if stand_in.original.encodings:  # Its offsets were the original's, and so the real texts' would be.
+        stand_in.counts["encode_fast"] -= 1
+        stand_in.counts["details_original"] -= 1
         return None
     # The stand-in's call was counted as fast. If the real texts cannot follow it, that is taken back.
-    stand_in = result.encodings[0]._batch
     encoded = batch.prepare(backend, inputs, stand_in.request)
-    encodings = encoded and encodings_of(encoded)
-    columns: Any = encoded and (matrices if tensors else lists)(encoded, [_FIELDS[key] for key in result])
-    if columns is None:
+    found = columns(encoded, list(result), as_arrays=bool(tensors)) if encoded else None
+    stand_in.counts["details_fast"] -= "offset_mapping" in result
+    if found is None:
         stand_in.counts["encode_fast"] -= 1
         return None
-    data = dict(zip(result, columns, strict=True))
+    data, encodings = found
     longest = max(data["input_ids"], key=len) if tensors is None else data["input_ids"][0]
     tokenizer._eventual_warn_about_too_long_sequence(
         longest, options.get("max_length"), options.get("verbose", True)
     )
     if tensors == "pt" and "torch" in sys.modules:
-        data = {key: sys.modules["torch"].from_numpy(matrix) for key, matrix in data.items()}
+        data = {key: sys.modules["torch"].as_tensor(values) for key, values in data.items()}
     return type(result)(data, encodings, tensor_type=tensors)
