@@ -43,7 +43,9 @@ void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
   walker_.passages(
       part, specials, located, [&](uint32_t id, Range origin) { mark(Mark::kToken, id, origin); },
       [&](const Text& passage) {
-        located ? add_located(passage) : add_passage(passage);
+        located                ? add_located(passage)
+        : pipeline_.finer_cuts ? add_in_parts(passage.bytes)
+                               : add_passage(passage);
         if (joiner_) mark(Mark::kEndOfPassage);
       });
 }
@@ -86,7 +88,7 @@ void Worker::add_up_to_limit(const Part& part, const Options& options) {
   flush();
   const size_t end = encoded.ids.size + options.limit;
   size_t start = 0;
-  for (; start < part.bytes.size() && encoded.ids.size < end; flush()) {
+  for (; start < part.bytes.size() && encoded.ids.size < end;) {
     const size_t wanted = 64 + 4 * std::min<size_t>(end - encoded.ids.size, 1 << 16);
     const size_t stop =
         span_options.words || (pipeline_.chained && packing_.located())
@@ -94,6 +96,8 @@ void Worker::add_up_to_limit(const Part& part, const Options& options) {
             : whole_.next_cut_in_chain(part.bytes, start + wanted).value_or(part.bytes.size());
     add_text({part.bytes.substr(start, stop - start), start, part.resumed || start > 0, false, false},
              options.specials);
+    flush();
+    settle(true);
     start = stop;
   }
   encoded.ids.size = std::min(encoded.ids.size, end);
@@ -109,7 +113,8 @@ void Worker::take_tile() {
     write(payloads + done, mark.segment - done);
     done = mark.segment;
     if (mark.kind == Mark::kEndOfPassage) joiner_->join(true, encoded.ids);
-    if (pipeline_.chained) {  // The passage has ended.
+    if (settles_) {  // The passage has ended.
+      settle(true);
       if (std::exchange(putting_off_, false)) std::swap(opening_, provisional_);
       carry_ = {};
     }
@@ -129,26 +134,23 @@ void Worker::write(const Payload* payloads, size_t count) {
   if (count == 0) return;
   const size_t first = encoded.ids.size;
   loops().emit(payloads, count, packing_, model_output());
-  if (pipeline_.chained) settle();
+  settle(false);
   if (packing_.located()) unpack_spans(encoded.ids, first, position_, spans.ids);
 }
 
-void Worker::settle() {
-  if (putting_off_) return;
-  model_->settle(provisional_, carry_, encoded.ids);
-  provisional_.size = 0;
+void Worker::settle(bool whole_pieces) {
+  if (settles_ && !putting_off_) model_->settle(provisional_, whole_pieces, carry_, encoded.ids);
 }
 
 void Worker::settle_opening(Carry carry) {
   if (std::exchange(putting_off_, false)) {  // The task lay within one passage.
     carry_ = carry;
-    settle();
+    settle(true);
     carried = std::exchange(carry_, {});
     return;
   }
   scratch_.size = 0;
-  model_->settle(opening_, carry, scratch_);
-  opening_.size = 0;
+  model_->settle(opening_, true, carry, scratch_);
   for (int64_t& end : encoded.ends) end += scratch_.size;
   scratch_.append(encoded.ids.data(), encoded.ids.size);
   std::swap(scratch_, encoded.ids);
@@ -173,7 +175,7 @@ void Worker::take_oversized(std::string_view segment) {
   const auto drain = [&] {
     waiting = scratch_.size = 0;
     model_->finish(model_output(), scratch_);
-    if (pipeline_.chained) settle();
+    settle(false);
   };
   walker_.segment_pieces(segment, [&](std::string_view piece) {
     model_->add(piece);
@@ -185,6 +187,7 @@ void Worker::take_oversized(std::string_view segment) {
 
 void Worker::finish() {
   flush();
+  settle(true);
   carried = std::exchange(carry_, {});
   // Every part but the last ends a text.
   for (size_t index = 0, start = 0; index < counted_.size(); ++index) {

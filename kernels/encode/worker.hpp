@@ -88,8 +88,8 @@ class Worker : Tiler {
   void take_oversized(std::string_view segment) override;
   void write(const Payload* payloads, size_t count);
   void write(uint32_t id, Range origin);
-  Ids& model_output() { return joiner_ ? joiner_->waiting : pipeline_.chained ? provisional_ : encoded.ids; }
-  void settle();
+  Ids& model_output() { return joiner_ ? joiner_->waiting : settles_ ? provisional_ : encoded.ids; }
+  void settle(bool whole_pieces);
 
   const Pipeline& whole_;  // Its cuts hold for the final ids, which those of `pipeline_` may not.
   std::optional<Joiner> joiner_;
@@ -103,6 +103,7 @@ class Worker : Tiler {
   std::vector<Counted> counted_;
   Ids scratch_;
 
+  const bool settles_ = !packing_.located() && (pipeline_.chained || pipeline_.finer_cuts);
   Ids provisional_, opening_;
   Carry carry_;
   bool putting_off_ = false;

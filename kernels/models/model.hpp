@@ -36,11 +36,10 @@ class Model {
     // piece may be waiting.
     virtual void trace(std::string_view piece, Ids& ids, std::vector<Range>& ranges) = 0;
 
-    // A chained model's `finish` gives provisional ids, which may be cached. This takes those of some whole
-    // pieces, in the order of their passage, and appends the final ones.
-    virtual void settle(std::span<const uint32_t> provisional, Carry&, Ids& ids) {
-      ids.append(provisional.data(), provisional.size());
-    }
+    // Where the pipeline is chained or has finer cuts, `finish` gives provisional ids, which may be cached.
+    // This takes them in the order of their passage, and appends the final ones. Unless they end with
+    // `whole_pieces`, it may leave the last of them for the next call.
+    virtual void settle(Ids& /*provisional*/, bool /*whole_pieces*/, Carry&, Ids& /*ids*/) {}
 
     // The bytes of its buffers. A session that a long piece has made large is not kept.
     virtual size_t held() const = 0;

@@ -29,7 +29,7 @@ class BatchingSession final : public UnigramSession<double> {
 
  private:
   void flush() {
-    batch_.find_paths<false>();
+    batch_.find_paths();
     for (size_t piece = 0; piece < batch_.size(); ++piece) {
       const size_t before = ids_.size;
       if (batch_.append_ids(piece, ids_)) {

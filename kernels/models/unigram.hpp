@@ -1,7 +1,8 @@
 // Unigram: of all the ways to spell a piece with tokens, take the one whose scores have the greatest sum.
 //
 // Rounding decides between ways that tie, such as "a" + "aa" and "aa" + "a". So the sums are taken in the
-// reference's order and precision, from the start of the piece, and only unigram_chain.hpp parts a piece.
+// reference's order and precision, from the start of the piece, and only unigram_provisional.hpp parts a
+// piece.
 #pragma once
 
 #include "models/model.hpp"

@@ -82,40 +82,45 @@ void UnigramBatch::sort_tokens() {
   sorted_.size = total;
 }
 
-template <bool kLeads>
 void UnigramBatch::find_paths() {
   find_tokens();
   sort_tokens();
   std::fill_n(sums_, places_, std::numeric_limits<double>::quiet_NaN());
-  if (kLeads) std::fill_n(runners_up_, places_, std::numeric_limits<double>::lowest());
   for (const Piece& piece : pieces_) sums_[piece.first_place] = 0;
-  uint32_t reached = 0, uncrossed = 0;
   for (const auto [token, score] : sorted_) {
     const double sum = sums_[token.start] + score, best = sums_[token.end];
     const bool better = !(sum <= best);
     sums_[token.end] = choose(better, sum, best);
     last_[token.end] = choose(better, token, last_[token.end]);
-    if constexpr (kLeads) {
-      // Where there was no path yet the loser is NaN, which `max` passes over.
-      runners_up_[token.end] = std::max(runners_up_[token.end], choose(better, best, sum));
-      uncrossed = token.start >= reached ? token.start : uncrossed;
-      reached = std::max<uint32_t>(reached, token.end);
-      depths_[token.end] = token.end - uncrossed;
-    }
   }
 }
-template void UnigramBatch::find_paths<false>();
-template void UnigramBatch::find_paths<true>();
 
 // All the paths to a place have the same sum up to the last place that no token crosses. From there each has
 // at most one addition for each letter.
-bool UnigramBatch::append_if_clear(size_t piece, double error, uint32_t first_byte_id, Ids& ids) const {
+bool UnigramBatch::is_clear(size_t piece, double error) const {
+  const uint32_t first = pieces_[piece].first_place, last = pieces_[piece].last_place;
+  uint32_t reached = 0, uncrossed = 0;
+  for (uint32_t index = first ? counts_[first - 1] : 0; index < counts_[last]; ++index) {
+    const auto [token, score] = sorted_[index];
+    uncrossed = token.start >= reached ? token.start : uncrossed;
+    reached = std::max<uint32_t>(reached, token.end);
+    const double lead = sums_[token.end] - (sums_[token.start] + score);
+    const bool is_best = token.start == last_[token.end].start;
+    if (choose(is_best, std::numeric_limits<double>::max(), lead) > 2 * error * (token.end - uncrossed))
+      continue;
+    // A tie matters only on the best path.
+    uint32_t place = last;
+    while (place > token.end) place = last_[place].start;
+    if (place == token.end) return false;
+  }
+  return true;
+}
+
+void UnigramBatch::append_provisional(size_t piece, uint32_t first_byte_id, Ids& ids) const {
   const Piece& whole = pieces_[piece];
   uint32_t* const start = ids.room(whole.text_end - whole.text_start);
   uint32_t* out = start;
-  bool clear = true;
   for (uint32_t place = whole.last_place; place > whole.first_place; place = last_[place].start) {
-    clear &= sums_[place] - runners_up_[place] > 2 * error * depths_[place];
     if (last_[place].id != kUnknownLetter) {
       *out++ = last_[place].id;
       continue;
@@ -124,10 +129,8 @@ bool UnigramBatch::append_if_clear(size_t piece, double error, uint32_t first_by
     for (const char* end = write_char(bytes, letters_[place - 1]); end > bytes;)
       *out++ = first_byte_id + uint8_t(*--end);
   }
-  if (!clear) return false;
   std::reverse(start, out);
   ids.set_end(out);
-  return true;
 }
 
 // A run of unknown letters never spells a token, since that token would have had the better score.

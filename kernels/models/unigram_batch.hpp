@@ -20,14 +20,13 @@ class UnigramBatch {
   std::string_view text(size_t piece) const;
   void clear();
 
-  // With `kLeads`, it also notes by how much the best path to each place wins.
-  template <bool kLeads>
   void find_paths();
   // Appends nothing and returns false if the piece has unknown text whose ids depend on its spelling.
   bool append_ids(size_t piece, Ids& ids) const;
-  // Appends the best path if it stays the best when each addition errs by up to `error`, and says whether it
-  // does. An unknown letter is appended as its bytes, each added to `first_byte_id`.
-  bool append_if_clear(size_t piece, double error, uint32_t first_byte_id, Ids& ids) const;
+  // Appends the best path, with an unknown letter as its bytes, each added to `first_byte_id`.
+  void append_provisional(size_t piece, uint32_t first_byte_id, Ids& ids) const;
+  // Whether it stays the best if each addition errs by up to `error`.
+  bool is_clear(size_t piece, double error) const;
 
  private:
   // A piece has a place before each of its letters, and one more at its end.
@@ -59,11 +58,9 @@ class UnigramBatch {
   Buffer<Scored> sorted_;  // by start
   size_t places_ = 0;
   uint32_t letters_[kPlaces];
-  uint32_t counts_[kPlaces];    // of the tokens that start at each place
-  double sums_[kPlaces];        // of the best path to each place, or NaN while there is none
-  Token last_[kPlaces] = {};    // of that path
-  double runners_up_[kPlaces];  // the sum of the best path whose last token is another
-  uint16_t depths_[kPlaces];    // how many letters back lies a place that no token crosses
+  uint32_t counts_[kPlaces];  // of the tokens that start at each place; once sorted, at it or before
+  double sums_[kPlaces];      // of the best path to each place, or NaN while there is none
+  Token last_[kPlaces] = {};  // of that path
   Walk walks_[kPlaces];
 };
 

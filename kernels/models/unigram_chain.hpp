@@ -8,19 +8,17 @@
 //     an unknown letter in such a segment                                  its bytes, as unknown bytes
 //     any other segment                                                    its bytes, as unsettled bytes
 //
-// Those are cached like any ids, and they spell the text. `settle` then goes through them in order, and adds
+// `settle` then goes through them in order, and adds
 // up their scores as the library would, at about a nanosecond each. At an unsettled byte, and wherever the
 // sum is so large that the library might count from zero again, it spells the text between the nearest places
 // that no token crosses, and searches that from the true sum.
 #pragma once
 
-#include "models/unigram.hpp"
+#include "models/unigram_provisional.hpp"
 
 namespace bytemill {
 
-// The tokens are laid out as in `vocabulary::Tokens`. No token has byte x before byte y, and no character,
-// unless joins[256 * x + y]. The model has an unknown token. Its provisional ids include 512 after its own.
-std::unique_ptr<Model> make_chained_unigram(UnigramTables tables, std::string token_data,
-                                            std::vector<uint32_t> token_bounds, std::vector<uint8_t> joins);
+// The model has an unknown token. No token or character has byte x before byte y unless joins[256 * x + y].
+std::unique_ptr<Model> make_chained_unigram(ProvisionalTables tables, std::vector<uint8_t> joins);
 
 }  // namespace bytemill

@@ -46,20 +46,6 @@ class UnigramSession : public DirectSession {
     return places_[at].score;
   }
 
-  const UnigramTables& model_;
-
- private:
-  static constexpr size_t kReadAhead = 64, kMostHeld = 4096;
-
-  // A place between two letters.
-  struct Place {
-    Score score;      // of the best path that ends here
-    uint32_t id;      // of its last token
-    uint32_t length;  // of that token in letters, or 0 while there is no path
-    uint32_t letter;  // that follows, or kNoLetter after the last that has been read
-    size_t offset;    // in the piece
-  };
-
   void encode(std::string_view piece, TokenSink sink) override {
     Range run{0, 0};  // of unknown letters, which the next may lengthen; its end is 0 if there is none
     search(piece, 0, [&](uint32_t id, Range range) {
@@ -72,6 +58,18 @@ class UnigramSession : public DirectSession {
     });
     if (run.end) add_unknown(piece, run, sink);
   }
+
+ private:
+  static constexpr size_t kReadAhead = 64, kMostHeld = 4096;
+
+  // A place between two letters.
+  struct Place {
+    Score score;      // of the best path that ends here
+    uint32_t id;      // of its last token
+    uint32_t length;  // of that token in letters, or 0 while there is no path
+    uint32_t letter;  // that follows, or kNoLetter after the last that has been read
+    size_t offset;    // in the piece
+  };
 
   void add_unknown(std::string_view piece, Range run, TokenSink sink) const {
     const auto& [tokens, scores, unknown, unknown_score, fallback, sentencepiece] = model_;
@@ -154,6 +152,7 @@ class UnigramSession : public DirectSession {
     }
   }
 
+  const UnigramTables& model_;
   Buffer<Place> places_;
   std::vector<size_t> path_;  // the places where tokens end, from the last to the first
 };

@@ -8,6 +8,7 @@
 #include "models/respelling.hpp"
 #include "models/superwords.hpp"
 #include "models/unigram_chain.hpp"
+#include "models/unigram_parts.hpp"
 #include "models/word_level.hpp"
 #include "models/word_piece.hpp"
 #include "python/tables.hpp"
@@ -72,15 +73,17 @@ std::unique_ptr<Model> word_piece(const TokenTables& tokens, Bytes prefix, uint3
   return make_word_piece({trie(tokens, hidden), text_of(prefix), unknown, longest_word});
 }
 
-// With `joins` the model is chained.
+// With `joins` the model is chained, and with a `mark` it takes the parts of words.
 std::unique_ptr<Model> unigram(const TokenTables& tokens, Bytes scores, uint32_t unknown,
                                double unknown_score, Bytes fallback, bool sentencepiece, Bytes joins,
-                               const Hidden& hidden) {
+                               Bytes mark, const Hidden& hidden) {
   UnigramTables tables{trie(tokens, hidden), copy_as<double>(scores),     unknown,
                        unknown_score,        copy_as<uint32_t>(fallback), sentencepiece};
-  if (joins.size() == 0) return make_unigram(std::move(tables));
-  return make_chained_unigram(std::move(tables), text_of(std::get<0>(tokens)),
-                              copy_as<uint32_t>(std::get<1>(tokens)), copy_as<uint8_t>(joins));
+  if (joins.size() == 0 && mark.size() == 0) return make_unigram(std::move(tables));
+  ProvisionalTables provisional(std::move(tables), text_of(std::get<0>(tokens)),
+                                copy_as<uint32_t>(std::get<1>(tokens)));
+  if (mark.size() > 0) return make_unigram_of_parts(std::move(provisional), text_of(mark));
+  return make_chained_unigram(std::move(provisional), copy_as<uint8_t>(joins));
 }
 
 }  // namespace

@@ -24,6 +24,10 @@ std::vector<Rewrite> rewrites(const std::vector<Step>& steps) {
   return all;
 }
 
+std::optional<Rules> rules_if_any(const Bytes& tables) {
+  return tables.size() ? std::optional(Rules(view(tables))) : std::nullopt;
+}
+
 // `table` is a tables.Backtracker.
 Matcher backtracker(nb::handle table) {
   return {Backtracker{.classes = code_table<uint16_t>(nb::cast<CodeTableBytes>(table.attr("classes"))),
@@ -97,8 +101,7 @@ void bind_steps(nb::module_& module) {
                                 Bytes content) { return Step{Replace{matcher, text_of(content)}}; })
       .def_static("trim",
                   [](Bytes character, bool left, bool right, Bytes runs) {
-                    return Step{Trim{text_of(character), left, right,
-                                     runs.size() ? std::optional(Rules(view(runs))) : std::nullopt}};
+                    return Step{Trim{text_of(character), left, right, rules_if_any(runs)}};
                   })
       .def_static("strip", [](bool left, bool right) { return Step{Strip{left, right}}; });
 }
@@ -120,16 +123,17 @@ AddedTokens added_tokens(const AddedTokenTables& tables) {
 void make_pipeline(Pipeline* self, const CodeTableBytes& traits, const AddedTokenTables& raw_tokens,
                    const std::vector<Step>& normalizers, const AddedTokenTables& normal_tokens,
                    const std::vector<Step>& before_cuts, Bytes cuts, const std::vector<Step>& steps,
-                   size_t margin, bool chained) {
+                   size_t margin, bool chained, Bytes finer_cuts) {
   new (self) Pipeline{code_table<uint8_t>(traits),
                       added_tokens(raw_tokens),
                       rewrites(normalizers),
                       added_tokens(normal_tokens),
                       rewrites(before_cuts),
-                      cuts.size() ? std::optional(Rules(view(cuts))) : std::nullopt,
+                      rules_if_any(cuts),
                       {},
                       margin,
-                      chained};
+                      chained,
+                      rules_if_any(finer_cuts)};
   for (const Step& step : steps) self->steps.push_back(step.kind);
 }
 

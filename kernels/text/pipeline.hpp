@@ -25,6 +25,15 @@ struct Pipeline {
   // The model is chained: the ids after a cut depend on the text before it (see models/unigram_chain.hpp).
   // Then only the encoder can use the cuts, and `next_cut` and `last_cut` report none.
   bool chained;
+  // These also cut inside words, for the tiles of a model that can settle their parts
+  // (models/unigram_parts.hpp).
+  std::optional<Rules> finer_cuts;
+
+  // Whether a segment is a later part of a word. A passage that starts like one gets a space in front.
+  bool is_later_part(std::string_view segment) const {
+    const uint8_t* p = bytes_of(segment);
+    return finer_cuts && p[0] > ' ' && p[0] <= '~' && (segment.size() == 1 || p[1] < 0x80);
+  }
 
   // Cuts in a raw document, which need not be valid. A place is judged by the `reach` bytes on each side of
   // it, and one with fewer is no cut.
@@ -113,7 +122,8 @@ class Walker {
   template <class OnPiece>
   void segment_pieces(std::string_view segment, const OnPiece& on_piece) {
     if (!pipeline_.cuts) return on_piece(segment);
-    pieces({segment}, [&](const Text& piece) { on_piece(piece.bytes); });
+    pieces({.bytes = segment, .resumed = pipeline_.is_later_part(segment)},
+           [&](const Text& piece) { on_piece(piece.bytes); });
   }
 
   // The bytes held for rewritten texts.

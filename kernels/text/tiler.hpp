@@ -18,6 +18,7 @@ class Tiler {
   virtual void take_oversized(std::string_view segment) = 0;
 
   void add_passage(const Text& passage);
+  void add_in_parts(std::string_view passage);  // by the finer cuts
   void flush();
 
   const Pipeline& pipeline_;
@@ -26,6 +27,7 @@ class Tiler {
 
  private:
   void add_segment(std::string_view segment);
+  void add_cut(std::string_view passage, const Rules& cuts);
 
   size_t flushes_ = 0;
 };

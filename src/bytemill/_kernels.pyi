@@ -89,6 +89,7 @@ class Model:
         fallback: bytes,
         sentencepiece: bool,
         joins: bytes,
+        mark: bytes,
         hidden: Sequence[int],
         /,
     ) -> Model: ...
@@ -125,6 +126,7 @@ class Pipeline:
         steps: list[Step],
         margin: int,
         chained: bool,
+        finer_cuts: bytes,
         /,
     ) -> None: ...
     @property

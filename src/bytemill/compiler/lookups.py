@@ -5,8 +5,9 @@ from msgspec import structs
 
 from bytemill.compiler import tables
 from bytemill.compiler.codes import Flags
-from bytemill.compiler.pipeline import compile_pipeline
+from bytemill.compiler.cuts import Joins, no_joins
 from bytemill.compiler.plan import Plan, keep_spaces
+from bytemill.compiler.words import cut_between_words, cut_inside_words, word_mark
 from bytemill.errors import UnsupportedError
 from bytemill.spec import Unigram, WordLevel, WordPiece
 from bytemill.vocabulary import NO_TOKEN
@@ -15,33 +16,49 @@ LONGEST_TOKEN = 4096
 MOST_TOKEN_BYTES = 64 << 20
 # In both libraries, an unknown character scores this much below the worst token.
 _UNKNOWN_PENALTY = 10
-# A chained model has two provisional ids for each byte, after its own.
+# Provisional ids are the model's own, and then two for each byte.
 BYTE_IDS = 512
 
 
-def compile_lookup(model: WordPiece | WordLevel | Unigram) -> tables.Model:
+def compile_lookup(
+    plan: Plan, model: WordPiece | WordLevel | Unigram, guard: tables.Guard
+) -> tuple[Plan, Joins, tables.Model]:
+    """Returns the plan with the cuts that the model allows, the joins for more, and the model's table."""
     _check_limits(model)
     unknown = NO_TOKEN if model.unknown is None else model.unknown
+    plan = cut_between_words(plan)
     match model:
         case WordLevel():
-            return tables.WordLevel(_tokens(model, model.unmatchable), unknown)
+            return plan, no_joins, tables.WordLevel(_tokens(model, model.unmatchable), unknown)
         case WordPiece():
             tokens = _tokens(model, model.unmatchable)
-            return tables.WordPiece(tokens, model.continuing_prefix, unknown, model.longest_word)
-    return _unigram(model, _tokens(model, _hidden(model)), b"")
+            return (
+                plan,
+                no_joins,
+                tables.WordPiece(tokens, model.continuing_prefix, unknown, model.longest_word),
+            )
+    if model.sentencepiece and model.unknown is not None and not plan.steps:
+        # Its one piece is the whole passage. kernels/models/unigram_chain.hpp says how that can be cut.
+        plan, spaced = keep_spaces(plan, model, (*model.unused, *guard.hidden))
+        tokens = _tokens(spaced, _hidden(model))
+        joins = _joins(tokens)
+        return structs.replace(plan, chained=True), lambda: joins, _unigram(model, tokens, joins.tobytes())
+    tokens, mark = _tokens(model, _hidden(model)), word_mark(plan).encode()
+    table = _unigram(model, tokens, mark=mark)
+    is_usual = model.unknown is not None and table.unknown_score < 0 and -1 not in model.byte_fallback
+    if mark and is_usual and not (model.sentencepiece or model.byte_level):
+        ids = _ids_of(mark, tokens)
+        if ids and not ids & {model.unknown, *guard.hidden}:
+            return cut_inside_words(plan, _joins(tokens)), no_joins, table
+    return plan, no_joins, _unigram(model, tokens)
 
 
-def compile_chain(plan: Plan, model: Unigram, guard: tables.Guard) -> tuple[tables.Pipeline, tables.Unigram]:
-    """Compiles a SentencePiece model, whose one piece is the whole passage, so that it has cuts all the same.
-
-    kernels/models/unigram_chain.hpp says how the ids stay exact.
-    """
-    _check_limits(model)
-    plan, spaced = keep_spaces(plan, model, (*model.unused, *guard.hidden))
-    tokens = _tokens(spaced, _hidden(model))
-    joins = _joins(tokens)
-    pipeline = compile_pipeline(structs.replace(plan, chained=True), lambda: joins)
-    return pipeline, _unigram(model, tokens, joins.tobytes())
+def _ids_of(token: bytes, tokens: tables.Tokens) -> set[int]:
+    data, bounds = np.frombuffer(tokens[0], np.uint8), np.frombuffer(tokens[1], np.uint32)
+    ids = np.flatnonzero(np.diff(bounds) == len(token))
+    for offset, byte in enumerate(token):
+        ids = ids[data[bounds[ids] + offset] == byte]
+    return set(ids.tolist())
 
 
 def _check_limits(model: WordPiece | WordLevel | Unigram) -> None:
@@ -71,7 +88,7 @@ def _hidden(model: Unigram) -> tuple[int, ...]:
     return (*model.unmatchable, *model.unused, *model.byte_fallback, *unknown)
 
 
-def _unigram(model: Unigram, tokens: tables.Tokens, joins: bytes) -> tables.Unigram:
+def _unigram(model: Unigram, tokens: tables.Tokens, joins: bytes = b"", mark: bytes = b"") -> tables.Unigram:
     scores, hidden = model.scores.copy(), _hidden(model)
     counted = np.ones(model.size, bool)
     if model.sentencepiece:
@@ -88,6 +105,7 @@ def _unigram(model: Unigram, tokens: tables.Tokens, joins: bytes) -> tables.Unig
         np.array([NO_TOKEN if id < 0 else id for id in model.byte_fallback], np.uint32).tobytes(),
         model.sentencepiece,
         joins,
+        mark,
     )
 
 

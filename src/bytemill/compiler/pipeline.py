@@ -56,6 +56,7 @@ def compile_pipeline(plan: Plan, joins: Joins = no_joins) -> tables.Pipeline:
         steps=tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         margin=3 + len(rewrites) + longest,
         chained=plan.chained,
+        finer_cuts=plan.finer_cuts,
         cuts=plan.cuts or _cuts(steps, joins),  # This is last, since it may wait for the joins.
     )
 

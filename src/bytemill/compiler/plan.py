@@ -63,6 +63,7 @@ class Plan(Struct, frozen=True):
     disallowed_block: bool = False
     # Rules that hold before all of the steps, where words.py has found some. Else the compiler derives them.
     cuts: bytes = b""
+    finer_cuts: bytes = b""  # with more inside words, for a model that can take their parts
     # As in llama.cpp, the longest raw tokens are found first, and strip only the white space of ASCII.
     llama_tokens: bool = False
     # The model carries a sum from each segment to the next, so only the encoder can use the cuts.

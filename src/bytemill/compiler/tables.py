@@ -110,6 +110,7 @@ class Pipeline(Record):
     steps: Sequence[Split | Rewrite]
     margin: int
     chained: bool
+    finer_cuts: bytes  # empty if there are none
 
 
 class Bpe(Record):
@@ -149,6 +150,7 @@ class Unigram(Record):
     fallback: bytes
     sentencepiece: bool
     joins: bytes  # empty unless the model is chained
+    mark: bytes  # empty unless the pipeline has finer cuts
 
 
 Model = Bpe | WordLevel | WordPiece | Unigram

@@ -3,6 +3,7 @@
 docs/architecture.md has the argument.
 """
 
+import string
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from msgspec import structs
 
 from bytemill import unicode
 from bytemill.compiler.charsmaps import read_keys
+from bytemill.compiler.codes import Flags
+from bytemill.compiler.cover import PAST_END
 from bytemill.compiler.plan import Lead, Plan, Rewrite, RuleSet
 from bytemill.compiler.translations import blanks_line_ends
 from bytemill.spec import (
@@ -30,6 +33,7 @@ _RUNS_OF_SPACES = (Pattern(" {2,}", "tokenizers"), Pattern(" +", "tokenizers"))
 
 _ANY = frozenset(range(256))
 _STARTS = frozenset([*range(0x80), *range(0xC2, 0xF5)])  # of characters
+_PRINTABLE = frozenset(range(0x21, 0x7F))
 _PUNCTUATION = frozenset(rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~""")
 
 # The byte before a cut and the two after it.
@@ -71,6 +75,43 @@ def cut_between_words(plan: Plan) -> Plan:
     return structs.replace(plan, normalizers=early, steps=(*late, *steps), cuts=_tables(rules))
 
 
+def word_mark(plan: Plan) -> str:
+    """Returns the mark that starts every piece, if the words of a plan with cuts can be cut further.
+
+    Printable ASCII must reach the model as it is, and a segment that starts with it must go on with a word.
+    """
+    match plan.steps[-2:]:
+        case [Lead(mark, True, False), split] if split == Split(Pattern(mark, "literal"), "merged_with_next"):
+            spacing = (_DROP_SPACES, Replace(Pattern(" ", "literal"), mark))
+        case _:
+            return ""
+    if not plan.cuts or mark.isascii():
+        return ""
+    match [step for step in plan.steps[:-2] if step not in spacing and not _squeezes(step)]:
+        case [] | [UnicodeForm()]:
+            return mark
+        case [RuleSet(charsmap, by_grapheme=True)]:
+            keys = read_keys(charsmap)
+            changed = keys.later().union(code for code in _PRINTABLE if keys.replacement_of(code) is not None)
+            return mark if changed.isdisjoint(_PRINTABLE) else ""
+    return ""
+
+
+def cut_inside_words(plan: Plan, joins: Flags) -> Plan:
+    """Gives a plan with a `word_mark` finer cuts, between printable ASCII that no token `joins`.
+
+    More ASCII or the end must follow, since an accent would change the character before it.
+    """
+    printable = sorted(_PRINTABLE)
+    rules: list[_Rule] = []
+    ascii_or_end = [*range(0x80), PAST_END]
+    for kind in (list(string.ascii_letters.encode()), list(string.digits.encode()), printable):
+        rules.append((kind, [y for y in printable if not joins[kind, y].any()], ascii_or_end))
+        rules.append(([x for x in printable if not joins[x, kind].any()], kind, ascii_or_end))
+    finer = np.frombuffer(plan.cuts, np.uint8) | np.frombuffer(_tables(rules), np.uint8) << 2  # after its two
+    return structs.replace(plan, finer_cuts=finer.tobytes())
+
+
 def _isolate_punctuation() -> Split:
     return Split(Pattern(f"[{unicode.members('hf_punctuation')}]", "tokenizers"))
 
@@ -93,7 +134,7 @@ def _parting_characters(steps: Sequence[Rewrite | Split]) -> set[str]:
     return set()
 
 
-def _squeezes(step: Rewrite) -> bool:
+def _squeezes(step: Rewrite | Split) -> bool:
     return isinstance(step, Replace) and step.pattern in _RUNS_OF_SPACES and len(step.content) == 1
 
 

@@ -44,14 +44,12 @@ def compile_spec(spec: Spec) -> tables.Tables:
 
 
 def _compile_lookup(spec: Spec, model: WordPiece | WordLevel | Unigram) -> tables.Tables:
-    from bytemill.compiler.lookups import BYTE_IDS, compile_chain, compile_lookup  # BPE is spared these two.
-    from bytemill.compiler.words import cut_between_words
+    from bytemill.compiler.lookups import BYTE_IDS, compile_lookup  # BPE is spared this.
 
-    plan, guard = _plan(spec), guard_lookup(model, special_ids(spec))
-    if isinstance(model, Unigram) and model.sentencepiece and model.unknown is not None and not plan.steps:
-        return tables.Tables(*compile_chain(plan, model, guard), guard, model.size + BYTE_IDS, b"", False)
-    pipeline = compile_pipeline(cut_between_words(plan))
-    return tables.Tables(pipeline, compile_lookup(model), guard, model.size, b"", False)
+    guard = guard_lookup(model, special_ids(spec))
+    plan, joins, table = compile_lookup(_plan(spec), model, guard)
+    id_limit = model.size + (BYTE_IDS if plan.chained or plan.finer_cuts else 0)
+    return tables.Tables(compile_pipeline(plan, joins), table, guard, id_limit, b"", False)
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:

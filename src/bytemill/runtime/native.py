@@ -17,6 +17,7 @@ def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
         list(map(_step, table.steps)),
         table.margin,
         table.chained,
+        table.finer_cuts,
     )
 
 
@@ -45,9 +46,9 @@ def model(table: tables.Model, guard: tables.Guard) -> _kernels.Model:
             return _kernels.Model.word_level(tokens, unknown, guard.hidden)
         case tables.WordPiece(tokens, prefix, unknown, longest_word):
             return _kernels.Model.word_piece(tokens, prefix, unknown, longest_word, guard.hidden)
-        case tables.Unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins):
+        case tables.Unigram(tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins, mark):
             return _kernels.Model.unigram(
-                tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins, guard.hidden
+                tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins, mark, guard.hidden
             )
     raise _unknown(table)
 
