@@ -45,6 +45,8 @@ BatchSplitter::Stage::Stage(const Split& split)
 size_t BatchSplitter::find_ends(const Stage& stage, const Pieces& texts, size_t start) {
   const auto* const text = reinterpret_cast<const uint8_t*>(texts.text.data());
   const auto* const next = stage.next.data();
+  const ByCode<const uint16_t*, const uint8_t*> classes{stage.automaton.classes.blocks.data(),
+                                                        stage.automaton.classes.values.data()};
   const size_t size = texts.text.size;
   uint32_t* const ends = ends_.room(size);
   size_t count = 0, state = kBeforeText;
@@ -53,9 +55,13 @@ size_t BatchSplitter::find_ends(const Stage& stage, const Pieces& texts, size_t 
     if (const uint8_t byte = text[at]; int8_t(byte) >= int8_t(Pieces::kSeparator)) {
       state = next[stage.classes[byte]][state];
       ++at;
+    } else if (byte >> 4 == 0xE) {  // A block of the table is just the first two of three bytes.
+      const size_t block = classes.blocks[(byte & 0xF) << 6 | (text[at + 1] & 0x3F)];
+      state = next[classes.values[64 * block + (text[at + 2] & 0x3F)]][state];
+      at += 3;
     } else {
       const Char c = read_char(text + at);
-      state = next[stage.automaton.classes[c.code]][state];
+      state = next[classes[c.code]][state];
       at += c.size;
     }
     count += state & 1;
