@@ -235,6 +235,12 @@ def test_refusals_by_name(model, new, tmp_path, tensors, settings, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("id", ["598", 598.0])
+def test_an_id_that_is_no_whole_number_is_not_passed_over(model, new, tmp_path, id):
+    with pytest.raises(bytemill.Error, match="config.json has token ids that cannot be read .*598"):
+        bytemill.resize(model(eos_token_id=id), new, tmp_path / "out")
+
+
 def test_a_layer_that_happens_to_have_the_size_of_the_vocabulary(model, new, tmp_path):
     name = "model.layers.0.mlp.up_proj.weight"
     bytemill.resize(model({name: random(ROWS, 6)}, intermediate_size=ROWS), new, tmp_path / "out")

@@ -64,7 +64,7 @@ class Renumbering:
         try:
             changed = {name: self._setting(name, value, file) for name, value in settings.items()}
         except (TypeError, ValueError) as error:
-            raise Error(f"{file} has a list of token ids that cannot be read ({error})") from None
+            raise Error(f"{file} has token ids that cannot be read ({error})") from None
         kind = str(settings.get("model_type")).removesuffix("-xl").removesuffix("-prelayernorm")
         if kind in _POSITIONS_FROM_PADDING.split() and changed.get("pad_token_id") != settings.get(
             "pad_token_id"
@@ -130,4 +130,6 @@ def _mapped(value: Any, change: Callable[[int], int]) -> Any:
         return [_mapped(each, change) for each in value]
     if isinstance(value, dict):
         return {name: _mapped(each, change) for name, each in value.items()}
+    if isinstance(value, float) or (isinstance(value, str) and value.isdecimal()):
+        raise ValueError(f"{value!r} is not a whole number")
     return change(value) if type(value) is int else value
