@@ -53,6 +53,7 @@ nav:
       - comparing.md
       - shards.md
       - mixing.md
+      - filtering.md
       - appending.md
       - inspecting.md
       - storage.md

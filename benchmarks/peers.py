@@ -20,6 +20,7 @@ ENVIRONMENTS = {
         "transformers>=5,<6",
     ],
     "tokenizers": ["tokenizers>=1,<2", "numpy"],
+    "datatrove": ["datatrove==0.10.*", "regex", "xxhash"],
     "chonkie": ["chonkie"],
     "semantic_text_splitter": ["semantic-text-splitter", "numpy"],
     "trl": ["trl==1.20.*", "torch==2.13.0"],  # The trial calls a private method.

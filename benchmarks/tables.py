@@ -465,6 +465,25 @@ TABLES = PUBLISHED | {
             settings=VOCABULARY_SIZE,
         ),
         Table(
+            "filters",
+            "filters.commands",
+            [Entrant(work, settings={"work": work}) for work in ("encode", "keep", "where", "decontaminate")],
+            [
+                Ratio(f"{work} over encode", work, "encode", {"": most}, at_most=True)
+                for work, most in {"keep": 1.1, "where": 1, "decontaminate": 2}.items()
+            ],
+            settings={"items": 100_000},
+            variants={"100 MB": {"characters": 10**8}, "1 GB": {"characters": 10**9}},
+            shows_memory=True,
+        ),
+        Table(
+            "decontaminate",
+            "filters.against_datatrove",
+            libraries("datatrove", one_thread=True),
+            [Ratio("against datatrove", "datatrove", targets={"": 10})],
+            settings={"items": 100_000, "characters": 30_000_000},
+        ),
+        Table(
             "pruning",
             "pruning.thresholds",
             libraries(),

@@ -16,7 +16,8 @@ def commands(clock: Clock, library: str, vocabulary: str, count: int) -> Iterato
         ["check", "ids"],
         ["info", "ids"],
         ["mix", "ids", "-o", "mix", "--tokens", str(min(count, 2_000_000)), "--holdout", "0.2%"],
+        ["mix", "ids", "-o", "distinct", "--dedup"],
     ):
         measurement = command(*arguments)
-        measurement.row = arguments[0]
+        measurement.row = "mix --dedup" if "--dedup" in arguments else arguments[0]
         yield measurement

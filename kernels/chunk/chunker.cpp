@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "chunk/headings.hpp"
 #include "chunk/ruler.hpp"
 
 namespace bytemill {
@@ -33,12 +34,14 @@ class Chunker {
 
   void run() {
     ruler_.measure(text_);
+    headings_ = find_headings(text_);
     // `fresh` is where the text starts that no chunk has yet. With an overlap, `start` lies before it.
     for (size_t start = 0, fresh = 0; fresh < text_.size() && !chunks_.unfit;) {
       if (const size_t end = fitting_end(start, fresh); end != kNoPlace) {
         keep(start, end);
         fresh = breaks_.start_after(end);
-        start = std::min(fresh, overlap_ && fresh < text_.size() ? shared_start(start, end) : kNoPlace);
+        const bool shares = overlap_ && fresh < text_.size() && heading_up_to(fresh).start != fresh;
+        start = std::min(fresh, shares ? shared_start(start, end) : kNoPlace);
       } else if (start < fresh) {
         start = fresh;
       } else {
@@ -88,9 +91,29 @@ class Chunker {
     return kNoPlace;
   }
 
+  // The last heading that starts at `at` or before it.
+  Heading heading_up_to(size_t at) const {
+    const auto next = std::ranges::upper_bound(headings_, at, {}, &Heading::start);
+    return next == headings_.begin() ? Heading{kNoPlace, 0} : next[-1];
+  }
+
   // The best place to end a chunk, up to `limit`. It is `fresh` or less if there is none.
   size_t best_end(size_t start, size_t fresh, size_t near_limit, size_t limit) {
     if (limit <= fresh) return fresh;
+    if (headings_.empty()) return best_break(start, fresh, near_limit, limit);
+    Heading heading = heading_up_to(breaks_.skip(kWhiteSpace, limit));
+    if (heading.body && heading.start >= near_limit) return breaks_.end_before(start, heading.start);
+    const size_t end = best_break(start, fresh, near_limit, limit);
+    if (end <= fresh || (heading = heading_up_to(end - 1)).body < end) return end;
+    // A heading would end the chunk. It goes to the next one, or if it began this one, gets some of its text.
+    if (heading.start > fresh) return breaks_.end_before(start, heading.start);
+    if (limit <= heading.body) return end;
+    const size_t longer = best_break(start, heading.body, breaks_.after(heading.body), limit);
+    return longer > heading.body ? longer : end;
+  }
+
+  // The same without regard to headings.
+  size_t best_break(size_t start, size_t fresh, size_t near_limit, size_t limit) {
     // White space at the limit costs nothing, and may turn out to end a paragraph.
     size_t at = breaks_.best(std::min(near_limit, limit), breaks_.skip(kWhiteSpace, limit));
     if (at == kNoPlace) at = before_long_word(fresh, limit);
@@ -165,6 +188,7 @@ class Chunker {
   const std::string_view text_;
   const size_t room_, overlap_;
   Chunks& chunks_;
+  std::vector<Heading> headings_;
 };
 
 void chunk_document(const BreakTables& tables, Ruler& ruler, std::string_view text, ChunkSize size,

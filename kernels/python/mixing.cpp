@@ -3,8 +3,9 @@
 #include "mix/bits.hpp"
 #include "mix/file_array.hpp"
 #include "mix/hashing.hpp"
+#include "mix/passages.hpp"
 #include "mix/permutation.hpp"
-#include "python/glue.hpp"
+#include "python/tables.hpp"
 
 namespace bytemill {
 namespace {
@@ -38,10 +39,54 @@ int64_t gather_runs(const FileArray& array, RowsOf<const int64_t> runs, size_t w
   return -1;
 }
 
+nb::list find_passages(PassageFinder& finder, Column<const uint32_t> ids, Column<const int64_t> ends) {
+  nb::list found;
+  for (const auto [document, passage] :
+       without_gil([&] { return finder.add(items_of(ids), items_of(ends)); })) {
+    const std::string words = finder.passages.words_of(passage);
+    found.append(
+        nb::make_tuple(document, finder.passages.item_of(passage), nb::str(words.data(), words.size())));
+  }
+  return found;
+}
+
+void bind_letters(nb::module_& module) {
+  nb::class_<Folding>(module, "Folding")
+      .def("__init__", [](Folding* self, const CodeTableBytes& entries, Bytes replacements) {
+        new (self) Folding(code_table<uint32_t>(entries), copy_as<uint32_t>(replacements));
+      });
+  nb::class_<TokenLetters>(module, "TokenLetters")
+      .def(
+          "__init__",
+          [](TokenLetters* self, const Folding& folding, Bytes data, Column<const int64_t> ends) {
+            new (self) TokenLetters(folding, view(data), items_of(ends));
+          },
+          nb::keep_alive<1, 2>());
+  nb::class_<TextHasher>(module, "TextHasher")
+      .def(nb::init<const TokenLetters&, uint64_t>(), nb::keep_alive<1, 2>())
+      .def("add", [](TextHasher& self, Column<const uint32_t> ids, Column<const int64_t> ends) {
+        std::vector<uint64_t> hashes(ends.size());
+        without_gil([&] { self.add(items_of(ids), items_of(ends), hashes.data()); });
+        return packed(hashes);
+      });
+  nb::class_<Passages>(module, "Passages")
+      .def(
+          "__init__",
+          [](Passages* self, const Folding& folding, Bytes data, Column<const int64_t> ends) {
+            without_gil([&] { new (self) Passages(folding, view(data), items_of(ends)); });
+          },
+          nb::keep_alive<1, 2>())
+      .def("too_short", &Passages::too_short);
+  nb::class_<PassageFinder>(module, "PassageFinder")
+      .def(nb::init<const TokenLetters&, const Passages&>(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("add", &find_passages);
+}
+
 }  // namespace
 }  // namespace bytemill
 
 void bytemill::bind_mixing(nb::module_& module) {
+  bind_letters(module);
   nb::class_<FileArray>(module, "FileArray").def("__init__", &make_file_array).def("gather", &gather_runs);
   module.def("permute", [](Column<uint64_t> values, uint64_t count, Column<const uint64_t> keys) {
     const auto work = [&] { permute(items_of(values), count, items_of(keys)); };

@@ -1,9 +1,26 @@
 // The documents in a file, without a Python object for each.
 #include "python/glue.hpp"
 #include "records/json_lines.hpp"
+#include "records/values.hpp"
 
 namespace bytemill {
 namespace {
+
+nb::bytearray spans_of_values(Bytes data, Column<const int64_t> starts, Column<const int64_t> ends,
+                              const nb::list& listed) {
+  if (starts.size() != ends.size()) throw nb::value_error("a record has a start and an end");
+  std::vector<std::string> names;
+  for (nb::handle name : listed) names.emplace_back(nb::cast<nb::bytes>(name).c_str(), nb::len(name));
+  std::vector<int64_t> all(2 * names.size() * starts.size());
+  without_gil([&] {
+    for (size_t i = 0; i < starts.size(); ++i) {
+      const std::span spans = std::span(all).subspan(2 * names.size() * i, 2 * names.size());
+      const bool found = find_values(view(data).substr(starts(i), ends(i) - starts(i)), names, spans.data());
+      for (int64_t& place : spans) place = found ? place + starts(i) : -1;
+    }
+  });
+  return packed(all);
+}
 
 nb::tuple extract(Column<uint8_t> data, nb::bytes field) {
   const std::string_view name(field.c_str(), field.size());
@@ -33,6 +50,7 @@ nb::tuple read_small_files(nb::bytes paths, Column<const int64_t> sizes, Column<
 
 void bytemill::bind_records(nb::module_& module) {
   module.def("extract_field", &extract);
+  module.def("find_values", &spans_of_values);
   module.def("read_files", &read_small_files);
   module.def("between", [](Bytes data, nb::bytes needle) {
     const std::string_view separator(needle.c_str(), needle.size());

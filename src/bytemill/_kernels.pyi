@@ -290,6 +290,31 @@ def hash_documents(
     ids: NDArray[np.uint32], lengths: NDArray[np.int64], seed: int, hashes: NDArray[np.uint64], /
 ) -> None: ...
 
+class Folding:
+    def __init__(self, entries: _CodeTable, replacements: bytes, /) -> None: ...
+
+class TokenLetters:
+    def __init__(self, folding: Folding, data: bytes, ends: NDArray[np.int64], /) -> None: ...
+
+class TextHasher:
+    def __init__(self, tokens: TokenLetters, seed: int, /) -> None: ...
+    def add(self, ids: NDArray[np.uint32], ends: NDArray[np.int64], /) -> bytearray:
+        """Returns a uint64 for each of the ends."""
+
+class Passages:
+    def __init__(self, folding: Folding, data: NDArray[np.uint8], ends: NDArray[np.int64], /) -> None: ...
+    def too_short(self) -> int: ...
+
+class PassageFinder:
+    def __init__(self, tokens: TokenLetters, passages: Passages, /) -> None: ...
+    def add(self, ids: NDArray[np.uint32], ends: NDArray[np.int64], /) -> list[tuple[int, int, str]]:
+        """Returns the index of each end whose document matches, with the item and the words."""
+
+def find_values(
+    data: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64], names: list[bytes], /
+) -> bytearray:
+    """Returns int64 of the shape (records, names, 2), which are -1 for a record that is left to Python."""
+
 _Raw = tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]
 
 def combine(blocks: Sequence[Block], /) -> tuple[_Raw, list[int]]: ...

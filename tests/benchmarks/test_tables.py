@@ -58,7 +58,14 @@ def test_free_threads(rehearse):
 
 def test_many_documents(rehearse):
     rows = rehearse("many-documents", entrants=[Entrant("few", settings={"count": 5000})])
-    assert [pages.quantity(row["few"], "MB") > 10 for row in rows.values()] == [True] * 4
+    assert [pages.quantity(row["few"], "MB") > 10 for row in rows.values()] == [True] * 5
+
+
+@pytest.mark.parametrize("name", ["filters", "decontaminate"])
+def test_filters(name, rehearse, monkeypatch):
+    monkeypatch.setattr(peers, "python_for", lambda _: sys.executable)
+    (row,) = rehearse(name, settings={"items": 50, "characters": 50_000}, variants={}).values()
+    assert "x" in row[TABLES[name].ratios[-1].title]
 
 
 def test_pruning(rehearse):

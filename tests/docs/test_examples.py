@@ -57,7 +57,12 @@ def hub_cache(vocabularies, tmp_path):
 def test_the_tutorial(tmp_path):
     """All but the training, which needs torch."""
     output = run(
-        [block for block in blocks_of("docs/tutorial.md") if "\ntrain(" not in "\n" + block[1]], tmp_path
+        [
+            block
+            for block in blocks_of("docs/tutorial.md")
+            if not re.search(r"(?m)^train\(|torch\.", block[1])
+        ],
+        tmp_path,
     )
     assert "rows of 128" in output and "⟦" in output
     assert "my-tokenizer: 8,192 tokens" in output

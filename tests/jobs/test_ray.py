@@ -80,6 +80,7 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     (tmp_path / "in/b.jsonl.zst").write_bytes(zstd.compress(data + b"{broken\n"))
     corpus = [tmp_path / "in", "--unit-size", "800kB"]
     encode = ["encode", *corpus, "-t", vocabularies / "gpt2.json", "--format=megatron", "--shard-size=20k"]
+    encode += ["--keep", "text"]
 
     command(*encode, "--on-error", "skip", "-o", tmp_path / "local")
     result = on_ray(*encode, "--on-error", "skip", "-o", tmp_path / "ray", kill=True)
@@ -87,7 +88,9 @@ def test_ray_gives_the_bytes_of_a_local_run(on_ray, command, vocabularies, sampl
     assert "skipped 1 bad record" in result["output"]
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
 
-    mix = ["mix", tmp_path / "local", "--holdout", "5%", "--format=bin", "--shards=4"]
+    mix = ["mix", tmp_path / "local", "--holdout", "5%", "--format=bin", "--shards=4", "--dedup"]
+    (items := tmp_path / "items.jsonl").write_bytes(json_lines(sample_documents[:3]))
+    mix += ["--where", "length(text) > 300", "--decontaminate", items, "--holdout-by", "text"]
     pack = ["pack", tmp_path / "local", "--length=512", "--parquet"]
     for arguments in (mix, pack):
         command(*arguments, "-o", local := tmp_path / f"local-{arguments[0]}")

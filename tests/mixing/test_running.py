@@ -10,12 +10,12 @@ import pytest
 import xxhash
 
 from bytemill import Error
-from bytemill.mixing import copying, order, pack, pools, stream
+from bytemill.mixing import copying, duplicates, order, pack, pools, stream, texts
 from bytemill.shards import mix_shards, open_shards, pack_shards
 from bytemill.shards.manifest import read_manifest
 from bytemill.shards.receipts import Receipts
 from bytemill.storage import places
-from tests.mixing.helpers import random_documents, shard_files, store
+from tests.mixing.helpers import filtered_mix, random_documents, shard_files, store
 from tests.released.make import relative_paths
 from tests.shards.helpers import contents, documents
 
@@ -31,8 +31,8 @@ def sources(tmp_path_factory):
     return [a, store(random_documents(12, 900, 1), folder / "b", shard_size=700, eot="none", dtype="uint32")]
 
 
-@pytest.fixture(params=["holdout", "validation_tokens", "pack"])
-def job(request, sources, monkeypatch):
+@pytest.fixture(params=["holdout", "validation_tokens", "pack", "filters"])
+def job(request, sources, monkeypatch, tmp_path_factory):
     """A call with several units in each of its steps."""
     for module, name, value in [
         (stream, "_STRETCH", 1500),
@@ -40,10 +40,14 @@ def job(request, sources, monkeypatch):
         (order, "_SMALLEST_UNIT", 250),
         (pools, "_POOL_ROWS", 30),
         (pack, "_SHARD_ROWS", 25),
+        (duplicates, "_UNIT", 150),
+        (texts, "_SMALLEST_UNIT", 4000),
     ]:
         monkeypatch.setattr(module, name, value)
     if request.param == "pack":
         return partial(pack_shards, sources[0], length=100, parquet=True)
+    if request.param == "filters":
+        return filtered_mix(tmp_path_factory.mktemp("filtered"))
     validation = {"holdout": 0.2} if request.param == "holdout" else {"validation_tokens": 2000}
     return partial(mix_shards, sources, weights=[1, 1], tokens=16_000, shards=4, **validation)
 

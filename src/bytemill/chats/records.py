@@ -25,7 +25,7 @@ from bytemill.chats.messages import (
     unpacked,
 )
 from bytemill.errors import Error, option
-from bytemill.support.fields import field_of, missing_field
+from bytemill.support.fields import chosen_field, field_of, missing_field, names_in
 
 _LISTS = ("messages", "conversations", "conversation")
 # Those of these that a record has make the user's message, each on a line of its own.
@@ -80,7 +80,7 @@ def is_chat(record: Mapping[str, Any], field: str | None) -> bool:
     if _mapping(field):
         return field not in record
     with suppress(Error):
-        value = field_of(dict(record), field)
+        value = field_of(dict(record), chosen_field(record, field))
         return is_message(value[0] if isinstance(value, list) and value else value)
     return False
 
@@ -92,7 +92,8 @@ def needed_fields(names: list[str], field: str | None) -> list[str]:
         if not _make_a_chat(set(columns)) and not any(name in columns for name in _CHOSEN):
             raise _no_chat("table", names)
         return columns
-    for path in _paths(_mapping(field)) if _mapping(field) and field not in names else [field]:
+    present = [name for name in names_in(field) if name in names or name.split(".")[0] in names]
+    for path in _paths(_mapping(field)) if _mapping(field) and field not in names else present or [field]:
         keys = [path] if path in names else path.split(".")
         if keys[0] not in names:
             raise Error(missing_field(keys, 0, names))
@@ -126,6 +127,7 @@ class _Record:
     """The fields of one record, under our names."""
 
     def __init__(self, record: dict[str, Any], field: str | None) -> None:
+        field = field and chosen_field(record, field)
         mapping = _mapping(field) if field is not None and field not in record else {}
         self._reader = MessageReader({word: mapping[word] for word in _MAPPED_WORDS if word in mapping})
         self._field = None if mapping else field

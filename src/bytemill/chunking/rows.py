@@ -1,15 +1,19 @@
 """A row for each chunk of a corpus."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from bytemill.corpus import Batch, Corpus, Done, Driver
 from bytemill.corpus.batch import Offsets, pack
+from bytemill.corpus.kept_names import kept_at
 from bytemill.errors import Error, InvalidTextError
 from bytemill.runtime.chunks.chunker import Chunker, Chunks, Spans
 from bytemill.support.progress import Progress
+
+if TYPE_CHECKING:
+    from bytemill.corpus.kept import Kept
 
 Made = TypeVar("Made")
 
@@ -21,6 +25,7 @@ class Rows(NamedTuple):
     record: Offsets
     span: Spans
     text: Batch
+    kept: "Kept | None"
 
 
 def chunk_corpus(
@@ -49,7 +54,8 @@ def chunk_corpus(
         sources, files, offsets = pack([*names]), files[documents], batch.starts[documents]
         source = Batch(sources.data, sources.starts[files], sources.ends[files])
         text = Batch(batch.data, offsets + starts, offsets + ends)
-        return make(Rows(source, records[documents], chunks.spans, text)), done.progress
+        kept = kept_at(batch, batch.records[documents], corpus.settings.keep)
+        return make(Rows(source, records[documents], chunks.spans, text, kept)), done.progress
 
     read, total = 0, corpus.size
     for made, count in driver.map(rows, driver.run(corpus, find, weigh=lambda found: len(found[0].data))):

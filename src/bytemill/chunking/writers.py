@@ -1,23 +1,29 @@
 """The formats that chunks are written in."""
 
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import PurePath
 from typing import Any, BinaryIO, Generic
 
+import msgspec
 import numpy as np
 
 from bytemill.chunking.rows import Made, Rows, chunk_corpus
 from bytemill.corpus import Batch, Corpus, Driver
 from bytemill.corpus.batch import Bytes, pack
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.runtime.chunks.chunker import Chunker, json_rows
 from bytemill.runtime.engine import thread_count
+from bytemill.storage.temporary import temporary_folder
 from bytemill.support.progress import Progress
 from bytemill.tokenizer.display import json_for_terminal
 
 _ROW_GROUP_BYTES = 32 << 20
+_OWN_FIELDS = ("source", "record", "span", "text")
 
 
 @dataclass(frozen=True)
@@ -34,17 +40,31 @@ class Writer(Generic[Made]):
             return self.save(file, chunk_corpus(corpus, chunker, driver, self.make, progress))
 
 
-def writer_for(output: PurePath) -> Writer[Any]:
-    """Chooses a format by the output's name."""
+def writer_for(output: PurePath, keep: Sequence[str] = ()) -> Writer[Any]:
+    """Chooses a format by the output's name. A kept field such as "source" is written as "kept_source"."""
+    names = [f"kept_{name}" if name in _OWN_FIELDS else name for name in keep]
+    if len(set(names)) < len(names):
+        raise Error(f"{option('keep')} would give two fields of one name: {', '.join(names)}")
     if output.suffix.lower() == ".parquet":
-        return Writer(_as_table, _save_parquet)
+        return (
+            Writer(_with_fields, partial(_save_with_fields, names))
+            if keep
+            else Writer(_as_table, _save_parquet)
+        )
     if output.suffix.lower() in (".jsonl", ".ndjson") or str(output) == "-":
-        return Writer(_as_json_lines, _save_json_lines)
+        return Writer(partial(_as_json_lines, names), _save_json_lines)
     raise Error(f"{output}: the output is NAME.jsonl, NAME.parquet, or - for standard output")
 
 
-def _as_json_lines(rows: Rows) -> tuple[Bytes, int]:
-    return json_rows(rows.source, rows.record, rows.span.ravel(), rows.text), len(rows.record)
+def _as_json_lines(names: Sequence[str], rows: Rows) -> tuple[Bytes, int]:
+    lines = json_rows(rows.source, rows.record, rows.span.ravel(), rows.text)
+    if rows.kept is not None and len(rows.record):
+        from bytemill.corpus.kept import json_values
+
+        keys = b"".join(b",%b:%%b" % msgspec.json.encode(name).replace(b"%", b"%%") for name in names)
+        parts = zip(lines.tobytes().removesuffix(b"}\n").split(b"}\n"), *json_values(rows.kept), strict=True)
+        lines = np.frombuffer(b"".join(map((b"%b" + keys + b"}\n").__mod__, parts)), np.uint8)
+    return lines, len(rows.record)
 
 
 def _save_json_lines(file: BinaryIO, batches: Iterator[tuple[Bytes, int]]) -> int:
@@ -59,7 +79,7 @@ def _schema() -> Any:
     import pyarrow as pa
 
     return pa.schema(
-        zip(Rows._fields, (pa.string(), pa.int64(), pa.list_(pa.int64()), pa.string()), strict=True)
+        zip(_OWN_FIELDS, (pa.string(), pa.int64(), pa.list_(pa.int64()), pa.string()), strict=True)
     )
 
 
@@ -104,4 +124,32 @@ def _save_parquet(file: BinaryIO, tables: Iterator[list[Any]]) -> int:
                 group, size = [], 0
         if group:
             writer.write_table(pa.Table.from_batches(group))
+    return total
+
+
+def _with_fields(rows: Rows) -> list[Any]:
+    from bytemill.corpus.kept import Kept
+
+    assert rows.kept is not None
+    parts, first = [], 0
+    for batch in _as_table(rows):
+        parts.append(Kept([*batch.columns, *rows.kept[first : (first := first + len(batch))].columns]))
+    return parts
+
+
+def _save_with_fields(names: Sequence[str], file: BinaryIO, tables: Iterator[list[Any]]) -> int:
+    """A late value may change a field's type, and then all is written again. So it goes by way of a disk."""
+    from bytemill.shards.fields import FieldsWriter
+
+    total = 0
+    with (
+        temporary_folder() as folder,
+        closing(FieldsWriter(path := folder / "chunks", [*_OWN_FIELDS, *names])) as writer,
+    ):
+        for part in chain.from_iterable(tables):
+            writer.add(part)
+            total += len(part)
+        writer.finish()
+        with path.open("rb") as written:
+            shutil.copyfileobj(written, file, 1 << 20)
     return total

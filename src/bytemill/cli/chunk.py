@@ -25,12 +25,17 @@ def chunk(
         ),
     ],
     max_tokens: Annotated[
-        int,
-        typer.Option("--max-tokens", metavar="N", help="The most ids of a chunk, special tokens included."),
-    ],
+        int | None,
+        typer.Option(
+            "--max-tokens",
+            metavar="N",
+            help="The most ids of a chunk, special tokens included. [default: an embedding model's limit]",
+        ),
+    ] = None,
     overlap: Annotated[
         int, typer.Option("--overlap", metavar="N", help="The most tokens that neighbours share.")
     ] = 0,
+    keep: corpus_options.Keep = None,
     overwrite: Overwrite = False,
     pattern: tokenizer_options.Pattern = None,
     *,
@@ -39,12 +44,18 @@ def chunk(
 ) -> None:
     """Cut each document into chunks that fit a model's limit, and write their source, span and text."""
     from bytemill.chunking.writers import writer_for
+    from bytemill.corpus.kept_names import refuse_unknown_fields
+    from bytemill.formats.embedding_limit import chunk_size
     from bytemill.runtime.chunks import chunker_of
+    from bytemill.support.fields import names_to_keep
 
     refuse_url(output)
-    writer, piped = writer_for(output), str(output) == "-"
-    chunker = chunker_of(bytemill.load(tokenizer, pattern=pattern), max_tokens, overlap)
-    corpus = reading.open(paths)
+    names = names_to_keep(",".join(keep) if keep else ())
+    writer, piped = writer_for(output, names), str(output) == "-"
+    loaded = bytemill.load(tokenizer, pattern=pattern)
+    chunker = chunker_of(loaded, chunk_size(loaded.source, max_tokens), overlap)
+    corpus = reading.open(paths).with_kept(names)
+    refuse_unknown_fields(corpus)
     inputs: list[Input] = [*paths, *corpus.files, *local_files(tokenizer)]
     target = None if piped else output_file(output, inputs, overwrite=overwrite)
     with (

@@ -38,9 +38,14 @@ Field = Annotated[
     typer.Option(
         "--field",
         callback=_if_given,
-        help="The field or column that holds the text; a.b is a nested one. "
+        help="The field or column that holds the text; a.b is a nested one, and of a,b the first "
+        "that a record has counts. "
         "For chats, also a mapping such as prompt=question,completion=answer.",
     ),
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option("--keep", metavar="FIELD,...", help="Store these fields of the records too; a.b is nested."),
 ]
 OnError = Annotated[
     str, typer.Option("--on-error", metavar="raise|skip", help="Stop at a bad record, or log and skip it.")

@@ -15,6 +15,7 @@ def encode(
     tokenizer: tokenizer_options.Source,
     output: shard_options.Output,
     format: Annotated[str, typer.Option(metavar=shard_options.FORMATS, help="The shards' format.")] = "bin",
+    keep: corpus_options.Keep = None,
     eot: Annotated[
         str | None,
         typer.Option(
@@ -59,6 +60,7 @@ def encode(
             loaded,
             output,
             format=format,
+            keep=",".join(keep) if keep else (),
             chat=chats.chat,
             chat_template=template,
             allow_loss=chats.allow_loss or (),

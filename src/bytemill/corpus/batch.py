@@ -67,6 +67,7 @@ class Batch(Struct, eq=False):
     # In a batch of a `Corpus`, the files that it comes from, and how many records of each begin in it.
     counts: Sequence[int] = (0,)
     files: Sequence[File] = ()
+    kept: Any = None  # The `Kept` fields of the documents, if they are records and the job keeps any.
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -86,9 +87,9 @@ class Batch(Struct, eq=False):
         numbers = records[documents]
         resumed = self.resumed and len(numbers) > 0 and bool(numbers[0] == records[0])
         unfinished = self.unfinished and len(numbers) > 0 and bool(numbers[-1] == records[-1])
-        ends = self.ends[documents]
+        ends, kept = self.ends[documents], None if self.kept is None else self.kept[documents]
         return replace(
-            self, starts=starts, ends=ends, numbers=numbers, resumed=resumed, unfinished=unfinished
+            self, starts=starts, ends=ends, numbers=numbers, resumed=resumed, unfinished=unfinished, kept=kept
         )
 
 

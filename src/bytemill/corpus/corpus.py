@@ -41,7 +41,8 @@ class Corpus:
 
     A text file is one document, or is split at `separator`. JSON Lines, JSON arrays, CSV, TSV, Parquet and
     Arrow files hold a document in each record's `field`, which is "text" by default and may be nested
-    ("meta.body"). Each file is read by its own format and compression, unless `format` names one for all.
+    ("meta.body"). Of several ("text,content"), the first that a record has counts.
+    Each file is read by its own format and compression, unless `format` names one for all.
     A chat without that field gives what is said in it, a message on each line.
     A bad record raises an `Error`; with `on_error="skip"` it is logged, counted in `skipped`, and left out.
 
@@ -250,6 +251,10 @@ class Corpus:
     def with_special_tokens(self, tokens: Iterable[str]) -> "Corpus":
         """Internal. Returns the same files, for a job that finds these tokens in the text by itself."""
         return self._with(special_tokens=frozenset(tokens))
+
+    def with_kept(self, names: Sequence[str]) -> "Corpus":
+        """Internal. Returns the same files, whose batches have these fields in `kept`."""
+        return self._with(keep=tuple(names))
 
     def _with(self, **settings: Any) -> "Corpus":
         other = copy.copy(self)

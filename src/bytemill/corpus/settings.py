@@ -27,6 +27,7 @@ class Settings(Struct, frozen=True):
     chats: Chats = "text"
     # Those that the job finds in the text by itself, so that one of them may stand between documents.
     special_tokens: frozenset[str] = frozenset()
+    keep: tuple[str, ...] = ()  # the fields that each batch is to have beside its documents
 
     @classmethod
     def of(

@@ -17,7 +17,7 @@ from bytemill.corpus.buffers import borrow
 from bytemill.corpus.compression import MARKS
 from bytemill.corpus.formats import BY_SUFFIX, COMPRESSIONS, FORMATS, JSON_LINES, TEXT, Format
 from bytemill.corpus.opening.failed_downloads import OTHER_BINARY_SUFFIXES, SIGNS
-from bytemill.corpus.readers.jsonl import fields
+from bytemill.corpus.readers.jsonl import fields, kept_fields
 from bytemill.corpus.settings import Settings
 from bytemill.storage.listing import File
 
@@ -65,8 +65,9 @@ def _read_together(
         whole, firsts = Batch(data, starts, ends), np.arange(len(files) + 1)
         places = _doubted_in_text(data, starts, ends)
     else:
+        kept = kept_fields(data, settings)
         line_starts, line_ends, doubtful = fields(data, settings)
-        whole = Batch(data, line_starts, line_ends)
+        whole = Batch(data, line_starts, line_ends, kept=kept)
         firsts = np.append(whole.starts.searchsorted(starts), len(whole))
         places = whole.starts[doubtful]
     invalid = whole.starts[[document for document, _ in invalid_places(whole)]]
@@ -83,6 +84,7 @@ def _read_together(
                 progress=int(sizes[first:stop].sum()),
                 counts=np.diff(firsts[first : stop + 1]).tolist(),
                 files=files[first:stop],
+                kept=None if whole.kept is None else whole.kept[own],
             )
         if stop < len(files):
             yield from read_alone(files[stop])

@@ -24,6 +24,7 @@ from bytemill.chats.losses import describe
 from bytemill.chats.rendering import RULES, ChatSettings, Renderer
 from bytemill.corpus import Batch, Corpus, Done, Driver, Unit
 from bytemill.corpus.batch import Offsets
+from bytemill.corpus.kept_names import kept_at
 from bytemill.corpus.readers.jsonl import parse_record
 from bytemill.digests import stable_json
 from bytemill.errors import Error, TokenizerWarning
@@ -31,6 +32,7 @@ from bytemill.jobs.processes import Processes
 from bytemill.tokenizer.chats import chat_encoder, chat_settings, sanitizes
 
 if TYPE_CHECKING:
+    from bytemill.corpus.kept import Kept
     from bytemill.tokenizer import Tokenizer
 
 _BATCH_SIZE = 1 << 19
@@ -108,6 +110,7 @@ class Examples(NamedTuple):
     encoded: Encoded
     records: Offsets  # for each example, that of its chat in the batch
     losses: dict[str, int]
+    fields: "Kept | None"  # for each example
 
 
 class ChatReading:
@@ -169,10 +172,12 @@ class ChatReading:
             with self._rendering:
                 rendered, faults = self._renderer(records)
         numbers = self.corpus.reject(batch, faults).records
+        numbers = numbers if len(rendered.ends) == len(numbers) else np.repeat(numbers, rendered.sizes)
         return Examples(
             encoder.encode(rendered),
-            numbers if len(rendered.ends) == len(numbers) else np.repeat(numbers, rendered.sizes),
+            numbers,
             {_LOST + kind: count for kind, count in rendered.lost.items()},
+            kept_at(batch, numbers, self.corpus.settings.keep),
         )
 
 

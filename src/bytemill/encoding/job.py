@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from bytemill.corpus import Corpus, Documents
+from bytemill.corpus.kept_names import refuse_unknown_fields
 from bytemill.encoding import appending
 from bytemill.encoding.iterables import refuse_unfit
 from bytemill.encoding.plan import Planner, manifest_of
@@ -27,6 +28,7 @@ from bytemill.storage.names import storable
 from bytemill.storage.places import Location, Place, locate, remote_errors
 from bytemill.storage.record import written_in
 from bytemill.support.background import Background
+from bytemill.support.fields import names_to_keep
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer.cache_entries import tables_of
 
@@ -46,6 +48,7 @@ def write_shards(
     output: Location,
     *,
     format: str = "bin",
+    keep: Iterable[str] = (),
     chat: bool = False,
     chat_template: str | None = None,
     allow_loss: Iterable[str] = (),
@@ -79,12 +82,22 @@ def write_shards(
     if overwrite and append:
         raise Error(f"{option('overwrite')} cannot be combined with {option('append')}")
     place = locate(output).absolute() if ray else locate(output)
+    keep = names_to_keep(keep)
     if isinstance(documents, Corpus):
         documents = _without_output(documents, place).with_chats("records" if chat else "refused")
         documents = documents.with_special_tokens(tokenizer.special_tokens if allow_special else ())
+        documents = documents.with_kept(keep)
         placement.refuse_pipes(documents.files)
     else:
-        refuse_unfit(documents, allow_special, chat=chat or None, unit_size=unit_size, rank=rank, ray=ray)
+        refuse_unfit(
+            documents,
+            allow_special,
+            chat=chat or None,
+            keep=keep or None,
+            unit_size=unit_size,
+            rank=rank,
+            ray=ray,
+        )
     corpus = documents if isinstance(documents, Corpus) else None
     chats = chat_job(tokenizer, chat, chat_template, allow_special, allow_loss, each_turn)
     job = describe_job(
@@ -110,6 +123,8 @@ def write_shards(
             claim, units = appending.plan(place, base, encoder_of(job), check_contents=not append)
         else:
             claim, units = _plan(place, job, corpus, tokenizer, overwrite)
+            if corpus and not claim.finished:
+                refuse_unknown_fields(corpus)
         if chats and chats.prints_date:
             claim = _with_date(claim)
 

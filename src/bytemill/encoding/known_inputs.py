@@ -118,7 +118,7 @@ class _Contents:
             )
         if (head := self._head(file)) not in self._inputs:
             return None
-        runs = ((ids, mask) for ids, _, mask, _ in self._encoded(file))
+        runs = ((ids, mask) for ids, _, mask, *_ in self._encoded(file))
         digests, total = self._digests(runs, np.array(sorted(self._inputs[head])))
         for tokens, digest in reversed(digests.items()):
             stored = self._stored_with(head, tokens).get(digest)

@@ -40,6 +40,8 @@ def describe_job(
         eot = "none" if chats else "after"
     eot_id = _end_of_text(tokenizer, eot, eot_token)
     settings = _reading_settings(corpus, allow_special, unit_size)
+    if corpus and corpus.settings.keep:
+        settings["keep"] = list(corpus.settings.keep)
     if eot == "both":
         settings["bos_id"] = _beginning_of_text(tokenizer)
     if chats:

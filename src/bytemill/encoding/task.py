@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bytemill.corpus import Batch, Corpus, Documents, Done, Driver, Unit
 from bytemill.corpus.batch import Offsets
+from bytemill.corpus.kept_names import kept_at
 from bytemill.encoding import iterables
 from bytemill.jobs.task import Worker
 from bytemill.runtime.batches import encode
@@ -23,6 +24,7 @@ from bytemill.storage.listing import File
 from bytemill.storage.names import storable
 
 if TYPE_CHECKING:
+    from bytemill.corpus.kept import Kept
     from bytemill.encoding.chats import ChatReading
     from bytemill.tokenizer import Tokenizer
 
@@ -34,6 +36,7 @@ class Encoded(NamedTuple):
     ends: Offsets  # of the documents that end in it
     mask: Mask | None  # for chats
     records: Offsets  # of those documents, in the batch
+    fields: "Kept | None" = None  # of the same
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,9 @@ class Encoder:
                 report.skipped_records += [storable(str(bad)) for bad in listed]
                 for file, count in zip(done.files, done.counts, strict=True):
                     records[file] += count
-                ids, ends, mask, own = done.result
+                ids, ends, mask, own, fields = done.result
                 if len(ids) or len(ends):
-                    writer.write(ids, ends, mask, origins=own + done.before)
+                    writer.write(ids, ends, mask, origins=own + done.before, fields=fields)
         report.records = [records[part.file] for part in unit.parts]
 
     def batches(
@@ -92,7 +95,8 @@ class Encoder:
 
         def work(batch: Batch, threads: int) -> Encoded:
             ids, ends = encode(engine, batch, options, threads, dtype)
-            return Encoded(ids, ends, None, batch.records[: len(ends)])
+            records = batch.records[: len(ends)]
+            return Encoded(ids, ends, None, records, kept_at(batch, records, self.job.keep))
 
         return driver.run(self.documents, work, engine, unit=unit, size=size, passed=written, weigh=_weigh)
 
@@ -118,12 +122,16 @@ class Encoder:
         """The chats that earlier shards hold are rendered again, since only that tells which were bad."""
         assert self.chats
         for done in self.chats.encode(driver, counts, unit):
-            (ids, mask, ends), records, _ = done.result
+            (ids, mask, ends), records, _, fields = done.result
             passed = min(written, len(ends))
             start = ends[passed - 1] if passed else 0
             written -= passed
-            yield done.giving(Encoded(ids[start:], ends[passed:] - start, mask[start:], records[passed:]))
+            fields = None if fields is None else fields[passed:]
+            yield done.giving(
+                Encoded(ids[start:], ends[passed:] - start, mask[start:], records[passed:], fields)
+            )
 
 
 def _weigh(encoded: Encoded) -> int:
-    return encoded.ids.nbytes + 2 * encoded.ends.nbytes
+    fields = 0 if encoded.fields is None else int(encoded.fields.sizes().sum())
+    return encoded.ids.nbytes + 2 * encoded.ends.nbytes + fields

@@ -81,6 +81,18 @@ class Repository:
                     file.write(json.dumps([vocabulary, settings], default=str).encode())
         return vocabulary, settings
 
+    def further_file(self, name: str) -> Path | None:
+        """Return a file that bears on no id, if it is there. During an outage only the cache is asked."""
+        self._is_cached = True
+        try:
+            return (
+                None
+                if self._in_cache(name) and not isinstance(self._in_cache(name), str)
+                else self._fetch(name)
+            )
+        except _NotFetchedError:
+            return None
+
     def _noted_files(self) -> tuple[list[Path], list[Path]] | None:
         """Return the files of an earlier load, unless the revision is now another commit."""
         with suppress(OSError, ValueError, TypeError, _NotFetchedError):

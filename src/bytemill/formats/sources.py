@@ -23,6 +23,8 @@ class Located(Record):
     files: tuple[Path, ...] = ()
     encoding: str | None = None  # one of tiktoken's names
     live: object = None
+    folder: Path | None = None  # the model's, if that was named and not one of its files
+    hub: tuple[str, str | None, str | None] | None = None  # its id, revision and subfolder
 
     @property
     def key(self) -> str:
@@ -132,7 +134,7 @@ def _in_folder(folder: str) -> Located:
     vocabulary, settings = _files_in(folder)
     if not vocabulary:
         raise layout.no_tokenizer(folder)
-    return Located(folder, (*vocabulary, *settings))
+    return Located(folder, (*vocabulary, *settings), folder=Path(folder).absolute())
 
 
 def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Located:
@@ -142,7 +144,9 @@ def _on_hub(id: str, revision: str | None, subfolder: str | None) -> Located:
     vocabulary, settings = repository.files()
     if not vocabulary:
         raise layout.no_tokenizer(f"{repository.name}: no such file or folder, and as a Hub id it")
-    return Located(repository.name, (*vocabulary, *settings))
+    return Located(
+        repository.name, (*vocabulary, *settings), folder=vocabulary[0].parent, hub=(id, revision, subfolder)
+    )
 
 
 def _via_transformers(name: str, revision: str | None, subfolder: str | None) -> Located:
@@ -152,7 +156,7 @@ def _via_transformers(name: str, revision: str | None, subfolder: str | None) ->
     """
     from bytemill.formats.huggingface.auto_tokenizer import load_in_transformers
 
-    place = name.removeprefix(VIA_TRANSFORMERS)
+    place, hub = name.removeprefix(VIA_TRANSFORMERS), None
     if os.path.isdir(place):
         if revision is not None:
             raise Error(f"a revision applies only to a Hub id, which {place} is not")
@@ -164,11 +168,15 @@ def _via_transformers(name: str, revision: str | None, subfolder: str | None) ->
     else:
         from bytemill.formats.hub import Repository
 
-        place, revision, subfolder = hub_address(place, revision, subfolder)
+        place, revision, subfolder = hub = hub_address(place, revision, subfolder)
         vocabulary, settings = Repository(place, revision, subfolder).files()
         if [path.name for path in vocabulary] == ["tokenizer.json"]:  # Then transformers needs no more.
             place, revision, subfolder = str(vocabulary[0].parent), None, None
     files = (*vocabulary, *settings)
     return Located(
-        name, files, live=load_in_transformers(name, place, files, revision=revision, subfolder=subfolder)
+        name,
+        files,
+        live=load_in_transformers(name, place, files, revision=revision, subfolder=subfolder),
+        folder=files[0].parent if files else None,
+        hub=hub,
     )

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,10 @@ from bytemill.jobs.runner import Worker
 from bytemill.mixing.file_array import FileArray
 from bytemill.mixing.lists import LENGTH, ORIGIN, START
 from bytemill.shards.writer import Mask
+
+if TYPE_CHECKING:
+    from bytemill.corpus.kept import Kept
+    from bytemill.mixing.field_rows import FieldRows
 
 _WINDOW = 1 << 21  # tokens
 # From a URL, more documents at once means more that share a request.
@@ -39,14 +43,16 @@ class Copied(NamedTuple):
     window: Window
     ids: NDArray[Any]
     mask: Mask | None
+    fields: "Kept | None"
 
 
 @dataclass(frozen=True)
 class SourceTokens:
-    """The ids of all the sources, end to end, and their masks if any source has them."""
+    """The ids of all the sources, end to end, and their masks and fields if any source has them."""
 
     ids: FileArray
     masks: FileArray | None
+    fields: "FieldRows | None" = None
 
     @property
     def window_size(self) -> int:
@@ -76,7 +82,11 @@ class SourceTokens:
 
     def copy(self, window: Window) -> Copied:
         mask = self.masks.gather(window.runs, window.tokens) if self.masks else None
-        return Copied(window, self.ids.gather(window.runs, window.tokens), mask)
+        kept = None
+        if self.fields and len(window.ends):
+            origins, kept = self.fields.take(window.origins)
+            window = window._replace(origins=origins)
+        return Copied(window, self.ids.gather(window.runs, window.tokens), mask, kept)
 
 
 def in_order(make: Callable[[Item], Made], items: Iterable[Item], worker: Worker) -> Iterator[Made]:

@@ -37,6 +37,10 @@ class FileArray:
         return FileArray, (self._files, self.dtype)
 
     @property
+    def size(self) -> int:
+        return int(self._starts[-1])
+
+    @property
     def is_remote(self) -> bool:
         return bool(self._remote)
 

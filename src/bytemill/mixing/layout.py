@@ -9,12 +9,13 @@ import numpy as np
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Worker
 from bytemill.mixing.copying import SourceTokens, Window, in_order
+from bytemill.mixing.filters import Matches
 from bytemill.mixing.lists import LENGTH
 from bytemill.mixing.stream import Stream
 from bytemill.shards import reader_needs
 from bytemill.shards.folder import ShardUnit
 from bytemill.shards.formats import FORMATS, MOST_TOKENS
-from bytemill.shards.manifest import Job
+from bytemill.shards.manifest import REPORT_SUFFIX, Job
 from bytemill.shards.receipts import Report
 from bytemill.shards.writer import MOST_SHARDS, ShardWriter
 
@@ -121,15 +122,19 @@ class SplitWriter:
 
     stream: Stream
     sources: SourceTokens
+    matches: Matches | None = None  # They go beside the first shard.
 
     def __call__(self, tokens: range, worker: Worker, writer: ShardWriter, _: Report) -> None:
         written = sum(shard.tokens for shard in writer.shards)
         worker.advance(written)
         if written == len(tokens):  # A run was stopped between the unit's last shard and its receipt.
             return
+        if self.matches and not tokens.start + written:
+            with writer.beside(REPORT_SUFFIX).open("wb") as file:
+                file.writelines(self.matches.blocks())
         windows = self._windows(tokens.start + written, tokens.stop, worker)
-        for window, ids, mask in in_order(self.sources.copy, windows, worker):
-            writer.write(ids, window.ends, mask, origins=window.origins)
+        for window, ids, mask, kept in in_order(self.sources.copy, windows, worker):
+            writer.write(ids, window.ends, mask, origins=window.origins, fields=kept)
             worker.advance(window.tokens)
 
     def _windows(self, start: int, stop: int, worker: Worker) -> Iterator[Window]:

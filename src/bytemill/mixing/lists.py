@@ -1,25 +1,29 @@
 """Lists of documents, in files, and the work units that write them.
 
 A list has a row of int64 for each document. Its start counts tokens over all the shards of all the sources.
+A unit may attach bytes of any other kind to its rows.
 """
 
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
 import msgspec
 import numpy as np
 import xxhash
 from msgspec import Struct
+from numpy.typing import DTypeLike
 
 from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Placement, Worker, run_units
 from bytemill.mixing.file_array import ArrayFile, FileArray
 from bytemill.shards.manifest import Checksum
+from bytemill.shards.reader import Shards
 from bytemill.storage import places
 from bytemill.storage.places import Place
 from bytemill.support.progress import Progress
@@ -30,11 +34,13 @@ START, LENGTH, ORIGIN, HASH = range(4)
 _BLOCK = 4096
 _MOST_AT_ONCE = 32
 # Change the number whenever a unit of the same name would give other rows than before.
-_FOLDER = "1.lists"
+_FOLDER = "2.lists"
+_ATTACHED = ".attached"
 
 Work = TypeVar("Work")
+Made = Offsets | memoryview  # rows, or bytes to attach
 # It yields the rows of one unit, and may count whatever else its job wants to know. For Ray it is pickled.
-ListTask = Callable[[Work, Worker, Counter[str]], Iterable[Offsets]]
+ListTask = Callable[[Work, Worker, Counter[str]], Iterable[Made]]
 
 
 class ListFile(Struct, frozen=True):
@@ -46,13 +52,14 @@ class ListFile(Struct, frozen=True):
     columns: int
     block_tokens: tuple[int, ...]
     counts: dict[str, int]
+    attached: Checksum
 
 
 class DocumentList:
     """The rows of several files, end to end."""
 
     def __init__(self, folder: Place, files: Sequence[ListFile]) -> None:
-        self.files = files
+        self._folder, self.files = folder, files
         filled = [file for file in files if file.rows]
         row = np.dtype((np.int64, (filled[0].columns if filled else HASH + 1,)))
         self._rows = FileArray([ArrayFile(folder / file.name, file.rows, row) for file in filled], row)
@@ -63,6 +70,24 @@ class DocumentList:
 
     def read(self, first: int, stop: int) -> Offsets:
         return self._rows.read(first, stop)
+
+    def blocks(self, documents: range, size: int) -> Iterator[Offsets]:
+        return (self.read(first, min(first + size, documents.stop)) for first in documents[::size])
+
+    def gather(self, runs: Offsets) -> Offsets:
+        """Returns the rows of runs, each of which is a first row and a number of rows."""
+        return self._rows.gather(runs, int(runs[:, 1].sum()))
+
+    def count(self, name: str) -> int:
+        """Adds up one of the things that the units counted."""
+        return sum(file.counts.get(name, 0) for file in self.files)
+
+    def attached(self, dtype: DTypeLike) -> FileArray:
+        """Returns what is attached to the files, end to end."""
+        kind = np.dtype(dtype)
+        sizes = {file.name + _ATTACHED: file.attached.size // kind.itemsize for file in self.files}
+        files = [ArrayFile(self._folder / name, size, kind) for name, size in sizes.items() if size]
+        return FileArray(files, kind)
 
     def take(self, numbers: Offsets) -> Offsets:
         return self._rows.gather(numbers[:, None], len(numbers))
@@ -86,6 +111,17 @@ class ListUnit(Generic[Work]):
     size: int  # in documents
     work: Work
     index: int = 0
+
+
+def units_of_shards(name: str, sources: Sequence[Shards]) -> list[list[ListUnit[tuple[int, int]]]]:
+    """Returns a unit for each shard of each source. Its work is the numbers of both."""
+    return [
+        [
+            ListUnit(f"{name}-{n}-{k}", shard.documents, (n, k))
+            for k, shard in enumerate(source.manifest.shards)
+        ]
+        for n, source in enumerate(sources)
+    ]
 
 
 @dataclass(frozen=True)
@@ -153,31 +189,58 @@ class _ListJob(Generic[Work]):
     def _find(self, name: str) -> ListFile | None:
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError):
             file = msgspec.json.decode((self.folder / f"{name}.receipt").read_bytes(), type=ListFile)
-            if Checksum.of(self.folder / name) == file.checksum:
+            listed = {name: file.checksum, name + _ATTACHED: file.attached}
+            if all(not own.size or Checksum.of(self.folder / each) == own for each, own in listed.items()):
                 return file
         return None
 
     def _write(self, unit: ListUnit[Work], worker: Worker) -> ListFile:
         with places.scratch(self.folder) as scratch:
-            partial = scratch / f"{os.urandom(8).hex()}.partial"
-            with partial.open("wb") as out:
-                file = self._fill(out, unit, worker)
-            places.publish(partial, self.folder / unit.name)
+            rows, attached = (scratch / f"{os.urandom(8).hex()}.partial" for _ in range(2))
+            file = self._fill(rows, attached, unit, worker)
+            if file.rows:
+                places.publish(rows, self.folder / unit.name)
+            if file.attached.size:
+                places.publish(attached, self.folder / (unit.name + _ATTACHED))
         places.write_bytes(self.folder / f"{unit.name}.receipt", msgspec.json.encode(file))
         return file
 
-    def _fill(self, out: BinaryIO, unit: ListUnit[Work], worker: Worker) -> ListFile:
-        counts, digest = Counter[str](), xxhash.xxh3_128()
-        count = columns = 0
+    def _fill(self, rows_path: Path, attached_path: Path, unit: ListUnit[Work], worker: Worker) -> ListFile:
+        counts, count, columns = Counter[str](), 0, 0
         block_tokens: list[int] = []
-        for rows in filter(len, self.task(unit.work, worker, counts)):
-            worker.advance(0)
-            out.write(rows.data)
-            digest.update(rows.data)
-            lengths, filling = rows[:, LENGTH], -count % _BLOCK  # So many belong to the block before.
-            if filling:
-                block_tokens[-1] += int(lengths[:filling].sum())
-            block_tokens += np.add.reduceat(lengths, np.arange(filling, len(rows), _BLOCK)).tolist()
-            count, columns = count + len(rows), rows.shape[1]
-        checksum = Checksum(out.tell(), digest.hexdigest())
-        return ListFile(unit.name, checksum, count, columns, tuple(block_tokens), dict(counts))
+        with closing(_SummedFile(rows_path)) as out, closing(_SummedFile(attached_path)) as attached:
+            for made in self.task(unit.work, worker, counts):
+                worker.advance(0)
+                if isinstance(made, memoryview):
+                    attached.write(made)
+                elif len(made):
+                    out.write(made.data)
+                    lengths, filling = made[:, LENGTH], -count % _BLOCK  # So many belong to the block before.
+                    if filling:
+                        block_tokens[-1] += int(lengths[:filling].sum())
+                    block_tokens += np.add.reduceat(lengths, np.arange(filling, len(made), _BLOCK)).tolist()
+                    count, columns = count + len(made), made.shape[1]
+        return ListFile(
+            unit.name, out.sum(), count, columns, tuple(block_tokens), dict(counts), attached.sum()
+        )
+
+
+class _SummedFile:
+    """A file whose checksum is taken while it is written. If it stays empty, it is never made."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._digest, self._size = path, xxhash.xxh3_128(), 0
+        self._file: BinaryIO | None = None
+
+    def write(self, data: memoryview) -> None:
+        if data.nbytes:
+            self._file = self._file or self._path.open("wb")
+            self._size += self._file.write(data)
+            self._digest.update(data)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def sum(self) -> Checksum:
+        return Checksum(self._size, self._digest.hexdigest())

@@ -1,16 +1,17 @@
 """A training set, and a validation set apart from it, drawn from corpora that are already encoded."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from fractions import Fraction
 from functools import cached_property, partial
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.mixing import layout, settings, splits, writing
+from bytemill.mixing.filters import Filters, Matches, conditions_for, tokenizer_of
 from bytemill.mixing.lists import Planner, planning
+from bytemill.mixing.naming import Names
 from bytemill.mixing.order import shuffle
 from bytemill.mixing.settings import Recipe
 from bytemill.mixing.sources import Sources, pieces_in
@@ -19,7 +20,7 @@ from bytemill.shards import reader_needs
 from bytemill.shards.claim import Discards, Mode, everything_in
 from bytemill.shards.folder import Folder, discard, holding
 from bytemill.shards.formats import FORMATS
-from bytemill.shards.manifest import Job, LeftOut, Manifest, Pieces, read_manifest
+from bytemill.shards.manifest import FILTERS, Job, LeftOut, Manifest, Pieces, read_manifest
 from bytemill.shards.reader import open_shards
 from bytemill.shards.receipts import Receipt
 from bytemill.storage import places
@@ -28,19 +29,28 @@ from bytemill.storage.places import Location, Place, locate, remote_errors
 from bytemill.storage.record import unfinished_jobs
 from bytemill.support.progress import Progress, silent
 
+if TYPE_CHECKING:
+    from bytemill.corpus import Documents
+    from bytemill.tokenizer import Tokenizer
+
 # Whole documents may put a source off its weight by this share of a split, or by this many tokens.
 _TOLERATED_SHARE, _TOLERATED_TOKENS = 0.02, 1 << 15
 
 
 @remote_errors()
 def mix_shards(
-    sources: Sequence[Location],
+    sources: Sequence[Location] | Mapping[str, Location],
     output: Location,
     *,
-    weights: Sequence[float] | None = None,
+    weights: Sequence[float] | Mapping[str, float] | None = None,
+    where: str | Mapping[str, str] | Sequence[str | None] | None = None,
+    dedup: bool = False,
+    decontaminate: "Documents | None" = None,
     tokens: int | None = None,
     validation_tokens: int = 0,
     holdout: float | None = None,
+    holdout_by: Literal["ids", "text"] = "ids",
+    tokenizer: "Tokenizer | None" = None,
     seed: int = 0,
     format: str | None = None,
     shard_size: int | None = None,
@@ -57,7 +67,9 @@ def mix_shards(
 ) -> dict[str, Manifest] | None:
     """Writes `output/train` and, if asked for, `output/validation`, or goes on where that was stopped.
 
-    The arguments are the options of `bytemill mix`. Returns the manifests by those two names, or None to a
+    The arguments are the options of `bytemill mix`. A mapping gives the sources names, which are otherwise
+    those of their folders. `weights` and `where` go by name, or in order; one condition is for every source.
+    `decontaminate` is a `Corpus` or any texts. Returns the manifests by the splits' names, or None to a
     rank that finishes while others still have work to do.
     """
     placement = Placement(rank, world_size, ray)
@@ -65,18 +77,21 @@ def mix_shards(
     # NumPy's integers become Python's, which a manifest can hold.
     tokens, shard_size, shards = (n if n is None else operator.index(n) for n in (tokens, shard_size, shards))
     fraction = None if holdout is None else splits.as_fraction(holdout)
-    recipe = Recipe(
-        weights, tokens, operator.index(validation_tokens), fraction, operator.index(seed), shard_size, shards
-    )
+    validation_tokens, seed = operator.index(validation_tokens), operator.index(seed)
+    names = Names(sources)
+    weights, conditions = names.weights(weights), names.conditions(where)
+    recipe = Recipe(weights, tokens, validation_tokens, fraction, seed, shard_size, shards, holdout_by)
     place = locate(output).absolute() if ray else locate(output)
-    opened = list(map(open_shards, [cast(Location, sources)] if places.is_location(sources) else sources))
-    settings.check_sources(opened, place)
+    opened = list(map(open_shards, names.locations))
+    settings.check_sources(opened, conditions, place)
     if not mix_templates:
         settings.check_templates(opened)
     drawn = Sources(opened)
-    job = settings.describe_job(drawn, recipe, format, dtype)
+    filters = _filters(drawn, recipe, conditions, dedup, decontaminate, tokenizer)
+    more = filters.settings() | ({"names": names.names} if names.are_given else {})
+    job = settings.describe_job(drawn, recipe, format, dtype, more)
     reader_needs.refuse_misreading(job, tokenizer_name)
-    whole_only = settings.check_whole(opened, recipe, job.format)
+    whole_only = settings.check_whole(opened, recipe, job)
     default_name = reader_needs.name_of_copy(drawn.keeper.folder) if drawn.keeper.manifest.tokenizer else None
     name = reader_needs.choose_tokenizer_name(job, tokenizer_name, [s.folder for s in opened], default_name)
 
@@ -84,11 +99,33 @@ def mix_shards(
         folders = _claim(stack, place, job, recipe.has_validation, placement, name, overwrite)
         planner = stack.enter_context(planning(folders["train"].claim.work, placement, threads, progress))
         with writing.unless_overtaken(place / "train", planner):
-            if not _Mix(drawn, recipe, job, whole_only, planner).write(folders):
+            if not _Mix(drawn, recipe, filters, job, whole_only, planner).write(folders):
                 return None
         manifests = {split: read_manifest(place / split) for split in folders}
     writing.report_left_out(manifests["train"])
     return manifests
+
+
+def _filters(
+    sources: Sources,
+    recipe: Recipe,
+    where: Sequence[str | None],
+    dedup: bool,
+    decontaminate: "Documents | None",
+    tokenizer: "Tokenizer | None",
+) -> Filters:
+    conditions, benchmarks = conditions_for(sources, where), None
+    if decontaminate is not None or recipe.holdout_by == "text":
+        tokenizer = tokenizer_of(sources, tokenizer)
+    elif tokenizer is not None:
+        raise Error(
+            f"{option('tokenizer')} is for {option('decontaminate')} and {option('holdout_by', 'text')}"
+        )
+    if decontaminate is not None:
+        from bytemill.mixing.benchmarks import Benchmarks
+
+        benchmarks = Benchmarks(decontaminate)
+    return Filters(conditions, bool(dedup), benchmarks, tokenizer)
 
 
 def _claim(
@@ -136,16 +173,18 @@ def _deletion(place: Place, discards: Discards | None) -> Callable[[], None] | N
 class _Split(NamedTuple):
     stream: Stream
     shard_sizes: list[int]
-    left_out: Sequence[LeftOut]
+    left_out: Sequence[LeftOut] = ()
+    unused: Sequence[LeftOut] = ()
+    matches: Matches | None = None
 
 
 class _Mix:
     """Writes the splits. It plans them only once it has to, and so not for a mix that is complete."""
 
     def __init__(
-        self, sources: Sources, recipe: Recipe, job: Job, whole_only: bool, planner: Planner
+        self, sources: Sources, recipe: Recipe, filters: Filters, job: Job, whole_only: bool, planner: Planner
     ) -> None:
-        self._sources, self._recipe, self._job = sources, recipe, job
+        self._sources, self._recipe, self._filters, self._job = sources, recipe, filters, job
         self._whole_only, self._planner = whole_only, planner
 
     def write(self, folders: dict[str, Folder]) -> bool:
@@ -165,27 +204,37 @@ class _Mix:
         return not unfinished
 
     def _task(self, name: str) -> layout.SplitWriter:
-        return layout.SplitWriter(self._plan[name].stream, self._sources.tokens(self._job.dtype))
+        split = self._plan[name]
+        tokens = self._sources.to_copy(self._job.dtype, self._planner)
+        return layout.SplitWriter(split.stream, tokens, split.matches)
 
     def _manifest(self, name: str, receipts: list[Receipt]) -> Manifest:
-        stream, _, left_out = self._plan[name]
+        stream, _, left_out, unused, _ = self._plan[name]
         pieces: Pieces = "last" if stream.cuts_last else "none"
         if not self._whole_only and any(pieces_in(each) != "none" for each in self._sources.manifests):
             pieces = "any"
         shards = [shard for receipt in receipts for shard in receipt.shards]
-        given = tuple(stream.input_tokens)
-        return writing.manifest_of(self._job, self._sources, shards, left_out, pieces, input_tokens=given)
+        more = {"input_tokens": tuple(stream.input_tokens), "unused": tuple(unused) or None}
+        return writing.manifest_of(self._job, self._sources, shards, left_out, pieces, **more)
 
     @cached_property
     def _plan(self) -> dict[str, _Split]:
         sources, recipe, planner, seed = self._sources, self._recipe, self._planner, self._recipe.seed
-        hash_seed = seed if recipe.has_validation else None
-        lists, left_out = sources.listed(planner, hash_seed=hash_seed, whole_only=self._whole_only)
+        hash_seed = seed if recipe.has_validation and recipe.holdout_by == "ids" else None
+        lists, left_out, matches = self._filters.run(planner, sources, hash_seed, self._whole_only)
+        if recipe.holdout_by == "text":
+            from bytemill.mixing.texts import with_hashes_of_texts
+
+            assert self._filters.tokenizer
+            lists = with_hashes_of_texts(planner, sources, lists, self._filters.tokenizer, seed)
         if recipe.holdout:
             parted = splits.by_hash(planner, lists, recipe.holdout, seed)
         elif recipe.validation_tokens:
-            shares = recipe.shares or [Fraction(manifest.tokens) for manifest in sources.manifests]
-            quotas = splits.apportion(recipe.validation_tokens, shares)
+            sizes = [manifest.tokens for manifest in sources.manifests]
+            for each in left_out:
+                if each.reason in FILTERS:
+                    sizes[each.input] -= each.tokens
+            quotas = splits.apportion(recipe.validation_tokens, recipe.shares or sizes)
             parted = splits.by_size(planner, sources, lists, quotas, seed)
             self._check_weights(parted.validation, "validation_tokens")
         else:
@@ -204,9 +253,10 @@ class _Mix:
             raise Error(f"the train split, of {sum(quotas):,} tokens, is too small for its first {first}")
         self._check_weights(stream, "tokens")
         sizes = layout.shard_sizes(self._job, stream, recipe.shards)
-        plan = {"train": _Split(stream, sizes, [*left_out, *parted.left_out])}
+        unused = splits.unused(parted.training, stream)
+        plan = {"train": _Split(stream, sizes, [*left_out, *parted.left_out], unused, matches)}
         if held := parted.validation:
-            plan["validation"] = _Split(held, layout.shard_sizes(self._job, held, None), ())
+            plan["validation"] = _Split(held, layout.shard_sizes(self._job, held, None))
         return plan
 
     def _check_weights(self, stream: Stream | None, size_option: str) -> None:

@@ -87,7 +87,9 @@ def _describe_job(sources: Sources, length: int, seed: int, too_long: str, parqu
     (given,) = sources.manifests
     settings = {"length": length, "seed": seed, "too_long": too_long, "parquet": parquet}
     settings |= {
-        name: given.settings[name] for name in ("bos_id", "contents", "pad_id") if name in given.settings
+        name: given.settings[name]
+        for name in ("bos_id", "contents", "pad_id", "keep")
+        if name in given.settings
     }
     if given.has_masks:
         settings |= template_settings([given]) | {"whole_turns": True}
@@ -121,7 +123,6 @@ class _Pack:
     def __init__(self, sources: Sources, job: Job, planner: Planner) -> None:
         self._sources, self._job, self._planner = sources, job, planner
         self._length: int = job.settings["length"]
-        self._tokens = sources.tokens(job.dtype)
 
     def write(self, folder: Folder) -> bool:
         """Does this process's share. Returns whether the pack is finished."""
@@ -149,7 +150,9 @@ class _Pack:
         writing.write_units(
             folder,
             units,
-            lambda: RowWriter(self._examples, self._tokens, self._job),
+            lambda: RowWriter(
+                self._examples, self._sources.to_copy(self._job.dtype, self._planner), self._job
+            ),
             self._planner,
             "packing",
             "rows",
@@ -163,7 +166,8 @@ class _Pack:
         (order,) = shuffle(self._planner, "documents", [deck], [deck.tokens])
         pools = enumerate(pools_of(order.dealt, self._length))
         units = [ListUnit(f"pool-{number}", len(pool), (number, pool)) for number, pool in pools]
-        return self._planner.run("fitting rows", Fitter(order.dealt, self._tokens, self._job), [units])[0]
+        fitter = Fitter(order.dealt, self._sources.tokens(self._job.dtype), self._job)
+        return self._planner.run("fitting rows", fitter, [units])[0]
 
     @cached_property
     def _counts(self) -> Counter[str]:

@@ -41,8 +41,8 @@ class RowWriter:
             if self._parquet:
                 table = parquet.Writer(stack.enter_context(writer.beside(".parquet").open("wb")))
             written = 0
-            for (window, ids, mask), ends, groups in in_order(self._copy, self._steps(rows), worker):
-                writer.write(ids, window.ends, mask, origins=window.origins)
+            for (window, ids, mask, kept), ends, groups in in_order(self._copy, self._steps(rows), worker):
+                writer.write(ids, window.ends, mask, origins=window.origins, fields=kept)
                 index.write((written + ends).astype("<u8").data)
                 written += len(window.ends)
                 for group in groups:

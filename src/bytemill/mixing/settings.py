@@ -34,6 +34,7 @@ class Recipe:
     seed: int
     shard_size: int | None
     shards: int | None
+    holdout_by: str
 
     def __post_init__(self) -> None:
         for name in ("tokens", "shard_size", "shards"):
@@ -45,6 +46,10 @@ class Recipe:
             raise Error(f"give {option('shard_size')} or {option('shards')}, not both")
         if self.holdout and self.validation_tokens:
             raise Error(f"give {option('holdout')} or {option('validation_tokens')}, not both")
+        if self.holdout_by not in ("ids", "text"):
+            raise Error(f"{option('holdout_by')} must be ids or text, not {self.holdout_by!r}")
+        if self.holdout_by == "text" and not self.holdout:
+            raise Error(f"{option('holdout_by', 'text')} needs {option('holdout')}, a share of the documents")
         weights = [1] if self.weights is None else self.weights
         if not all(math.isfinite(weight) and weight >= 0 for weight in weights) or not any(weights):
             raise Error("weights are numbers that are not negative, and not all zero")
@@ -59,7 +64,10 @@ class Recipe:
         return None if self.weights is None else [Fraction(str(weight)) for weight in self.weights]
 
 
-def describe_job(sources: Sources, recipe: Recipe, format: str | None, dtype: str | None) -> Job:
+def describe_job(
+    sources: Sources, recipe: Recipe, format: str | None, dtype: str | None, more: dict[str, Any]
+) -> Job:
+    """Checks the options, and fills in their defaults. `more` has further settings."""
     if recipe.weights is not None and len(recipe.weights) != len(sources.opened):
         raise Error(f"give one weight for each source, not {len(recipe.weights)} for {len(sources.opened)}")
     first = _first_text(sources.opened).manifest
@@ -70,7 +78,10 @@ def describe_job(sources: Sources, recipe: Recipe, format: str | None, dtype: st
         "validation_tokens": recipe.validation_tokens,
         "seed": recipe.seed,
         "shards": recipe.shards,
+        **more,
     }
+    if sources.keep:
+        settings["keep"] = sources.keep
     if first.eot == "both":
         settings["bos_id"] = first.bos_id
     if sources.have_masks:
@@ -80,6 +91,8 @@ def describe_job(sources: Sources, recipe: Recipe, format: str | None, dtype: st
         settings |= template_settings(sources.manifests)
     if recipe.holdout:
         settings["holdout"] = recipe.holdout
+    if recipe.holdout_by != "ids":
+        settings["holdout_by"] = recipe.holdout_by
     if recipe.validation_tokens:
         settings["copies_apart"] = True
     if find_format(format).has_documents:
@@ -103,13 +116,13 @@ def _first_text(sources: Sequence[Shards]) -> Shards:
     return next((source for source in sources if source.manifest.contents != "chats"), sources[0])
 
 
-def check_sources(sources: Sequence[Shards], output: Place) -> None:
+def check_sources(sources: Sequence[Shards], conditions: Sequence[str | None], output: Place) -> None:
     """Raises an error for sources that do not go together, or that the mix would write over."""
     if not sources:
         raise Error("a mix needs at least one source")
     seen: dict[str, Place] = {}
     first = _first_text(sources)
-    for source in sources:
+    for source, condition in zip(sources, conditions, strict=True):
         for field, what in _MUST_AGREE.items():
             applies = field == "tokenizer_digest" or source.manifest.contents != "chats"
             if applies and getattr(source.manifest, field) != getattr(first.manifest, field):
@@ -118,8 +131,11 @@ def check_sources(sources: Sequence[Shards], output: Place) -> None:
             raise Error(f"{source.folder} cannot be both a source and the output")
         if not source.manifest.tokens:
             raise Error(f"{source.folder} holds no tokens")
-        if (content := key(source.manifest.shards)) in seen:
-            raise Error(f"{seen[content]} and {source.folder} are the same; name one, and give it a weight")
+        if (content := key(source.manifest.shards, condition)) in seen:
+            raise Error(
+                f"{seen[content]} and {source.folder} are the same; name one, and give it a weight, "
+                f"or give each its own {option('where')}"
+            )
         seen[content] = source.folder
 
 
@@ -135,12 +151,14 @@ def check_templates(sources: Sequence[Shards]) -> None:
             )
 
 
-def check_whole(sources: Sequence[Shards], recipe: Recipe, format: str) -> bool:
+def check_whole(sources: Sequence[Shards], recipe: Recipe, job: Job) -> bool:
     """Returns whether the mix needs whole documents, and raises an error if it does and cannot have them."""
     if recipe.has_validation:
         chosen = option("holdout" if recipe.holdout else "validation_tokens")
         harm = f"{chosen} would put parts of one document on both sides; mix first, and then pack each split"
-    elif find_format(format).has_documents:
+    elif step := next(filter(job.settings.__contains__, ("dedup", "decontaminate")), None):
+        harm = f"{option(step)} would judge each part by itself; mix first, and then pack"
+    elif find_format(format := job.format).has_documents:
         harm = (
             f"the reader of the {format} format would take each for a whole one; mix what encode wrote, "
             f"or use {option('format', 'bin')}"

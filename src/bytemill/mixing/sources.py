@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.digests import key
@@ -16,13 +17,17 @@ from bytemill.jobs.runner import Worker
 from bytemill.mixing.copying import SourceTokens
 from bytemill.mixing.file_array import ArrayFile, FileArray
 from bytemill.mixing.hashing import hash_documents
-from bytemill.mixing.lists import LENGTH, ORIGIN, START, DocumentList, ListUnit, Planner
+from bytemill.mixing.lists import LENGTH, ORIGIN, START, DocumentList, Planner, units_of_shards
 from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.manifest import Input, LeftOut, Manifest, Origins, Pieces, read_manifest
 from bytemill.shards.reader import Shards, documents_ending_in
 from bytemill.storage.names import storable
 from bytemill.storage.places import stored_name
+
+if TYPE_CHECKING:
+    from bytemill.mixing.conditions import Condition
+    from bytemill.mixing.field_rows import FieldRows
 
 
 class Sources:
@@ -32,6 +37,10 @@ class Sources:
         self._files = [origins.sources_of(source.folder, source.manifest) for source in opened]
         self.have_origins = any(manifest.origins for manifest in self.manifests)
         self.have_masks = any(manifest.has_masks for manifest in self.manifests)
+        self.keep = list(dict.fromkeys(name for manifest in self.manifests for name in manifest.keep))
+        self.first_tokens = list(accumulate((manifest.tokens for manifest in self.manifests), initial=0))
+        self._first_origins = list(accumulate(map(origins.span_of, self._files), initial=0))
+        self._field_rows: FieldRows | None = None
         # The source whose tokenizer is kept. That of chats has their template.
         self.keeper = max(opened, key=lambda s: (s.manifest.tokenizer is not None, s.manifest.has_masks))
 
@@ -64,32 +73,50 @@ class Sources:
                 masks.append(ArrayFile(mask, shard.tokens, np.dtype(bool)))
         return SourceTokens(FileArray(ids, dtype), FileArray(masks, bool) if self.have_masks else None)
 
+    def ids_only(self) -> SourceTokens:
+        """Returns the ids as uint32, to be looked at."""
+        return replace(self.tokens("uint32"), masks=None)
+
+    def to_copy(self, dtype: str, planner: Planner) -> SourceTokens:
+        """Returns the tokens with their fields. Call it only once `listed` has checked the files."""
+        if self.keep and not self._field_rows:
+            from bytemill.mixing.field_rows import FieldRows  # It loads pyarrow.
+
+            self._field_rows = FieldRows(planner, self.opened, self._first_origins)
+        return replace(self.tokens(dtype), fields=self._field_rows)
+
     def listed(
-        self, planner: Planner, *, hash_seed: int | None = None, whole_only: bool = False
+        self,
+        planner: Planner,
+        hash_seed: int | None = None,
+        whole_only: bool = False,
+        conditions: "Sequence[Condition | None]" = (),
     ) -> tuple[list[DocumentList], list[LeftOut]]:
         """Checks every file, and lists each source's documents, with their hashes if there is a seed.
 
-        With `whole_only`, the document that an earlier mix has cut is left out.
+        With `whole_only`, the document that an earlier mix has cut is left out. So is any that fails its
+        source's condition.
         """
         self.tokenizer_files  # noqa: B018 (checked now, while no old output has been deleted)
         lister = _Lister(
             self.opened,
-            list(accumulate((manifest.tokens for manifest in self.manifests), initial=0)),
-            list(accumulate(map(origins.span_of, self._files), initial=0)),
+            self.first_tokens,
+            self._first_origins,
+            list(accumulate(map(len, self.opened), initial=0)) if self.keep else None,
+            conditions or [None] * len(self.opened),
             [whole_only and pieces_in(manifest) == "last" for manifest in self.manifests],
             hash_seed,
             self.tokens("uint32").ids,
         )
-        groups = [
-            [ListUnit(f"listed-{n}-{k}", shard.documents, (n, k)) for k, shard in enumerate(manifest.shards)]
-            for n, manifest in enumerate(self.manifests)
-        ]
-        lists = planner.run("checking the sources", lister, groups)
-        left_out = [
-            LeftOut(number, "cut by an earlier mix", 1, manifest.tokens - listed.tokens)
-            for number, (manifest, listed) in enumerate(zip(self.manifests, lists, strict=True))
-            if listed.documents < manifest.documents
-        ]
+        lists = planner.run("checking the sources", lister, units_of_shards("listed", self.opened))
+        left_out = []
+        for number, (manifest, listed) in enumerate(zip(self.manifests, lists, strict=True)):
+            failed = LeftOut(number, "where", listed.count("failed"), listed.count("failed tokens"))
+            if listed.documents + failed.documents < manifest.documents:
+                tokens = manifest.tokens - listed.tokens - failed.tokens
+                left_out.append(LeftOut(number, "cut by an earlier mix", 1, tokens))
+            if failed.documents:
+                left_out.append(failed)
         return lists, left_out
 
     def check_unchanged(self) -> None:
@@ -107,25 +134,49 @@ class _Lister:
     sources: Sequence[Shards]
     first_tokens: Sequence[int]
     first_origins: Sequence[int]
+    first_documents: Sequence[int] | None  # With these, rows have numbers for origins: see field_rows.py.
+    conditions: "Sequence[Condition | None]"
     drops_last: Sequence[bool]
     hash_seed: int | None
     ids: FileArray
 
-    def __call__(self, work: tuple[int, int], worker: Worker, _: Counter[str]) -> Iterator[Offsets]:
+    def __call__(self, work: tuple[int, int], worker: Worker, counts: Counter[str]) -> Iterator[Offsets]:
         number, shard = work
         source = self.sources[number]
         if faults := source.manifest.shards[shard].faults(source.folder):
             raise Error("\n  ".join([f"{source.folder} does not match its manifest:", *faults]))
+        condition, done = self.conditions[number], source.first_document(shard)
+        verdicts = _Verdicts(condition.verdicts(shard)) if condition else None
         for rows in documents_ending_in(source, shard):
             if self.drops_last[number]:
                 rows = rows[rows[:, START] + rows[:, LENGTH] < source.manifest.tokens]
             if number:
                 rows[:, START] += self.first_tokens[number]
                 rows[:, ORIGIN] += self.first_origins[number]
+            if self.first_documents:
+                rows[:, ORIGIN] = self.first_documents[number] + np.arange(done, done := done + len(rows))
             if self.hash_seed is not None and len(rows):
                 hashes = hash_documents(self.ids, rows, self.hash_seed, worker)
                 rows = np.column_stack([rows, hashes.view(np.int64)])
+            if verdicts:
+                meets = verdicts.take(len(rows))
+                counts["failed"] += len(rows) - int(meets.sum())
+                counts["failed tokens"] += int(rows[:, LENGTH] @ ~meets)
+                rows = rows.compress(meets, axis=0)
             yield rows
+
+
+class _Verdicts:
+    """Gives a condition's verdicts in blocks of another size than they come in."""
+
+    def __init__(self, blocks: Iterator[NDArray[np.bool_]]) -> None:
+        self._blocks, self._waiting = blocks, np.empty(0, bool)
+
+    def take(self, count: int) -> NDArray[np.bool_]:
+        while len(self._waiting) < count:
+            self._waiting = np.append(self._waiting, next(self._blocks))
+        taken, self._waiting = np.split(self._waiting, [count])
+        return taken
 
 
 def pieces_in(manifest: Manifest) -> Pieces:

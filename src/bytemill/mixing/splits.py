@@ -153,3 +153,13 @@ def training_quotas(
                 "%s is repeated: %.2f epochs", source.folder, quota / deck.tokens
             )
     return quotas
+
+
+def unused(decks: Sequence[Deck], stream: Stream) -> list[LeftOut]:
+    """Returns what training could have drawn from each source, and did not."""
+    drawn = zip(decks, stream.input_documents, stream.input_tokens, strict=True)
+    return [
+        LeftOut(number, "unused", deck.documents - documents, deck.tokens - tokens)
+        for number, (deck, documents, tokens) in enumerate(drawn)
+        if tokens < deck.tokens
+    ]

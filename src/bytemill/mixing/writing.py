@@ -12,7 +12,7 @@ from bytemill.mixing.lists import Planner
 from bytemill.mixing.sources import Sources, pieces_in
 from bytemill.shards.claim import Claim, decide
 from bytemill.shards.folder import Folder, ShardTask, ShardUnit
-from bytemill.shards.manifest import Job, LeftOut, Manifest, Pieces, Shard, read_manifest
+from bytemill.shards.manifest import FILTERS, Job, LeftOut, Manifest, Pieces, Shard, read_manifest
 from bytemill.storage import places
 from bytemill.storage.names import MANIFEST
 from bytemill.storage.places import Place
@@ -71,7 +71,10 @@ def manifest_of(
 
 
 def report_left_out(manifest: Manifest) -> None:
+    """Warns of what was left out although no option asked for that."""
     for each in manifest.left_out or ():
+        if each.reason in FILTERS:
+            continue
         logging.getLogger("bytemill").warning(
             "left out %s tokens of %s, in %s: %s",
             f"{each.tokens:,}",

@@ -24,6 +24,9 @@ from bytemill.storage.urls import public_name, without_passwords
 VERSION = 2
 PLAIN_VERSION = 1
 MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX = ".mask", ".rows", ".origins"
+REPORT_SUFFIX = ".contaminated.jsonl"
+# The reasons in `left_out` for what the options of a mix removed.
+FILTERS = ("where", "dedup", "decontaminate")
 MOST_LISTED_SKIPS = 1000
 IGNORED = -100  # the label of a token that is not trained on
 
@@ -121,6 +124,16 @@ class Job(Struct, frozen=True):
         return self.contents != "text"
 
     @property
+    def keep(self) -> list[str]:
+        """The names of the fields that are kept beside the shards."""
+        return list(self.settings.get("keep", ()))
+
+    @property
+    def fields_suffix(self) -> str:
+        """That of the fields' Parquet files. Where a pack's rows are Parquet, "*.parquet" finds only them."""
+        return ".fields" if self.settings.get("parquet") else ".fields.parquet"
+
+    @property
     def pad_id(self) -> int:
         """What fills a row. It is never trained on there, so any id would do."""
         return int(self.settings.get("pad_id", self.eot_id or 0))
@@ -194,6 +207,7 @@ class Manifest(Job, frozen=True):
     tokenizer: dict[Name, Checksum] | None = None  # the files in `KEPT`
     counts: dict[str, int] | None = None  # what else the job counted, such as the losses that it allowed
     left_out: tuple[LeftOut, ...] | None = None
+    unused: tuple[LeftOut, ...] | None = None  # In a mix, what was left to train on, and not drawn.
     pieces: Pieces | None = None  # see `pieces_in`, in mixing/sources.py
 
     @property

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
-from bytemill.errors import Error
+from bytemill.errors import Error, option
 from bytemill.shards import origins
 from bytemill.shards.formats import FORMATS, Datatrove
 from bytemill.shards.manifest import MASK_SUFFIX, Manifest, read_manifest
@@ -62,6 +62,7 @@ class Shards:
         self._masks = lru_cache(MOST_OPEN)(self.stored_mask)
         self._ends = lru_cache(MOST_OPEN)(self._read_ends)
         self._origins = lru_cache(MOST_OPEN)(self._read_origins)
+        self._fields = lru_cache(1)(self._read_fields)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shards, (self.folder, self.manifest, self._documents)
@@ -109,6 +110,17 @@ class Shards:
     def source(self, document: SupportsIndex) -> str:
         """The folder that `encode` wrote a document to, before any mix or pack."""
         return self._find(document)[0]
+
+    @property
+    def fields(self) -> Any:
+        """The kept fields, as a pyarrow table with a row for each document. It is read into memory."""
+        if not self.manifest.keep:
+            raise Error(f"{self.folder} has no fields; they are stored by encoding with {option('keep')}")
+        if self._documents == range(self._firsts[-1]):
+            return self._fields()
+        from bytemill.support.columns import from_numpy
+
+        return self._fields().take(from_numpy(np.array(self._documents, np.int64)))
 
     def document_at(self, offset: SupportsIndex) -> int:
         """The number in the folder of the document that holds a token, counted over all shards from 0."""
@@ -263,6 +275,12 @@ class Shards:
         shard = bisect_right(self._firsts, document) - 1
         block, place = divmod(document - self._firsts[shard], origins.BLOCK)
         return self._catalog.find(self._origins(shard, block).item(place))
+
+    def _read_fields(self) -> Any:
+        from bytemill.shards.fields import read_table
+
+        with self.unchanged():
+            return read_table(self.folder, self.manifest)
 
     def _read_origins(self, shard: int, block: int) -> Offsets:
         with self.unchanged():

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import numpy as np
 import xxhash
@@ -19,6 +19,10 @@ from bytemill.shards.origins import OriginsWriter
 from bytemill.storage import places
 from bytemill.storage.places import Place
 from bytemill.support import platform
+
+if TYPE_CHECKING:
+    from bytemill.corpus.kept import Kept
+    from bytemill.shards.fields import FieldsWriter
 
 MOST_SHARDS = 100_000  # five digits, so that names sort in order
 
@@ -45,6 +49,12 @@ class _Draft:
         self.beside = [MASK_SUFFIX] if job.has_masks else []
         if origins:
             self.beside.append(ORIGINS_SUFFIX)
+        self.fields: FieldsWriter | None = None
+        if job.keep:
+            from bytemill.shards import fields  # It loads pyarrow.
+
+            self.fields = fields.FieldsWriter(self.path(job.fields_suffix), job.keep)
+            self.beside.append(job.fields_suffix)
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.stem}{suffix}.partial")
@@ -93,6 +103,8 @@ class _Draft:
             self.mask.close()
         if self.origins:
             self.origins.close()
+        if self.fields:
+            self.fields.finish()
         with self.path(self.format.index_suffix).open("wb") as index:
             self.format.write_index(index, contents)
         extras = self.format.extras(contents)
@@ -110,11 +122,16 @@ class _Draft:
         return Checksum(self.tokens * self.dtype.itemsize, self.digest.hexdigest())
 
     def discard(self) -> None:
-        for file in filter(
-            None, (self.ids, self.ends, self.mask, self.origins.file if self.origins else None)
+        for file in (
+            self.ids,
+            self.ends,
+            self.mask,
+            self.fields,
+            self.origins.file if self.origins else None,
         ):
             with suppress(OSError):  # closing flushes, and the disk may be full
-                file.close()
+                if file:
+                    file.close()
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
             platform.remove(path)
 
@@ -166,8 +183,19 @@ class ShardWriter:
             for draft in self._drafts:
                 draft.discard()
 
-    def write(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None, *, origins: Offsets) -> None:
-        """Documents end at `ends` in `ids`, and have `origins`. Any later ids belong to one that goes on."""
+    def write(
+        self,
+        ids: NDArray[Any],
+        ends: Offsets,
+        mask: Mask | None = None,
+        *,
+        origins: Offsets,
+        fields: "Kept | None" = None,
+    ) -> None:
+        """Documents end at `ends` in `ids`, and have `origins` and `fields`.
+
+        Any later ids belong to one that goes on.
+        """
         assert (mask is not None) == self._job.has_masks
         start = first = 0
         while True:
@@ -180,6 +208,9 @@ class ShardWriter:
             )
             if draft.origins:
                 draft.origins.add(origins[first:last])
+            if draft.fields and last > first:
+                assert fields is not None
+                draft.fields.add(fields[first:last])
             if stop == len(ids):
                 return
             start, first = stop, last

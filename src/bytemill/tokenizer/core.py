@@ -264,24 +264,33 @@ class Tokenizer:
         found = locate_texts(self.engine, [text], options, unit, name="unit")
         return found.ids, found.spans.astype(np.int64)
 
-    def chunk(self, text: str, max_tokens: int, *, overlap: int = 0) -> NDArray[np.int64]:
+    def chunk(self, text: str, max_tokens: int | None = None, *, overlap: int = 0) -> NDArray[np.int64]:
         """Returns the (start, end) of each chunk, in characters. Only white space lies outside every chunk.
 
         A chunk has at most `max_tokens` ids when it is encoded alone with `add_special_tokens`, with or
         without `allow_special`. It ends at the best break near that limit.
-        Neighbours share at most `overlap` tokens.
+        Neighbours share at most `overlap` tokens. An embedding model's own limit is the default for
+        `max_tokens`, and the most that it may be.
         """
+        from bytemill.formats.embedding_limit import chunk_size
         from bytemill.runtime.chunks import chunk
 
+        max_tokens = chunk_size(self.source, max_tokens)
         return chunk(self.engine, text, max_tokens, overlap, len(self.spec.before) + len(self.spec.after))
 
     def chunk_batch(
-        self, texts: Iterable[str], max_tokens: int, *, overlap: int = 0, threads: int | None = None
+        self,
+        texts: Iterable[str],
+        max_tokens: int | None = None,
+        *,
+        overlap: int = 0,
+        threads: int | None = None,
     ) -> list[NDArray[np.int64]]:
         """Returns what `chunk` gives for each of the texts. Threads share them out."""
+        from bytemill.formats.embedding_limit import chunk_size
         from bytemill.runtime.chunks import chunk_batch
 
-        return chunk_batch(self, texts, max_tokens, overlap=overlap, threads=threads)
+        return chunk_batch(self, texts, chunk_size(self.source, max_tokens), overlap=overlap, threads=threads)
 
     @overload
     def encode_chat(
@@ -345,6 +354,16 @@ class Tokenizer:
     def token_bytes(self, id: SupportsIndex) -> bytes:
         """Returns the bytes of one token, as in the middle of a text."""
         return (self._decoder or self._new_decoder()).token_bytes(id)
+
+    def token_sizes(self) -> NDArray[np.int64]:
+        """Returns the number of bytes of each id's token, for bits per byte. A special token has 0."""
+        sizes = np.fromiter(map(len, self.spellings()), np.int64)
+        sizes[list(self.special_tokens.values())] = 0
+        return sizes
+
+    def spellings(self) -> list[bytes]:
+        """Internal. Returns `token_bytes` for every id, and nothing for a gap in the ids."""
+        return (self._decoder or self._new_decoder()).spellings()
 
     def stream_decoder(self, prompt: Ids = (), *, skip_special: bool = False) -> StreamDecoder:
         """Makes a decoder for ids that come one by one, after those of `prompt`."""

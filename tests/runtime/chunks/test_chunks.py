@@ -18,6 +18,7 @@ NAMES += ["models/all-MiniLM-L6-v2/tokenizer.json", "models/t5-small/tokenizer.j
 PARTS = [
     *["the", "tokenizer", "Antidisestablishmentarianism", "naïve", "e\u0301", "3.14159", "x" * 120, "<s>"],
     *["</s>", "[SEP]", "<|endoftext|>", "<unk>", "＜/s＞"],
+    *["\n# ", "\n\n## A\n", "\n===\n", "\n```\n"],
     *[" "] * 12,
     *[". ", "? ", '." ', ", ", "\n", "\r\n", "\n\n", "\n \n", "\t", "\xa0", "\u2029", "\x1c", "\0", " " * 40],
     *["日本語", "。", "」", "，", "ภาษาไทย", "क्षि", "\u1112\u1161\u11ab", " \u0301", "\u0600 ", "\u200d"],
@@ -114,6 +115,42 @@ def test_the_best_break_near_the_limit_wins(gpt2, newline):
 
 def test_a_break_far_from_the_limit_is_passed_over(gpt2):
     assert chunks(gpt2, "Title\n\n" + "a b c. " * 9, 16)[0] == "Title\n\n" + "a b c. a b c. a b c."
+
+
+@pytest.mark.parametrize("heading", ["## Oats", "# Grains\n\n## Oats", "Oats\n===="])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_heading_starts_a_chunk_and_never_ends_one(tokenizer, heading, newline):
+    text = f"Rye is a grain that grows in the north.\n\n{heading}\n\nOats are a grain that horses eat. " * 3
+    text, heading = (each.replace("\n", newline) for each in (text, heading))
+    least = len(tokenizer.encode(heading, add_special_tokens=True)) + 8
+    for max_tokens in range(least, least + 25):
+        for found in chunks(tokenizer, text, max_tokens, max_tokens % 3):
+            assert not found.endswith(("#", "Grains", "# Oats", "=", "\nOats")) or found.endswith(
+                heading + newline * 2 + "Oats"
+            )
+
+
+def test_a_near_heading_wins_over_a_later_paragraph(gpt2):
+    text = "a b c d e f g h i j k l\n{}# m\nn\n\no" + " x" * 30
+    assert chunks(gpt2, text.format(""), 24, 4)[1].startswith("# m")
+    assert chunks(gpt2, text.format("```\n"), 24)[0].endswith("n")  # That is a comment in code.
+
+
+def test_an_embedding_model_s_own_limit_is_the_default_and_the_most(vocabularies, in_process, tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    (folder / "tokenizer.json").write_bytes((vocabularies / NAMES[4]).read_bytes())
+    text = "Rye is a grain that grows in the north.\n\n## Oats\n\nOats are a grain that horses eat."
+    with pytest.raises(bytemill.Error, match="give max_tokens"):
+        bytemill.load(folder).chunk(text)
+    (folder / "sentence_bert_config.json").write_text('\ufeff{"max_seq_length": 20}', encoding="utf-8")
+    assert [text[start:end] for start, end in bytemill.load(folder).chunk(text)] == text.split("\n\n", 1)
+    assert len(bytemill.load(folder / "tokenizer.json").chunk(text, 99)) == 1
+    (tmp_path / "a.md").write_text(text)
+    assert len(in_process("chunk", "a.md", "-t", "model", "-o", "-").out.splitlines()) == 2
+    assert (
+        "at 20 tokens"
+        in in_process("chunk", "a.md", "-t", "model", "-o", "-", "--max-tokens", 21, fails=True).err
+    )
 
 
 def test_a_word_that_fits_stays_whole(gpt2):

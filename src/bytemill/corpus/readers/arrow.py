@@ -28,7 +28,7 @@ def _chunks(content: Content, settings: Settings, stack: ExitStack) -> Iterator[
     for records in filter(len, batches):
         records.validate()
         documents = documents or choose_columns(records.schema, settings, content)[1]
-        column, causes = documents(records)
-        validate(column)
-        yield (column, causes), row, records.get_total_buffer_size()
+        made = documents(records)
+        validate(made[0])
+        yield made, row, records.get_total_buffer_size()
         row += len(records)

@@ -10,6 +10,7 @@ import pyarrow.csv
 
 from bytemill._kernels import invalid_places
 from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, empty_batch, pack
+from bytemill.corpus.kept import kept_of_cells
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider
 from bytemill.corpus.readers.csv_grammar import Grammar
@@ -32,6 +33,7 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     if not header.names:
         return
     [column] = header.columns(settings.field)
+    kept_columns = [next(iter(header.columns(field)), None) for field in settings.keep]
     rows_read = header.row
     for text, quoted, progress, fault in _whole_rows(content, header, settings, size):
         # pyarrow cannot report a row of the wrong width unless it is UTF-8. Latin-1 can carry any bytes.
@@ -45,22 +47,30 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
         )
         kept = rows[filled]
         records = np.arange(len(kept)) + np.searchsorted(bad, kept)
-        cells = table.column(column).filter(pa.array(filled)).combine_chunks()
-        if not valid:
-            originals = [(cell or b"").decode().encode("latin-1") for cell in cells.to_pylist()]
-            cells = pa.array(originals, pa.binary())
+        cells = _cells(table, column, filled, valid)
+        fields = [None if index is None else _cells(table, index, filled, valid) for index in kept_columns]
+        spelled = kept_of_cells(fields, len(cells)) if fields else None
         counted = 0
         for batch, first in array_batches(cells, 2 * size):
             chosen = slice(first, first + len(batch))
             batch.blame = partial(blame_row, name, settings.undecodable, batch.ends, rows_read, kept[chosen])
             batch.numbers = records[chosen] - counted
             batch.counts = (int(batch.numbers[-1]) + 1,)
+            batch.kept = None if spelled is None else spelled[chosen]
             counted += batch.counts[0]
             yield batch
         yield empty_batch(progress=progress, skipped=skipped, records=len(kept) + len(bad) - counted)
         rows_read += len(table) + len(ragged)
         if fault:
             raise Error(f"{name}, row {rows_read + 1}: {fault}")
+
+
+def _cells(table: Any, column: int, filled: Any, valid: bool) -> Any:
+    """Returns the bytes of a column's cells in the rows that are filled."""
+    cells = table.column(column).filter(pa.array(filled)).combine_chunks()
+    if valid:
+        return cells
+    return pa.array([(cell or b"").decode().encode("latin-1") for cell in cells.to_pylist()], pa.binary())
 
 
 def may_be_unquoted(content: Content, settings: Settings) -> bool:

@@ -6,6 +6,8 @@ import io
 import re
 from dataclasses import dataclass
 
+from bytemill.support.fields import names_in
+
 # Excel reads, and some programs write, a first line that names the delimiter.
 _DECLARED = re.compile(r'"?sep=([,;\t|])"?[\r\n]', re.IGNORECASE)
 
@@ -19,6 +21,9 @@ class Header:
 
     def columns(self, field: str) -> list[int]:
         """Returns the columns named `field`, or failing that, named so but for letter case and spaces."""
+        return next(filter(None, map(self._named, names_in(field))), [])
+
+    def _named(self, field: str) -> list[int]:
         exact = [index for index, name in enumerate(self.names) if name == field]
         loose = field.strip().casefold()
         return exact or [i for i, name in enumerate(self.names) if name.strip(' \t\xa0"').casefold() == loose]

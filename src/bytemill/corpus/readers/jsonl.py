@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from bytemill._kernels import extract_field, find_all, whole_lines
+from bytemill._kernels import extract_field, find_all, find_values, whole_lines
 from bytemill.chats.records import chat_text, is_chat
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, Unparsed
 from bytemill.corpus.opening.content import Content
@@ -19,7 +19,7 @@ from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import line_boundary, resolve
 from bytemill.errors import Error, marked
 from bytemill.storage.listing import Part
-from bytemill.support.fields import field_of
+from bytemill.support.fields import chosen_field, field_of, names_in
 
 # An array, an object laid out over several lines, or an object that wraps an array with a record a line.
 _WHOLE_FILE_JSON = re.compile(rb'\s*(\[\s*[{"]|\{[ \t]*\r?\n\s*"|\{.*\[\s*\n\s*\{)')
@@ -74,9 +74,10 @@ def _place_of_line(content: Content, origin: int, earlier: int, offset: int, lin
 
 def extract_lines(file: str, data: Bytes, settings: Settings, place: NameLine) -> Batch:
     """Returns the documents of whole lines, in their place. Python parses those that the kernel doubts."""
+    kept_values = kept_fields(data, settings)
     starts, ends, doubtful = _records(data) if settings.chats == "records" else fields(data, settings)
     blame = partial(_blame, file, settings.undecodable, starts, place)
-    batch = Batch(data, starts, ends, blame=blame, counts=(len(starts),))
+    batch = Batch(data, starts, ends, blame=blame, counts=(len(starts),), kept=kept_values)
     if not doubtful:
         return batch
     skipped, blank, kept = [], [], np.ones(len(starts), bool)
@@ -106,14 +107,42 @@ def _blame(file: str, cause: str, starts: Offsets, place: NameLine, position: in
 
 def fields(data: Bytes, settings: Settings) -> tuple[Offsets, Offsets, list[int]]:
     """Writes each line's text over its start. Returns the texts' bounds, and the lines that are in doubt."""
-    return extract_field(data, settings.field.encode(errors="surrogateescape"))
+    names = [name.encode(errors="surrogateescape") for name in names_in(settings.field)]
+    if len(names) == 1 or not len(data):
+        return extract_field(data, names[0])
+    # The kernel takes the name that most lines go by. The other lines are put back, for Python.
+    bounds = _bounds(data)
+    found = find_values(data, bounds[:-1], bounds[1:], names)
+    firsts, lasts = np.frombuffer(found, np.int64).reshape(-1, len(names), 2).T
+    chosen = ((lasts > firsts) & (data[firsts] != ord("n"))).argmax(axis=0)
+    usual = np.bincount(chosen).argmax()
+    others = np.flatnonzero((chosen != usual) | (firsts[0] < 0)).tolist()
+    originals = [data[bounds[line] : bounds[line + 1]].copy() for line in others]
+    starts, ends, doubtful = extract_field(data, names[usual])
+    for line, original in zip(others, originals, strict=True):
+        data[bounds[line] : bounds[line + 1]] = original
+    return starts, ends, sorted({*doubtful, *others})
+
+
+def kept_fields(data: Bytes, settings: Settings) -> Any:
+    """Returns a copy of each line's `Kept` fields, or None if none are kept. Call it before `fields`."""
+    if not settings.keep:
+        return None
+    from bytemill.corpus.kept import kept_of_json  # It loads pyarrow.
+
+    bounds = _bounds(data)
+    return kept_of_json(data, bounds[:-1], bounds[1:], settings.keep)
+
+
+def _bounds(data: Bytes) -> Offsets:
+    """Returns where each line starts, and the last ends."""
+    bounds = np.append(0, find_all(data, b"\n") + 1)
+    return np.append(bounds, len(data)) if bounds[-1] < len(data) else bounds
 
 
 def _records(data: Bytes) -> tuple[Offsets, Offsets, list[int]]:
     """As `fields`, with each line as its own text."""
-    bounds = np.append(0, find_all(data, b"\n") + 1)
-    if bounds[-1] < len(data):
-        bounds = np.append(bounds, len(data))
+    bounds = _bounds(data)
     return bounds[:-1], bounds[1:].copy(), np.flatnonzero(data[bounds[:-1]] != ord("{")).tolist()
 
 
@@ -155,7 +184,7 @@ def _parse_line(line: bytes, settings: Settings) -> bytes | None:
     record = _parse_object(line, _decode, "surrogateescape")
     chosen = settings.field if settings.field_chosen else None
     if not is_chat(record, chosen):
-        value = field_of(record, settings.field)
+        value = field_of(record, chosen_field(record, settings.field))
     elif settings.chats == "refused":
         raise Error(settings.needs_chat)
     else:

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from bytemill.corpus.batch import BadRecord, Batch, Offsets
+from bytemill.corpus.kept import Kept, kept_of_table
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.readers.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
 from bytemill.storage.temporary import temporary_folder
-from bytemill.support.fields import missing_field
+from bytemill.support.fields import missing_field, names_in
 
 # The types whose buffers are read as they are, and the type of their offsets.
 _WIDTHS: dict[int, type[np.int32 | np.int64]] = {
@@ -26,8 +27,8 @@ _WIDTHS: dict[int, type[np.int32 | np.int64]] = {
 }
 _OTHER_TEXT = (pa.string_view().id, pa.binary_view().id, pa.null().id)
 
-# Documents as an array, and the cause for those of its nulls that were not nulls in the file.
-_Documents = tuple[Any, dict[int, str]]
+# Documents as an array, the cause for those of its nulls that were not nulls in the file, and kept fields.
+_Documents = tuple[Any, dict[int, str], Kept | None]
 # With them, the row that they start at, and the bytes on disk that they account for.
 Chunk = tuple[_Documents, int, int]
 
@@ -76,11 +77,12 @@ def read_table(
     name = content.file.name
     try:
         with ExitStack() as stack:
-            for (array, causes), row, progress in chunks(stack):
+            for (array, causes, kept), row, progress in chunks(stack):
                 absent = nulls(array)
                 for batch, first in array_batches(array, 2 * size):
                     batch.blame = partial(blame_row, name, "not valid UTF-8", batch.ends, row + first, None)
                     batch.progress, progress = progress, 0
+                    batch.kept = None if kept is None else kept[first : first + len(batch)]
                     if absent is None:
                         yield batch
                         continue
@@ -118,10 +120,46 @@ def choose_columns(
     schema: Any, settings: Settings, content: Content
 ) -> tuple[list[str], Callable[[Any], _Documents]]:
     """Returns the columns to read, and what makes documents of a record batch."""
-    if columns := chat_columns(schema, settings, content.file.name):
-        return columns, lambda records: chat_documents(records.select(columns), settings)
-    keys = _find_column(schema, settings.field, content)
-    return [settings.field], lambda records: (_column(records, keys), {})
+    file = content.file.name
+    columns = chat_columns(schema, settings, file)
+    names = (
+        []
+        if columns
+        else [name for name in names_in(settings.field) if _has(schema, name)] or [settings.field]
+    )
+    paths = [_find_column(schema, name, content) for name in names]
+
+    def documents(records: Any) -> _Documents:
+        kept = kept_of_table(records, settings.keep, file) if settings.keep else None
+        if columns:
+            return *chat_documents(records.select(columns), settings), kept
+        return _first_text([_column(records, keys) for keys in paths]), {}, kept
+
+    wanted = dict.fromkeys([*columns, *names, *(name for name in settings.keep if _has(schema, name))])
+    # A struct that is read whole has its parts.
+    parts = [name for name in wanted if name not in schema.names]
+    covered = {part for part in parts for name in wanted if part.startswith(f"{name}.")}
+    return [name for name in wanted if name not in covered], documents
+
+
+def _has(schema: Any, field: str) -> bool:
+    kind = pa.struct(schema)
+    for key in [field] if field in schema.names else field.split("."):
+        if not (pa.types.is_struct(kind) and (found := kind.get_all_field_indices(key))):
+            return False
+        kind = kind.field(found[0]).type
+    return True
+
+
+def _first_text(arrays: list[Any]) -> Any:
+    """Returns each row's first text that is not null."""
+    if len(arrays) == 1:
+        return arrays[0]
+    import pyarrow.compute
+
+    for array in arrays:
+        validate(array)
+    return pyarrow.compute.coalesce(*(array.cast(pa.large_binary()) for array in arrays))
 
 
 def _find_column(schema: Any, field: str, content: Content) -> list[str]:

@@ -75,6 +75,12 @@ class Decoder:
         name = self._vocabulary.names[id]
         return decoders.byte_level_bytes(name) if self._spec.model.byte_level else name.encode()
 
+    def spellings(self) -> list[bytes]:
+        """Returns `token_bytes` for every id, and nothing for a gap in the ids."""
+        tables = None if self._spec.decoders is None else self._tables
+        spell = tables.body.__getitem__ if tables else self.token_bytes
+        return [spell(id) if known else b"" for id, known in enumerate(self._vocabulary.known.tolist())]
+
     def stream(self, prompt: Ids = (), skip_special: bool = False) -> StreamDecoder:
         stream = self._untidied_stream(prompt, skip_special)
         return TidyingStream(stream, self._tidying) if self._tidying else stream

@@ -1,0 +1,107 @@
+#include "mix/letters.hpp"
+
+#include <stdexcept>
+
+#include "base/utf8.hpp"
+#include "mix/xxh3.hpp"
+
+namespace bytemill {
+
+void Folding::add(std::string_view bytes, Letters& text) const {
+  const auto add_character = [&](uint32_t code) {
+    const LetterKind found = kind(code);
+    if (found == LetterKind::kIgnored) return;
+    if (found != LetterKind::kBreak) {
+      if (!text.in_word || found != LetterKind::kLetter) text.starts.push(text.letters.size);
+      text.letters.set_end(write_char(text.letters.room(4 + Letters::kSlack), code));
+    }
+    text.in_word = found == LetterKind::kLetter;
+  };
+  std::string joined;
+  if (!text.unfinished.empty()) bytes = joined = std::exchange(text.unfinished, {}).append(bytes);
+  for (size_t at = 0; at < bytes.size();) {
+    const Char found = peek_char(bytes, at);
+    if (!found.size) {
+      const std::string_view rest = bytes.substr(at++);
+      if (rest.size() < 4 && uint8_t(rest[0]) >= 0xC2 &&
+          std::ranges::all_of(rest.substr(1), is_continuation)) {
+        text.unfinished = rest;
+        return;
+      }
+      text.in_word = false;
+      continue;
+    }
+    at += found.size;
+    if (size_t place = entries_[found.code] >> 3) {
+      while (const uint32_t code = replacements_[place++]) add_character(code);
+    } else {
+      add_character(found.code);
+    }
+  }
+}
+
+TokenLetters::TokenLetters(const Folding& folding, std::string_view data, std::span<const int64_t> ends)
+    : folding_(folding), data_(data), slots_(ends.size()) {
+  Letters text;
+  for (Slot& slot : slots_) {
+    const size_t id = bounds_.size() - 1, end = ends[id];
+    if (end < bounds_.back() || end > data.size())
+      throw std::invalid_argument("a token lies outside its data");
+    bounds_.push_back(end);
+    for (const bool in_word : {false, true}) {
+      text.clear();
+      text.in_word = in_word;
+      folding.add(spelling(id), text);
+      const bool is_regular = text.letters.size <= sizeof slot.letters && text.unfinished.empty() &&
+                              (!text.starts.size || text.starts.end()[-1] == 0);
+      slot.flags |= (text.starts.size ? kStartsWord << in_word : 0) |
+                    (text.in_word ? kEndsInWord << in_word : 0) | (is_regular ? 0 : kIrregular);
+    }
+    if (slot.flags & kIrregular) continue;
+    std::ranges::copy(text.letters, slot.letters);
+    slot.size = text.letters.size;
+  }
+}
+
+void TokenLetters::add(std::span<const uint32_t> ids, Letters& text) const {
+  const Slot* const slots = slots_.data();
+  const size_t count = slots_.size();
+  for (size_t at = 0; at < ids.size(); ++at) {
+    if (text.unfinished.empty()) {
+      uint32_t* start = text.starts.room(ids.size());
+      text.letters.room(ids.size() * sizeof(Slot) + Letters::kSlack);
+      char* const letters = text.letters.data();
+      size_t size = text.letters.size;
+      unsigned in_word = text.in_word;
+      for (; at < ids.size() && ids[at] < count && !(slots[ids[at]].flags & kIrregular); ++at) {
+        const Slot slot = slots[ids[at]];
+        std::memcpy(letters + size, &slot, sizeof slot);
+        const unsigned flags = slot.flags >> in_word;
+        *start = size;
+        start += flags & kStartsWord;
+        in_word = (flags & kEndsInWord) != 0;
+        size += slot.size;
+      }
+      text.starts.set_end(start);
+      text.letters.size = size, text.in_word = in_word;
+      if (at == ids.size()) return;
+    }
+    // Shards that were written from arrays of ids may hold some that are no token.
+    folding_.add(ids[at] < count ? spelling(ids[at]) : " ", text);
+  }
+}
+
+void TextHasher::add(std::span<const uint32_t> ids, std::span<const int64_t> ends, uint64_t* hashes) {
+  const Xxh3 hash(seed_);
+  for_each_document(
+      ids, ends,
+      [&](std::span<const uint32_t> some) {
+        if (text_.letters.size < kMostLetters) tokens_.add(some, text_);
+      },
+      [&](size_t index) {
+        hashes[index] = hash(text_.letters.data(), std::min(text_.letters.size, kMostLetters));
+        text_.clear();
+      });
+}
+
+}  // namespace bytemill

@@ -1,0 +1,223 @@
+// Hashes only say where to look. A match is a comparison of all the letters.
+#include "mix/passages.hpp"
+
+#include <bit>
+#include <stdexcept>
+
+#include "base/checkpoint.hpp"
+#include "base/utf8.hpp"
+
+namespace bytemill {
+namespace {
+
+// Words are counted in sixths.
+constexpr size_t kSixths[] = {0, 0, 6, 6, 3, 2};
+constexpr size_t kPassageSixths = 13 * 6, kShortestItemSixths = 8 * 6;
+constexpr size_t kWidestGate = 32;
+constexpr size_t kHashesAtOnce = 64;  // whose places in a table are fetched before the first is used
+constexpr size_t kSizeBits = 0xFFFF;  // of a tag
+
+uint64_t scrambled(uint64_t a, uint64_t b) {
+  const __uint128_t product = __uint128_t{a ^ 0x9E3779B97F4A7C15} * (b ^ 0xC2B2AE3D27D4EB4F);
+  return uint64_t(product) ^ uint64_t(product >> 64);
+}
+
+// Of at least 8 bytes.
+[[gnu::always_inline]] inline uint64_t hash_of_letters(const char* at, size_t size) {
+  uint64_t hash = size;
+  for (; size > 16; at += 16, size -= 16) hash = scrambled(load<uint64_t>(at), load<uint64_t>(at + 8) ^ hash);
+  return scrambled(load<uint64_t>(size < 8 ? at + size - 8 : at), load<uint64_t>(at + size - 8) ^ hash);
+}
+
+size_t gate_of(size_t size) { return std::bit_width(std::min(size, kWidestGate)) - 4; }
+
+uint32_t tag_of(uint64_t hash, size_t size) { return (hash & ~kSizeBits) | std::min(size, kSizeBits); }
+
+}  // namespace
+
+Passages::Filter::Filter(size_t count)
+    : words_(std::max<size_t>(count / 4, 1 << 11)), pages_(Pages::scattered(8 * words_)) {}
+
+uint64_t Passages::Filter::bits(uint64_t hash) {
+  constexpr uint64_t kOne = 1;
+  return kOne << (hash & 63) | kOne << (hash >> 6 & 63) | kOne << (hash >> 12 & 63) |
+         kOne << (hash >> 18 & 63);
+}
+
+Passages::Passages(const Folding& folding, std::string_view data, std::span<const int64_t> ends)
+    : folding_(folding) {
+  size_t start = 0;
+  for (const size_t end : ends) {
+    checkpoint();
+    folding.add(data.substr(start, end - start), items_);
+    if (items_.letters.size > UINT32_MAX / 2) throw std::length_error("the items are too large");
+    items_.in_word = false, items_.unfinished.clear();
+    first_words_.push_back(items_.starts.size);
+    item_ends_.push_back(items_.letters.size);
+    start = end;
+  }
+  items_.starts.push(items_.letters.size);
+  index(list(folding));
+}
+
+std::vector<Passage> Passages::list(const Folding& folding) {
+  const auto sixths_of = [&](size_t word) {
+    return kSixths[size_t(folding.kind(read_char(bytes_of(items_.view()) + items_.starts[word]).code))];
+  };
+  std::vector<Passage> passages;
+  passages.reserve(items_.starts.size);
+  const auto add = [&](size_t first, size_t stop) {
+    passages.push_back({items_.starts[first], items_.starts[stop] - items_.starts[first]});
+  };
+  for (size_t item = 0; item < item_ends_.size(); ++item) {
+    const size_t begin = first_words_[item], end = first_words_[item + 1], before = passages.size();
+    size_t first = begin, sixths = 0;
+    for (size_t word = begin; word < end; ++word) {
+      for (sixths += sixths_of(word); sixths >= kPassageSixths; sixths -= sixths_of(first++))
+        add(first, word + 1);
+    }
+    if (passages.size() == before) sixths >= kShortestItemSixths ? add(begin, end) : void(++too_short_);
+  }
+  return passages;
+}
+
+void Passages::index(std::span<const Passage> passages) {
+  for (const Passage passage : passages) {
+    longest_ = std::max<size_t>(longest_, passage.size);
+    gates_[gate_of(passage.size)].passages += std::max(1, int(std::bit_width(passage.size / kWidestGate)));
+  }
+  // The two narrow gates are small, and the many common phrases that pass them would cost more than their
+  // room.
+  for (Gate& gate : gates_) gate.heads = Filter(gate.passages * (&gate == &gates_.back() ? 1 : 2));
+  slots_ = passages.size() + passages.size() / 2 + 1;
+  table_ = Pages::scattered(slots_ * sizeof(Entry));
+
+  for (; !passages.empty(); passages = passages.subspan(std::min(passages.size(), kHashesAtOnce))) {
+    checkpoint();
+    const auto some = passages.first(std::min(passages.size(), kHashesAtOnce));
+    uint64_t wholes[kHashesAtOnce];
+    for (size_t i = 0; i < some.size(); ++i) {
+      wholes[i] = hash_of_letters(&items_.letters[some[i].start], some[i].size);
+      __builtin_prefetch(table_.as<Entry>() + home_of(wholes[i]));
+    }
+    for (const auto [start, size] : some) {
+      // A long passage has heads of 32, 64, 128 ... bytes, so that a search soon knows when to stop.
+      for (size_t head = 8 << gate_of(size); head <= size; head *= 2) {
+        gates_[gate_of(size)].heads.add(hash_of_letters(&items_.letters[start], head));
+      }
+    }
+    for (size_t i = 0; i < some.size(); ++i) {
+      Entry& entry = entry_of(items_.view().substr(some[i].start, some[i].size), wholes[i]);
+      if (!entry.tag) entry = {tag_of(wholes[i], some[i].size), some[i].start};
+    }
+  }
+}
+
+// The entry of the passage with these letters, or else an empty one.
+Passages::Entry& Passages::entry_of(std::string_view letters, uint64_t hash) const {
+  const uint32_t tag = tag_of(hash, letters.size());
+  for (size_t slot = home_of(hash);; slot = slot + 1 == slots_ ? 0 : slot + 1) {
+    Entry& entry = table_.as<Entry>()[slot];
+    if (!entry.tag || (entry.tag == tag && items_.view().substr(entry.start).starts_with(letters)))
+      return entry;
+  }
+}
+
+std::optional<Passage> Passages::find(const Letters& text, size_t count) const {
+  std::optional<Passage> found;
+  count = find_by<32>(gates_[2], text, count, found);
+  count = find_by<16>(gates_[1], text, count, found);
+  find_by<8>(gates_[0], text, count, found);
+  return found;
+}
+
+// Returns the word at which it has found a passage, or else `count`.
+template <size_t kHead>
+size_t Passages::find_by(const Gate& gate, const Letters& text, size_t count,
+                         std::optional<Passage>& found) const {
+  size_t stop = gate.passages ? count : 0;
+  while (stop && text.starts[stop - 1] + kHead > text.letters.size) --stop;
+  for (size_t first = 0; first < stop; first += kHashesAtOnce) {
+    const size_t some = std::min(stop - first, kHashesAtOnce);
+    uint64_t hashes[kHashesAtOnce];
+    for (size_t i = 0; i < some; ++i) {
+      hashes[i] = hash_of_letters(&text.letters[text.starts[first + i]], kHead);
+      if (kHead == kWidestGate) gate.heads.prefetch(hashes[i]);
+    }
+    for (size_t i = 0; i < some; ++i) {
+      if (!gate.heads.may_have(hashes[i])) [[likely]]
+        continue;
+      if (const std::optional<Passage> passage = find_at(text, first + i, kHead)) {
+        found = passage;
+        return first + i;
+      }
+    }
+  }
+  return count;
+}
+
+// Tries each run of whole words from `word` on that has `head` bytes or more, and belongs to that gate.
+std::optional<Passage> Passages::find_at(const Letters& text, size_t word, size_t head) const {
+  const size_t start = text.starts[word];
+  const char* const letters = &text.letters[start];
+  const size_t most = head < kWidestGate ? 2 * head - 1 : longest_;
+  while (++word <= text.starts.size) {
+    const size_t size = (word < text.starts.size ? text.starts[word] : text.letters.size) - start;
+    if (size > most) break;
+    if (size < head) continue;
+    for (; size >= 2 * head; head *= 2) {
+      if (!gates_.back().heads.may_have(hash_of_letters(letters, 2 * head))) return std::nullopt;
+    }
+    const Entry& entry = entry_of({letters, size}, hash_of_letters(letters, size));
+    if (entry.tag) return Passage{entry.start, uint32_t(size)};
+  }
+  return std::nullopt;
+}
+
+size_t Passages::item_of(Passage passage) const {
+  return std::ranges::upper_bound(item_ends_, passage.start) - item_ends_.begin();
+}
+
+std::string Passages::words_of(Passage passage) const {
+  std::string words;
+  bool was_spaced = false;
+  for (auto start = std::ranges::lower_bound(items_.starts, passage.start);
+       *start < passage.start + passage.size; ++start) {
+    const bool spaced =
+        folding_.kind(read_char(bytes_of(items_.view()) + *start).code) == LetterKind::kLetter;
+    if (!words.empty() && (spaced || was_spaced)) words += ' ';
+    words += items_.view().substr(start[0], start[1] - start[0]);
+    was_spaced = spaced;
+  }
+  return words;
+}
+
+std::vector<PassageFinder::Match> PassageFinder::add(std::span<const uint32_t> ids,
+                                                     std::span<const int64_t> ends) {
+  std::vector<Match> matches;
+  for_each_document(
+      ids, ends,
+      [&](std::span<const uint32_t> some) {
+        if (!found_ && text_.letters.size > (1 << 14) + 2 * passages.longest()) search_and_forget();
+        if (!found_) tokens_.add(some, text_);
+      },
+      [&](size_t index) {
+        if (found_ || (found_ = passages.find(text_, text_.starts.size))) matches.push_back({index, *found_});
+        found_.reset();
+        text_.clear();
+      });
+  return matches;
+}
+
+// Searches from the words that lie too far back for later tokens to bear on them, and drops those.
+void PassageFinder::search_and_forget() {
+  const size_t dropped = text_.letters.size - passages.longest();
+  uint32_t* const kept = std::ranges::lower_bound(text_.starts, dropped);
+  found_ = passages.find(text_, kept - text_.starts.begin());
+  text_.starts.set_end(std::transform(kept, text_.starts.end(), text_.starts.begin(),
+                                      [&](uint32_t at) { return at - dropped; }));
+  text_.letters.set_end(
+      std::copy(text_.letters.begin() + dropped, text_.letters.end(), text_.letters.begin()));
+}
+
+}  // namespace bytemill
