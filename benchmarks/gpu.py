@@ -66,7 +66,7 @@ def measure(row: Row, corpus: Path, vocabulary: Path, rounds: int) -> tuple[str,
         for entrant, own in runs.items():
             own.append(run(entrant, vocabulary, corpus, to_shards))
     digests = {entrant: {each.digest for each in own} for entrant, own in runs.items()}
-    if len(set.union(*digests.values())) > 1:
+    if len(digests["cuda"] | digests["cpu"]) > 1:
         sys.exit(f"error: the results for {corpus.name} differ: {digests}")
 
     size = corpus.with_suffix(".txt").stat().st_size / 1e9
@@ -77,6 +77,8 @@ def measure(row: Row, corpus: Path, vocabulary: Path, rounds: int) -> tuple[str,
     ]
     ratio, saved = seconds[row.rival] / seconds["cuda"], seconds["cpu"] - seconds["cuda"]
     target = f"{row.target}x {row.rival}, {'met' if ratio >= row.target else 'missed'}"
+    if digests[row.rival] != digests["cpu"]:
+        target = f"none: {row.rival} gave other ids"
     pays = f"{size * start_up / saved:.1f} GB" if saved > 0 else "never"
     cells = [
         row.job,

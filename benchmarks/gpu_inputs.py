@@ -28,7 +28,7 @@ def sample(name: str, samples: Path, size: int) -> str:
         files = (path for root in roots for path in root.rglob("*.py") if path.is_file())
         sources = (path.read_text("utf-8", "ignore") for path in files if path.stat().st_size < 200_000)
         texts = leading(sources, min(size, _MOST_CODE))
-    return SEPARATOR.join(filter(None, (text.replace(SEPARATOR, "") for text in texts)))
+    return SEPARATOR.join(filter(str.strip, (text.replace(SEPARATOR, "") for text in texts)))
 
 
 def copies(text: str) -> Iterator[bytes]:

@@ -85,23 +85,33 @@ def test_random_texts_in_tiny_tiles(name, vocabularies, short_sample):
             assert_same(engine, tokenizer, texts, seed, rng.choice([1, 3]), allow_special=rng.random() < 0.5)
 
 
+def likely_taken(rng, alphabet):
+    """A random tokenizer.json, without the commonest causes of a refusal."""
+    while True:
+        file = random_json(rng, alphabet)
+        steps, model = json.dumps(file["pre_tokenizer"]), file["model"]
+        has_affix = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+        if "ByteLevel" in steps and "Metaspace" not in steps and not has_affix:
+            if "Sequence" in steps:
+                file["pre_tokenizer"]["pretokenizers"][-1]["add_prefix_space"] = False
+            return file
+
+
 def test_random_tokenizers(short_sample, stops):
     outcomes = Counter()
-    for seed, rng in seeds(150):
-        file = random_json(rng, alphabet := random_alphabet(rng))
-        if "ByteLevel" not in json.dumps(file["pre_tokenizer"]):
-            continue
+    for seed, rng in seeds(60):
+        file = likely_taken(rng, alphabet := random_alphabet(rng))
         try:
             compiled = compile_spec(spec := from_json(json.dumps(file)))
             engine = gpu_engine.GpuEngine(compiled, Gpu(Card(0), random_sizes(rng)))
-        except bytemill.UnsupportedError:
-            outcomes["refused"] += 1
+        except bytemill.UnsupportedError as error:
+            outcomes[str(error)] += 1
             continue
         outcomes["compared"] += 1
         tokenizer, texts = bytemill.Tokenizer(spec, Engine(compiled)), texts_for(rng, alphabet, spec, 30)
         for allow in (False, True):
             assert_same(engine, tokenizer, [*texts, "".join(texts)], seed, allow_special=allow, after=[0])
-    require_share(outcomes, "compared", 0.25)
+    require_share(outcomes, "compared", 0.6)
     assert stops["left"] < stops["staged"] * 0.7
 
 
