@@ -116,6 +116,12 @@ SCALING = [
     *product(["shards"], ["jsonl", "jsonl.zst", "jsonl.gz", "parquet"]),
 ]
 SMALL_FILE_JOBS = ("ids", "count", "shards", "tally", "chunk")
+# Alternatives that no automaton can run, to go in front of a plain pattern.
+HARD_PATTERNS = {
+    "digits from the right": r"\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))|",
+    "back-reference": r" ?(?<g>[^\s\p{N}])\k<g>{7}|",
+    "look-behind": r"(?<=\p{N})[.,]\p{N}+|",
+}
 VOCABULARY_SIZE = {"size": 32768}
 
 # These run by default, and docs/benchmark-results.md is their record.
@@ -482,6 +488,50 @@ TABLES = PUBLISHED | {
             libraries("datatrove", one_thread=True),
             [Ratio("against datatrove", "datatrove", targets={"": 10})],
             settings={"items": 100_000, "characters": 30_000_000},
+        ),
+        Table(
+            "patterns",
+            "slow_paths.pattern",
+            [
+                Entrant(name, settings={"first": first})
+                for name, first in {"plain": "", **HARD_PATTERNS}.items()
+            ],
+            [Ratio(f"time, {name}", name, "plain", {"": 2}, at_most=True) for name in HARD_PATTERNS],
+            ("mixed", "cjk"),
+            ("o200k",),
+        ),
+        Table(
+            "sentencepiece-unigram",
+            "slow_paths.one_document",
+            [Entrant(suffix, settings={"suffix": suffix}) for suffix in (".json", ".model")],
+            [Ratio("time", ".model", ".json", {"": 2}, at_most=True)],
+            ("mixed",),
+            ("t5-small", "xlm-roberta-base"),
+            shows_memory=True,
+        ),
+        Table(
+            "windows",
+            "slow_paths.windows",
+            libraries("transformers"),
+            [Ratio("against the plain call", "transformers", targets={"": 5})],
+            vocabularies=("all-MiniLM-L6-v2", "roberta"),
+            variants={f"{count} pairs": {"pairs": count} for count in (4, 200)},
+        ),
+        Table(
+            "unigram-mixed",
+            "bulk.encode",
+            libraries("tokie", "tokenizers"),
+            [Ratio("against tokie", "tokie", targets={"": 5})],
+            ("mixed",),
+            ("t5-small", "xlm-roberta-base"),
+        ),
+        Table(
+            "cjk",
+            "bulk.encode",
+            libraries("fastokens"),
+            [Ratio("against fastokens", "fastokens", targets={"": 2})],
+            ("cjk",),
+            ("o200k",),
         ),
         Table(
             "pruning",

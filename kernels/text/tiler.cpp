@@ -26,6 +26,11 @@ void Tiler::add_passage(const Text& passage) {
 
 void Tiler::add_in_parts(std::string_view passage) {
   if (!passage.empty() && pipeline_.is_later_part(passage)) {
+    if (char spaced[512];
+        passage.size() < sizeof spaced) {  // For a short one, a copy beats the search below.
+      spaced[0] = ' ';
+      return add_cut({spaced, 1 + passage.copy(spaced + 1, passage.size())}, *pipeline_.finer_cuts);
+    }
     const size_t size = std::min(passage.size(), Matches(*pipeline_.finer_cuts, passage).next(0) + 1);
     add_segment(" " + std::string(passage.substr(0, size)));
     passage.remove_prefix(size);

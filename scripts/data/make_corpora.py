@@ -115,6 +115,14 @@ def code(work: Path) -> Iterator[str]:
             yield text.decode()
 
 
+def mixed(work: Path) -> Iterator[str]:
+    """The first 20 MB of english and of the kernel's files, without the huge generated ones."""
+    for name in ("english", "linux"):
+        with fetch(name).open("rb") as file:
+            documents = file.read(20_000_000).split(SEPARATOR.encode())[:-1]
+        yield from (text.decode() for text in documents if len(text) < 200_000)
+
+
 def write(path: Path, documents: Iterable[str]) -> None:
     kept = [text.encode() for text in documents if text.strip()]
     random.Random(0).shuffle(kept)
@@ -122,7 +130,7 @@ def write(path: Path, documents: Iterable[str]) -> None:
         file.write(SEPARATOR.encode().join(kept))
 
 
-CORPORA = {build.__name__: build for build in (english, code, cjk, multilingual, linux)}
+CORPORA = {build.__name__: build for build in (english, code, mixed, cjk, multilingual, linux)}
 
 
 def fetch(name: str) -> Path:

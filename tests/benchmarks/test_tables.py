@@ -52,6 +52,21 @@ def test_downloads(rehearse):
     assert [row["downloaded"][-1] for row in rows.values()] == ["x"] * 2
 
 
+def test_patterns(rehearse):
+    (row,) = rehearse(
+        "patterns",
+        vocabularies=("qwen",),
+        entrants=TABLES["patterns"].entrants[:2],
+        ratios=TABLES["patterns"].ratios[:1],
+    ).values()
+    assert "x" in row["time, digits from the right"]
+
+
+def test_sentencepiece_unigram(rehearse):
+    (row,) = rehearse("sentencepiece-unigram", vocabularies=("t5-small",)).values()
+    assert "x" in row["time"]
+
+
 def test_free_threads(rehearse):
     assert [row["gain"][-1] for row in rehearse("free-threads").values()] == ["x"] * 6
 

@@ -2,12 +2,13 @@
 
 import pytest
 
-from bytemill.support import memory
+from bytemill.support import cores, memory
 from bytemill.support.cores import usable_cores
 
 
 def test_the_cores_that_slurm_grants(monkeypatch):
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+    monkeypatch.setattr(cores, "slurm_grant", cores.slurm_grant.__wrapped__)  # It is read only once.
     all = usable_cores()
     for value, expected in {"1": 1, "100000": all, "0": all, "": all, "many": all}.items():
         monkeypatch.setenv("SLURM_CPUS_PER_TASK", value)

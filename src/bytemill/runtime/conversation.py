@@ -105,6 +105,8 @@ class Conversation:
         return kept
 
     def _encode(self, data: bytes, resumed: bool, stretches: list[Stretch]) -> NDArray[np.uint32]:
+        if not data:
+            return self._ids[:0]
         batch = Batch(np.frombuffer(data, np.uint8), np.array([0]), np.array([len(data)]), resumed)
         allows_all = all(every for _, every, _ in stretches)
         return self._tokenizer.engine.encode_flat(batch, allow_special=allows_all or stretches)[0]

@@ -115,7 +115,7 @@ class Engine(Splitter):
         self, text: str | bytes, options: Options, limit: int | None, threads: int | None
     ) -> NDArray[np.uint32]:
         """Encodes one text of any length. `limit` is the one that `options` were made with."""
-        if limit is not None and isinstance(text, str) and not text.isascii():
+        if limit is not None and self.has_cuts and isinstance(text, str) and not text.isascii():
             # Making UTF-8 of the whole text would cost more than encoding the start that is wanted.
             size = 1024 + 8 * limit
             while size < len(text):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 import numpy as np
@@ -101,7 +102,7 @@ class Tokens:
         return Tokens(self.ids[kept], offsets, None if self.spans is None else self.spans[kept])
 
     def __iter__(self) -> Iterator[NDArray[np.uint32]]:
-        return (self[row] for row in range(len(self)))
+        return (self.ids[start:end] for start, end in pairwise(self.offsets.data))
 
     def __repr__(self) -> str:
         return f"<Tokens: {len(self.ids):,} ids in {len(self):,} documents>"

@@ -11,9 +11,14 @@ from pathlib import Path
 def usable_cores() -> int:
     """Count the cores that it may run on, or fewer if a container's quota or Slurm grants fewer."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Slurm binds a task to its cores only where it has been set up to.
+    return min(allowed, cpu_quota() or allowed, slurm_grant() or allowed)
+
+
+@cache
+def slurm_grant() -> int:
+    """Slurm binds a task to its cores only where it has been set up to. This returns 0 outside Slurm."""
     granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
-    return min(allowed, cpu_quota() or allowed, (granted.isdecimal() and int(granted)) or allowed)
+    return int(granted) if granted.isdecimal() else 0
 
 
 @cache

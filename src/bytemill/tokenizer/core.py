@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _ID = np.dtype(np.uint32)
 _set = object.__setattr__
+# Up to this many characters, making the ids is quicker than only counting them.
+_SHORT_TEXT = 4096
 
 
 class Tokenizer:
@@ -205,6 +207,8 @@ class Tokenizer:
         self, text: str | bytes, *, allow_special: AllowSpecial = False, threads: int | None = None
     ) -> int:
         """Counts a text's ids, without keeping them."""
+        if type(text) is str and len(text) < _SHORT_TEXT:
+            return len(self.encode(text, allow_special=allow_special, threads=threads))
         return len(self.engine.encode_texts([text], self._options(allow_special), threads, width=0))
 
     def encode_batch(

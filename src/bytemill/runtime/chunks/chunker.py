@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill import _kernels
-from bytemill.errors import Error, option
+from bytemill.errors import Error, InvalidTextError, option
 from bytemill.runtime.engine import Engine, Texts, thread_count
 from bytemill.spec import Spec
 
@@ -113,7 +114,11 @@ def _checked(text: str, index: int, label: Callable[[int], str]) -> str:
 
 def chunk(engine: Engine, text: str, max_tokens: int, overlap: int, added: int) -> Spans:
     """Returns the spans of `Tokenizer.chunk`."""
-    return Chunker(engine, max_tokens, overlap, added, 1).of_texts([text], lambda _: "")[0]
+    chunker = Chunker(engine, max_tokens, overlap, added, 1)
+    if isinstance(text, str):
+        with suppress(InvalidTextError):  # Surrogates take the longer way.
+            return chunker.of_documents([text], lambda _: "").spans
+    return chunker.of_texts([text], lambda _: "")[0]
 
 
 def chunker_of(tokenizer: Tokenizer, max_tokens: int, overlap: int, threads: int | None = None) -> Chunker:

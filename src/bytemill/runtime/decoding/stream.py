@@ -8,6 +8,9 @@ from bytemill.runtime.decoding.ids import Ids, checked_id, checked_ids
 from bytemill.runtime.decoding.tables import Tables
 from bytemill.runtime.decoding.vocabulary import Vocabulary
 
+# So many tokens that are not empty hold all that can be unfinished, with room to spare.
+_LAST_TOKENS = 8
+
 
 class StreamDecoder:
     """Turns one sequence's ids into text as they come, in constant time a token.
@@ -27,8 +30,17 @@ class StreamDecoder:
         # given out at once, and these hold the rest for either case: " " and "".
         self._if_more = self._if_last = b""
 
-        ids = [id for id in checked_ids(prompt, self._known).tolist() if id not in self._skipped]
-        self._emit(b"".join(map(self._spell, ids)))
+        self._emit(b"".join(map(self._spell, self._telling(checked_ids(prompt, self._known).tolist()))))
+
+    def _telling(self, prompt: list[int]) -> list[int]:
+        """Returns the ids that decide what follows a prompt: its first token, and its last few bytes."""
+        if len(prompt) > 2 * _LAST_TOKENS:
+            last = [id for id in prompt[-2 * _LAST_TOKENS :] if id not in self._skipped]
+            first = next((id for id in prompt if id not in self._skipped), 0)
+            spelled = sum(1 for id in last if self._tables.body[id])
+            if spelled >= _LAST_TOKENS and first not in self._tables.passing_on:
+                return [first, *last]
+        return [id for id in prompt if id not in self._skipped]
 
     def step(self, ids: SupportsIndex | Ids) -> str:
         """Take one id or several, and return the text that they complete, which may be empty."""
