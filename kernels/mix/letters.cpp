@@ -7,6 +7,33 @@
 
 namespace bytemill {
 
+Folding::Folding(CodeTable<uint32_t> entries, std::vector<uint32_t> replacements)
+    : entries_(std::move(entries)), replacements_(std::move(replacements)) {
+  for (uint32_t code = 0; code < ascii_.size(); ++code) {
+    const size_t place = entries_[code] >> 3;
+    if (kind(code) == LetterKind::kLetter) ascii_[code] = place ? replacements_[place] : code;
+  }
+}
+
+// Adds the run of ASCII from `at` on, or a few thousand bytes of it, and returns where it has stopped.
+size_t Folding::add_ascii(std::string_view bytes, size_t at, Letters& text) const {
+  const size_t stop = std::min(bytes.size(), at + 4096);
+  uint32_t* start = text.starts.room(stop - at);
+  text.letters.room(stop - at + Letters::kSlack);
+  char* const letters = text.letters.data();
+  size_t size = text.letters.size;
+  bool in_word = text.in_word;
+  for (; at < stop && uint8_t(bytes[at]) < 0x80; ++at) {
+    const char letter = letters[size] = ascii_[bytes[at]];
+    *start = size;
+    start += (letter != 0) & !in_word;
+    size += in_word = letter != 0;
+  }
+  text.starts.set_end(start);
+  text.letters.size = size, text.in_word = in_word;
+  return at;
+}
+
 void Folding::add(std::string_view bytes, Letters& text) const {
   const auto add_character = [&](uint32_t code) {
     const LetterKind found = kind(code);
@@ -20,6 +47,10 @@ void Folding::add(std::string_view bytes, Letters& text) const {
   std::string joined;
   if (!text.unfinished.empty()) bytes = joined = std::exchange(text.unfinished, {}).append(bytes);
   for (size_t at = 0; at < bytes.size();) {
+    if (uint8_t(bytes[at]) < 0x80) {
+      at = add_ascii(bytes, at, text);
+      continue;
+    }
     const Char found = peek_char(bytes, at);
     if (!found.size) {
       const std::string_view rest = bytes.substr(at++);

@@ -4,6 +4,7 @@
 //                           starts   0 2 3 7
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,14 +37,16 @@ class Folding {
  public:
   // An entry has a character's kind in its lowest three bits. The rest is 0, or the place in `replacements`
   // of what stands for the character, which a 0 ends.
-  Folding(CodeTable<uint32_t> entries, std::vector<uint32_t> replacements)
-      : entries_(std::move(entries)), replacements_(std::move(replacements)) {}
+  Folding(CodeTable<uint32_t> entries, std::vector<uint32_t> replacements);
 
   LetterKind kind(uint32_t code) const { return LetterKind(entries_[code] & 7); }
   // Bytes that are not UTF-8 part words.
   void add(std::string_view bytes, Letters& text) const;
 
  private:
+  size_t add_ascii(std::string_view bytes, size_t at, Letters& text) const;
+
+  std::array<char, 128> ascii_{};  // the letter of each, or 0 for a break
   CodeTable<uint32_t> entries_;
   std::vector<uint32_t> replacements_;
 };

@@ -14,6 +14,9 @@ namespace {
 constexpr size_t kSixths[] = {0, 0, 6, 6, 3, 2};
 constexpr size_t kPassageSixths = 13 * 6, kShortestItemSixths = 8 * 6;
 constexpr size_t kWidestGate = 32;
+// Fewer letters than that match only as this many words, or else "1, 0, 0, 0, 0, 0, 0, 0" would be
+// "10000000".
+constexpr size_t kFewestWords = 6;
 constexpr size_t kHashesAtOnce = 64;  // whose places in a table are fetched before the first is used
 constexpr size_t kSizeBits = 0xFFFF;  // of a tag
 
@@ -161,10 +164,10 @@ std::optional<Passage> Passages::find_at(const Letters& text, size_t word, size_
   const size_t start = text.starts[word];
   const char* const letters = &text.letters[start];
   const size_t most = head < kWidestGate ? 2 * head - 1 : longest_;
-  while (++word <= text.starts.size) {
+  for (size_t words = 1; ++word <= text.starts.size; ++words) {
     const size_t size = (word < text.starts.size ? text.starts[word] : text.letters.size) - start;
     if (size > most) break;
-    if (size < head) continue;
+    if (size < head || (size < kWidestGate && words < kFewestWords)) continue;
     for (; size >= 2 * head; head *= 2) {
       if (!gates_.back().heads.may_have(hash_of_letters(letters, 2 * head))) return std::nullopt;
     }

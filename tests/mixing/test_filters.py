@@ -87,10 +87,11 @@ def test_thirteen_words_match_whatever_their_case_punctuation_and_spacing(name, 
         "So ITS A WELLKNOWN CAFE\u0301 they said.": True,
         "It's a well-known café, they": False,
         "one two three four five six seven": False,
+        "It cost 10,000,000.": False,
         " ".join(words[:7]): False,  # The next document goes on with the item.
         " " + " ".join(words[7:]): False,
     }
-    items = [QUESTION, short, "one two three four five six seven"]
+    items = [QUESTION, short, "one two three four five six seven", "1, 0, 0, 0, 0, 0, 0, 0"]
     found = dropped(tmp_path, list(cases), items, bytemill.load(vocabularies / name))
     assert found == [number for number, matches in enumerate(cases.values()) if matches]
     assert [(line["item"], line["words"]) for line in report(tmp_path / "out")][-1] == (
