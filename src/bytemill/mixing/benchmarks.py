@@ -44,10 +44,12 @@ class Benchmarks:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_passages": None}
 
+    def index(self) -> None:
+        self._passages = self._indexed()
+
     def settings(self) -> dict[str, Any]:
         """Returns what a manifest says of them. It raises an error if no item could ever match."""
-        self._passages = self._indexed()
-        items, short = len(self._ends), self._passages.too_short()
+        items, short = len(self._ends), self.passages().too_short()
         if short == items:
             raise Error(
                 f"{option('decontaminate')} would remove nothing: none of its {items:,} items has 8 words; "

@@ -19,8 +19,10 @@ from bytemill.mixing.lists import DocumentList, Planner
 from bytemill.mixing.sources import Sources
 from bytemill.shards import kept_tokenizer
 from bytemill.shards.manifest import LeftOut
+from bytemill.support.background import Background
 
 if TYPE_CHECKING:
+    from bytemill.corpus import Documents
     from bytemill.mixing.benchmarks import Benchmarks
     from bytemill.mixing.conditions import Condition
     from bytemill.tokenizer import Tokenizer
@@ -92,7 +94,34 @@ def _removed(step: str, before: Sequence[DocumentList], after: Sequence[Document
     ]
 
 
-def conditions_for(sources: Sources, texts: Sequence[str | None]) -> "list[Condition | None]":
+def filters_for(
+    sources: Sources,
+    where: Sequence[str | None],
+    dedup: bool,
+    decontaminate: "Documents | None",
+    tokenizer: "Tokenizer | None",
+    holds_out_by_text: bool,
+) -> Filters:
+    """Checks the options against the sources, and reads the benchmarks."""
+    conditions = _conditions(sources, where)
+    if decontaminate is not None:
+        from bytemill.mixing.benchmarks import Benchmarks
+        from bytemill.mixing.letters import folding, letters_of_tokens
+
+        benchmarks = Benchmarks(decontaminate)
+        folding()  # It is made once, before both threads ask for it.
+        with Background(benchmarks.index) as indexing:
+            letters_of_tokens(tokenizer := _tokenizer(sources, tokenizer))
+            indexing.result()
+        return Filters(conditions, dedup, benchmarks, tokenizer)
+    if tokenizer is not None and not holds_out_by_text:
+        raise Error(
+            f"{option('tokenizer')} is for {option('decontaminate')} and {option('holdout_by', 'text')}"
+        )
+    return Filters(conditions, dedup, None, _tokenizer(sources, tokenizer) if holds_out_by_text else None)
+
+
+def _conditions(sources: Sources, texts: Sequence[str | None]) -> "list[Condition | None]":
     if all(text is None for text in texts):
         return [None] * len(texts)
     from bytemill.mixing.conditions import Condition  # It loads pyarrow and sqlglot.
@@ -101,7 +130,7 @@ def conditions_for(sources: Sources, texts: Sequence[str | None]) -> "list[Condi
     return [None if text is None else Condition(text, source) for text, source in pairs]
 
 
-def tokenizer_of(sources: Sources, given: "Tokenizer | None") -> "Tokenizer":
+def _tokenizer(sources: Sources, given: "Tokenizer | None") -> "Tokenizer":
     """Returns the tokenizer that gives the sources' texts."""
     if given is None:
         return sources.keeper.tokenizer

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.mixing import layout, settings, splits, writing
-from bytemill.mixing.filters import Filters, Matches, conditions_for, tokenizer_of
+from bytemill.mixing.filters import Filters, Matches, filters_for
 from bytemill.mixing.lists import Planner, planning
 from bytemill.mixing.naming import Names
 from bytemill.mixing.order import shuffle
@@ -87,7 +87,7 @@ def mix_shards(
     if not mix_templates:
         settings.check_templates(opened)
     drawn = Sources(opened)
-    filters = _filters(drawn, recipe, conditions, dedup, decontaminate, tokenizer)
+    filters = filters_for(drawn, conditions, bool(dedup), decontaminate, tokenizer, holdout_by == "text")
     more = filters.settings() | ({"names": names.names} if names.are_given else {})
     job = settings.describe_job(drawn, recipe, format, dtype, more)
     reader_needs.refuse_misreading(job, tokenizer_name)
@@ -104,28 +104,6 @@ def mix_shards(
         manifests = {split: read_manifest(place / split) for split in folders}
     writing.report_left_out(manifests["train"])
     return manifests
-
-
-def _filters(
-    sources: Sources,
-    recipe: Recipe,
-    where: Sequence[str | None],
-    dedup: bool,
-    decontaminate: "Documents | None",
-    tokenizer: "Tokenizer | None",
-) -> Filters:
-    conditions, benchmarks = conditions_for(sources, where), None
-    if decontaminate is not None or recipe.holdout_by == "text":
-        tokenizer = tokenizer_of(sources, tokenizer)
-    elif tokenizer is not None:
-        raise Error(
-            f"{option('tokenizer')} is for {option('decontaminate')} and {option('holdout_by', 'text')}"
-        )
-    if decontaminate is not None:
-        from bytemill.mixing.benchmarks import Benchmarks
-
-        benchmarks = Benchmarks(decontaminate)
-    return Filters(conditions, bool(dedup), benchmarks, tokenizer)
 
 
 def _claim(

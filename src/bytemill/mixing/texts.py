@@ -35,7 +35,6 @@ def without_matches(
     benchmarks: Benchmarks,
 ) -> list[DocumentList]:
     """Leaves out the documents that hold a benchmark's passage. Each list has its report's lines attached."""
-    letters_of_tokens(tokenizer)  # It is made once, before the threads ask for it.
     task = _Searcher(lists, sources.ids_only(), tokenizer, benchmarks, sources.opened, sources.first_tokens)
     return planner.run("decontaminating", task, _units("clean", lists))
 
@@ -44,7 +43,7 @@ def with_hashes_of_texts(
     planner: Planner, sources: Sources, lists: Sequence[DocumentList], tokenizer: Tokenizer, seed: int
 ) -> list[DocumentList]:
     """Gives each document the seeded XXH3-64 of its letters' UTF-8, or of the first 2^20 bytes of that."""
-    letters_of_tokens(tokenizer)
+    letters_of_tokens(tokenizer)  # It is made once, before the threads ask for it.
     task = _Hasher(lists, sources.ids_only(), tokenizer, seed % 2**64)
     hashed = planner.run("hashing the texts", task, _units("hashed", lists))
     if unknown := sum(listed.count("unknown") for listed in hashed):
