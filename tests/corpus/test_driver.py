@@ -1,9 +1,11 @@
 """Every job gives the same result, and the same error, on any number of threads and in any batches."""
 
+import gc
 import gzip
 import json
 import logging
 import random
+import weakref
 
 import pytest
 
@@ -180,3 +182,16 @@ def test_a_small_file_that_changes_is_an_error(text, tmp_path):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(Error, match=r"a\.txt has changed"):
         next(iter(corpus))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_pass_leaves_no_cycle_that_keeps_the_tokenizer(threads, tmp_path):
+    corpus, tokenizer = corpus_of("folder", tmp_path), bytemill.train(TEXTS, 260)
+    engine = weakref.ref(tokenizer.engine)
+    gc.disable()
+    try:
+        tokenizer.encode_batch(corpus, threads=threads)
+        del tokenizer
+        assert engine() is None
+    finally:
+        gc.enable()

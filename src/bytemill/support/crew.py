@@ -30,6 +30,10 @@ MOST_WAITING = 32 << 20
 _PATIENCE = 1.0
 
 
+def _nothing(*_: object) -> Any:
+    return 0
+
+
 class _Outcome:
     done = False
     value: Any = None
@@ -62,13 +66,13 @@ class Crew:
         self._helpers: list[threading.Thread] = []
         self._idle, self._closed = 0, False
         self._submitted: deque[Callable[[], None]] = deque()
-        self._awaited: Callable[[], bool] = lambda: False
+        self._awaited: Callable[[], bool] = _nothing
         # The lanes whose results the caller has yet to get, those that have not ended, and those to come.
         self._lanes: deque[_Lane] = deque()
         self._open: list[_Lane] = []
         self._coming: Iterator[Lane[Any]] | None = None
-        self._work: Callable[[Any], Any]
-        self._weigh: Callable[[Any], int]
+        self._work: Callable[[Any], Any] = _nothing
+        self._weigh: Callable[[Any], int] = _nothing
         self._waiting = 0
 
     @property
@@ -143,6 +147,9 @@ class Crew:
                 lane.items.close()
         self._submitted.clear()
         self._lanes.clear()
+        # These lead back to the crew, and would keep the job's tokenizer until Python looks for cycles.
+        self._work = self._weigh = self._threads = self._awaited = _nothing
+        self._coming = None
 
     def _wait(self, is_ready: Callable[[], bool]) -> None:
         """Returns to the caller once `is_ready()`."""
@@ -154,7 +161,7 @@ class Crew:
                 if self._helpers:
                     self._awaited = is_ready
                     self._has_result.wait(0.1)  # Windows notices Ctrl-C only between waits.
-                    self._awaited = lambda: False
+                    self._awaited = _nothing
                     continue
                 job = self._next_job()
             assert job
