@@ -24,9 +24,8 @@ from bytemill.storage.listing import File
 _BY_SUFFIX: dict[str, Format | None] = {**BY_SUFFIX, **dict.fromkeys([*COMPRESSIONS, *OTHER_BINARY_SUFFIXES])}
 # How a file starts that may not be text after all: with a mark, a record, or what a failed download leaves.
 _MARKS = [*MARKS.values(), *(format.mark for format in FORMATS.values() if format.mark)]
-_NEEDS_A_LOOK = re.compile(
-    b"|".join([*(mark.pattern for mark in _MARKS), rb"\xef\xbb\xbf|%PDF-|\s*\{|(?i:" + SIGNS + b")"]),
-    re.DOTALL,
+_NEEDS_A_LOOK = b"|".join(
+    [*(mark.pattern for mark in _MARKS), rb"\xef\xbb\xbf|%PDF-|\s*\{", b"(?i:%b)" % SIGNS]
 )
 # Zeros are a sign of binary data, and the others of a token such as <|endoftext|>.
 _ANYWHERE = (b"\0", b"<|", "<｜".encode())
@@ -93,7 +92,7 @@ def _read_together(
 
 def _doubted_in_text(data: Bytes, starts: Offsets, ends: Offsets) -> Offsets:
     """Returns a position in each file that may not be one document as it stands."""
-    view, match = data.data, _NEEDS_A_LOOK.match
+    view, match = data.data, re.compile(_NEEDS_A_LOOK, re.DOTALL).match
     at_start = [
         start for start, end in zip(starts.tolist(), ends.tolist(), strict=True) if match(view, start, end)
     ]

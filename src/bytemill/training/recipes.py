@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
-from bytemill.formats.saving import files_of
 from bytemill.patterns import resolve, translate
 from bytemill.spec import Pattern
 from bytemill.tokenizer.loading import load
@@ -13,7 +12,6 @@ from bytemill.training.bpe.extending import FromTokenizer
 from bytemill.training.bpe.origins import FromBytes
 from bytemill.training.bpe.superwords import SENTENCES
 from bytemill.training.like.origin import Like
-from bytemill.training.like.pipelines import BY_MODEL
 from bytemill.training.tallies.file import Tally
 from bytemill.training.tallies.sources import Source
 
@@ -41,7 +39,7 @@ def origin_of(
     """Check the options. The first tally supplies the pattern and the special tokens, if none are given."""
     if isinstance(special_tokens, str | bytes):
         raise TypeError("special_tokens takes a list of strings, not one string")
-    if model != "bpe" and model not in BY_MODEL:
+    if model not in ("bpe", "sentencepiece", "unigram", "wordpiece"):
         raise Error(f"{option('model')} must be bpe, sentencepiece, unigram or wordpiece, not {model!r}")
     if ties not in ("ids", "huggingface", "bytes"):
         raise Error(f"{option('ties')} must be ids, huggingface or bytes, not {ties!r}")
@@ -98,6 +96,8 @@ def _like(like: object, model: str, special_tokens: tuple[str, ...]) -> Like:
         for message in cautions:
             warnings.warn(f"{source.name} {message}", TokenizerWarning, stacklevel=4)
         origin = Like(spec, special_tokens)
+        from bytemill.formats.saving import files_of
+
         try:
             files_of(origin.blank(), ranks=False)
         except UnsupportedError as error:
@@ -105,6 +105,8 @@ def _like(like: object, model: str, special_tokens: tuple[str, ...]) -> Like:
                 f"a tokenizer like {source.name} could not be saved: {error}. Give the model's tokenizer.json"
             ) from None
         return origin
+    from bytemill.training.like.pipelines import BY_MODEL  # Plain BPE is spared the readers of formats.
+
     spec = BY_MODEL[model]()
     own = (token.content for token in spec.added_tokens)
     return Like(spec, tuple(dict.fromkeys([*own, *special_tokens])))

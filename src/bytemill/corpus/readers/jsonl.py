@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from bytemill._kernels import extract_field, find_all, find_values, whole_lines
-from bytemill.chats.records import chat_text, is_chat
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, Unparsed
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, lines_before
@@ -181,6 +180,8 @@ def _parse_line(line: bytes, settings: Settings) -> bytes | None:
     line = line.removeprefix(codecs.BOM_UTF8).rstrip()  # files joined by cat keep their marks
     if not line or settings.chats == "records":
         return line or None
+    from bytemill.chats.records import chat_text, is_chat  # Most corpora have no doubtful line.
+
     record = _parse_object(line, _decode, "surrogateescape")
     chosen = settings.field if settings.field_chosen else None
     if not is_chat(record, chosen):

@@ -1,7 +1,6 @@
 """Unicode's scripts: which one a token is written in, and a rule that keeps new tokens to some."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import cache
 
 import numpy as np
@@ -53,6 +52,8 @@ def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
     chosen = np.zeros(0x110000, bool)
     for name in scripts:
         if unicode.kind(name) != "script":
+            from difflib import get_close_matches
+
             close = get_close_matches(unicode.loose(name), script_names()[1:], 1, 0.75)
             examples = close[0].title() if close else "Latin, Cyrillic, Arabic, Devanagari, Han or Hangul"
             raise Error(
