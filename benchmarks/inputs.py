@@ -56,6 +56,8 @@ def reshaped(corpus: Path, shape: str, scratch: Path) -> Path:
     path = scratch / f"{corpus.name}.{shape}"
     if shape == "shard":
         return chat_inputs.one_shard(corpus, path)
+    if shape.endswith("-files"):
+        return small_files(corpus, path, int(shape.removesuffix("-files")))
     if path.exists():
         return path
     if shape == "chats":
@@ -73,6 +75,16 @@ def reshaped(corpus: Path, shape: str, scratch: Path) -> Path:
             path, (json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in documents(corpus))
         )
     return path
+
+
+def small_files(corpus: Path, folder: Path, count: int) -> Path:
+    """Cuts the corpus's start into files of 500 characters, a thousand to a folder. Returns the first."""
+    if not folder.exists():
+        text = " ".join(leading(documents(corpus), count * 500))
+        for number in range(count):
+            (own := folder / str(number // 1000)).mkdir(parents=True, exist_ok=True)
+            (own / f"{number}.txt").write_text(text[number * 500 : (number + 1) * 500], encoding="utf-8")
+    return folder / "0/0.txt"
 
 
 def cache_pages(path: Path) -> None:

@@ -399,7 +399,7 @@ TABLES = PUBLISHED | {
             "scaling.small_files",
             [Entrant("Python reads"), *(Entrant(job, settings={"job": job}) for job in SMALL_FILE_JOBS)],
             [Ratio(f"{job} over Python", job, "Python reads", {"": 2}, True) for job in SMALL_FILE_JOBS],
-            variants={f"{count:,} files": {"count": count} for count in (10_000, 40_000)},
+            variants={f"{count:,} files": {"shape": f"{count}-files"} for count in (10_000, 40_000)},
         ),
         Table(
             "downloads",

@@ -14,7 +14,8 @@ from pathlib import Path
 import pyarrow.parquet
 
 import bytemill
-from benchmarks.trials.common import SEPARATOR, Clock, Measurement, documents, leading
+from benchmarks import inputs
+from benchmarks.trials.common import SEPARATOR, Clock, Measurement
 from bytemill import Corpus
 from bytemill.chunking.writers import writer_for
 from bytemill.comparison.reading import count_texts
@@ -24,7 +25,6 @@ from bytemill.support.progress import silent
 from scripts.support.mock_s3 import serving
 
 SAMPLES_A_SECOND = 2000
-SMALL_FILE = 500
 
 
 def run(job: str, path: Path | str, tokenizer: bytemill.Tokenizer, template: str | None = None) -> object:
@@ -85,23 +85,12 @@ def shares(
     clock: Clock, library: str, corpus: str, vocabulary: str, job: str, copies: int
 ) -> Iterator[Measurement]:
     """One run is timed and one is sampled, each with a new tokenizer, after one that loads the modules."""
-    source, folder = Path(corpus), Path("copies")
+    source = Path(corpus)
     template = source.with_suffix(".jinja").read_text() if job == "chats" else None
-    folder.mkdir()
-    if source.suffix in (".jsonl", ".zst", ".gz", ".parquet", ".chats"):
-        path = folder
-        for number in range(copies):
-            shutil.copy(source, folder / f"{number}{''.join(source.suffixes[-2:])}")
-    else:
-        with (path := folder / "parted.txt").open("wb") as file:
-            file.writelines([source.read_bytes()] * copies)
-    run(
-        job,
-        next(folder.glob("0.*"), source) if path == folder else _start_of(source),
-        bytemill.load(vocabulary),
-        template,
-    )
-    os.sync()
+    path = repeated(source, copies, Path.cwd().parent)
+    run(job, repeated(source, 1, Path.cwd().parent), bytemill.load(vocabulary), template)
+    for file in Corpus(path, format="text").files:
+        inputs.cache_pages(Path(file.location))
     timed, sampled = (partial(run, job, path, bytemill.load(vocabulary), template) for _ in range(2))
     clock.await_turn()
     start = processor_time()
@@ -117,8 +106,20 @@ def shares(
     yield measurement
 
 
-def _start_of(text: Path) -> Path:
-    (path := Path("parted.txt")).write_text(SEPARATOR.join(leading(documents(text), 10**6)), encoding="utf-8")
+def repeated(source: Path, copies: int, scratch: Path) -> Path:
+    """Returns a folder of copies of a file of records, or one text file that repeats a text."""
+    is_text = source.suffix not in (".jsonl", ".zst", ".gz", ".parquet", ".chats")
+    path = scratch / f"{copies}-{source.name}-{'parted.txt' if is_text else 'copies'}"
+    if path.exists():
+        return path
+    if is_text:
+        with path.open("wb") as file:
+            file.writelines([source.read_bytes()] * copies)
+    else:
+        path.mkdir()
+        for number in range(copies):
+            shutil.copy(source, path / f"{number}-{source.name}")
+    os.sync()
     return path
 
 
@@ -130,24 +131,15 @@ def read_in_python(folder: Path) -> None:
 
 
 def small_files(
-    clock: Clock, library: str, corpus: str, vocabulary: str, count: int, job: str | None = None
+    clock: Clock, library: str, corpus: str, vocabulary: str, job: str | None = None
 ) -> Iterator[Measurement]:
-    """Without a job, Python only reads the files."""
-    text = " ".join(leading(documents(corpus), count * SMALL_FILE))
-    for number in range(count):
-        (folder := Path("files", str(number // 1000))).mkdir(parents=True, exist_ok=True)
-        (folder / f"{number}.txt").write_text(
-            text[number * SMALL_FILE : (number + 1) * SMALL_FILE], encoding="utf-8"
-        )
+    """`corpus` is the first of the files. Without a job, Python only reads them."""
+    folder = Path(corpus).parents[1]
     if job:
-        run(job, "files/0/0.txt", bytemill.load(vocabulary))
-    work = (
-        partial(run, job, "files", bytemill.load(vocabulary))
-        if job
-        else partial(read_in_python, Path("files"))
-    )
+        run(job, corpus, bytemill.load(vocabulary))
+    work = partial(run, job, folder, bytemill.load(vocabulary)) if job else partial(read_in_python, folder)
     clock.await_turn()
-    read_in_python(Path("files"))  # All are then in the page cache.
+    read_in_python(folder)  # All are then in the page cache.
     with clock.running():
         work()
     yield clock.read()

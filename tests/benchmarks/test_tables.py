@@ -43,7 +43,7 @@ def test_scaling(job, shape, rehearse):
 
 
 def test_small_files(rehearse):
-    (row,) = rehearse("small-files", variants={"few": {"count": 20}}).values()
+    (row,) = rehearse("small-files", variants={"few": {"shape": "20-files"}}).values()
     assert "x" in row["tally over Python"]
 
 
