@@ -15,6 +15,7 @@ import pyarrow.parquet
 
 import bytemill
 from benchmarks import inputs
+from benchmarks.trials import runnable
 from benchmarks.trials.common import SEPARATOR, Clock, Measurement
 from bytemill import Corpus
 from bytemill.chunking.writers import writer_for
@@ -93,15 +94,19 @@ def shares(
         inputs.cache_pages(Path(file.location))
     timed, sampled = (partial(run, job, path, bytemill.load(vocabulary), template) for _ in range(2))
     clock.await_turn()
-    start = processor_time()
-    with clock.running():
-        result = timed()
-    used, measurement = processor_time() - start, clock.read()
+    watcher = [sys.executable, "-I", runnable.__file__, str(os.getpid())]
+    with subprocess.Popen(watcher, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as watching:
+        assert watching.stdout
+        watching.stdout.readline()  # It has begun.
+        start = processor_time()
+        with clock.running():
+            result = timed()
+        used, measurement = processor_time() - start, clock.read()
+        serial = float(watching.communicate()[0])
     del result
-    idle = len(os.sched_getaffinity(0)) * measurement.seconds - used
     measurement.figures = {
         "under the GIL": f"{share_under_gil(sampled):.1%}",
-        "idle": f"{max(0, idle) / used:.1%}",
+        "serial": f"{serial / used:.1%}",
     }
     yield measurement
 

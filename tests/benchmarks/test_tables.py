@@ -39,7 +39,7 @@ def test_serial(rehearse):
 @pytest.mark.parametrize(("job", "shape"), [("ids", None), ("chunk", "jsonl.zst"), ("chats", "chats")])
 def test_scaling(job, shape, rehearse):
     (row,) = rehearse("scaling", variants={job: {"job": job, "shape": shape, "copies": 2}}).values()
-    assert row["under the GIL"][-1] == row["idle"][-1] == "%"
+    assert row["under the GIL"][-1] == row["serial"][-1] == "%"
 
 
 def test_small_files(rehearse):

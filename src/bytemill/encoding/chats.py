@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from bytemill.corpus.kept import Kept
     from bytemill.tokenizer import Tokenizer
 
-_BATCH_SIZE = 1 << 19
+# A batch costs this process about a millisecond under the GIL, so a large corpus has larger ones.
+_BATCH_SIZE, _LARGEST_BATCH, _LEAST_BATCHES = 1 << 19, 2 << 20, 128
 # Starting a process takes about as long as rendering this many bytes.
 _WORTH_A_PROCESS = 4 << 20
 _LOST = "lost_"  # and a kind, for a count in a manifest
@@ -141,7 +142,8 @@ class ChatReading:
     ) -> Iterator[Done[Examples]]:
         """Yields the examples of each batch. What the chats lose is added to `counts`."""
         examples = partial(self._examples, chat_encoder(self._job.tokenizer, self._job.allow_special))
-        for done in driver.run(self.corpus, examples, unit=unit, size=_BATCH_SIZE, weigh=_weigh):
+        size = min(max((self.corpus.size or 0) // _LEAST_BATCHES, _BATCH_SIZE), _LARGEST_BATCH)
+        for done in driver.run(self.corpus, examples, unit=unit, size=size, weigh=_weigh):
             counts.update(done.result.losses)
             yield done
 
