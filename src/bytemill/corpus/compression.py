@@ -3,6 +3,7 @@
 import importlib
 import io
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -33,6 +34,10 @@ def decompressed(source: io.RawIOBase, compression: str, step: int) -> Any:
         return _Members(source, importlib.import_module("bz2").BZ2Decompressor)
     if compression == "xz":
         return _Members(source, importlib.import_module("lzma").LZMADecompressor, padding=b"\0")
+    if sys.version_info >= (3, 14) and not sys._is_gil_enabled():  # zstandard has no wheel for such a Python.
+        zstd = importlib.import_module("compression.zstd")
+        window = zstd.DecompressionParameter.window_log_max
+        return _Members(source, lambda: zstd.ZstdDecompressor(options={window: window.bounds()[1]}))
     return _Frames(source, step)
 
 
