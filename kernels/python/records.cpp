@@ -60,6 +60,10 @@ void bytemill::bind_records(nb::module_& module) {
     const std::string_view text(needle.c_str(), needle.size());
     return to_numpy(without_gil([&] { return find_all(view(data), text); }));
   });
+  module.def("mark_white_space", [](Bytes data, Column<uint8_t> marks) {
+    if (marks.size() != data.size()) throw nb::value_error("the marks and the text differ in length");
+    without_gil([&] { mark_white_space(view(data), marks.data()); });
+  });
   module.def("whole_lines", [](Bytes data) {
     const std::string_view text = view(data);
     const auto [count, end] =

@@ -66,4 +66,25 @@ size_t count_newlines(std::string_view text) {
   return total + std::ranges::count(text, '\n');
 }
 
+void mark_white_space(std::string_view text, uint8_t* marks) {
+  constexpr size_t kBlock = 256;
+  const uint8_t* const bytes = bytes_of(text);
+  // From the end, since a character may reach into the next block.
+  for (size_t stop = text.size(), start; stop > 0; stop = start) {
+    start = stop - std::min(stop, kBlock);
+    uint8_t bits = 0;
+    for (size_t at = start; at < stop; ++at) {
+      marks[at] = (uint8_t(bytes[at] - 9) < 5) | (uint8_t(bytes[at] - 28) < 5);
+      bits |= bytes[at];
+    }
+    for (size_t at = start; bits >= 0x80 && at < stop; ++at) {
+      if (bytes[at] != 0xC2 && uint8_t(bytes[at] - 0xE1) >= 3) continue;
+      const Char c = peek_char(text, at);
+      const bool is_space = c.code == 0x85 || c.code == 0xA0 || c.code == 0x1680 || c.code - 0x2000 < 11 ||
+                            c.code - 0x2028 < 2 || c.code == 0x202F || c.code == 0x205F || c.code == 0x3000;
+      if (is_space) std::fill_n(marks + at, c.size, 1);
+    }
+  }
+}
+
 }  // namespace bytemill

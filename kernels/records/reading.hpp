@@ -25,4 +25,8 @@ Stretches between(std::string_view text, std::string_view separator);
 
 size_t count_newlines(std::string_view text);
 
+// Sets a byte of `marks` to one for each byte of the white space that Python's `str.split` knows, else to
+// zero.
+void mark_white_space(std::string_view text, uint8_t* marks);
+
 }  // namespace bytemill

@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 from bytemill.comparison.losses import Losses
 from bytemill.comparison.relatives import Encoded, Relatives
 from bytemill.corpus import Batch
-from bytemill.corpus.batch import Bytes, pack
+from bytemill.corpus.batch import pack
 from bytemill.corpus.buffers import borrow
-
-# The white space of `str.split` that is not ASCII.
-_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
-_BLOCK = 96 << 10  # Arrays of this size stay in the cache, and take no fresh memory.
+from bytemill.runtime.batches import white_space
 
 
 class InBatch(Struct):
@@ -67,21 +64,3 @@ class Measures:
             changed[0] |= is_counted
             self.changed[index] += int(np.count_nonzero(changed)) - is_counted
             self._has_changed[index] = bool(changed[-1])
-
-
-def white_space(data: Bytes) -> NDArray[np.bool_]:
-    """Returns for each byte of UTF-8 whether it belongs to white space."""
-    space, found_leads = borrow(len(data)).view(bool), [np.empty(0, np.intp)]
-    for start in range(0, len(data), _BLOCK):
-        block = data[start : start + _BLOCK]
-        space[start : start + _BLOCK] = (block - np.uint8(9) < 5) | (block - np.uint8(28) < 5)
-        if block.max() >= 0xC2:
-            found_leads.append(start + np.flatnonzero((block == 0xC2) | (block - np.uint8(0xE1) < 3)))
-    leads = np.concatenate(found_leads)
-    first, second, third = (data.take(leads + step, mode="clip").astype(np.int32) for step in range(3))
-    following = first << 16 | second << 8 | third
-    for length in (2, 3):
-        codes = [int.from_bytes(each, "big") for each in map(str.encode, _WIDE_SPACES) if len(each) == length]
-        found = leads[np.isin(following >> 8 * (3 - length), codes)]
-        space[found[:, None] + np.arange(length)] = True
-    return space

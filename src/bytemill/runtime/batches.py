@@ -38,6 +38,12 @@ def encode(engine: Engine, texts: Batch | Texts, options: Options, threads: int,
     return ids, offsets[1 : len(offsets) - unfinished]
 
 
+def white_space(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Returns for each byte of UTF-8 whether it belongs to the white space of `str.split`."""
+    _kernels.mark_white_space(text, marks := borrow(len(text)))
+    return marks.view(bool)
+
+
 def add_uses(ids: NDArray[np.uint32], uses: NDArray[np.int64]) -> None:
     """Counts how often each id occurs. `np.bincount` would hold the GIL for much of that."""
     _kernels.add_uses(ids, uses)
