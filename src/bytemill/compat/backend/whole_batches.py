@@ -17,6 +17,7 @@ from bytemill.compat.backend.encoding import LazyEncoding
 
 # A smaller batch gains less than the extra call costs.
 _FEWEST_ROWS = 8
+_FEWEST_ROWS_WITH_OFFSETS = 3
 
 
 def install() -> None:
@@ -36,7 +37,8 @@ def _wrap(base: Any, name: str, keyword: str) -> None:
     @functools.wraps(original)
     def method(tokenizer: Any, /, *arguments: Any, **options: Any) -> Any:
         inputs = options.get(keyword)
-        if type(inputs) is list and len(inputs) >= _FEWEST_ROWS and not arguments:
+        fewest = _FEWEST_ROWS_WITH_OFFSETS if options.get("return_offsets_mapping") else _FEWEST_ROWS
+        if type(inputs) is list and len(inputs) >= fewest and not arguments:
             reads_as_usual = type(tokenizer)._convert_encoding is base._convert_encoding
             if reads_as_usual and (result := _encode(tokenizer, original, keyword, options)) is not None:
                 return result
