@@ -123,3 +123,9 @@ def test_a_long_piece_does_not_underflow():
     text = "".join(random.Random(0).choices("abcdefghijklmnop", k=20_000))
     ours = bytemill.train([text], 400, model="unigram")
     assert np.isfinite(ours.spec.model.scores).all() and len(ours.encode(text)) < 0.75 * len(text)
+
+
+def test_small_weights_give_unigram_the_same_tokens(texts):
+    documents = texts[0][:20]
+    light = bytemill.train([documents], 800, model="unigram", weights=[0.001])
+    assert light.spec == bytemill.train(documents, 800, model="unigram").spec

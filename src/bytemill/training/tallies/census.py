@@ -55,6 +55,9 @@ class Census:
     def pieces(self, least: int = 0) -> int:
         return sum(pieces for count, (pieces, _) in self._by_count.items() if count >= least)
 
+    def smallest_count(self) -> int:
+        return min(filter(None, self._by_count))
+
     def text(self, least: int = 0) -> int:
         return sum(count * size for count, (_, size) in self._by_count.items() if count >= least)
 

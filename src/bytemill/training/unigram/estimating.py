@@ -35,13 +35,15 @@ def estimate(
     lattice = kernels.Lattice(*vocabulary.flatten(candidates), byte_level, pieces.cells, threads)
     for block in source.blocks:
         lattice.add(block, min(source.least, 2**64 - 1))
+    # Where weights make an occurrence count less than 1, that is one use. Otherwise no token might have any.
+    one_use = min(source.unit, source.census.smallest_count())
     alive = np.array(list(map(bool, candidates)))
     surplus = max(0, (left := int(alive.sum())) - count)
     probabilities = alive / left
     while True:
         progress("choosing", surplus - max(0, left - count), surplus, "tokens")
         for _ in range(_STEPS_IN_A_ROUND):
-            uses = np.frombuffer(lattice.expect(probabilities)) / source.unit
+            uses = np.frombuffer(lattice.expect(probabilities)) / one_use
             smoothed = np.maximum(uses - 1, _LEAST_USE) * alive
             probabilities = smoothed / smoothed.sum()
         if left <= count:
