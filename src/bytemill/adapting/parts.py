@@ -45,9 +45,9 @@ def _as_bytes(model: Bpe | Unigram, text: bytes, mark: str | None) -> list[int]:
 class _Merged:
     def __init__(self, model: Bpe, tokens: dict[int, bytes], mark: str | None) -> None:
         self._model, self._tokens, self._mark = model, tokens, mark
-        self._halves: dict[int, list[int]] = {}
-        for left, right, result, _ in useful_merges(model).tolist():
-            self._halves.setdefault(result, []).extend((left, right))
+        self._halves: dict[int, tuple[int, ...]] = {}
+        for left, right, result in zip(*useful_merges(model)[:, :3].T.tolist(), strict=True):
+            self._halves[result] = (*self._halves.get(result, ()), left, right)
         unmade = {id: tokens[id] for id in tokens.keys() - self._halves.keys()}
         self.needed = {
             id
@@ -60,7 +60,7 @@ class _Merged:
 
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
         """A token that only matches a whole piece has no parts, and passes its uses to none."""
-        return self._halves.get(id, [])[:2] or _as_bytes(self._model, self._tokens[id], self._mark)
+        return self.built_from(id)[:2] or _as_bytes(self._model, self._tokens[id], self._mark)
 
 
 class LongestFirst:

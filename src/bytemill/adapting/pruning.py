@@ -8,6 +8,7 @@ still be made.
 import heapq
 import operator
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 
@@ -51,13 +52,13 @@ def prune(
         )
 
     uses = _uses(loaded, corpus, threads, progress)
-    holders = Counter(part for id in ids for part in parts.built_from(id))
+    holders = Counter(chain.from_iterable(map(parts.built_from, ids)))
 
     def turn(id: int) -> tuple[int, bool, int]:
         """Of equally rare tokens, an unreachable one goes first, and then the one that was learned last."""
         return uses[id], id not in unreachable, -id
 
-    leaves = [turn(id) for id in ids - fixed if not holders[id]]
+    leaves = [turn(id) for id in ids - fixed - holders.keys()]
     heapq.heapify(leaves)
     while len(ids) > vocab_size:
         count, _, id = heapq.heappop(leaves)

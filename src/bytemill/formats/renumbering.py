@@ -45,7 +45,8 @@ def _model(model: AnyModel, new_ids: dict[int, int]) -> AnyModel:
     def those_kept(ids: Iterable[int]) -> tuple[int, ...]:
         return tuple(new_ids[id] for id in ids if id in new_ids)
 
-    kept, tokens = [id for id in new_ids if id < model.size], model.tokens()
+    tokens = model.tokens()
+    kept = [id for id in new_ids if id < len(tokens)]
     data, bounds = vocabulary.flatten([tokens[id] for id in kept])
     fields: dict[str, object] = {
         "token_data": data,
