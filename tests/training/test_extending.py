@@ -58,13 +58,16 @@ def test_text_without_the_scripts_keeps_every_id(vocabularies, texts, name, scri
         ("Cyrillic", b" \xd4", False),  # Armenian starts so too.
         ("Cyrillic", "é?>".encode(), False),
         ("Devanagari", b"\xe0\xa4", True),
+        ("Hebrew", b" \xd7", False),  # Unassigned code points start so too.
+        ("Bengali", b"\xe0\xa6", True),  # The same, but no letter could be made without it.
+        ("Tamil", b" \xe0\xae", False),  # The same, but the old tokens have what is needed.
         ("Devanagari", b"\xe0\xa5", False),  # Bengali has the danda too.
         ("Han", "𠀀".encode()[:3], True),
         ("Han", "😀".encode(), False),
     ],
 )
 def test_a_part_of_a_character_counts_if_it_shows_the_script(script, token, is_allowed):
-    rule, state = holding_one_of(characters_of([script]), byte_level=True), 1
+    rule, state = holding_one_of(characters_of([script]), True, old_tokens={b"\xe0\xae"}), 1
     for byte in token:
         state = int(rule.next[state * 256 + byte])
     assert rule.allowed[state] == is_allowed

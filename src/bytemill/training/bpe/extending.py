@@ -38,8 +38,6 @@ def with_named_tokens(spec: Spec, names: Iterable[str]) -> Spec:
 class FromTokenizer:
     """New ids follow the old: characters (in a model of those), then merges, then special tokens."""
 
-    has_sentences = False
-
     def __init__(
         self, base: Spec, special_tokens: tuple[str, ...], ties: str, script_names: Iterable[str] | None
     ) -> None:
@@ -77,7 +75,7 @@ class FromTokenizer:
         symbols = encoded_by(self._model(self.tokens, np.empty(0, np.uint32)), threads=1)
         rules = [_own_rule(model, mark)] if (mark := self.base.space_mark) else []
         if self._chosen is not None:
-            rules.append(scripts.holding_one_of(self._chosen, model.byte_level))
+            rules.append(scripts.holding_one_of(self._chosen, model.byte_level, set(self.tokens)))
         taken = len(spellings) + len(self.special_tokens)
         return Start(spellings, forbidden, symbols, taken, self.ties, rules)
 

@@ -1,6 +1,6 @@
 """Unicode's scripts: which one a token is written in, and a rule that keeps new tokens to some."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 
 import numpy as np
@@ -12,8 +12,7 @@ from bytemill.training.bpe.token_rules import TokenRule, token_rule
 
 # The numbers of `script_numbers`. Each further script has one after these.
 UNASSIGNED, COMMON, INHERITED = range(3)
-# All of Georgian's usual letters share their first two bytes with its paragraph mark, whose script is Common.
-# Unless that counts as Georgian, no merge could ever join them.
+# Its script is Common, but it starts with the same two bytes as all of Georgian's usual letters.
 _GEORGIAN_MARK = 0x10FB
 _SHOWN = b"shown"
 
@@ -66,11 +65,14 @@ def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
     return chosen
 
 
-def holding_one_of(chosen: NDArray[np.bool_], byte_level: bool) -> TokenRule:
+def holding_one_of(chosen: NDArray[np.bool_], byte_level: bool, old_tokens: Container[bytes]) -> TokenRule:
     """Returns the rule that a token must show that its text has one of the chosen characters.
 
     A token of bytes also shows it by the first bytes of a character, if all characters that start so are
     chosen. So " " with 0xD0 is Cyrillic, and 0xE0 0xA4 is Devanagari.
+
+    A character of three or four bytes can only be merged by way of its first bytes. Where `old_tokens` lacks
+    those, they may also start unassigned code points, as Bengali's do, or Georgian's paragraph mark.
     """
     if not byte_level:
         return token_rule(
@@ -85,7 +87,10 @@ def holding_one_of(chosen: NDArray[np.bool_], byte_level: bool) -> TokenRule:
             return state
         opening = (state if byte & 0xC0 == 0x80 else b"") + bytes([byte])
         codes = _starting_with(opening)
-        return b"" if not chosen[codes].any() else opening if others[codes].any() else _SHOWN
+        if not chosen[codes].any():
+            return b""
+        is_needed = len(opening) > 1 and opening not in old_tokens
+        return _SHOWN if chosen[codes].all() or (is_needed and not others[codes].any()) else opening
 
     return token_rule(np.arange(256, dtype=np.uint8), b"", step, lambda state: state == _SHOWN)
 
