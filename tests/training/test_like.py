@@ -92,11 +92,19 @@ def test_the_template_keeps_its_tokens(vocabularies, texts, tmp_path, caplog):
     original.chat_template = "<think>{{ messages[0].content }}{{ eos_token }}"
     with caplog.at_level(logging.WARNING, "bytemill"):
         ours = bytemill.train(texts[0], 600, like=original, special_tokens=["<tool>", "<new>"], pad="<new>")
-    assert "'covfefe', are left out" in caplog.text and "'<think>', are in the chat template" in caplog.text
+    assert "'covfefe', are left out" in caplog.text and ours.vocab_size == 600
     assert dict(ours.special_tokens) == {"<|endoftext|>": 0, "<tool>": 1, "<new>": 2}
     loaded = assert_loads_alike(ours, tmp_path, texts[1])
     ids = loaded.apply_chat_template([{"role": "user", "content": "a"}], return_dict=False)
-    assert ids == [600, *ours.encode("a"), 0] and loaded.pad_token_id == 2
+    assert ids == [599, *ours.encode("a"), 0] and loaded.pad_token_id == 2
+
+
+def test_the_size_counts_a_template_s_token_that_the_text_could_give(texts):
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    original = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, chat_template="er # <tool>")
+    original.add_tokens(["er", "#", "<tool>"])
+    assert [each.vocab_size for each in bytemill.train(texts[0], [300, 500], like=original)] == [300, 500]
 
 
 def test_letters_that_do_not_fit_fall_back_or_are_refused(vocabularies):

@@ -109,3 +109,12 @@ def test_sentences_that_do_not_fit_stop_the_run_unless_a_budget_is_given(texts, 
         bytemill.train(texts[0], 300, superwords=20, min_count=5)
     with pytest.raises(Error, match="too long for a sample"):
         bytemill.train(["one two " * 30_000], 270, superwords=14, memory="200MB")
+
+
+@pytest.mark.parametrize("option", ["extend", "pattern"])
+def test_sentences_of_any_recipe_are_sampled_and_not_pruned(option, texts, dear_cells, caplog):
+    lines = list({line: 0 for text in texts[0] for line in text.splitlines() if line.isascii()})
+    value = bytemill.train(lines[:50], 300, superwords=10) if option == "extend" else r"[^\n]+|\n"
+    with caplog.at_level(logging.WARNING, "bytemill"):
+        assert bytemill.train(lines, 400, memory="180MB", **{option: value}).vocab_size == 400
+    assert "uses a sample of" in caplog.text

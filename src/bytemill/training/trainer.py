@@ -115,7 +115,7 @@ def train(  # type: ignore[misc]
         thread_count(threads),
         progress,
     )
-    if min_count > 1 and origin.has_sentences:
+    if min_count > 1 and isinstance(origin, Like) and origin.splitting.has_sentences:
         raise Error(
             f"{option('min_count')} would leave out nearly all of the text, since this tokenizer does not "
             f"split it into words. With {option('memory')}, training uses a sample that fits"
@@ -192,18 +192,10 @@ def _tell_of(origin: object) -> None:
     """Log what the user may not expect of the result."""
     if isinstance(origin, FromTokenizer) and (cause := why_not_saved(origin.base)):
         _log.warning("the extended tokenizer can be used and pickled, but not saved: %s", cause)
-    if not isinstance(origin, Like):
-        return
-    for tokens, fate in (
-        (origin.layout.appended, "are in the chat template, and get ids after the new vocabulary"),
-        (
-            origin.layout.dropped,
-            f"are left out, unless {option('special_tokens', flag='--special')} names them",
-        ),
-    ):
-        if tokens:
-            which = f"{len(tokens):,} added tokens that are not special, such as {tokens[0].content!r},"
-            _log.warning("%s", Error(f"{which} {fate}"))
+    if isinstance(origin, Like) and (dropped := origin.layout.dropped):
+        which = f"{len(dropped):,} added tokens that are not special, such as {dropped[0].content!r},"
+        unless = f"unless {option('special_tokens', flag='--special')} names them"
+        _log.warning("%s", Error(f"{which} are left out with the old vocabulary, {unless}"))
 
 
 def _checked(roles: Roles, names: tuple[str, ...]) -> Roles:

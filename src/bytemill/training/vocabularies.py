@@ -56,8 +56,8 @@ def _with_superwords(
     words, longer = sentences.apart(counts)
     pieces = stage.pieces(origin, [words], [], max(sizes))
     first = stage.merges(pieces, max(sizes) - superwords - origin.fixed_ids)
-    specs, joining = {}, replace(stage, name="joining words")
+    specs, joining = {}, replace(stage, name="joining words", min_count=1)
     for size in sorted(set(sizes)):
         second = SecondStage(origin, pieces.start.within(size - superwords, first), stage.threads)
-        specs[size] = second.finish(joining.merges(stage.pieces(second, [longer], [], size), superwords))
+        specs[size] = second.finish(joining.merges(joining.pieces(second, [longer], [], size), superwords))
     return specs

@@ -110,7 +110,7 @@ class MergeStage:
             self._fixed + _BYTES_PER_CELL * measured, _BYTES_PER_CELL, _MOST_CELLS - measured
         )
         pruning, room = Pruning(self.min_count, self.budget, footprint), size - origin.fixed_ids
-        if origin.has_sentences:
+        if self.min_count == 1 and origin.splitting.has_sentences:
             start = origin.start([counts.blocks for counts in sources], 0, room)
             chosen = sampled([self._written(counts, start) for counts in sources], pruning, self.seed)
         else:

@@ -60,10 +60,6 @@ class Origin(Protocol):
     splitting: Splitting
     fixed_ids: int  # how many are taken whatever the text: by the bytes or old ids, and by special tokens
 
-    @property
-    def has_sentences(self) -> bool:
-        """Whether pieces are longer than words, and so are sampled in place of being pruned."""
-
     def start(self, tallies: Sequence[Stream], least: int, room: int) -> Start:
         """Returns the tokens to merge from. Some of the `room` for new ids may go to characters."""
 
@@ -87,8 +83,6 @@ def as_pieces(contents: tuple[str, ...], byte_level: bool) -> list[bytes]:
 
 class FromBytes:
     """Ids go to the bytes by their values, then to the merges, and then to the special tokens."""
-
-    has_sentences = False
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from bytemill.spec import Bpe, Pattern, Spec, Split
 from bytemill.training.bpe.origins import FromBytes, Merges, Start, encoded_by
 from bytemill.training.bpe.token_rules import TokenRule, token_rule
 from bytemill.training.tallies.blocks import Stream
+from bytemill.training.tallies.counter import Splitting
 
 # The text between its matches is kept, as pieces.
 SENTENCES = Split(Pattern(r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)", "tokenizers"))
@@ -21,11 +22,9 @@ _OTHER, _SPACE, _COLON = range(3)
 class SecondStage:
     """Starts from the sentences as the first stage's merges write them, which equals replaying those."""
 
-    has_sentences = True
-
     def __init__(self, first: FromBytes, merges: Merges, threads: int) -> None:
         self._first, self._merges, self._threads = first, merges, threads
-        self.splitting = first.splitting
+        self.splitting = Splitting.by(SENTENCES)
         self.fixed_ids = first.fixed_ids + len(merges)
 
     def start(self, tallies: Sequence[Stream], least: int, room: int) -> Start:

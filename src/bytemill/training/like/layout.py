@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from bytemill import vocabulary
-from bytemill.formats.extras import named_tokens
+from bytemill.formats.extras import Extras, named_tokens
 from bytemill.formats.renumbering import ids_around_texts, renumbered
 from bytemill.spec import AddedToken, AnyModel, Bpe, Spec, Unigram
 
@@ -12,7 +12,7 @@ class Layout:
     """The kept tokens come first, in their order. New special tokens follow, and then the byte tokens.
 
     With `as_transformers`, the other added tokens count as words of the old vocabulary, as they do in
-    `train_new_from_iterator`. Those that the chat template spells are added again, after the new vocabulary.
+    `train_new_from_iterator`. Those that the chat template spells are appended: they get the last ids.
     """
 
     def __init__(self, spec: Spec, special_tokens: tuple[str, ...], as_transformers: bool) -> None:
@@ -76,4 +76,7 @@ class Layout:
         for token in self.appended:
             added.append(structs.replace(token, id=ids.setdefault(self.spelled(token.content), len(ids))))
         added.sort(key=lambda token: token.id)
-        return structs.replace(renumbered(spec, self.new_ids), model=new, added_tokens=tuple(added))
+        spec = renumbered(spec, self.new_ids)
+        # A class of transformers may split text otherwise than the pipeline that this was trained for.
+        extras = structs.replace(Extras.of(spec), own_class=None).encode()
+        return structs.replace(spec, model=new, added_tokens=tuple(added), extras=extras)

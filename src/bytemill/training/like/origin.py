@@ -2,21 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
 from bytemill import vocabulary
-from bytemill.corpus import as_batches
 from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.extras import Extras
-from bytemill.runtime import training as kernels
 from bytemill.spec import Bpe, Spec, Unigram, WordLevel
 from bytemill.training.bpe.origins import Merges, Start, Ties
 from bytemill.training.bpe.token_rules import TokenRule, at_most
-from bytemill.training.budget import MB
 from bytemill.training.like import sentencepiece
 from bytemill.training.like.layout import Layout
 from bytemill.training.tallies.alphabet import Alphabet, covering
@@ -30,7 +26,7 @@ _IN_BYTE_NAMES = "<>x0123456789ABCDEF"
 
 
 class Like:
-    """Ids go to the tokens of the `Layout`, then to the letters, and then to the merges.
+    """Ids go to the tokens of the `Layout`, then to the letters, the merges, and its appended tokens.
 
     A SentencePiece model is trained by that library's rules, and any other as tokenizers would train it.
     """
@@ -51,7 +47,7 @@ class Like:
         self.names = tuple(token.content for token in (*self.layout.added_tokens, *self.layout.appended))
         self._required = self._required_letters()  # which the vocabulary has whatever the text
         self._tokens: list[bytes] = []  # of the latest start
-        self.fixed_ids = len(self.layout.ids) + len(self._new(self._required))
+        self.fixed_ids = len(self.layout.ids) + len(self._new(self._required)) + len(self.layout.appended)
 
         left_out = [token for token in self.layout.added_tokens if token.content in special_tokens]
         steps = structs.replace(spec, added_tokens=tuple(left_out))
@@ -72,13 +68,6 @@ class Like:
 
     def _new(self, keys: list[int]) -> list[int]:
         return [key for key in keys if self._alphabet.token(key) not in self.layout.ids]
-
-    @cached_property
-    def has_sentences(self) -> bool:
-        tallier = kernels.Tallier(self.splitting.splitter.pipeline, 1, 16 * MB)
-        tallier.add(next(as_batches(["one two three"])), 0, 1)
-        tallier.sort()
-        return sum(len(Block.of(raw).counts) for raw in tallier.next_blocks()) < 3
 
     def start(self, tallies: Sequence[Stream], least: int, room: int) -> Start:
         # Letters come from all of the text, so that leaving out rare pieces loses none of it.
@@ -111,11 +100,12 @@ class Like:
         if self._as_tokenizers and self._alphabet == Alphabet(self.byte_level):
             unusable = {*self.layout.byte_fallback, *self.layout.unmatchable}
             reserved = {token: id for token, id in self.layout.ids.items() if id not in unusable}
+        appended = [self.layout.spelled(token.content) for token in self.layout.appended]
         return Start(
             spellings,
-            [token for token in self.layout.ids if token not in reserved],
+            [token for token in (*self.layout.ids, *appended) if token not in reserved],
             symbols,
-            taken=len(spellings),
+            taken=len(spellings) + sum(token not in ids for token in appended),
             ties=Ties.IDS if self._as_tokenizers else Ties.FEWEST_SYMBOLS,
             rules=self._rules(),
             reserved=reserved,

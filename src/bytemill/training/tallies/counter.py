@@ -10,13 +10,13 @@ from typing import Any
 
 from msgspec import structs
 
-from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, Unit
+from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, Unit, as_batches
 from bytemill.digests import splitting_digest
 from bytemill.runtime import training as kernels
 from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
 from bytemill.spec import Bpe, Pattern, Spec, Split
-from bytemill.training.budget import Budget
+from bytemill.training.budget import MB, Budget
 from bytemill.training.tallies.blocks import Block
 from bytemill.training.tallies.file import Header
 from bytemill.training.tallies.sentences import CommonCuts, marked
@@ -42,6 +42,10 @@ class Splitting:
         steps = Spec(_NO_MODEL, spec.reference, spec.normalizers, spec.splitters)
         return Splitting(structs.replace(steps, added_tokens=spec.added_tokens), special_tokens)
 
+    @staticmethod
+    def by(split: Split) -> "Splitting":
+        return Splitting(Spec(_NO_MODEL, splitters=(split,)))
+
     @cached_property
     def splitter(self) -> Splitter:
         if isinstance(self.steps, Pattern):
@@ -55,6 +59,13 @@ class Splitting:
         tokens = special_tokens_at((token, id) for id, token in enumerate(self.special_tokens))
         return Splitter(compile_pieces(Spec(_NO_MODEL, splitters=(self.sentences,), added_tokens=tokens)))
 
+    @cached_property
+    def has_sentences(self) -> bool:
+        """Whether `steps` leave pieces that are longer than words, nearly all of which occur only once."""
+        tallier = kernels.Tallier(self.splitter.pipeline, 1, 16 * MB)
+        tallier.add(next(as_batches(["one two three"])), 0, 1)
+        return 0 < sum(len(block.counts) for block in _drain(tallier)) < 3
+
     @property
     def cuts(self) -> Cuts:
         return CommonCuts(self.splitter, self.sentence_splitter) if self.sentence_splitter else self.splitter
@@ -67,9 +78,7 @@ class Splitting:
 
     def header(self) -> Header:
         if isinstance(self.steps, Pattern):
-            second = (
-                splitting_digest(Spec(_NO_MODEL, splitters=(self.sentences,))) if self.sentences else None
-            )
+            second = Splitting.by(self.sentences).header().tokenizer if self.sentences else None
             return Header(pattern=self.steps.source, tokenizer=second, special_tokens=self.special_tokens)
         return Header(tokenizer=splitting_digest(self.steps), special_tokens=self.special_tokens)
 
