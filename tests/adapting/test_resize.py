@@ -295,9 +295,37 @@ def test_nothing_is_replaced_unasked_or_left_half_written(model, old, new, tmp_p
     assert contents(out).keys() == before.keys() and "trained" not in read_tensors(out)
 
 
-def test_a_type_of_model_that_forces_its_class_is_told_of(model, new, tmp_path):
-    with pytest.warns(bytemill.TokenizerWarning, match="every qwen2 model a Qwen2Tokenizer"):
-        bytemill.resize(model(model_type="qwen2"), new, tmp_path / "out")
+def test_a_tokenizer_that_the_type_s_forced_class_would_misread_is_refused(model, new, tmp_path):
+    source, out = model(model_type="qwen2"), tmp_path / "out"
+    other = bytemill.train(RUSSIAN, 280, pattern="gpt2", special_tokens=[END])
+    with pytest.raises(bytemill.Error, match="every qwen2 model a Qwen2Tokenizer.*any_tokenizer=True"):
+        bytemill.resize(source, other, out)
+    assert not out.exists()
+    assert bytemill.resize(source, other, out, any_tokenizer=True).kept >= 257
+    assert bytemill.resize(source, new, out).kept == 400  # It has the model's own pipeline.
+
+
+def test_the_class_adds_no_token_that_has_no_row(model, tmp_path):
+    from transformers import AutoTokenizer
+
+    settings = read_json(path := (source := model(model_type="gpt2")) / "tokenizer_config.json")
+    settings["added_tokens_decoder"][str(OLD)] = {"content": "<listed>", "special": True}
+    path.write_text(json.dumps(settings | {"tokenizer_class": "GPT2Tokenizer"}))  # with <|endoftext|>
+    small = bytemill.prune(quietly(source), ["the value"], 300)
+    bytemill.resize(source, small, out := tmp_path / "out")
+    loaded = AutoTokenizer.from_pretrained(out)
+    assert len(loaded) == len(read_tensors(out)["model.embed_tokens.weight"]) == 300
+    assert read_json(out / "token_map.json")["old_ids"][loaded.convert_tokens_to_ids("<listed>")] == OLD
+
+
+def test_a_tokenizer_trained_like_the_model_keeps_its_ids_in_transformers(model, tmp_path):
+    from transformers import AutoTokenizer
+
+    settings = read_json(path := (source := model(model_type="gpt2")) / "tokenizer_config.json")
+    path.write_text(json.dumps(settings | {"tokenizer_class": "GPT2Tokenizer"}))
+    fresh = bytemill.train([text := "a.\n\nb.\n"], 262, like=quietly(source))
+    bytemill.resize(source, fresh, out := tmp_path / "out")
+    assert AutoTokenizer.from_pretrained(out).encode(text) == fresh.encode_list(text)
 
 
 def test_a_model_whose_tokenizer_has_a_class_that_bytemill_does_not_build(model, new, tmp_path):

@@ -21,9 +21,10 @@ from bytemill.adapting.model_settings import Renumbering, Settings, vocabulary_s
 from bytemill.adapting.placing import refuse_quantized, vocabulary_tensors
 from bytemill.adapting.rows import RowMap
 from bytemill.adapting.safetensors import Change, Tensor
-from bytemill.errors import Error, TokenizerWarning, UnsupportedError
+from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.formats.extras import under_own_class
-from bytemill.formats.huggingface.classes import builds_pipeline, class_of
+from bytemill.formats.huggingface.classes import builds_pipeline, class_of, pipeline_digest
+from bytemill.formats.huggingface.config import read_object
 from bytemill.formats.layout import MODEL_CONFIG, named_templates
 from bytemill.formats.saving import files_of
 from bytemill.formats.sources import local_files
@@ -51,6 +52,7 @@ def resize(
     tokenizer: object,
     output: str | os.PathLike[str],
     *,
+    any_tokenizer: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Resized:
@@ -59,6 +61,8 @@ def resize(
     `model` is a folder or a Hub id, with weights in safetensors. A token that the model's own tokenizer has
     keeps its row. Any other gets the mean of the rows of the old tokens of its text. The ids in the model's
     settings are changed too, and token_map.json has each new id's old one.
+
+    A tokenizer that AutoTokenizer would misread beside this type of model needs `any_tokenizer`.
     """
     target = output_folder(output)
     source = ModelFolder(model)
@@ -78,20 +82,21 @@ def resize(
     written = [*(str(path.relative_to(source.path)) for path in (*weights, *copied)), *small_files]
     inputs = [*source.path.iterdir(), *copied, *local_files(tokenizer)]
     with _publishing(target, [*written, INDEX] if source.index else written, inputs, overwrite) as staging:
+        for name, data in small_files.items():
+            with atomic_write(staging / name) as file:
+                file.write(data)
+        if not any_tokenizer:
+            _refuse_another_class(staging, old)
         changes = {name: _change(tensors[name], rows, old_rows) for name in names}
         _write_weights(source, changes, staging, progress)
         for path in copied:
             (copy := staging / path.relative_to(source.path)).parent.mkdir(parents=True, exist_ok=True)
             with path.open("rb") as original, atomic_write(copy) as file:
                 shutil.copyfileobj(original, file)
-        for name, data in small_files.items():
-            with atomic_write(staging / name) as file:
-                file.write(data)
     if left_out:
         logging.getLogger("bytemill").info(
             "left out, since they fit only the old ids: %s", ", ".join(left_out)
         )
-    _warn_of_another_class(target, json.loads(small_files["tokenizer_config.json"]), settings[MODEL_CONFIG])
     removed = rows.old_tokens - sum(was < rows.old_tokens for was in rows.new_ids)
     return Resized(len(rows.kept) - len(rows.means), len(rows.means), removed, names)
 
@@ -178,18 +183,22 @@ def _publishing(target: Path, names: list[str], inputs: Iterable[Input], overwri
                 mark_written([target / name])
 
 
-def _warn_of_another_class(folder: Path, tokenizer_config: Settings, config: Settings) -> None:
+def _refuse_another_class(folder: Path, old: Tokenizer) -> None:
     """For some types of model, AutoTokenizer passes over the class that tokenizer_config.json names."""
-    chosen = class_of(tokenizer_config, config)
-    if chosen and builds_pipeline(chosen) and chosen != class_of(tokenizer_config, {}):
-        cautions: list[str] = []
-        with suppress(Error):
-            formats.read(formats.locate(folder), warn=cautions.append)
-            if not cautions:
-                return
-        warnings.warn(
-            f"AutoTokenizer gives every {config['model_type']} model a {chosen.name}, which splits text "
-            f"otherwise than this tokenizer does: load {folder} with PreTrainedTokenizerFast",
-            TokenizerWarning,
-            stacklevel=3,
-        )
+    settings, config = (read_object(folder / name) for name in ("tokenizer_config.json", MODEL_CONFIG))
+    chosen = class_of(settings, config)
+    if not (chosen and builds_pipeline(chosen)) or chosen == class_of(settings, {}):
+        return
+    cautions: list[str] = []
+    with suppress(Error):
+        formats.read(formats.locate(folder), warn=cautions.append)
+        if not cautions:
+            return
+    with suppress(Error):
+        if pipeline_digest(_own_tokenizer(folder).spec) == pipeline_digest(old.spec):
+            return  # It is read as the model's own tokenizer was.
+    raise UnsupportedError(
+        f"AutoTokenizer gives every {config['model_type']} model a {chosen.name}, which would split text "
+        f"otherwise than this tokenizer does. Train one with {option('like')} or {option('extend')} from the "
+        f"model's own, or give {option('any_tokenizer', True)} and load it with PreTrainedTokenizerFast"
+    )

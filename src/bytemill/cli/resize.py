@@ -18,6 +18,12 @@ def resize(
     ],
     tokenizer: tokenizer_options.Source,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new model's folder.")],
+    any_tokenizer: Annotated[
+        bool,
+        typer.Option(
+            "--any-tokenizer", help="Go on though AutoTokenizer would misread it beside this model."
+        ),
+    ] = False,
     overwrite: Annotated[
         bool,
         typer.Option("--overwrite", help="Replace a model that bytemill did not write, or that changed."),
@@ -26,7 +32,9 @@ def resize(
     """Copy a model, with its embeddings fitted to another tokenizer."""
     show_log()
     with show_progress() as progress:
-        done = bytemill.resize(model, tokenizer, output, overwrite=overwrite, progress=progress)
+        done = bytemill.resize(
+            model, tokenizer, output, any_tokenizer=any_tokenizer, overwrite=overwrite, progress=progress
+        )
     note(f"resized {', '.join(done.tensors)}")
     if done.new:
         note("the new rows are means of old ones, and still need training")

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from bytemill.errors import Error, UnsupportedError
 from bytemill.formats.extras import Extras, OwnClass, saved_class
+from bytemill.formats.huggingface import classes
 from bytemill.formats.huggingface.classes import (
     ADVICE,
     SENTENCEPIECE,
@@ -325,7 +326,10 @@ def write_config(spec: Spec, **overrides: object) -> bytes:
         "model_input_names": ["input_ids", "attention_mask"],
     }
     if own := saved_class(spec):
-        settings = own.settings
+        # The class would add a default token that the vocabulary lacks, at an id that no model has a row for.
+        known = classes.named(own.settings["tokenizer_class"])
+        defaults = () if known.template else (f"{role}_token" for role in _ROLES)
+        settings = {name: None for name in defaults if name in known.roles} | own.settings
     settings |= {f"{role}_token": token for role in _ROLES if (token := getattr(spec.roles, role))}
     kept = Extras.of(spec).config
     settings |= kept
