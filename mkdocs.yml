@@ -1,5 +1,5 @@
 site_name: bytemill
-site_description: Train BPE tokenizers and tokenize text, with exactly the ids of tokenizers and tiktoken
+site_description: Train tokenizers and tokenize text, with exactly the ids of tokenizers and tiktoken
 site_dir: build/site
 strict: true
 validation:

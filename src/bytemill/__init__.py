@@ -1,4 +1,4 @@
-"""Train BPE tokenizers and tokenize text, with exactly the ids of tokenizers and tiktoken."""
+"""Train tokenizers and tokenize text, with exactly the ids of tokenizers and tiktoken."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -48,7 +48,7 @@ def options(
         bool, typer.Option("--version", callback=print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Train BPE tokenizers and tokenize text."""
+    """Train tokenizers and tokenize text."""
 
 
 def application(arguments: list[str]) -> typer.Typer:
