@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from benchmarks.trials.common import Clock, Measurement, command, documents, leading
 
@@ -81,6 +82,7 @@ def against_datatrove(
 
     Path("index").mkdir()
     step = NGramsDecontFilter("index", NGramsDecontConfig(n_grams=13), language=Spaces())
+    step.hash_func = lambda text: xxhash.xxh64_intdigest(text.encode())  # xxhash 4 refuses its strings.
     words = (simplify_text(text, step.config.norm_config).split() for text in texts_of("items.jsonl"))
     hashes = {step.hash_func(" ".join(gram)) for own in words for gram in ngrams(own, 13)}
     np.array(list(hashes), step.config.hash_config.np_descr).tofile("index/items.index.hashes")

@@ -168,7 +168,7 @@ def test_the_bytes_depend_on_neither_threads_nor_batches(tmp_path, monkeypatch):
 def test_fields_follow_a_document_through_an_append_mixes_and_a_pack(tmp_path):
     first, second = save(RECORDS[:30], tmp_path / "a.jsonl"), save(RECORDS[30:], tmp_path / "b.parquet")
     kept(first, tmp_path / "web", ["id", "meta"], shard_size=50)
-    with pytest.raises(Error, match="another keep"):
+    with pytest.raises(Error, match="another version, keep"):
         kept([first, second], tmp_path / "web", [], shard_size=50, append=True)
     kept([first, second], tmp_path / "web", ["id", "meta"], shard_size=50, append=True)
     kept(

@@ -47,7 +47,8 @@ def describe_job(
     if chats:
         settings |= chats.settings()
     return Job(
-        VERSION if chats else PLAIN_VERSION,
+        # A release that knows no fields reads version 2, but does not append text to it.
+        VERSION if chats or "keep" in settings else PLAIN_VERSION,
         tokenizer_digest(tokenizer.spec),
         tokenizer.vocab_size,
         format,

@@ -1,7 +1,8 @@
 """The record of what a folder of shards holds, and of the job that wrote it.
 
-A folder has the lowest version whose readers understand it: 2 if it has masks or rows, and otherwise 1. A
-reader ignores the fields, settings and listed files that it does not know, so whatever it may safely ignore
+A folder has the lowest version whose readers understand it: 2 if it has masks or rows, and otherwise 1.
+The output of `encode` has 2 with kept fields too, so that a release that knows none adds no text to it.
+A reader ignores the fields, settings and listed files that it does not know, so whatever it may safely ignore
 can be added without a new version. A new field needs a default, and is left out while it has that value.
 """
 
