@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from benchmarks.trials.common import Clock, Measurement, command, documents, leading
+from benchmarks.trials.common import Clock, Measurement, checksum, command, documents, leading
 
 _ENCODE = ["encode", "records.jsonl", "-t"]
 _KEEP = ["--keep", "score,language,url"]
@@ -62,10 +62,15 @@ def commands(
 def against_datatrove(
     clock: Clock, library: str, corpus: str, vocabulary: str, characters: int, items: int
 ) -> Iterator[Measurement]:
-    """On one core. Ours is the whole command; datatrove only loads an index, and judges texts in memory."""
+    """On one core. Ours is the whole command; datatrove only loads an index, and judges texts in memory.
+
+    The two count words differently and so drop different documents. Their digest is only that of the input.
+    """
     size = write_inputs(corpus, characters, items)
     if library == "bytemill":
-        yield from commands(clock, library, corpus, vocabulary, "decontaminate", characters, items)
+        for measurement in commands(clock, library, corpus, vocabulary, "decontaminate", characters, items):
+            measurement.digest = checksum(Path("records.jsonl").read_bytes())
+            yield measurement
         return
     from datatrove.data import Document
     from datatrove.pipeline.decont import NGramsDecontConfig, NGramsDecontFilter
@@ -90,4 +95,4 @@ def against_datatrove(
     with clock.running():
         for record in records:
             step.filter(record)
-    yield clock.read(size=size)
+    yield clock.read(checksum(Path("records.jsonl").read_bytes()), size)
