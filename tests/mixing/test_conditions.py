@@ -1,4 +1,4 @@
-"""A condition means what it does in SQL, and can do absent else."""
+"""A condition means what it does in SQL, and can do nothing else."""
 
 import sqlite3
 from datetime import date, datetime, timezone
@@ -19,6 +19,7 @@ PLAIN = {
     "language": ["en", "de", "en", None, "it's"],
     "ok": [True, False, None, True, False],
     "absent": [None] * 5,
+    "url": ["http://x.edu/a_b", "http://é.com/a-b", None, "5% off", "c:\\a\n"],
 }
 OTHERS = {
     "meta": [{"n": 1, "a": {"b": "x"}}, {"n": 4, "a": None}, None, {"n": 9, "a": {"b": "y"}}, {"n": None}],
@@ -28,6 +29,8 @@ OTHERS = {
     "time": [datetime(2020 + n, 1, 1, tzinfo=timezone.utc) for n in range(5)],
     "mixed": ["1", "n/a", " 4.5", None, "7"],
     "big": pa.array([0, 1, 2, 3, 2**64 - 1], pa.uint64()),
+    "tiny": pa.array([100, 1, 2, 3, 4], pa.int8()),
+    "seen": ["2020-05-01T23:00:00Z", "2021-06-02", None, "2023-01-01 01:00:00+02:00", "2024-01-03T00:00:00"],
     "deep": [{"x": n} for n in range(5)],
 }
 
@@ -75,12 +78,17 @@ def chosen(text, shards):
             '"score" = 3 -- why',
         ],
         "not (absent like 'a' and score = 1)",
+        *["1.0 / (score - 3) is null", "score % (score - 3) is null", "ok = 1", "nullif(score, 3) > 1"],
+        *["substr(language, 2) = 'n'", "substring(language, 0, 2) = 'e'", "language || score = 'en1'"],
+        *["replace(language, 'e', '') = 'd'", "replace(language, '', 'x') = 'de'", "nullif(ok, absent)"],
+        *["url like '%a!_b' escape '!'", "url not like '%!%%' escape '!'", "url like 'c:\\%' escape '!'"],
+        "case language when 'en' then 1 when 'de' then 2 else 0 end > 0",
     ],
 )
 def test_sqlite_agrees(text, shards):
     database = sqlite3.connect(":memory:")
     database.execute(f"create table records ({', '.join(PLAIN)})")
-    database.executemany("insert into records values (?, ?, ?, ?, ?)", zip(*PLAIN.values(), strict=True))
+    database.executemany("insert into records values (?, ?, ?, ?, ?, ?)", zip(*PLAIN.values(), strict=True))
     expected = [row for (row,) in database.execute(f"select rowid - 1 from records where {text}")]
     database.close()
     assert chosen(text, shards) == expected
@@ -101,6 +109,21 @@ def test_sqlite_agrees(text, shards):
         "day < date '2021-01-01' or year(time) = 2022": [0, 2],
         "try_cast(mixed as double) > 4": [2, 4],
         "big > 2": [3, 4],
+        "tiny + tiny > 150": [0],
+        "year(seen) = 2020 or extract(month from seen) = 6 or day(seen) = 3": [0, 1, 4],
+        "seen >= date '2023-01-01'": [3, 4],
+        "cast(seen as timestamp) >= '2023-01-01'": [4],
+        "seen < time": [3],
+        "time >= timestamp '2023-01-01 00:00:00' or time < date '2021-01-01'": [0, 3, 4],
+        "time = '2021-01-01T02:00:00+02:00' and time = day": [1],
+        "try_cast(mixed as date) is null and try_cast(mixed as timestamp) is null": [0, 1, 2, 3, 4],
+        "try_cast(mixed as boolean)": [0],
+        "split_part(url, '/', 3) = 'x.edu' or split_part(url, '/', 2) = '' and ok": [0, 3],
+        "left(url, 8) = 'http://é' or right(url, 3) = 'off'": [1, 3],
+        "url like '%a\\_b' or url ilike 'C:\\a%'": [0, 4],
+        "greatest(score, ratio, absent) >= 2.5 and least(score, 4) < 4": [1],
+        "ln(score) is null or sqrt(score) > 2 or log10(power(score, 2)) = 0": [0, 2, 3, 4],
+        "ratio % 2 = 0.5 and score % 2.5 = 1": [0],
         "language ilike 'E%'": [0, 2],
         "regexp_matches(language, '^[di]') and contains(language, 'e')": [1],
         "starts_with(language, 'd') or ends_with(trim(language), 's')": [1, 4],
@@ -123,6 +146,8 @@ def test_nested_fields_lists_and_dates(text, expected, shards):
         ("'open", "where"),
         ("", "one condition"),
         ("score", "true or false"),
+        ("substr(url, score) = 'a'", "whole number"),
+        ("url like 'a' escape ''", "one character"),
         ("mixed > 3", "try_cast"),
         ("cast(mixed as int) > 3", "Failed to parse"),
         ("lower(score) = 'a'", "where"),
@@ -140,3 +165,9 @@ def test_nested_fields_lists_and_dates(text, expected, shards):
 def test_anything_else_is_an_error(text, message, shards):
     with pytest.raises(Error, match=message):
         chosen(text, shards)
+
+
+def test_a_source_without_fields_is_told_how_to_go_without_the_condition(tmp_path):
+    write_shards(["a"], small_tokenizer(), tmp_path)
+    with pytest.raises(Error, match=r"'score' was not kept.*NAME: CONDITION"):
+        Condition("score > 1", open_shards(tmp_path))
