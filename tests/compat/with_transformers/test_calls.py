@@ -52,6 +52,8 @@ def test_generated_calls(both, monkeypatch):
             + [{"text": texts, "text_pair": texts[::-1]}, {"text": texts[0], "text_pair": texts[-1]}] * 2
         )
         options, side = inputs | call_options(rng), rng.choice(["left", "right"])
+        # In transformers 4, GPT-2's and RoBERTa's classes take words only with add_prefix_space.
+        refuses_words = "is_split_into_words" in inputs and transformers.__version__.startswith("4.")
         with monkeypatch.context() as patch, witness.watching(both[1], "encode"):
             for tokenizer in both:
                 patch.setattr(tokenizer, "truncation_side", side)
@@ -59,7 +61,7 @@ def test_generated_calls(both, monkeypatch):
                 both,
                 lambda t, options=options: t(**options),
                 (seed, side, options),
-                may_raise=TRUNCATION_ERRORS,
+                may_raise=(*TRUNCATION_ERRORS, "AssertionError") if refuses_words else TRUNCATION_ERRORS,
             )
         answered += result[0] is transformers.BatchEncoding
     assert answered > 75
