@@ -7,6 +7,7 @@ namespace {
 
 constexpr uint64_t kStepsPerCheck = 1 << 16, kStepsPerByte = 30'000, kStepsPerByteOfOneSearch = 100;
 constexpr size_t kMostChoices = 1 << 27, kMostTried = 1 << 22;
+constexpr size_t kLeastBytesPerCheck = 256;  // A search that gets less far is slow.
 
 }  // namespace
 
@@ -18,7 +19,7 @@ Backtracker::Search::Search(const Backtracker& program, std::string_view text)
 
 std::optional<Range> Backtracker::Search::next() {
   for (start_ = from_; start_ <= text_.size();) {
-    const size_t start = start_, end = match(program_.start, start);
+    const size_t start = start_, end = match(program_.start, start, false);
     if (end == kNowhere || end == start)
       start_ += start < text_.size() ? read_char(bytes_of(text_) + start).size : 1;
     if (end == kNowhere || end == previous_end_) continue;
@@ -34,6 +35,11 @@ std::optional<Range> Backtracker::Search::next() {
 // can be saved up, and it is an error to need more.
 void Backtracker::Search::check_steps() {
   checkpoint();
+  // Slots and \G would make an outcome depend on more than the place.
+  if (!outcomes_ && start_ - credited_ < kLeastBytesPerCheck && program_.slots == 0 &&
+      std::ranges::count(program_.code, kSearchStart, &Instruction::kind) == 0) {
+    outcomes_.emplace();
+  }
   const uint64_t most = program_.most_steps + kStepsPerByteOfOneSearch * text_.size();
   credit_ = std::min(most, credit_ + kStepsPerByte * (start_ - std::exchange(credited_, start_)));
   if (steps_ > credit_ || choices_.size > kMostChoices) {
@@ -65,11 +71,28 @@ void Backtracker::Search::commit(size_t base) {
                                   [](const Choice& choice) { return choice.kind != Choice::kRestore; }));
 }
 
-// Returns the end of the preferred match at `start`, or kNowhere.
+// Returns kNowhere unless the body of a look-around matches.
+//
+// In a run of digits, (?=(?:\d{3})*\b) reads all the rest at each place. So a slow search remembers how each
+// fork came out, which makes that linear. A visit stays among the choices until both its ways have failed.
+size_t Backtracker::Search::look(uint32_t body, size_t at) {
+  const size_t before = choices_.size, end = match(body, at, outcomes_.has_value());
+  for (size_t index = before; outcomes_ && index < choices_.size; ++index) {
+    if (choices_[index].kind == Choice::kVisit) remember(choices_[index], true);
+  }
+  return end;
+}
+
+void Backtracker::Search::remember(const Choice& visit, bool matches) {
+  if (outcomes_->size() < kMostTried) outcomes_->emplace(way(visit.target, visit.at), matches);
+}
+
+// Returns the end of the preferred match at `start`, or kNowhere. If it `remembers`, any place may stand for
+// that end.
 //
 // A search that has failed much more often than it has read notes each choice that it takes up, and takes up
 // none twice. That makes (a|aa)+$ quick. It would be wrong where a capture could change the outcome.
-size_t Backtracker::Search::match(uint32_t first, size_t start) {
+size_t Backtracker::Search::match(uint32_t first, size_t start, bool remembers) {
   const Instruction* const code = program_.code.data();
   const uint8_t* const text = bytes_of(text_);
   const size_t base = choices_.size, size = text_.size();
@@ -103,6 +126,15 @@ size_t Backtracker::Search::match(uint32_t first, size_t start) {
         if (at != kNowhere) continue;
         break;
       case kFork: {
+        if (remembers) [[unlikely]] {
+          const uint32_t fork = &instruction - code;
+          steps_ += 8;
+          if (const auto known = outcomes_->find(way(fork, at)); known != outcomes_->end()) {
+            if (known->second) return at;
+            break;
+          }
+          choices_.push({Choice::kVisit, fork, at, 0});
+        }
         const uint32_t kind = at < size ? program_.class_of(read_char(text + at)) : program_.end_class;
         if (program_.has(instruction.set, kind)) {
           choices_.push({Choice::kResume, instruction.other, at, 0});
@@ -114,7 +146,9 @@ size_t Backtracker::Search::match(uint32_t first, size_t start) {
       case kLook:
       case kNegatedLook:
       case kAtomic: {
-        const size_t before = choices_.size, end = match(instruction.other, at);
+        const size_t before = choices_.size;
+        const size_t end =
+            instruction.kind == kAtomic ? match(instruction.other, at, false) : look(instruction.other, at);
         commit(before);
         if ((end == kNowhere) != (instruction.kind == kNegatedLook)) break;
         if (instruction.kind == kAtomic) at = end;
@@ -150,6 +184,11 @@ size_t Backtracker::Search::match(uint32_t first, size_t start) {
         --choices_.size;
         continue;
       }
+      if (choice.kind == Choice::kVisit) [[unlikely]] {
+        remember(choice, false);
+        --choices_.size;
+        continue;
+      }
       if (choice.kind == Choice::kGiveBack) {
         do --choice.at;
         while (is_continuation(text[choice.at]));
@@ -161,8 +200,8 @@ size_t Backtracker::Search::match(uint32_t first, size_t start) {
       found = true;
       if (++failures > 256 + 16 * (farthest - start) && !program_.refers_back) [[unlikely]] {
         if (!tried) tried.emplace();
-        const uint64_t way = at * program_.code.size() + current;
-        found = tried->size() < kMostTried ? tried->insert(way).second : !tried->contains(way);
+        const uint64_t taken = way(current, at);
+        found = tried->size() < kMostTried ? tried->insert(taken).second : !tried->contains(taken);
         steps_ += 8;
       }
     }

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/memory.hpp"
@@ -54,13 +55,16 @@ struct Backtracker {
 
     // What to do when the way that is being tried fails.
     struct Choice {
-      enum : uint32_t { kResume, kGiveBack, kRestore } kind;
+      enum : uint32_t { kResume, kGiveBack, kRestore, kVisit } kind;
       uint32_t target;  // an instruction, or the slot to restore
       size_t at, floor;
     };
     using Tried = std::unordered_set<uint64_t>;
 
-    size_t match(uint32_t first, size_t start);
+    size_t match(uint32_t first, size_t start, bool remembers);
+    size_t look(uint32_t body, size_t at);
+    void remember(const Choice& visit, bool matches);
+    uint64_t way(uint32_t instruction, size_t at) const { return at * program_.code.size() + instruction; }
     size_t take_run(const Instruction& run, size_t at);
     void commit(size_t base);
     void check_steps();
@@ -72,6 +76,8 @@ struct Backtracker {
     size_t from_ = 0, start_ = 0, previous_end_ = kNowhere;
     uint64_t steps_ = 0, credit_;
     size_t credited_ = 0;  // the place up to which the text has earned its credit
+    // Whether a look-around matches from a fork on, by `way`. It is there only once the search is slow.
+    std::optional<std::unordered_map<uint64_t, bool>> outcomes_;
   };
 
   bool has(uint32_t set, uint32_t kind) const { return sets[set + kind / 8] >> kind % 8 & 1; }

@@ -77,3 +77,25 @@ def test_the_backtracking_matcher_agrees_with_the_regex_library():
             assert ours(text).tolist() == theirs(text).tolist(), (seed, pattern, text)
         compared += 1
     assert compared > 200
+
+
+@pytest.mark.parametrize("name", [name for name in PATTERNS if name.startswith("digits")])
+def test_a_long_run_of_digits_is_grouped_from_the_right(name):
+    spans = backtracking_matcher(Pattern(PATTERNS[name], "tokenizers"))(b"7" * 200_002 + b" ")
+    assert spans[:, 1].tolist() == [*range(1, 200_003, 3), 200_003]
+
+
+def test_a_slow_search_remembers_the_right_outcomes():
+    slow_start, compared = r"Z(?=(?:ZZ)*Y)|", 0
+    for seed, rng in seeds(150):
+        look = rng.choice(["(?=%s)", "(?!%s)", "(?=(?:%s)$)", "(?<=%s)", "(?=(?>%s)b)"]) % looping_regex(rng)
+        pattern = Pattern(slow_start + look + rng.choice([".", "a", "[ab]+"]), "tokenizers")
+        try:
+            ours, theirs = backtracking_matcher(pattern), regex_matcher(pattern)
+        except Error:
+            continue
+        lines = ("".join(rng.choices("aaabbé ", k=rng.randint(0, 12))) for _ in range(8))
+        text = "\n".join(["Z" * 400, *lines]).encode()
+        assert ours(text).tolist() == theirs(text).tolist(), (seed, pattern, text)
+        compared += 1
+    assert compared > 50
