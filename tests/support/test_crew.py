@@ -1,6 +1,7 @@
 """Any number of threads gives the results, and the first error, that one gives."""
 
 import random
+import signal
 import threading
 import time
 
@@ -104,3 +105,20 @@ def test_the_caller_works_where_no_thread_can_start(monkeypatch):
     with Crew(lambda: 4) as team:
         results = team.map_lanes(len, iter([lane(0, "abc", [])]), int)
         assert list(team.map(str, results)) == ["2"] * 3
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot interrupt a wait for a lock")
+def test_ctrl_c_leaves_alone_the_lock_that_a_helper_holds():
+    def work(item):
+        time.sleep(0.02)
+        with running._lock:
+            time.sleep(0.15)  # The caller's wait has timed out, and it wants the lock.
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.05)
+            still_held.append(running._lock.locked())
+
+    still_held = []
+    with pytest.raises(KeyboardInterrupt), Crew(lambda: 2) as running:
+        list(running.map(work, [1]))
+    assert still_held == [True]
+    assert not workers()

@@ -13,10 +13,12 @@ the item itself. It opens a further lane only if all before it are in use. So no
 The caller gets a1, a2, a3 and so on, and b1 only after those. An error is raised in its turn, like a result.
 """
 
+import queue
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -62,7 +64,10 @@ class Crew:
     def __init__(self, threads: Callable[[], int]) -> None:
         self._threads = threads
         self._lock = threading.Lock()
-        self._has_job, self._has_result = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._has_job = threading.Condition(self._lock)
+        # The caller does not wait on a Condition: Ctrl-C can end that wait without the lock, and the `with`
+        # around it then releases the lock of another thread.
+        self._news = queue.SimpleQueue[None]()
         self._helpers: list[threading.Thread] = []
         self._idle, self._closed = 0, False
         self._submitted: deque[Callable[[], None]] = deque()
@@ -155,17 +160,17 @@ class Crew:
         """Returns to the caller once `is_ready()`."""
         while True:
             with self._lock:
+                self._awaited = _nothing
                 if is_ready():
                     return
                 self._call_help()
-                if self._helpers:
-                    self._awaited = is_ready
-                    self._has_result.wait(0.1)  # Windows notices Ctrl-C only between waits.
-                    self._awaited = _nothing
-                    continue
-                job = self._next_job()
-            assert job
-            job()
+                job = None if self._helpers else self._next_job()
+                self._awaited = _nothing if job else is_ready
+            if job:
+                job()
+            else:
+                with suppress(queue.Empty):
+                    self._news.get(timeout=0.1)  # Windows notices Ctrl-C only between waits.
 
     def _serve(self) -> None:
         while True:
@@ -191,8 +196,7 @@ class Crew:
             self._waiting += outcome.weight
             if outcome.error and weigh:  # Nothing after an error is wanted.
                 self._give_up_after(outcome)
-            if self._awaited():
-                self._has_result.notify()
+            self._wake_caller()
 
     def _advance(self, lane: _Lane) -> None:
         """Takes a lane's next item, and works on it."""
@@ -215,13 +219,17 @@ class Crew:
                 self._open.remove(lane)
                 if outcome.error:
                     self._give_up_after(outcome)
-                if self._awaited():
-                    self._has_result.notify()
+                self._wake_caller()
                 return
             self._call_help()
         self._run(outcome, self._work, item, self._weigh)
 
     # The lock is held in all that follows.
+
+    def _wake_caller(self) -> None:
+        if self._awaited():
+            self._awaited = _nothing
+            self._news.put(None)
 
     def _give_up_after(self, failed: _Outcome) -> None:
         self._coming, found = None, False
