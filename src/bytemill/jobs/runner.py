@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from bytemill.errors import Error, option
@@ -108,13 +109,16 @@ def _run_on_threads(
     device: str,
     advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
+    """If units fail, it raises the error of the earliest, as one thread would. So those before it go on."""
     from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
     cancelled = threading.Event()
     reporting = threading.Lock()
 
-    def report(count: int) -> None:
-        if cancelled.is_set():
+    failures: dict[int, BaseException] = {}  # by the unit's index
+
+    def report(unit: Unit, count: int) -> None:
+        if cancelled.is_set() or any(index < unit.index for index in list(failures)):
             raise _CancelledError
         with reporting:
             advance(count)
@@ -125,7 +129,7 @@ def _run_on_threads(
 
     def fill(place: int) -> None:
         for unit in islice(waiting, 1):
-            worker = Worker(each, report, lambda: spares[place], device)
+            worker = Worker(each, partial(report, unit), lambda: spares[place], device)
             running[pool.submit(task, unit, worker)] = unit, place
 
     with ThreadPoolExecutor(at_once, "bytemill-unit") as pool:
@@ -138,8 +142,12 @@ def _run_on_threads(
                 # Windows notices Ctrl-C only between waits.
                 for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
                     unit, place = running.pop(future)
-                    result = future.result()
-                    fill(place)
-                    yield unit, result
+                    if error := future.exception():
+                        failures[unit.index] = error
+                    elif not failures:
+                        fill(place)
+                        yield unit, future.result()
+            if failures:
+                raise failures[min(failures)]
         finally:
             cancelled.set()
