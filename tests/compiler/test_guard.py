@@ -13,7 +13,7 @@ from bytemill.formats import from_json
 from tests.properties.random_models import awkward_alphabet, random_model_json
 from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
-from tests.properties.search import seeds
+from tests.properties.search import SCALE, seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
 # The last two become "</s>" and "<pad>" only when they are normalized.
@@ -157,4 +157,4 @@ def test_random_tokenizers():
                     or tokenizer.spec.decoders is None
                 ), (seed, text)
             guarded += ids != before
-    assert guarded > 150
+    assert guarded > 150 * SCALE

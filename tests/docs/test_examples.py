@@ -54,16 +54,14 @@ def hub_cache(vocabularies, tmp_path):
     return model.parent
 
 
+def tutorial_without_torch():
+    return [
+        block for block in blocks_of("docs/tutorial.md") if not re.search(r"(?m)^train\(|torch\.", block[1])
+    ]
+
+
 def test_the_tutorial(tmp_path):
-    """All but the training, which needs torch."""
-    output = run(
-        [
-            block
-            for block in blocks_of("docs/tutorial.md")
-            if not re.search(r"(?m)^train\(|torch\.", block[1])
-        ],
-        tmp_path,
-    )
+    output = run(tutorial_without_torch(), tmp_path)
     assert "rows of 128" in output and "⟦" in output
     assert "my-tokenizer: 8,192 tokens" in output
     assert len(list(tmp_path.glob("run/train/*.bin"))) == 1
@@ -80,7 +78,6 @@ def test_both_models_of_the_tutorial_learn(tmp_path):
 def test_the_recipes_of_the_training_loop(tmp_path):
     """On the tutorial's chats, with a model that is saved as a published one would be."""
     pytest.importorskip("torch")
-    tutorial = [block for block in blocks_of("docs/tutorial.md") if "\ntrain(" not in "\n" + block[1]]
     given = """
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, TrainingArguments
 import functools, trl
@@ -94,7 +91,13 @@ trl.SFTConfig.__init__ = functools.partialmethod(trl.SFTConfig.__init__, **quick
 """
     check = "assert loss.isfinite() and step + 1 - done == len(list(loader))"
     output = run(
-        [*tutorial, ("python", given), *blocks_of("docs/training-loop.md"), ("python", check)], tmp_path
+        [
+            *tutorial_without_torch(),
+            ("python", given),
+            *blocks_of("docs/training-loop.md"),
+            ("python", check),
+        ],
+        tmp_path,
     )
     assert output.count("train_loss") == 2
 

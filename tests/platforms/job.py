@@ -9,6 +9,7 @@ import io
 import json
 import os
 import random
+import shutil
 import sys
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
@@ -20,6 +21,7 @@ import pyarrow.parquet as pq
 
 import bytemill
 from bytemill import cli
+from tests.adapting.helpers import write_tensors
 
 ALPHABETS = ["etaoinshr", "etaoinshr", "ETAé'", "абвгдеж", "中文字語日本", "0123456789", ".,(){}\n\r\t😀"]
 TEMPLATE = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}<|endoftext|>\n{% endfor %}"
@@ -85,6 +87,32 @@ def commands(vocabularies):
     run("check", "out/bin", "out/mixed", "out/rows", *tokenizer)
     run("compare", "out/字", "out/tallied", "--corpus", corpus, "--html", "page.html")
     run("info", "out/mixed")
+    for model in ("sentencepiece", "unigram", "wordpiece"):
+        run("train", corpus / "a.jsonl", "-o", f"out/{model}", "--vocab-size", 800, "--model", model)
+    run("prune", "out/字", corpus, "--vocab-size", 1500, "-o", "out/pruned")
+    run(
+        "train",
+        corpus,
+        "--extend",
+        "out/pruned",
+        "--scripts",
+        "Cyrillic",
+        "--vocab-size",
+        "+50",
+        "-o",
+        "out/ru",
+    )
+    shutil.copytree("out/字", "model")
+    Path("model/config.json").write_text('{"model_type": "llama", "vocab_size": 2000}')
+    rows = np.arange(8000, dtype=np.float32).reshape(2000, 4)
+    write_tensors(Path("model/model.safetensors"), {"model.embed_tokens.weight": rows})
+    run("resize", "model", "-t", "out/ru", "-o", "out/resized")
+    # The bytes of kept fields depend on pyarrow's version, so only the text is compared.
+    run("encode", corpus / "a.jsonl", corpus / "c.parquet", *tokenizer, "-o", "kept", "--keep", "text")
+    Path("items.jsonl").write_text(json.dumps({"text": max(documents(3, 60), key=len)}))
+    filters = ["--where", "length(text) > 300", "--dedup", "--decontaminate", "items.jsonl"]
+    run("mix", "kept", "-o", "filtered", *filters, "--holdout", "10%", "--holdout-by", "text")
+    yield "filtered", run("decode", "filtered/train")
     run("verify", vocabularies / "mistral-v3.model", corpus / "a.jsonl")
     yield "info", run("info", "out/字", "--json")
     yield "decode", run("decode", *tokenizer, "out/mixed/train")
