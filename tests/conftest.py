@@ -11,7 +11,6 @@ import subprocess
 import sys
 import sysconfig
 import warnings
-from copy import copy
 from pathlib import Path
 
 import pytest
@@ -106,8 +105,6 @@ def in_process(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
-    for name in ("handlers", "propagate", "level"):  # The command sets these.
-        monkeypatch.setattr(log := logging.getLogger("bytemill"), name, copy(getattr(log, name)))
 
     def run(*arguments, fails=False):
         monkeypatch.setattr(sys, "argv", ["bytemill", *map(str, arguments)])
@@ -117,5 +114,13 @@ def in_process(tmp_path, monkeypatch, capsys):
         assert bool(ended.value.code) == fails, printed.err
         return printed
 
-    yield run
-    log.setLevel(logging.NOTSET)  # which also clears the logger's cache
+    return run
+
+
+@pytest.fixture(autouse=True)
+def plain_logger():
+    """A command that runs in this process takes over the `bytemill` logger. No later test may notice."""
+    yield
+    log = logging.getLogger("bytemill")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)

@@ -42,8 +42,9 @@ def test_another_tokenizer_is_refused(in_process, tmp_path, command):
     assert in_process(*command, "shards", "-t", "other", "--any-tokenizer").out
 
 
-def test_one_that_spells_the_same_is_not(in_process, tmp_path):
+def test_one_that_spells_the_same_is_not(in_process, tmp_path, capsys):
     bytemill.train(["oats and oats"], 272, extend=tmp_path / "own").save(tmp_path / "extended")
+    capsys.readouterr()  # the report of the new tokens
     assert in_process("decode", "shards", "-t", "extended", "--skip-special") == ("".join(TEXTS), "")
 
 

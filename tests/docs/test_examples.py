@@ -44,6 +44,7 @@ def hub_cache(vocabularies, tmp_path):
     model, commit = tmp_path / "hub/models--openai-community--gpt2", "0" * 40
     for name, data in {
         "refs/main": commit.encode(),
+        f".no_exist/{commit}/added_tokens.json": b"",
         f".no_exist/{commit}/special_tokens_map.json": b"",
         f"snapshots/{commit}/tokenizer.json": (vocabularies / "gpt2.json").read_bytes(),
         f"snapshots/{commit}/tokenizer_config.json": b"{}",

@@ -96,6 +96,6 @@ def test_a_table_is_not_taken_for_the_names_of_its_columns(gpt2, tmp_path):
 
     columns = {"text": ["a", "b"]}
     for table in (columns, pandas.DataFrame(columns)):
-        with pytest.raises(TypeError, match="an iterable of texts"):
+        with pytest.raises(TypeError, match="gives only its keys; pass one of its columns"):
             write_shards(table, gpt2, tmp_path)
     assert write_shards(pandas.DataFrame(columns)["text"], gpt2, tmp_path).documents == 2

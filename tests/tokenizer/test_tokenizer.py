@@ -32,11 +32,11 @@ def p50k():
 
 
 def test_the_public_surface(roberta):
-    internal = {"unguarded", "spec", "engine", "engine_on", "source"}
+    internal = {"unguarded", "spec", "engine", "engine_on", "source", "spellings"}
     assert {name for name in dir(roberta) if not name.startswith("_")} - internal == {
         "bos_id", "chunk", "chunk_batch", "conversation", "count", "decode", "decode_bytes", "encode",
         "encode_batch", "encode_chat", "encode_list", "encode_with_offsets", "eos_id", "pad_id", "save",
-        "special_tokens", "stream_decoder", "token_bytes", "token_id", "vocab_size",
+        "special_tokens", "stream_decoder", "token_bytes", "token_id", "token_sizes", "vocab_size",
     }  # fmt: skip
 
 

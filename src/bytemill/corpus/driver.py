@@ -116,7 +116,7 @@ class Driver:
         files = [part.file for part in unit.parts] if unit else corpus.files
         total = unit.size if unit else corpus.size
         lanes = corpus.lanes(cuts, size or _batch_size(corpus), unit)
-        self._waits = files[0].is_slow
+        self._waits = any(file.is_slow for file in files[:1])  # A source may have no file left to read.
         # Only the caller's thread can be interrupted while it waits on a pipe.
         if passed or any(file.size is None for file in files):
             items = _after(passed, (item for lane in lanes for item in lane))
@@ -145,7 +145,7 @@ class Driver:
 
 
 def _batch_size(corpus: Corpus) -> int:
-    format, compression = named_kind(corpus.files[0])
+    format, compression = named_kind(corpus.files[0]) if corpus.files else (None, None)
     text = (corpus.size or 0) * (_COMPRESSION if compression or (format and format.mark) else 1)
     return min(max(text // _LEAST_BATCHES, BATCH_SIZE), LARGEST_BATCH)
 
