@@ -102,7 +102,7 @@ def commands(vocabularies):
         "-o",
         "out/ru",
     )
-    shutil.copytree("out/字", "model")
+    shutil.copytree("out/字", "model", copy_function=shutil.copyfile)  # Wine 8 has no CopyFile2.
     Path("model/config.json").write_text('{"model_type": "llama", "vocab_size": 2000}')
     rows = np.arange(8000, dtype=np.float32).reshape(2000, 4)
     write_tensors(Path("model/model.safetensors"), {"model.embed_tokens.weight": rows})
@@ -122,9 +122,9 @@ def commands(vocabularies):
     yield "chunk", run("chunk", "a.jsonl", "-t", "../out/字", "--max-tokens", 64, "-o", "-")
     os.chdir("..")
     assert not NOT_YET_RUN, f"this job should run {NOT_YET_RUN} too"
-    # A manifest holds its inputs' absolute paths and times.
+    # A manifest holds its inputs' absolute paths and times. Only some systems keep marks in a file.
     for name in sorted(path.as_posix() for path in Path("out").rglob("*") if path.is_file()):
-        if not name.endswith("manifest.json"):
+        if not name.endswith(("manifest.json", ".bytemill-outputs")):
             yield name, Path(name).read_bytes()
 
 

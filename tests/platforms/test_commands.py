@@ -138,7 +138,10 @@ def test_stopped_training_resumes(folder, tmp_path, how):
     finished = {path: path.stat().st_mtime_ns for path in kept.glob("*.arrow")}
     assert finished and not output.exists()
     run(*training)
-    assert contents(output) == contents(folder / "tokenizer")
+    resumed, whole = contents(output), contents(folder / "tokenizer")
+    assert resumed.keys() == whole.keys()
+    # Where marks have a file of their own, it holds the times of the others.
+    assert all(resumed[name] == whole[name] for name in whole if name != ".bytemill-outputs")
     assert finished == {path: path.stat().st_mtime_ns for path in finished}
 
 

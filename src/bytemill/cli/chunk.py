@@ -17,7 +17,7 @@ from bytemill.storage.guard import Input, output_file, refuse_url
 
 def chunk(
     paths: corpus_options.Paths,
-    tokenizer: tokenizer_options.Source,
+    tokenizer: tokenizer_options.Tokenizer,
     output: Annotated[
         Path,
         typer.Option(

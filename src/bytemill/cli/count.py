@@ -14,7 +14,7 @@ from bytemill.tokenizer.display import columns
 
 def count(
     paths: corpus_options.Paths,
-    tokenizer: tokenizer_options.Source,
+    tokenizer: tokenizer_options.Tokenizer,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print documents, bytes and tokens as JSON.")
     ] = False,

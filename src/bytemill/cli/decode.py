@@ -23,7 +23,7 @@ from bytemill.tokenizer.display import text_for_terminal
 
 
 def decode(
-    tokenizer: tokenizer_options.SourceOrKept = None,
+    tokenizer: tokenizer_options.TokenizerOrKept = None,
     items: Annotated[
         list[str] | None,
         typer.Argument(

@@ -12,7 +12,7 @@ from bytemill.cli.progress import show_progress
 
 def encode(
     paths: corpus_options.Paths,
-    tokenizer: tokenizer_options.Source,
+    tokenizer: tokenizer_options.Tokenizer,
     output: shard_options.Output,
     format: Annotated[str, typer.Option(metavar=shard_options.FORMATS, help="The shards' format.")] = "bin",
     keep: corpus_options.Keep = None,

@@ -16,7 +16,7 @@ def resize(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A folder or a Hub id, with weights in safetensors.")
     ],
-    tokenizer: tokenizer_options.Source,
+    tokenizer: tokenizer_options.Tokenizer,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new model's folder.")],
     any_tokenizer: Annotated[
         bool,

@@ -21,7 +21,7 @@ _Masked = tuple[list[int], list[bool]]
 
 
 def show(
-    tokenizer: tokenizer_options.SourceOrKept = None,
+    tokenizer: tokenizer_options.TokenizerOrKept = None,
     text: Annotated[
         str | None,
         typer.Argument(

@@ -12,11 +12,11 @@ _HELP = (
     "Put transformers: before a folder or a Hub id to get the ids of transformers."
 )
 
-Source = Annotated[
+Tokenizer = Annotated[
     str,
     typer.Option("--tokenizer", "-t", metavar="TOKENIZER", help=_HELP),
 ]
-SourceOrKept = Annotated[
+TokenizerOrKept = Annotated[
     str | None,
     typer.Option(
         "--tokenizer",

@@ -10,7 +10,7 @@ class Token(Struct, frozen=True):
     uses: int
 
 
-class Source(Struct, frozen=True):
+class SourceSize(Struct, frozen=True):
     documents: int
     bytes: int
     words: int  # runs of characters that are not white space
@@ -72,7 +72,7 @@ class Sample(Struct, frozen=True):
 
 
 class Results(Struct, frozen=True):
-    sources: dict[str, Source]
+    sources: dict[str, SourceSize]
     tokenizers: dict[str, Findings]
     samples: list[Sample]
     changes: list[Change]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bytemill.comparison.findings import Change, Findings, Point, Run, Sample, Source, Token
+from bytemill.comparison.findings import Change, Findings, Point, Run, Sample, SourceSize, Token
 from bytemill.comparison.losses import Losses
 from bytemill.comparison.measures import Measures
 from bytemill.comparison.reading import Counts, Reading
@@ -65,7 +65,10 @@ def compare(
         for index, tokenizer in enumerate(members)
     ]
     return Comparison(
-        {name: Source(p.reading.documents, p.reading.bytes, p.measures.words) for name, p in passes.items()},
+        {
+            name: SourceSize(p.reading.documents, p.reading.bytes, p.measures.words)
+            for name, p in passes.items()
+        },
         {name: _findings(vocabularies[index], index, passes) for index, name in enumerate(loaded)},
         [_sample(each.reading.opening, loaded) for each in passes.values()] if shown is None else shown,
         [_change(pair, index, list(loaded), vocabularies, passes) for index, pair in enumerate(relatives)],
