@@ -114,9 +114,11 @@ class Driver:
         if corpus is None:
             return _numbered(self._crew.map(do, as_batches(documents, size or BATCH_SIZE)), None, None)
         files = [part.file for part in unit.parts] if unit else corpus.files
+        if not files:  # All of a source's files may be left out, or be read as another's.
+            return iter(())
         total = unit.size if unit else corpus.size
         lanes = corpus.lanes(cuts, size or _batch_size(corpus), unit)
-        self._waits = any(file.is_slow for file in files[:1])  # A source may have no file left to read.
+        self._waits = files[0].is_slow
         # Only the caller's thread can be interrupted while it waits on a pipe.
         if passed or any(file.size is None for file in files):
             items = _after(passed, (item for lane in lanes for item in lane))
@@ -145,7 +147,7 @@ class Driver:
 
 
 def _batch_size(corpus: Corpus) -> int:
-    format, compression = named_kind(corpus.files[0]) if corpus.files else (None, None)
+    format, compression = named_kind(corpus.files[0])
     text = (corpus.size or 0) * (_COMPRESSION if compression or (format and format.mark) else 1)
     return min(max(text // _LEAST_BATCHES, BATCH_SIZE), LARGEST_BATCH)
 
