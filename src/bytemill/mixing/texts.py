@@ -35,6 +35,7 @@ def without_matches(
     benchmarks: Benchmarks,
 ) -> list[DocumentList]:
     """Leaves out the documents that hold a benchmark's passage. Each list has its report's lines attached."""
+    benchmarks.refuse_unknown_letters(tokenizer)
     task = _Searcher(lists, sources.ids_only(), tokenizer, benchmarks, sources.opened, sources.first_tokens)
     return planner.run("decontaminating", task, _units("clean", lists))
 
