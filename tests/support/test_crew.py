@@ -108,17 +108,29 @@ def test_the_caller_works_where_no_thread_can_start(monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot interrupt a wait for a lock")
-def test_ctrl_c_leaves_alone_the_lock_that_a_helper_holds():
+def test_ctrl_c_leaves_alone_the_lock_that_a_helper_holds(monkeypatch):
+    monkeypatch.setattr(crew, "_PATIENCE", 20)
+
     def work(item):
         time.sleep(0.02)
         with running._lock:
             time.sleep(0.15)  # The caller's wait has timed out, and it wants the lock.
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             time.sleep(0.05)
-            still_held.append(running._lock.locked())
+            still_held.append(running._lock._is_owned())
 
     still_held = []
     with pytest.raises(KeyboardInterrupt), Crew(lambda: 2) as running:
         list(running.map(work, [1]))
     assert still_held == [True]
+    assert not workers()
+
+
+def test_ctrl_c_that_leaves_the_caller_with_the_lock_ends_all_threads(monkeypatch):
+    monkeypatch.setattr(crew, "_PATIENCE", 20)
+    with pytest.raises(KeyboardInterrupt), Crew(lambda: 2) as running:
+        list(running.map(int, range(9)))
+        assert workers()
+        running._lock.acquire()
+        raise KeyboardInterrupt
     assert not workers()

@@ -63,10 +63,10 @@ class Crew:
 
     def __init__(self, threads: Callable[[], int]) -> None:
         self._threads = threads
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # It knows its owner, which `__exit__` needs.
         self._has_job = threading.Condition(self._lock)
-        # The caller does not wait on a Condition: Ctrl-C can end that wait without the lock, and the `with`
-        # around it then releases the lock of another thread.
+        # The caller does not wait on a Condition: Ctrl-C can end that wait without the lock, which the `with`
+        # around it then tries to release.
         self._news = queue.SimpleQueue[None]()
         self._helpers: list[threading.Thread] = []
         self._idle, self._closed = 0, False
@@ -141,6 +141,9 @@ class Crew:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # Python 3.14 can raise KeyboardInterrupt after a `with` has taken its lock, and not release it.
+        with suppress(RuntimeError):
+            self._lock.release()
         with self._lock:
             self._closed = True
             self._has_job.notify_all()
