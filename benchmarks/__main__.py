@@ -13,10 +13,11 @@ from pathlib import Path
 
 from benchmarks import inputs, peers, report
 from benchmarks.contenders import contenders
+from benchmarks.parts import Job
 from benchmarks.publishing import publish
 from benchmarks.results import Record, Results
 from benchmarks.runner import ROOT, compile_bytecode, run_round
-from benchmarks.tables import CORES, PUBLISHED, TABLES, Job
+from benchmarks.tables import CORES, PUBLISHED, TABLES
 from bytemill.cli import describe
 from bytemill.cli.output import note
 from bytemill.runtime.engine import instruction_set

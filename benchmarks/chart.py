@@ -4,7 +4,8 @@ from collections.abc import Callable
 from html import escape
 
 from benchmarks.pages import Cells, quantity, seconds
-from benchmarks.tables import OURS, TABLES
+from benchmarks.parts import OURS
+from benchmarks.tables import TABLES
 
 WIDTH, LEFT, LONGEST, BAR, GAP = 720, 190, 400, 18, 14
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from statistics import median
 
 from benchmarks import inputs
+from benchmarks.parts import Entrant, Job
 from benchmarks.results import Record, Run
-from benchmarks.tables import KINDS, Entrant, Job
+from benchmarks.tables import KINDS
 
 # A peer that takes this many times as long as the fastest peer is stopped, and runs in no later round.
 SLOW = 1.5

@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 from statistics import median
 
+from benchmarks.parts import FASTEST, Entrant, Ratio, Table
 from benchmarks.results import Record, Results
-from benchmarks.tables import FASTEST, Entrant, Ratio, Table
 
 ABSENT = "–"
 # A vocabulary that cannot equal a peer's counts if it needs at most so many times the peer's tokens.

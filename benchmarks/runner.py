@@ -17,8 +17,8 @@ import msgspec
 
 from benchmarks import inputs, peers
 from benchmarks.contenders import time_limit
+from benchmarks.parts import Entrant, Job
 from benchmarks.results import Record, Run
-from benchmarks.tables import Entrant, Job
 from benchmarks.trials.common import READY, Measurement
 from scripts.data import make_vocabularies
 

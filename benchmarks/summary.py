@@ -4,8 +4,9 @@ import re
 from typing import NamedTuple
 
 from benchmarks.pages import Cells, quantity
+from benchmarks.parts import FASTEST
 from benchmarks.report import grid
-from benchmarks.tables import FASTEST, PUBLISHED
+from benchmarks.tables import PUBLISHED
 
 
 class Line(NamedTuple):

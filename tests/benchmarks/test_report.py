@@ -7,9 +7,10 @@ import pytest
 
 from benchmarks import report, runner
 from benchmarks.contenders import contenders, time_limit
+from benchmarks.parts import Job
 from benchmarks.results import Record, Run
 from benchmarks.runner import run_round
-from benchmarks.tables import TABLES, Job, libraries
+from benchmarks.tables import TABLES, libraries
 from benchmarks.trials.common import SEPARATOR, Measurement, documents
 from bytemill.runtime.engine import instruction_set
 

@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from benchmarks import pages, peers, report, runner
+from benchmarks.parts import Entrant
 from benchmarks.results import Record
-from benchmarks.tables import TABLES, Entrant
+from benchmarks.tables import TABLES
 from benchmarks.trials.common import SEPARATOR
 
 
