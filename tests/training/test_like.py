@@ -90,13 +90,34 @@ def test_the_template_keeps_its_tokens(vocabularies, texts, tmp_path, caplog):
     )
     original.add_tokens(["<think>", "covfefe", "<tool>"])
     original.chat_template = "<think>{{ messages[0].content }}{{ eos_token }}"
-    with caplog.at_level(logging.WARNING, "bytemill"):
+    with caplog.at_level(logging.INFO, "bytemill"):
         ours = bytemill.train(texts[0], 600, like=original, special_tokens=["<tool>", "<new>"], pad="<new>")
-    assert "'covfefe', are left out" in caplog.text and ours.vocab_size == 600
+    assert "'covfefe', are not special" in caplog.text and ours.vocab_size == 600
     assert dict(ours.special_tokens) == {"<|endoftext|>": 0, "<tool>": 1, "<new>": 2}
     loaded = assert_loads_alike(ours, tmp_path, texts[1])
     ids = loaded.apply_chat_template([{"role": "user", "content": "a"}], return_dict=False)
     assert ids == [599, *ours.encode("a"), 0] and loaded.pad_token_id == 2
+
+
+@pytest.mark.parametrize(
+    ("own", "given"),
+    [
+        ("<think>{{ '<|' + messages[0].role + '|>' }}", None),
+        ({"default": "<|user|>", "tool_use": "<think>"}, None),
+        ({"tool_use": "<think><|user|>"}, None),
+        (None, "<think><|user|>"),
+    ],
+)
+def test_every_template_keeps_the_tokens_that_it_writes(own, given, texts, tmp_path):
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    original = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=own)
+    original.add_tokens(["<think>", "<unused0>", "<|user|>", "  ", "assistant"])
+    original.save_pretrained(tmp_path / "old")
+    for name, like in (("live", original), ("stored", tmp_path / "old")):
+        bytemill.train(texts[1], 300, like=like, chat_template=given).save(tmp_path / name)
+        loaded = transformers.AutoTokenizer.from_pretrained(tmp_path / name)
+        assert loaded.get_added_vocab() == {"<think>": 298, "<|user|>": 299}
 
 
 def test_the_size_counts_a_template_s_token_that_the_text_could_give(texts):

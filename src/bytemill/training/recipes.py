@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
 from bytemill.patterns import resolve, translate
@@ -35,6 +37,7 @@ def origin_of(
     ties: str = "ids",
     parity: bool = False,
     scripts: Iterable[str] | None = None,
+    chat_template: str | None = None,
 ) -> FromBytes | FromTokenizer | Like:
     """Check the options. The first tally supplies the pattern and the special tokens, if none are given."""
     if isinstance(special_tokens, str | bytes):
@@ -70,7 +73,7 @@ def origin_of(
     if pipelines:
         if ties == "bytes" or (ties == "huggingface" and like is None):
             raise Error(f"{option('ties', ties)} cannot be given with {pipelines[0]}, which has its own rule")
-        origin = _like(like, model, tokens)
+        origin = _like(like, model, tokens, chat_template)
         if parity and origin.is_unigram:
             raise Error(f"{option('parity')} shares out merges, and a Unigram model has none")
         return origin
@@ -87,7 +90,7 @@ def _given(options: dict[str, bool]) -> list[str]:
     return [name for name, is_given in options.items() if is_given]
 
 
-def _like(like: object, model: str, special_tokens: tuple[str, ...]) -> Like:
+def _like(like: object, model: str, special_tokens: tuple[str, ...], chat_template: str | None) -> Like:
     if like is not None:
         # The old vocabulary is not compiled, since it is not used.
         source = formats.locate(like)
@@ -95,6 +98,8 @@ def _like(like: object, model: str, special_tokens: tuple[str, ...]) -> Like:
         spec = formats.read(source, warn=cautions.append)
         for message in cautions:
             warnings.warn(f"{source.name} {message}", TokenizerWarning, stacklevel=4)
+        if chat_template is not None:  # It decides which added tokens stay.
+            spec = structs.replace(spec, roles=structs.replace(spec.roles, chat_template=chat_template))
         origin = Like(spec, special_tokens)
         from bytemill.formats.saving import files_of
 

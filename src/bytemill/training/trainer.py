@@ -98,6 +98,7 @@ def train(  # type: ignore[misc]
         ties=ties,
         parity=parity is not None,
         scripts=scripts,
+        chat_template=chat_template,
     )
     sizes = [
         operator.index(size) for size in (vocab_size if isinstance(vocab_size, Iterable) else [vocab_size])
@@ -193,9 +194,9 @@ def _tell_of(origin: object) -> None:
     if isinstance(origin, FromTokenizer) and (cause := why_not_saved(origin.base)):
         _log.warning("the extended tokenizer can be used and pickled, but not saved: %s", cause)
     if isinstance(origin, Like) and (dropped := origin.layout.dropped):
-        which = f"{len(dropped):,} added tokens that are not special, such as {dropped[0].content!r},"
+        which = f"{len(dropped):,} added tokens, such as {dropped[0].content!r}, are not special"
         unless = f"unless {option('special_tokens', flag='--special')} names them"
-        _log.warning("%s", Error(f"{which} are left out with the old vocabulary, {unless}"))
+        _log.info("%s", Error(f"{which} and in no chat template: they go with the old vocabulary, {unless}"))
 
 
 def _checked(roles: Roles, names: tuple[str, ...]) -> Roles:

@@ -1,5 +1,7 @@
 """Which of a tokenizer's own tokens a new vocabulary keeps, and the ids that they get there."""
 
+import re
+
 from msgspec import structs
 
 from bytemill import vocabulary
@@ -7,18 +9,32 @@ from bytemill.formats.extras import Extras, named_tokens
 from bytemill.formats.renumbering import ids_around_texts, renumbered
 from bytemill.spec import AddedToken, AnyModel, Bpe, Spec, Unigram
 
+# A template may put a token together, as in "<|" + message.role + "|>".
+_ROLE = re.compile("system|developer|user|assistant|model|tool|function|ipython|observation", re.IGNORECASE)
+
+
+def _templates(spec: Spec) -> str:
+    """Returns the text of all the chat templates: the default one, and the named ones, such as for tools."""
+    named = Extras.of(spec).config.get("chat_template") or ()
+    return "\n".join([spec.roles.chat_template or "", *(entry["template"] for entry in named)])
+
+
+def _may_write(templates: str, token: str) -> bool:
+    parts = [part for part in _ROLE.split(token) if part.strip()]
+    return all(part in templates for part in parts or [token]) and not token.isspace()
+
 
 class Layout:
     """The kept tokens come first, in their order. New special tokens follow, and then the byte tokens.
 
     With `as_transformers`, the other added tokens count as words of the old vocabulary, as they do in
-    `train_new_from_iterator`. Those that the chat template spells are appended: they get the last ids.
+    `train_new_from_iterator`. Those that a chat template may write are appended: they get the last ids.
     """
 
     def __init__(self, spec: Spec, special_tokens: tuple[str, ...], as_transformers: bool) -> None:
         self._spec, model = spec, spec.model
         needed = ids_around_texts(spec) | {model.unknown} - {None}
-        roles, template = set(named_tokens(spec).values()), spec.roles.chat_template or ""
+        roles, templates = set(named_tokens(spec).values()), _templates(spec)
         kept: list[AddedToken] = []
         self.appended: list[AddedToken] = []
         self.dropped: list[AddedToken] = []
@@ -27,7 +43,7 @@ class Layout:
                 kept.append(structs.replace(token, special=True))
             elif token.special or token.id in needed or token.content in roles or not as_transformers:
                 kept.append(token)
-            elif token.content.strip() and token.content in template:
+            elif _may_write(templates, token.content):
                 self.appended.append(token)
             else:
                 self.dropped.append(token)
