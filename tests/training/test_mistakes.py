@@ -79,6 +79,13 @@ def test_tokens_of_many_megabytes_are_refused():
         bytemill.train(["\n" * 15_000_000], 1000)
 
 
+def test_no_folder_is_named_for_a_size_that_it_lacks(in_process, tmp_path):
+    (tmp_path / "a.txt").write_text("abc")
+    printed = in_process("train", "a.txt", "-o", "out", "--vocab-size", 300, "--vocab-size", 257, fails=True)
+    assert "gives only 258 tokens" in printed.err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["257"]
+
+
 def test_a_run_that_stops_early_leaves_no_work_to_do():
     reports = []
     bytemill.train(["abc"], 300, progress=lambda *report: reports.append(report))

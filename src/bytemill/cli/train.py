@@ -120,6 +120,11 @@ def train(
             **keywords,
         )
     for folder, tokenizer in zip(folders, trained if isinstance(trained, list) else [trained], strict=True):
+        if len(sizes) > 1 and tokenizer.vocab_size < int(folder.name):
+            raise Error(
+                f"{folder} is not written, nor is any larger size: the corpus gives only "
+                f"{tokenizer.vocab_size:,} tokens. Ask for no more than that, or give more text"
+            )
         tokenizer.save(folder)
         mark_written(tokenizer_files_in(folder), inputs)
         result(f"{folder}: {tokenizer.vocab_size:,} tokens")
