@@ -27,7 +27,7 @@ def new_tokens(base, larger):
     [
         ("gpt2.json", ["Cyrillic"]),
         ("gpt2.json", ["deva", "Thai"]),
-        ("gpt2.json", ["Georgian"]),
+        ("gpt2.json", ["Georgian", "U+10C0-u+10ff"]),
         ("p50k_base.tiktoken", ["Han"]),
         ("mistral-v1.model", ["Ethiopic", "Greek"]),
     ],
@@ -36,16 +36,15 @@ def test_text_without_the_scripts_keeps_every_id(vocabularies, texts, name, scri
     base = bytemill.load(vocabularies / name)
     larger = bytemill.train(texts, base.vocab_size + 150, extend=base, scripts=scripts)
     assert larger.vocab_size == base.vocab_size + 150
-    theirs = regex.compile("|".join(rf"\p{{Script={script}}}" for script in scripts))
+    classes = (r"[\u10C0-\u10FF]" if "+" in script else rf"\p{{Script={script}}}" for script in scripts)
+    theirs = regex.compile("|".join(classes))
     with_scripts = [text for text in texts if theirs.search(text)]
     assert len(larger.encode_batch(with_scripts)) == len(with_scripts)
     assert len(larger.encode_batch(with_scripts).ids) < 0.9 * len(base.encode_batch(with_scripts).ids)
 
-    assigned = regex.findall(r"[^\p{Cn}჻]", "".join(map(chr, range(0x3400))))
-    draw = random.Random(0).choices
-    others = [
-        theirs.sub("", text) for text in (*texts, *(" ".join(assigned), "".join(draw(assigned, k=9999))))
-    ]
+    every = list(map(chr, range(0x3400)))
+    others = [*texts, " ".join(every), "".join(random.Random(0).choices(every, k=9999))]
+    others = [theirs.sub("", text) for text in others]
     assert larger.encode_batch(others).ids.tolist() == base.encode_batch(others).ids.tolist()
 
 
@@ -59,18 +58,32 @@ def test_text_without_the_scripts_keeps_every_id(vocabularies, texts, name, scri
         ("Cyrillic", "é?>".encode(), False),
         ("Devanagari", b"\xe0\xa4", True),
         ("Hebrew", b" \xd7", False),  # Unassigned code points start so too.
-        ("Bengali", b"\xe0\xa6", True),  # The same, but no letter could be made without it.
-        ("Tamil", b" \xe0\xae", False),  # The same, but the old tokens have what is needed.
+        ("Bengali", b"\xe0\xa6", False),
+        ("U+0980-U+09BF", b"\xe0\xa6", True),
         ("Devanagari", b"\xe0\xa5", False),  # Bengali has the danda too.
         ("Han", "𠀀".encode()[:3], True),
         ("Han", "😀".encode(), False),
     ],
 )
 def test_a_part_of_a_character_counts_if_it_shows_the_script(script, token, is_allowed):
-    rule, state = holding_one_of(characters_of([script]), True, old_tokens={b"\xe0\xae"}), 1
+    rule, state = holding_one_of(characters_of([script]), True), 1
     for byte in token:
         state = int(rule.next[state * 256 + byte])
     assert rule.allowed[state] == is_allowed
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "more"),
+    [("Georgian", "გამარჯობა", "U+10C0-U+10FF"), ("Tamil", "வணக்கம்", "U+0B80-U+0BBF,U+0BC0-U+0BFF")],
+)
+def test_a_script_that_cannot_be_learned_alone_names_the_way_out(vocabularies, tmp_path, script, text, more):
+    base, tally = bytemill.load(vocabularies / "gpt2.json"), tmp_path / "t"
+    options = {"documents": bytemill.tally([text], tally, extend=base), "extend": base, "vocab_size": 50277}
+    with pytest.raises(bytemill.Error, match=f"add {regex.escape(more)} to scripts"):
+        bytemill.train(**options, scripts=[script])
+    assert len(bytemill.train(**options, scripts=[script, *more.split(",")]).encode(text)) <= 4
+    with pytest.raises(bytemill.Error, match="no text in the scripts"):
+        bytemill.train(**options, scripts=["Greek"])
 
 
 @pytest.mark.parametrize("name", ["mistral-v1.model", "mistral.json"])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.extras import under_own_class
-from bytemill.spec import Bpe, Metaspace, Pattern, Spec, Split
+from bytemill.spec import Bpe, ByteSplit, Metaspace, Pattern, Spec, Split
 from bytemill.training.bpe import scripts
 from bytemill.training.bpe.origins import Merges, Start, Ties, as_pieces, encoded_by
 from bytemill.training.bpe.token_rules import TokenRule, token_rule
@@ -66,7 +66,10 @@ class FromTokenizer:
         model = self.model
         forbidden = [*filter(None, self.tokens), *as_pieces(self.names, model.byte_level)]
         if not model.byte_level:
-            self.tokens += self._new_characters(tallies, least, set(forbidden))[: room // 2]
+            self.tokens += self._new_characters(self._characters(tallies, least), set(forbidden))[: room // 2]
+        elif self._chosen is not None and not any(isinstance(s, ByteSplit) for s in self.base.splitters):
+            # After a ByteSplit, pieces may end within a character, and so cannot be read as text.
+            scripts.check_bytes_can_join(self._chosen, self._characters(tallies, least), set(self.tokens))
         spellings = self.tokens.copy()
         special = (token.id for token in self.base.added_tokens if token.special)
         for id in (*model.unmatchable, *model.byte_fallback, *special, model.unknown):
@@ -75,21 +78,24 @@ class FromTokenizer:
         symbols = encoded_by(self._model(self.tokens, np.empty(0, np.uint32)), threads=1)
         rules = [_own_rule(model, mark)] if (mark := self.base.space_mark) else []
         if self._chosen is not None:
-            rules.append(scripts.holding_one_of(self._chosen, model.byte_level, set(self.tokens)))
+            rules.append(scripts.holding_one_of(self._chosen, model.byte_level))
         taken = len(spellings) + len(self.special_tokens)
         return Start(spellings, forbidden, symbols, taken, self.ties, rules)
 
-    def _new_characters(self, tallies: Sequence[Stream], least: int, known: set[bytes]) -> list[bytes]:
+    def _characters(self, tallies: Sequence[Stream], least: int) -> dict[str, int]:
+        """Counts the text's characters that new tokens may have, the commonest first."""
+        uses = {Alphabet.character(key): n for key, n in Alphabet(False).counts(tallies, least).items()}
+        if self._chosen is None:
+            return uses
+        if not (uses := {letter: count for letter, count in uses.items() if self._chosen[ord(letter)]}):
+            raise Error(f"the corpus has no text in the scripts that {option('scripts')} names")
+        return uses
+
+    def _new_characters(self, uses: dict[str, int], known: set[bytes]) -> list[bytes]:
         """Returns the commonest characters that have no token."""
-        alphabet = Alphabet(byte_level=False)
-        counts = alphabet.counts(tallies, least)
-        if (chosen := self._chosen) is not None:
-            counts = {
-                key: count for key, count in counts.items() if chosen[ord(alphabet.letter(key).decode())]
-            }
         # A line feed that falls back to its byte is one token already, and must keep that id.
         known |= {bytes([byte]) for byte, id in enumerate(self.model.byte_fallback) if id >= 0}
-        return [letter for letter in map(alphabet.letter, covering(counts)) if letter not in known]
+        return [letter for letter in map(str.encode, covering(uses)) if letter not in known]
 
     def finish(self, merges: Merges) -> Spec:
         tokens = self.tokens.copy()

@@ -1,6 +1,7 @@
 """Unicode's scripts: which one a token is written in, and a rule that keeps new tokens to some."""
 
-from collections.abc import Container, Iterable
+import re
+from collections.abc import Container, Iterable, Mapping
 from functools import cache
 
 import numpy as np
@@ -12,9 +13,9 @@ from bytemill.training.bpe.token_rules import TokenRule, token_rule
 
 # The numbers of `script_numbers`. Each further script has one after these.
 UNASSIGNED, COMMON, INHERITED = range(3)
-# Its script is Common, but it starts with the same two bytes as all of Georgian's usual letters.
-_GEORGIAN_MARK = 0x10FB
+_CODE_POINTS = re.compile(r"U\+([0-9A-F]{4,6})(?:-U\+([0-9A-F]{4,6}))?", re.IGNORECASE)
 _SHOWN = b"shown"
+_MOST_STUCK = 0.1
 
 
 @cache
@@ -45,12 +46,20 @@ def sentencepiece_scripts() -> NDArray[np.uint8]:
 
 
 def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
-    """Returns for each code point whether it is in one of the scripts, such as "Cyrillic" or "Cyrl"."""
+    """Returns for each code point whether it is in one of the scripts.
+
+    Each is a name such as "Cyrillic" or "Cyrl", or code points such as "U+10C0-U+10FF".
+    """
     if isinstance(scripts, str):
         raise TypeError("scripts takes a list of names, not one string")
     chosen = np.zeros(0x110000, bool)
     for name in scripts:
-        if unicode.kind(name) != "script":
+        if found := _CODE_POINTS.fullmatch(name):
+            chosen[int(found[1], 16) : int(found[2] or found[1], 16) + 1] = True
+        elif unicode.kind(name) == "script":
+            for first, last in unicode.ranges(name):
+                chosen[first : last + 1] = True
+        else:
             from difflib import get_close_matches
 
             close = get_close_matches(unicode.loose(name), script_names()[1:], 1, 0.75)
@@ -58,41 +67,55 @@ def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
             raise Error(
                 f"{option('scripts')} takes the names of Unicode's scripts, such as {examples}, not {name!r}"
             )
-        for first, last in unicode.ranges(name):
-            chosen[first : last + 1] = True
     if not chosen.any():
         raise Error(f"{option('scripts')} must name at least one script")
     return chosen
 
 
-def holding_one_of(chosen: NDArray[np.bool_], byte_level: bool, old_tokens: Container[bytes]) -> TokenRule:
+def holding_one_of(chosen: NDArray[np.bool_], byte_level: bool) -> TokenRule:
     """Returns the rule that a token must show that its text has one of the chosen characters.
 
     A token of bytes also shows it by the first bytes of a character, if all characters that start so are
     chosen. So " " with 0xD0 is Cyrillic, and 0xE0 0xA4 is Devanagari.
-
-    A character of three or four bytes can only be merged by way of its first bytes. Where `old_tokens` lacks
-    those, they may also start unassigned code points, as Bengali's do, or Georgian's paragraph mark.
     """
     if not byte_level:
         return token_rule(
             chosen.view(np.uint8), False, lambda found, is_one: found or bool(is_one), bool, by_character=True
         )
-    others = ~chosen & (script_numbers() != UNASSIGNED)
-    others[_GEORGIAN_MARK] &= not chosen[ord("ა")]
 
     def step(state: bytes, byte: int) -> bytes:
         """Until it is shown, the state is the first bytes of a character that is still in doubt."""
         if state == _SHOWN:
             return state
         opening = (state if byte & 0xC0 == 0x80 else b"") + bytes([byte])
-        codes = _starting_with(opening)
-        if not chosen[codes].any():
+        if not (are_chosen := chosen[_starting_with(opening)]).any():
             return b""
-        is_needed = len(opening) > 1 and opening not in old_tokens
-        return _SHOWN if chosen[codes].all() or (is_needed and not others[codes].any()) else opening
+        return _SHOWN if are_chosen.all() else opening
 
     return token_rule(np.arange(256, dtype=np.uint8), b"", step, lambda state: state == _SHOWN)
+
+
+def check_bytes_can_join(chosen: NDArray[np.bool_], uses: Mapping[str, int], old: Container[bytes]) -> None:
+    """Refuses a text if `holding_one_of` would leave many of its letters in bytes. `uses` counts its letters.
+
+    A letter of three or four bytes is merged by way of its first bytes. If no old token has those, and other
+    code points start with them too, they may be merged only with a letter before them.
+    """
+    stuck = {
+        letter: count
+        for letter, count in zip(map(str.encode, uses), uses.values(), strict=True)
+        if len(letter) > 2
+        and not (letter in old or letter[:-1] in old or chosen[_starting_with(letter[:-1])].all())
+    }
+    if sum(stuck.values()) > _MOST_STUCK * sum(uses.values()):
+        blocks = map(_starting_with, sorted({letter[:-1] for letter in stuck}))
+        ranges = ",".join(f"U+{block.start:04X}-U+{block.stop - 1:04X}" for block in blocks)
+        example = next(iter(stuck)).decode()
+        raise Error(
+            f"the tokenizer has no token for the first bytes of letters such as {example}, "
+            "and a new one would also change the ids of their neighbours in Unicode, which are unassigned or "
+            f"not of these scripts. To allow that, add {ranges} to {option('scripts')}"
+        )
 
 
 def _starting_with(opening: bytes) -> slice:

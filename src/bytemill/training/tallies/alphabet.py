@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill import vocabulary
 from bytemill.training.tallies.blocks import Block, Stream
+
+Letter = TypeVar("Letter")
 
 _ENDING, _CONTINUING = 1, 2
 _FORMS = 4
@@ -69,6 +72,10 @@ class Alphabet:
     def key_of(character: str) -> int:
         return _FORMS * ord(character)
 
+    @staticmethod
+    def character(key: int) -> str:
+        return chr(key // _FORMS)
+
     def letter(self, key: int) -> bytes:
         return bytes([key // _FORMS]) if self.byte_level else chr(key // _FORMS).encode()
 
@@ -77,7 +84,7 @@ class Alphabet:
         return prefix + self.letter(key) + suffix
 
 
-def covering(counts: dict[int, int]) -> list[int]:
+def covering(counts: dict[Letter, int]) -> list[Letter]:
     """Returns the commonest characters that make up _COVERAGE of a text. `counts` is in that order."""
     wanted, chosen = _COVERAGE * sum(counts.values()), []
     for key, count in counts.items():
