@@ -46,9 +46,9 @@ class Corpus:
     A chat without that field gives what is said in it, a message on each line.
     A bad record raises an `Error`; with `on_error="skip"` it is logged, counted in `skipped`, and left out.
 
-    A folder that holds several splits of a dataset is refused until `split` names one, or "all". `exclude`
+    Files of several splits of a dataset are refused until `split` names one, or "all". `exclude`
     takes globs of files and folders to leave out. These, a dataset's card and other bookkeeping, and what
-    bytemill wrote are listed in `left_out`. A file that several paths lead to is read once.
+    bytemill wrote are listed in `left_out`. A file is read once, however many paths or copies it has.
     """
 
     def __init__(
@@ -63,8 +63,10 @@ class Corpus:
         split: str | None = None,
         exclude: _Path | Iterable[_Path] = (),
     ) -> None:
-        selection = Selection(format, split, _listed(exclude))
-        self._open(_listed(paths), selection, Settings.of(separator, field, on_error, encoding, format))
+        selection = Selection(
+            Settings.of(separator, field, on_error, encoding, format), split, _listed(exclude)
+        )
+        self._open(_listed(paths), selection)
         _refuse_unused_options([self], selection)
 
     @classmethod
@@ -72,16 +74,16 @@ class Corpus:
         cls, groups: Iterable[Sequence[str]], settings: Settings, split: str | None, exclude: Sequence[str]
     ) -> list["Corpus"]:
         """Internal. Returns a corpus for each group of paths. An option has to apply to only one of them."""
-        selection, corpora = Selection(settings.format, split, exclude), []
+        selection, corpora = Selection(settings, split, exclude), []
         for paths in groups:
             corpora.append(cls.__new__(cls))
-            corpora[-1]._open(paths, selection, settings)
+            corpora[-1]._open(paths, selection)
         if corpora:
             _refuse_unused_options(corpora, selection)
         return corpora
 
-    def _open(self, paths: Sequence[str], selection: Selection, settings: Settings) -> None:
-        self.settings = settings
+    def _open(self, paths: Sequence[str], selection: Selection) -> None:
+        self.settings = selection.settings
         self._sources, self._reasons = selection.choose(paths)
         self.files = tuple(file for _, files in self._sources for file in files)
         self.left_out = tuple(self._reasons)

@@ -15,11 +15,11 @@ AS_TEXT = option("format", "text", flag="--input-format")
 
 
 class Settings(Struct, frozen=True):
-    separator: bytes | None
-    field: str
-    on_error: OnError
-    encoding: str | None
-    format: str | None
+    separator: bytes | None = None
+    field: str = "text"
+    on_error: OnError = "raise"
+    encoding: str | None = None
+    format: str | None = None
     # Whether the caller chose `field`, which bears on what is taken for a chat.
     field_chosen: bool = False
     # What becomes of a record that is a chat. Where it has no "text" and no field was chosen, what is said

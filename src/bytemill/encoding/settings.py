@@ -81,7 +81,7 @@ def chat_job(
 
 def _reading_settings(corpus: Corpus | None, allow_special: bool, unit_size: int | None) -> dict[str, Any]:
     """Returns how the input is read. An iterable counts as a plain corpus, so either can follow the other."""
-    reading = corpus.settings if corpus else Settings(None, "text", "raise", None, None)
+    reading = corpus.settings if corpus else Settings()
     return {
         "separator": reading.separator and reading.separator.decode(errors="backslashreplace"),
         "field": storable(reading.field),

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from bytemill import Corpus, Error
-from tests.corpus.helpers import write
+from tests.corpus.helpers import json_lines, parquet, write, zstd
 
 NAMES = ["a.txt", "b.log", "old/c.txt", "x/old/d.txt", "x/test_e.txt"]
 
@@ -58,10 +58,46 @@ def test_a_file_is_read_once_however_many_paths_lead_to_it(again, folder):
     assert [len(own.files) for _, own in corpus.by_source()] == [len(NAMES), 0]
 
 
-def test_a_compressed_copy_is_refused(tmp_path):
-    write(tmp_path, {"a.txt": b"one text", "a.txt.gz": gzip.compress(b"one text")})
-    with pytest.raises(Error, match=r"a\.txt\.gz starts with the same text as .*a\.txt, .*exclude"):
-        Corpus(tmp_path)
-    assert list(Corpus(tmp_path, exclude="*.gz")) == ["one text"]
-    write(tmp_path, {"a.txt": b"another"})
-    assert list(Corpus(tmp_path)) == ["another", "one text"]
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("copy/a.jsonl", bytes),
+        ("b.jsonl", bytes),
+        ("a.jsonl.gz", gzip.compress),
+        ("b/c.jsonl.zst", zstd.compress),
+    ],
+)
+@pytest.mark.parametrize("count", [2, 100_000])
+def test_a_copy_is_left_out_and_a_file_that_differs_at_its_end_is_not(name, pack, count, tmp_path):
+    texts = [f"text {number}" for number in range(count)]
+    write(tmp_path, {"a.jsonl": json_lines(texts), name: pack(json_lines(texts))})
+    corpus = Corpus(tmp_path)
+    assert list(corpus) == texts and [file.name for file in corpus.left_out] == [str(tmp_path / name)]
+    write(tmp_path, {name: pack(json_lines(other := [*texts[:-1], texts[-1].upper()]))})
+    if name == "a.jsonl.gz" and count > 2:
+        with pytest.raises(Error, match=r"a\.jsonl and .*a\.jsonl\.gz start with the same text, .*exclude"):
+            Corpus(tmp_path)
+    else:
+        assert list(Corpus(tmp_path)) == texts + other
+
+
+def test_copies_of_tables_and_of_long_or_parted_texts_are_left_out(tmp_path):
+    book, table = b"a line of a book\n" * 10_000, parquet({"text": ["row"]})
+    files = {"1.parquet": table, "2.parquet": table, "3.txt": book, "4.txt": book}
+    write(tmp_path, files | {"5.txt": b"a|b", "5.txt.gz": gzip.compress(b"a|b"), "6.txt": b"a|b"})
+    assert list(Corpus(tmp_path)) == ["row", book.decode(), "a|b", "a|b"]
+    assert list(Corpus(tmp_path, separator="|")) == ["row", book.decode(), "a", "b"]
+
+
+def test_a_tree_of_source_code_keeps_its_equal_files(tmp_path):
+    own = {
+        "LICENSE": b"terms\n" * 6000,
+        "__init__.py": b"",
+        "a.c": b"int a;\n" * 20_000,
+        "b.jsonl": json_lines("b"),
+    }
+    write(tmp_path, {f"{folder}/src/{name}": data for folder in "xyz" for name, data in own.items()})
+    names = [file.name for file in Corpus(tmp_path, format="text").files]
+    assert all(sum(name.endswith(each) for name in names) == 3 for each in ("__init__.py", "a.c", "b.jsonl"))
+    write(tmp_path / "texts", {f"{number}/LICENSE": own["LICENSE"] for number in range(3)})
+    assert len(list(Corpus(tmp_path / "texts"))) == 3

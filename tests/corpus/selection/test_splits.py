@@ -90,7 +90,8 @@ def test_a_test_split_beside_records_of_no_split_is_refused(tmp_path):
     with pytest.raises(Error, match="the split 'test' .* files in no split, such as .*web.jsonl"):
         Corpus(tmp_path)
     assert list(Corpus(tmp_path, exclude="test.jsonl")) == ["web.jsonl"]
-    assert len(Corpus([tmp_path / "web.jsonl", tmp_path / "test.jsonl"]).files) == 2
+    with pytest.raises(Error, match="the split 'test' .* files in no split"):
+        Corpus([tmp_path / "web.jsonl", tmp_path / "test.jsonl"])
 
 
 def test_records_name_their_split_in_any_letter_case(tmp_path):
@@ -124,11 +125,50 @@ def test_the_commands_take_a_split(in_process, tmp_path):
     assert "as not in the split: d/test.jsonl" in notes and "as excluded: d/train-old.jsonl" in notes
 
 
-def test_numbered_files_that_a_shells_wildcard_names_are_judged_together(tmp_path):
-    paths = [tmp_path / f"{split}-00000-of-00001.jsonl" for split in ("test", "train")]
-    for path in paths:
-        path.write_text(f'{{"text": "{path.name[:5]}"}}\n')
-    with pytest.raises(Error, match="holds the splits 'test'.*'train'"):
-        Corpus(paths)
-    assert list(Corpus(paths, split="train")) == ["train"] == list(Corpus(paths[1]))
-    assert list(Corpus(paths, split="all")) == ["test-", "train"]
+@pytest.mark.parametrize(
+    ("layout", "pattern"),
+    [
+        ("{}.jsonl", "*"),
+        ("{}.txt", "*"),
+        ("{}-00000-of-00001.jsonl", "*"),
+        ("{}/0.jsonl", "*"),
+        ("{}/0.jsonl", "*/*"),
+        ("{}/en/0.jsonl", "*/en"),
+        ("of_{0}ers/{0}.jsonl", "*"),
+        ("of_{0}ers/{0}.jsonl", "*/*"),
+    ],
+)
+def test_the_paths_of_a_shells_wildcard_are_judged_as_their_folder(layout, pattern, tmp_path):
+    write_dataset(tmp_path, names := [layout.format("test"), layout.format("train")])
+    paths = sorted(tmp_path.glob(pattern))
+    for given in (paths, tmp_path):
+        with pytest.raises(Error, match="holds the splits 'test'.*'train'.* split='all'"):
+            Corpus(given)
+        with pytest.raises(Error, match="has no split 'trian'"):
+            Corpus(given, split="trian")
+        assert list(Corpus(given, split="all")) == names
+        assert [*Corpus(given, split="test"), *Corpus(given, split="train")] == names
+    assert [*Corpus(paths[0]), *Corpus(paths[1])] == names
+
+
+def test_a_card_declares_the_splits_of_the_files_that_are_named_with_it(tmp_path):
+    write_dataset(tmp_path, ["a.jsonl", "b.jsonl"])
+    card = "---\nconfigs:\n- data_files: [{split: train, path: a.jsonl}, {split: test, path: b.jsonl}]\n---\n"
+    write(tmp_path, {"README.md": card.encode()})
+    with pytest.raises(Error, match="holds the splits"):
+        Corpus(tmp_path.glob("*"))
+    assert list(Corpus(tmp_path.glob("*"), split="train")) == ["a.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("names", "paths"),
+    [
+        (["dev/web/a.jsonl", "data/b.jsonl"], ["dev/web", "data"]),
+        (["dev/a.jsonl", "data/b.jsonl"], ["dev/a.jsonl", "data/b.jsonl"]),
+        (["a/data/train_sft-00000-of-00001.jsonl", "b/train.jsonl", "c/web.jsonl"], ["a", "b", "c"]),
+        (["test/a.py", "test/test.jsonl", "web/a.jsonl"], ["test", "web"]),
+    ],
+)
+def test_several_paths_that_mix_no_splits_are_read_whole(names, paths, tmp_path):
+    write_dataset(tmp_path, names)
+    assert list(Corpus([tmp_path / path for path in paths])) == names

@@ -2,14 +2,14 @@
 
 import glob
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
 
-from bytemill.corpus.formats import named_kind
-from bytemill.corpus.opening.content import open_content
 from bytemill.corpus.selection.bookkeeping import find_bookkeeping
+from bytemill.corpus.selection.copies import find_copies
 from bytemill.corpus.selection.listings import Listing, list_path
-from bytemill.corpus.selection.splits import ALL, Splits, is_pushed
+from bytemill.corpus.selection.splits import ALL, Splits, is_pushed, outside_split
 from bytemill.corpus.selection.table_logs import refuse_logged_tables
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, option
@@ -26,13 +26,14 @@ class Reason(Enum):
     EXCLUDED = "excluded"
     OTHER_SPLIT = "not in the split"
     REPEATED = "read already"
+    COPY = "a copy of a file that is read"
 
 
 class Selection:
     """Chooses the files of one corpus, or of several that a command reads with the same options."""
 
-    def __init__(self, format: str | None, split: str | None, exclude: Sequence[str]) -> None:
-        self._format, self._split, self._exclude = format, split, exclude
+    def __init__(self, settings: Settings, split: str | None, exclude: Sequence[str]) -> None:
+        self.settings, self._format, self._split, self._exclude = settings, settings.format, split, exclude
         self._unmatched = dict.fromkeys(exclude)
         self._has_splits = False
 
@@ -47,7 +48,7 @@ class Selection:
         sources = []
         left_out: dict[File, Reason] = {}
         unreads = [self._unread(listing, ours) for listing, ours in zip(listings, outputs, strict=True)]
-        other_splits = self._in_other_splits(_numbered_files(listings, unreads))
+        other_splits = self._in_other_splits(listings, unreads)
         for listing, unread in zip(listings, unreads, strict=True):
             files = list(listing.files.values())
             if unread or other_splits:
@@ -56,24 +57,28 @@ class Selection:
                 files = [file for file in files if file not in unread]
             sources.append((public_name(listing.path), files))
         found = [file for _, files in sources for file in files]
-        aliases = {again for first, again in repeated(found) if again != first}
-        left_out |= {file: Reason.REPEATED for file in found if file in aliases}
-        read: set[File] = set()
-        for _, files in sources:
-            files[:] = [file for file in files if file not in aliases and file not in read]
-            read.update(files)
-        _refuse_compressed_copies([file for file in found if file in read])
-        if not read:
+        again = {again: Reason.REPEATED for first, again in repeated(found) if again != first}
+        distinct = [file for file in dict.fromkeys(found) if file not in again]
+        if not distinct:
             raise Error(f"{option('exclude')} leaves no file of {sources[0][0]} to read")
-        return sources, {file: reason for file, reason in left_out.items() if file not in read}
+        again |= dict.fromkeys(find_copies(distinct, self.settings), Reason.COPY)
+        if again or len(distinct) < len(found):
+            left_out |= {file: again[file] for file in found if file in again}
+            passed = set(again)
+            for _, files in sources:
+                files[:] = [file for file in files if file not in passed]
+                passed.update(files)
+        for file in distinct if left_out else ():  # One path may name what another leaves out.
+            if file not in again:
+                left_out.pop(file, None)
+        return sources, left_out
 
     def refuse_unused_options(self) -> None:
         if self._unmatched:
             raise Error(f"{option('exclude')} {next(iter(self._unmatched))!r} matches no file of the corpus")
         if self._split not in (None, ALL) and not self._has_splits:
             raise Error(
-                f"the corpus has no split {self._split!r}, nor any other, so leave out {option('split')}; "
-                "splits are sought within a folder or a glob"
+                f"the corpus has no split {self._split!r}, nor any other, so leave out {option('split')}"
             )
 
     def _own_output(self, listing: Listing) -> set[File]:
@@ -88,69 +93,49 @@ class Selection:
 
     def _unread(self, listing: Listing, ours: set[File]) -> dict[File, Reason]:
         unread = dict.fromkeys(ours, Reason.OWN_OUTPUT)
-
-        def remaining() -> dict[str, File]:
-            if not unread:
-                return listing.files
-            return {path: file for path, file in listing.files.items() if file not in unread}
-
         bookkeeping = find_bookkeeping(
-            remaining(), self._format, whole_folder=not glob.has_magic(listing.path)
+            _without(listing, unread), self._format, whole_folder=not glob.has_magic(listing.path)
         )
         unread |= dict.fromkeys(bookkeeping, Reason.BOOKKEEPING)
         for pattern in self._exclude:
             if matches := listing.matching(pattern):
                 self._unmatched.pop(pattern, None)
                 unread = dict.fromkeys(matches, Reason.EXCLUDED) | unread
-        files = remaining()
-        if listing.named or not files:
-            return unread
-        refuse_logged_tables(listing.files, set(files.values()))
-        described = {path: file for path, file in listing.files.items() if file in bookkeeping}
-        others = self._in_other_splits(files, public_name(listing.path), described)
-        return unread | dict.fromkeys(others, Reason.OTHER_SPLIT)
+        if not listing.named:
+            refuse_logged_tables(listing.files, _without(listing, unread))
+        return unread
 
     def _in_other_splits(
-        self, files: dict[str, File], name: str = "the corpus", described: dict[str, File] | None = None
+        self, listings: Sequence[Listing], unreads: Sequence[dict[File, Reason]]
     ) -> set[File]:
-        """Returns the files outside the chosen split. If none was chosen, a mixture of splits is an error."""
-        if self._split == ALL or not files:
+        """Returns the files outside the chosen split. If none was chosen, a mixture of splits is an error.
+
+        Files that are named one by one, as by a shell's wildcard, are judged as their folder would be.
+        """
+        if self._split == ALL:
             return set()
-        splits = Splits(name, files, described or {})
-        self._has_splits |= bool(splits)
-        if self._split is None:
-            splits.refuse_mixture(self._format)
-            return set()
-        return set(files.values()) - splits.files_of(self._split)
+        folders, named = [], defaultdict[str, dict[str, File]](dict)
+        for listing, unread in zip(listings, unreads, strict=True):
+            if not (files := _without(listing, unread)):
+                continue
+            if not listing.named:
+                aside = {file for file, why in unread.items() if why is Reason.BOOKKEEPING}
+                described = {path: file for path, file in listing.files.items() if aside and file in aside}
+                folders.append(Splits.of(public_name(listing.path), listing.root, files, described))
+            elif (file := next(iter(files.values()))).size is not None:
+                folder, name = posixpath.split(file.path)
+                named[folder][f"data/{name}" if is_pushed(f"data/{name}") else name] = file
+        for folder, files in named.items():
+            name = "the corpus" if len(files) > 1 else next(iter(files.values())).name
+            folders.append(Splits.of(name, [*folder.split("/"), ""], files, files))
+        others = outside_split(folders, self._split, self._format)
+        self._has_splits |= any(folder.members for folder in folders)
+        return others
 
 
-def _numbered_files(listings: Sequence[Listing], unreads: Sequence[dict[File, Reason]]) -> dict[str, File]:
-    """Returns the named files such as test-00000-of-00002.parquet, if there are several.
-
-    A file that is named is meant, whatever its split. But nobody types these names: a shell's wildcard did.
-    """
-    numbered = {
-        f"{number}/data/{posixpath.basename(file.path)}": file
-        for number, (listing, unread) in enumerate(zip(listings, unreads, strict=True))
-        for file in (listing.files.values() if listing.named else ())
-        if file not in unread and is_pushed(f"data/{posixpath.basename(file.path)}")
-    }
-    return numbered if len(numbered) > 1 else {}
-
-
-def _refuse_compressed_copies(files: Sequence[File]) -> None:
-    """Raises an error for what `gzip -k` leaves: files of one name but for the suffix, that start alike."""
-    compressed = [file for file in files if file.size and named_kind(file)[1]]
-    by_stem = {file.location: file for file in files} if compressed else {}
-    for file in compressed:
-        other = by_stem.setdefault(file.location.rpartition(".")[0], file)
-        if other != file and other.size and _start_of(other) == _start_of(file):
-            raise Error(
-                f"{file.name} starts with the same text as {other.name}, which would be read twice; "
-                f"leave one out with {option('exclude')}, or rename one if they differ further on"
-            )
-
-
-def _start_of(file: File) -> bytes:
-    with open_content(file, Settings.of(None, None, "raise", None, "text")) as content:
-        return content.stream.peek(1 << 20)
+def _without(listing: Listing, unread: dict[File, Reason]) -> dict[str, File]:
+    return (
+        {path: file for path, file in listing.files.items() if file not in unread}
+        if unread
+        else listing.files
+    )

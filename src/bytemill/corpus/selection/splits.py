@@ -9,7 +9,9 @@ folder of several datasets loses none.
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
 
 import msgspec
 
@@ -47,19 +49,29 @@ class _DatasetDict(msgspec.Struct):
     splits: tuple[str, ...] = ()
 
 
+@dataclass
 class Splits:
-    """The splits of one folder or glob. Both mappings are by the files' paths in it."""
+    """The splits of a folder, of a glob, or of the files of one folder that were named."""
 
-    def __init__(self, name: str, files: Mapping[str, File], bookkeeping: Mapping[str, File]) -> None:
-        self._name, self._files = name, files
-        self._members: defaultdict[str, set[File]] = defaultdict(set)
-        declared: dict[str, list[tuple[str, re.Pattern[str]]]] = {}
-        for path, file in bookkeeping.items():
-            if rules := list(_declared_in(file)):
-                declared[path.rpartition("/")[0]] = rules
-        self._is_declared = bool(declared)
+    name: str
+    root: list[str]  # The folders on the way to it. Files that were named add "".
+    files: Collection[File]
+    members: defaultdict[str, set[File]]
+    is_declared: bool = False
+
+    @classmethod
+    def of(
+        cls, name: str, root: list[str], files: Mapping[str, File], others: Mapping[str, File]
+    ) -> "Splits":
+        """Finds the splits of `files`, which `others` may declare. Both are by their paths below the root."""
+        declared = {
+            path.rpartition("/")[0]: rules
+            for path, file in others.items()
+            if (rules := list(_declared_in(file)))
+        }
+        found = cls(name, root, files.values(), defaultdict(set), bool(declared))
         if not declared and (not _may_name_splits(files) or is_source_tree(files.values())):
-            return
+            return found
         for path, file in files.items():
             folder = (
                 next((each for each in folders_above(path) if each in declared), None) if declared else None
@@ -75,55 +87,94 @@ class Splits:
                     for each in ([split] if split else _by_name(below) or ["train"])
                 ]
             for split in splits:
-                self._members[split].add(file)
-
-    def __bool__(self) -> bool:
-        return bool(self._members)
+                found.members[split].add(file)
+        return found
 
     def files_of(self, split: str) -> set[File]:
         """Returns a split's files. As in `datasets`, a dataset without splits is all "train"."""
-        if split == "train" and not self:
-            return set(self._files.values())
-        if split not in self._members:
+        if split == "train" and not self.members:
+            return set(self.files)
+        if split not in self.members:
             known = (
-                f"its splits are {self._listed()}" if self else f"it has none, so leave out {option('split')}"
+                f"its splits are {self._listed()}"
+                if self.members
+                else f"it has none, so leave out {option('split')}"
             )
-            raise Error(f"{self._name} has no split {split!r}; {known}")
-        return self._members[split]
+            raise Error(f"{self.name} has no split {split!r}; {known}")
+        return self.members[split]
 
     def refuse_mixture(self, format: str | None) -> None:
         """Raises an error if reading every file would mix one split with anything else."""
-        if not self:
+        if not self.members:
             return
-        files = {file for file in self._files.values() if not is_source(file)}
-        inside = set[File]().union(*self._members.values())
-        records = (
-            files if self._is_declared else {file for file in files if is_named_as_records(file, format)}
-        )
-        splits = {split for split, members in self._members.items() if members & records}
+        files = {file for file in self.files if not is_source(file)}
+        inside = set[File]().union(*self.members.values())
+        records = files if self.is_declared else {file for file in files if is_named_as_records(file, format)}
+        splits = {split for split, members in self.members.items() if members & records}
         outside = records - inside
         # Among text files, a name such as "test results.txt" proves nothing by itself.
-        texts_are_split = "train" in self._members and 2 * _size(inside) > _size(files)
-        if len(splits) > 1 or (len(self._members) > 1 and texts_are_split):
+        texts_are_split = "train" in self.members and 2 * _size(inside) > _size(files)
+        if len(splits) > 1 or (len(self.members) > 1 and texts_are_split):
             found = f"the splits {self._listed()}"
-        elif outside and (self._is_declared or splits & {"test", "validation"}):
+        elif outside and (self.is_declared or splits & {"test", "validation"}):
             found = (
                 f"the split {self._listed()}, and files in no split, such as {min(f.name for f in outside)}"
             )
         else:
             return
-        example = "train" if "train" in self._members else min(self._members)
+        example = "train" if "train" in self.members else min(self.members)
         raise Error(
-            f"{self._name} holds {found}: choose one, as in {option('split', example)}, read every file with "
+            f"{self.name} holds {found}: choose one, as in {option('split', example)}, read every file with "
             f"{option('split', ALL)}, or leave some out with {option('exclude')}"
         )
 
     def _listed(self) -> str:
         return ", ".join(
-            f"{split!r} ({next(file.name for file in self._files.values() if file in members)}"
+            f"{split!r} ({next(file.name for file in self.files if file in members)}"
             + (f" and {len(members) - 1:,} more)" if len(members) > 1 else ")")
-            for split, members in sorted(self._members.items())[:10]
+            for split, members in sorted(self.members.items())[:10]
         )
+
+
+def outside_split(folders: Sequence[Splits], split: str | None, format: str | None) -> set[File]:
+    """Returns the files of a corpus that are not in `split`. Without one, a mixture is an error."""
+    if len(folders) > 1:
+        _name_by_roots(folders)
+    if split is not None:
+        # As with train/ beside test/, a folder of nothing but other common splits is just left out.
+        giving = [each for each in folders if split in each.members or not _has_only_common_splits(each)]
+        chosen = set[File]().union(*(each.files_of(split) for each in giving or folders))
+        return {file for each in folders for file in each.files} - chosen
+    members = defaultdict[str, set[File]](set)
+    for each in folders:
+        each.refuse_mixture(format)
+        for name, files in each.members.items():  # One dataset's "train_sft" goes with another's "train".
+            for common in _by_name(f"{name}/")[:1]:
+                members[common] |= files
+    if len(folders) > 1 and members:
+        data = [
+            file for each in folders if each.members or not is_source_tree(each.files) for file in each.files
+        ]
+        Splits("the corpus", [], data, members).refuse_mixture(format)
+    return set()
+
+
+def _has_only_common_splits(folder: Splits) -> bool:
+    return bool(folder.members) and folder.members.keys() <= _WORDS.keys()
+
+
+def _name_by_roots(folders: Sequence[Splits]) -> None:
+    """Gives a folder without splits the one that its own name says, as `encode data/*` may need.
+
+    The folders above it may have any name, such as ~/dev, unless those that differ name several splits.
+    """
+    shared = len(commonprefix([each.root for each in folders]))
+    named = [_by_name("/".join(each.root[shared:]) + "/", any_case=True) for each in folders]
+    if len({split for splits in named for split in splits}) < 2:
+        named = [_by_name("/".join(each.root[shared:][-1:]) + "/", any_case=True) for each in folders]
+    for each, splits in zip(folders, named, strict=True):
+        if splits and not each.members and not is_source_tree(each.files):
+            each.members.update((split, set(each.files)) for split in splits)
 
 
 def is_pushed(path: str) -> bool:

@@ -1,7 +1,7 @@
 """Tables whose log says which files count. Their folders also hold deleted rows, and older copies of rows."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -23,20 +23,20 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MOST_SEARCHED = 16
 
 
-def refuse_logged_tables(listed: Mapping[str, File], read: Collection[File]) -> None:
-    """Raises an error if a file that is to be read lies in such a table. `listed` is by path."""
+def refuse_logged_tables(listed: Mapping[str, File], read: Mapping[str, File]) -> None:
+    """Raises an error if a file that is to be read lies in such a table. Both are by path."""
     likely = (path for path in listed if "_log/" in path or "metadata/" in path)
     tables = {path[: log.start()]: log[1] or log[2] for path in likely if (log := _IN_LOG.search(path))}
     for table, kind in tables.items():
-        for path, file in listed.items():
-            if file in read and (not table or path.startswith(f"{table}/")):
+        for path, file in read.items():
+            if not table or path.startswith(f"{table}/"):
                 raise _refusal(file, kind)
     # A log is not listed if it is hidden, or if the path is a glob or a partition. At a URL each look is a
     # request, which is spent only on files that are named as these tables' writers name them.
     by_folder = {
         path.rpartition("/")[0]: file
-        for path, file in listed.items()
-        if path.endswith(".parquet") and file in read and (not file.is_slow or _UUID.search(path))
+        for path, file in read.items()
+        if path.endswith(".parquet") and (not file.is_slow or _UUID.search(path))
     }
     searched = set()
     for file in islice(by_folder.values(), _MOST_SEARCHED):
