@@ -96,6 +96,22 @@ class JsonCursor {
     return take(close);
   }
 
+  // From after its opening brace, an object. `read(key)` reads past each value, from its first byte. A key
+  // that has an escape counts as a fault.
+  bool members(auto read) {
+    if (take('}')) return true;
+    do {
+      if (!take('"')) return false;
+      const char* start = at_;
+      if (!skip_string()) return false;
+      const std::string_view key(start, at_ - 1);
+      if (!take(':') || key.find('\\') != key.npos) return false;
+      skip_spaces();
+      if (!read(key)) return false;
+    } while (take(','));
+    return take('}');
+  }
+
  protected:
   // 0xFF for each byte of a string that needs a look. XOR with 2 moves the quote, 0x22, next to the controls.
   static std::array<uint64_t, 2> special_bytes(Bytes16 block) {

@@ -1,13 +1,33 @@
 #include "chunk/headings.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
+#include "base/utf8.hpp"
+
 namespace bytemill {
+namespace {
+
+// Looking at each line costs a twentieth of chunking, and most texts have no "#", "===" or "---" at all.
+bool may_have_headings(std::string_view text) {
+  Bytes16 found{};
+  for (; text.size() >= 18; text.remove_prefix(16)) {
+    const auto at = [&](size_t step) { return load<Bytes16>(&text[step]); };
+    found |= Bytes16((at(0) == '#') | ((at(0) == at(1)) & (at(0) == at(2)) & ((at(0) | 0x10) == '=')));
+  }
+  static_assert(('-' | 0x10) == '=');
+  const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(found);
+  return low || high || text.find_first_of("#=-") != text.npos;
+}
+
+}  // namespace
 
 std::vector<Heading> find_headings(std::string_view text) {
   constexpr size_t kNone = std::string_view::npos, kMostIndent = 3;
   std::vector<Heading> headings;
+  if (!may_have_headings(text)) return headings;
   std::string_view fence;  // that of the block of code that is open
   size_t title = kNone;    // the start of the line before, if that began a paragraph
   bool in_paragraph = false;

@@ -40,6 +40,7 @@ class Output {
   size_t size() const { return size_; }
   // Only with a width of 4.
   std::span<const uint32_t> ids() const { return {reinterpret_cast<uint32_t*>(memory_.data()), size_}; }
+  std::span<const char> bytes() const { return memory_.first(size_ * width_); }
   size_t capacity() const { return memory_.size() / std::max<size_t>(1, width_); }
   bool is_lent() const { return !owned_.data(); }
   Buffer<char> take_ids();

@@ -47,7 +47,9 @@ nb::object rows_as_json(nb::handle sources, Column<const int64_t> records, Colum
   if (names.texts.size() != rows || records.size() != rows || spans.size() != 2 * rows) {
     throw nb::value_error("the columns differ in length");
   }
-  return to_numpy(without_gil([&] { return json_rows(names, records.data(), spans.data(), chunks); }));
+  Buffer<char> lines = without_gil([&] { return json_rows(names, records.data(), spans.data(), chunks); });
+  // Giving megabytes back to the system takes a millisecond.
+  return to_numpy(std::move(lines), [](void* p) noexcept { without_gil([&] { delete_buffer<char>(p); }); });
 }
 
 }  // namespace

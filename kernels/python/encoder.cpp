@@ -39,6 +39,8 @@ bool locate(Encoder& encoder, nb::handle source, const Options& options, size_t 
 
 nb::object take_ids(Output& output) {
   if (output.is_lent()) return nb::none();
+  // Copying a few ids is quicker than making an array that owns them.
+  if (output.bytes().size() <= 4096) return packed(output.bytes());
   return to_numpy(output.take_ids(), [](void* p) noexcept {
     Output::recycle(std::unique_ptr<Buffer<char>>(static_cast<Buffer<char>*>(p)));
   });

@@ -1,38 +1,56 @@
 // The documents in a file, without a Python object for each.
 #include "python/glue.hpp"
 #include "records/json_lines.hpp"
-#include "records/values.hpp"
 
 namespace bytemill {
 namespace {
 
-nb::bytearray spans_of_values(Bytes data, Column<const int64_t> starts, Column<const int64_t> ends,
-                              const nb::list& listed) {
-  if (starts.size() != ends.size()) throw nb::value_error("a record has a start and an end");
-  std::vector<std::string> names;
-  for (nb::handle name : listed) names.emplace_back(nb::cast<nb::bytes>(name).c_str(), nb::len(name));
-  std::vector<int64_t> all(2 * names.size() * starts.size());
+std::vector<std::string> strings_of(const nb::list& names) {
+  std::vector<std::string> strings;
+  for (nb::handle name : names) strings.emplace_back(nb::cast<nb::bytes>(name).c_str(), nb::len(name));
+  return strings;
+}
+
+nb::list to_list(const std::vector<int64_t>& numbers) {
+  nb::list list;
+  for (const int64_t number : numbers) list.append(number);
+  return list;
+}
+
+nb::tuple to_tuple(Spans spans) {
+  return nb::make_tuple(to_numpy(std::move(spans.starts)), to_numpy(std::move(spans.ends)));
+}
+
+nb::tuple lines_of(Column<uint8_t> data, const nb::list& field_names, const nb::list& kept_names) {
+  const std::vector<std::string> fields = strings_of(field_names), keep = strings_of(kept_names);
+  const std::span window(reinterpret_cast<char*>(data.data()), data.size());
+  Lines lines = without_gil([&] { return read_lines(window, fields, keep); });
+  nb::list kept;
+  for (KeptValues& column : lines.kept) {
+    kept.append(nb::make_tuple(to_numpy(std::move(column.data)), to_numpy(std::move(column.starts)),
+                               to_numpy(std::move(column.ends))));
+  }
+  return nb::make_tuple(to_numpy(std::move(lines.starts)), to_numpy(std::move(lines.ends)),
+                        to_list(lines.doubtful), to_list(lines.unkept), kept);
+}
+
+// The words of all the documents, and whether the first starts with one and the last ends with one.
+nb::tuple words_of(nb::handle source) {
+  const HeldDocuments documents(source);
+  if (documents.texts.empty()) return nb::make_tuple(0, false, false);
+  size_t words = 0;
   without_gil([&] {
-    for (size_t i = 0; i < starts.size(); ++i) {
-      const std::span spans = std::span(all).subspan(2 * names.size() * i, 2 * names.size());
-      const bool found = find_values(view(data).substr(starts(i), ends(i) - starts(i)), names, spans.data());
-      for (int64_t& place : spans) place = found ? place + starts(i) : -1;
-    }
+    for (const std::string_view text : documents.texts) words += count_words(text);
   });
-  return packed(all);
-}
-
-nb::tuple extract(Column<uint8_t> data, nb::bytes field) {
-  const std::string_view name(field.c_str(), field.size());
-  Lines lines =
-      without_gil([&] { return extract_field({reinterpret_cast<char*>(data.data()), data.size()}, name); });
-  nb::list doubtful;
-  for (const int64_t line : lines.doubtful) doubtful.append(line);
-  return nb::make_tuple(to_numpy(std::move(lines.starts)), to_numpy(std::move(lines.ends)), doubtful);
-}
-
-nb::tuple to_tuple(Stretches stretches) {
-  return nb::make_tuple(to_numpy(std::move(stretches.starts)), to_numpy(std::move(stretches.ends)));
+  constexpr size_t kEdge = 3;  // No white space is longer.
+  const std::string_view last = documents.texts.back();
+  const std::string_view start = documents.texts[0].substr(0, kEdge),
+                         end = last.substr(last.size() - std::min(last.size(), kEdge));
+  uint8_t first_marks[kEdge], last_marks[kEdge];
+  mark_white_space(start, first_marks);
+  mark_white_space(end, last_marks);
+  return nb::make_tuple(words, !start.empty() && !first_marks[0],
+                        !end.empty() && !last_marks[end.size() - 1]);
 }
 
 nb::tuple read_small_files(nb::bytes paths, Column<const int64_t> sizes, Column<uint8_t> out) {
@@ -49,8 +67,8 @@ nb::tuple read_small_files(nb::bytes paths, Column<const int64_t> sizes, Column<
 }  // namespace bytemill
 
 void bytemill::bind_records(nb::module_& module) {
-  module.def("extract_field", &extract);
-  module.def("find_values", &spans_of_values);
+  module.def("read_lines", &lines_of);
+  module.def("count_words", &words_of);
   module.def("read_files", &read_small_files);
   module.def("between", [](Bytes data, nb::bytes needle) {
     const std::string_view separator(needle.c_str(), needle.size());
@@ -64,10 +82,7 @@ void bytemill::bind_records(nb::module_& module) {
     if (marks.size() != data.size()) throw nb::value_error("the marks and the text differ in length");
     without_gil([&] { mark_white_space(view(data), marks.data()); });
   });
-  module.def("whole_lines", [](Bytes data) {
-    const std::string_view text = view(data);
-    const auto [count, end] =
-        without_gil([&] { return std::pair(count_newlines(text), text.rfind('\n') + 1); });
-    return nb::make_tuple(count, end);
-  });
+  module.def("count_newlines",
+             [](Bytes data) { return without_gil([&] { return count_newlines(view(data)); }); });
+  module.def("end_of_last_line", [](Bytes data) { return view(data).rfind('\n') + 1; });
 }

@@ -23,8 +23,8 @@ bool read_at(int descriptor, size_t offset, std::span<char> out, size_t threads)
   return whole;
 }
 
-Stretches read_files(const char* paths, std::span<const int64_t> sizes, char* out) {
-  Stretches files;
+Spans read_files(const char* paths, std::span<const int64_t> sizes, char* out) {
+  Spans files;
   int64_t at = 0;
   for (const int64_t size : sizes) {
     checkpoint();
@@ -38,8 +38,8 @@ Stretches read_files(const char* paths, std::span<const int64_t> sizes, char* ou
   return files;
 }
 
-Stretches between(std::string_view text, std::string_view separator) {
-  Stretches found;
+Spans between(std::string_view text, std::string_view separator) {
+  Spans found;
   int64_t start = 0;
   for (const int64_t end : separator.empty() ? std::vector<int64_t>() : find_all(text, separator)) {
     if (end > start) {
@@ -85,6 +85,23 @@ void mark_white_space(std::string_view text, uint8_t* marks) {
       if (is_space) std::fill_n(marks + at, c.size, 1);
     }
   }
+}
+
+size_t count_words(std::string_view text) {
+  constexpr size_t kBlock = 4096;
+  uint8_t marks[1 + kBlock];  // The first is that of the byte before the block.
+  marks[0] = 1;
+  size_t words = 0;
+  for (size_t size; !text.empty(); text.remove_prefix(size)) {
+    size = std::min(kBlock, text.size());
+    while (size < text.size() && size > kBlock - 3 && (text[size] & 0xC0) == 0x80) --size;
+    mark_white_space(text.substr(0, size), marks + 1);
+    uint16_t starts = 0;
+    for (size_t at = 0; at < size; ++at) starts += marks[at] & (marks[at + 1] ^ 1);
+    words += starts;
+    marks[0] = marks[size];
+  }
+  return words;
 }
 
 }  // namespace bytemill

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Token(Struct, frozen=True):
+class Token(Struct, frozen=True, gc=False):
     id: int
     text: str  # a byte that is no whole character is spelled \xNN
     bytes: int

@@ -10,11 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.corpus import Batch
+from bytemill.corpus.batch import pack
 from bytemill.formats.pattern_coverage import covers_all_text
+from bytemill.runtime.batches import holds_byte, white_space
 from bytemill.runtime.offsets import SpanCollector
 from bytemill.runtime.options import PLAIN
 from bytemill.spec import Bpe, Lowercase, Pattern, Prepend, Replace, Spec, Split, UnicodeForm, Unigram
 from bytemill.tokenizer import Tokenizer
+
+_IN_UTF8 = frozenset([*range(0xC0), *range(0xC2, 0xF5)])
 
 
 class Losses:
@@ -22,12 +26,11 @@ class Losses:
         self._tokenizer, spec = tokenizer, tokenizer.spec
         self._lacking = _bytes_without_tokens(spec) if _steps_keep_all_text(spec) else None
 
-    def bytes_lost(self, batch: Batch, space: NDArray[np.bool_], threads: int) -> int:
-        """Counts the lost bytes of a batch. `space` marks the white space of its documents, end to end."""
-        if self._lacking is not None:  # This spares most tokenizers a second pass, for offsets.
-            text = batch.data[batch.starts.min() : batch.ends.max()].tobytes() if self._lacking else b""
-            if not any(byte in text for byte in self._lacking):
-                return 0
+    def bytes_lost(self, batch: Batch, threads: int) -> int:
+        # This spares most tokenizers a second pass, for offsets.
+        if self._lacking is not None and not any(holds_byte(batch, byte) for byte in self._lacking):
+            return 0
+        space = white_space(pack(batch).data)
         collector = SpanCollector(self._tokenizer.engine, PLAIN, "byte", threads)
         collector.add(batch)
         located = collector.result()
@@ -70,4 +73,4 @@ def _bytes_without_tokens(spec: Spec) -> bytes | None:
     if isinstance(model, Bpe) and (model.continuing_prefix or model.end_of_word_suffix):
         return None
     single = model.bounds[:-1][np.diff(model.bounds) == 1].tolist()
-    return bytes(set(range(256)).difference(model.token_data[start] for start in single))
+    return bytes(_IN_UTF8.difference(model.token_data[start] for start in single))

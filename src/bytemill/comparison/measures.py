@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from bytemill.comparison.losses import Losses
 from bytemill.comparison.relatives import Encoded, Relatives
 from bytemill.corpus import Batch
-from bytemill.corpus.batch import pack
-from bytemill.corpus.buffers import borrow
-from bytemill.runtime.batches import white_space
+from bytemill.runtime.batches import count_words
 
 
 class InBatch(Struct):
@@ -40,18 +38,10 @@ class Measures:
     def measure(self, batch: Batch, encoded: Mapping[int, Encoded], threads: int) -> InBatch | None:
         if not len(batch):
             return None
-        texts = pack(batch)
-        space = white_space(texts.data)
-        starts_word = borrow(len(space)).view(bool)
-        np.greater(space[:-1], space[1:], out=starts_word[1:])
-        filled = texts.starts[texts.starts < texts.ends]
-        starts_word[filled] = ~space[filled]
         return InBatch(
             batch.resumed,
-            int(np.count_nonzero(starts_word)),
-            starts_in_word=bool(texts.ends[0] > 0 and not space[0]),
-            ends_in_word=bool(texts.ends[-1] > texts.starts[-1] and not space[-1]),
-            lost=[each.bytes_lost(batch, space, threads) for each in self._losses],
+            *count_words(batch),
+            lost=[each.bytes_lost(batch, threads) for each in self._losses],
             changed=[pair.changed(encoded[pair.first], encoded[pair.second]) for pair in self._relatives],
         )
 

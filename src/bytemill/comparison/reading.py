@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver
-from bytemill.corpus.batch import Bytes
+from bytemill.corpus import Batch, Corpus, Documents, Driver, SharedCuts
 from bytemill.runtime.batches import add_uses, encode
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.options import EVERYWHERE, make_options
@@ -22,28 +21,6 @@ if TYPE_CHECKING:
 
 OPENING_BYTES = 400
 Counts = NDArray[np.int64]
-
-
-class SharedCuts:
-    """The places where a document can be parted for every one of several tokenizers."""
-
-    def __init__(self, members: Sequence[Cuts]) -> None:
-        self.members = members
-        self.reach = max(member.reach for member in members)
-
-    def next_cut(self, data: Bytes, start: int) -> int | None:
-        while True:
-            cuts = [member.next_cut(data, start) for member in self.members]
-            if None in cuts or len(set(cuts)) == 1:
-                return None if None in cuts else cuts[0]
-            start = max(cut or 0 for cut in cuts)
-
-    def last_cut(self, data: Bytes) -> int | None:
-        """Returns a cut near the end, which serves as well as the very last."""
-        window = 4 * self.reach + 256
-        while (cut := self.next_cut(data, max(0, len(data) - window))) is None and window < len(data):
-            window *= 4
-        return cut
 
 
 class Reading:

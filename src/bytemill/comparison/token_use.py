@@ -1,6 +1,5 @@
 """Counting how often each token is used, and all that follows from the counts."""
 
-import heapq
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +12,8 @@ from bytemill.comparison.measures import Measures
 from bytemill.comparison.reading import Counts, Reading
 from bytemill.comparison.relatives import Relatives, find_relatives
 from bytemill.comparison.results import Comparison
-from bytemill.corpus import Documents
+from bytemill.corpus import Batch, Documents
+from bytemill.corpus.batch import invalid_documents, pack
 from bytemill.errors import Error
 from bytemill.spec import Bpe, Spec
 from bytemill.support.progress import Progress, silent
@@ -88,17 +88,33 @@ class _Vocabulary:
 
     def __init__(self, tokenizer: Tokenizer, uses: Counts) -> None:
         self.spec, self.uses = tokenizer.spec, uses
-        self.tokens: dict[int, Token] = {}
-        self.fallback = fallback_ids(self.spec.model)
-        counts, byte_level = uses.tolist(), self.spec.model.byte_level
-        for id, data in token_texts(tokenizer).items():
-            text = data.decode(errors="backslashreplace")
-            self.tokens[id] = Token(id, text, len(data), counts[id])
-            if byte_level and "\\" in text and text.encode() != data:
-                self.fallback.append(id)
+        model = self.spec.model
+        # There may be hundreds of thousands, so only the tokens that are listed become objects.
+        if isinstance(model, Bpe) and model.byte_level and not model.end_of_word_suffix:
+            data, bounds, texts = model.token_data, model.bounds.astype(np.int64), {}
+        else:
+            data, bounds, texts = b"", np.zeros(1, np.int64), token_texts(tokenizer)
+        texts |= {token.id: token.content.encode() for token in self.spec.added_tokens}
+        others = pack([*texts.values()])
+        self._data = bytes(data) + others.data.tobytes()
+        self._starts, self._ends = starts, ends = np.zeros((2, self.spec.vocab_size), np.int64)
+        starts[: len(bounds) - 1], ends[: len(bounds) - 1] = bounds[:-1], bounds[1:]
+        starts[list(texts)], ends[list(texts)] = len(data) + others.starts, len(data) + others.ends
+        self.sizes = ends - starts
+        self.fallback = fallback_ids(model)
+        if model.byte_level:
+            self.fallback += invalid_documents(Batch(np.frombuffer(self._data, np.uint8), starts, ends))
 
-    def listed(self, ids: Iterable[int]) -> list[Token]:
-        return [self.tokens[id] for id in sorted(ids)]
+    def listed(self, ids: Any) -> list[Token]:
+        ids = np.asarray(ids, np.int64)
+        columns = (each.tolist() for each in (ids, self._starts[ids], self._ends[ids], self.uses[ids]))
+        return [
+            Token(id, self._data[start:end].decode(errors="backslashreplace"), end - start, uses)
+            for id, start, end, uses in zip(*columns, strict=True)
+        ]
+
+    def other_than(self, ids: Iterable[int]) -> list[Token]:
+        return self.listed(np.setdiff1d(np.flatnonzero(self.sizes), list(ids)))
 
 
 def _named(numbered: tuple[int, Any]) -> tuple[str, Any]:
@@ -121,8 +137,8 @@ def _sample(text: str, tokenizers: Mapping[str, Tokenizer]) -> Sample:
 
 def _findings(vocabulary: _Vocabulary, index: int, passes: dict[str, _Pass]) -> Findings:
     spec, uses = vocabulary.spec, vocabulary.uses
-    ordinary = vocabulary.listed(_ordinary_ids(spec))
-    never_used = [token for token in ordinary if not token.uses]
+    ordinary = _ordinary_ids(spec)
+    never_used = vocabulary.listed(ordinary[uses[ordinary] == 0])
     used = len(ordinary) - len(never_used)
     size = sum(each.reading.bytes for each in passes.values())
     curve = [Point(vocab_size, size / max(total, 1)) for vocab_size, total in _truncations(spec, uses)]
@@ -135,7 +151,7 @@ def _findings(vocabulary: _Vocabulary, index: int, passes: dict[str, _Pass]) -> 
         used=used,
         used_share=used / max(len(ordinary), 1),
         common=int(np.searchsorted(10 * np.sort(uses)[::-1].cumsum(), 9 * uses.sum())) + 1,
-        longest=heapq.nlargest(LONGEST, ordinary, key=lambda token: token.bytes),
+        longest=vocabulary.listed(ordinary[np.argsort(-vocabulary.sizes[ordinary], kind="stable")[:LONGEST]]),
         never_used=never_used,
         curve=curve,
         lost_share={name: each.measures.lost[index] / each.reading.bytes for name, each in passes.items()},
@@ -161,20 +177,20 @@ def _change(
     return Change(
         old=names[pair.first],
         new=names[pair.second],
-        added=new.listed(new.tokens.keys() - pair.old_ids.keys()),
-        removed=old.listed(old.tokens.keys() - set(pair.old_ids.values())),
+        added=new.other_than(pair.old_ids),
+        removed=old.other_than(pair.old_ids.values()),
         renumbered=sum(id != was for id, was in pair.old_ids.items()),
         changed_documents={name: each.measures.changed[index] for name, each in passes.items()},
     )
 
 
-def _ordinary_ids(spec: Spec) -> list[int]:
+def _ordinary_ids(spec: Spec) -> Counts:
     ordinary = np.zeros(spec.vocab_size, bool)
     ordinary[: spec.model.size] = np.diff(spec.model.bounds) > 0
     ordinary[list(spec.model.unmatchable)] = False
     for token in spec.added_tokens:
         ordinary[token.id] = not token.special
-    return list(map(int, np.flatnonzero(ordinary)))
+    return np.flatnonzero(ordinary)
 
 
 def _truncations(spec: Spec, uses: Counts) -> list[tuple[int, int]]:
@@ -191,12 +207,14 @@ def _truncations(spec: Spec, uses: Counts) -> list[tuple[int, int]]:
     made_by = np.full(spec.vocab_size, -1)  # for each id, the number of the merge that makes it
     made_by[merges[:, 2]] = order
     in_order = (made_by[merges[:, 2]] == order).all() and (made_by[merges[:, :2]].max(axis=1) < order).all()
-    if spec.model.ignore_merges or not in_order or len(np.unique(merges[:, 3])) < len(merges):
+    if spec.model.ignore_merges or not in_order or not np.diff(np.sort(merges[:, 3])).all():
         return [(spec.vocab_size, total)]
-    counts, totals = uses.tolist(), [total]
-    for left, right, result, _ in merges[::-1].tolist():
-        counts[left] += counts[result]
-        counts[right] += counts[result]
-        totals.append(totals[-1] + counts[result])
+    # Each round takes the tokens of the round before apart, until only letters are left.
+    undone, counts = np.zeros(len(merges), np.int64), uses
+    while len(apart := np.flatnonzero(times := counts[merges[:, 2]])):
+        undone += times
+        counts = np.zeros_like(uses)
+        np.add.at(counts, merges[apart, :2].ravel(), times[apart].repeat(2))
+    totals = np.append(total, undone[::-1]).cumsum()
     sizes = np.geomspace(spec.vocab_size - len(merges), spec.vocab_size, CURVE_POINTS).round().astype(int)
-    return [(size, totals[spec.vocab_size - size]) for size in np.unique(sizes).tolist()]
+    return [(size, totals.item(spec.vocab_size - size)) for size in np.unique(sizes).tolist()]

@@ -1,6 +1,6 @@
 """Files and iterables, read as batches of documents. Nothing here knows of tokenizers."""
 
-from bytemill.corpus.batch import BadRecord, Batch, Cuts
+from bytemill.corpus.batch import BadRecord, Batch, Cuts, SharedCuts
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.documents import Documents, as_batches, is_columnar
 from bytemill.corpus.driver import Done, Driver
@@ -14,6 +14,7 @@ __all__ = [
     "Documents",
     "Done",
     "Driver",
+    "SharedCuts",
     "Unit",
     "as_batches",
     "is_columnar",

@@ -29,6 +29,28 @@ class Cuts(Protocol):
     def last_cut(self, data: Bytes) -> int | None: ...
 
 
+class SharedCuts:
+    """The places where a document can be parted for every one of several tokenizers."""
+
+    def __init__(self, members: Sequence[Cuts]) -> None:
+        self.members = members
+        self.reach = max(member.reach for member in members)
+
+    def next_cut(self, data: Bytes, start: int) -> int | None:
+        while True:
+            cuts = [member.next_cut(data, start) for member in self.members]
+            if None in cuts or len(set(cuts)) == 1:
+                return None if None in cuts else cuts[0]
+            start = max(cut or 0 for cut in cuts)
+
+    def last_cut(self, data: Bytes) -> int | None:
+        """Returns a cut near the end, which serves as well as the very last."""
+        window = 4 * self.reach + 256
+        while (cut := self.next_cut(data, max(0, len(data) - window))) is None and window < len(data):
+            window *= 4
+        return cut
+
+
 class BadRecord(Struct, frozen=True):
     """A line, row, document or whole file that cannot be read. `place` is empty for a whole file."""
 
@@ -72,6 +94,10 @@ class Batch(Struct, eq=False):
     def __len__(self) -> int:
         return len(self.starts)
 
+    def parsed(self) -> "Batch":
+        """Returns itself, so that it can stand where an `Unparsed` does."""
+        return self
+
     @property
     def records(self) -> Offsets:
         """Each document's number among the records that begin in the batch, or -1 if it is resumed.
@@ -111,6 +137,11 @@ def empty_batch(*, progress: int = 0, skipped: tuple[BadRecord, ...] = (), recor
     return Batch(
         np.empty(0, np.uint8), nowhere, nowhere, progress=progress, skipped=skipped, counts=(records,)
     )
+
+
+def invalid_documents(batch: Batch) -> list[int]:
+    """Returns the indices of the documents that are not UTF-8."""
+    return [document for document, _ in _kernels.invalid_places(batch)]
 
 
 def pack(documents: "_kernels.Documents") -> Batch:

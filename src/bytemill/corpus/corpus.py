@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+import sys
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -33,6 +34,7 @@ Lane = Generator[Batch | Unparsed, None, None]
 _LANE_SIZE = 128 << 20
 _MOST_LANES_OF_TABLE = 64
 _MOST_FILES_OF_LANE = 4096
+_MOST_DECOMPRESSORS = 16
 _LARGEST_SMALL_FILE = 4 << 20
 
 
@@ -174,20 +176,20 @@ class Corpus:
     def batches(
         self, cuts: Cuts | None = None, *, size: int = BATCH_SIZE, unit: Unit | None = None
     ) -> Generator[Batch, None, None]:
-        """Yields the corpus, or one unit of it, in batches of about `size` bytes. Jobs use `driver.drive`.
+        """Yields the corpus, or one unit of it, in batches of about `size` bytes. Jobs use `Driver`.
 
         With `cuts`, a long text is spread over batches; without, each document is whole.
         """
         for lane in self.lanes(cuts, size, unit):
             with closing(lane):
                 for item in lane:
-                    batch = item.parsed() if isinstance(item, Unparsed) else item
+                    batch = item.parsed()
                     self.note_skipped(batch.skipped)
                     yield batch
         if unit is None:
             self.check_unchanged()
 
-    def lanes(self, cuts: Cuts | None, size: int, unit: Unit | None) -> Iterator[Lane]:
+    def lanes(self, cuts: Cuts | None, size: int, unit: Unit | None, threads: int = 1) -> Iterator[Lane]:
         """Internal. Begins a pass, and yields its runs of batches, each of which can be read on its own.
 
         They depend on the corpus and `size` alone, so that any number of threads meets the same error first.
@@ -196,7 +198,7 @@ class Corpus:
             self._skipped[0] = 0
         read = partial(self._read, cuts=cuts, size=size)
         small: list[File] = []
-        room = size
+        room, total = size, (unit.size if unit else self.size) or sys.maxsize
         for part in unit.parts if unit else map(Part, self.files):
             file, length = part.file, part.file.size
             is_small = (
@@ -220,7 +222,9 @@ class Corpus:
                     read, split(part, min(8 * count, _MOST_LANES_OF_TABLE) if format.mark else count)
                 )
             else:
-                yield read(part)
+                # A file that is much of the work would leave threads idle behind its one decompressor.
+                share = threads if length is None else round(threads * length / total)
+                yield read(part, threads=max(1, min(share // 2, _MOST_DECOMPRESSORS)))
         if small:
             yield read_small_files(small, self.settings, lambda file: read(Part(file)))
 
@@ -312,12 +316,12 @@ class Corpus:
         def first_record_passes(chats: Chats) -> bool:
             batches = self._with(chats=chats, on_error="raise")._read(Part(first), None, 1 << 12)
             with suppress(Error), closing(batches):
-                return any(len(each.parsed() if isinstance(each, Unparsed) else each) for each in batches)
+                return any(len(each.parsed()) for each in batches)
             return False
 
         return not first_record_passes("refused") and first_record_passes("text")
 
-    def _read(self, part: Part, cuts: Cuts | None, size: int) -> Lane:
+    def _read(self, part: Part, cuts: Cuts | None, size: int, threads: int = 1) -> Lane:
         file = part.file
         if file.is_pipe:
             if file in self._drained:
@@ -325,7 +329,7 @@ class Corpus:
             self._drained.add(file)
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
-        with open_content(file, self.settings, cuts, whole=True) as content:
+        with open_content(file, self.settings, cuts, threads) as content:
             batches = self._read_content(content, part, size)
             for batch in valid_only(batches) if self.settings.on_error == "skip" else batches:
                 file.check_unchanged(content.raw)

@@ -102,7 +102,7 @@ class Driver:
 
         def do(item: Batch | Unparsed) -> Done[Result]:
             threads = self._share_of(item.progress)
-            batch = item.parsed() if isinstance(item, Unparsed) else item
+            batch = item.parsed()
             try:
                 result = work(batch, threads)
             except InvalidTextError as error:
@@ -117,7 +117,8 @@ class Driver:
         if not files:  # All of a source's files may be left out, or be read as another's.
             return iter(())
         total = unit.size if unit else corpus.size
-        lanes = corpus.lanes(cuts, size or _batch_size(corpus), unit)
+        # A job that limits its batches has no memory for a file's members to be decompressed ahead.
+        lanes = corpus.lanes(cuts, size or _batch_size(corpus), unit, 1 if size else self._threads())
         self._waits = files[0].is_slow
         # Only the caller's thread can be interrupted while it waits on a pipe.
         if passed or any(file.size is None for file in files):
@@ -178,6 +179,6 @@ def _after(passed: int, items: Iterator[Batch | Unparsed]) -> Iterator[Batch | U
     """Yields the same batches, without the first `passed` documents."""
     for item in items:
         if passed:
-            batch = item.parsed() if isinstance(item, Unparsed) else item
+            batch = item.parsed()
             item, passed = batch.only(slice(passed, None)), max(0, passed - (len(batch) - batch.unfinished))
         yield item

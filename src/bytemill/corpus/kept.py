@@ -6,9 +6,8 @@ spelled, and whoever writes them gives a type to a run of rows that does not dep
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -17,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from bytemill._kernels import find_values
 from bytemill.corpus.batch import Batch, Bytes, Offsets, pack
 from bytemill.errors import Error, option
 from bytemill.support import columns
@@ -29,8 +27,7 @@ _NUMBERS = re.compile(rb"(?:-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?,)*")
 _TRUTHS = re.compile(rb"(?:true,|false,)*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Spelled:
+class Spelled(msgspec.Struct, eq=False):
     """Values of JSON, or cells of CSV. An empty one is missing. `data` has one more byte after each."""
 
     data: Bytes
@@ -38,27 +35,21 @@ class Spelled:
     ends: Offsets
     are_cells: bool = False
 
-    @classmethod
-    def of(cls, values: Sequence[bytes], are_cells: bool = False) -> "Spelled":
-        packed = pack([value + b"," for value in values])
-        return cls(packed.data, packed.starts, packed.ends - 1, are_cells)
-
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: Rows) -> "Spelled":
-        return replace(self, starts=self.starts[rows], ends=self.ends[rows])
+        return Spelled(self.data, self.starts[rows], self.ends[rows], self.are_cells)
 
     def compact(self) -> "Spelled":
         """Copies the values end to end, with a comma after each that is not missing."""
         present = self.ends > self.starts
         packed = pack(Batch(self.data, self.starts * present, (self.ends + 1) * present))
         packed.data[packed.ends[present] - 1] = ord(",")
-        return replace(self, data=packed.data, starts=packed.starts, ends=packed.ends - present)
+        return Spelled(packed.data, packed.starts, packed.ends - present, self.are_cells)
 
 
-@dataclass(frozen=True)
-class Kept:
+class Kept(msgspec.Struct, eq=False):
     """A column for each name, which is `Spelled` or an Arrow array, with a row for each document."""
 
     columns: Sequence[Any]
@@ -69,12 +60,12 @@ class Kept:
 
     def __getitem__(self, rows: Rows) -> "Kept":
         if isinstance(rows, slice):
-            return replace(self, columns=[column[rows] for column in self.columns])
+            return Kept([column[rows] for column in self.columns], self.absent)
         rows = np.arange(len(self))[rows]
         taken = [
             c[rows] if isinstance(c, Spelled) else c.take(columns.from_numpy(rows)) for c in self.columns
         ]
-        return replace(self, columns=taken)
+        return Kept(taken, self.absent)
 
     def has(self, index: int) -> bool:
         """Tells whether any of the records has a field, even as null."""
@@ -94,20 +85,20 @@ class Kept:
         return sizes
 
 
-def kept_of_json(data: Bytes, starts: Offsets, ends: Offsets, names: Sequence[str]) -> Kept:
-    """Finds the fields of the records that lie at these places."""
-    found = find_values(data, starts, ends, [name.encode() for name in names])
-    spans = np.frombuffer(found, np.int64).reshape(len(starts), len(names), 2)
-    doubtful = np.flatnonzero(spans[:, 0, 0] < 0)
-    spans[doubtful] = 0
-    found_columns = [Spelled(data, spans[:, n, 0], spans[:, n, 1]).compact() for n in range(len(names))]
-    if not len(doubtful):
-        return Kept(found_columns)
-    rows = [_spelled_again(data[starts[row] : ends[row]].tobytes(), names) for row in doubtful.tolist()]
-    order = np.arange(len(starts))
-    order[doubtful] = len(starts) + np.arange(len(doubtful))
-    others = map(Spelled.of, zip(*rows, strict=True))
-    return Kept([_end_to_end(pair)[order] for pair in zip(found_columns, others, strict=True)])
+def kept_of_json(
+    found: Sequence[tuple[Bytes, Offsets, Offsets]], left: Mapping[int, bytes], names: Sequence[str]
+) -> Kept:
+    """Takes the columns that the kernel has found, and the lines that it has left, by their rows."""
+    spelled = [Spelled(*column) for column in found]
+    if left:
+        order = np.arange(len(spelled[0]))
+        order[list(left)] = len(order) + np.arange(len(left))
+        rows = [_spelled_again(line, names) for line in left.values()]
+        for index, values in enumerate(zip(*rows, strict=True)):
+            packed = pack([value + b"," for value in values])
+            others = Spelled(packed.data, packed.starts, packed.ends - 1)
+            spelled[index] = _end_to_end([spelled[index], others])[order]
+    return Kept(spelled)
 
 
 def _spelled_again(line: bytes, names: Sequence[str]) -> list[bytes]:

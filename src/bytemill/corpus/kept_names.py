@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bytemill.corpus.batch import Batch, Offsets, Unparsed
+from bytemill.corpus.batch import Batch, Offsets
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.formats import TEXT
 from bytemill.errors import Error, option
@@ -28,7 +28,7 @@ def kept_at(batch: Batch, records: Offsets, names: Sequence[str]) -> "Kept | Non
     kept: Kept | None = batch.kept
     if kept is None:
         return kept_of_cells([None] * len(names), len(records))
-    return kept if np.array_equal(records, batch.records) else kept[batch.records.searchsorted(records)]
+    return kept if np.array_equal(records, own := batch.records) else kept[own.searchsorted(records)]
 
 
 def refuse_unknown_fields(corpus: Corpus) -> None:
@@ -46,12 +46,12 @@ def refuse_unknown_fields(corpus: Corpus) -> None:
             for lane in islice(alone.lanes(None, size, None), most_batches):
                 with closing(lane):
                     for item in islice(lane, most_batches):
-                        kept = (item.parsed() if isinstance(item, Unparsed) else item).kept
+                        kept = item.parsed().kept
                         missing = {n: name for n, name in missing.items() if kept is None or not kept.has(n)}
                         if not missing:
                             return
         if most_batches and corpus.size > 1 << 28:
-            logging.getLogger("bytemill").warning(
+            logging.getLogger("bytemill").info(
                 "no file starts with a record that has the field %r; looking further", min(missing.values())
             )
     raise Error(f"{option('keep')}: no record of the corpus has the field {min(missing.values())!r}")

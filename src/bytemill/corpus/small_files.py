@@ -11,13 +11,13 @@ from itertools import groupby
 
 import numpy as np
 
-from bytemill._kernels import find_all, invalid_places, read_files
-from bytemill.corpus.batch import Batch, Bytes, Offsets, Unparsed
+from bytemill._kernels import find_all, read_files
+from bytemill.corpus.batch import Batch, Bytes, Offsets, Unparsed, invalid_documents
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.compression import MARKS
 from bytemill.corpus.formats import BY_SUFFIX, COMPRESSIONS, FORMATS, JSON_LINES, TEXT, Format
 from bytemill.corpus.opening.failed_downloads import OTHER_BINARY_SUFFIXES, SIGNS
-from bytemill.corpus.readers.jsonl import fields, kept_fields
+from bytemill.corpus.readers.jsonl import plain_lines
 from bytemill.corpus.settings import Settings
 from bytemill.storage.listing import File
 
@@ -64,12 +64,10 @@ def _read_together(
         whole, firsts = Batch(data, starts, ends), np.arange(len(files) + 1)
         places = _doubted_in_text(data, starts, ends)
     else:
-        kept = kept_fields(data, settings)
-        line_starts, line_ends, doubtful = fields(data, settings)
-        whole = Batch(data, line_starts, line_ends, kept=kept)
+        whole, doubtful = plain_lines(data, settings)
         firsts = np.append(whole.starts.searchsorted(starts), len(whole))
         places = whole.starts[doubtful]
-    invalid = whole.starts[[document for document, _ in invalid_places(whole)]]
+    invalid = whole.starts[invalid_documents(whole)]
     doubted.update((starts.searchsorted(np.append(places, invalid), "right") - 1).tolist())
 
     first = 0

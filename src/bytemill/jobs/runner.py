@@ -1,10 +1,11 @@
 """Running a task on each work unit: on local threads, as one rank of many, or on Ray."""
 
+import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 from bytemill.errors import Error, option
 from bytemill.jobs.cluster import run_on_ray
@@ -12,6 +13,7 @@ from bytemill.jobs.task import Result, Task, Unit, Worker
 from bytemill.runtime.devices import card_number
 from bytemill.runtime.engine import thread_count
 from bytemill.storage.listing import File
+from bytemill.support.crew import WAKING
 
 __all__ = ["Placement", "Worker", "run_units", "unit_size"]
 
@@ -110,44 +112,54 @@ def _run_on_threads(
     advance: Callable[[int], None],
 ) -> Generator[tuple[Unit, Result], None, None]:
     """If units fail, it raises the error of the earliest, as one thread would. So those before it go on."""
-    from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-
-    cancelled = threading.Event()
-    reporting = threading.Lock()
-
+    waiting, turn = iter(units[at_once:]), threading.Lock()
+    # Ctrl-C can end a wait on a Future or a Condition with its lock still held. It cannot on this queue.
+    finished = queue.SimpleQueue[tuple[Unit, Result] | None]()
     failures: dict[int, BaseException] = {}  # by the unit's index
+    busy = list(range(at_once))  # the places in which a unit runs
+    each = threads // at_once
 
     def report(unit: Unit, count: int) -> None:
-        if cancelled.is_set() or any(index < unit.index for index in list(failures)):
-            raise _CancelledError
-        with reporting:
+        with turn:
+            if failures and min(failures) < unit.index:
+                raise _CancelledError
             advance(count)
 
-    each = threads // at_once
-    spares = [0] * at_once  # for each of the places in which a unit runs
-    waiting, running = iter(units), dict[Future[Result], tuple[Unit, int]]()
+    def spare(place: int) -> int:
+        places = busy.copy()
+        return len(range(places.index(place), threads, len(places))) - each if place in places else 0
 
-    def fill(place: int) -> None:
-        for unit in islice(waiting, 1):
-            worker = Worker(each, partial(report, unit), lambda: spares[place], device)
-            running[pool.submit(task, unit, worker)] = unit, place
+    def serve(place: int, unit: Unit | None) -> None:
+        while unit is not None:
+            worker = Worker(each, partial(report, unit), partial(spare, place), device)
+            try:
+                finished.put((unit, task(unit, worker)))
+            except BaseException as error:
+                with turn:
+                    failures[unit.index] = error
+            with turn:
+                unit = None if failures else next(waiting, None)
+        busy.remove(place)
+        finished.put(None)
 
-    with ThreadPoolExecutor(at_once, "bytemill-unit") as pool:
-        try:
-            for place in range(at_once):
-                fill(place)
-            while running:
-                for rank, place in enumerate(sorted(place for _, place in running.values())):
-                    spares[place] = len(range(rank, threads, len(running))) - each
-                # Windows notices Ctrl-C only between waits.
-                for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
-                    unit, place = running.pop(future)
-                    if error := future.exception():
-                        failures[unit.index] = error
-                    elif not failures:
-                        fill(place)
-                        yield unit, future.result()
-            if failures:
-                raise failures[min(failures)]
-        finally:
-            cancelled.set()
+    started = []
+    try:
+        for place in range(at_once):
+            started.append(threading.Thread(target=serve, args=(place, units[place]), name="bytemill-unit"))
+            started[-1].start()
+        for _ in started:
+            while outcome := _next_of(finished):
+                yield outcome
+        if failures:
+            raise failures[min(failures)]
+    finally:
+        with turn:
+            failures[-1] = _CancelledError()
+        for thread in filter(threading.Thread.is_alive, started):
+            thread.join()
+
+
+def _next_of(finished: "queue.SimpleQueue[Result]") -> Result:
+    while True:
+        with suppress(queue.Empty):
+            return finished.get(timeout=WAKING)

@@ -25,28 +25,31 @@ Ids = tuple[NDArray[Any], Offsets]
 # The ids that a batch is given room for. The kernels allocate their own if more come.
 _MOST_ROOM = LARGEST_BATCH
 
+# For `compare`. NumPy would take several passes, or hold the GIL.
+add_uses, count_words = _kernels.add_uses, _kernels.count_words
+
 
 def encode(engine: Engine, texts: Batch | Texts, options: Options, threads: int, dtype: Width) -> Ids:
     """Encodes one batch. Every job's threads call the engine here."""
     room, unfinished = _MOST_ROOM, False
     if isinstance(texts, Batch):
         # Few texts have more ids than bytes, and only the part of the buffer that is written takes memory.
-        size = int(texts.ends[-1] - texts.starts[0]) if len(texts) else 0
+        size = texts.ends.item(-1) - texts.starts.item(0) if len(texts) else 0
         room, unfinished = min(room, size + 2 * len(texts)), texts.unfinished
     out = borrow(room * (2 if dtype is np.uint16 else 4))
     ids, offsets = engine.encode_flat(texts, options, threads=threads, dtype=dtype, out=out)
     return ids, offsets[1 : len(offsets) - unfinished]
 
 
+def holds_byte(batch: Batch, byte: int) -> bool:
+    """Returns whether a byte occurs in a batch's documents, or between them."""
+    return len(_kernels.find_all(batch.data[batch.starts[0] : batch.ends[-1]], bytes([byte]))) > 0
+
+
 def white_space(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """Returns for each byte of UTF-8 whether it belongs to the white space of `str.split`."""
     _kernels.mark_white_space(text, marks := borrow(len(text)))
     return marks.view(bool)
-
-
-def add_uses(ids: NDArray[np.uint32], uses: NDArray[np.int64]) -> None:
-    """Counts how often each id occurs. `np.bincount` would hold the GIL for much of that."""
-    _kernels.add_uses(ids, uses)
 
 
 def encode_documents(engine: Engine, documents: Documents, options: Options, threads: int | None) -> Tokens:

@@ -30,6 +30,8 @@ Lane = Generator[Item, None, None]
 MOST_WAITING = 32 << 20
 # After Ctrl-C, a thread that is still at a very long item is left to end by itself.
 _PATIENCE = 1.0
+# Windows notices Ctrl-C only between waits, which therefore end after so many seconds.
+WAKING = 0.5
 
 
 def _nothing(*_: object) -> Any:
@@ -173,7 +175,7 @@ class Crew:
                 job()
             else:
                 with suppress(queue.Empty):
-                    self._news.get(timeout=0.1)  # Windows notices Ctrl-C only between waits.
+                    self._news.get(timeout=WAKING)
 
     def _serve(self) -> None:
         while True:

@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
@@ -11,6 +11,7 @@ from bytemill.corpus.batch import Cuts
 from bytemill.corpus.compression import compression_of, decompressed
 from bytemill.corpus.formats import FORMATS, HEAD_SIZE, Format, binary_format, named_kind, text_format
 from bytemill.corpus.opening.failed_downloads import refuse_failed_download
+from bytemill.corpus.opening.members import Joined, texts_of
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, option
 from bytemill.storage.listing import File
@@ -114,15 +115,18 @@ class Content:
 
 @contextmanager
 def open_content(
-    file: File, settings: Settings, cuts: Cuts | None = None, *, whole: bool = False
+    file: File, settings: Settings, cuts: Cuts | None = None, threads: int = 0
 ) -> Iterator[Content]:
-    """Opens a file, and finds its format. `whole` says that more than its start will be read."""
-    with file.open() as raw:
+    """Opens a file, and finds its format. If all of it will be read, `threads` may decompress it."""
+    with file.open() as raw, ExitStack() as stack:
         stream = stored = Stream(raw, file.name)
         named_format, named_compression = named_kind(file)
         compression = compression_of(stored.head)
-        if compression:
-            step = min(max(file.size or _LONG_STEP, _SHORT_STEP), _LONG_STEP) if whole else _SHORT_STEP
+        if compression and threads > 1:
+            texts = stack.enter_context(closing(texts_of(stored, stored.head, compression, threads)))
+            stream = Stream(cast(BinaryIO, Joined(texts)), file.name, compression)
+        elif compression:
+            step = min(max(file.size or _LONG_STEP, _SHORT_STEP), _LONG_STEP) if threads else _SHORT_STEP
             stream = Stream(decompressed(stored, compression, step), file.name, compression)
         if not compression and not binary_format(stored.head):
             if settings.format != "text":

@@ -6,7 +6,7 @@ import functools
 import numpy as np
 from msgspec import Struct
 
-from bytemill._kernels import whole_lines
+from bytemill._kernels import count_newlines
 from bytemill.corpus.batch import Bytes
 from bytemill.corpus.buffers import borrow
 from bytemill.corpus.opening.content import Content
@@ -87,4 +87,4 @@ def lines_before(file: File, offset: int) -> int | None:
 def _lines_in(file: File, start: int, size: int) -> int:
     with file.open() as raw:
         raw.seek(start)
-        return whole_lines(np.frombuffer(raw.read(size), np.uint8))[0]
+        return count_newlines(np.frombuffer(raw.read(size), np.uint8))

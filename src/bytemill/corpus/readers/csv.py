@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bytemill._kernels import invalid_places
-from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, empty_batch, pack
+from bytemill.corpus.batch import BATCH_SIZE, BadRecord, Batch, empty_batch, invalid_documents, pack
 from bytemill.corpus.kept import kept_of_cells
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider
@@ -37,7 +36,7 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     rows_read = header.row
     for text, quoted, progress, fault in _whole_rows(content, header, settings, size):
         # pyarrow cannot report a row of the wrong width unless it is UTF-8. Latin-1 can carry any bytes.
-        valid = not invalid_places(pack([text]))
+        valid = not invalid_documents(pack([text]))
         table, ragged = _parse(text if valid else text.decode("latin-1").encode(), header, name, quoted)
         rows = np.delete(np.arange(len(table) + len(ragged)), np.array(list(ragged), np.int64))
         filled = reduce(np.logical_or, (column.is_valid().to_numpy() for column in table.columns))

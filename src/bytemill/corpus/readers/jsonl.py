@@ -4,13 +4,13 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from bytemill._kernels import extract_field, find_all, find_values, whole_lines
+from bytemill._kernels import count_newlines, end_of_last_line, read_lines
 from bytemill.corpus.batch import BadRecord, Batch, Bytes, Offsets, Unparsed
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, lines_before
@@ -38,17 +38,18 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     if span is None:
         return
     slider = Slider(content, size, *span)
-    lines_read = keep = 0
+    # A file on a disk is read again if a line has to be named. That spares it a pass which counts them.
+    is_on_disk, earlier, keep = bool(content.plain_path), 0, 0
     while True:
         window = slider.advance(keep)
-        count, end = whole_lines(window.data)
-        lines = window.data if window.last else window.data[:end]
-        place = partial(_place_of_line, content, span[0], lines_read, window.offset)
+        lines = window.data if window.last else window.data[: end_of_last_line(window.data)]
+        origin = window.offset if is_on_disk else span[0]
+        place = partial(_place_of_line, content, origin, earlier, window.offset)
+        earlier += 0 if is_on_disk else count_newlines(lines)
         yield Unparsed(partial(extract_lines, content.file.name, lines, settings, place), window.progress)
         if window.last:
             return
-        lines_read += count
-        keep = len(window.data) - end
+        keep = len(window.data) - len(lines)
 
 
 def _refuse_one_value(content: Content) -> None:
@@ -64,7 +65,7 @@ def _refuse_one_value(content: Content) -> None:
 
 
 def _place_of_line(content: Content, origin: int, earlier: int, offset: int, line: int, start: int) -> str:
-    """Names a line of the window at byte `offset`, which is `earlier` lines after the part's `origin`."""
+    """Names a line of the window at byte `offset`, which is `earlier` lines after byte `origin`."""
     before = lines_before(content.file, origin)
     if before is None:
         return f"the line at byte offset {offset + start}"
@@ -73,17 +74,16 @@ def _place_of_line(content: Content, origin: int, earlier: int, offset: int, lin
 
 def extract_lines(file: str, data: Bytes, settings: Settings, place: NameLine) -> Batch:
     """Returns the documents of whole lines, in their place. Python parses those that the kernel doubts."""
-    kept_values = kept_fields(data, settings)
-    starts, ends, doubtful = _records(data) if settings.chats == "records" else fields(data, settings)
-    blame = partial(_blame, file, settings.undecodable, starts, place)
-    batch = Batch(data, starts, ends, blame=blame, counts=(len(starts),), kept=kept_values)
+    batch, doubtful = plain_lines(data, settings)
+    starts, ends = batch.starts, batch.ends
+    batch.blame = partial(_blame, file, settings.undecodable, starts, place)
     if not doubtful:
         return batch
     skipped, blank, kept = [], [], np.ones(len(starts), bool)
     for line in doubtful:
-        start, end = int(starts[line]), starts[line + 1] if line + 1 < len(starts) else len(data)
+        start = int(starts[line])
         try:
-            text = _parse_line(data[start:end].tobytes(), settings)
+            text = _parse_line(_line(batch, line), settings)
         except Error as error:
             skipped.append(settings.reject(BadRecord(file, place(line, start), marked(error))))
             kept[line] = False
@@ -104,45 +104,28 @@ def _blame(file: str, cause: str, starts: Offsets, place: NameLine, position: in
     return BadRecord(file, place(line, int(starts[line])), cause)
 
 
-def fields(data: Bytes, settings: Settings) -> tuple[Offsets, Offsets, list[int]]:
-    """Writes each line's text over its start. Returns the texts' bounds, and the lines that are in doubt."""
-    names = [name.encode(errors="surrogateescape") for name in names_in(settings.field)]
-    if len(names) == 1 or not len(data):
-        return extract_field(data, names[0])
-    # The kernel takes the name that most lines go by. The other lines are put back, for Python.
-    bounds = _bounds(data)
-    found = find_values(data, bounds[:-1], bounds[1:], names)
-    firsts, lasts = np.frombuffer(found, np.int64).reshape(-1, len(names), 2).T
-    chosen = ((lasts > firsts) & (data[firsts] != ord("n"))).argmax(axis=0)
-    usual = np.bincount(chosen).argmax()
-    others = np.flatnonzero((chosen != usual) | (firsts[0] < 0)).tolist()
-    originals = [data[bounds[line] : bounds[line + 1]].copy() for line in others]
-    starts, ends, doubtful = extract_field(data, names[usual])
-    for line, original in zip(others, originals, strict=True):
-        data[bounds[line] : bounds[line + 1]] = original
-    return starts, ends, sorted({*doubtful, *others})
+def plain_lines(data: Bytes, settings: Settings) -> tuple[Batch, list[int]]:
+    """Writes each line's text over its start. Returns them all, and the lines that the kernel doubts."""
+    starts, ends, doubtful, unkept, values = read_lines(data, *_names(settings))
+    batch = Batch(data, starts, ends, counts=(len(starts),))
+    if values:
+        from bytemill.corpus.kept import kept_of_json  # It loads pyarrow.
+
+        batch.kept = kept_of_json(values, {line: _line(batch, line) for line in unkept}, settings.keep)
+    return batch, doubtful
 
 
-def kept_fields(data: Bytes, settings: Settings) -> Any:
-    """Returns a copy of each line's `Kept` fields, or None if none are kept. Call it before `fields`."""
-    if not settings.keep:
-        return None
-    from bytemill.corpus.kept import kept_of_json  # It loads pyarrow.
-
-    bounds = _bounds(data)
-    return kept_of_json(data, bounds[:-1], bounds[1:], settings.keep)
+@lru_cache(16)
+def _names(settings: Settings) -> tuple[list[bytes], list[bytes]]:
+    """Returns the fields of the text, which a whole record has none of, and those to keep."""
+    fields = [] if settings.chats == "records" else names_in(settings.field)
+    return [name.encode(errors="surrogateescape") for name in fields], list(map(str.encode, settings.keep))
 
 
-def _bounds(data: Bytes) -> Offsets:
-    """Returns where each line starts, and the last ends."""
-    bounds = np.append(0, find_all(data, b"\n") + 1)
-    return np.append(bounds, len(data)) if bounds[-1] < len(data) else bounds
-
-
-def _records(data: Bytes) -> tuple[Offsets, Offsets, list[int]]:
-    """As `fields`, with each line as its own text."""
-    bounds = _bounds(data)
-    return bounds[:-1], bounds[1:].copy(), np.flatnonzero(data[bounds[:-1]] != ord("{")).tolist()
+def _line(batch: Batch, line: int) -> bytes:
+    return batch.data[
+        batch.starts[line] : batch.starts[line + 1] if line + 1 < len(batch) else None
+    ].tobytes()
 
 
 def parse_record(line: bytes, settings: Settings) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from bytemill._kernels import between, whole_lines
+from bytemill._kernels import between, count_newlines
 from bytemill.corpus.batch import BadRecord, Batch, Cuts
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.opening.windows import Slider, Window, lines_before
@@ -53,7 +53,7 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
         if used:
             resumed = unfinished
         if not content.seekable:
-            lines += whole_lines(data[:used])[0]
+            lines += count_newlines(data[:used])
         keep = len(data) - used
 
 
@@ -76,7 +76,7 @@ def _blame(
     """Names the line at `position`. `counted` keeps the last place, so that many faults cost one pass."""
     if position < counted[0]:
         counted[:] = 0, 0
-    counted[:] = position, counted[1] + whole_lines(window.data[counted[0] : position])[0]
+    counted[:] = position, counted[1] + count_newlines(window.data[counted[0] : position])
     if lines is None:
         lines = lines_before(content.file, window.offset)
     place = [] if lines is None else [f"line {lines + counted[1] + 1}"]

@@ -3,8 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -72,10 +71,11 @@ class Chunker:
     ) -> Chunks:
         """Returns the documents' chunks. `label(index)` starts the message of an error about one."""
         engine = self._engine
-        run = partial(_kernel().chunk, engine.pipeline, engine.locating_encoder)
+        run, pipeline, encoder = _kernel().chunk, engine.pipeline, engine.locating_encoder
         work = documents, self._room, self._overlap, threads or self._threads
         # Most texts spell no special token, and are spared the making of an unguarded engine.
-        found = run(engine.unguarded_encoder, *work) or run(engine.unguarded.encoder, *work)
+        found = run(pipeline, encoder, engine.unguarded_encoder, *work)
+        found = found or run(pipeline, encoder, engine.unguarded.encoder, *work)
         assert found is not None
         bounds, byte_bounds, offsets, unfit, counted_bytes = found
         if unfit:
@@ -115,10 +115,12 @@ def _checked(text: str, index: int, label: Callable[[int], str]) -> str:
 def chunk(engine: Engine, text: str, max_tokens: int, overlap: int, added: int) -> Spans:
     """Returns the spans of `Tokenizer.chunk`."""
     chunker = Chunker(engine, max_tokens, overlap, added, 1)
-    if isinstance(text, str):
-        with suppress(InvalidTextError):  # Surrogates take the longer way.
-            return chunker.of_documents([text], lambda _: "").spans
-    return chunker.of_texts([text], lambda _: "")[0]
+    try:
+        if isinstance(text, str):
+            return chunker.of_documents([text], "".format).spans
+    except InvalidTextError:
+        pass  # Surrogates take the longer way.
+    return chunker.of_texts([text], "".format)[0]
 
 
 def chunker_of(tokenizer: Tokenizer, max_tokens: int, overlap: int, threads: int | None = None) -> Chunker:
