@@ -1,35 +1,46 @@
 """For each kind of model: which tokens pruning must keep, and what takes the place of one that it removes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
-from typing import Protocol
+
+import numpy as np
 
 from bytemill.errors import UnsupportedError
-from bytemill.spec import AnyModel, Bpe, Spec, Unigram, WordPiece
-from bytemill.tokenizer.reachability import bare_text, is_letter, useful_merges
+from bytemill.spec import AnyModel, Bpe, Spec, Unigram, WordLevel, WordPiece
+from bytemill.tokenizer.reachability import bare_text, is_letter, unreachable_ids, useful_merges
 
 
-class Parts(Protocol):
+class Parts(ABC):
+    """Only BPE builds tokens from others. In the other models, any may go that its letters can spell."""
+
     needed: set[int]  # Without one of these, some text would become unknown, or would decode to another.
+    unreachable: set[int]
+    halves = np.empty(0, np.uint32)  # all that `built_from` gives
 
     def built_from(self, id: int) -> Sequence[int]:
         """Returns the tokens without which this one cannot be made."""
+        return ()
 
+    @abstractmethod
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
         """Returns the tokens that spell this one's text once it has gone."""
 
 
-def parts_of(spec: Spec, unreachable: set[int]) -> Parts:
+def parts_of(spec: Spec) -> Parts:
     model = spec.model
-    tokens = {id: token for id, token in enumerate(model.tokens()) if token and id not in unreachable}
-    for id in model.unmatchable:
-        tokens.pop(id, None)
     if isinstance(model, Bpe):
-        return _Merged(model, tokens, spec.space_mark)
-    if isinstance(model, Unigram):
-        return _BestScored(model, tokens, spec.space_mark)
-    if isinstance(model, WordPiece):
-        return LongestFirst(model, tokens)
-    raise UnsupportedError("a WordLevel model cannot be pruned, since a word that it lacks is lost")
+        return _Merged(model, spec.space_mark)
+    if isinstance(model, WordLevel):
+        raise UnsupportedError("a WordLevel model cannot be pruned, since a word that it lacks is lost")
+    unusable = {*unreachable_ids(spec), *model.unmatchable}
+    tokens = {id: token for id, token in enumerate(model.tokens()) if token and id not in unusable}
+    parts = (
+        _BestScored(model, tokens, spec.space_mark)
+        if isinstance(model, Unigram)
+        else LongestFirst(model, tokens)
+    )
+    parts.unreachable = unusable
+    return parts
 
 
 def _letters(model: AnyModel, text: bytes) -> list[bytes]:
@@ -42,30 +53,32 @@ def _as_bytes(model: Bpe | Unigram, text: bytes, mark: str | None) -> list[int]:
     return [] if -1 in ids or text.decode() == mark else ids
 
 
-class _Merged:
-    def __init__(self, model: Bpe, tokens: dict[int, bytes], mark: str | None) -> None:
-        self._model, self._tokens, self._mark = model, tokens, mark
-        self._halves: dict[int, tuple[int, ...]] = {}
-        for left, right, result in zip(*useful_merges(model)[:, :3].T.tolist(), strict=True):
-            self._halves[result] = (*self._halves.get(result, ()), left, right)
-        unmade = {id: tokens[id] for id in tokens.keys() - self._halves.keys()}
+class _Merged(Parts):
+    def __init__(self, model: Bpe, mark: str | None) -> None:
+        self._model, self._mark = model, mark
+        merges = useful_merges(model)  # Where words are marked, a token can have several.
+        self.halves = merges[np.argsort(merges[:, 2], kind="stable"), :2].ravel()
+        ways, bounds = np.bincount(merges[:, 2], minlength=model.size), model.bounds
+        self._halves, self._starts = self.halves.tolist(), np.append(0, 2 * ways.cumsum()).tolist()
+        unmade = set(np.flatnonzero(ways == 0).tolist()).difference(model.unmatchable)
+        self._unmade = {id: model.token_data[bounds[id] : bounds[id + 1]] for id in unmade}
+        letters = {id: token for id, token in self._unmade.items() if is_letter(model, token)}
+        self.unreachable = {*model.unmatchable, *(() if model.ignore_merges else unmade - letters.keys())}
         self.needed = {
             id
-            for id, token in unmade.items()
-            if is_letter(model, token) and (bare_text(model, token) != token or not self.respelled(id, ()))
+            for id, token in letters.items()
+            if bare_text(model, token) != token or not self.respelled(id, ())
         }
 
     def built_from(self, id: int) -> Sequence[int]:
-        return self._halves.get(id, ())
+        return self._halves[self._starts[id] : self._starts[id + 1]] if id + 1 < len(self._starts) else ()
 
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
         """A token that only matches a whole piece has no parts, and passes its uses to none."""
-        return self.built_from(id)[:2] or _as_bytes(self._model, self._tokens[id], self._mark)
+        return self.built_from(id)[:2] or _as_bytes(self._model, self._unmade[id], self._mark)
 
 
-class LongestFirst:
-    """WordPiece builds no token from another, so any may go that its letters can spell."""
-
+class LongestFirst(Parts):
     def __init__(self, model: WordPiece, tokens: dict[int, bytes]) -> None:
         self._model, self._tokens = model, tokens
         self._ids = {token: id for id, token in tokens.items()}
@@ -78,9 +91,6 @@ class LongestFirst:
             first = first if text == token else prefix + first
             if not others or first not in letters or any(prefix + each not in letters for each in others):
                 self.needed.add(id)
-
-    def built_from(self, id: int) -> Sequence[int]:
-        return ()
 
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
         text = bare_text(self._model, self._tokens[id])
@@ -101,9 +111,7 @@ class LongestFirst:
         return ids
 
 
-class _BestScored:
-    """Nor does Unigram build one token from another."""
-
+class _BestScored(Parts):
     def __init__(self, model: Unigram, tokens: dict[int, bytes], mark: str | None) -> None:
         self._model, self._tokens, self._mark = model, tokens, mark
         self._ids, self._scores = {token: id for id, token in tokens.items()}, model.scores.tolist()
@@ -115,9 +123,6 @@ class _BestScored:
             lacking = text if len(text) == 1 else set(text) - letters
             if not all(_as_bytes(model, letter.encode(encoding), mark) for letter in lacking):
                 self.needed.add(id)
-
-    def built_from(self, id: int) -> Sequence[int]:
-        return ()
 
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
         letters = _letters(self._model, self._tokens[id])

@@ -7,12 +7,10 @@ still be made.
 
 import heapq
 import operator
-from collections import Counter
-from itertools import chain
 
 import numpy as np
 
-from bytemill.adapting.parts import Parts, parts_of
+from bytemill.adapting.parts import parts_of
 from bytemill.comparison.reading import Reading
 from bytemill.corpus import Corpus, Documents
 from bytemill.errors import Error, option
@@ -21,7 +19,7 @@ from bytemill.formats.renumbering import ids_around_texts, with_only
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.loading import load
-from bytemill.tokenizer.reachability import fallback_ids, unreachable_ids
+from bytemill.tokenizer.reachability import fallback_ids
 
 
 def prune(
@@ -42,9 +40,11 @@ def prune(
     spec = loaded.spec
     named = _named_ids(loaded)
     ids = named.union(np.flatnonzero(np.diff(spec.model.bounds)).tolist())
-    unreachable = set(unreachable_ids(spec))
-    parts = parts_of(spec, unreachable)
-    fixed = _with_their_parts(named | parts.needed, parts)
+    parts = parts_of(spec)
+    fixed, new = set[int](), named | parts.needed
+    while new:
+        fixed |= new
+        new = {part for id in new for part in parts.built_from(id)} - fixed
     if not len(fixed) <= vocab_size <= len(ids):
         raise Error(
             f"{option('vocab_size')} must be from {len(fixed):,}, for the added tokens and those that spell "
@@ -52,26 +52,28 @@ def prune(
         )
 
     uses = _uses(loaded, corpus, threads, progress)
-    holders = Counter(chain.from_iterable(map(parts.built_from, ids)))
+    size, unreachable = spec.vocab_size, parts.unreachable
+    # How many tokens are built from each. One that is fixed has one more, and so never becomes a leaf.
+    holding = np.bincount(np.append(parts.halves, np.fromiter(fixed, np.uint32)), minlength=size)
+    holders = holding.tolist()
 
-    def turn(id: int) -> tuple[int, bool, int]:
+    def turn(id: int) -> int:
         """Of equally rare tokens, an unreachable one goes first, and then the one that was learned last."""
-        return uses[id], id not in unreachable, -id
+        return (2 * uses[id] + (id not in unreachable)) * size + size - 1 - id
 
-    leaves = [turn(id) for id in ids - fixed - holders.keys()]
+    leaves = list(map(turn, ids.intersection(np.flatnonzero(holding == 0).tolist())))
     heapq.heapify(leaves)
     while len(ids) > vocab_size:
-        count, _, id = heapq.heappop(leaves)
-        id = -id
-        if count < uses[id]:  # It has taken over the uses of another since it was queued.
+        id = size - 1 - leaves[0] % size
+        if heapq.heappop(leaves) < turn(id):  # It has taken over the uses of another since it was queued.
             heapq.heappush(leaves, turn(id))
             continue
         ids.remove(id)
-        for part in parts.respelled(id, ids) if count else ():
-            uses[part] += count
+        for part in parts.respelled(id, ids) if uses[id] else ():
+            uses[part] += uses[id]
         for part in parts.built_from(id):
             holders[part] -= 1
-            if not holders[part] and part not in fixed:
+            if not holders[part]:
                 heapq.heappush(leaves, turn(part))
     return Tokenizer(under_own_class(with_only(spec, ids)))
 
@@ -83,13 +85,6 @@ def _named_ids(tokenizer: Tokenizer) -> set[int]:
     ids |= {*ids_around_texts(spec), spec.model.unknown, (Extras.of(spec).padding or {}).get("pad_id")}
     ids |= {tokenizer.token_id(token) for token in named_tokens(spec).values()}
     return {id for id in ids if id is not None and id < spec.vocab_size}
-
-
-def _with_their_parts(ids: set[int], parts: Parts) -> set[int]:
-    found, new = set(ids), ids
-    while new := {part for id in new for part in parts.built_from(id)} - found:
-        found |= new
-    return found
 
 
 def _uses(tokenizer: Tokenizer, corpus: Documents, threads: int | None, progress: Progress) -> list[int]:
