@@ -1,4 +1,5 @@
 // Texts to counts, and counts to merges or to the use of tokens.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -97,6 +98,14 @@ void each_piece(const Symbols& block, uint64_t least, auto found) {
 
 void bytemill::bind_trainer(nb::module_& m) {
   m.def("combine", &combine_blocks);
+
+  nb::class_<Census>(m, "Census")
+      .def(nb::init())
+      .def("add",
+           [](Census& self, Column<const int64_t> offsets, Column<const uint64_t> counts) {
+             self.add({nullptr, offsets.data(), counts.data(), counts.size()});
+           })
+      .def("rows", &Census::rows);
 
   nb::class_<Tallier>(m, "Tallier")
       .def(nb::init<const Pipeline&, size_t, size_t>(), nb::keep_alive<1, 2>())

@@ -32,4 +32,22 @@ Block combine(std::span<BlockView> views) {
   return block;
 }
 
+void Census::add(const BlockView& block) {
+  for (size_t i = 0; i < block.size; ++i) {
+    const uint64_t count = block.counts[i];
+    Row& row = count < small_.size() ? small_[count] : large_[count];
+    ++row.pieces;
+    row.size += block.offsets[i + 1] - block.offsets[i];
+  }
+}
+
+std::vector<std::array<uint64_t, 3>> Census::rows() const {
+  std::vector<std::array<uint64_t, 3>> rows;
+  for (uint64_t count = 0; count < small_.size(); ++count) {
+    if (small_[count].pieces) rows.push_back({count, small_[count].pieces, small_[count].size});
+  }
+  for (const auto& [count, row] : large_) rows.push_back({count, row.pieces, row.size});
+  return rows;
+}
+
 }  // namespace bytemill

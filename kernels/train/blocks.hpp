@@ -1,8 +1,10 @@
 // Pieces in the order of their bytes, with their counts: the form in which tallies are stored and added.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/memory.hpp"
@@ -38,5 +40,19 @@ struct BlockView {
 // Takes pieces off the views, none of which is empty, and adds up the equal ones. It stops when a view runs
 // out, since the next block of that stream may come first.
 Block combine(std::span<BlockView> views);
+
+// For each count, how many pieces have it, and their size.
+class Census {
+ public:
+  void add(const BlockView& block);
+  std::vector<std::array<uint64_t, 3>> rows() const;  // of count, pieces and size
+
+ private:
+  struct Row {
+    uint64_t pieces, size;
+  };
+  std::array<Row, 1024> small_{};  // nearly all counts
+  std::unordered_map<uint64_t, Row> large_;
+};
 
 }  // namespace bytemill

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow.feather
 import pytest
+import tokenizers
 
 import bytemill
 from bytemill.patterns import NAMED
@@ -19,6 +20,18 @@ def test_counts_are_those_of_the_regex(sample_documents, cases, tmp_path, patter
     documents = sample_documents[:60] + short
     tally = bytemill.tally(documents, tmp_path / "t", pattern=pattern, special_tokens=["self", "the"])
     assert list(tally.items()) == sorted(pieces_of(documents, pattern, ["self", "the"]).items())
+
+
+def test_the_cache_keeps_a_splitter_but_no_word_of_a_tokenizer(tmp_path, monkeypatch):
+    monkeypatch.setenv("BYTEMILL_CACHE", str(tmp_path / "cache"))
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    backend.add_tokens(["confidential"])
+    bytemill.tally(["a b"], tmp_path / "t", extend=backend)
+    assert not list(tmp_path.glob("cache/tables/*"))
+    for special, pieces in (([], 3), (["b c"], 1), ([], 3), (["b c"], 1)):
+        tally = bytemill.tally(["a b c"], tmp_path / "t", pattern=r"\S", special_tokens=special)
+        assert len(list(tally.items())) == pieces
+    assert len(list(tmp_path.glob("cache/tables/*"))) == 2
 
 
 def test_other_tools_read_it(tmp_path):

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, TokenizerWarning, UnsupportedError, option
-from bytemill.patterns import resolve, translate
+from bytemill.patterns import NAMED, resolve, translate
 from bytemill.spec import Pattern
 from bytemill.tokenizer.loading import load
 from bytemill.training.bpe.extending import FromTokenizer
@@ -82,7 +82,8 @@ def origin_of(
         pattern = Pattern(tallies[0].pattern, "tiktoken")
     if isinstance(pattern, str):
         pattern = resolve(str(pattern))
-    translate(pattern, "tokenizers")  # What could not be saved is refused before the work.
+    if pattern not in NAMED.values():
+        translate(pattern, "tokenizers")  # What could not be saved is refused before the work.
     return FromBytes(pattern, tokens, ties, SENTENCES if superwords else None, for_parity=parity)
 
 

@@ -5,16 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 from msgspec import structs
-from numpy.typing import NDArray
 
 from bytemill import formats, vocabulary
 from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.extras import under_own_class
 from bytemill.spec import Bpe, ByteSplit, Metaspace, Pattern, Spec, Split
 from bytemill.training.bpe import scripts
-from bytemill.training.bpe.origins import Merges, Start, Ties, as_pieces, encoded_by
+from bytemill.training.bpe.origins import NO_MERGES, Merges, Start, Ties, as_pieces, encoded_by, extended
 from bytemill.training.bpe.token_rules import TokenRule, token_rule
 from bytemill.training.tallies.alphabet import Alphabet, covering
 from bytemill.training.tallies.blocks import Stream
@@ -57,11 +55,6 @@ class FromTokenizer:
         self.tokens = base.model.tokens() + [b""] * (base.vocab_size - base.model.size)
         self.splitting = Splitting.like(counted, self.special_tokens)
 
-    def _model(self, tokens: list[bytes], merges: NDArray[np.uint32]) -> Bpe:
-        data, bounds = vocabulary.flatten(tokens)
-        rows = self.model.merge_data + merges.tobytes()
-        return structs.replace(self.model, token_data=data, token_bounds=bounds.tobytes(), merge_data=rows)
-
     def start(self, tallies: Sequence[Stream], least: int, room: int) -> Start:
         model = self.model
         forbidden = [*filter(None, self.tokens), *as_pieces(self.names, model.byte_level)]
@@ -75,7 +68,7 @@ class FromTokenizer:
         for id in (*model.unmatchable, *model.byte_fallback, *special, model.unknown):
             if id is not None and id >= 0:
                 spellings[id] = b""
-        symbols = encoded_by(self._model(self.tokens, np.empty(0, np.uint32)), threads=1)
+        symbols = encoded_by(extended(model, self.tokens, NO_MERGES), threads=1)
         rules = [_own_rule(model, mark)] if (mark := self.base.space_mark) else []
         if self._chosen is not None:
             rules.append(scripts.holding_one_of(self._chosen, model.byte_level))
@@ -98,24 +91,18 @@ class FromTokenizer:
         return [letter for letter in map(str.encode, covering(uses)) if letter not in known]
 
     def finish(self, merges: Merges) -> Spec:
-        tokens = self.tokens.copy()
-        for left, right, _ in merges.tolist():
-            tokens.append(tokens[left] + tokens[right])
-        steps, first_rank = np.arange(len(merges)), int(self.model.merges[:, 3].max(initial=0)) + 1
-        rows = np.column_stack([merges, first_rank + steps]).astype(np.uint32)
-        return with_named_tokens(
-            structs.replace(self.base, model=self._model(tokens, rows)), self.special_tokens
-        )
+        model = extended(self.model, self.tokens, merges)
+        return with_named_tokens(structs.replace(self.base, model=model), self.special_tokens)
 
-    def report(self, extended: Spec) -> None:
+    def report(self, spec: Spec) -> None:
         """Log the new tokens by script, and warn of those that text in ASCII can have."""
         space = (self.base.space_mark or " ").encode()
-        new = [token.replace(space, b" ") for token in extended.model.tokens()[self.base.vocab_size :]]
+        new = [token.replace(space, b" ") for token in spec.model.tokens()[self.base.vocab_size :]]
         counts = Counter(map(scripts.script_of, new)).most_common()
         if self.special_tokens:
             counts.append(("special", len(self.special_tokens)))
         listed = ", ".join(f"{count:,} {name}" for name, count in counts) or "none"
-        _log.info("new tokens, of %s in all: %s", f"{extended.vocab_size:,}", listed)
+        _log.info("new tokens, of %s in all: %s", f"{spec.vocab_size:,}", listed)
         if not (in_ascii := [repr(token.decode()) for token in new if token.isascii()]):
             _log.info("no new token can change the ids of ASCII text")
             return
@@ -170,10 +157,10 @@ def _own_rule(model: Bpe, mark: str) -> TokenRule:
     return token_rule(kinds, -1, step, by_character=True)
 
 
-def why_not_saved(extended: Spec) -> str | None:
+def why_not_saved(spec: Spec) -> str | None:
     """Returns why a tokenizer could not be saved once extended: only a tokenizer.json holds new merges."""
     try:
-        formats.to_json(extended)
+        formats.to_json(spec)
     except UnsupportedError as error:
         return f"{error}. Extend the model's tokenizer.json"
     return None

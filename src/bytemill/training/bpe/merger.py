@@ -14,9 +14,9 @@ from bytemill.training.bpe.parity import Parity
 from bytemill.training.bpe.repeats import MOST_REPEATED, repeating_piece
 from bytemill.training.bpe.token_rules import TokenRule
 from bytemill.training.budget import MB, Budget
-from bytemill.training.tallies.blocks import Block, Mapped
+from bytemill.training.tallies.blocks import Block, mapped
 from bytemill.training.tallies.census import Census, Counts
-from bytemill.training.tallies.pruning import Footprint, Pruning
+from bytemill.training.tallies.pruning import Pruning
 from bytemill.training.tallies.sampling import sampled
 
 # The merger holds the distinct pieces in cells, one for each symbol. A cell takes 4 bytes, the lists of
@@ -67,7 +67,7 @@ class Pieces:
 
     @property
     def cells(self) -> int:
-        return sum(counts.census.cells(counts.least) for counts in (*self.sources, *self.parallel))
+        return sum(counts.cells for counts in (*self.sources, *self.parallel))
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,9 @@ class MergeStage:
 
     def pieces(self, origin: Origin, sources: list[Counts], parallel: list[Counts], size: int) -> Pieces:
         """Choose the pieces that fit, and the tokens from which a vocabulary of `size` starts."""
-        measured = sum(counts.census.cells(0) for counts in parallel)
-        footprint = Footprint(
-            self._fixed + _BYTES_PER_CELL * measured, _BYTES_PER_CELL, _MOST_CELLS - measured
-        )
-        pruning, room = Pruning(self.min_count, self.budget, footprint), size - origin.fixed_ids
+        measured, room = sum(counts.cells for counts in parallel), size - origin.fixed_ids
+        fixed = self._fixed + _BYTES_PER_CELL * measured
+        pruning = Pruning(self.min_count, self.budget, fixed, _BYTES_PER_CELL, _MOST_CELLS - measured)
         if self.min_count == 1 and origin.splitting.has_sentences:
             start = origin.start([counts.blocks for counts in sources], 0, room)
             chosen = sampled([self._written(counts, start) for counts in sources], pruning, self.seed)
@@ -129,7 +127,7 @@ class MergeStage:
                 )
             return Block(*start.symbols(block), block.counts)
 
-        return replace(counts, blocks=Mapped(in_symbols, counts.blocks))
+        return replace(counts, blocks=mapped(in_symbols, counts.blocks))
 
     def merges(self, pieces: Pieces, new_ids: int) -> Merges:
         """Merge until so many new ids are taken, or the pairs run out."""

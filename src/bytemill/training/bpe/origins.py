@@ -6,12 +6,12 @@ from enum import IntEnum
 from typing import Protocol
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from bytemill import vocabulary
 from bytemill.corpus import Batch
 from bytemill.errors import Error
-from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
 from bytemill.spec import Bpe, Pattern, Spec, Split
 from bytemill.training.bpe.token_rules import TokenRule
@@ -22,6 +22,7 @@ from bytemill.training.tallies.counter import Splitting
 Merges = NDArray[np.uint32]  # rows of (left, right, result)
 Symbols = Callable[[Block], tuple[NDArray[np.uint32], NDArray[np.int64]]]
 
+NO_MERGES = np.empty((0, 3), np.uint32)
 _CACHE_BYTES = 8 * MB
 
 
@@ -67,8 +68,27 @@ class Origin(Protocol):
         """Returns the tokenizer that these merges make of the latest start."""
 
 
+def with_merged(tokens: list[bytes], merges: Merges, prefix: bytes = b"") -> list[bytes]:
+    """Returns the tokens, and then the new ones of the merges. `prefix` marks the rest of a word."""
+    tokens = tokens.copy()
+    for left, right, result in zip(*merges.T.tolist(), strict=True):
+        if result == len(tokens):
+            tokens.append(tokens[left] + tokens[right].removeprefix(prefix))
+    return tokens
+
+
+def extended(model: Bpe, tokens: list[bytes], merges: Merges) -> Bpe:
+    """Returns the model with these tokens, and these merges after its own."""
+    data, bounds = vocabulary.flatten(with_merged(tokens, merges))
+    ranks = np.arange(len(merges)) + int(model.merges[:, 3].max(initial=0)) + 1
+    rows = model.merge_data + np.column_stack([merges, ranks]).astype(np.uint32).tobytes()
+    return structs.replace(model, token_data=data, token_bounds=bounds.tobytes(), merge_data=rows)
+
+
 def encoded_by(model: Bpe, threads: int) -> Symbols:
     """Returns the function that writes pieces in a model's tokens."""
+    from bytemill.runtime.compiling import compile_spec  # Plain training is spared the compiler.
+
     engine = Engine(compile_spec(Spec(model)), cache_bytes=_CACHE_BYTES)
     return lambda block: engine.encode_flat(
         Batch(block.data, block.offsets[:-1], block.offsets[1:]), threads=threads

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from bytemill import vocabulary
-from bytemill.spec import Bpe, Pattern, Spec, Split
-from bytemill.training.bpe.origins import FromBytes, Merges, Start, encoded_by
+from bytemill.spec import Pattern, Spec, Split
+from bytemill.training.bpe.origins import FromBytes, Merges, Start, encoded_by, extended
 from bytemill.training.bpe.token_rules import TokenRule, token_rule
 from bytemill.training.tallies.blocks import Stream
-from bytemill.training.tallies.counter import Splitting
+from bytemill.training.tallies.counter import NO_MODEL, Splitting
 
 # The text between its matches is kept, as pieces.
 SENTENCES = Split(Pattern(r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)", "tokenizers"))
@@ -29,13 +28,8 @@ class SecondStage:
 
     def start(self, tallies: Sequence[Stream], least: int, room: int) -> Start:
         start = self._first.start(tallies, least, room)
-        tokens = start.spellings.copy()
-        for left, right, _ in self._merges.tolist():
-            tokens.append(tokens[left] + tokens[right])
-        data, bounds = vocabulary.flatten(tokens)
-        rows = np.column_stack([self._merges, np.arange(len(self._merges))]).astype(np.uint32)
-        model = Bpe(data, bounds.tobytes(), rows.tobytes(), byte_level=True)
-        symbols = encoded_by(model, self._threads)
+        model = extended(NO_MODEL, start.spellings, self._merges)
+        tokens, symbols = model.tokens(), encoded_by(model, self._threads)
         return replace(start, spellings=tokens, symbols=symbols, taken=self.fixed_ids, rules=(_rule(),))
 
     def finish(self, merges: Merges) -> Spec:

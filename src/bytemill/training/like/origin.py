@@ -11,7 +11,7 @@ from bytemill import vocabulary
 from bytemill.errors import Error, UnsupportedError, option
 from bytemill.formats.extras import Extras
 from bytemill.spec import Bpe, Spec, Unigram, WordLevel
-from bytemill.training.bpe.origins import Merges, Start, Ties
+from bytemill.training.bpe.origins import NO_MERGES, Merges, Start, Ties, with_merged
 from bytemill.training.bpe.token_rules import TokenRule, at_most
 from bytemill.training.like import sentencepiece
 from bytemill.training.like.layout import Layout
@@ -139,11 +139,8 @@ class Like:
         if not isinstance(self._model, Bpe):
             return self.layout.finish(list(ids))
         rows = np.array([ids[token] for token in tokens], np.uint32)[merges]
-        rows = (
-            rows[np.sort(np.unique(rows[:, :2], axis=0, return_index=True)[1])]
-            if len(ids) < len(tokens)
-            else rows
-        )
+        if len(ids) < len(tokens):
+            rows = rows[np.sort(np.unique(rows[:, :2], axis=0, return_index=True)[1])]
         ranked = np.column_stack([rows, np.arange(len(rows), dtype=np.uint32)])
         return self.layout.finish(list(ids), merge_data=ranked.tobytes())
 
@@ -151,16 +148,12 @@ class Like:
         """Returns the tokenizer that no text would give, which shows whether the result can be saved."""
         self.start([], 0, 0)
         if not self.is_unigram:
-            return self.finish(np.empty((0, 3), np.uint32))
+            return self.finish(NO_MERGES)
         letters = self._tokens[len(self.layout.ids) :]
         return self.finish_unigram(letters, np.full(len(letters), -1.0))
 
     def tokens_after(self, merges: Merges) -> list[bytes]:
-        tokens, prefix = self._tokens.copy(), self._alphabet.prefix
-        for left, right, result in merges.tolist():
-            if result == len(tokens):
-                tokens.append(tokens[left] + tokens[right].removeprefix(prefix))
-        return tokens
+        return with_merged(self._tokens, merges, self._alphabet.prefix)
 
     def _finish_as_sentencepiece(self, tokens: list[bytes]) -> Spec:
         """There the letters come last, and any two tokens merge that spell a third."""

@@ -1,11 +1,10 @@
 """The usual pipeline for each kind of model, as a tokenizer that has only its special tokens."""
 
-from msgspec import json, structs
+from msgspec import structs
 
 from bytemill.formats.extras import Extras
-from bytemill.formats.huggingface.config import from_settings
-from bytemill.formats.huggingface.json_file import parse_json
-from bytemill.formats.huggingface.reader import read_json
+from bytemill.formats.huggingface.config import from_settings, unheard
+from bytemill.formats.huggingface.vocab_txt import read_word_list
 from bytemill.formats.sentencepiece.protobuf import field
 from bytemill.formats.sentencepiece.reader import Kind, read_sentencepiece
 from bytemill.spec import Pattern, Spec, Split, Unigram
@@ -39,34 +38,8 @@ def _sentencepiece(model_type: int) -> Spec:
 
 def word_piece() -> Spec:
     """Uncased BERT's."""
-    roles = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
-    ids = {token: id for id, token in enumerate(roles.values())}
-    file = {
-        "normalizer": {
-            "type": "BertNormalizer",
-            "clean_text": True,
-            "handle_chinese_chars": True,
-            "strip_accents": None,
-            "lowercase": True,
-        },
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": {
-            "type": "BertProcessing",
-            "sep": ("[SEP]", ids["[SEP]"]),
-            "cls": ("[CLS]", ids["[CLS]"]),
-        },
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
-        "model": {
-            "type": "WordPiece",
-            "unk_token": "[UNK]",
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": ids,
-        },
-    }
-    settings = {f"{role}_token": token for role, token in roles.items()}
-    inputs = {"model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
-    return read_json(*parse_json(json.encode(file)), from_settings(settings | inputs))
+    settings = {"do_lower_case": True, "model_input_names": ["input_ids", "token_type_ids", "attention_mask"]}
+    return read_word_list(b"[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]", from_settings(settings), unheard)
 
 
 BY_MODEL = {"sentencepiece": sentencepiece_bpe, "unigram": unigram, "wordpiece": word_piece}

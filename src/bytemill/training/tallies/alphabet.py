@@ -32,7 +32,7 @@ class Alphabet:
 
     def keys(self, block: Block) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
         """Returns the key of each letter of the pieces, and where each piece's keys start."""
-        data, offsets = block.data[block.offsets[0] : block.offsets[-1]], block.offsets - block.offsets[0]
+        data, offsets, _ = block.trimmed()
         if self.byte_level:
             keys = data * np.uint32(_FORMS)
         else:
@@ -86,9 +86,5 @@ class Alphabet:
 
 def covering(counts: dict[Letter, int]) -> list[Letter]:
     """Returns the commonest characters that make up _COVERAGE of a text. `counts` is in that order."""
-    wanted, chosen = _COVERAGE * sum(counts.values()), []
-    for key, count in counts.items():
-        if wanted > 0:
-            chosen.append(key)
-        wanted -= count
-    return chosen
+    before = np.cumsum([0.0, *counts.values()])
+    return list(counts)[: np.searchsorted(before, _COVERAGE * before[-1])]

@@ -1,7 +1,10 @@
 """A tally as a stream of blocks, whose pieces are all different and in the order of their bytes."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,19 +37,29 @@ class Block(NamedTuple):
     def rows(self, start: int, stop: int) -> "Block":
         return Block(self.data, self.offsets[start : stop + 1], self.counts[start:stop])
 
+    def trimmed(self) -> "Block":
+        """Returns the same pieces, without the data before and after them."""
+        return Block(
+            self.data[self.offsets[0] : self.offsets[-1]], self.offsets - self.offsets[0], self.counts
+        )
+
 
 Stream = Iterable[Block]
 
 
 @dataclass(frozen=True)
-class Mapped:
-    """A stream whose blocks are changed anew each time that it is read."""
+class Derived:
+    """A stream that is made anew of another each time that it is read."""
 
-    change: Callable[[Block], Block]
+    make: Callable[[Stream], Iterator[Block]]
     stream: Stream
 
     def __iter__(self) -> Iterator[Block]:
-        return map(self.change, self.stream)
+        return self.make(self.stream)
+
+
+def mapped(change: Callable[[Block], Block], stream: Stream) -> Stream:
+    return Derived(partial(map, change), stream)
 
 
 def added_up(streams: Iterable[Stream]) -> Iterator[Block]:
@@ -79,10 +92,9 @@ def in_even_blocks(stream: Stream) -> Iterator[Block]:
     room = _BLOCK_BYTES
     for block in stream:
         while size := len(block.counts):
-            taken = block.offsets - block.offsets[0] + 16 * np.arange(size + 1)
-            rows = min(size, int(np.searchsorted(taken, room)))
-            parts.append(block.rows(0, rows))
-            room, block = room - int(taken[rows]), block.rows(rows, size)
+            rows = bisect_left(range(size), room, key=lambda stop: block.rows(0, stop).nbytes)
+            parts.append(block.rows(0, rows).trimmed())
+            room, block = room - parts[-1].nbytes, block.rows(rows, size)
             if room <= 0:
                 yield _joined(parts)
                 parts, room = [], _BLOCK_BYTES
@@ -91,8 +103,8 @@ def in_even_blocks(stream: Stream) -> Iterator[Block]:
 
 
 def _joined(parts: list[Block]) -> Block:
-    return Block(
-        np.concatenate([part.data[part.offsets[0] : part.offsets[-1]] for part in parts]),
-        np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])),
-        np.concatenate([part.counts for part in parts]),
-    )
+    data, offsets, counts = zip(*parts, strict=True)
+    ends = [
+        each[1:] + start for each, start in zip(offsets, accumulate(map(len, data), initial=0), strict=False)
+    ]
+    return Block(np.concatenate(data), np.concatenate([[0], *ends]), np.concatenate(counts))

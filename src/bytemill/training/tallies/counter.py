@@ -8,14 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import msgpack, structs
 
+from bytemill.compiler.tables import Pipeline
 from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, Unit, as_batches
 from bytemill.digests import splitting_digest
+from bytemill.runtime import store
 from bytemill.runtime import training as kernels
-from bytemill.runtime.compiling import compile_pattern, compile_pieces
 from bytemill.runtime.engine import Splitter
-from bytemill.spec import Bpe, Pattern, Spec, Split
+from bytemill.spec import AddedToken, Bpe, Pattern, Spec, Split
 from bytemill.training.budget import MB, Budget
 from bytemill.training.tallies.blocks import Block
 from bytemill.training.tallies.file import Header
@@ -23,7 +24,7 @@ from bytemill.training.tallies.sentences import CommonCuts, marked
 from bytemill.training.tallies.spills import Spill, Sum
 from bytemill.vocabulary import special_tokens_at
 
-_NO_MODEL = Bpe(b"", bytes(4), b"", True)
+NO_MODEL = Bpe(b"", bytes(4), b"", True)
 
 
 @dataclass(frozen=True)
@@ -39,25 +40,32 @@ class Splitting:
 
     @staticmethod
     def like(spec: Spec, special_tokens: tuple[str, ...]) -> "Splitting":
-        steps = Spec(_NO_MODEL, spec.reference, spec.normalizers, spec.splitters)
+        steps = Spec(NO_MODEL, spec.reference, spec.normalizers, spec.splitters)
         return Splitting(structs.replace(steps, added_tokens=spec.added_tokens), special_tokens)
 
     @staticmethod
-    def by(split: Split) -> "Splitting":
-        return Splitting(Spec(_NO_MODEL, splitters=(split,)))
+    def by(split: Split, added_tokens: tuple[AddedToken, ...] = ()) -> "Splitting":
+        return Splitting(Spec(NO_MODEL, splitters=(split,), added_tokens=added_tokens))
 
     @cached_property
     def splitter(self) -> Splitter:
-        if isinstance(self.steps, Pattern):
-            return Splitter(compile_pattern(self.steps, self.special_tokens))
-        return Splitter(compile_pieces(self.steps))
+        """Compiling takes as long as counting 25 MB, or 80 MB for BERT, so the cache keeps the tables."""
+        name = store.name_of("pieces", msgpack.encode((self.steps, self.special_tokens)))
+        if (pipeline := store.read(name, Pipeline)) is None:
+            from bytemill.runtime.compiling import compile_pattern, compile_pieces
+
+            if isinstance(self.steps, Pattern):
+                pipeline = compile_pattern(self.steps, self.special_tokens)
+            else:
+                pipeline = compile_pieces(self.steps)
+            if set(self.left_out) == set(self.special_tokens):  # A tokenizer's own words may be private.
+                store.write(name, pipeline)
+        return Splitter(pipeline)
 
     @cached_property
     def sentence_splitter(self) -> Splitter | None:
-        if self.sentences is None:
-            return None
         tokens = special_tokens_at((token, id) for id, token in enumerate(self.special_tokens))
-        return Splitter(compile_pieces(Spec(_NO_MODEL, splitters=(self.sentences,), added_tokens=tokens)))
+        return Splitting.by(self.sentences, tokens).splitter if self.sentences else None
 
     @cached_property
     def has_sentences(self) -> bool:

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from bytemill.errors import Error, option
 from bytemill.training.budget import MB, Budget
@@ -11,22 +10,18 @@ from bytemill.training.tallies.census import Census
 _log = logging.getLogger("bytemill")
 
 
-class Footprint(NamedTuple):
-    """The bytes that a trainer takes: some in any case, and more for each cell, up to a limit of its own."""
+@dataclass(frozen=True)
+class Pruning:
+    """A trainer takes `fixed` bytes in any case, and `per_cell` for each cell, up to a limit of its own."""
 
+    min_count: int
+    budget: Budget
     fixed: int
     per_cell: int
     most_cells: int
 
     def cells_in(self, room: int) -> int:
         return min((room - self.fixed) // self.per_cell, self.most_cells)
-
-
-@dataclass(frozen=True)
-class Pruning:
-    min_count: int
-    budget: Budget
-    footprint: Footprint
 
     def least_count(self, census: Census, unit: int) -> int:
         """Returns the least count of a piece that is kept, where one occurrence counts as `unit`.
@@ -38,7 +33,7 @@ class Pruning:
         # This is 1 if only those pieces have to go whose weights add up to less than one.
         to_fit = 0 if planned is None else self._fitting(census, unit, planned)
         least = max(asked, to_fit) * unit
-        if census.cells(least) > self.footprint.cells_in(self.budget.stage):
+        if census.cells(least) > self.cells_in(self.budget.stage):
             raise Error(self._with_a_way_out(self.why_it_does_not_fit(census.cells(least)), census, unit))
         if not census.pieces(least):
             raise Error(f"no piece occurs {least // unit:,} times or more, so there is nothing to train on")
@@ -51,13 +46,13 @@ class Pruning:
 
     def _fitting(self, census: Census, unit: int, room: int) -> int:
         """Returns the smallest `min_count` whose pieces fit in `room` bytes, or 0 if all do."""
-        return -(-census.least_that_fits(self.footprint.cells_in(room)) // unit)
+        return -(-census.least_that_fits(self.cells_in(room)) // unit)
 
     def why_it_does_not_fit(self, cells: int) -> str:
-        footprint, budget = self.footprint, self.budget
-        if cells > footprint.most_cells:
-            return f"the distinct pieces are past the trainer's limit of {footprint.most_cells:,} bytes"
-        needed = budget.total_for(footprint.fixed + footprint.per_cell * cells)
+        budget = self.budget
+        if cells > self.most_cells:
+            return f"the distinct pieces are past the trainer's limit of {self.most_cells:,} bytes"
+        needed = budget.total_for(self.fixed + self.per_cell * cells)
         cause = f"training takes {needed:,} MB of memory, "
         if budget.planned is None:
             return cause + f"and {budget.total / MB:,.0f} MB can be spared here"

@@ -3,7 +3,7 @@
 Each piece draws a number u in (0, 1] from its own text and the seed, and is kept if count / u reaches a
 threshold T. It then counts as T, if that is more. With T = 4, a quarter of the pieces that occur once are
 kept and count four times, and all that occur four times stay as they are. So every pair's count is right on
-average.
+average. Drawing pieces, and not documents, also works on a tally, and keeps all that is common.
 """
 
 import logging
@@ -16,7 +16,7 @@ import xxhash
 
 from bytemill.errors import Error, option
 from bytemill.training.budget import MB
-from bytemill.training.tallies.blocks import Block, Mapped, times
+from bytemill.training.tallies.blocks import Block, mapped, times
 from bytemill.training.tallies.census import Census, Counts
 from bytemill.training.tallies.pruning import Pruning
 
@@ -29,15 +29,15 @@ def sampled(sources: list[Counts], pruning: Pruning, seed: int) -> list[Counts]:
 
     The sources are written in symbols already, which are fewer than their bytes.
     """
-    budget, footprint = pruning.budget, pruning.footprint
+    budget = pruning.budget
     whole = [replace(counts, census=Census.of(counts.blocks), size=counts.text) for counts in sources]
     chosen, cells = whole, _cells(whole)
-    if budget.planned_stage is not None and cells > (room := footprint.cells_in(budget.planned_stage)):
+    if budget.planned_stage is not None and cells > (room := pruning.cells_in(budget.planned_stage)):
         censuses = [Census.of(map(partial(_by_priority, seed), counts.blocks)) for counts in sources]
         least = Census.sum(censuses).least_that_fits(room)
         weighted = partial(_weighted, seed, least)
         chosen = [
-            Counts(Mapped(weighted, counts.blocks), census, counts.unit * _STEPS, least, counts.text * _STEPS)
+            Counts(mapped(weighted, counts.blocks), census, counts.unit * _STEPS, least, counts.text * _STEPS)
             for counts, census in zip(sources, censuses, strict=True)
         ]
         # A sample ends at the first piece that does not fit, so a huge one can leave it nearly empty.
@@ -46,7 +46,7 @@ def sampled(sources: list[Counts], pruning: Pruning, seed: int) -> list[Counts]:
                 f"the documents are too long for a sample of them to fit in {budget.total / MB:,.0f} MB: "
                 f"part them, as with {option('separator')}, or raise {option('memory')}"
             )
-    if _cells(chosen) > footprint.cells_in(budget.stage):
+    if _cells(chosen) > pruning.cells_in(budget.stage):
         way_out = "" if budget.planned else f". With {option('memory')}, it uses a sample that fits"
         raise Error(pruning.why_it_does_not_fit(_cells(chosen)) + way_out)
     if chosen is not whole:
@@ -57,7 +57,7 @@ def sampled(sources: list[Counts], pruning: Pruning, seed: int) -> list[Counts]:
 
 
 def _cells(sources: list[Counts]) -> int:
-    return sum(counts.census.cells(counts.least) for counts in sources)
+    return sum(counts.cells for counts in sources)
 
 
 def _by_priority(seed: int, block: Block) -> Block:

@@ -6,57 +6,42 @@ words, and such a tally is spilled, added up and stored like any other.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.runtime.engine import Splitter
-from bytemill.training.tallies.blocks import Block, Stream
-from bytemill.training.tallies.census import Census, Counts
+from bytemill.training.tallies.blocks import Block, Derived, Stream
+from bytemill.training.tallies.census import Counts
 
 _MARK = 0xFF
 
 
 def marked(block: Block) -> Block:
-    offsets = block.offsets - block.offsets[0]
-    data = np.insert(block.data[block.offsets[0] : block.offsets[-1]], offsets[:-1], _MARK)
-    return Block(data, offsets + np.arange(len(offsets)), block.counts)
+    data, offsets, counts = block.trimmed()
+    return Block(np.insert(data, offsets[:-1], _MARK), offsets + np.arange(len(offsets)), counts)
 
 
 def apart(counts: Counts) -> tuple[Counts, Counts]:
     """Returns the words and the sentences of a tally. The sentences' census is that of the whole."""
-    words = _Words(counts.blocks)
-    return Counts(words, Census.of(words), counts.unit), Counts(
-        _Sentences(counts.blocks), counts.census, counts.unit
-    )
+    words = Counts.of(Derived(_words, counts.blocks), counts.unit)
+    return words, Counts(Derived(_sentences, counts.blocks), counts.census, counts.unit)
 
 
 def _words_in(block: Block) -> int:
     return int(np.count_nonzero(block.data[block.offsets[:-1]] != _MARK))
 
 
-@dataclass(frozen=True)
-class _Words:
-    stream: Stream
-
-    def __iter__(self) -> Iterator[Block]:
-        for block in self.stream:
-            if not (words := _words_in(block)):
-                return
-            part = block.rows(0, words)
-            yield part._replace(data=part.data[: part.offsets[-1]])
+def _words(stream: Stream) -> Iterator[Block]:
+    return (block.rows(0, _words_in(block)).trimmed() for block in takewhile(_words_in, stream))
 
 
-@dataclass(frozen=True)
-class _Sentences:
-    stream: Stream
-
-    def __iter__(self) -> Iterator[Block]:
-        for block in self.stream:
-            if (words := _words_in(block)) < len(block.counts):
-                data, offsets, counts = block.rows(words, len(block.counts))
-                text, offsets = data[offsets[0] : offsets[-1]], offsets - offsets[0]
-                yield Block(text[text != _MARK], offsets - np.arange(len(offsets)), counts)
+def _sentences(stream: Stream) -> Iterator[Block]:
+    for block in stream:
+        if (words := _words_in(block)) < len(block.counts):
+            data, offsets, counts = block.rows(words, len(block.counts)).trimmed()
+            yield Block(data[data != _MARK], offsets - np.arange(len(offsets)), counts)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -42,9 +42,11 @@ class Sum:
     written to disk once for each level, and the number of levels is logarithmic.
     """
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, streams: Iterable[Stream] = ()) -> None:
         self._folder = folder
         self._levels: list[list[Stream]] = [[]]
+        for stream in streams:
+            self.add(stream)
 
     def add(self, stream: Stream) -> None:
         for level in self._levels:

@@ -3,7 +3,7 @@
 import logging
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from functools import partial
@@ -22,7 +22,7 @@ from bytemill.support.cache import cache_folder
 from bytemill.support.mistakes import refuse_file_names
 from bytemill.support.progress import Progress
 from bytemill.training.budget import Budget
-from bytemill.training.tallies.blocks import Mapped, Stream, times
+from bytemill.training.tallies.blocks import Stream, mapped, times
 from bytemill.training.tallies.census import Census, Counts
 from bytemill.training.tallies.counter import PieceCounter, Splitting
 from bytemill.training.tallies.file import Header, Tally, blocks_of, header_of, save_tally
@@ -140,24 +140,18 @@ class Total:
 
     def tallies(self, folder: Place | None = None, unit_size: int | None = None) -> list[Counts]:
         """Count the texts, and keep the sum or each source to be read again."""
-        kept = []
         with self.counted(folder, unit_size, Placement()) as streams:
-            for stream in streams or ():
-                if self._apart:
-                    kept.append(Counts(stream, Census.of(stream), self.header.unit))
-                else:
-                    census = Census()
-                    blocks = stored(census.watch(stream), self._budget.finished_tally, self.spill_folder)
-                    kept.append(Counts(blocks, census, self.header.unit))
-        return kept
+            assert streams is not None
+            if not self._apart:
+                streams = [stored(streams[0], self._budget.finished_tally, self.spill_folder)]
+            return [Counts.of(stream, self.header.unit) for stream in streams]
 
     def _streams(self, counter: PieceCounter, parts: list[list[Tally]] | None) -> list[Stream]:
-        sources = self._each_source(counter, parts)
+        sources: Iterable[Stream] = self._each_source(counter, parts)
         if self._temperature is not None or self._apart:
-            censuses = [Census() for _ in self._sources]
-            room = self._budget.finished_tally // len(censuses) if self._apart else 0
-            kept = [stored(census.watch(next(sources)), room, self.spill_folder) for census in censuses]
-            sizes = [census.text() / unit for census, unit in zip(censuses, self._units, strict=True)]
+            room = self._budget.finished_tally // len(self._sources) if self._apart else 0
+            sources = [stored(stream, room, self.spill_folder) for stream in sources]
+            sizes = [Census.of(each).text() / unit for each, unit in zip(sources, self._units, strict=True)]
             if not all(sizes):
                 raise Error(
                     f"source {sizes.index(0) + 1} of {len(sizes)} is empty, so it cannot get its share"
@@ -165,39 +159,29 @@ class Total:
             if self._temperature is not None:
                 self._weigh(weights := _balancing(sizes, self._temperature))
                 _log.info("the sources' weights are %s", ", ".join(f"{float(each):g}" for each in weights))
-            sources = chain(kept, sources)
-        weighted = (Mapped(partial(times, self._factors[index]), each) for index, each in enumerate(sources))
+        elif len(self._texts) > 1:  # Each one's counts go to disk, which frees its tables for the next.
+            sources = (
+                stream if isinstance(source, Tally) else Spill(stream, self.spill_folder)
+                for source, stream in zip(self._sources, sources, strict=True)
+            )
+        weighted = (mapped(partial(times, self._factors[index]), each) for index, each in enumerate(sources))
         if self._apart:
             return list(weighted)
-        total = Sum(self.spill_folder)
-        for each in weighted:
-            total.add(each)
-        if (first := next(stream := total.total(), None)) is None:
+        if (first := next(stream := Sum(self.spill_folder, weighted).total(), None)) is None:
             raise EmptyCorpusError
         return [chain([first], stream)]
 
     def _each_source(self, counter: PieceCounter, parts: list[list[Tally]] | None) -> Iterator[Stream]:
         """Counts one source at a time. `parts` has each text's tallies, if a checkpoint has counted them."""
-        skipped, threads = 0, thread_count(self._threads)
-        is_stored = self._temperature is not None or self._apart
+        skipped = 0
         for source in self._sources:
             if isinstance(source, Tally) or parts is not None:
-                total = Sum(self.spill_folder)
                 tallies = [source] if isinstance(source, Tally) else parts.pop(0) if parts else []
-                for part in tallies:
-                    total.add(blocks_of(part))
-                    skipped += header_of(part).skipped
-                stream, is_large = total.total(), len(tallies) > 1
+                skipped += sum(header_of(tally).skipped for tally in tallies)
+                yield Sum(self.spill_folder, map(blocks_of, tallies)).total()
             else:
-                corpus = source if isinstance(source, Corpus) else None
-                stream, is_large = counter.count(refuse_file_names(source), threads, self._advance), True
-                skipped += corpus.skipped if corpus else 0
-            # With several texts, each one's counts go to disk, which frees its tables for the next.
-            yield (
-                Spill(stream, self.spill_folder)
-                if is_large and len(self._texts) > 1 and not is_stored
-                else stream
-            )
+                yield counter.count(refuse_file_names(source), thread_count(self._threads), self._advance)
+                skipped += source.skipped if isinstance(source, Corpus) else 0
         self.header = structs.replace(self.header, skipped=skipped)
         if skipped:
             _log.warning("the tally lacks %s skipped records", f"{skipped:,}")
