@@ -84,14 +84,20 @@ void Encoder::run(size_t tasks, size_t threads, const std::function<void(Worker&
 void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
   const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX, output);
   std::vector<Relay> relays(pipeline_.chained ? places.size() : 0);
+  const bool hands_on = pipeline_.chained && documents.unfinished;
+  if (pipeline_.chained && documents.resumed) relays[0].give(output.carry.value());
   run(places.size() - 1, threads, [&](Worker& worker, size_t task) {
-    const bool waits = pipeline_.chained && places[task].offset > 0;
+    const bool waits = pipeline_.chained && (places[task].offset > 0 || (task == 0 && documents.resumed));
     if (waits) worker.put_off_opening();
     each_part(documents, places[task], places[task + 1],
               [&](const Part& part) { worker.add(part, options); });
     worker.finish();
     if (waits) worker.settle_opening(relays[task].take());
     if (pipeline_.chained) relays[task + 1].give(worker.carried);
+    if (hands_on && task + 2 == places.size()) {
+      output.carry = worker.carried;
+      worker.encoded.ends.push_back(worker.encoded.ids.size);
+    }
     output.add(task, worker.encoded);
   });
 }

@@ -48,6 +48,8 @@ class Output {
   static void recycle(std::unique_ptr<Buffer<char>> ids) noexcept;
 
   std::vector<int64_t> offsets{0};  // where each text starts, and the last one ends
+  // For a chained model, what a text that is resumed brings along, and then what an unfinished one leaves.
+  std::optional<Carry> carry;
 
  private:
   Range claim_fresh();

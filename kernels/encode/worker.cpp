@@ -35,7 +35,8 @@ void Worker::add(const Part& part, const Options& options) {
   for (const uint32_t id : before) mark(Mark::kToken, id);
   options.limit == SIZE_MAX ? add_text(part, options.specials) : add_up_to_limit(part, options);
   for (const uint32_t id : after) mark(Mark::kToken, id);
-  if (part.last) mark(Mark::kEndOfText);
+  // A mark would end the chain, so the encoder notes where such a text's ids stop.
+  if (part.last && !(pipeline_.chained && part.unfinished)) mark(Mark::kEndOfText);
 }
 
 void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
@@ -134,12 +135,12 @@ void Worker::write(const Payload* payloads, size_t count) {
   if (count == 0) return;
   const size_t first = encoded.ids.size;
   loops().emit(payloads, count, packing_, model_output());
-  settle(false);
+  if (provisional_.size > 256) settle(false);  // A short text is settled in one call, at its end.
   if (packing_.located()) unpack_spans(encoded.ids, first, position_, spans.ids);
 }
 
 void Worker::settle(bool whole_pieces) {
-  if (settles_ && !putting_off_) model_->settle(provisional_, whole_pieces, carry_, encoded.ids);
+  if (provisional_.size > 0 && !putting_off_) model_->settle(provisional_, whole_pieces, carry_, encoded.ids);
 }
 
 void Worker::settle_opening(Carry carry) {

@@ -41,6 +41,10 @@ class WholePieces {
 struct Bpe final : Model, BpeTables {
   explicit Bpe(BpeTables tables) : BpeTables(std::move(tables)) {
     for (const auto& [piece, id] : std::exchange(whole_pieces, {})) wholes.add(piece, id);
+    for (uint32_t byte = 0; byte < 0xF5 && byte_level && !drops; ++byte) {
+      refused[byte] = letters[0][byte] == kNoToken && byte != 0xC0 && byte != 0xC1;
+      refuses_any |= refused[byte];
+    }
   }
 
   std::unique_ptr<Session> session() const override;
@@ -50,7 +54,13 @@ struct Bpe final : Model, BpeTables {
   size_t first_word_size(std::string_view piece) const;
   void trace(std::string_view piece, Words& words, Ids& ids, std::vector<Range>& ranges) const;
 
+  bool refuses(std::string_view text) const {
+    return refuses_any && std::ranges::any_of(text, [&](uint8_t byte) { return refused[byte]; });
+  }
+
   WholePieces wholes;
+  // The bytes of UTF-8 that the head start would drop, though the model may not.
+  bool refused[256] = {}, refuses_any = false;
 };
 
 // Calls found(id, range). As in tokenizers, an unknown token waits for the next known letter, even past
@@ -83,6 +93,8 @@ void Bpe::each_symbol(std::string_view piece, Found found) const {
     } else if (unknown != kNoToken) {
       if (!fuse_unknown) release();
       waiting = {waiting.end ? waiting.start : range.start, range.end};
+    } else if (!drops) {
+      throw UnknownLetter(piece.substr(range.start, letter.size));
     }
   }
   release();
@@ -206,7 +218,7 @@ class BpeSession final : public Model::Session {
   void make_words() {
     std::memset(text_.room(4), HeadStart::kSeparator, 4);  // The head start reads past the last word.
     std::string_view text(text_.data(), text_.size);
-    if (model_.head_start.pairs.empty()) {
+    if (model_.head_start.pairs.empty() || model_.refuses(text)) {
       while (!text.empty()) {
         const size_t size = text.find(char(HeadStart::kSeparator));
         model_.each_symbol(text.substr(0, size), [&](uint32_t id, Range) { words_.symbols.push(id); });

@@ -41,6 +41,11 @@ class PartsSession final : public UnigramSession<double> {
 
   // The last word waits, unless it is known to be whole.
   void settle(Ids& provisional, bool whole_pieces, Carry&, Ids& ids) override {
+    if (whole_pieces && are_final(provisional)) {
+      ids.append(provisional.data(), std::exchange(provisional.size, 0));
+      waiting_ = 0;
+      return;
+    }
     const auto starts_word = [&](size_t at) {
       return parts_.spelling(provisional[at]).starts_with(parts_.mark);
     };
@@ -73,6 +78,12 @@ class PartsSession final : public UnigramSession<double> {
   size_t held() const override { return UnigramSession::held() + text_.capacity(); }
 
  private:
+  bool are_final(const Ids& provisional) const {
+    uint32_t greatest = 0;
+    for (const uint32_t id : provisional) greatest = std::max(greatest, id);
+    return greatest < parts_.first_unknown;
+  }
+
   void flush() {
     batch_.find_paths();
     for (size_t part = 0; part < batch_.size(); ++part) {

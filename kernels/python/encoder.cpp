@@ -16,24 +16,48 @@ using namespace nb::literals;
 namespace bytemill {
 namespace {
 
+// Raises UnknownLetterError for the first document that has such a letter, whichever thread met one.
+void name_unknown_letter(Encoder& encoder, const Documents& documents, const Options& options) {
+  size_t index = 0;
+  try {
+    const Released released;
+    for (; index < documents.texts.size(); ++index) {
+      const Encoder::Lease worker(encoder);
+      worker->add({documents.texts[index], 0, index == 0 && documents.resumed, false, false}, options);
+      worker->finish();
+    }
+  } catch (const UnknownLetter& error) {
+    const size_t offset = documents.texts[index].find(error.letter);  // None, if a normalizer made it.
+    set_unknown_letter({index, offset == std::string_view::npos ? 0 : offset}, error.letter);
+    throw nb::python_error();
+  }
+}
+
+// Runs `work` on the documents, without the GIL unless they are one short text, and names their faults.
+void run_on(Encoder& encoder, const Documents& documents, const Options& options, auto work) {
+  naming_invalid_text(documents, [&] {
+    try {
+      std::optional<Released> released;
+      if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
+      work();
+    } catch (const UnknownLetter&) {
+      name_unknown_letter(encoder, documents, options);
+      throw;
+    }
+  });
+}
+
 void encode(Encoder& encoder, nb::handle source, const Options& options, size_t threads, Output& output) {
   const HeldDocuments documents(source, threads);
-  naming_invalid_text(documents, [&] {
-    std::optional<Released> released;
-    if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
-    encoder.encode(documents, options, threads, output);
-  });
+  run_on(encoder, documents, options, [&] { encoder.encode(documents, options, threads, output); });
 }
 
 // Returns whether some document is so long that a span may not fit 31 bits.
 bool locate(Encoder& encoder, nb::handle source, const Options& options, size_t threads, bool in_characters,
             Output& ids, Output& spans, Output* words) {
   const HeldDocuments documents(source, threads);
-  naming_invalid_text(documents, [&] {
-    std::optional<Released> released;
-    if (documents.texts.size() != 1 || documents.texts[0].size() > kLongestWithGil) released.emplace();
-    encoder.locate(documents, options, threads, in_characters, ids, spans, words);
-  });
+  run_on(encoder, documents, options,
+         [&] { encoder.locate(documents, options, threads, in_characters, ids, spans, words); });
   return std::ranges::any_of(documents.texts, [](std::string_view text) { return text.size() > INT32_MAX; });
 }
 
@@ -95,6 +119,7 @@ void bytemill::bind_encoder(nb::module_& m) {
       .def_ro("unguarded", &Options::unguarded)
       .def_prop_ro("limited", [](const Options& self) { return self.limit != SIZE_MAX; });
 
+  nb::class_<Carry>(m, "Carry");
   nb::class_<Output>(m, "Output")
       .def(nb::init<size_t>())
       .def(
@@ -103,6 +128,9 @@ void bytemill::bind_encoder(nb::module_& m) {
             new (self) Output(width, {reinterpret_cast<char*>(lent.data()), lent.size()});
           },
           nb::keep_alive<1, 3>())
+      .def_prop_rw(
+          "carry", [](const Output& self) { return self.carry; },
+          [](Output& self, Carry carry) { self.carry = carry; })
       .def("__len__", &Output::size)
       .def("reserve", &Output::reserve)
       .def("rewind", &Output::rewind)

@@ -138,6 +138,10 @@ void set_error(const char* name, Arguments... arguments) {
   PyErr_SetObject(type.ptr(), type(arguments...).ptr());
 }
 
+inline void set_unknown_letter(Place place, std::string_view letter) {
+  set_error("UnknownLetterError", place.document, place.offset, nb::bytes(letter.data(), letter.size()));
+}
+
 // Runs `work`, and raises InvalidTextError for the first bad byte if it meets any.
 auto naming_invalid_text(const Documents& documents, auto work) {
   try {

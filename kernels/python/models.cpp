@@ -27,7 +27,7 @@ using RespellingRow = std::tuple<uint32_t, std::vector<std::pair<uint32_t, size_
 
 std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<CodeTableBytes>& letters,
                            Bytes fallback, Bytes prefix, Bytes suffix, uint32_t unknown, bool fuse_unknown,
-                           const WholePieceTables& whole_pieces, Bytes pairs, Bytes early_ids,
+                           bool drops, const WholePieceTables& whole_pieces, Bytes pairs, Bytes early_ids,
                            Bytes characters, Bytes neighbour_kinds, Bytes joins, const Hidden& hidden,
                            const std::vector<RespellingRow>& respellings) {
   BpeTables tables{.merges = MergeTable::restore(view(merges)),
@@ -38,6 +38,7 @@ std::unique_ptr<Model> bpe(Bytes merges, bool byte_level, const std::vector<Code
                    .suffix = text_of(suffix),
                    .unknown = unknown,
                    .fuse_unknown = fuse_unknown,
+                   .drops = drops,
                    .whole_pieces = {},
                    .head_start = {copy_as<HeadStart::BytePair>(pairs), copy_as<uint32_t>(early_ids),
                                   copy_as<uint64_t>(characters), copy_as<uint64_t>(neighbour_kinds)},
@@ -94,8 +95,8 @@ void bind_models(nb::module_& module) {
       .def_static("word_piece", &word_piece)
       .def_static("unigram", &unigram)
       .def_static("bpe", &bpe, "merges"_a, "byte_level"_a, "letters"_a, "fallback"_a, "prefix"_a, "suffix"_a,
-                  "unknown"_a, "fuse_unknown"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a, "characters"_a,
-                  "neighbour_kinds"_a, "joins"_a, "hidden"_a, "respellings"_a);
+                  "unknown"_a, "fuse_unknown"_a, "drops"_a, "whole_pieces"_a, "pairs"_a, "early_ids"_a,
+                  "characters"_a, "neighbour_kinds"_a, "joins"_a, "hidden"_a, "respellings"_a);
   nb::class_<Superwords>(module, "Superwords")
       .def(
           "__init__",

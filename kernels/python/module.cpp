@@ -9,6 +9,8 @@ NB_MODULE(_kernels, module) {
       std::rethrow_exception(thrown);
     } catch (const LimitError& error) {
       set_error("Error", error.what());
+    } catch (const UnknownLetter& error) {
+      set_unknown_letter({0, 0}, error.letter);
     }
   });
   bind_tables(module);

@@ -21,8 +21,45 @@ class Taken : public Buffer<char> {
   Buffer<char>& home_;
 };
 
+// Makes arrays of uint32 through the table that NumPy gives to extensions, whose slots never change. So no
+// header of NumPy is needed. With `np.frombuffer`, "Hello, world" took a quarter longer.
+class IdArrays {
+ public:
+  static void prepare() {
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    const bool is_first_series = nb::cast<std::string>(numpy.attr("__version__")).starts_with("1.");
+    const nb::object api =
+        nb::module_::import_(is_first_series ? "numpy.core.multiarray" : "numpy._core.multiarray")
+            .attr("_ARRAY_API");
+    void** const table = static_cast<void**>(PyCapsule_GetPointer(api.ptr(), nullptr));
+    if (!table) throw nb::python_error();
+    array_type_ = table[2];                              // PyArray_Type
+    new_array_ = reinterpret_cast<NewArray>(table[94]);  // PyArray_NewFromDescr
+    id_type_ = numpy.attr("dtype")("uint32").release().ptr();
+  }
+
+  static nb::object of(std::span<const uint32_t> ids) {
+    struct Array {
+      PyObject head;
+      uint32_t* data;
+    };
+    const Py_ssize_t size = ids.size();
+    PyObject* array = new_array_(array_type_, Py_NewRef(id_type_), 1, &size, nullptr, nullptr, 0, nullptr);
+    if (!array) throw nb::python_error();
+    std::ranges::copy(ids, reinterpret_cast<Array*>(array)->data);
+    return nb::steal(array);
+  }
+
+ private:
+  using NewArray = PyObject* (*)(void* type, PyObject* dtype, int dimensions, const Py_ssize_t* shape,
+                                 const Py_ssize_t* strides, void* data, int flags, PyObject* base);
+  static inline NewArray new_array_;
+  static inline void* array_type_;
+  static inline PyObject* id_type_;
+};
+
 nb::object as_result(std::span<const uint32_t> ids, bool as_list) {
-  return as_list ? to_list(ids) : packed(ids);
+  return as_list ? to_list(ids) : IdArrays::of(ids);
 }
 
 nb::object encode_alone(Encoder& encoder, std::string_view text, const Options& options, bool as_list) {
@@ -59,13 +96,8 @@ struct Shortcut {
     vectorcallfunc call;
   };
 
-  static inline PyObject *method, *built_in, *from_buffer, *type_of_id;
+  static inline PyObject *method, *built_in;
   static inline Py_ssize_t slot;  // where a tokenizer keeps its Encoder or None; an Encoder stays there
-
-  static PyObject* as_array(nb::handle ids) {
-    PyObject* const arguments[] = {ids.ptr(), type_of_id};
-    return PyObject_Vectorcall(from_buffer, arguments, 2, nullptr);
-  }
 
   static PyObject* call(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
     static const Options plain;
@@ -74,7 +106,7 @@ struct Shortcut {
     if (count == 1 && !names && encoder && encoder != Py_None) {
       try {
         nb::object ids = encode_prompt(*nb::inst_ptr<Encoder>(encoder), arguments[0], plain, kAsList, 0);
-        if (!ids.is_none()) return kAsList ? ids.release().ptr() : as_array(ids);
+        if (!ids.is_none()) return ids.release().ptr();
       } catch (nb::python_error& error) {
         error.restore();
         return nullptr;
@@ -123,9 +155,6 @@ struct Shortcut {
   static nb::object make(nb::handle wrapped, nb::handle member, const std::string& doc) {
     if (!Py_IS_TYPE(member.ptr(), &PyMemberDescr_Type)) throw nb::type_error("a slot is needed");
     method = wrapped.inc_ref().ptr();
-    const nb::module_ numpy = nb::module_::import_("numpy");
-    from_buffer = nb::getattr(numpy, "frombuffer").release().ptr();
-    type_of_id = numpy.attr("dtype")("uint32").release().ptr();
     slot = reinterpret_cast<PyMemberDescrObject*>(member.ptr())->d_member->offset;
     static const std::string kept = doc;
     static PyMethodDef definition{kAsList ? "encode_list" : "encode",
@@ -157,10 +186,13 @@ nb::object encode_prompt(Encoder& encoder, nb::handle source, const Options& opt
                                     : encode_alone(encoder, text, options, as_list);
   } catch (const InvalidText&) {
     return nb::none();
+  } catch (const UnknownLetter&) {
+    return nb::none();
   }
 }
 
 void bind_prompts(nb::module_& module) {
+  IdArrays::prepare();
   module.def("encode_shortcut", &Shortcut<false>::make);
   module.def("encode_list_shortcut", &Shortcut<true>::make);
 }

@@ -40,7 +40,7 @@ std::optional<size_t> Pipeline::last_cut(std::string_view text) const {
   std::optional<size_t> found;
   for (size_t window = reach() + 16; cuts && !found && text.size() >= 2 * reach(); window = 2 * window) {
     const size_t from = text.size() - std::min(text.size(), window);
-    for (auto cut = next_cut(text, from); cut; cut = next_cut(text, *cut + 1)) found = cut;
+    for (auto cut = next_cut_in_chain(text, from); cut; cut = next_cut_in_chain(text, *cut + 1)) found = cut;
     text = text.substr(0, from ? from + reach() : 0);
   }
   return found;

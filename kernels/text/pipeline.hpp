@@ -23,7 +23,8 @@ struct Pipeline {
   std::vector<std::variant<Split, Rewrite>> steps;
   size_t margin;  // how many characters on each side of a cut in raw text no rewrite may touch
   // The model is chained: the ids after a cut depend on the text before it (see models/unigram_chain.hpp).
-  // Then only the encoder can use the cuts, and `next_cut` and `last_cut` report none.
+  // Then only the encoder can use the cuts, and `next_cut` reports none. `last_cut` is for a caller that
+  // encodes the parts in turn, and hands on their carry.
   bool chained;
   // These also cut inside words, for the tiles of a model that can settle their parts
   // (models/unigram_parts.hpp).

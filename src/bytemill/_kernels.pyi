@@ -104,6 +104,7 @@ class Model:
         suffix: bytes,
         unknown: int,
         fuse_unknown: bool,
+        drops: bool,
         whole_pieces: tuple[bytes, bytes, bytes],
         pairs: bytes,
         early_ids: bytes,
@@ -149,7 +150,10 @@ class Options:
     @property
     def limited(self) -> bool: ...
 
+class Carry: ...
+
 class Output:
+    carry: Carry
     def __init__(self, width: int, lent: _Bytes = ..., /) -> None: ...
     def __len__(self) -> int: ...
     def reserve(self, ids: int, /) -> None: ...
@@ -201,7 +205,7 @@ class Encoder:
     @overload
     def encode_prompt(
         self, text: str | bytes, options: Options, as_list: Literal[False], threads: int, /
-    ) -> bytearray | None: ...
+    ) -> NDArray[np.uint32] | None: ...
     def encode(self, documents: Documents, options: Options, threads: int, output: Output, /) -> None: ...
     def locate(
         self,

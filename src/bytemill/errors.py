@@ -50,13 +50,35 @@ class UnsupportedError(Error):
 class InvalidTextError(Error):
     """A document that is not UTF-8. `document` is its index in the batch, `offset` the first bad byte."""
 
-    def __init__(self, document: int, offset: int) -> None:
-        super().__init__(document, offset)
+    cause = ""  # what is wrong, if it is something else
+
+    def __init__(self, document: int, offset: int, *details: object) -> None:
+        super().__init__(document, offset, *details)
         self.document = document
         self.offset = offset
 
     def __str__(self) -> str:
         return f"document {self.document} is not valid UTF-8 at byte {self.offset}"
+
+    def after(self, documents: int) -> "InvalidTextError":
+        """Returns the same fault in a batch that comes after so many documents."""
+        return type(self)(documents + self.document, *self.args[1:])
+
+
+class UnknownLetterError(InvalidTextError):
+    """A document with a byte or a character for which BPE has no token, not even an unknown one."""
+
+    def __init__(self, document: int, offset: int, letter: bytes) -> None:
+        super().__init__(document, offset, letter)
+        name = f"byte 0x{letter[0]:02X}" if len(letter) == 1 else f"character U+{ord(letter.decode()):04X}"
+        self.cause = (
+            f"the tokenizer has no token for the {name}, which would be lost: take it out of the text, or "
+            f"load the tokenizer with {option('drop_unknown', True)} to drop it, as its own library does"
+        )
+        self._marked = f"document {document}, byte {offset}: {self.cause}"
+
+    def __str__(self) -> str:
+        return _MARKED_OPTION.sub(r"\1", self._marked or "")
 
 
 class TokenizerWarning(_MessageWithOptions, UserWarning):

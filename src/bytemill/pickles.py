@@ -13,7 +13,7 @@ Kind = Literal["tokenizer", "tokenizers", "tracker", "tiktoken", "tiktoken name"
 VERSION = 1
 # For each kind, the module and the function that read its bytes.
 _READERS = {
-    "tokenizer": ("tokenizer.core", "unpickle"),  # a Spec as MessagePack
+    "tokenizer": ("tokenizer.core", "unpickle"),  # a Spec as MessagePack, and then True for drop_unknown
     "tokenizers": ("compat.backend.methods", "unpickle"),  # a tokenizer.json, and then a tracker
     "tracker": ("compat.backend.tracker", "unpickle"),  # no bytes
     "tiktoken": ("compat.tiktoken.core", "unpickle"),  # the arguments of an Encoding as MessagePack

@@ -154,7 +154,7 @@ def answers(path, encoders, decode):
 
 
 def our_answers(path):
-    tokenizer = bytemill.load(path).unguarded()
+    tokenizer = bytemill.load(path, drop_unknown=True).unguarded()
     encoders = [
         lambda texts, allow=allow: tokenizer.encode_batch(texts, allow_special=allow).to_lists()
         for allow in (False, True)

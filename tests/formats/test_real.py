@@ -25,7 +25,10 @@ def check(tokenizer, reference, texts):
 
 @pytest.mark.parametrize("name", FILES)
 def test_ids_text_and_cuts(vocabularies, cases, sample_documents, name):
-    tokenizer, reference = bytemill.load(vocabularies / name), reference_for(vocabularies / name)
+    tokenizer, reference = (
+        bytemill.load(vocabularies / name, drop_unknown=True),
+        reference_for(vocabularies / name),
+    )
     check(tokenizer, reference, short_texts(cases) + [text[:2500] for text in sample_documents[:40]])
 
     # Without cuts the ids would be right, but one document would get no threads and no bound on memory.
@@ -40,7 +43,10 @@ def test_ids_text_and_cuts(vocabularies, cases, sample_documents, name):
 @pytest.mark.parametrize("name", FILES)
 def test_long_runs(vocabularies, cases, name):
     """At full length, except that tiktoken panics on a million spaces and a letter."""
-    tokenizer, reference = bytemill.load(vocabularies / name), reference_for(vocabularies / name)
+    tokenizer, reference = (
+        bytemill.load(vocabularies / name, drop_unknown=True),
+        reference_for(vocabularies / name),
+    )
     for case in (case for case in cases if "unit" in case):
         try:
             check(tokenizer, reference, [case["text"]])
@@ -61,9 +67,12 @@ def test_long_runs(vocabularies, cases, name):
     ],
 )
 def test_what_is_saved_gives_the_same_ids(vocabularies, cases, sample_documents, name, tmp_path):
-    original, texts = bytemill.load(vocabularies / name), short_texts(cases) + sample_documents[:10]
+    original, texts = (
+        bytemill.load(vocabularies / name, drop_unknown=True),
+        short_texts(cases) + sample_documents[:10],
+    )
     original.save(tmp_path)
-    saved = bytemill.load(tmp_path)
+    saved = bytemill.load(tmp_path, drop_unknown=True)
     for options in ({}, {"add_special_tokens": True}):
         assert lists(saved.encode_batch(texts, **options)) == lists(original.encode_batch(texts, **options))
     assert (saved.special_tokens, saved.eos_id) == (original.special_tokens, original.eos_id)
@@ -91,13 +100,6 @@ def test_pieces_that_tokenizers_would_match_differently_are_saved_for_sentencepi
 )
 def test_where_other_fast_tokenizers_go_wrong(vocabularies, name, text, ids):
     assert bytemill.load(vocabularies / name).encode_list(text, allow_special=name.endswith("json")) == ids
-
-
-def test_missing_bytes_are_dropped_with_one_warning(vocabularies):
-    with pytest.warns(bytemill.TokenizerWarning, match="no token for 21 bytes") as caught:
-        tokenizer = bytemill.load(vocabularies / "smollm2.json")
-        assert tokenizer.decode(tokenizer.encode("a\x04b")) == "ab"
-    assert len(caught) == 1
 
 
 def test_an_id_in_a_gap_or_past_the_end_is_an_error():

@@ -64,7 +64,7 @@ def test_real_files_saved_again(vocabularies, sample_documents, cases, tmp_path,
     theirs = tokenizers.Tokenizer.from_file(vocabularies / f"{name}.json")
     theirs.save(tmp_path / "tokenizer.json", pretty=False)
     assert json.loads((tmp_path / "tokenizer.json").read_bytes())["version"] == "2.0"
-    ours, compiled = bytemill.load(tmp_path).unguarded(), theirs.compile()
+    ours, compiled = bytemill.load(tmp_path, drop_unknown=True).unguarded(), theirs.compile()
     texts = [*sample_documents[:20], *RECENT_TEXTS, *(case["text"][:500] for case in cases)]
     texts = [text for text in texts if text == text.encode(errors="replace").decode()]
     compare(ours, compiled, texts, name)
@@ -172,7 +172,7 @@ def test_random_tokenizers(make, letters):
         except ValueError:  # 1.0 refuses many pipelines that 0.23 ran.
             continue
         try:
-            ours = bytemill.load(theirs).unguarded()
+            ours = bytemill.load(theirs, drop_unknown=True).unguarded()
             texts = texts_for(rng, alphabet, ours.spec)
             ours.encode_batch(texts)
         except bytemill.Error:

@@ -122,7 +122,7 @@ def try_seed(case, rng, label):
     alphabet = random_alphabet(rng)
     try:
         spec, encode, decode = case(rng, alphabet)
-        tokenizer = bytemill.Tokenizer(spec)
+        tokenizer = bytemill.Tokenizer(spec, drops=True)
         tokenizer.encode("")  # The first call compiles the tables.
     except bytemill.UnsupportedError:
         return "refused", 0

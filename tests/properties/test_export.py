@@ -41,7 +41,7 @@ def try_seed(case, export, rng, label):
     except NoAnswerError:
         return "unanswered"
     # What could be exported must also run on our engine.
-    tokenizer, texts = bytemill.Tokenizer(spec), texts_for(rng, alphabet, spec, 25)
+    tokenizer, texts = bytemill.Tokenizer(spec, drops=True), texts_for(rng, alphabet, spec, 25)
     try:
         agree(lambda text: tokenizer.encode_list(text, allow_special=True), answered(theirs), texts, label)
     except NoAnswerError:

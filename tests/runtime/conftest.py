@@ -13,7 +13,7 @@ from tests.properties.search import seeds
 def quietly_loaded(source):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bytemill.TokenizerWarning)
-        return bytemill.load(source)
+        return bytemill.load(source, drop_unknown=True)
 
 
 @pytest.fixture(scope="session", params=["gpt2", "smollm2", "roberta", "qwen", "mistral"])

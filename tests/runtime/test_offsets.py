@@ -102,7 +102,7 @@ def has_a_token_for_all(model):
     """Otherwise tokenizers drops a character, or moves it, and then shifts the offsets of what follows."""
     if model.byte_fallback:
         return -1 not in model.byte_fallback and not (model.continuing_prefix or model.end_of_word_suffix)
-    return model.unknown is not None or (model.byte_level and not BpeCompiler(model).dropped)
+    return model.unknown is not None or (model.byte_level and not BpeCompiler(model).may_drop)
 
 
 def test_offsets_of_random_tokenizers(generated):
@@ -122,8 +122,7 @@ def test_offsets_of_random_tokenizers(generated):
 
 
 def test_offsets_after_a_dropped_byte_are_not_shifted(vocabularies):
-    with pytest.warns(bytemill.TokenizerWarning):
-        smollm2 = bytemill.load(vocabularies / "smollm2.json")
+    smollm2 = bytemill.load(vocabularies / "smollm2.json", drop_unknown=True)
     assert smollm2.encode_with_offsets("\x04!")[1].tolist() == [[1, 2]]
 
 

@@ -32,7 +32,7 @@ def p50k():
 
 
 def test_the_public_surface(roberta):
-    internal = {"unguarded", "spec", "engine", "engine_on", "source", "spellings"}
+    internal = {"dropping", "unguarded", "spec", "engine", "engine_on", "source", "spellings"}
     assert {name for name in dir(roberta) if not name.startswith("_")} - internal == {
         "bos_id", "chunk", "chunk_batch", "conversation", "count", "decode", "decode_bytes", "encode",
         "encode_batch", "encode_chat", "encode_list", "encode_with_offsets", "eos_id", "pad_id", "save",

@@ -55,7 +55,7 @@ inline uint32_t find_whole(const Tables& tables, const uint8_t* piece, uint32_t 
   return kNoToken;
 }
 
-// Writes the symbols that a piece starts as, and returns their end. A byte that has no token is dropped.
+// Writes the symbols that a piece starts as, and returns their end, or null if a byte has no token.
 inline uint32_t* spell(const Tables& tables, const uint8_t* piece, uint32_t size, uint32_t* out) {
   if (const uint32_t whole = find_whole(tables, piece, size); whole != kNoToken) {
     *out = whole | kStartsWord;
@@ -74,7 +74,7 @@ inline uint32_t* spell(const Tables& tables, const uint8_t* piece, uint32_t size
       }
     }
     if (!are_joined(tables.joins, before, byte)) mark = kStartsWord;
-    if (id == kNoToken) continue;
+    if (id == kNoToken) return nullptr;
     *out++ = id | mark;
     mark = 0;
   }
@@ -123,6 +123,7 @@ inline Entry::Result encode(const Tables& tables, const MergeView& merges, const
   for (uint32_t i = 0; i < pieces; ++i) {
     const uint32_t start = one[i] >> 16;
     end = spell(tables, text + start, (one[i] & 0xFFFF) - start, end);
+    if (!end) return {kStop, job.size};  // The processor drops such a byte, or refuses it.
   }
 
   // Each row takes as many whole words as fit. The ids take the place of the symbols.

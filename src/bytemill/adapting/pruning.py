@@ -91,7 +91,10 @@ def _uses(tokenizer: Tokenizer, corpus: Documents, threads: int | None, progress
     """Counts each id in the corpus. As in training, text that spells a special token is that token."""
     if isinstance(corpus, Corpus):
         corpus = corpus.with_special_tokens(tokenizer.special_tokens)
-    reading, uses = Reading("the corpus", corpus, [tokenizer]), np.zeros(tokenizer.vocab_size, np.int64)
+    reading, uses = (
+        Reading("the corpus", corpus, [tokenizer.dropping()]),
+        np.zeros(tokenizer.vocab_size, np.int64),
+    )
     reading.encode(progress, threads, allow_special=True, uses=[uses])
     if not reading.bytes:
         raise Error("the corpus is empty: it holds no text")

@@ -36,7 +36,7 @@ def count(
 
     refuse_on_gpu(device, chat=chats.chat or None)
     corpus = reading.open(paths)
-    loaded = bytemill.load(tokenizer, pattern=pattern)
+    loaded = bytemill.load(tokenizer, pattern=pattern, drop_unknown=True)  # A count loses no text.
     job = chats.job(loaded, allow_special) if chats.chat else None
     sources = []
     with show_progress() as progress:

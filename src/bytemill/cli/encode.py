@@ -35,6 +35,7 @@ def encode(
         typer.Option("--append", help="Add the files that a finished output lacks, and change no shard."),
     ] = False,
     allow_special: tokenizer_options.AllowSpecial = False,
+    drop_unknown: tokenizer_options.DropUnknown = False,
     pattern: tokenizer_options.Pattern = None,
     *,
     chats: chat_options.ChatOptions,
@@ -53,7 +54,7 @@ def encode(
     unit_bytes = corpus_options.byte_count("--unit-size", unit_size)
     template = chat_options.read_template(chats.chat_template)
     corpus = reading.open(paths)
-    loaded = bytemill.load(tokenizer, pattern=pattern)
+    loaded = bytemill.load(tokenizer, pattern=pattern, drop_unknown=drop_unknown)
     with show_progress() as progress:
         manifest = write_shards(
             corpus,

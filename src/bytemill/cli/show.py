@@ -49,6 +49,7 @@ def show(
         int | None, typer.Option(metavar="N", help="The length of a --row, in shards that are not packed.")
     ] = None,
     allow_special: tokenizer_options.AllowSpecial = False,
+    drop_unknown: tokenizer_options.DropUnknown = False,
     pattern: tokenizer_options.Pattern = None,
     any_tokenizer: tokenizer_options.AnyTokenizer = False,
     *,
@@ -69,7 +70,11 @@ def show(
         raise Error("--any-tokenizer needs --tokenizer and a folder of shards")
     if tokenizer is None and pattern is not None:
         raise Error("--pattern needs --tokenizer")
-    loaded = None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern)
+    if drop_unknown and not chat and (document is not None or row is not None):
+        raise Error("--drop-unknown is for a text or a chat, and not for shards")
+    loaded = (
+        None if tokenizer is None else bytemill.load(tokenizer, pattern=pattern, drop_unknown=drop_unknown)
+    )
     mask = None
     if not chat and (document is not None or row is not None):
         if text is None or allow_special:

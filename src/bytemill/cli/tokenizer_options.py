@@ -38,6 +38,9 @@ AnyTokenizer = Annotated[
 AllowSpecial = Annotated[
     bool, typer.Option("--allow-special", help="Let text that spells a special token be that token.")
 ]
+DropUnknown = Annotated[
+    bool, typer.Option("--drop-unknown", help="Drop text that the tokenizer has no token for, and go on.")
+]
 
 
 def load_to_extend(source: str) -> "bytemill.Tokenizer":

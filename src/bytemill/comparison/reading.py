@@ -73,7 +73,7 @@ class Reading:
         corpus = self.source if isinstance(self.source, Corpus) else None
         stage, read, total = f"encoding {self.name}", 0, corpus.size if corpus else None
         progress(stage, read, total)
-        cuts = SharedCuts(engines) if len(engines) > 1 else engines[0]
+        cuts = SharedCuts(engines) if len(engines) > 1 or measures else engines[0]
         with Driver(thread_count(threads)) as driver:
             for done in driver.run(refuse_file_names(self.source), work, cuts):
                 size, tokens, opening, measured = done.result

@@ -46,9 +46,7 @@ def compare(
     sources = corpus if isinstance(corpus, Mapping) else {"corpus": corpus}
     if not named or not sources:
         raise Error("a comparison needs at least one tokenizer and one source")
-    loaded = {
-        _label(name): each if isinstance(each, Tokenizer) else load(each) for name, each in named.items()
-    }
+    loaded = {_label(name): load(each, drop_unknown=True) for name, each in named.items()}
     shown = None if samples is None else [_sample(text, loaded) for text in samples]
     members = list(loaded.values())
     losses, relatives = list(map(Losses, members)), find_relatives(members)

@@ -49,7 +49,8 @@ class BpeCompiler:
             and not parts_characters
             and (model.unknown is None or not missing)
         )
-        self.dropped = bytes(missing if model.unknown is None else ())  # the bytes that have no token
+        lacks_letters = bool(missing) if model.byte_level else min(model.byte_fallback, default=-1) < 0
+        self.may_drop = lacks_letters and model.unknown is None
 
     def merges(self) -> Merges:
         rows = reachable_merges(self._model) if self._plain else self._model.merges

@@ -175,8 +175,9 @@ class Tables(Record):
     model: Model
     guard: Guard
     id_limit: int  # the model's ids are below it
-    dropped: bytes  # the bytes that have no token, to warn of
+    may_drop: bool  # the model lacks some letters, and has no unknown token to stand for them
     mends_surrogates: bool  # a lone one becomes U+FFFD, as in tiktoken, instead of an error
     # For offsets: how many bytes each id covers, with 0 where that is not fixed. It may be empty.
     lengths: bytes = b""
     superwords: Superwords | None = None
+    drops_by_split: bool = False  # the last step removes those letters, before the model can meet them

@@ -90,6 +90,8 @@ class Batch(Struct, eq=False):
     counts: Sequence[int] = (0,)
     files: Sequence[File] = ()
     kept: Any = None  # The `Kept` fields of the documents, if they are records and the job keeps any.
+    # For a chained model, what the batches of a long document hand on. They share this list.
+    carried: list[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.starts)

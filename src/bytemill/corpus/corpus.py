@@ -283,7 +283,8 @@ class Corpus:
         """Returns the same fault, by file, line and offset."""
         if batch.blame is None:
             return error
-        return batch.blame(int(batch.starts[error.document]) + error.offset).error()
+        bad = batch.blame(int(batch.starts[error.document]) + error.offset)
+        return structs.replace(bad, cause=error.cause or bad.cause).error()
 
     def _split_format(self, file: File, has_cuts: bool) -> Format | None:
         """Returns a file's format if its parts can be read on their own, and otherwise None."""

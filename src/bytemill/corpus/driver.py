@@ -10,6 +10,7 @@ as `support/crew.py` shows. The caller gets the results, the bad records and any
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -24,7 +25,7 @@ from bytemill.corpus.formats import named_kind
 from bytemill.corpus.units import Unit
 from bytemill.errors import InvalidTextError
 from bytemill.storage.listing import File
-from bytemill.support.crew import Crew
+from bytemill.support.crew import Crew, Lane
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -100,8 +101,10 @@ class Driver:
         """
         corpus = documents if isinstance(documents, Corpus) else None
 
-        def do(item: Batch | Unparsed) -> Done[Result]:
-            threads = self._share_of(item.progress)
+        def do(item: Batch | Unparsed | Done[Result], least_threads: int = 1) -> Done[Result]:
+            if isinstance(item, Done):
+                return item
+            threads = max(least_threads, self._share_of(item.progress))
             batch = item.parsed()
             try:
                 result = work(batch, threads)
@@ -117,19 +120,24 @@ class Driver:
         if not files:  # All of a source's files may be left out, or be read as another's.
             return iter(())
         total = unit.size if unit else corpus.size
+        chain: Cuts | None = getattr(cuts, "chain", None)
         # A job that limits its batches has no memory for a file's members to be decompressed ahead.
-        lanes = corpus.lanes(cuts, size or _batch_size(corpus), unit, 1 if size else self._threads())
+        lanes = corpus.lanes(chain or cuts, size or _batch_size(corpus), unit, 1 if size else self._threads())
+
+        def in_turn(lane: Lane[Batch | Unparsed]) -> Lane[Any]:
+            return _in_turn(lane, lambda batch: do(batch, self.share())) if chain else lane
+
         self._waits = files[0].is_slow
         # Only the caller's thread can be interrupted while it waits on a pipe.
         if passed or any(file.size is None for file in files):
             items = _after(passed, (item for lane in lanes for item in lane))
-            return _numbered(self._crew.map(do, items), corpus, unit)
+            return _numbered(self._crew.map(do, in_turn(items)), corpus, unit)
         self._left = total
 
         def weight(done: Done[Result]) -> int:
             return weigh(done.result) + _BYTES_OF_A_NOTE * (len(done.files) + len(done.skipped))
 
-        return _numbered(self._crew.map_lanes(do, lanes, weight), corpus, unit)
+        return _numbered(self._crew.map_lanes(do, map(in_turn, lanes), weight), corpus, unit)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Works as `map` does, on the same threads. This is for work that needs what `run` gives in order."""
@@ -170,12 +178,24 @@ def _numbered(
             documents += done.documents
             yield done
     except InvalidTextError as error:
-        raise InvalidTextError(documents + error.document, error.offset) from None
+        raise error.after(documents) from None
     if corpus and unit is None:
         corpus.check_unchanged()
 
 
-def _after(passed: int, items: Iterator[Batch | Unparsed]) -> Iterator[Batch | Unparsed]:
+def _in_turn(lane: Lane[Batch | Unparsed], do: Callable[[Batch], Item]) -> Lane[Batch | Unparsed | Item]:
+    """Works on a long document's batches within their lane, since a chained model needs them in turn."""
+    carried: list[Any] = []
+    with closing(lane):
+        for item in lane:
+            if isinstance(item, Batch) and (item.resumed or item.unfinished):
+                item.carried = carried
+                yield do(item)
+            else:
+                yield item
+
+
+def _after(passed: int, items: Iterator[Batch | Unparsed]) -> Lane[Batch | Unparsed]:
     """Yields the same batches, without the first `passed` documents."""
     for item in items:
         if passed:

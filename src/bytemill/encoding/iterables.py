@@ -52,7 +52,7 @@ def encode_given(documents: Documents | Tokens, engine: Engine, job: Job, driver
             except InvalidTextError:
                 return encode(engine, list(map(engine.utf8, texts)), options, 1, dtype)  # mends surrogates
         except InvalidTextError as error:
-            raise InvalidTextError(first + error.document, error.offset) from None
+            raise error.after(first) from None
         except TypeError:
             _refuse_other_types(texts, first)
             raise

@@ -107,5 +107,5 @@ def _feed(documents: Documents, batches: Iterator[Batch], add: Callable[[Batch],
         except InvalidTextError as error:
             if isinstance(documents, Corpus):
                 raise documents.explain(error, batch) from None
-            raise InvalidTextError(done + error.document, error.offset) from None
+            raise error.after(done) from None
         done += len(batch)

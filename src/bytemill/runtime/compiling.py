@@ -17,7 +17,18 @@ from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.compiler.superwords import compile_superwords
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Pattern, Spec, Unigram, WordLevel, WordPiece
+from bytemill.spec import (
+    AddedToken,
+    Bpe,
+    ByteSplit,
+    Normalizer,
+    Pattern,
+    Spec,
+    Split,
+    Unigram,
+    WordLevel,
+    WordPiece,
+)
 from bytemill.support.background import Background
 from bytemill.vocabulary import keep_matches
 
@@ -37,10 +48,21 @@ def compile_spec(spec: Spec) -> tables.Tables:
     lengths = token_lengths(model) if all(isinstance(step, tables.Split) for step in pipeline.steps) else b""
     guard = guard_bpe(model, special_ids(spec), merges.result())
     superwords = None if guard.respellings else compile_superwords(plan, pipeline, model, merges.result())
-    mends_surrogates = spec.reference == "tiktoken"
     return tables.Tables(
-        pipeline, table.result(), guard, model.size, compiler.dropped, mends_surrogates, lengths, superwords
+        pipeline,
+        table.result(),
+        guard,
+        model.size,
+        compiler.may_drop,
+        mends_surrogates=spec.reference == "tiktoken",
+        lengths=lengths,
+        superwords=superwords,
+        drops_by_split=compiler.may_drop and spec.reference == "llama.cpp" and _removes(spec.splitters[-1:]),
     )
+
+
+def _removes(splitters: Sequence[object]) -> bool:
+    return any(isinstance(step, Split) and step.behavior == "removed" for step in splitters)
 
 
 def _compile_lookup(spec: Spec, model: WordPiece | WordLevel | Unigram) -> tables.Tables:
@@ -49,7 +71,7 @@ def _compile_lookup(spec: Spec, model: WordPiece | WordLevel | Unigram) -> table
     guard = guard_lookup(model, special_ids(spec))
     plan, joins, table = compile_lookup(_plan(spec), model, guard)
     id_limit = model.size + (BYTE_IDS if plan.chained or plan.finer_cuts else 0)
-    return tables.Tables(compile_pipeline(plan, joins), table, guard, id_limit, b"", False)
+    return tables.Tables(compile_pipeline(plan, joins), table, guard, id_limit, False, False)
 
 
 def compile_pieces(spec: Spec) -> tables.Pipeline:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,6 +16,7 @@ from bytemill.errors import Error, InvalidTextError
 from bytemill.runtime import native
 from bytemill.runtime.options import EVERYWHERE, Options, Stretch, make_options
 from bytemill.support.cores import usable_cores
+from bytemill.support.records import replace
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -57,45 +59,70 @@ class Splitter:
         self.pipeline = native.pipeline(pipeline)
         self.has_cuts = bool(pipeline.cuts) and not pipeline.chained
         self.reach = self.pipeline.reach
+        # A chained model's cuts, which serve only a reader whose batches are encoded in turn.
+        self.chain = self.pipeline if pipeline.chained else None
 
     def next_cut(self, data: NDArray[np.uint8], start: int) -> int | None:
         return self.pipeline.next_cut(data, start)
 
     def last_cut(self, data: NDArray[np.uint8]) -> int | None:
-        return self.pipeline.last_cut(data)
+        return self.pipeline.last_cut(data) if self.has_cuts else None
 
 
 class Engine(Splitter):
     """From documents to ids.
 
     Its model is guarded: it makes no special token of text (see compiler/guard.py). With `guarded=False`, or
-    in a call that allows every special token, the model is as its own library runs it.
+    in a call that allows every special token, the model is as its own library runs it. Unless it `drops`
+    them, as those libraries do, a letter that no token stands for is an error.
     """
 
     def __init__(
-        self, compiled: tables.Tables, cache_bytes: int = CACHE_BYTES, *, guarded: bool = True
+        self,
+        compiled: tables.Tables,
+        cache_bytes: int = CACHE_BYTES,
+        *,
+        guarded: bool = True,
+        drops: bool = True,
     ) -> None:
-        super().__init__(compiled.pipeline)
-        guard = compiled.guard if guarded else tables.Guard()
-        self._parts = self.pipeline, native.model(compiled.model, guard), compiled.id_limit, cache_bytes
-        superwords = (
-            native.superwords(compiled.superwords, compiled.pipeline) if compiled.superwords else None
+        pipeline, guard = compiled.pipeline, compiled.guard if guarded else tables.Guard()
+        if compiled.drops_by_split and not drops:
+            pipeline = replace(pipeline, steps=pipeline.steps[:-1])
+        super().__init__(pipeline)
+        self._parts = (
+            self.pipeline,
+            native.model(compiled.model, guard, drops),
+            compiled.id_limit,
+            cache_bytes,
         )
+        superwords = native.superwords(compiled.superwords, pipeline, drops) if compiled.superwords else None
         self.encoder = _kernels.Encoder(*self._parts, None, superwords)
         self._lengths = bytes(compiled.lengths)  # A view would keep all of the cache's file in memory.
         self._locating_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates
-        has_guard = guard.hidden or guard.respellings
-        self._unguarded: Engine | tables.Tables | None = compiled if has_guard else None
-        self.unguarded_encoder = None if has_guard else self.encoder  # None until `unguarded` has been made
+        # These two are None where they are this engine, and else what makes them, until they are first used.
+        self._unguarded: Engine | partial[Engine] | None = None
+        self._dropping: Engine | partial[Engine] | None = None
+        if guard.hidden or guard.respellings:
+            self._unguarded = partial(Engine, compiled, cache_bytes, guarded=False, drops=drops)
+        if compiled.may_drop and not drops:
+            self._dropping = partial(Engine, compiled, cache_bytes, guarded=guarded)
+        self.unguarded_encoder = None if self._unguarded else self.encoder  # None until `unguarded` is made
 
     @property
     def unguarded(self) -> Engine:
-        """The same without the guard. If that differs, it is made on first use, with caches of its own."""
-        if isinstance(unguarded := self._unguarded, tables.Tables):
-            unguarded = self._unguarded = Engine(unguarded, self._parts[-1], guarded=False)
-            self.unguarded_encoder = unguarded.encoder
-        return unguarded or self
+        """The same without the guard. If that differs, it has caches of its own."""
+        if isinstance(engine := self._unguarded, partial):
+            engine = self._unguarded = engine()
+            self.unguarded_encoder = engine.encoder
+        return engine or self
+
+    @property
+    def dropping(self) -> Engine:
+        """The same, but it drops a letter that no token stands for. This serves work that only measures."""
+        if isinstance(engine := self._dropping, partial):
+            engine = self._dropping = engine()
+        return engine or self
 
     def chosen_by(self, options: Options) -> Engine:
         """Returns the engine whose encoders answer a call with these options."""
@@ -157,7 +184,7 @@ class Engine(Splitter):
                     rewind(done, group)
                     encode([self.utf8(text) for text in group])
             except InvalidTextError as error:
-                raise InvalidTextError(done + error.document, error.offset) from None
+                raise error.after(done) from None
             except TypeError as error:
                 index = next(i for i, text in enumerate(group) if not isinstance(text, str | bytes))
                 raise TypeError(f"document {done + index}: {error}") from None
@@ -186,7 +213,12 @@ class Engine(Splitter):
             options = Options(cast(Sequence[Stretch], allow_special), before, after, None)
         width = np.dtype(dtype).itemsize
         output = _kernels.Output(width) if out is None else _kernels.Output(width, out)
+        carried = getattr(batch, "carried", None) if self.chain else None
+        if carried:
+            output.carry = carried[0]
         self.chosen_by(options).encoder.encode(batch, options, thread_count(threads), output)
+        if carried is not None and cast("Batch", batch).unfinished:
+            carried[:] = [output.carry]
         return gathered(output, dtype, out)
 
 

@@ -1,9 +1,10 @@
 """The compiler's tables as the kernels' own objects."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from bytemill import _kernels
 from bytemill.compiler import tables
+from bytemill.support.records import replace
 
 
 def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
@@ -21,26 +22,11 @@ def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
     )
 
 
-def model(table: tables.Model, guard: tables.Guard) -> _kernels.Model:
+def model(table: tables.Model, guard: tables.Guard, drops: bool) -> _kernels.Model:
     match table:
         case tables.Bpe():
             return _kernels.Model.bpe(
-                merges=table.merges,
-                byte_level=table.byte_level,
-                letters=table.letters,
-                fallback=table.fallback,
-                prefix=table.prefix,
-                suffix=table.suffix,
-                unknown=table.unknown,
-                fuse_unknown=table.fuse_unknown,
-                whole_pieces=table.whole_pieces,
-                pairs=table.pairs,
-                early_ids=table.early_ids,
-                characters=table.characters,
-                neighbour_kinds=table.neighbour_kinds,
-                joins=table.joins,
-                hidden=guard.hidden,
-                respellings=guard.respellings,
+                **vars(table), hidden=guard.hidden, respellings=guard.respellings, drops=drops
             )
         case tables.WordLevel(tokens, unknown):
             return _kernels.Model.word_level(tokens, unknown, guard.hidden)
@@ -53,12 +39,11 @@ def model(table: tables.Model, guard: tables.Guard) -> _kernels.Model:
     raise _unknown(table)
 
 
-def superwords(table: tables.Superwords, whole: tables.Pipeline) -> _kernels.Superwords:
+def superwords(table: tables.Superwords, whole: tables.Pipeline, drops: bool) -> _kernels.Superwords:
     [split] = whole.steps
     assert isinstance(split, tables.Split)
-    fields: dict[str, Any] = vars(whole) | {"cuts": table.cuts, "steps": ()}
-    words = pipeline(tables.Pipeline(**fields))
-    early = model(table.early, tables.Guard())
+    words = pipeline(replace(whole, cuts=table.cuts, steps=()))
+    early = model(table.early, tables.Guard(), drops)
     return _kernels.Superwords(words, _matcher(split.matcher), early, table.late, table.links)
 
 

@@ -116,10 +116,8 @@ class PrefixCache:
 
     def _encode_whole(self, text: str, threads: int | None) -> NDArray[np.uint32]:
         """Returns ids in an array of their exact size. That of `encode_text` may start a larger block."""
-        data = self._engine.encoder.encode_prompt(text, ALLOW_ALL, False, thread_count(threads))
-        if data is None:
-            return self._engine.encode_text(text, ALLOW_ALL, None, threads).copy()
-        return np.frombuffer(data, np.uint32)
+        ids = self._engine.encoder.encode_prompt(text, ALLOW_ALL, False, thread_count(threads))
+        return self._engine.encode_text(text, ALLOW_ALL, None, threads).copy() if ids is None else ids
 
     def _encode_part(self, text: str, start: int, end: int, threads: int | None) -> NDArray[np.uint32]:
         data = np.frombuffer(self._engine.utf8(text[start:end]), np.uint8)

@@ -4,7 +4,7 @@ The libraries' records are slow to define. With a NamedTuple in place of each of
 loading GPT-2 from the cache took 22.0 ms instead of 20.0, once NumPy was imported.
 """
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -44,3 +44,10 @@ class Record:
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
         return f"{type(self).__name__}({fields})"
+
+
+_Kind = TypeVar("_Kind", bound=Record)
+
+
+def replace(record: _Kind, **changes: object) -> _Kind:
+    return type(record)(**(vars(record) | changes))

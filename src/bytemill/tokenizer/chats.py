@@ -18,7 +18,7 @@ from bytemill.chats.messages import MessageReader, read_tools
 from bytemill.chats.records import Chat, read_chat
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus.batch import Batch
-from bytemill.errors import Error, TokenizerWarning
+from bytemill.errors import Error, TokenizerWarning, UnknownLetterError
 from bytemill.formats.extras import Extras, named_tokens
 from bytemill.runtime.offsets import locate_texts
 from bytemill.runtime.options import ALLOW_ALL, EVERYWHERE, PLAIN, Options, Stretch, whole_text_stretch
@@ -90,7 +90,10 @@ class _ChatEngine:
 
     def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
         batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
-        return self._engine.encode_flat(batch, threads=1, allow_special=self._allows_all or [_ANYWHERE])
+        try:
+            return self._engine.encode_flat(batch, threads=1, allow_special=self._allows_all or [_ANYWHERE])
+        except UnknownLetterError as error:
+            raise _in_a_chat(error, data, int(bounds[error.document]) + error.offset) from None
 
     def trace(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
         stretches: list[Stretch] = []
@@ -99,7 +102,10 @@ class _ChatEngine:
                 stretches.append((place, True, ()))
             stretches.append((place + 1, False, ()))
         options = ALLOW_ALL if self._allows_all else Options([*stretches, _ANYWHERE], (), (), None)
-        found = locate_texts(self._engine, [text], options, "byte", threads=1)
+        try:
+            found = locate_texts(self._engine, [text], options, "byte", threads=1)
+        except UnknownLetterError as error:
+            raise _in_a_chat(error, text, error.offset) from None
         # A normalizer can make a token of a message's text, as lower case does of `</S>`.
         made = set(spelled)
         for number in np.flatnonzero(np.isin(found.ids, list(self._normalized))) if self._normalized else ():
@@ -111,7 +117,7 @@ class _ChatEngine:
         return found.ids, found.spans.astype(np.int64)
 
     def trace_plain(self, text: bytes) -> tuple[NDArray[np.uint32], Offsets]:
-        found = locate_texts(self._plain.engine, [text], PLAIN, "byte", threads=1)
+        found = locate_texts(self._plain.engine.dropping, [text], PLAIN, "byte", threads=1)
         return found.ids, found.spans.astype(np.int64)
 
     @cached_property
@@ -123,6 +129,12 @@ class _ChatEngine:
 
     def token_bytes(self, id: int) -> bytes:
         return self._decoder.token_bytes(id)
+
+
+def _in_a_chat(error: UnknownLetterError, text: bytes | bytearray, place: int) -> Error:
+    """Names the place by the words around it, since the rendered text is in no file."""
+    near = text[max(0, place - 30) : place + 30].decode(errors="ignore")
+    return Error(f"in the chat that has {near!r}, {error.cause}")
 
 
 def chat_encoder(tokenizer: "Tokenizer", allows_all: bool = False) -> ChatEncoder:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex, overloa
 import numpy as np
 
 from bytemill import formats
+from bytemill.errors import UnknownLetterError
 from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
 from bytemill.runtime.options import ALLOW_ALL, PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
 from bytemill.runtime.shortcuts import add_shortcuts
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from bytemill.runtime.decoding.ids import Ids
     from bytemill.spec import Spec
 
-_ID = np.dtype(np.uint32)
 _set = object.__setattr__
 # Up to this many characters, making the ids is quicker than only counting them.
 _SHORT_TEXT = 4096
@@ -33,17 +33,18 @@ _SHORT_TEXT = 4096
 class Tokenizer:
     """Made by `load` or `train`. It is immutable, picklable, and safe across threads and forks.
 
-    The constructor, `spec`, `engine`, `engine_on`, `source` and `unguarded` are for bytemill's own modules,
-    and may change in any release. The pickles of 0.1 call the constructor with a Spec.
+    The constructor, `source`, and what is marked as internal are for bytemill's own modules, and may change
+    in any release. The pickles of 0.1 call the constructor with a Spec.
     """
 
     __slots__ = (
-        "__weakref__", "_decoder", "_encoder", "_engine", "_first_made", "_ids_by_token", "_spec",
+        "__weakref__", "_decoder", "_drops", "_encoder", "_engine", "_first_made", "_ids_by_token", "_spec",
         "_usual_options", "special_tokens", "source",
     )  # fmt: skip
     special_tokens: Mapping[str, int]
     source: formats.Located | None  # Internal. The files that it was loaded from.
     _spec: Spec | StoredSpec
+    _drops: bool
     _engine: Engine | None
     _encoder: object  # The engine's, which the shortcuts below borrow. So it is never replaced by another.
     _first_made: dict[str, Engine]
@@ -52,8 +53,13 @@ class Tokenizer:
     _usual_options: dict[tuple[bool, bool], Options]
 
     def __init__(
-        self, spec: Spec | StoredSpec, engine: Engine | None = None, source: formats.Located | None = None
+        self,
+        spec: Spec | StoredSpec,
+        engine: Engine | None = None,
+        source: formats.Located | None = None,
+        drops: bool = False,
     ) -> None:
+        _set(self, "_drops", drops)
         _set(self, "_spec", spec)
         _set(self, "special_tokens", MappingProxyType(special_tokens_of(spec)))
         _set(self, "_engine", engine)
@@ -74,7 +80,7 @@ class Tokenizer:
 
         from bytemill.pickles import reduced
 
-        return reduced("tokenizer", msgpack.encode(self.spec))
+        return reduced("tokenizer", msgpack.encode(self.spec), *([True] if self._drops else []))
 
     def __deepcopy__(self, memo: object = None) -> Tokenizer:
         return self
@@ -96,7 +102,7 @@ class Tokenizer:
     def engine(self) -> Engine:
         """Internal. Made on first use. No lock guards that, since a fork could leave it locked."""
         if (engine := self._engine) is None:
-            engine = self._first_made.setdefault("engine", Engine(tables_of(self.spec)))
+            engine = self._first_made.setdefault("engine", Engine(tables_of(self.spec), drops=self._drops))
             _set(self, "_encoder", engine.encoder)
             _set(self, "_engine", engine)
         return engine
@@ -113,13 +119,18 @@ class Tokenizer:
 
         if (name := f"cuda:{number}") not in self._first_made:
             refuse_unsupported(compiled := tables_of(self.spec))
-            self._first_made.setdefault(name, GpuEngine(compiled, open_gpu(number)))
+            self._first_made.setdefault(name, GpuEngine(compiled, open_gpu(number), self._drops))
         open_gpu(number).make_room_for(thread_count(threads))
         return self._first_made[name]
 
     def unguarded(self) -> Tokenizer:
         """Internal. Returns one whose model may make special tokens of text, as in the reference library."""
-        return Tokenizer(self._spec, self.engine.unguarded, self.source)
+        return Tokenizer(self._spec, self.engine.unguarded, self.source, self._drops)
+
+    def dropping(self) -> Tokenizer:
+        """Internal. Returns one that drops what it has no token for, as the reference library does."""
+        engine = self.engine.dropping
+        return self if engine is self._engine else Tokenizer(self._spec, engine, self.source, drops=True)
 
     @property
     def vocab_size(self) -> int:
@@ -175,11 +186,13 @@ class Tokenizer:
         engine = self._engine or self.engine
         guarded = allow_special is False or not options.unguarded
         encoder = engine.encoder if guarded else engine.unguarded_encoder or engine.unguarded.encoder
-        encode = encoder.encode_prompt
-        data = encode(text, options, False, 0) if threads is None else None
-        if data is None and (data := encode(text, options, False, thread_count(threads))) is None:
+        ids = encoder.encode_prompt(text, options, False, 0) if threads is None else None
+        if (
+            ids is None
+            and (ids := encoder.encode_prompt(text, options, False, thread_count(threads))) is None
+        ):
             return engine.encode_text(text, options, limit, threads)
-        return np.frombuffer(data, _ID)
+        return ids
 
     def encode_list(
         self,
@@ -208,8 +221,11 @@ class Tokenizer:
     ) -> int:
         """Counts a text's ids, without keeping them."""
         if type(text) is str and len(text) < _SHORT_TEXT:
-            return len(self.encode(text, allow_special=allow_special, threads=threads))
-        return len(self.engine.encode_texts([text], self._options(allow_special), threads, width=0))
+            try:
+                return len(self.encode(text, allow_special=allow_special, threads=threads))
+            except UnknownLetterError:  # A count loses no text.
+                pass
+        return len(self.engine.dropping.encode_texts([text], self._options(allow_special), threads, width=0))
 
     def encode_batch(
         self,
@@ -393,9 +409,9 @@ class Tokenizer:
 add_shortcuts(Tokenizer, "_encoder")
 
 
-def unpickle(data: bytes) -> Tokenizer:
+def unpickle(data: bytes, drops: bool = False) -> Tokenizer:
     from msgspec import msgpack
 
     from bytemill.spec import Spec
 
-    return Tokenizer(msgpack.decode(data, type=Spec))
+    return Tokenizer(msgpack.decode(data, type=Spec), drops=drops)

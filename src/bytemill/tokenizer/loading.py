@@ -1,10 +1,9 @@
 """From whatever names a tokenizer to one that is ready."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from bytemill import formats
-from bytemill.compiler.tables import Tables
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.runtime import store
 from bytemill.runtime.engine import Engine
@@ -19,15 +18,17 @@ def load(
     special_tokens: Mapping[str, int] | Iterable[str] | None = None,
     revision: str | None = None,
     subfolder: str | None = None,
+    drop_unknown: bool = False,
 ) -> Tokenizer:
     """Loads a file, folder, Hub id, tiktoken name, or object of tokenizers, transformers or tiktoken.
 
     `pattern` and `special_tokens` are for rank files, which hold neither, and `revision` is for Hub ids.
     `subfolder` is the tokenizer's place within a folder or a repository. With `transformers:` before a
     folder or a Hub id, the ids are those of transformers' AutoTokenizer, which must be installed.
+    With `drop_unknown`, text that a BPE model has no token for is dropped, where it is otherwise an error.
     """
     if isinstance(source, Tokenizer) and pattern is special_tokens is revision is subfolder is None:
-        return source
+        return source.dropping() if drop_unknown else source
     found = formats.locate(source, revision=revision, subfolder=subfolder)
     if isinstance(special_tokens, Mapping):
         special_tokens = dict(special_tokens)
@@ -46,14 +47,7 @@ def load(
     except OSError as error:
         raise Error(f"{error.filename or found.name}: {error.strerror}") from None
     spec, tables, cautions = loaded
-    for message in (*cautions, *_dropped_bytes(tables)):
+    for message in cautions:
         warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
-    return Tokenizer(spec, Engine(tables), found if found.live is None else None)
-
-
-def _dropped_bytes(tables: Tables) -> Iterator[str]:
-    if dropped := tables.dropped:
-        yield (
-            f"has no token for {len(dropped)} bytes, which are dropped from the text, as tokenizers drops "
-            f"them: {dropped[:24].hex(' ').upper()}{' ...' if len(dropped) > 24 else ''}"
-        )
+    drops = bool(drop_unknown)
+    return Tokenizer(spec, Engine(tables, drops=drops), found if found.live is None else None, drops)

@@ -52,6 +52,7 @@ def check_corpus(
 ) -> Verdict:
     """Stops at the first difference, or after the document that reaches `most_bytes`."""
 
+    tokenizer = tokenizer.dropping()
     unguarded = tokenizer.unguarded()
 
     def encode(text: str) -> list[int]:

@@ -13,8 +13,6 @@ import bytemill
 from bytemill.formats import to_json
 from tests.formats.gguf_files import CASES, RECORD, TEXTS, by_merges, by_scores, digest, our_answers, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*has no token for")
-
 
 @pytest.fixture
 def path(tmp_path):
@@ -24,6 +22,13 @@ def path(tmp_path):
 @pytest.mark.parametrize("name", CASES)
 def test_ids_and_text_are_those_of_llama_cpp(path, name):
     assert digest(our_answers(CASES[name](path))) == json.loads(RECORD.read_bytes())[name]
+
+
+def test_a_byte_without_a_token_is_not_dropped_unasked(path):
+    tokenizer = bytemill.load(by_merges(path, pre="falcon", lacking="Ą"))
+    assert tokenizer.decode(tokenizer.encode("a\x05b")) == "a\x05b"
+    with pytest.raises(bytemill.InvalidTextError, match="no token for the byte 0x04"):
+        tokenizer.encode("a\x04b")
 
 
 def test_the_weights_are_not_read(path):
@@ -36,7 +41,7 @@ def test_the_weights_are_not_read(path):
 
 @pytest.mark.parametrize("options", [{"pre": "gpt-4o"}, {"pre": "falcon", "lacking": "Ą"}, {"pre": "gemma4"}])
 def test_a_saved_tokenizer_has_the_same_ids(path, options):
-    tokenizer = bytemill.load(by_merges(path, added={"<s>": 3, "<mask>": 4}, **options))
+    tokenizer = bytemill.load(by_merges(path, added={"<s>": 3, "<mask>": 4}, **options), drop_unknown=True)
     tokenizer.save(path.parent / "saved")
     saved = tokenizers.Tokenizer.from_file(str(path.parent / "saved/tokenizer.json"))
     ours = tokenizer.encode_batch(TEXTS, allow_special=True, add_special_tokens=True).to_lists()

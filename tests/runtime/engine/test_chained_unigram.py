@@ -8,7 +8,12 @@ import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import bytemill
+from bytemill.corpus import Driver
+from bytemill.corpus.batch import BATCH_SIZE
 from bytemill.formats.sentencepiece.reader import read_sentencepiece
+from bytemill.runtime import batches
+from bytemill.runtime.options import PLAIN
+from bytemill.shards import open_shards, write_shards
 from tests.properties.search import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::bytemill.TokenizerWarning")
@@ -81,3 +86,40 @@ def test_random_models_with_near_ties():
         expected = [id for ids in theirs.encode(texts) for id in (*ids, 1)]
         found = ours.encode("</s>".join([*texts, ""]), allow_special=True, threads=3).tolist()
         assert first_difference(found, expected) is None, seed
+
+
+@pytest.mark.parametrize(("threads", "passed"), [(1, 0), (3, 0), (3, 1)])
+def test_a_long_document_is_spread_over_batches(tmp_path, threads, passed):
+    path = tmp_path / "a.txt"
+    for seed, rng in seeds(8):
+        file = near_ties(rng)
+        engine = bytemill.Tokenizer(read_sentencepiece(file)).engine
+        words = ["".join(rng.choices("aaabbbé中.?  ", k=rng.randint(1, 9))) for _ in range(500)]
+        texts = ["".join(rng.choices(words, k=count)) for count in (9000, 2, 20_000, 3000)]
+        path.write_bytes("|".join(texts).encode())
+
+        def work(batch, share, engine=engine):
+            return len(batch.data), *batches.encode(engine, batch, PLAIN, share, np.uint32)
+
+        found, ends, corpus = [], [], bytemill.Corpus(path, separator="|")
+        with Driver(threads) as driver:
+            for done in driver.run(corpus, work, engine, size=rng.choice([3000, 20_000]), passed=passed):
+                size, ids, own_ends = done.result
+                assert size < 45_000, seed
+                ends += (own_ends + len(found)).tolist()
+                found += ids.tolist()
+        expected = sentencepiece.SentencePieceProcessor(model_proto=file).encode(texts[passed:])
+        assert first_difference(found, [id for ids in expected for id in ids]) is None, seed
+        assert ends == np.cumsum([*map(len, expected)]).tolist(), seed
+
+
+def test_every_job_takes_a_document_of_several_batches(vocabularies, tmp_path):
+    model = vocabularies / "models/t5-small/spiece.model"
+    ours, rng = bytemill.Tokenizer(read_sentencepiece(model.read_bytes())), random.Random(0)
+    text = " ".join(rng.choices([*WORDS, *(f"internationalization{n}" for n in range(50))], k=320_000))
+    assert len(text) > BATCH_SIZE
+    (path := tmp_path / "a.txt").write_bytes(text.encode())
+    expected, corpus = ours.encode(text), bytemill.Corpus(path)
+    assert np.array_equal(ours.encode_batch(corpus).ids, expected)
+    write_shards(corpus, ours, tmp_path / "shards", eot="none")
+    assert np.array_equal(open_shards(tmp_path / "shards")[0], expected)

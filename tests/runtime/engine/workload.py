@@ -34,11 +34,11 @@ def outcomes(vocabularies):
     texts += [Path(module.__file__).read_text("utf-8") for module in (json.decoder, warnings)]
     texts += [random_text(rng, random_alphabet(rng), 200) for _, rng in seeds(300)]
     for name in ("gpt2.json", "modernbert.json", "cl100k_base.tiktoken", "mistral-v3.model"):
-        yield name, outcome(bytemill.load(vocabularies / name), texts)
+        yield name, outcome(bytemill.load(vocabularies / name, drop_unknown=True), texts)
     for seed, rng in seeds(15):
         with suppress(bytemill.UnsupportedError):
             spec = from_json(json.dumps(random_json(rng, alphabet := random_alphabet(rng))))
-            yield seed, outcome(bytemill.Tokenizer(spec), texts_for(rng, alphabet, spec, 100))
+            yield seed, outcome(bytemill.Tokenizer(spec, drops=True), texts_for(rng, alphabet, spec, 100))
     damaged = [
         of_size("é中a😀", rng.randrange(200)).encode()
         + bytes(rng.choices(EDGES, k=3))

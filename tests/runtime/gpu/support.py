@@ -23,7 +23,7 @@ TINY = Sizes(64, 8, mergers=3, row=6, most_bytes=4096, slots=16, longest_segment
 def load(path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bytemill.TokenizerWarning)
-        return bytemill.load(path)
+        return bytemill.load(path, drop_unknown=True)
 
 
 def engine_with(tokenizer, sizes, workspaces=3):
@@ -34,6 +34,6 @@ def engine_with(tokenizer, sizes, workspaces=3):
 
 def assert_same(engine, tokenizer, texts, label="", threads=1, **options):
     ids, offsets = engine.encode_flat(texts, threads=threads, **options)
-    right_ids, right_offsets = tokenizer.engine.encode_flat(texts, threads=1, **options)
+    right_ids, right_offsets = tokenizer.engine.dropping.encode_flat(texts, threads=1, **options)
     np.testing.assert_array_equal(offsets, right_offsets, str(label))
     np.testing.assert_array_equal(ids, right_ids, str(label))

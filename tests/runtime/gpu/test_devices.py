@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow
@@ -272,3 +273,20 @@ def test_a_fork_is_told_to_spawn_and_can_use_the_processor(gpt2, monkeypatch):
     process.start()
     process.join()
     assert process.exitcode == 0
+
+
+def test_a_byte_without_a_token_is_the_same_error(vocabularies):
+    smollm2, texts = bytemill.load(vocabularies / "smollm2.json"), ["fine", "a\x04b"]
+    assert smollm2.encode_batch(texts[:1], device="cuda").to_lists() == [smollm2.encode_list("fine")]
+    with pytest.raises(bytemill.InvalidTextError, match=r"document 1, byte 1: .* 0x04"):
+        smollm2.encode_batch(texts, device="cuda")
+
+
+def test_a_lock_that_ctrl_c_left_held_stops_no_thread():
+    gpu = workspaces.open_gpu(0)
+    gpu._growing.acquire()
+    gpu.make_room_for(1)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(
+            lambda: gpu._growing.acquire(blocking=False) and not gpu._growing.release()
+        ).result()

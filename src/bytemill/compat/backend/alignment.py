@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from bytemill.runtime.offsets import Located, locate_texts
 from bytemill.runtime.options import EVERYWHERE, make_options
 from bytemill.runtime.tokens import Tokens
-from bytemill.spec import Bpe, Metaspace, Spec
+from bytemill.spec import Bpe
 from bytemill.tokenizer import Tokenizer
 from bytemill.vocabulary import spell
 
 Spans = NDArray[np.int32 | np.int64]
 
-_UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 # What `trim_offsets` takes for a space: Unicode's White_Space, and the byte-level spelling of " ".
 _SPACES = "".join(map(chr, [*range(9, 14), 0x20, 0x85, 0xA0, 0x1680, *range(0x2000, 0x200B)]))
 _SPACES += "\u2028\u2029\u202f\u205f\u3000" + spell(b" ")
@@ -46,6 +45,8 @@ class Alignment:
 
 
 class Aligner:
+    """After a dropped character the offsets of tokenizers slip, so its `tokenizer` refuses such a text."""
+
     def __init__(self, backend: Any, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         spec, is_bpe = tokenizer.spec, isinstance(tokenizer.spec.model, Bpe)
@@ -58,29 +59,22 @@ class Aligner:
         # original if an earlier step could have added a token, or if a spelling is not known from the id.
         normalizes_tokens = spec.normalizers and any(token.normalized for token in spec.added_tokens)
         self._is_known = not trimming or (trimming == steps[:1] and is_bpe and not normalizes_tokens)
-        self._dropped = _dropped_bytes(backend.model, spec)
+        # They slip too where unknown letters fuse, or only some have tokens for their bytes.
+        if isinstance(model := spec.model, Bpe) and model.unknown is not None:
+            is_whole = min(model.byte_fallback, default=-1) >= 0
+            self._is_known &= is_whole or not (model.byte_fallback or model.fuse_unknown)
 
     def align(
         self, texts: Sequence[str], allow_special: bool, limit: int | None, threads: int | None
     ) -> Alignment | None:
         """Finds the texts' offsets, or returns None where the original's could differ from ours."""
-        if not self._is_known or self._may_drop_characters(texts):
+        if not self._is_known:
             return None
         options = make_options((EVERYWHERE, allow_special, ()), (), (), limit)
         alignment = Alignment(partial(locate_texts, self._tokenizer.engine, texts, options, "char", threads))
         if self._trims:
             self._trim(alignment, texts)
         return alignment
-
-    def _may_drop_characters(self, texts: Sequence[str]) -> bool:
-        """Tells whether BPE may drop a character.
-
-        After one, the offsets of tokenizers slip, and ours do not.
-        """
-        if not self._dropped:
-            return self._dropped is None
-        data = "".join(texts).encode()
-        return len(data.translate(None, self._dropped)) < len(data)
 
     def _trim(self, alignment: Alignment, texts: Sequence[str]) -> None:
         """Take off each span the spaces that its token starts or ends with."""
@@ -157,20 +151,3 @@ def _flattened(processor: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _outer_spaces(spelling: str) -> tuple[int, int]:
     return len(spelling) - len(spelling.lstrip(_SPACES)), len(spelling) - len(spelling.rstrip(_SPACES))
-
-
-def _dropped_bytes(model: Any, spec: Spec) -> bytes | None:
-    """Returns the bytes of a text for which a BPE model has no token at all, or None if that is not so
-    simple.
-    """
-    if not isinstance(spec.model, Bpe) or min(spec.model.byte_fallback, default=-1) >= 0:
-        return b""
-    if model.unk_token is not None and not (spec.model.byte_fallback or model.fuse_unk):
-        return b""
-    if not spec.model.byte_level or model.continuing_subword_prefix or model.end_of_word_suffix:
-        return None
-    missing = bytes(byte for byte in _UTF8_BYTES if model.token_to_id(spell(bytes([byte]))) is None)
-    rewrites = (
-        spec.normalizers or b" " in missing or any(isinstance(step, Metaspace) for step in spec.splitters)
-    )
-    return None if missing and rewrites else missing

@@ -61,7 +61,7 @@ class Chunker:
                 f"{option('overlap')} must be from 0 to {room - 1}, not {overlap}: "
                 f"a chunk has room for {room} tokens of text, and one must be new"
             )
-        self._engine, self._threads = engine, thread_count(threads)
+        self._engine, self._threads = engine.dropping, thread_count(threads)
         self._room, self._overlap = min(room, _MOST_ROOM), min(operator.index(overlap), _MOST_ROOM - 1)
         # The size of all the candidates for a chunk so far, which must stay linear in the text.
         self.counted_bytes = 0

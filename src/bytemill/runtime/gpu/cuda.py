@@ -92,8 +92,13 @@ class Card:
 
     def compile(self, source: str, options: Sequence[str], names: Sequence[str]) -> list[Any]:
         """Returns the kernels of these names. CuPy keeps what it compiles on disk, by source and options."""
-        module = self._cupy.RawModule(code=source, options=tuple(options))
-        return [module.get_function(name) for name in names]
+        try:
+            module = self._cupy.RawModule(code=source, options=tuple(options))
+            return [module.get_function(name) for name in names]
+        except (self._runtime.CUDARuntimeError, self._cupy.cuda.driver.CUDADriverError):
+            raise
+        except Exception as error:  # CUDA's headers are missing, or NVRTC is too old for the card.
+            raise Error(f"{self._wanted}: the kernels did not compile ({error}): {_NEEDS_EXTRA}") from error
 
     def allocate(self, size: int) -> Memory:
         memory: Memory = self._cupy.cuda.Memory(size)

@@ -3,24 +3,23 @@
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from bytemill import _kernels
 from bytemill.compiler import tables
-from bytemill.errors import Error, option
+from bytemill.errors import Error, UnknownLetterError, option
 from bytemill.runtime import native
 from bytemill.runtime.engine import CACHE_BYTES, Engine, Texts
 from bytemill.runtime.gpu.tables import DeviceTables
 from bytemill.runtime.gpu.workspaces import Gpu, Workspace
-from bytemill.runtime.options import Options
-from bytemill.support.records import Record
+from bytemill.runtime.options import PLAIN, Options
+from bytemill.support.records import replace
 
 if TYPE_CHECKING:
     from bytemill.corpus import Batch
 
-_Record = TypeVar("_Record", bound=Record)
 # It fills many tiles, and has new and repeated segments of every size, in characters of every width.
 _SAMPLE_LINES = (
     "It's the quick brown fox, they'll say: 3.14159, 1234567 and $5,000.\r\n",
@@ -39,11 +38,11 @@ _SAMPLE: Texts = [
 class GpuEngine(Engine):
     """It serves `encode_texts` and `encode_flat`, without a limit, from any number of threads."""
 
-    def __init__(self, compiled: tables.Tables, gpu: Gpu) -> None:
+    def __init__(self, compiled: tables.Tables, gpu: Gpu, drops: bool = True) -> None:
         on_card = DeviceTables(compiled, gpu.card)
-        super().__init__(compiled)
+        super().__init__(compiled, drops=drops)
         no_tokens = tables.AddedTokens((), bytes(3 * 256), False)
-        only_splits = _replace(
+        only_splits = replace(
             compiled.pipeline, raw_tokens=no_tokens, normalizers=(), normal_tokens=no_tokens, before_cuts=()
         )
         model = self._parts[1]
@@ -52,16 +51,22 @@ class GpuEngine(Engine):
         )
 
         gpu.make_room_for(1)
-        expected = self.encode_flat(_SAMPLE, threads=1)
-        self.encoder = cast(_kernels.Encoder, _GpuEncoder(gpu, on_card, self.pipeline, leftovers))
-        if not all(map(np.array_equal, self.encode_flat(_SAMPLE, threads=1), expected)):
+        sample = list(filter(self._takes, _SAMPLE)) if compiled.may_drop else _SAMPLE
+        expected = self.encode_flat(sample, threads=1)
+        self.encoder = cast(
+            _kernels.Encoder, _GpuEncoder(gpu, on_card, self.pipeline, leftovers, self.encoder)
+        )
+        if not all(map(np.array_equal, self.encode_flat(sample, threads=1), expected)):
             raise Error(
                 f"cuda:{gpu.card.number} gave other ids than the processor for a sample text. That is a "
                 f"fault in the card, its driver or bytemill: report it, and leave out {option('device')}"
             )
         self._without_guard = None
         if compiled.guard.hidden:
-            self._without_guard = GpuEngine(_replace(compiled, guard=tables.Guard()), gpu)
+            self._without_guard = GpuEngine(replace(compiled, guard=tables.Guard()), gpu, drops)
+
+    def _takes(self, text: str | bytes) -> bool:
+        return self.encoder.encode_prompt(text, PLAIN, False, 1) is not None
 
     def chosen_by(self, options: Options) -> Engine:
         return (options.unguarded and self._without_guard) or self
@@ -71,9 +76,15 @@ class _GpuEncoder:
     """Stands in for the kernels' `Encoder`, of which it has `encode`."""
 
     def __init__(
-        self, gpu: Gpu, on_card: DeviceTables, pipeline: _kernels.Pipeline, leftovers: _kernels.Encoder
+        self,
+        gpu: Gpu,
+        on_card: DeviceTables,
+        pipeline: _kernels.Pipeline,
+        leftovers: _kernels.Encoder,
+        processor: _kernels.Encoder,
     ) -> None:
         self._gpu, self._tables, self._pipeline, self._leftovers = gpu, on_card, pipeline, leftovers
+        self._processor = processor
         self._results_per_byte = 1.0  # as in the latest round
 
     def encode(
@@ -81,8 +92,14 @@ class _GpuEncoder:
     ) -> None:
         assert not options.limited
         tasks = _kernels.Tasks(self._pipeline, documents, self._gpu.sizes.task, threads)
-        threads = min(threads, len(tasks), self._gpu.workspace_count)
-        if threads > 1:
+        try:
+            self._encode(tasks, options, min(threads, len(tasks), self._gpu.workspace_count), output)
+        except UnknownLetterError:  # Only the processor's error says where the letter stands.
+            self._processor.encode(documents, options, threads, _kernels.Output(0))
+            raise
+
+    def _encode(self, tasks: _kernels.Tasks, options: Options, threads: int, output: _kernels.Output) -> None:
+        if threads > 1 or threading.current_thread() is threading.main_thread():
             self._side_by_side(tasks, options, threads, output)
             return
         for task in range(len(tasks)):
@@ -108,7 +125,7 @@ class _GpuEncoder:
         self, tasks: _kernels.Tasks, options: Options, threads: int, output: _kernels.Output
     ) -> None:
         """Runs several rounds at once. They claim their places in the output in turn."""
-        if len(output) == 0:
+        if len(output) == 0 and threads > 1:
             output.reserve(len(tasks) * self._gpu.sizes.task // 2)
         waiting, order = deque(range(len(tasks))), threading.Condition()
         turn, stopped = 0, False
@@ -147,13 +164,9 @@ class _GpuEncoder:
                 stop()
                 raise
 
-        with ThreadPoolExecutor(threads, "bytemill-gpu") as pool:
+        with ThreadPoolExecutor(max(1, threads), "bytemill-gpu") as pool:
             try:
                 for future in [pool.submit(work) for _ in range(threads)]:
                     future.result()
             finally:
                 stop()
-
-
-def _replace(record: _Record, **changes: Any) -> _Record:
-    return type(record)(**(vars(record) | changes))

@@ -7,7 +7,7 @@ copied and a third stages its own. They belong to the card and serve every token
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -59,18 +59,23 @@ class Gpu:
             self.kernels = card.compile(_kernels.device_source(), sizes.options, KERNELS)
         self.workspace_count = 0
         self._idle: SimpleQueue[Workspace] = SimpleQueue()
-        self._growing = threading.Lock()
+        self._growing = threading.RLock()  # It knows its owner, which `make_room_for` needs.
 
     def make_room_for(self, threads: int) -> None:
         """Allocates a workspace for each thread, up to the limit. They are kept until the process ends."""
-        with self._growing, self.card.current():
-            while self.workspace_count < min(threads, MOST_WORKSPACES):
-                self._idle.put(Workspace(self))
-                self.workspace_count += 1
+        try:
+            with self._growing, self.card.current():
+                while self.workspace_count < min(threads, MOST_WORKSPACES):
+                    self._idle.put(Workspace(self))
+                    self.workspace_count += 1
+        finally:
+            # Python 3.14 can raise KeyboardInterrupt after a `with` has taken its lock, and not release it.
+            with suppress(RuntimeError):
+                self._growing.release()
 
     @contextmanager
     def workspace(self) -> Iterator["Workspace"]:
-        """Lends a workspace, once one is free."""
+        """Lends a workspace, once one is free. Not to the main thread, where Ctrl-C could lose it."""
         workspace = self._idle.get()
         try:
             yield workspace
@@ -130,7 +135,7 @@ class Workspace:
                 for kernel, threads in self._launches:
                     stream.launch(kernel, tiles, threads, arguments)
                 stream.download(self._results_address, results, fetched)
-            finally:  # Even after Ctrl-C, the next round must find the card done with this one's text.
+            finally:  # Even after an error, the next round must find the card done with this one's text.
                 stream.wait()
             if (needed := size_of(self._results)) > fetched:
                 stream.download(self._results_address + fetched, results + fetched, needed - fetched)
@@ -139,13 +144,9 @@ class Workspace:
 
 
 _opened: dict[int, Gpu] = {}
-_opening = threading.Lock()
 
 
 def open_gpu(number: int) -> Gpu:
     """Returns the process's one `Gpu` for a card."""
     refuse_fork()
-    with _opening:
-        if number not in _opened:
-            _opened[number] = Gpu(Card(number), Sizes())
-        return _opened[number]
+    return _opened.get(number) or _opened.setdefault(number, Gpu(Card(number), Sizes()))
