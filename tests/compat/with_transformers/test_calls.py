@@ -69,8 +69,9 @@ def test_generated_calls(both, monkeypatch):
 
 
 def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
-    """Those of eight rows or more, in which transformers reads only the one row of an empty text."""
+    """Those of eight rows or more, in which transformers reads no row, but only a stand-in."""
     rows_read, whole = [], 0
+    [fast] = (tokenizer for tokenizer in both if hasattr(tokenizer._tokenizer, "_bytemill"))
     read = LazyEncoding.ids.fget
     monkeypatch.setattr(LazyEncoding, "ids", property(lambda row: rows_read.append(row) or read(row)))
     for seed, rng in seeds(60):
@@ -92,7 +93,7 @@ def test_generated_batches_that_are_filled_a_field_at_a_time(both, monkeypatch):
             rows_read.clear()
             batch = tokenizer(**options)
             nonlocal whole
-            whole += len(rows_read) == 1
+            whole += not rows_read and tokenizer is fast
             return batch
 
         agree(both, call, (seed, side, options), may_raise=TRUNCATION_ERRORS)

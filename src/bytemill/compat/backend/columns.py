@@ -7,6 +7,7 @@ copied.
 
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,52 +104,48 @@ class _Rows:
         # For each row: its texts' windows, and how it is reached from its input's first row.
         self._windows: list[Windows] = [batch.first_windows] * batch.size
         self._paths: list[tuple[int, ...]] = [()] * batch.size
-        kept = np.array(batch.kept).reshape(batch.size, -1)
-        truncation = batch.request.truncation
-        from_left = truncation and truncation["direction"] == "left"
-        # At [row, text]: where the window starts in `tokens`, and its length.
-        self._starts = (tokens.offsets[1:] - kept.ravel() if from_left else tokens.offsets[:-1]).reshape(
-            kept.shape
-        )
-        self._lengths = kept
-        if overflows and truncation:
-            self._add_overflowing()
+        truncation, texts = batch.request.truncation, len(batch.first_windows)
+        # For each text of each row: where its window starts in `tokens`, and its length.
+        starts, lengths = tokens.offsets[:-1], np.array(batch.kept)
+        if overflows and truncation and sum(batch.kept) < len(tokens.ids):
+            starts, ends = np.array(self._add_overflowing()).T
+            lengths = ends - starts
+        elif truncation and truncation["direction"] == "left":
+            starts = tokens.offsets[1:] - lengths
+        self._starts, self._lengths = starts.reshape(-1, texts), lengths.reshape(-1, texts)
 
         slots = batch.template.slots
-        self._runs = runs = np.zeros((len(self.inputs), len(slots) + 2), np.int64)
+        self._runs = runs = np.ones((len(self.inputs), len(slots) + 2), np.int64)
         for column, slot in enumerate(slots, 1):
-            runs[:, column] = 1 if slot.text is None else self._lengths[:, slot.text]
-        padding = np.maximum(batch.width - runs.sum(axis=1), 0)
-        runs[:, 0 if self._padding["direction"] == "left" else -1] = padding
-        self.widths = runs.sum(axis=1)
-        self.offsets = np.append(0, self.widths.cumsum())
+            if slot.text is not None:
+                runs[:, column] = self._lengths[:, slot.text]
+        unpadded = self._lengths.sum(axis=1) + (len(slots) - texts)
+        self.widths = np.maximum(unpadded, batch.width)
+        padded_side, other_side = (0, -1) if self._padding["direction"] == "left" else (-1, 0)
+        runs[:, padded_side], runs[:, other_side] = self.widths - unpadded, 0
+        self.offsets = np.zeros(len(runs) + 1, np.int64)
+        self.widths.cumsum(out=self.offsets[1:])
 
-    def _add_overflowing(self) -> None:
-        batch, counts = self._batch, [1] * self._batch.size
-        too_long = (np.diff(self._tokens.offsets).reshape(self._lengths.shape) > self._lengths).any(axis=1)
-        further = {
-            index: batch.overflowing(index, batch.first_windows)
-            for index in np.flatnonzero(too_long).tolist()
-        }
-        if not further:
-            return
-        for index, rows in further.items():
-            counts[index] += len(rows)
-        inputs = np.repeat(self.inputs, counts)
-        is_further = np.diff(inputs, prepend=-1) == 0
-        bounds = np.array(
-            [batch.bounds(self._tokens, index, row) for index, rows in further.items() for row in rows]
-        )
-        self.inputs, self._starts, self._lengths = (
-            inputs.tolist(),
-            self._starts[inputs],
-            self._lengths[inputs],
-        )
-        self._starts[is_further], self._lengths[is_further] = bounds[..., 0], bounds[..., 1] - bounds[..., 0]
-        self._windows = [
-            row for index in range(batch.size) for row in (batch.first_windows, *further.get(index, ()))
-        ]
-        self._paths = [(at - 1,) if at else () for count in counts for at in range(count)]
+    def _add_overflowing(self) -> list[tuple[int, int]]:
+        """Puts each input's further rows after its first. Returns the bounds of all the rows' texts."""
+        batch, first = self._batch, self._batch.first_windows
+        bounds: list[tuple[int, int]] = []
+        offsets, kept, count = self._tokens.offsets.tolist(), batch.kept, len(first)
+        self.inputs, self._windows, self._paths = [], [], []
+        for index, start in enumerate(range(0, len(kept), count)):
+            stop = start + count
+            if offsets[stop] - offsets[start] == sum(kept[start:stop]):
+                further = []
+                bounds += pairwise(offsets[start : stop + 1])
+            else:
+                further = batch.overflowing(index, first)
+                bounds += [
+                    each for row in (first, *further) for each in batch.bounds(self._tokens, index, row)
+                ]
+            self.inputs += [index] * (1 + len(further))
+            self._windows += first, *further
+            self._paths += (), *zip(range(len(further)))
+        return bounds
 
     def encodings(self) -> list[LazyEncoding]:
         return list(
@@ -169,7 +166,7 @@ class _Rows:
             "attention_mask": (0, [1] * len(slots)),
             "special_tokens_mask": (1, [int(slot.text is None) for slot in slots]),
         }[key]
-        values = np.tile(np.array([filler, *in_slots, filler], dtype), (len(self.inputs), 1))
+        values = np.array([[filler, *in_slots, filler]], dtype).repeat(len(self.inputs), axis=0)
         for column, slot in enumerate(slots, 1):
             if key == "token_type_ids" and slot.text is not None and len(self.inputs) > self._batch.size:
                 values[[windows[slot.text] > 0 for windows in self._windows], column] = slot.overflow_type_id

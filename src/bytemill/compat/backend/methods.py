@@ -77,6 +77,9 @@ def _batch_encoder(name: str) -> Callable[..., Any]:
     def encode_batch(
         backend: Any, input: Any, is_pretokenized: Any = False, add_special_tokens: Any = True
     ) -> Any:
+        if type(input) is list and len(input) == 1 and type(input[0]) is whole_batches.StandIn:
+            input[0].request = Request.read(backend, name, add_special_tokens)
+            return input
         encodings = is_pretokenized is False and _encode_fast(backend, name, input, add_special_tokens)
         return encodings or _encode_original(backend, name, input, is_pretokenized, add_special_tokens)
 

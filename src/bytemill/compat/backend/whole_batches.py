@@ -1,9 +1,9 @@
 """Filling a `BatchEncoding` a field at a time.
 
 transformers reads a batch's Encodings one by one into lists, and makes its tensors from those. That takes
-several times as long as bytemill takes to encode them. So for a batch, its own code is called with one empty
-text instead. That checks the arguments, sets the backend's options and shows which fields are wanted, as the
-installed release does it. The real texts' fields are then put into the result.
+several times as long as bytemill takes to encode them. So for a batch, its own code is called with one
+stand-in instead. That checks the arguments, sets the backend's options and shows which fields are wanted, as
+the installed release does it. The real texts' fields are then put into the result.
 """
 
 import functools
@@ -13,11 +13,19 @@ from typing import Any
 
 from bytemill.compat.backend import batch
 from bytemill.compat.backend.columns import KEYS, columns
-from bytemill.compat.backend.encoding import LazyEncoding
+from bytemill.compat.backend.original import Request
 
 # A smaller batch gains less than the extra call costs.
 _FEWEST_ROWS = 8
 _FEWEST_ROWS_WITH_OFFSETS = 3
+
+
+class StandIn(str):
+    """An empty text. An accelerated backend notes the request here, and gives it back as its own encoding."""
+
+    request: Request | None = None
+    ids = type_ids = attention_mask = special_tokens_mask = offsets = ()
+    overflowing = n_sequences = None
 
 
 def install() -> None:
@@ -54,26 +62,19 @@ def _encode(tokenizer: Any, original: Callable[..., Any], keyword: str, options:
         return None
     if options.get("is_split_into_words"):
         return None
-    stand_ins = {keyword: [""] if isinstance(inputs[0], str) else [("", "")], "return_tensors": None}
+    stand_in = StandIn()
+    replaced = {keyword: [stand_in], "return_tensors": None}
     if seconds is not None:
         if type(seconds) is not list or len(seconds) != len(inputs):
             return None
-        inputs, stand_ins["text_pair"] = list(zip(inputs, seconds, strict=True)), [""]
-    result = original(tokenizer, **options | stand_ins)
-    if not (result.encodings and type(result.encodings[0]) is LazyEncoding and set(result) <= KEYS):
+        inputs, replaced["text_pair"] = list(zip(inputs, seconds, strict=True)), None
+    result = original(tokenizer, **options | replaced)
+    if stand_in.request is None or not set(result) <= KEYS:
         return None
-    stand_in = result.encodings[0]._batch
-    if stand_in.original.encodings:  # Its offsets were the original's, and so the real texts' would be.
-        stand_in.counts["encode_fast"] -= 1
-        stand_in.counts["details_original"] -= 1
-        return None
-    # The stand-in's call was counted as fast. If the real texts cannot follow it, that is taken back.
     encoded = batch.prepare(backend, inputs, stand_in.request)
-    found = columns(encoded, list(result), as_arrays=bool(tensors)) if encoded else None
-    stand_in.counts["details_fast"] -= "offset_mapping" in result
-    if found is None:
-        stand_in.counts["encode_fast"] -= 1
+    if encoded is None or (found := columns(encoded, list(result), as_arrays=bool(tensors))) is None:
         return None
+    encoded.counts["encode_fast"] += 1
     data, encodings = found
     longest = max(data["input_ids"], key=len) if tensors is None else data["input_ids"][0]
     tokenizer._eventual_warn_about_too_long_sequence(
