@@ -37,7 +37,7 @@ def run_on_ray(
             ray.init(address, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError) as error:
             raise Error(f"cannot connect to the Ray cluster at {address}: {error}") from error
-    running: dict[Any, Unit] = {}
+    running: dict[Any, Sequence[Unit]] = {}
     try:
         cards = 0 if card_number(device) is None else _share_of_a_card(threads)
         if cards and not ray.cluster_resources().get("GPU"):  # Ray would wait for one for ever.
@@ -46,19 +46,22 @@ def run_on_ray(
         # a worker that still has the task does not unpickle it again.
         shared = [ray.put(task)]
         remote = ray.remote(num_cpus=threads, num_gpus=cards, max_retries=_RETRIES)(_run_task)
-        waiting = iter(units)
+        # Ray starts a new process for each task that has a card, so such a task takes many units. Four tasks
+        # for each process that the cards can serve at once still even out their speeds.
+        count = min(len(units), 4 * int(ray.cluster_resources()["GPU"] / cards)) if cards else len(units)
+        waiting = (units[first::count] for first in range(count))
         while True:
-            for unit in islice(waiting, _MOST_SUBMITTED - len(running)):
-                running[remote.remote(shared, unit, threads, device)] = unit
+            for group in islice(waiting, _MOST_SUBMITTED - len(running)):
+                running[remote.remote(shared, group, threads, device)] = group
             if not running:
                 return
             (finished,), _ = ray.wait(list(running))
-            unit = running.pop(finished)
-            result, mistake = ray.get(finished)
+            results, mistake = ray.get(finished)
+            for unit, result in zip(running.pop(finished), results, strict=False):
+                advance(unit.size)
+                yield unit, result
             if mistake is not None:
                 raise mistake
-            advance(unit.size)
-            yield unit, result
     except ray.exceptions.RayError as error:
         raise Error(f"a task failed on Ray: {error}") from error
     finally:
@@ -69,14 +72,13 @@ def run_on_ray(
 
 
 def _share_of_a_card(threads: int) -> float:
-    """A card serves sixteen threads. Each process also takes memory on it, so at most four share one.
-
-    Ray starts a new process for each task that has a card, since CUDA cannot be given another later.
-    """
+    """A card serves sixteen threads. Each process also takes memory on it, so at most four share one."""
     return min(max(threads, 4), 16) / 16
 
 
-def _run_task(shared: list[Any], unit: object, threads: int, device: str) -> tuple[Any, Exception | None]:
+def _run_task(
+    shared: list[Any], units: Sequence[object], threads: int, device: str
+) -> tuple[list[Any], Exception | None]:
     """A user's mistake comes back as a value, since Ray would wrap a traceback around its message."""
     import ray
 
@@ -84,7 +86,10 @@ def _run_task(shared: list[Any], unit: object, threads: int, device: str) -> tup
     if key not in _last_task:
         _last_task.clear()
         _last_task[key] = ray.get(shared[0])
+    results = []
     try:
-        return _last_task[key](unit, Worker(threads, lambda count: None, device=device)), None
+        for unit in units:
+            results.append(_last_task[key](unit, Worker(threads, lambda count: None, device=device)))
     except (Error, OSError) as error:
-        return None, error
+        return results, error
+    return results, None
