@@ -111,6 +111,28 @@ def test_reasoning_switches_on_the_mode_that_a_template_has_for_it():
         texts("laguna_v3", off)
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("olmo3_think", "\nHardy.\n</think>\n\nYes.</s>"),
+        ("lfm2_v3", "<think>\nHardy.\n</think>\n\nYes.<|im_end|>"),
+    ],
+)
+def test_reasoning_goes_between_the_tags_of_a_template_that_has_no_key_for_it(name, said):
+    given = texts(name, [user("Rye?"), assistant("Yes.", reasoning="Hardy.")])
+    assert given == texts(name, [user("Rye?"), assistant("<think>\nHardy.\n</think>\n\nYes.")])
+    assert given[1] == said
+
+
+def test_tools_and_calls_become_text_for_a_template_that_takes_them_so():
+    record = {"messages": [{"role": "system", "content": "Be brief."}, *CANONICAL], "tools": TOOLS}
+    text, said, _ = texts("olmo3_think", record)
+    assert text.replace(" <functions>", "<functions>") == texts("olmo3_instruct", record)[0]
+    assert said == '<function_calls>grind(grain="rye")</function_calls><|im_end|>\0Yes.</s>'
+    del record["messages"][2:4]
+    assert f"<|tool|>{json.dumps(TOOLS, ensure_ascii=False)}<|/tool|>" in texts("phi4_mini", record)[0]
+
+
 def test_a_tool_without_a_description_reaches_a_template_that_reads_one():
     record = {"messages": [user("Rye?"), assistant("Yes.")], "tools": [{"name": "grind"}]}
     assert "type grind = " in texts(template("gptoss"), record)[0]

@@ -6,6 +6,7 @@ import pytest
 
 import bytemill
 from bytemill.chats import dialogue
+from bytemill.chats.losses import KINDS
 from bytemill.errors import TokenizerWarning
 from scripts.data import make_templates
 from tests.chats.helpers import CALLS, CHATML, TOOLS, assistant, family, fetched, template, trained, user
@@ -136,12 +137,20 @@ def test_a_part_that_is_only_spelled_otherwise_is_not_lost(written):
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_training", "qwen2_5", "gptoss", "glm4moe", "gemma4"])
 def test_the_quick_way_gives_what_the_long_way_does(name, each_turn, monkeypatch):
     generator = random.Random(name)
-    records = [MarkedChat(generator, feature).record for feature in ["system", "reasoning"] * 20]
+    records = [MarkedChat(generator, feature).record for feature in FEATURES * 12] * 2
     records += [{"messages": [user("Rye?"), assistant("Yes.", reasoning=said)]} for said in ("", " ", "<b>")]
-    own = renderer(template(name), each_turn=each_turn, allow_loss=frozenset(["reasoning"]))
-    quick = [rendered_texts(own, record) for record in records]
+    own = renderer(template(name), each_turn=each_turn, allow_loss=frozenset(KINDS))
+
+    def outcome(record):
+        try:
+            return rendered_texts(own, record)
+        except bytemill.Error as error:
+            return str(error)
+
+    quick = list(map(outcome, records))
+    assert sum(isinstance(each, str) for each in quick) < 20
     monkeypatch.setattr(dialogue, "outline_of", lambda *_: None)
-    assert quick == [rendered_texts(own, record) for record in records]
+    assert quick == list(map(outcome, records))
 
 
 def test_what_a_tag_in_an_answer_cuts_off_is_lost():

@@ -99,6 +99,26 @@ def test_the_completion_is_found_whatever_the_shape_of_the_template(smollm2, tem
     assert trained(smollm2, *smollm2.encode_chat(record, template=template)) == [expected]
 
 
+@pytest.mark.parametrize("end", ["<|im_end|>", "<sep>"])
+def test_answers_are_found_where_a_template_gathers_its_text_and_rewrites_earlier_turns(smollm2, end):
+    """Like Reka Edge's, it keeps reasoning only after the last question. `<sep>` is no token here."""
+    template = (
+        "{% set ns = namespace(text='', asked=0) %}"
+        "{% for m in messages %}{% set ns.asked = loop.index if m.role == 'user' else ns.asked %}{% endfor %}"
+        "{% for m in messages %}{% set why = m.reasoning_content ~ '|' if loop.index > ns.asked else '' %}"
+        "{% set call = m.tool_calls[0].function.name if m.tool_calls else '' %}"
+        "{% set role = 'assistant:' ~ why if m.role == 'assistant' else 'user:' %}"
+        f"{{% set ns.text = ns.text ~ role ~ m.content ~ call ~ '{end}' %}}{{% endfor %}}"
+        "{{ ns.text }}{{ 'assistant:' if add_generation_prompt }}"
+    )
+    call = assistant("", reasoning="Hm.", tool_calls=[{"name": "grind"}])
+    exchange = [user("Which?"), call, {"role": "tool", "content": "Ok"}, assistant("Rye", reasoning="So.")]
+    with pytest.warns(UserWarning, match="2 earlier turns"):
+        said = trained(smollm2, *smollm2.encode_chat(exchange * 2, template=template))
+    stop = end if end in smollm2.special_tokens else ""
+    assert said == [text + stop for text in ("grind", "Rye", "Hm.|grind", "So.|Rye")]
+
+
 @pytest.mark.parametrize("vocabulary", ["qwen", "mistral"])
 @pytest.mark.parametrize("listed", [{}, {"chat_control_tokens": ["<plan>"]}])
 def test_a_model_may_ask_that_no_message_spells_its_control_tokens(

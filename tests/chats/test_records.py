@@ -9,7 +9,7 @@ import pytest
 import bytemill
 from bytemill.chats.records import chat_text, read_chat
 from bytemill.shards import open_shards, write_shards
-from tests.chats.helpers import CHATML, TOOLS, assistant, user
+from tests.chats.helpers import CHATML, TOOLS, assistant, trained, user
 from tests.chats.test_losses import texts
 from tests.shards.helpers import PLAIN_CHAT, write_records
 
@@ -30,6 +30,11 @@ SHAPES = [
     ),
     ({"instruction": "Rye?", "output": "Yes.", "prompt": "### Rye?\n### Yes."}, None, CHAT, 0),
     ({"prompt": "Rye?", "context": "Dry.", "response": "Yes."}, None, [user("Rye?\nDry."), CHAT[1]], 0),
+    ({"prompt": "Rye?", "context": "Dry.", "completion": "Yes."}, None, [user("Dry.\nRye?"), CHAT[1]], 1),
+    ({"prompt": "Rye?", "context": "Dry.", "chosen": "Yes."}, "chosen", [user("Rye?\nDry."), CHAT[1]], 1),
+    ({"prompt": "Rye?", "input": "Rye ", "context": "", "completion": "Yes."}, None, CHAT, 1),
+    ({"prompt": CHAT[:1], "question": "Rye?", "completion": CHAT[1:]}, None, CHAT, 1),
+    ({"prompt": CHAT[:1], "completion": CHAT}, None, CHAT, 1),
     ({"input": "Rye?", "output": "Yes."}, None, CHAT, 0),
     ({"question": "Rye?", "answer": 0}, "prompt=question,completion=answer", [CHAT[0], assistant("0")], 1),
     ({"system_prompt": "Be brief.", "question": "Rye?", "response": "Yes."}, None, [SYSTEM, *CHAT], 0),
@@ -125,12 +130,49 @@ def test_a_shape_gives_its_chat_from_json_and_from_parquet(
             "two lists",
         ),
         ({"question": "Rye?", "answer": "Yes."}, "has 'question', 'answer'; .*prompt=NAME,completion=NAME"),
+        (
+            {"prompt": CHAT[:1], "context": "Dry.", "completion": "Yes."},
+            "'context' and 'prompt' cannot be joined",
+        ),
+        ({"prompt": "Rye?", "context": ["Dry."], "completion": "Yes."}, "'context' is a list; name those"),
+        (
+            {"instruction": "Rye?", "output": "No.", "reflection": "Hm.", "corrected": "Yes."},
+            "'reflection' revises",
+        ),
+        ({"chosen": CHAT[:1], "completion": CHAT[1:]}, "'completion' holds an answer, but to no question"),
+        (
+            {"conversations": [HUMAN | {"train": True}, GPT]},
+            "message 1 is marked to be trained on.*'weights'",
+        ),
+        (
+            {"messages": [CHAT[0], assistant("Yes.", loss_weight=0.5)]},
+            "the weight 0.5, but a mask.*'weights'",
+        ),
+        ({"segments": [{"text": "Rye?", "start": 0}]}, "'segments' is not valid: .*`label`"),
+        ({"segments": [{"text": "Rye?", "label": False}]}, "nothing to train on"),
         ({"messages": [CHAT[0], assistant("", tool_calls=[{"id": "a"}])]}, "does not name its function"),
     ],
 )
 def test_a_record_that_would_be_misread_is_bad(record, cause):
     with pytest.raises(bytemill.Error, match=cause):
         texts(CHATML, record)
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.parquet"])
+@pytest.mark.parametrize("field", [None, "segments"])
+def test_segments_are_joined_as_they_stand(gpt2, tmp_path, name, field):
+    said = ["<|endoftext|>é?", " Yes.", " Oats?", " No", ".<|endoftext|>"]
+    records = [{"segments": [{"label": n in (1, 3, 4), "text": text} for n, text in enumerate(said)]}]
+    write_records(tmp_path / "in.jsonl", records)
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "in.parquet")
+    corpus, options = bytemill.Corpus(tmp_path / name, field=field), {"chat": True, "chat_template": CHATML}
+    with pytest.raises(bytemill.Error, match="segments spell a special token.*allow_special=True"):
+        write_shards(corpus, gpt2, tmp_path / "out", **options)
+    write_shards(corpus, gpt2, tmp_path / "out", allow_special=True, **options)
+    shards = open_shards(tmp_path / "out")
+    assert shards[0].tolist() == gpt2.encode_list("".join(said), allow_special=True)
+    assert trained(gpt2, shards[0], shards.mask(0)) == [" Yes.", " No.<|endoftext|>"]
+    assert list(bytemill.Corpus(tmp_path / name)) == ["".join(said)]
 
 
 def test_an_answer_needs_its_question():

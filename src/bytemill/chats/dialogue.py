@@ -1,27 +1,26 @@
 """One template, and what has been learned of its ways: from a chat to its text, its mask and its losses."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property, lru_cache
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
 from bytemill.chats.fitting import MARK, Fitter, probe_call, probe_tools
-from bytemill.chats.layouts import Layout, Outline, layout_of, marked_messages, outline_of
+from bytemill.chats.layouts import Layout, Outline, layout_of, marked_chat, outline_of
 from bytemill.chats.losses import EARLIER_REASONING, Loss
 from bytemill.chats.messages import ROLES, Message, PartlyTrained, Span
 from bytemill.chats.parts import Missing, PartFinder
 from bytemill.chats.records import Chat
 from bytemill.chats.sandbox import Rendering, Template
 from bytemill.chats.spelled import SpecialTokens
-from bytemill.chats.turns import Turns, chosen_spans, marked_answers, unknown_mask, without_untrained
+from bytemill.chats.turns import Turns, chosen_spans, unknown_mask, without_untrained
 from bytemill.errors import Error, option
 
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 _EACH_TURN = f"make an example for each answer with {option('each_turn', True)}"
-
-# A text, its spans to train on, and what it has lost.
-_Checked = tuple[str, list[Span], list[Loss]]
+_MOST_LAYOUTS = 2048
 
 
 class Example(NamedTuple):
@@ -37,10 +36,12 @@ class Dialogue:
     def __init__(self, template: Template, special: SpecialTokens, refused: SpecialTokens) -> None:
         """`refused` has the tokens that stay text where a message spells them."""
         self._template, self._special, self._refused = template, special, refused
-        self._fitter = Fitter(template)
+        self._fitter = Fitter(template, refused.spelled_in)
         self._finder = PartFinder(template, lambda chat: self._render(chat).text)
+        self._thinking_switch = next(filter(template.variables.__contains__, _THINKING_SWITCHES), None)
         self._turns: Callable[[bool, bytes], Turns] = lru_cache(64)(self._new_turns)
-        self._layout: Callable[..., Layout | None] = lru_cache(512)(self._new_layout)
+        self._layouts: dict[object, Layout | None] = {}
+        self._met: set[int] = set()  # the hashes of their keys
         self._writes_last: Callable[..., bool] = lru_cache(64)(self._probe_last)
 
     def example(self, chat: Chat, answers: list[int], done: Collection[int] = ()) -> Example:
@@ -48,10 +49,16 @@ class Dialogue:
 
         The messages in `done` have been trained on in examples of their own, where they were checked.
         """
-        fitted, tools = self._fitter.messages(chat.messages), chat.tools and self._fitter.tools(chat.tools)
-        rendering = self._template.render(fitted, tools, chat.variables)
-        found = None if tools else self._by_layout(chat, answers, done, rendering.text)
-        text, spans, losses = found or self._checked(chat, tools, rendering, answers, done)
+        fitted, tools = self._fitter.fit(chat.messages, chat.tools)
+        rendering, refused = self._template.render(fitted, tools, chat.variables), self._refused
+        outline, said = outline_of(chat, fitted, tools, answers) or ((), [])
+        layout = self._layout(outline, len(tools or ()), answers, done, chat.variables) if outline else None
+        if layout and (spans := layout.spans_in(rendering.text, said)):
+            text, losses = rendering.text + layout.stop, list(layout.losses)
+            spells = refused.spelled_in("\0".join(said))
+        else:
+            text, spans, losses = self._checked(chat, rendering, answers, done)
+            spells = refused.spelled_by(fitted) or refused.spelled_in(tools)
         if losses and _lacks_thinking(losses) and (switch := self._thinking_switch):
             # Some templates write reasoning only in a mode for it, in which such a chat is also served.
             variables = chat.variables or {}
@@ -59,46 +66,39 @@ class Dialogue:
                 other = self.example(chat._replace(variables={**variables, switch: True}), answers, done)
                 if not _lacks_thinking(other.losses):
                     return other
-        refused, extras = self._refused, (tools, chat.variables)
-        if refused.spelled_by(fitted) or ((tools or chat.variables) and refused.spelled_in(extras)):
-            return Example(text, spans, self._spelled(rendering.text, fitted, *extras), losses)
+        if spells or (chat.variables and refused.spelled_in(chat.variables)):
+            return Example(text, spans, self._spelled(rendering.text, fitted, tools, chat.variables), losses)
         return Example(text, spans, [], losses)
 
-    @cached_property
-    def _thinking_switch(self) -> str | None:
-        return next(filter(self._template.variables.__contains__, _THINKING_SWITCHES), None)
-
-    def _by_layout(self, chat: Chat, answers: list[int], done: Collection[int], text: str) -> _Checked | None:
-        """Checks a chat of contents and reasoning alone, if it has the usual layout for its outline."""
-        if (found := outline_of(chat, answers)) is None:
-            return None
-        outline, said = found
-        layout = self._layout(outline, tuple(answers), tuple(done), _key(chat.variables))
-        if layout and (spans := layout.spans_in(text, said)):
-            return text + layout.stop, spans, list(layout.losses)
-        return None
-
-    def _new_layout(
-        self, outline: Outline, answers: tuple[int, ...], done: tuple[int, ...], variables: bytes
+    def _layout(
+        self, outline: Outline, tool_count: int, answers: list[int], done: Collection[int], variables: Any
     ) -> Layout | None:
-        chat = Chat(marked_messages(outline), None, msgspec.json.decode(variables))
-        try:
-            rendering = self._render(chat)
-            text, spans, losses = self._checked(chat, None, rendering, list(answers), done)
-        except Error:
-            return None
-        return layout_of(rendering.text, text[len(rendering.text) :], spans, losses)
+        """A layout costs as much as a chat, so it is made only for an outline that comes a second time."""
+        key = outline, tool_count, tuple(answers), tuple(done), _key(variables)
+        if key in (known := self._layouts):
+            return known[key]
+        if len(self._met) > _MOST_LAYOUTS:
+            self._met, self._layouts = set(), {}
+        layout = None
+        if hash(key) in self._met:
+            with suppress(Error):
+                rendering = self._render(chat := marked_chat(outline, tool_count, variables))
+                text, spans, losses = self._checked(chat, rendering, answers, done)
+                layout = layout_of(rendering.text, text[len(rendering.text) :], spans, losses)
+            self._layouts[key] = layout
+        self._met.add(hash(key))
+        return layout
 
     def _checked(
-        self, chat: Chat, tools: Any, rendering: Rendering, answers: list[int], done: Collection[int]
-    ) -> _Checked:
-        """Checks any chat, by looking for each of its parts."""
+        self, chat: Chat, rendering: Rendering, answers: list[int], done: Collection[int]
+    ) -> tuple[str, list[Span], list[Loss]]:
+        """Returns any chat's text, its spans to train on and its losses, by looking for each of its parts."""
         fitted = rendering.messages
         trained = {id(fitted[number]) for number in answers}
-        text, spans = self._mask(chat, fitted, tools, rendering, trained)
+        text, spans = self._mask(chat, rendering, trained)
         if not spans:
             raise Error("the chat template writes nothing for the assistant, so there is nothing to train on")
-        missing = self._finder.missing(chat, fitted, rendering, spans, trained)
+        missing = self._finder.missing(chat, rendering, spans, trained)
         losses = [loss for each in missing if (loss := self._loss(each, chat, answers, done))]
         for number, message in enumerate(chat.messages):
             if message["role"] not in ROLES:
@@ -108,40 +108,30 @@ class Dialogue:
         return text, spans, losses
 
     def _render(self, chat: Chat, prompt: bool = False) -> Rendering:
-        messages, tools = self._fitter.messages(chat.messages), self._fitter.tools(chat.tools)
-        return self._template.render(messages, tools, chat.variables, prompt=prompt)
+        return self._template.render(
+            *self._fitter.fit(chat.messages, chat.tools), chat.variables, prompt=prompt
+        )
 
-    def _mask(
-        self, chat: Chat, fitted: list[Message], tools: Any, rendering: Rendering, trained: set[int]
-    ) -> tuple[str, list[Span]]:
+    def _mask(self, chat: Chat, rendering: Rendering, trained: set[int]) -> tuple[str, list[Span]]:
         """Returns the text, with any stop token that its last answer lacks, and the spans to train on."""
-        text = rendering.text
+        text, fitted = rendering.text, rendering.messages
         if self._template.has_generations:
             spans = rendering.generations
         else:
-            turns = self._turns(tools is not None, _key(chat.variables))
-            stop = turns.missing_stop(text, fitted[-1]) if id(fitted[-1]) in trained else ""
+            turns = self._turns(chat.tools is not None, _key(chat.variables))
+            text += turns.missing_stop(text, fitted[-1]) if id(fitted[-1]) in trained else ""
             if not turns.by_loop:
-                text += stop
-                marked = marked_answers(fitted, trained)
-                other = marked and self._template.render(marked, tools, chat.variables).text + stop
-                found = other and turns.marked_spans(text, other)
-                numbers = [number for number, message in enumerate(fitted) if id(message) in trained]
-                return text, found or _merged(
-                    [self._prompted(turns, text, chat, n) for n in numbers], len(text)
-                )
-            text += stop
-            spans = turns.spans(text, rendering, fitted)
-        if len(trained) < [message["role"] for message in fitted].count("assistant"):
-            spans = chosen_spans(spans, rendering, fitted, trained)
-        return text, _merged(spans, len(text)) if self._template.has_generations else spans
 
-    def _prompted(self, turns: Turns, text: str, chat: Chat, number: int) -> Span:
-        before, prompt, through = (
-            self._render(chat._replace(messages=chat.messages[:size]), asks).text
-            for size, asks in [(number, False), (number, True), (number + 1, False)]
-        )
-        return turns.prompted_span(text, before, prompt, through)
+                def render(messages: list[Message], prompt: bool) -> str:
+                    return self._template.render(
+                        messages, rendering.tools, chat.variables, prompt=prompt
+                    ).text
+
+                return text, _merged(turns.spans_by_marks(text, rendering, trained, render), len(text))
+            spans = turns.spans(text, rendering)
+        if len(trained) < [message["role"] for message in fitted].count("assistant"):
+            spans = chosen_spans(spans, rendering, trained)
+        return text, _merged(spans, len(text)) if self._template.has_generations else spans
 
     def _new_turns(self, has_tools: bool, encoded_variables: bytes) -> Turns:
         tools, variables = probe_tools() if has_tools else None, msgspec.json.decode(encoded_variables)

@@ -10,7 +10,7 @@ import re
 import string
 from collections import deque
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ from bytemill.errors import Error
 MARK, _OTHER, _NAME, _KEY, _ID = (f"7302{digit}9462" for digit in range(5))
 _SHORT_ID = re.compile("[a-zA-Z0-9]{9}")  # the only kind that Mistral's templates take
 _ID_CHARACTERS = string.ascii_letters + string.digits
+_USUAL_ROLES = ("user", "assistant", "system")
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def probe_tools(name: str = "mill") -> list[Any]:
@@ -42,31 +44,28 @@ class _CallShape(NamedTuple):
 class Fitter:
     """One template's wishes. Each is learned when a chat first needs it."""
 
-    def __init__(self, template: Template) -> None:
-        self._template = template
+    def __init__(self, template: Template, stays_text: Callable[[str], bool]) -> None:
+        """`stays_text` tells whether a message that spells a tag would not get the template's token."""
+        self._template, self._stays_text = template, stays_text
         self._takes_parts: Callable[[str], bool] = lru_cache(64)(self._probe_parts)
 
-    def messages(self, messages: list[Message]) -> list[Message]:
-        """Returns a message for each of these. Those that fit as they are are not copied."""
-        if not self._needs_parts:
-            for message in messages:
-                if len(message) > 2 or message["role"] not in ("user", "assistant", "system"):
-                    break
-                if type(message["content"]) is not str:
-                    break
-            else:
-                return messages
-        fitted = [self._message(message.copy(), number) for number, message in enumerate(messages, 1)]
-        if any("tool_calls" in message for message in messages):
+    def fit(self, messages: list[Message], tools: list[Any] | None) -> tuple[list[Message], list[Any] | None]:
+        """Returns a message for each of these, and the tools. What fits as it is, is not copied."""
+        fitted, has_calls, needs_parts = messages.copy(), False, self._needs_parts
+        for number, message in enumerate(messages):
+            is_usual = len(message) == 2 and message["role"] in _USUAL_ROLES
+            if needs_parts or not is_usual or type(message["content"]) is not str:
+                fitted[number] = self._message(message.copy(), number + 1)
+                has_calls = has_calls or "tool_calls" in message
+        if has_calls:
             self._link(messages, fitted)
-        return fitted
-
-    def tools(self, tools: list[Any] | None) -> list[Any] | None:
         if not tools:
-            return tools
+            return fitted, tools
         if self._tool_defaults:
             tools = [_with_defaults(tool, self._tool_defaults) for tool in tools]
-        return [tool.get("function", tool) for tool in tools] if self._flat_tools else tools
+        if self._tools_key and fitted:
+            fitted[0] = {self._tools_key: _dumps(tools)} | fitted[0]
+        return fitted, [tool.get("function", tool) for tool in tools] if self._flat_tools else tools
 
     def _message(self, message: Message, number: int) -> Message:
         role, content = message["role"], message["content"]
@@ -75,15 +74,18 @@ class Fitter:
             if not content or not self._takes_parts(message["role"]):
                 content = content.text()
         elif not isinstance(content, str) and not self._takes_json_results:
-            content = json.dumps(content, ensure_ascii=False)
+            content = _dumps(content)
         message["content"] = self._content(content)
         if "tool_calls" in message:
-            shape = self._call_shapes[0]
-            message["tool_calls"] = [self._call(call, number) for call in message["tool_calls"]]
-            if not content and shape.no_content is None:
+            calls = message["tool_calls"] = [self._call(call, number) for call in message["tool_calls"]]
+            if not content and self._call_shapes[0].no_content is None:
                 message["content"] = None
-            elif content and self._says_in_plan:
-                message.setdefault("tool_plan", content)
+            if (plan := content or message.get("reasoning_content")) and self._says_in_plan:
+                message.setdefault("tool_plan", plan)
+            if self._calls_as_code:
+                message.setdefault(
+                    "function_calls", "\n".join(_as_code(**call["function"]) for call in calls)
+                )
         if message.get("reasoning_content"):
             message = self._place_reasoning(message)
         return message
@@ -196,15 +198,20 @@ class Fitter:
     def _call_shapes(self) -> list[_CallShape]:
         """The shapes in which a call comes through, with the best first."""
         shapes = [_CallShape(*each) for each in product((False, True), ("", None), (False, True))]
-        good = []
-        for shape in shapes:
-            call = _shaped(probe_call(_NAME), {_KEY: MARK}, shape)
-            text = self.text(self._exchange(shape.no_content, tool_calls=[call]))
-            # Python's notation shows that a string was wanted, and escaped quotes that it was not.
-            wrong = f'\\"{_KEY}' if shape.as_string else f"{{'{_KEY}'"
-            if _NAME in text and MARK in text and wrong not in text:
-                good.append(shape)
-        return good or shapes[:2]
+        return list(filter(self._writes_call, shapes)) or shapes[:2]
+
+    def _writes_call(self, shape: _CallShape) -> bool:
+        call = _shaped(probe_call(_NAME), {_KEY: MARK}, shape)
+        text = self.text(self._exchange(shape.no_content, tool_calls=[call]))
+        # Python's notation shows that a string was wanted, and escaped quotes that it was not.
+        wrong = f'\\"{_KEY}' if shape.as_string else f"{{'{_KEY}'"
+        return _NAME in text and MARK in text and wrong not in text
+
+    @cached_property
+    def _calls_as_code(self) -> bool:
+        """Olmo 3 Think's template takes calls only as the text that Olmo 3 Instruct's makes of them."""
+        as_code = self.text(self._exchange(function_calls=MARK))
+        return f"<function_calls>{MARK}" in as_code and not self._writes_call(self._call_shapes[0])
 
     @cached_property
     def _says_in_plan(self) -> bool:
@@ -226,12 +233,22 @@ class Fitter:
             link for link, (mark, text) in without.items() if 0 < len(text) < len(whole.replace(mark, ""))
         }
 
+    def _writes_tool(self, flat: bool) -> bool:
+        (tool,) = probe_tools(_NAME)
+        return _NAME in self.text(self._exchange(), [tool["function"] if flat else tool])
+
     @cached_property
     def _flat_tools(self) -> bool:
-        tools = probe_tools(_NAME)
-        return _NAME not in self.text(self._exchange(), tools) and _NAME in self.text(
-            self._exchange(), [tools[0]["function"]]
-        )
+        return not self._writes_tool(flat=False) and self._writes_tool(flat=True)
+
+    @cached_property
+    def _tools_key(self) -> str | None:
+        """Olmo 3 Think's and Phi-4-mini's templates take the tools as JSON, in the first message."""
+        if self._writes_tool(self._flat_tools):
+            return None
+        system = {"role": "system", "content": self._content("a"), "functions": MARK, "tools": _OTHER}
+        text = self.text([system, *self._exchange()])
+        return "functions" if f">{MARK}" in text else "tools" if f">{_OTHER}" in text else None
 
     @cached_property
     def _tool_defaults(self) -> dict[str, Any]:
@@ -249,15 +266,29 @@ class Fitter:
     @cached_property
     def _place_reasoning(self) -> Callable[[Message], Message]:
         question, answer = self._exchange(reasoning_content=MARK, thinking=MARK)
-        for place in (_as_it_is, _under_other_keys, _as_a_part):
+        for place in (dict.copy, _under_other_keys, _as_a_part):
             text = self.text([question, place(answer)])
             if MARK in text and not re.search(f"""['"]{MARK}""", text):
                 return place
-        return _as_it_is
+        # A template that knows the tags but has no key for reasoning expects it in the content.
+        source, question = self._template.source, question | {"content": self._content(_OTHER)}
+        if (
+            "think>" in source
+            and "reasoning_content" not in source
+            and not self._stays_text("<think></think>")
+        ):
+            for opening in ("<think>\n", ""):  # It may write the first tag itself.
+                text = self.text([question, self._in_tags(opening, answer)]).partition(_OTHER)[2]
+                if MARK in text and text.count("<think>") == text.count("</think>") == 1:
+                    return partial(self._in_tags, opening)
+        return dict.copy
 
-
-def _as_it_is(message: Message) -> Message:
-    return message
+    def _in_tags(self, opening: str, message: Message) -> Message:
+        content, reasoning = message["content"] or "", message["reasoning_content"].strip()
+        said = content.text() if isinstance(content, TextParts) else content
+        if message["role"] != "assistant" or "</think>" in said:
+            return message
+        return message | {"content": self._content(f"{opening}{reasoning}\n</think>\n\n{said}")}
 
 
 def _under_other_keys(message: Message) -> Message:
@@ -276,11 +307,17 @@ def _parts(*texts: str) -> TextParts:
 
 def _shaped(call: dict[str, Any], arguments: object, shape: _CallShape) -> dict[str, Any]:
     if shape.as_string and not isinstance(arguments, str):
-        arguments = json.dumps(arguments, ensure_ascii=False)
+        arguments = _dumps(arguments)
     function = call["function"] | {"arguments": arguments}
     if shape.flat:
         return {**{key: value for key, value in call.items() if key != "function"}, **function}
     return {**call, "function": function}
+
+
+def _as_code(name: str, arguments: object, **_: object) -> str:
+    if not isinstance(arguments, dict):
+        return f"{name}({_dumps(arguments)})"
+    return f"{name}({', '.join(f'{key}={_dumps(value)}' for key, value in arguments.items())})"
 
 
 def _with_defaults(tool: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The quick way to check a chat of contents and reasoning alone, and to find its mask.
+"""The quick way to check a chat, and to find its mask.
 
 A template puts the same text around what is said in nearly all chats that have the same outline:
 
@@ -7,44 +7,64 @@ A template puts the same text around what is said in nearly all chats that have 
 
 If a chat's own text is those pieces with its own words between them, then it has lost just what the chat did
 that the layout was taken from, and its spans lie where they did there. Any other chat takes the long way.
+The words of a tool, and of a call's arguments, are their JSON.
 """
 
+import json
 import re
 from bisect import bisect_right
 from itertools import accumulate, count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
+
+from bytemill.chats.fitting import probe_call, probe_tools
 from bytemill.chats.losses import EARLIER_REASONING, Loss
-from bytemill.chats.messages import REASONING_KEYS, TRAINING_FLAGS, Message, Span
+from bytemill.chats.messages import REASONING_KEYS, RESULT_ROLES, TRAINING_FLAGS, Message, Span
 from bytemill.chats.records import Chat
 
 _MARK, _MARKS = "7304{}09462", re.compile(r"7304(\d+?)09462")
-_PLAIN_KEYS = {"role", "content", *TRAINING_FLAGS, *REASONING_KEYS}
+# A mark with the JSON around it, if it is that of a tool or of a call's arguments.
+_AROUND = [json.dumps(each).split("@") for each in (probe_tools("@")[0]["function"], {"a": "@"})] + [["", ""]]
+_WORDS = re.compile("(" + "|".join(r"7304\d+?09462".join(map(re.escape, sides)) for sides in _AROUND) + ")")
+_PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", *TRAINING_FLAGS, *REASONING_KEYS}
+_RESULT_KEYS = {*_PLAIN_KEYS, "name"}
 
-# Each message's role, and the keys under which it has its reasoning.
-Outline = tuple[tuple[str, tuple[str, ...]], ...]
+# Each message's role; or that, whether it has content, the keys of its reasoning, and its number of calls.
+Outline = tuple[str | tuple[str, bool, tuple[str, ...], int], ...]
 
 
-def outline_of(chat: Chat, answers: list[int]) -> tuple[Outline, list[str]] | None:
-    """Returns a chat's outline, and each content and then any reasoning; or None if there is more to it."""
-    outline, said = [], []
+def outline_of(
+    chat: Chat, fitted: list[Message], tools: list[Any] | None, answers: list[int]
+) -> tuple[Outline, list[str]] | None:
+    """Returns a chat's outline, and all that it says; or None if there is more to it."""
+    outline: list[Any] = []
+    said = []
     for message in chat.messages:
-        keys: tuple[str, ...] = ()
-        said.append(message["content"])
-        if len(message) > 2:
-            keys = tuple(filter(message.__contains__, REASONING_KEYS))
-            if not message.keys() <= _PLAIN_KEYS or any(message[key] != message[keys[0]] for key in keys):
+        role, content = message["role"], message["content"]
+        if type(content) is not str:
+            return None
+        said.append(content)
+        if len(message) == 2:
+            outline.append(role)
+            continue
+        if not message.keys() <= (_RESULT_KEYS if role in RESULT_ROLES else _PLAIN_KEYS):
+            return None
+        if keys := tuple(filter(message.__contains__, REASONING_KEYS)):
+            said.append(message[keys[0]])
+            if _is_unusual(said[-1]) or any(message[key] != said[-1] for key in keys):
                 return None
-            if keys:
-                said.append(message[keys[0]])
-                if _is_unusual(said[-1]):
-                    return None
-        if type(message["content"]) is not str:
-            return None
-        outline.append((message["role"], keys))
+        calls = fitted[len(outline)].get("tool_calls", ())
+        for call in calls:
+            function = call.get("function", call)
+            said += function["name"], _json(function["arguments"])
+        outline.append((role, bool(content), keys, len(calls)))
     for number in answers:
-        if _is_unusual(chat.messages[number]["content"]):
+        message = chat.messages[number]
+        if _is_unusual(message["content"]) and (message["content"] or "tool_calls" not in message):
             return None
+    if tools:
+        said += [_json(tool.get("function", tool)) for tool in tools]
     return None if chat.variables and "documents" in chat.variables else (tuple(outline), said)
 
 
@@ -53,13 +73,29 @@ def _is_unusual(said: object) -> bool:
     return type(said) is not str or said.lstrip()[:1] in "<["
 
 
-def marked_messages(outline: Outline) -> list[Message]:
-    """Returns the messages that a layout is taken from, which say only marks."""
-    marks = map(_MARK.format, count())
-    return [
-        {"role": role, "content": next(marks), **dict.fromkeys(keys, next(marks) if keys else "")}
-        for role, keys in outline
-    ]
+def _json(value: object) -> str:
+    """Returns what `tojson` nearly always gives, but faster. A string is JSON already."""
+    if isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    except (TypeError, ValueError):
+        return "\0"  # No text has it there, so the chat takes the long way.
+
+
+def marked_chat(outline: Outline, tool_count: int, variables: dict[str, Any] | None) -> Chat:
+    """Returns the chat that a layout is taken from, which says only marks."""
+    marks, messages = map(_MARK.format, count()), []
+    for each in outline:
+        role, has_content, keys, calls = (each, True, (), 0) if isinstance(each, str) else each
+        mark = next(marks)
+        message: Message = {"role": role, "content": mark if has_content else ""}
+        message |= dict.fromkeys(keys, next(marks) if keys else "")
+        if calls:
+            message["tool_calls"] = [probe_call(next(marks), {"a": next(marks)}) for _ in range(calls)]
+        messages.append(message)
+    tools = [tool for _ in range(tool_count) for tool in probe_tools(next(marks))]
+    return Chat(messages, tools or None, variables)
 
 
 class Layout(NamedTuple):
@@ -82,12 +118,11 @@ class Layout(NamedTuple):
 
 
 def layout_of(text: str, stop: str, spans: list[Span], losses: list[Loss]) -> Layout | None:
-    """Returns the layout of the text of `marked_messages`, if it has lost nothing but reasoning."""
+    """Returns the layout of the text of a `marked_chat`, if it has lost nothing but reasoning."""
     if any(loss.kind not in ("reasoning", EARLIER_REASONING) for loss in losses):
         return None
-    pieces = _MARKS.split(text)
-    order = list(map(int, pieces[1::2]))
-    pieces[1::2] = map(_MARK.format, order)
+    pieces = _WORDS.split(text)
+    order = [int(_MARKS.findall(words)[0]) for words in pieces[1::2]]
     starts = [0, *accumulate(map(len, pieces))][:-1:2]  # of the pieces that the template wrote
 
     def placed(edge: int) -> tuple[int, int]:

@@ -19,6 +19,7 @@ KINDS = {
     "untrained": "put {% generation %} and {% endgeneration %} around it in the template",
     "media": "",
     "label": "",
+    "weights": "",
 }
 # These two are meant, by the template and by the user. They are only counted and reported.
 EARLIER_REASONING, UNANSWERED = "earlier_reasoning", "unanswered"

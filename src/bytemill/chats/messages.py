@@ -17,7 +17,7 @@ Message = dict[str, Any]
 Span = tuple[int, int]
 
 SYSTEM_ROLES = ("system", "developer")
-RESULT_ROLES = ("tool", "ipython", "function", "observation")
+RESULT_ROLES = ("tool", "ipython", "function", "observation", "environment")
 # The roles that published templates know. A tuple, since a record's role may be a list, which has no hash.
 ROLES = ("user", "assistant", *SYSTEM_ROLES, *RESULT_ROLES)
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
@@ -88,6 +88,8 @@ class MessageReader:
             return message
         if _is_untrained(message):
             message["weight"] = 0
+        elif cause := _beyond_a_mask(message):
+            self.lost.append(Loss("weights", f"{name} {cause}"))
         self.note_media(message, name)
         calls = _listed_calls(message.pop("tool_calls", None), f"'tool_calls' of {name}")
         # OpenAI's older form, which some records have beside the newer.
@@ -95,12 +97,13 @@ class MessageReader:
         if calls:
             message["tool_calls"] = calls
         self._read_content(message, name)
-        calls = [_call(call, name) for call in message.get("tool_calls", ())]
-        known = [call["function"] for call in calls]
-        calls += [call for each in older if (call := _call(each, name))["function"] not in known]
-        if calls:
+        if older or "tool_calls" in message:
+            calls = [_call(call, name) for call in message.get("tool_calls", ())]
+            known = [call["function"] for call in calls]
+            calls += [call for each in older if (call := _call(each, name))["function"] not in known]
             message["tool_calls"] = calls
-        _read_reasoning(message, name)
+        if not message.keys().isdisjoint(REASONING_KEYS):
+            _read_reasoning(message, name)
         if "content" not in message:
             if not any(map(message.get, ("tool_calls", "function_calls", *REASONING_KEYS))):
                 raise Error(f"{name} has no content")
@@ -166,8 +169,7 @@ def is_message(value: object) -> bool:
 
 def _listed(turns: object) -> list[Any]:
     """Returns the messages of an object with a list for each key, as `datasets` stores a sequence."""
-    if is_message(turns):
-        assert isinstance(turns, dict)
+    if isinstance(turns, dict) and is_message(turns):
         columns = turns.values()
         if all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1:
             return [dict(zip(turns, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -181,8 +183,23 @@ def is_false(flag: object) -> bool:
 
 def _is_untrained(holder: Mapping[str, Any]) -> bool:
     """Returns whether a message, or a part of one, has a flag against training. `masked` is torchtune's."""
-    flags = [holder[key] for key in TRAINING_FLAGS if key in holder]
-    return any(map(is_false, flags)) or holder.get("masked") is True
+    return any(map(is_false, map(holder.get, holder.keys() & TRAINING_FLAGS))) or holder.get("masked") is True
+
+
+def _beyond_a_mask(message: Message) -> str | None:
+    """Returns what a message asks of training, if that is not just to train on an answer."""
+    if message["role"] != "assistant":
+        asks = message.get("train") is True or message.get("training") is True
+        return "is marked to be trained on, but is not the assistant's" if asks else None
+    weight = message.get("weight", message.get("loss_weight"))
+    is_other = isinstance(weight, int | float) and weight != 1
+    return f"has the weight {weight}, but a mask has only 0 and 1" if is_other else None
+
+
+def read_segments(given: object) -> list[Message]:
+    """Returns Axolotl's `segments` as messages, of which the assistant's are those to train on."""
+    segments = _converted(given, _Segment, "'segments'")
+    return [{"role": "assistant" if each.label else "user", "content": each.text} for each in segments]
 
 
 def _text_of(part: object) -> str | None:
@@ -220,12 +237,21 @@ class _Detail(msgspec.Struct):
     train: bool
 
 
+class _Segment(msgspec.Struct):
+    text: str
+    label: bool
+
+
+def _converted(given: object, kind: Any, name: str) -> list[Any]:
+    try:
+        return msgspec.convert(unpacked(given, name), list[kind], strict=False)
+    except msgspec.ValidationError as error:
+        raise Error(f"{name} is not valid: {error}") from None
+
+
 def _with_details(content: str, given: object, name: str) -> PartlyTrained:
     """Only the spans that are marked for it are trained on."""
-    try:
-        details = msgspec.convert(unpacked(given, f"'train_detail' of {name}"), list[_Detail], strict=False)
-    except msgspec.ValidationError as error:
-        raise Error(f"'train_detail' of {name} is not valid: {error}") from None
+    details = _converted(given, _Detail, f"'train_detail' of {name}")
     untrained, done = [], 0
     for start, last in sorted((each.begin_offset, each.end_offset) for each in details if each.train):
         untrained.append((done, min(start, len(content))))
@@ -254,7 +280,7 @@ def _read_reasoning(message: Message, name: str) -> None:
 
 
 def _listed_calls(calls: object, name: str) -> list[Any]:
-    calls = unpacked(calls or None, name) or []
+    calls = (calls and unpacked(calls, name)) or []
     return list(calls) if isinstance(calls, list | tuple) else [calls]
 
 
@@ -280,16 +306,12 @@ def _call(given: object, name: str) -> dict[str, Any]:
 
 def read_tools(tools: object) -> list[Any]:
     """Returns the tools' JSON schemas, each function's under `function`."""
-    tools = unpacked(tools, "'tools'")
-    if is_function(tools):
+    tools = unpacked(tools, "'tools'") or []
+    if isinstance(tools, dict) and ("function" in tools or "name" in tools):
         tools = [tools]
     if not isinstance(tools, list | tuple):
         raise Error(f"'tools' must be a list, not {kind_of(tools)}")
     return [_tool(unpacked(tool, "a tool")) for tool in tools]
-
-
-def is_function(tool: object) -> bool:
-    return isinstance(tool, dict) and ("function" in tool or "name" in tool)
 
 
 def _tool(tool: object) -> dict[str, Any]:

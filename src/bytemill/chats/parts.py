@@ -78,21 +78,15 @@ class PartFinder:
         self._template, self._render = template, render
 
     def missing(
-        self,
-        chat: Chat,
-        fitted: list[Message],
-        rendering: Rendering,
-        spans: list[Span],
-        trained: Collection[int],
+        self, chat: Chat, rendering: Rendering, spans: list[Span], trained: Collection[int]
     ) -> list[Missing]:
-        """Returns the parts that are not where they belong.
-
-        `fitted` has the messages as the template saw them, and `trained` the ids of those to be trained on.
-        """
+        """Returns the parts that are not where they belong. `trained` has the ids of rendered messages."""
+        fitted = rendering.messages
         parts = list(_parts_beside(chat))
         for number, own in enumerate(fitted):
             parts += _parts_of(chat.messages[number], own, number)
-        parts.sort(key=lambda part: (-len(part.text), part.kind not in _NAMED))
+        # Of two that say the same, it is the earlier that a template drops.
+        parts.sort(key=lambda part: (-len(part.text), part.kind not in _NAMED, -(part.number or 0)))
 
         def home(part: Part) -> tuple[int | None, bool]:
             key = None if part.number is None else id(fitted[part.number])

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from bytemill.chats.losses import Loss
 from bytemill.chats.messages import (
@@ -21,6 +21,7 @@ from bytemill.chats.messages import (
     is_false,
     is_message,
     kind_of,
+    read_segments,
     read_tools,
     unpacked,
 )
@@ -34,20 +35,12 @@ _ANSWERS = ("completion", "output", "response")
 _CHOSEN = ("chosen", "chosen_messages", "preferred_output")
 _PREFERENCES = (*_CHOSEN, "rejected", "rejected_messages", "non_preferred_output")
 _REASONINGS = ("reasoning", "reasoning_content", "thinking")
-_BESIDE = (
-    *_REASONINGS,
-    "history",
-    "system",
-    "system_prompt",
-    "tools",
-    "functions",
-    "chat_template_kwargs",
-    "label",
-    "kto_tag",
-)
+_REVISIONS = ("reflection", "corrected")  # of the answer, in one of Axolotl's shapes
+_BESIDE = ("history", "system", "system_prompt", "functions", "chat_template_kwargs", "label", "kto_tag")
 _STEPS = ("completions", "labels")
-_FIELDS = (*_LISTS, *_STEPS, "prompt", *_QUESTIONS, *_ANSWERS, *_PREFERENCES, *_BESIDE, *MEDIA_FIELDS)
-_ALL_BUT_MESSAGES = frozenset(_FIELDS) - {"messages"}
+_SAID = (*_LISTS, "segments", *_STEPS, "prompt", *_QUESTIONS, *_ANSWERS, *_PREFERENCES, *_REVISIONS)
+_FIELDS = (*_SAID, *_REASONINGS, *_BESIDE, "tools", *MEDIA_FIELDS)
+_UNUSUAL = frozenset(_FIELDS) - {"messages", "tools"}
 
 # What a mapping may name: fields of the record, and then keys and roles of its messages.
 _MAPPED_FIELDS = ("messages", "prompt", "completion", "reasoning", "history", "system", "tools", "label")
@@ -65,8 +58,9 @@ class Chat(NamedTuple):
     variables: dict[str, Any] | None = None
     # How many messages are the prompt of a record that has a completion. They are not trained on.
     prompt_size: int = 0
-    # Whether the record was a prompt and a completion that are both plain strings.
-    plain: bool = False
+    # Records that need no template: "pair" for a prompt and a completion that are both strings, and
+    # "segments" for texts that are always joined as they stand.
+    plain: Literal["pair", "segments", None] = None
     # What the record has that is not in this chat.
     lost: Sequence[Loss] = ()
 
@@ -76,7 +70,7 @@ def is_chat(record: Mapping[str, Any], field: str | None) -> bool:
     if field is None:
         present = {name for name in _FIELDS if record.get(name) is not None}
         lists = any(isinstance(record.get(name), list) for name in _CHOSEN)
-        return "text" not in record and (lists or _make_a_chat(present))
+        return "text" not in record and (lists or "segments" in present or _make_a_chat(present))
     if _mapping(field):
         return field not in record
     with suppress(Error):
@@ -89,7 +83,7 @@ def needed_fields(names: list[str], field: str | None) -> list[str]:
     """Returns those of a table's columns that its chats are made from."""
     columns = [name for name in _FIELDS if name in names]
     if field is None:
-        if not _make_a_chat(set(columns)) and not any(name in columns for name in _CHOSEN):
+        if not _make_a_chat(columns) and not any(name in columns for name in (*_CHOSEN, "segments")):
             raise _no_chat("table", names)
         return columns
     present = [name for name in names_in(field) if name in names or name.split(".")[0] in names]
@@ -103,9 +97,9 @@ def needed_fields(names: list[str], field: str | None) -> list[str]:
 
 def read_chat(record: dict[str, Any], field: str | None = None) -> Chat:
     """Returns the chat in a record of JSON or Parquet."""
-    if field is None and _ALL_BUT_MESSAGES.isdisjoint(record) and type(record.get("messages")) is list:
-        reader = MessageReader()
-        return Chat(reader.read(record["messages"]), None, None, 0, False, reader.lost)
+    if field is None and _UNUSUAL.isdisjoint(record) and type(record.get("messages")) is list:
+        reader, tools = MessageReader(), record.get("tools")
+        return Chat(reader.read(record["messages"]), (tools and read_tools(tools)) or None, lost=reader.lost)
     return _Record(record, field).chat()
 
 
@@ -114,13 +108,13 @@ def chat_text(record: dict[str, Any], field: str | None) -> str:
 
     Of tool calls it has the strings, so that it is never longer than the record's JSON.
     """
-    texts = []
-    for message in _Record(record, field).all_said():
+    texts, own = [], _Record(record, field)
+    for message in own.all_said():
         content = message["content"]
         said = content.text() if isinstance(content, TextParts) else content
         functions = [call["function"] for call in message.get("tool_calls", ())]
         texts += _strings([message.get("reasoning_content"), said, functions, message.get("function_calls")])
-    return "\n".join(filter(None, texts))
+    return ("" if own.has_segments else "\n").join(filter(None, texts))
 
 
 class _Record:
@@ -128,13 +122,15 @@ class _Record:
 
     def __init__(self, record: dict[str, Any], field: str | None) -> None:
         field = field and chosen_field(record, field)
+        if field == "segments" and record.get(field) is not None:
+            record, field = {field: record[field]}, None
         mapping = _mapping(field) if field is not None and field not in record else {}
         self._reader = MessageReader({word: mapping[word] for word in _MAPPED_WORDS if word in mapping})
         self._field = None if mapping else field
         self._chosen = None if self._field is None else field_of(record, self._field)
         taken = {path if path in record else path.split(".")[0] for path in _paths(mapping) or [field or ""]}
         if not mapping.keys().isdisjoint(("messages", "prompt", "completion")):
-            taken.update(_PREFERENCES, _LISTS + _QUESTIONS if "prompt" in mapping else ())
+            taken.update(_PREFERENCES, _REVISIONS, _LISTS + _QUESTIONS if "prompt" in mapping else ())
         self._fields = {key: value for key, value in record.items() if value is not None and key not in taken}
         if isinstance(request := self._fields.get("input"), dict) and "messages" in request:
             del self._fields["input"]  # OpenAI's preference records hold the request there.
@@ -145,6 +141,7 @@ class _Record:
             labels = self._fields["labels"]
             self._fields.setdefault("completion", _lines(steps or [""], ["completions"] * (len(steps) or 1)))
             self._fields.setdefault("label", all(labels) if isinstance(labels, list) else labels)
+        self.has_segments = not field and "segments" in self._fields and not _make_a_chat(self._fields)
         self._reasoning = self._reasoning_beside_answer()
         for name in filter(mapping.__contains__, _MAPPED_FIELDS):
             value = _lines([field_of(record, path) for path in mapping[name]], mapping[name])
@@ -166,8 +163,9 @@ class _Record:
     def chat(self) -> Chat:
         fields, lost = self._fields, self._reader.lost
         messages, prompt_size = self._messages()
-        plain = len(messages) == 2 and prompt_size == 1 and isinstance(fields.get("prompt"), str)
-        plain = plain and isinstance(self._chosen or fields.get("completion"), str) and not self._reasoning
+        sides = fields.get("prompt"), self._chosen or fields.get("completion")
+        is_pair = len(messages) == 2 and prompt_size == 1 and not self._reasoning
+        is_pair = is_pair and all(isinstance(side, str) for side in sides)
         system = self._system(messages)
         if system and messages[0]["role"] in SYSTEM_ROLES:
             cause = "the record has one system message in a field and another among its messages"
@@ -187,6 +185,7 @@ class _Record:
             lost.append(
                 Loss("label", "the record is labelled false, as an answer that a model should not give")
             )
+        plain: Any = "segments" if self.has_segments else "pair" if is_pair else None
         return Chat(messages, tools, variables or None, prompt_size, plain, lost)
 
     def all_said(self) -> list[Message]:
@@ -198,12 +197,14 @@ class _Record:
                 messages += [message for message in answer if message not in messages]
         else:
             messages, _ = self._messages()
-        if self._reader.lost:
-            raise Error(self._reader.lost[0].cause)
+        if media := [loss.cause for loss in self._reader.lost if loss.kind == "media"]:
+            raise Error(media[0])
         return self._system(messages) + messages
 
     def _messages(self) -> tuple[list[Message], int]:
         """Returns the messages, and how many of them are a prompt."""
+        if self.has_segments:
+            return read_segments(self._fields["segments"]), 0
         messages, prompt_size = self._usual() if self._field is None else self._with_field(self._field)
         if self._reasoning:
             answer = messages.pop()
@@ -222,8 +223,14 @@ class _Record:
             is_alpaca = name != "completion" and not (
                 self._list_name() or isinstance(fields.get("prompt"), list)
             )
-            prompt_size = 0 if is_alpaca else len(messages)
-            return messages + self._side(fields[name], "assistant"), prompt_size
+            answer = self._side(fields[name], "assistant")
+            if not messages and answer[0]["role"] == "assistant":
+                raise _no_question(name)
+            for revision in filter(fields.get, _REVISIONS):
+                cause = f"the field {revision!r} revises the answer, and is not read"
+                self._reader.lost.append(Loss("content", cause, f"name the fields to read with {_A_MAPPING}"))
+            repeats = len(answer) > len(messages) and answer[: len(messages)] == messages
+            return answer if repeats else messages + answer, 0 if is_alpaca else len(messages)
         # Some sets hold the chosen chat twice, and then nothing is lost.
         if chosen and not (
             is_whole and _said(self._side(fields[chosen], "assistant")[-1]) == _said(messages[-1])
@@ -247,9 +254,7 @@ class _Record:
         if only_answers and history and history[-1]["role"] == "assistant" and "prompt" in self._fields:
             history = self._side(self._fields["prompt"], "user")  # The list is one of the finished chats.
         if not history and only_answers:
-            raise Error(
-                f"the field {field!r} holds an answer, but to no question; name both with {_A_MAPPING}"
-            )
+            raise _no_question(field)
         if only_answers:
             return history + answer, len(history)
         if not history:
@@ -270,10 +275,10 @@ class _Record:
         fields = self._fields
         if name := self._list_name():
             return self._reader.read(unpacked(fields[name], "the list of messages"))
-        if not (names := self._question_names()):
+        if not (asked := self._question()):
             return []
-        if names != ["prompt"] and not any(map(fields.get, names)):
-            raise Error(f"the record has no question: nothing stands in {' or '.join(map(repr, names))}")
+        if "prompt" not in asked and not any(asked.values()):
+            raise Error(f"the record has no question: nothing stands in {' or '.join(map(repr, asked))}")
         earlier = fields.get("history")
         if isinstance(earlier, str):
             earlier = unpacked(earlier, "'history'") if earlier.startswith("[") else None
@@ -283,29 +288,27 @@ class _Record:
                 messages += self._side(item[0], "user") + self._side(item[1], "assistant")
             else:
                 messages += self._reader.read([item])
-        return messages + self._side(_lines([fields[name] for name in names], names), "user")
+        return messages + self._side(_lines(list(asked.values()), list(asked)), "user")
 
-    def _question_names(self) -> list[str]:
-        fields = self._fields
-        names, prompt = [name for name in _QUESTIONS if name in fields], fields.get("prompt")
-        if prompt is None:
-            return names
-        if "completion" in fields or self._field is not None or not isinstance(prompt, str):
-            return ["prompt"]
-        if "instruction" in fields:  # Then `prompt` is Alpaca's own wording of the whole record.
-            return names
-        return [
-            "prompt",
-            *(name for name in names if isinstance(fields[name], str) and fields[name] not in prompt),
-        ]
+    def _question(self) -> dict[str, Any]:
+        """Returns the fields that make the user's message, in order. What `prompt` has is not said again."""
+        fields, prompt = self._fields, _held(self._fields.get("prompt"))
+        further = {name: fields[name] for name in _QUESTIONS if name in fields}
+        is_alpaca = "instruction" in fields and "completion" not in fields and self._field is None
+        if prompt is None or (is_alpaca and isinstance(prompt, str)):  # It is a wording of the whole record.
+            return further
+        asked = "\n".join(_strings(prompt)) if further else ""
+        further = {
+            name: value
+            for name, value in further.items()
+            if any(text.strip() not in asked for text in _strings(value))
+        }
+        # A completion goes on from the end of its prompt.
+        return further | {"prompt": prompt} if "completion" in fields else {"prompt": prompt} | further
 
     def _side(self, value: object, role: str) -> list[Message]:
         """Returns the messages that a field holds. Plain text is one message of `role`."""
-        if isinstance(value, str) and _START_OF_TURNS.match(value):
-            with suppress(Error):
-                held = unpacked(value, "a field")
-                if all(map(is_message, held if isinstance(held, list) else [held])):
-                    value = held
+        value = _held(value)
         if type(value) is int:  # as the answers to sums are often stored
             value = str(value)
         elif isinstance(value, bool | float):
@@ -322,15 +325,21 @@ class _Record:
 
     def _tools(self, places: list[object]) -> list[Any] | None:
         """Returns the first list of tools. Some templates announce tools even for an empty one."""
-        lists = [tools for given in places if given and (tools := _read_tools(given))]
+        lists = [tools for given in places if given and (tools := read_tools(given))]
         if any(tool not in lists[0] for tools in lists[1:] for tool in tools):
             cause = "the record has two lists of tools"
             self._reader.lost.append(Loss("tools", cause, "keep only one of them"))
         return lists[0] if lists else None
 
 
-def _read_tools(given: object) -> list[Any]:
-    return read_tools(unpacked(given, "'tools'") or [])
+def _held(value: object) -> object:
+    """Returns the messages in a string of their JSON, and anything else as it is."""
+    if isinstance(value, str) and _START_OF_TURNS.match(value):
+        with suppress(Error):
+            held = unpacked(value, "a field")
+            if all(map(is_message, held if isinstance(held, list) else [held])):
+                return held
+    return value
 
 
 @lru_cache(16)
@@ -353,7 +362,9 @@ def _paths(mapping: dict[str, list[str]]) -> list[str]:
     return [path for name in _MAPPED_FIELDS for path in mapping.get(name, ())]
 
 
-def _make_a_chat(fields: set[str]) -> bool:
+def _make_a_chat(names: Iterable[str]) -> bool:
+    """Returns whether fields of these names hold messages, or a question and its answer."""
+    fields = set(names)
     asked = not fields.isdisjoint(("prompt", "instruction", "question", "input"))
     answered = not fields.isdisjoint(_ANSWERS + _CHOSEN) or fields.issuperset(_STEPS)
     return not fields.isdisjoint(_LISTS) or (asked and answered)
@@ -362,6 +373,10 @@ def _make_a_chat(fields: set[str]) -> bool:
 def _no_chat(holder: str, names: Iterable[str]) -> Error:
     present = ", ".join([repr(name[:80]) for name in names][:20]) or "no field"
     return Error(f"{_NEEDS}, and this {holder} has {present}; name other fields with {_A_MAPPING}")
+
+
+def _no_question(field: str) -> Error:
+    return Error(f"the field {field!r} holds an answer, but to no question; name both with {_A_MAPPING}")
 
 
 def _is_answer(value: object) -> bool:
@@ -375,7 +390,10 @@ def _lines(values: list[Any], names: Sequence[str]) -> Any:
         return given[0][1] if given else values[0]
     for name, value in given:
         if not isinstance(value, str):
-            raise Error(f"the field {name!r} must be a string, not {kind_of(value)}")
+            raise Error(
+                f"the fields {' and '.join(map(repr, names))} cannot be joined, since {name!r} is "
+                f"{kind_of(value)}; name those to read with {_A_MAPPING}"
+            )
     return "\n".join(value for _, value in given)
 
 

@@ -1,10 +1,11 @@
 """Chats to text and the spans to train on. It needs no vocabulary, so other processes can do it cheaply."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, chain, pairwise
 
 from bytemill.chats.dialogue import Dialogue, Example
@@ -17,7 +18,8 @@ from bytemill.errors import Error, option
 
 # A job stores this. Raise it whenever the same record and settings can give other ids or another mask, or be
 # good where they were bad or the reverse, so that no folder holds chats of two sets of rules.
-RULES = 2
+RULES = 3
+_numbers = partial(array, "q")  # Unlike a list, it is pickled without a step for each.
 
 
 class NoTemplateError(Error):
@@ -48,12 +50,12 @@ class Rendered:
     """The UTF-8 of some examples, one after another. All places are counted in bytes from the start."""
 
     data: bytearray = field(default_factory=bytearray)
-    ends: list[int] = field(default_factory=list)
-    edges: list[int] = field(default_factory=list)  # the start and the end of each trained span
+    ends: "array[int]" = field(default_factory=_numbers)
+    edges: "array[int]" = field(default_factory=_numbers)  # the start and the end of each trained span
     # By an example's number: where tokens start in it that must stay text, counted from its own start.
     spelled: dict[int, list[int]] = field(default_factory=dict)
     # How many examples each chat gave.
-    sizes: list[int] = field(default_factory=list)
+    sizes: "array[int]" = field(default_factory=_numbers)
     # How many parts were lost, by their kind.
     lost: Counter[str] = field(default_factory=Counter)
 
@@ -66,7 +68,7 @@ class Rendered:
         for data, edges, spelled in encoded:
             if spelled:
                 self.spelled[len(self.ends)] = spelled
-            self.edges += map(len(self.data).__add__, edges)
+            self.edges.fromlist([len(self.data) + edge for edge in edges])
             self.data += data
             self.ends.append(len(self.data))
         self.sizes.append(len(examples))
@@ -114,8 +116,10 @@ class Renderer:
         if chat.lost:
             refuse_unless_allowed(chat.lost, allowed)
         try:
-            if dialogue is None:
-                examples = [self._joined(chat)]
+            if dialogue is None or chat.plain == "segments":
+                examples = [self._segments(chat) if chat.plain == "segments" else self._joined(chat)]
+                if chat.tools:
+                    examples[0].losses.append(Loss("tools", "without a chat template the tools are left out"))
             elif self.settings.each_turn:
                 examples = _for_each_turn(chat, dialogue)
             else:
@@ -153,8 +157,23 @@ class Renderer:
         if self._refused_in_plain.spelled_in(prompt + completion):
             disguised = before + self._refused_in_plain.disguised(prompt + completion) + after
             spelled = self._refused_in_plain.differences(text, disguised)
-        losses = [Loss("tools", "without a chat template the tools are left out")] if chat.tools else []
-        return Example(text, [(len(before + prompt), len(text))], spelled or [], losses)
+        return Example(text, [(len(before + prompt), len(text))], spelled or [], [])
+
+    def _segments(self, chat: Chat) -> Example:
+        """Returns the texts as they stand. They have their own BOS and EOS, which must not become text."""
+        texts = [message["content"] for message in chat.messages]
+        if self._refused_in_plain.spelled_in(text := "".join(texts)):
+            allow = option("allow_special", True)
+            raise Error(f"the segments spell a special token; if they are meant to, give {allow}")
+        places = [0, *accumulate(map(len, texts))]
+        spans = [
+            (places[n], places[n + 1])
+            for n, each in enumerate(chat.messages)
+            if each["role"] == "assistant" and texts[n]
+        ]
+        if not spans:
+            raise Error("no segment has a true label and text, so there is nothing to train on")
+        return Example(text, spans, [], [])
 
     @cached_property
     def _refused_in_plain(self) -> SpecialTokens:

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from datetime import date
 from functools import cached_property
 from itertools import accumulate, groupby
-from typing import Any, NoReturn
+from types import BuiltinFunctionType
+from typing import Any, ClassVar, NoReturn
 
 import jinja2
 from jinja2 import nodes, pass_context
@@ -33,6 +34,7 @@ _RUN = " run"
 # For any other name, `value.name` and `value["name"]` mean the same. A loop has an `index` of its own.
 _METHODS = {*dir(dict), *dir(str)} - {"index"}
 _COUNTERS = {"index", "index0", "revindex", "revindex0", "first", "last", "length"}
+_SEQUENCES = (str, list, tuple)
 
 # A span of the text, and the message that the template was at.
 Turn = tuple[int, int, dict[str, Any]]
@@ -41,8 +43,8 @@ Turn = tuple[int, int, dict[str, Any]]
 class Rendering:
     """One render. As it runs, places in the text are counted in the chunks that the template has written."""
 
-    def __init__(self, messages: list[dict[str, Any]]) -> None:
-        self.text, self.messages = "", messages
+    def __init__(self, messages: list[dict[str, Any]], tools: list[Any] | None) -> None:
+        self.text, self.messages, self.tools = "", messages, tools
         self.chunks: list[str] = []
         self.message: dict[str, Any] | None = None
         self.changes: list[tuple[int, dict[str, Any] | None]] = []
@@ -193,11 +195,6 @@ def _check_size(size: float) -> None:
         raise Error(f"the chat template makes a value of more than {MOST_CHARACTERS:,} characters or items")
 
 
-def _check_value(value: object) -> None:
-    if isinstance(value, str | list | tuple):
-        _check_size(len(value))
-
-
 class _Namespace(Namespace):
     """Only a namespace carries a value from one round of a loop to the next, so here one can double."""
 
@@ -205,17 +202,20 @@ class _Namespace(Namespace):
     __iter__ = None
 
     def __init__(self, /, *args: Any, **values: Any) -> None:
-        for name, value in dict(*args, **values).items():
-            self[name] = value
+        self.__dict__ = dict(*args, **values) if args else values
+        for name in self.__dict__:
+            if str(name)[:1] == "_":  # Python would take it for one of its own hooks.
+                raise SecurityError(f"a namespace cannot hold {name!r}")
 
     def __getitem__(self, name: str) -> object:
-        return vars(self)[name]
+        return self.__dict__[name]
 
     def __setitem__(self, name: str, value: object) -> None:
-        if str(name).startswith("_"):  # Python would take it for one of its own hooks.
+        if name[:1] == "_":
             raise SecurityError(f"a namespace cannot hold {name!r}")
-        _check_value(value)
-        vars(self)[name] = value
+        if isinstance(value, _SEQUENCES):
+            _check_size(len(value))
+        self.__dict__[name] = value
 
     def __repr__(self) -> str:
         return f"<Namespace {vars(self)!r}>"
@@ -240,17 +240,35 @@ class _Dict:
         return dict.fromkeys(*args)
 
 
+class _Context(Context):
+    """The sandbox hands it each call that it has allowed."""
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(function) is BuiltinFunctionType or function is _Namespace:
+            # Jinja takes several times as long as such a call to see that it wants no context.
+            kwargs.pop("_loop_vars", None)
+            kwargs.pop("_block_vars", None)
+            return function(*args, **kwargs)
+        if type(function) is Macro:
+            _step(self)
+            for value in args:
+                if isinstance(value, _SEQUENCES):
+                    _check_size(len(value))
+        return super().call(function, *args, **kwargs)
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     """Jinja's sandbox, with limits on time and size. Every one of its own checks still applies."""
 
     intercepted_binops = frozenset(["*", "**"])
+    context_class = _Context
+    _verdicts: ClassVar[dict[tuple[type, str], bool]] = {}
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is Macro:
-            _step(context)
-            for value in args:
-                _check_value(value)
-        return super().call(context, function, *args, **kwargs)
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """Jinja decides by the type and the name alone, so it is asked once for each."""
+        if (key := (type(obj), attr)) not in self._verdicts:
+            self._verdicts[key] = super().is_safe_attribute(obj, attr, value)
+        return self._verdicts[key]
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if isinstance(left, int) and isinstance(right, int):
@@ -259,7 +277,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
                 raise Error("the chat template makes a number of more than 65,536 bits")
         elif operator == "*":
             for sequence, times in ((left, right), (right, left)):
-                if isinstance(sequence, str | list | tuple) and isinstance(times, int):
+                if isinstance(sequence, _SEQUENCES) and isinstance(times, int):
                     _check_size(len(sequence) * times)
         return super().call_binop(context, operator, left, right)
 
@@ -290,7 +308,7 @@ class Template:
 
     def __init__(self, source: str, names: dict[str, Any], day: date) -> None:
         """`names` are variables such as `bos_token`. The template's clock stands at the start of `day`."""
-        self._source, self.names = source, names
+        self.source, self.names = source, names
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
         sandbox.filters.update(_FILTERS, tojson=_tojson)
         del sandbox.globals["lipsum"]  # It writes at random, and without a limit.
@@ -321,7 +339,7 @@ class Template:
     def sought(self) -> list[str]:
         """The texts that the template looks for, as in `'</think>' in content`, a `split` or a `replace`."""
         pattern = r"""(['"])([^'"]+)\1 +(?:not +)?in\b|(?:split|replace)\((['"])([^'"]+)\3"""
-        return [match[1] or match[3] for match in re.findall(pattern, self._source)]
+        return [match[1] or match[3] for match in re.findall(pattern, self.source)]
 
     def render(
         self,
@@ -332,13 +350,15 @@ class Template:
         prompt: bool = False,
     ) -> Rendering:
         """Runs the template. With `prompt`, the template also opens the assistant's next turn."""
-        run, template = Rendering(messages), self._template
+        run, template = Rendering(messages, tools), self._template
         names = {**self._names, **variables} if variables else self._names.copy()
         names["messages"], names["tools"], names["add_generation_prompt"] = messages, tools, prompt
         names[_RUN] = run
         write = run.chunks.append
         try:
-            for chunk in template.root_render_func(template.new_context(names, shared=True)):
+            for chunk in template.root_render_func(
+                _Context(template.environment, names, None, template.blocks)
+            ):
                 write(chunk)  # one at a time, since the notes count them
         except Error:
             raise

@@ -9,7 +9,7 @@ the header, and never writes what follows the token that ends its turn:
 Headers and trailers are learned once, from small chats whose every content is a mark that is easy to find.
 Nothing compares one render of a real chat with another, so a template may rewrite earlier turns as it likes.
 
-A template that does not write as it loops is rendered again, with marks around each answer. An answer with
+A template that does not write as it loops is rendered again, with marks around what is said. An answer with
 calls or reasoning has no one place for marks, and is found after the prompt that would ask for it.
 """
 
@@ -36,7 +36,7 @@ _SYSTEM, _USER, _EARLIER, _RESULT, _ANSWER = (f"7301{digit}9462" for digit in ra
 _ROLES = ("system", "user", "assistant", "tool")
 # A header is matched in whole tags and words, so that `<think>` takes nothing from an answer `<b>`.
 _PARTS = re.compile(r"<[^<>\s]*>|\w+|.", re.DOTALL)
-_OPEN, _CLOSE = "\U0010fff0", "\U0010fff1"
+_MARK, _MARKS = "7305{}09462", re.compile(r"7305(\d+?)09462")  # message n is between 2n and 2n + 1
 
 
 def unknown_mask(cause: str) -> Error:
@@ -62,11 +62,9 @@ def _leading_up_to(role: str | None) -> list[list[Message]]:
     return [[user] if role else []]
 
 
-def chosen_spans(
-    spans: list[Span], rendering: Rendering, messages: list[Message], trained: Collection[int]
-) -> list[Span]:
+def chosen_spans(spans: list[Span], rendering: Rendering, trained: Collection[int]) -> list[Span]:
     """Returns the spans, but for those of the assistant's messages whose ids are not in `trained`."""
-    known = set(map(id, messages))
+    known = set(map(id, rendering.messages))
     starts = [start for start, _, _ in rendering.turns]
     chosen = []
     for span in spans:
@@ -99,21 +97,17 @@ def without_untrained(
     return spans
 
 
-def marked_answers(messages: list[Message], trained: Collection[int]) -> list[Message] | None:
-    """Returns the messages with marks around each answer, or None if an answer is more than a string.
+def _marked(message: Message, number: int, is_trained: bool) -> Message:
+    """Returns a message with a mark after its content, and before it if that is all of an answer to train on.
 
     The marks stand inside any white space, which a template may trim.
     """
-    marked = []
-    for message in messages:
-        if id(message) in trained:
-            content = message["content"]
-            if message.keys() & {"tool_calls", "reasoning_content"} or not isinstance(content, str):
-                return None
-            core = content.strip()
-            message = {**message, "content": content.replace(core, _OPEN + core + _CLOSE, 1)}
-        marked.append(message)
-    return marked
+    content = message["content"]
+    is_whole = is_trained and message.keys().isdisjoint(("tool_calls", "reasoning_content"))
+    if not isinstance(content, str) or not ((core := content.strip()) or is_whole):
+        return message
+    opening = _MARK.format(2 * number) if is_whole else ""
+    return message | {"content": content.replace(core, opening + core + _MARK.format(2 * number + 1), 1)}
 
 
 class Turns:
@@ -129,13 +123,13 @@ class Turns:
         self._open_ended = [False, False]
         # The token that ends a tool call. Gemma 4 writes it as a part of the result, if one follows.
         self._call_end = ""
-        # If not, the template does not write as it loops, and needs `marked_spans` or `prompted_span`.
+        # If not, the template does not write as it loops, and needs `spans_by_marks`.
         self.by_loop = self._learn_endings()
         self._results_apart = self.by_loop and self._learn_calls()
 
-    def spans(self, text: str, rendering: Rendering, messages: list[Message]) -> list[Span]:
+    def spans(self, text: str, rendering: Rendering) -> list[Span]:
         """Returns the spans of all the assistant's messages. `text` has any stop token that was missing."""
-        for message in messages:
+        for message in rendering.messages:
             if "tool_responses" in message or (not self._results_apart and message["role"] in RESULT_ROLES):
                 raise unknown_mask("the template writes a tool's result within the assistant's turn")
         return self._by_turn(text, rendering.turns)
@@ -197,32 +191,57 @@ class Turns:
             previous = role if role in _ROLES else "tool" if role in RESULT_ROLES else "user"
         return spans
 
-    def marked_spans(self, text: str, marked: str) -> list[Span] | None:
-        """Returns the spans of the answers, given the text of `marked_answers`, if only the marks differ."""
-        pieces = re.split(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}", marked)
-        if "".join(pieces) != text or len(pieces) == 1:
-            return None
-        ends = list(accumulate(map(len, pieces)))
-        return [(ends[n - 1], self._past_end_token(text, ends[n])) for n in range(1, len(ends), 2)]
+    def spans_by_marks(
+        self, text: str, rendering: Rendering, trained: Collection[int], render: Callable[..., str]
+    ) -> list[Span]:
+        """Returns the spans of the messages whose ids are in `trained`. `render` takes fitted messages."""
+        messages = rendering.messages
+        marked = [_marked(message, number, id(message) in trained) for number, message in enumerate(messages)]
+        pieces = _MARKS.split(render(marked, False))
+        if "".join(pieces[::2]) != rendering.text:  # The marks have changed what the template does.
+            marked, pieces = messages, []
+        places = dict(zip(map(int, pieces[1::2]), accumulate(map(len, pieces[::2])), strict=False))
+        spans = []
+        for number in [number for number, message in enumerate(messages) if id(message) in trained]:
+            start, end = places.get(2 * number), places.get(2 * number + 1)
+            if start is None:
+                start = self._after_prompt(
+                    text, places, render(marked[:number], False), render(marked[:number], True)
+                )
+            if end is None or "tool_calls" in messages[number]:
+                end = self._end_of_answer(text, end or start, render(messages[: number + 1], False).rstrip())
+            spans.append((start, self._past_end_token(text, end)))
+        return spans
 
-    def prompted_span(self, text: str, before: str, prompt: str, through: str) -> Span:
-        """Returns the span of one answer, given the texts of the chat before it, its prompt, and up to it."""
-        before, through = before.rstrip(), through.rstrip()
-        if text.startswith(before) and prompt.startswith(before):
-            beginnings = accumulate(_PARTS.findall(prompt, len(before)), initial="")
-            start = len(before) + max(len(each) for each in beginnings if text.startswith(each, len(before)))
-            if start > len(before) or self._special.ending(before):  # The header is known.
-                if self._end_token and (end := text.find(self._end_token, start)) >= 0:
-                    return start, end + len(self._end_token)
-                if text.startswith(through) and start < len(through):
-                    return start, self._past_end_token(text, len(through))
+    def _after_prompt(self, text: str, places: dict[int, int], before: str, prompt: str) -> int:
+        """Returns where an answer starts, given the texts of the marked chat before it, and of its prompt.
+
+        Only what follows their last mark is compared, since a template may rewrite earlier turns.
+        """
+        *earlier, prompt = _MARKS.split(prompt)
+        start, before = places.get(int(earlier[-1]), -1) if earlier else 0, _MARKS.split(before)[-1].rstrip()
+        if start >= 0 and text.startswith(before, start) and prompt.startswith(before):
+            beginnings = accumulate(_PARTS.findall(prompt, len(before)), initial=before)
+            given = max((each for each in beginnings if text.startswith(each, start)), key=len)
+            if given != before or self._special.ending(before):  # The header is known.
+                return start + len(given)
         raise unknown_mask("the template neither writes as it loops, nor writes an answer after its prompt")
 
+    def _end_of_answer(self, text: str, start: int, through: str) -> int:
+        """Returns where an answer that has no mark at its end stops, given the text of the chat up to it."""
+        if self._closing and (end := text.find(self._closing, start)) >= 0:
+            return end
+        if text.startswith(through) and start < len(through):
+            return len(through)
+        raise unknown_mask("the template neither writes as it loops, nor ends an answer in a known way")
+
     @cached_property
-    def _end_token(self) -> str:
-        for text in self._texts([[_says("user", _USER), _says("assistant", _ANSWER)]]):
-            if _ANSWER in text:
-                return self._token_after(text, text.index(_ANSWER) + len(_ANSWER))
+    def _closing(self) -> str:
+        """The token that ends an answer, or else all that comes between an answer and the next question."""
+        user, answer = _says("user", _USER), _says("assistant", _ANSWER)
+        for text in self._texts([[user, answer, _says("user", _RESULT)], [user, answer]]):
+            after = text.partition(_ANSWER)[2]
+            return self._token_after(after, 0) or (after.partition(_RESULT)[0] if _RESULT in after else "")
         return ""
 
     def _past_end_token(self, text: str, end: int) -> int:
