@@ -73,6 +73,29 @@ void Spellings::write(std::span<const Id> ids, bool skip_special, std::span<char
   }
 }
 
+bool Spellings::spell(std::span<const uint32_t> ids, std::string_view text, std::string& scratch) const {
+  if (measure(ids, 0, ids.size(), false).size != text.size()) return false;
+  if (scratch.size() < text.size()) scratch.resize(text.size());
+  write(ids, false, {scratch.data(), text.size()});
+  return scratch.starts_with(text);
+}
+
+void Spellings::mark(std::span<const uint32_t> ids, int64_t place, std::span<const int64_t> edges,
+                     bool* mask) const {
+  const uint8_t* sizes = sizes_[false].data();
+  const auto size_of = [&](uint32_t id) -> int64_t {
+    const size_t size = sizes[clamp(id)];
+    return size ? size : visible(id, false).size();
+  };
+  size_t i = 0;
+  for (size_t edge = 0; edge + 1 < edges.size(); edge += 2) {
+    while (i < ids.size() && place + size_of(ids[i]) <= edges[edge]) place += size_of(ids[i++]);
+    const size_t first = i;
+    while (i < ids.size() && place < edges[edge + 1]) place += size_of(ids[i++]);
+    std::fill(mask + first, mask + i, true);
+  }
+}
+
 template Extent Spellings::measure(std::span<const uint16_t>, size_t, size_t, bool) const;
 template Extent Spellings::measure(std::span<const uint32_t>, size_t, size_t, bool) const;
 template Extent Spellings::measure(std::span<const int64_t>, size_t, size_t, bool) const;

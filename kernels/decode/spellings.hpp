@@ -40,6 +40,13 @@ class Spellings {
   template <class Id>
   void write(std::span<const Id> ids, bool skip_special, std::span<char> out) const;
 
+  // Whether the ids, joined, are the text. `scratch` is only there to be used again.
+  bool spell(std::span<const uint32_t> ids, std::string_view text, std::string& scratch) const;
+
+  // Sets mask[i] if token i overlaps a span. The tokens start at byte `place`, and `edges` has the start and
+  // the end of each span, in order.
+  void mark(std::span<const uint32_t> ids, int64_t place, std::span<const int64_t> edges, bool* mask) const;
+
  private:
   static constexpr size_t kSlot = 16;
   static constexpr size_t kAhead = 128;

@@ -123,6 +123,38 @@ nb::object join(const Speller& speller, nb::handle ids, bool skip_special, bool 
   throw nb::type_error("not a plain row of integers");
 }
 
+// Text n is data[bounds[n]:bounds[n + 1]], and has the ids between offsets[n] and offsets[n + 1].
+nb::object mark(const Speller& speller, Column<const uint32_t> ids, Column<const int64_t> offsets, Bytes data,
+                Column<const int64_t> bounds, Column<const int64_t> edges, Column<bool> mask) {
+  const auto lies_in = [](const Column<const int64_t>& places, size_t size) {
+    const std::span all(places.data(), places.size());
+    return !all.empty() && all.front() >= 0 && std::ranges::is_sorted(all) && size_t(all.back()) <= size;
+  };
+  if (!lies_in(offsets, ids.size()) || !lies_in(bounds, data.size()) || offsets.size() != bounds.size() ||
+      mask.size() != ids.size()) {
+    throw nb::value_error("the texts do not fit their arrays");
+  }
+  std::vector<int64_t> misspelled;
+  {
+    std::optional<Released> released;
+    if (ids.size() > kChunk) released.emplace();
+    std::fill_n(mask.data(), mask.size(), false);
+    std::string scratch;
+    const int64_t *edge = edges.data(), *const last = edge + edges.size() / 2 * 2;
+    for (size_t n = 0; n + 1 < bounds.size(); ++n) {
+      const std::span own(ids.data() + offsets(n), ids.data() + offsets(n + 1));
+      const int64_t* const first = edge;
+      while (edge != last && *edge < bounds(n + 1)) edge += 2;
+      if (speller.body->spell(own, view(data).substr(bounds(n), bounds(n + 1) - bounds(n)), scratch)) {
+        speller.body->mark(own, bounds(n), {first, edge}, mask.data() + offsets(n));
+      } else {
+        misspelled.push_back(n);
+      }
+    }
+  }
+  return to_numpy(std::move(misspelled));
+}
+
 }  // namespace
 }  // namespace bytemill
 
@@ -151,5 +183,6 @@ void bytemill::bind_decoder(nb::module_& m) {
       .def(nb::init<const Spellings*, const Spellings*, const Spellings*, nb::callable>(), "body"_a,
            "first"_a.none(), "last"_a.none(), "thread_count"_a, nb::keep_alive<1, 2>(),
            nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
-      .def("join", &join);
+      .def("join", &join)
+      .def("mark", &mark);
 }

@@ -259,6 +259,17 @@ class Table:
     @overload
     def join(self, ids: object, skip_special: bool, whole_characters: bool, /) -> bytes | None:
         """With `whole_characters`, None if a token that spells nothing may stand inside a character."""
+    def mark(
+        self,
+        ids: NDArray[np.uint32],
+        offsets: NDArray[np.int64],
+        data: NDArray[np.uint8],
+        bounds: NDArray[np.int64],
+        edges: NDArray[np.int64],
+        mask: NDArray[np.bool_],
+        /,
+    ) -> NDArray[np.int64]:
+        """Fills `mask` with which tokens overlap a span. Returns the texts that their ids do not spell."""
 
 # The lines' bounds and their texts' lengths, both int64. A length is -1 where the line needs a closer look.
 _Places = NDArray[np.int64]

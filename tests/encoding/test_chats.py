@@ -116,6 +116,15 @@ def test_processes_and_ranks_give_the_same_bytes(gpt2, path, tmp_path, monkeypat
         encode(path, gpt2, tmp_path / "strict", threads=2)
 
 
+def test_an_append_starts_its_renderers_once(gpt2, chats, path, tmp_path, monkeypatch):
+    encode(path, gpt2, tmp_path / "out")
+    more, readings = write_records(tmp_path / "more.jsonl", [{"messages": chats[0][-2:]}]), []
+    start = chat_module.ChatReading
+    monkeypatch.setattr(chat_module, "ChatReading", lambda *given: readings.append(1) or start(*given))
+    assert encode(more, gpt2, tmp_path / "out", append=True).documents == len(chats) + 1
+    assert len(readings) == 1
+
+
 def test_the_work_can_be_sent_to_another_machine(gpt2, chats, path):
     reading = chat_module.ChatJob.of(gpt2, PLAIN_CHAT, False).reading(bytemill.Corpus(path), 1)
     ids, mask, _ = pickle.loads(pickle.dumps(reading)).encode_one(7, Counter())

@@ -1,6 +1,7 @@
 """Rendering a batch of records, which is the part of the work that other processes can take."""
 
 import pickle
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,11 +14,11 @@ _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class Records(NamedTuple):
-    """Record `i` is the JSON in `data[starts[i]:ends[i]]`."""
+    """Record `i` is the JSON in `data[starts[i]:ends[i]]`. Pickle does not copy buffers."""
 
-    data: bytes
-    starts: list[int]
-    ends: list[int]
+    data: pickle.PickleBuffer
+    starts: pickle.PickleBuffer  # of int64
+    ends: pickle.PickleBuffer
 
 
 class Reading(NamedTuple):
@@ -34,16 +35,22 @@ class RecordRenderer:
     """Gives the chats that could be rendered, and the cause for each other, by its number in the batch."""
 
     def __init__(self, settings: ChatSettings, reading: Reading) -> None:
-        self._renderer, self._reading = Renderer(settings), reading
+        self._settings, self._reading = settings, reading
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        """A process that only hands out the records never compiles the template."""
+        return Renderer(self._settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RecordRenderer, (self._renderer.settings, self._reading)
+        return RecordRenderer, (self._settings, self._reading)
 
     def __call__(self, records: Records) -> tuple[Rendered, dict[int, str]]:
-        rendered, faults, reading = Rendered(), {}, self._reading
-        for number, (start, end) in enumerate(zip(records.starts, records.ends, strict=True)):
+        rendered, faults, reading, renderer = Rendered(), {}, self._reading, self._renderer
+        data, starts, ends = (memoryview(each).cast("B") for each in records)
+        for number, (start, end) in enumerate(zip(starts.cast("q"), ends.cast("q"), strict=True)):
             try:
-                self._renderer.add(read_chat(self._parse(records.data[start:end]), reading.field), rendered)
+                renderer.add(read_chat(self._parse(data[start:end]), reading.field), rendered)
             except NoTemplateError:
                 raise
             except Error as error:
@@ -52,8 +59,8 @@ class RecordRenderer:
                     break
         return rendered, faults
 
-    def _parse(self, line: bytes) -> Any:
+    def _parse(self, line: memoryview) -> Any:
         try:
             return _decode(line)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return pickle.loads(self._reading.pickled_parse)(line)
+            return pickle.loads(self._reading.pickled_parse)(bytes(line))

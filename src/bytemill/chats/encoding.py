@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ Offsets = NDArray[np.int64]
 class Engine(Protocol):
     """All that chats ask of a tokenizer."""
 
+    table: Any  # the kernel that spells ids, if the tokenizer's decoders allow one
+
     def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
         """Returns the ids of the texts between `bounds`, with all special tokens, and the ids' bounds."""
 
@@ -24,10 +26,6 @@ class Engine(Protocol):
 
     def trace_plain(self, text: bytes) -> tuple[NDArray[np.uint32], Offsets]:
         """Returns a text's ids and their spans, as if the tokenizer had no added tokens."""
-
-    def decode(self, ids: NDArray[np.uint32]) -> bytes: ...
-
-    def token_bytes(self, id: int) -> bytes: ...
 
 
 class Encoded(NamedTuple):
@@ -48,47 +46,26 @@ class ChatEncoder:
         self._engine = engine
         added = [token.content.encode() for token in spec.added_tokens] if sanitizes else []
         self._added = sorted(added, key=len, reverse=True)
-        # Each token's length in bytes, or 0 until the engine has been asked for it.
-        self._lengths = np.zeros(spec.vocab_size, np.int64)
-        if spec.model.byte_level:
-            self._lengths[: spec.model.size] = np.diff(spec.model.bounds)
-            self._lengths[[token.id for token in spec.added_tokens]] = 0
 
     def encode(self, rendered: Rendered) -> Encoded:
-        data, edges = rendered.data, np.array(rendered.edges, np.int64)
-        bounds = np.array([0, *rendered.ends], np.int64)
+        data, edges, bounds = rendered.data, np.asarray(rendered.edges), np.append(0, rendered.ends)
         ids, offsets = self._engine.encode(data, bounds)
-        places = self._places(ids)
-        sound = np.diff(places[offsets]) == np.diff(bounds)
-        if sound.all() and self._engine.decode(ids) == data and not rendered.spelled:
-            return Encoded(ids, _mask(places[:-1], places[1:], edges), offsets[1:])
-
-        # Chats that need nothing else are still taken in runs, between those that do.
+        mask, traced = np.empty(len(ids), bool), range(len(rendered.ends))
+        if table := self._engine.table:
+            traced = table.mark(ids, offsets, np.frombuffer(data, np.uint8), bounds, edges, mask).tolist()
+        if not traced and not rendered.spelled:
+            return Encoded(ids, mask, offsets[1:])
         parts: list[tuple[NDArray[np.uint32], NDArray[np.bool_]]] = []
         sizes, done = np.diff(offsets), 0
-
-        def own_edges(first: int, stop: int) -> Offsets:
-            low, high = np.searchsorted(edges[::2], bounds[[first, stop]])
-            return edges[2 * low : 2 * high] - int(bounds[first])
-
-        def take_run(stop: int) -> None:
-            run = places[offsets[done] : offsets[stop] + 1] - places[offsets[done]]
-            parts.append(
-                (ids[offsets[done] : offsets[stop]], _mask(run[:-1], run[1:], own_edges(done, stop)))
-            )
-
-        for number in range(len(sizes)):
-            text, spelled = data[bounds[number] : bounds[number + 1]], rendered.spelled.get(number, [])
-            own = ids[offsets[number] : offsets[number + 1]]
-            if spelled or not sound[number] or self._engine.decode(own) != text:
-                if done < number:
-                    take_run(number)
-                trace = self._trace_apart if spelled and self._added else self._engine.trace
-                own, spans = trace(bytes(text), spelled)
-                parts.append((own, _mask(spans[:, 0], spans[:, 1], own_edges(number, number + 1))))
-                sizes[number], done = len(own), number + 1
-        take_run(len(sizes))
-        all_ids, masks = zip(*parts, strict=True)
+        for number in sorted({*traced, *rendered.spelled}):
+            (start, end), spelled = bounds[number : number + 2], rendered.spelled.get(number, [])
+            trace = self._trace_apart if spelled and self._added else self._engine.trace
+            own, spans = trace(bytes(data[start:end]), spelled)
+            low, high = 2 * edges[::2].searchsorted([start, end])
+            before = slice(done, offsets[number])
+            parts += (ids[before], mask[before]), (own, _mask(spans + start, edges[low:high]))
+            sizes[number], done = len(own), offsets[number + 1]
+        all_ids, masks = zip(*parts, (ids[done:], mask[done:]), strict=True)
         return Encoded(np.concatenate(all_ids), np.concatenate(masks), np.cumsum(sizes))
 
     def _trace_apart(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
@@ -112,22 +89,11 @@ class ChatEncoder:
             all_spans.append(spans + start)
         return np.concatenate(all_ids), np.concatenate(all_spans)
 
-    def _places(self, ids: NDArray[np.uint32]) -> Offsets:
-        """Returns where each token starts, and the last one ends."""
-        places = np.empty(len(ids) + 1, np.int64)
-        places[0] = 0
-        lengths = self._lengths.take(ids, out=places[1:], mode="clip")
-        if not lengths.all():
-            new = np.unique(ids[lengths == 0]).tolist()
-            self._lengths[new] = [len(self._engine.token_bytes(id)) for id in new]
-            self._lengths.take(ids, out=lengths, mode="clip")
-        return np.cumsum(places, out=places)
 
-
-def _mask(starts: Offsets, ends: Offsets, edges: Offsets) -> NDArray[np.bool_]:
-    """Returns which tokens overlap a span. `edges` has the start and the end of each span, in order."""
+def _mask(spans: Offsets, edges: Offsets) -> NDArray[np.bool_]:
+    """Returns which tokens' spans overlap a trained one. `edges` has those starts and ends, in order."""
     turns = np.empty(len(edges) + 2, np.int64)  # the tokens at which the mask turns on or off
-    turns[0], turns[-1] = 0, len(starts)
-    turns[1:-1:2] = np.searchsorted(ends, edges[::2], "right")
-    turns[2:-1:2] = np.searchsorted(starts, edges[1::2], "left")
+    turns[0], turns[-1] = 0, len(spans)
+    turns[1:-1:2] = np.searchsorted(spans[:, 1], edges[::2], "right")
+    turns[2:-1:2] = np.searchsorted(spans[:, 0], edges[1::2], "left")
     return np.repeat(np.arange(len(turns) - 1) % 2 == 1, np.diff(np.maximum.accumulate(turns)))

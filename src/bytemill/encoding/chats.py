@@ -9,7 +9,7 @@ import pickle
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date
@@ -21,7 +21,7 @@ import numpy as np
 from bytemill.chats.batches import Reading, RecordRenderer, Records
 from bytemill.chats.encoding import ChatEncoder, Encoded
 from bytemill.chats.losses import describe
-from bytemill.chats.rendering import RULES, ChatSettings, Renderer
+from bytemill.chats.rendering import RULES, ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Done, Driver, Unit
 from bytemill.corpus.batch import Offsets
 from bytemill.corpus.kept_names import kept_at
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
 # A batch costs this process about a millisecond under the GIL, so a large corpus has larger ones.
-_BATCH_SIZE, _LARGEST_BATCH, _LEAST_BATCHES = 1 << 19, 2 << 20, 128
+_BATCH_SIZE, _LARGEST_BATCH, _LEAST_BATCHES = 1 << 19, 4 << 20, 64
 # Starting a process takes about as long as rendering this many bytes.
 _WORTH_A_PROCESS = 4 << 20
 _LOST = "lost_"  # and a kind, for a count in a manifest
@@ -123,19 +123,22 @@ class ChatReading:
         field = settings.field if settings.field_chosen else None
         parse = pickle.dumps(partial(parse_record, settings=settings))
         reading = Reading(parse, field, settings.on_error == "skip")
-        self._renderer = RecordRenderer(job.rendering, reading)
-        self._rendering = threading.Lock()
+        self._render: Callable[[Records], tuple[Rendered, dict[int, str]]] = RecordRenderer(
+            job.rendering, reading
+        )
         self._count = (
             processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
         )
-        self._processes = Processes(self._renderer, self._count) if self._count > 1 else None
+        self._turn = threading.Semaphore(max(self._count, 1))
+        if self._count > 1:
+            self._render = Processes(self._render)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatReading, (self.corpus, self._job, self._count)
 
     def close(self) -> None:
-        if self._processes:
-            self._processes.close()
+        if isinstance(self._render, Processes):
+            self._render.close()
 
     def encode(
         self, driver: Driver, counts: Counter[str], unit: Unit | None = None
@@ -165,14 +168,12 @@ class ChatReading:
 
     def _examples(self, encoder: ChatEncoder, batch: Batch, threads: int) -> Examples:
         """Each of the driver's threads waits for a process, and then encodes what that has rendered."""
-        first, last = (batch.starts[0], batch.ends[-1]) if len(batch) else (0, 0)
-        starts, ends = (batch.starts - first).tolist(), (batch.ends - first).tolist()
-        records = Records(batch.data[first:last].tobytes(), starts, ends)
-        if self._processes and starts:
-            rendered, faults = self._processes.submit(records).result()
-        else:
-            with self._rendering:
-                rendered, faults = self._renderer(records)
+        rendered, faults = Rendered(), dict[int, str]()
+        if len(batch):
+            first, last = batch.starts[0], batch.ends[-1]
+            arrays: Any = batch.data[first:last], batch.starts - first, batch.ends - first
+            with self._turn:
+                rendered, faults = self._render(Records(*map(pickle.PickleBuffer, arrays)))
         numbers = self.corpus.reject(batch, faults).records
         numbers = numbers if len(rendered.ends) == len(numbers) else np.repeat(numbers, rendered.sizes)
         return Examples(

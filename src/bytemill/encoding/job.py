@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -33,6 +34,7 @@ from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer.cache_entries import tables_of
 
 if TYPE_CHECKING:
+    from bytemill.encoding.chats import ChatReading
     from bytemill.encoding.plan import Units
     from bytemill.tokenizer import Tokenizer
 
@@ -110,13 +112,14 @@ def write_shards(
 
     with holding(place, job, placement) as lock, ExitStack() as stack:
 
-        def encoder_of(job: Job) -> Encoder:
+        @cache  # An append reads chats as it plans too, and with the same processes.
+        def reading_on(day: str | None) -> "ChatReading | None":
             if not (chats and corpus):
-                return Encoder(documents, tokenizer, job)
-            dated = chats.on(job.settings["date"]) if "date" in job.settings else chats
-            return Encoder(
-                corpus, tokenizer, job, stack.enter_context(closing(dated.reading(corpus, processes)))
-            )
+                return None
+            return stack.enter_context(closing((chats.on(day) if day else chats).reading(corpus, processes)))
+
+        def encoder_of(job: Job) -> Encoder:
+            return Encoder(documents, tokenizer, job, reading_on(job.settings.get("date")))
 
         if not overwrite and (base := appending.base_in(place, job, append)):
             job = appending.continued(base, job, place, unit_size)

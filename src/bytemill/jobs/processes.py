@@ -11,11 +11,9 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from bytemill.errors import Error
 from bytemill.support.processes import start_worker
@@ -27,34 +25,28 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serv
 
 
 class Processes(Generic[Item, Result]):
-    """Up to `count` processes, each started when it is first needed. Any thread may submit items."""
+    """Calls the function in a process that is idle, or else in a new one. Any thread may call it."""
 
-    def __init__(self, function: Callable[[Item], Result], count: int) -> None:
+    def __init__(self, function: Callable[[Item], Result]) -> None:
         self._function = function
-        # Each thread waits on a process of its own.
-        self._threads = ThreadPoolExecutor(count, "bytemill-process")
-        self._own = threading.local()
         self._started: list[subprocess.Popen[bytes]] = []
-
-    def submit(self, item: Item) -> "Future[Result]":
-        return self._threads.submit(self._ask, item)
+        self._idle: list[subprocess.Popen[bytes]] = []
 
     def close(self) -> None:
-        """Give up whatever is not finished."""
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        """Ends the processes, and gives up whatever is not finished."""
         for process in self._started:
             process.kill()
-        self._threads.shutdown()
         for process in self._started:
-            process.kill()
             with suppress(OSError, ValueError), process:  # closes its pipes, and waits for it
                 pass
 
-    def _ask(self, item: Item) -> Result:
-        requests: list[Any] = [item]
-        if (process := getattr(self._own, "process", None)) is None:
+    def __call__(self, item: Item) -> Result:
+        requests: list[object] = [item]
+        try:
+            process = self._idle.pop()
+        except IndexError:
             # Ctrl-C is for the caller, which then closes these.
-            process = self._own.process = start_worker(
+            process = start_worker(
                 [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
                 os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy would start a thread for each core
             )
@@ -70,6 +62,7 @@ class Processes(Generic[Item, Result]):
         except (OSError, EOFError, pickle.UnpicklingError):
             process.kill()
             raise Error(f"a worker process ended unexpectedly, with status {process.wait()}") from None
+        self._idle.append(process)
         if error is not None:
             raise error
         return result

@@ -18,6 +18,7 @@ from bytemill.chats.messages import MessageReader, read_tools
 from bytemill.chats.records import Chat, read_chat
 from bytemill.chats.rendering import ChatSettings, Rendered, Renderer
 from bytemill.corpus.batch import Batch
+from bytemill.corpus.buffers import borrow
 from bytemill.errors import Error, TokenizerWarning, UnknownLetterError
 from bytemill.formats.extras import Extras, named_tokens
 from bytemill.runtime.offsets import locate_texts
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 _encoders: "WeakKeyDictionary[Tokenizer, dict[bool, ChatEncoder]]" = WeakKeyDictionary()
 _renderers: "WeakKeyDictionary[Tokenizer, dict[object, Renderer]]" = WeakKeyDictionary()
 _MOST_RENDERERS = 16
+_WORTH_A_BUFFER = (
+    1 << 18
+)  # bytes of text. Freeing a batch's own memory would hold the GIL for half a millisecond.
 _ANYWHERE: Stretch = (EVERYWHERE, True, ())
 
 
@@ -82,7 +86,7 @@ class _ChatEngine:
     def __init__(self, tokenizer: "Tokenizer", allows_all: bool) -> None:
         """Unless it `allows_all`, a special token is only ever made of its very spelling."""
         decoder = tokenizer._decoder or tokenizer._new_decoder()
-        self._engine, self._decoder = tokenizer.engine, decoder
+        self._engine, self.table = tokenizer.engine, decoder.table
         self._spec, self._make = tokenizer.spec, type(tokenizer)
         self._allows_all = allows_all
         loose = [token for token in self._spec.added_tokens if token.special and token.normalized]
@@ -90,8 +94,10 @@ class _ChatEngine:
 
     def encode(self, data: bytearray, bounds: Offsets) -> tuple[NDArray[np.uint32], Offsets]:
         batch = Batch(np.frombuffer(data, np.uint8), bounds[:-1], bounds[1:])
+        out = borrow(4 * len(data)) if len(data) > _WORTH_A_BUFFER else None
+        allowed = self._allows_all or [_ANYWHERE]
         try:
-            return self._engine.encode_flat(batch, threads=1, allow_special=self._allows_all or [_ANYWHERE])
+            return self._engine.encode_flat(batch, threads=1, allow_special=allowed, out=out)
         except UnknownLetterError as error:
             raise _in_a_chat(error, data, int(bounds[error.document]) + error.offset) from None
 
@@ -123,12 +129,6 @@ class _ChatEngine:
     @cached_property
     def _plain(self) -> "Tokenizer":
         return self._make(structs.replace(self._spec, added_tokens=(), before=(), after=(), roles=Roles()))
-
-    def decode(self, ids: NDArray[np.uint32]) -> bytes:
-        return self._decoder.decode_bytes(ids)
-
-    def token_bytes(self, id: int) -> bytes:
-        return self._decoder.token_bytes(id)
 
 
 def _in_a_chat(error: UnknownLetterError, text: bytes | bytearray, place: int) -> Error:

@@ -29,7 +29,7 @@ class Decoder:
         self._steps, self._tidying = split_off_tidying(decoders.check(spec.decoders))
         self._vocabulary = Vocabulary(spec, self._steps)
         self._tables = tables = compile_tables(self._steps, self._vocabulary)
-        self._table = tables and Table(tables.body, tables.first, tables.last, _thread_count)
+        self.table = tables and Table(tables.body, tables.first, tables.last, _thread_count)
 
     def decode(self, ids: Ids, skip_special: bool = False) -> str:
         text = self._untidied(ids, skip_special)
@@ -43,14 +43,14 @@ class Decoder:
     def _untidied(self, ids: Ids, skip_special: bool) -> str:
         if self._tables and not self._tables.byte_fallback:
             return self._joined(ids, skip_special).decode("utf-8", "replace")
-        if self._table:
+        if self.table:
             try:
-                data = self._table.join(ids, bool(skip_special), True)
+                data = self.table.join(ids, bool(skip_special), True)
             except _DECLINED:
                 data = None
             if data is None:
                 ids = checked_ids(ids, self._vocabulary.known)
-                data = self._table.join(ids, bool(skip_special), True)
+                data = self.table.join(ids, bool(skip_special), True)
             try:
                 if data is not None:
                     return data.decode()
@@ -59,13 +59,13 @@ class Decoder:
         return self._step_by_step(ids, skip_special)
 
     def _joined(self, ids: Ids, skip_special: bool) -> bytes:
-        if not self._table:
+        if not self.table:
             return self._step_by_step(ids, skip_special).encode()
         try:
-            return self._table.join(ids, bool(skip_special), False)
+            return self.table.join(ids, bool(skip_special), False)
         except _DECLINED:
             pass
-        return self._table.join(checked_ids(ids, self._vocabulary.known), bool(skip_special), False)
+        return self.table.join(checked_ids(ids, self._vocabulary.known), bool(skip_special), False)
 
     def token_bytes(self, id: SupportsIndex) -> bytes:
         """Returns the bytes of one token, as in the middle of a text."""
