@@ -43,8 +43,9 @@ def parts_of(spec: Spec) -> Parts:
     return parts
 
 
-def _letters(model: AnyModel, text: bytes) -> list[bytes]:
-    return [bytes([byte]) for byte in text] if model.byte_level else [c.encode() for c in text.decode()]
+def _encoding(model: AnyModel) -> str:
+    """Returns the one that gives a character for each of the model's letters."""
+    return "latin-1" if model.byte_level else "utf-8"
 
 
 def _as_bytes(model: Bpe | Unigram, text: bytes, mark: str | None) -> list[int]:
@@ -82,14 +83,16 @@ class LongestFirst(Parts):
     def __init__(self, model: WordPiece, tokens: dict[int, bytes]) -> None:
         self._model, self._tokens = model, tokens
         self._ids = {token: id for id, token in tokens.items()}
-        letters = {token for token in self._ids if is_letter(model, token)}
-        prefix = model.continuing_prefix
+        prefix, *texts = (
+            token.decode(_encoding(model)) for token in (model.continuing_prefix, *tokens.values())
+        )
+        starting = {text for text in texts if len(text) == 1}
+        continuing = {text[-1] for text in texts if text[:-1] == prefix}
         self.needed = set()
-        for id, token in tokens.items():
-            text = bare_text(model, token)
-            first, *others = _letters(model, text)
-            first = first if text == token else prefix + first
-            if not others or first not in letters or any(prefix + each not in letters for each in others):
+        for id, text in zip(tokens, texts, strict=True):
+            bare = text.removeprefix(prefix) or text
+            firsts = starting if bare == text else continuing
+            if len(bare) == 1 or bare[0] not in firsts or not continuing.issuperset(bare[1:]):
                 self.needed.add(id)
 
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
@@ -115,17 +118,18 @@ class _BestScored(Parts):
     def __init__(self, model: Unigram, tokens: dict[int, bytes], mark: str | None) -> None:
         self._model, self._tokens, self._mark = model, tokens, mark
         self._ids, self._scores = {token: id for id, token in tokens.items()}, model.scores.tolist()
-        encoding = "latin-1" if model.byte_level else "utf-8"
+        encoding = _encoding(model)
         texts = {id: token.decode(encoding) for id, token in tokens.items()}
         letters = {text for text in texts.values() if len(text) == 1}
         self.needed = set(model.user_defined)
         for id, text in texts.items():
             lacking = text if len(text) == 1 else set(text) - letters
-            if not all(_as_bytes(model, letter.encode(encoding), mark) for letter in lacking):
+            if lacking and not all(_as_bytes(model, letter.encode(encoding), mark) for letter in lacking):
                 self.needed.add(id)
 
     def respelled(self, id: int, remaining: Container[int]) -> Sequence[int]:
-        letters = _letters(self._model, self._tokens[id])
+        encoding = _encoding(self._model)
+        letters = [letter.encode(encoding) for letter in self._tokens[id].decode(encoding)]
         best: list[tuple[float, list[int]]] = [(0.0, [])]  # for each number of letters, a score and its ids
         for end in range(1, len(letters) + 1):
             ways = [

@@ -83,8 +83,7 @@ def resize(
     inputs = [*source.path.iterdir(), *copied, *local_files(tokenizer)]
     with _publishing(target, [*written, INDEX] if source.index else written, inputs, overwrite) as staging:
         for name, data in small_files.items():
-            with atomic_write(staging / name) as file:
-                file.write(data)
+            places.write_bytes(staging / name, data, durable=True)
         if not any_tokenizer:
             _refuse_another_class(staging, old)
         changes = {name: _change(tensors[name], rows, old_rows) for name in names}
@@ -150,8 +149,7 @@ def _write_weights(source: ModelFolder, changes: dict[str, Change], folder: Path
         totals |= {
             name: totals[name] + more for name, more in growth.items() if type(totals.get(name)) is int
         }
-        with atomic_write(folder / INDEX) as target:
-            target.write(_as_json(source.index | {"metadata": totals}))
+        places.write_bytes(folder / INDEX, _as_json(source.index | {"metadata": totals}), durable=True)
 
 
 @contextmanager

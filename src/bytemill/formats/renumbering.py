@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from bytemill import vocabulary
 from bytemill.formats.extras import Extras
 from bytemill.spec import AnyModel, Bpe, Spec, Unigram
 
@@ -45,12 +44,13 @@ def _model(model: AnyModel, new_ids: dict[int, int]) -> AnyModel:
     def those_kept(ids: Iterable[int]) -> tuple[int, ...]:
         return tuple(new_ids[id] for id in ids if id in new_ids)
 
-    tokens = model.tokens()
-    kept = [id for id in new_ids if id < len(tokens)]
-    data, bounds = vocabulary.flatten([tokens[id] for id in kept])
+    kept = np.fromiter(new_ids, np.int64, len(new_ids))
+    kept = kept[kept < model.size]
+    table, lengths = np.full(model.size, -1), np.diff(model.bounds)
+    table[kept] = np.arange(len(kept))
     fields: dict[str, object] = {
-        "token_data": data,
-        "token_bounds": bounds.tobytes(),
+        "token_data": np.frombuffer(model.token_data, np.uint8)[(table >= 0).repeat(lengths)].tobytes(),
+        "token_bounds": np.append(0, lengths[kept].cumsum()).astype(np.uint32).tobytes(),
         "unmatchable": those_kept(model.unmatchable),
         "unknown": None if model.unknown is None else new_ids[model.unknown],
     }
@@ -60,8 +60,6 @@ def _model(model: AnyModel, new_ids: dict[int, int]) -> AnyModel:
         fields["score_data"] = model.scores[kept].tobytes()
         fields |= {"unused": those_kept(model.unused), "user_defined": those_kept(model.user_defined)}
     if isinstance(model, Bpe):
-        table = np.full(model.size, -1)
-        table[kept] = np.arange(len(kept))
         merges = table[model.merges[:, :3]]
         whole = (merges >= 0).all(axis=1)
         ranks = np.unique(model.merges[whole, 3], return_inverse=True)[1]
