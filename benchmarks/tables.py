@@ -301,7 +301,7 @@ TABLES = PUBLISHED | {
             variants={
                 "text to ids": {"job": "ids"},
                 **{f"{shape} to {job}": {"job": job, "shape": shape} for job, shape in SCALING},
-                **{job: {"job": job, "shape": "jsonl"} for job in ("count", "compare", "tally")},
+                **{job: {"job": job, "shape": "jsonl"} for job in ("count", "compare", "tally", "train")},
                 "chunk": {"job": "chunk", "shape": "jsonl", "copies": 5},
                 "chats to shards": {"job": "chats", "shape": "chats"},
             },

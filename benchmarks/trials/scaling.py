@@ -44,6 +44,7 @@ def run(job: str, path: Path | str, tokenizer: bytemill.Tokenizer, template: str
         "count": lambda: count_texts("", corpus, tokenizer, False, None, silent),
         "compare": lambda: bytemill.compare([tokenizer], corpus),
         "tally": lambda: bytemill.tally(corpus, output),
+        "train": lambda: bytemill.train(corpus, 32768),
     }
     return jobs[job]()
 
