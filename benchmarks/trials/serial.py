@@ -41,7 +41,7 @@ def converting(
 
 
 def adding_tallies(corpus: Corpus, threads: int) -> float:
-    counting = PieceCounter(Splitting(NAMED["gpt2"]), Budget.of(None), None)
+    counting = PieceCounter(Splitting.by(NAMED["gpt2"]), Budget.of(None), None)
     stream = counting.count(corpus, threads, lambda count: None)
     return seconds(partial(deque, stream, maxlen=0))
 

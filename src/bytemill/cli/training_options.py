@@ -75,7 +75,8 @@ class TallyOptions:
 
     def keywords(self) -> dict[str, Any]:
         """Returns the options as `train` and `tally` take them."""
-        return ({} if self.pattern is None else {"pattern": self.pattern}) | {
+        return {
+            "pattern": self.pattern,
             "special_tokens": self.special or (),
             "weights": self.weight or None,
             "temperature": self.temperature,

@@ -1,4 +1,4 @@
-"""Running the compiler on a whole tokenizer, or only on a pattern.
+"""Running the compiler on a whole tokenizer, or only on the steps before its model.
 
 An added token is matched in its normalized form, and only the kernels can normalize. Hence this is here.
 """
@@ -17,20 +17,8 @@ from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.compiler.superwords import compile_superwords
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import (
-    AddedToken,
-    Bpe,
-    ByteSplit,
-    Normalizer,
-    Pattern,
-    Spec,
-    Split,
-    Unigram,
-    WordLevel,
-    WordPiece,
-)
+from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Spec, Split, Unigram, WordLevel, WordPiece
 from bytemill.support.background import Background
-from bytemill.vocabulary import keep_matches
 
 MOST_STEPS = 64
 LONGEST_ADDED_TOKEN = 4096
@@ -79,11 +67,6 @@ def compile_pieces(spec: Spec) -> tables.Pipeline:
     from bytemill.compiler.words import cut_between_words
 
     return compile_pipeline(cut_between_words(_plan(spec)))
-
-
-def compile_pattern(pattern: Pattern, special_tokens: Sequence[str]) -> tables.Pipeline:
-    tokens = tuple(AddedToken(id, content) for id, content in enumerate(special_tokens))
-    return compile_pipeline(Plan(_checked(tokens), steps=keep_matches(pattern)))
 
 
 def normalize(normalizers: tuple[Normalizer, ...], text: str) -> str:

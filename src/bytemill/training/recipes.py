@@ -18,17 +18,10 @@ from bytemill.training.tallies.file import Tally
 from bytemill.training.tallies.sources import Source
 
 
-class _Default(str):
-    """Tells the default pattern, which a tally or a tokenizer overrides, from "gpt4" given by the caller."""
-
-
-DEFAULT_PATTERN = _Default("gpt4")
-
-
 def origin_of(
     sources: list[Source],
     *,
-    pattern: str | Pattern,
+    pattern: str | Pattern | None,
     special_tokens: Iterable[str],
     extend: object,
     like: object,
@@ -40,14 +33,12 @@ def origin_of(
     chat_template: str | None = None,
 ) -> FromBytes | FromTokenizer | Like:
     """Check the options. The first tally supplies the pattern and the special tokens, if none are given."""
-    if isinstance(special_tokens, str | bytes):
-        raise TypeError("special_tokens takes a list of strings, not one string")
     if model not in ("bpe", "sentencepiece", "unigram", "wordpiece"):
         raise Error(f"{option('model')} must be bpe, sentencepiece, unigram or wordpiece, not {model!r}")
     if ties not in ("ids", "huggingface", "bytes"):
         raise Error(f"{option('ties')} must be ids, huggingface or bytes, not {ties!r}")
     tallies = [source for source in sources if isinstance(source, Tally)]
-    tokens = tuple(special_tokens) or (tallies[0].special_tokens if tallies else ())
+    tokens = names_of(special_tokens) or (tallies[0].special_tokens if tallies else ())
     vocabulary.special_tokens_at((token, 0) for token in tokens)
 
     pipelines = _given(
@@ -57,7 +48,7 @@ def origin_of(
             option("model", model): model != "bpe",
         }
     )
-    of_bytes = _given({option("pattern"): pattern is not DEFAULT_PATTERN, option("superwords"): superwords})
+    of_bytes = _given({option("pattern"): pattern is not None, option("superwords"): superwords})
     if pipelines and (others := pipelines[1:] + of_bytes):
         raise Error(f"{others[0]} cannot be given with {pipelines[0]}, which decides how text is split")
     if superwords and parity:
@@ -78,13 +69,19 @@ def origin_of(
             raise Error(f"{option('parity')} shares out merges, and a Unigram model has none")
         return origin
 
-    if pattern is DEFAULT_PATTERN and tallies and tallies[0].pattern:
-        pattern = Pattern(tallies[0].pattern, "tiktoken")
+    if pattern is None:
+        pattern = Pattern(tallies[0].pattern, "tiktoken") if tallies and tallies[0].pattern else "gpt4"
     if isinstance(pattern, str):
-        pattern = resolve(str(pattern))
+        pattern = resolve(pattern)
     if pattern not in NAMED.values():
         translate(pattern, "tokenizers")  # What could not be saved is refused before the work.
     return FromBytes(pattern, tokens, ties, SENTENCES if superwords else None, for_parity=parity)
+
+
+def names_of(special_tokens: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(special_tokens, str | bytes):
+        raise TypeError("special_tokens takes a list of strings, not one string")
+    return tuple(special_tokens)
 
 
 def _given(options: dict[str, bool]) -> list[str]:

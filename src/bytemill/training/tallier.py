@@ -11,7 +11,7 @@ from bytemill.storage.places import locate
 from bytemill.storage.record import is_tally
 from bytemill.support.progress import Progress, silent
 from bytemill.training.budget import Budget
-from bytemill.training.recipes import DEFAULT_PATTERN, origin_of
+from bytemill.training.recipes import origin_of
 from bytemill.training.tallies.file import Tally, write_blocks
 from bytemill.training.tallies.sources import Sources, inputs_of, listed, without_output
 from bytemill.training.tallies.total import Total
@@ -21,7 +21,7 @@ def tally(
     documents: Sources,
     output: str | os.PathLike[str],
     *,
-    pattern: str = DEFAULT_PATTERN,
+    pattern: str | None = None,
     special_tokens: Iterable[str] = (),
     weights: Sequence[float] | None = None,
     temperature: float | None = None,

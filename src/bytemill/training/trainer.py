@@ -20,7 +20,7 @@ from bytemill.training.bpe.merger import MergeStage
 from bytemill.training.bpe.parity import Parity
 from bytemill.training.budget import Budget
 from bytemill.training.like.origin import Like
-from bytemill.training.recipes import DEFAULT_PATTERN, origin_of
+from bytemill.training.recipes import names_of, origin_of
 from bytemill.training.tallies.sources import Source, Sources, listed, without_output
 from bytemill.training.tallies.total import Total
 from bytemill.training.vocabularies import most_tokens, vocabularies
@@ -43,7 +43,7 @@ def train(  # type: ignore[misc]
     parity: Sequence[float] | Sequence[Source] | None = None,
     shared_merges: int = 0,
     parity_window: int | None = None,
-    pattern: str | Pattern = DEFAULT_PATTERN,
+    pattern: str | Pattern | None = None,
     special_tokens: Iterable[str] = (),
     ties: Literal["ids", "huggingface", "bytes"] = "ids",
     weights: Sequence[float] | None = None,
@@ -67,9 +67,9 @@ def train(  # type: ignore[misc]
     """Train a tokenizer of `vocab_size` ids in all, or one for each of several sizes.
 
     `documents` is a `Corpus`, any iterable of `str` or `bytes`, a `Tally`, or a list of such sources.
-    docs/training.md describes the options. What a run leaves out, and why it stops
-    early, goes to the logger "bytemill". If a run fails once the text is counted, the error says where the
-    tally is kept.
+    `pattern` is by default the first tally's, or "gpt4"; docs/training.md describes all the options. What a
+    run leaves out, and why it stops early, goes to the logger "bytemill". If a run fails once the text is
+    counted, the error says where the tally is kept.
 
     With `extend`, new tokens follow those of that tokenizer. With `scripts` too, such as `["Cyrillic"]`, none
     of them can occur in a text that has none of those scripts. Without `documents`, only `special_tokens`
@@ -77,7 +77,7 @@ def train(  # type: ignore[misc]
     """
     if extend is not None and (documents is None or (isinstance(documents, list | tuple) and not documents)):
         need_text = {"like": like, "superwords": superwords, "parity": parity, "scripts": scripts}
-        need_text |= {"model": model != "bpe", "pattern": pattern is not DEFAULT_PATTERN, "weights": weights}
+        need_text |= {"model": model != "bpe", "pattern": pattern, "weights": weights}
         if name := next((name for name, value in need_text.items() if value), None):
             raise Error(f"{option(name)} cannot be given without a corpus")
         return _with_names(extend, special_tokens, vocab_size, Roles(bos, eos, pad, None, chat_template))
@@ -159,9 +159,7 @@ def _with_names(
     extend: object, names: Iterable[str], vocab_size: int | Sequence[int] | None, roles: Roles
 ) -> Tokenizer | list[Tokenizer]:
     """Extend a tokenizer of any kind by named tokens alone."""
-    if isinstance(names, str | bytes):
-        raise TypeError("special_tokens takes a list of strings, not one string")
-    if not (names := tuple(names)):
+    if not (names := names_of(names)):
         raise Error(f"{option('extend')} needs a corpus, or {option('special_tokens', flag='--special')}")
     spec = with_named_tokens(load(extend).spec, names)
     sizes = list(vocab_size) if isinstance(vocab_size, Iterable) else [vocab_size]

@@ -114,7 +114,7 @@ class FromBytes:
         for_parity: bool,
     ) -> None:
         self.pattern, self.names = pattern, names
-        self.splitting = Splitting(pattern, names, sentences)
+        self.splitting = Splitting.by(pattern, names, sentences)
         self.fixed_ids = 256 + len(names)
         for token in names:
             if any(len(piece) == 1 for piece in as_pieces((token,), True)):

@@ -11,31 +11,32 @@ from typing import Any
 from msgspec import msgpack, structs
 
 from bytemill.compiler.tables import Pipeline
-from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, Unit, as_batches
+from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, SharedCuts, Unit, as_batches
 from bytemill.digests import splitting_digest
 from bytemill.runtime import store
 from bytemill.runtime import training as kernels
 from bytemill.runtime.engine import Splitter
-from bytemill.spec import AddedToken, Bpe, Pattern, Spec, Split
+from bytemill.spec import Bpe, Pattern, Spec, Split
 from bytemill.training.budget import MB, Budget
 from bytemill.training.tallies.blocks import Block
 from bytemill.training.tallies.file import Header
-from bytemill.training.tallies.sentences import CommonCuts, marked
+from bytemill.training.tallies.sentences import marked
 from bytemill.training.tallies.spills import Spill, Sum
-from bytemill.vocabulary import special_tokens_at
+from bytemill.vocabulary import keep_matches, special_tokens_at
 
 NO_MODEL = Bpe(b"", bytes(4), b"", True)
 
 
 @dataclass(frozen=True)
 class Splitting:
-    """How text becomes pieces: by a pattern, or by the steps of a Spec whose model does not matter.
+    """How text becomes pieces: by the steps of a Spec whose model does not matter.
 
     With `sentences`, the text is also split by that alone, and the tally has both kinds of pieces.
     """
 
-    steps: Pattern | Spec
-    special_tokens: tuple[str, ...] = ()
+    steps: Spec
+    special_tokens: tuple[str, ...]
+    pattern: str | None = None  # if that is all the steps
     sentences: Split | None = None
 
     @staticmethod
@@ -44,28 +45,30 @@ class Splitting:
         return Splitting(structs.replace(steps, added_tokens=spec.added_tokens), special_tokens)
 
     @staticmethod
-    def by(split: Split, added_tokens: tuple[AddedToken, ...] = ()) -> "Splitting":
-        return Splitting(Spec(NO_MODEL, splitters=(split,), added_tokens=added_tokens))
+    def by(
+        split: Split | Pattern, names: tuple[str, ...] = (), sentences: Split | None = None
+    ) -> "Splitting":
+        splitters, pattern = (
+            ((split,), None) if isinstance(split, Split) else (keep_matches(split), split.source)
+        )
+        tokens = special_tokens_at((name, id) for id, name in enumerate(names))
+        return Splitting(Spec(NO_MODEL, splitters=splitters, added_tokens=tokens), names, pattern, sentences)
 
     @cached_property
     def splitter(self) -> Splitter:
         """Compiling takes as long as counting 25 MB, or 80 MB for BERT, so the cache keeps the tables."""
-        name = store.name_of("pieces", msgpack.encode((self.steps, self.special_tokens)))
+        name = store.name_of("pieces", msgpack.encode(self.steps))
         if (pipeline := store.read(name, Pipeline)) is None:
-            from bytemill.runtime.compiling import compile_pattern, compile_pieces
+            from bytemill.runtime.compiling import compile_pieces
 
-            if isinstance(self.steps, Pattern):
-                pipeline = compile_pattern(self.steps, self.special_tokens)
-            else:
-                pipeline = compile_pieces(self.steps)
+            pipeline = compile_pieces(self.steps)
             if set(self.left_out) == set(self.special_tokens):  # A tokenizer's own words may be private.
                 store.write(name, pipeline)
         return Splitter(pipeline)
 
     @cached_property
     def sentence_splitter(self) -> Splitter | None:
-        tokens = special_tokens_at((token, id) for id, token in enumerate(self.special_tokens))
-        return Splitting.by(self.sentences, tokens).splitter if self.sentences else None
+        return Splitting.by(self.sentences, self.special_tokens).splitter if self.sentences else None
 
     @cached_property
     def has_sentences(self) -> bool:
@@ -76,22 +79,22 @@ class Splitting:
 
     @property
     def cuts(self) -> Cuts:
-        return CommonCuts(self.splitter, self.sentence_splitter) if self.sentence_splitter else self.splitter
+        return (
+            SharedCuts([self.splitter, self.sentence_splitter]) if self.sentence_splitter else self.splitter
+        )
 
     @property
     def left_out(self) -> tuple[str, ...]:
         """The tokens that are not counted where the text spells them."""
-        added = () if isinstance(self.steps, Pattern) else self.steps.added_tokens
-        return (*self.special_tokens, *(token.content for token in added))
+        return (*self.special_tokens, *(token.content for token in self.steps.added_tokens))
 
     def header(self) -> Header:
-        if isinstance(self.steps, Pattern):
-            second = Splitting.by(self.sentences).header().tokenizer if self.sentences else None
-            return Header(pattern=self.steps.source, tokenizer=second, special_tokens=self.special_tokens)
-        return Header(tokenizer=splitting_digest(self.steps), special_tokens=self.special_tokens)
+        steps = Splitting.by(self.sentences).steps if self.sentences else None if self.pattern else self.steps
+        digest = splitting_digest(steps) if steps else None
+        return Header(pattern=self.pattern, tokenizer=digest, special_tokens=self.special_tokens)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Splitting, (self.steps, self.special_tokens, self.sentences)
+        return Splitting, (self.steps, self.special_tokens, self.pattern, self.sentences)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,10 @@ words, and such a tally is spilled, added up and stored like any other.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bytemill.runtime.engine import Splitter
 from bytemill.training.tallies.blocks import Block, Derived, Stream
 from bytemill.training.tallies.census import Counts
 
@@ -42,29 +39,3 @@ def _sentences(stream: Stream) -> Iterator[Block]:
         if (words := _words_in(block)) < len(block.counts):
             data, offsets, counts = block.rows(words, len(block.counts)).trimmed()
             yield Block(data[data != _MARK], offsets - np.arange(len(offsets)), counts)
-
-
-@dataclass(frozen=True)
-class CommonCuts:
-    """The places where both kinds of pieces are cut. Those of sentences are the rarer."""
-
-    words: Splitter
-    sentences: Splitter
-
-    @property
-    def reach(self) -> int:
-        return max(self.words.reach, self.sentences.reach)
-
-    def next_cut(self, data: NDArray[np.uint8], start: int) -> int | None:
-        while (cut := self.sentences.next_cut(data, start)) is not None:
-            if (following := self.words.next_cut(data, cut)) is None or following == cut:
-                return following
-            start = following
-        return None
-
-    def last_cut(self, data: NDArray[np.uint8]) -> int | None:
-        while self.words.has_cuts and (cut := self.sentences.last_cut(data)) is not None:
-            if self.words.next_cut(data[: cut + self.reach], cut) == cut:
-                return cut
-            data = data[: cut + self.sentences.reach - 1]
-        return None
