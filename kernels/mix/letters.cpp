@@ -3,9 +3,23 @@
 #include <stdexcept>
 
 #include "base/utf8.hpp"
-#include "mix/xxh3.hpp"
 
 namespace bytemill {
+
+void Remainder::add(std::string_view letters) {
+  constexpr uint64_t kExcess = 59, kModulus = -kExcess;  // So 2^64 leaves 59.
+  const auto reduced = [](__uint128_t number) {
+    number = (number >> 64) * kExcess + uint64_t(number);
+    const uint64_t sum = uint64_t(number) + uint64_t(number >> 64) * kExcess;
+    return sum < uint64_t(number) ? sum + kExcess : sum;
+  };
+  size += letters.size();
+  for (; letters.size() >= 8; letters.remove_prefix(8)) {
+    value = reduced(__uint128_t{value} << 64 | __builtin_bswap64(load<uint64_t>(letters.data())));
+  }
+  for (const uint8_t letter : letters) value = reduced(__uint128_t{value} << 8 | letter);
+  if (value >= kModulus) value -= kModulus;
+}
 
 Folding::Folding(CodeTable<uint32_t> entries, std::vector<uint32_t> replacements)
     : entries_(std::move(entries)), replacements_(std::move(replacements)) {
@@ -18,18 +32,19 @@ Folding::Folding(CodeTable<uint32_t> entries, std::vector<uint32_t> replacements
 // Adds the run of ASCII from `at` on, or a few thousand bytes of it, and returns where it has stopped.
 size_t Folding::add_ascii(std::string_view bytes, size_t at, Letters& text) const {
   const size_t stop = std::min(bytes.size(), at + 4096);
-  uint32_t* start = text.starts.room(stop - at);
+  uint32_t *start = text.starts.room(stop - at), *space = text.spaces.room(stop - at);
   text.letters.room(stop - at + Letters::kSlack);
   char* const letters = text.letters.data();
   size_t size = text.letters.size;
   bool in_word = text.in_word;
   for (; at < stop && uint8_t(bytes[at]) < 0x80; ++at) {
     const char letter = letters[size] = ascii_[bytes[at]];
-    *start = size;
+    *start = *space = size;
     start += (letter != 0) & !in_word;
+    space += uint8_t(bytes[at]) <= ' ';
     size += in_word = letter != 0;
   }
-  text.starts.set_end(start);
+  text.starts.set_end(start), text.spaces.set_end(space);
   text.letters.size = size, text.in_word = in_word;
   return at;
 }
@@ -38,7 +53,8 @@ void Folding::add(std::string_view bytes, Letters& text) const {
   const auto add_character = [&](uint32_t code) {
     const LetterKind found = kind(code);
     if (found == LetterKind::kIgnored) return;
-    if (found != LetterKind::kBreak) {
+    if (found == LetterKind::kSpace) text.spaces.push(text.letters.size);
+    if (found >= LetterKind::kLetter) {
       if (!text.in_word || found != LetterKind::kLetter) text.starts.push(text.letters.size);
       text.letters.set_end(write_char(text.letters.room(4 + Letters::kSlack), code));
     }
@@ -71,6 +87,34 @@ void Folding::add(std::string_view bytes, Letters& text) const {
   }
 }
 
+// It needs no words, and takes half the time of `add` without them.
+Remainder Folding::remainder_of(std::string_view bytes, Letters& scratch) const {
+  constexpr size_t kStep = 1 << 12;
+  Remainder remainder;
+  for (size_t at = 0; at < bytes.size(); remainder.add(scratch.view())) {
+    scratch.clear();
+    for (const size_t stop = std::min(bytes.size(), at + kStep); at < stop;) {
+      char* out = scratch.letters.room(kStep);
+      const auto add_byte = [&](uint8_t byte) {
+        const char letter = *out = ascii_[byte];
+        out += letter != 0;
+      };
+      for (; at + 8 <= stop; at += 8) {
+        const uint64_t eight = load<uint64_t>(&bytes[at]);
+        if (eight & 0x8080808080808080) break;
+#pragma GCC unroll 8
+        for (int shift = 0; shift < 64; shift += 8) add_byte(eight >> shift);
+      }
+      for (; at < stop && uint8_t(bytes[at]) < 0x80; ++at) add_byte(bytes[at]);
+      scratch.letters.set_end(out);
+      const size_t first = at;
+      while (at < bytes.size() && (at < stop ? uint8_t(bytes[at]) >= 0x80 : is_continuation(bytes[at]))) ++at;
+      add(bytes.substr(first, at - first), scratch);
+    }
+  }
+  return remainder;
+}
+
 TokenLetters::TokenLetters(const Folding& folding, std::string_view data, std::span<const int64_t> ends)
     : folding_(folding), data_(data), slots_(ends.size()) {
   Letters text;
@@ -84,9 +128,11 @@ TokenLetters::TokenLetters(const Folding& folding, std::string_view data, std::s
       text.in_word = in_word;
       folding.add(spelling(id), text);
       const bool is_regular = text.letters.size <= sizeof slot.letters && text.unfinished.empty() &&
-                              (!text.starts.size || text.starts.end()[-1] == 0);
+                              (!text.starts.size || text.starts.end()[-1] == 0) &&
+                              (!text.spaces.size || text.spaces.end()[-1] == 0);
       slot.flags |= (text.starts.size ? kStartsWord << in_word : 0) |
-                    (text.in_word ? kEndsInWord << in_word : 0) | (is_regular ? 0 : kIrregular);
+                    (text.in_word ? kEndsInWord << in_word : 0) | (text.spaces.size ? kHasSpace : 0) |
+                    (is_regular ? 0 : kIrregular);
     }
     if (slot.flags & kIrregular) continue;
     std::ranges::copy(text.letters, slot.letters);
@@ -99,21 +145,23 @@ void TokenLetters::add(std::span<const uint32_t> ids, Letters& text) const {
   const size_t count = slots_.size();
   for (size_t at = 0; at < ids.size(); ++at) {
     if (text.unfinished.empty()) {
-      uint32_t* start = text.starts.room(ids.size());
+      uint32_t *start = text.starts.room(ids.size()), *space = text.spaces.room(ids.size());
       text.letters.room(ids.size() * sizeof(Slot) + Letters::kSlack);
       char* const letters = text.letters.data();
       size_t size = text.letters.size;
       unsigned in_word = text.in_word;
       for (; at < ids.size() && ids[at] < count && !(slots[ids[at]].flags & kIrregular); ++at) {
-        const Slot slot = slots[ids[at]];
+        __builtin_prefetch(slots + ids[std::min(at + 16, ids.size() - 1)]);
+        const Slot& slot = slots[ids[at]];
+        const unsigned flags = slot.flags, length = slot.size;
         std::memcpy(letters + size, &slot, sizeof slot);
-        const unsigned flags = slot.flags >> in_word;
-        *start = size;
-        start += flags & kStartsWord;
-        in_word = (flags & kEndsInWord) != 0;
-        size += slot.size;
+        *start = *space = size;
+        start += flags >> in_word & kStartsWord;
+        space += (flags & kHasSpace) != 0;
+        in_word = (flags >> in_word & kEndsInWord) != 0;
+        size += length;
       }
-      text.starts.set_end(start);
+      text.starts.set_end(start), text.spaces.set_end(space);
       text.letters.size = size, text.in_word = in_word;
       if (at == ids.size()) return;
     }
@@ -122,15 +170,16 @@ void TokenLetters::add(std::span<const uint32_t> ids, Letters& text) const {
   }
 }
 
-void TextHasher::add(std::span<const uint32_t> ids, std::span<const int64_t> ends, uint64_t* hashes) {
-  const Xxh3 hash(seed_);
+void RemainderFinder::add(std::span<const uint32_t> ids, std::span<const int64_t> ends, uint64_t* values) {
   for_each_document(
       ids, ends,
       [&](std::span<const uint32_t> some) {
-        if (text_.letters.size < kMostLetters) tokens_.add(some, text_);
+        tokens_.add(some, text_);
+        remainder_.add(text_.view());
+        text_.letters.size = text_.starts.size = text_.spaces.size = 0;
       },
       [&](size_t index) {
-        hashes[index] = hash(text_.letters.data(), std::min(text_.letters.size, kMostLetters));
+        values[index] = std::exchange(remainder_, {}).value;
         text_.clear();
       });
 }

@@ -2,6 +2,7 @@
 //
 //     "It's  Café-time!"    letters  itscafetime
 //                           starts   0 2 3 7
+//                           spaces   3 3
 #pragma once
 
 #include <array>
@@ -15,9 +16,9 @@
 
 namespace bytemill {
 
-// mixing/letters.py lists these in the same order. A character of the last three kinds is of a script without
-// spaces: a word may start and end at it, and it counts as that share of one.
-enum class LetterKind : uint8_t { kBreak, kIgnored, kLetter, kWholeWord, kHalfWord, kThirdWord };
+// runtime/letters.py lists these in the same order. A character of the last three kinds is of a script
+// without spaces: a word may start and end at it, and it counts as that share of one.
+enum class LetterKind : uint8_t { kBreak, kSpace, kIgnored, kLetter, kWholeWord, kHalfWord, kThirdWord };
 
 // A text so far. Its tokens may end inside a word, or inside a character.
 struct Letters {
@@ -25,12 +26,20 @@ struct Letters {
   static constexpr size_t kSlack = 16;
 
   Buffer<char> letters;
-  Buffer<uint32_t> starts;
+  Buffer<uint32_t> starts, spaces;
   bool in_word = false;
   std::string unfinished;
 
   std::string_view view() const { return {letters.data(), letters.size}; }
-  void clear() { letters.size = starts.size = 0, in_word = false, unfinished.clear(); }
+  void clear() { letters.size = starts.size = spaces.size = 0, in_word = false, unfinished.clear(); }
+};
+
+// The letters of a text, read as a number in base 256, modulo 2^64 - 59. Unlike a hash, that of a whole text
+// can be had from those of its parts. Shards store it, so it may never change.
+struct Remainder {
+  uint64_t value = 0, size = 0;  // The size is in bytes.
+
+  void add(std::string_view letters);
 };
 
 class Folding {
@@ -42,6 +51,7 @@ class Folding {
   LetterKind kind(uint32_t code) const { return LetterKind(entries_[code] & 7); }
   // Bytes that are not UTF-8 part words.
   void add(std::string_view bytes, Letters& text) const;
+  Remainder remainder_of(std::string_view bytes, Letters& scratch) const;
 
  private:
   size_t add_ascii(std::string_view bytes, size_t at, Letters& text) const;
@@ -66,7 +76,7 @@ class TokenLetters {
     uint8_t size, flags;
   };
   // What a token does, if the text before it ends between words (the lower bit of a pair) or in a word.
-  enum Flag : uint8_t { kStartsWord = 1, kEndsInWord = 4, kIrregular = 16 };
+  enum Flag : uint8_t { kStartsWord = 1, kEndsInWord = 4, kHasSpace = 16, kIrregular = 32 };
 
   std::string_view spelling(size_t id) const { return {&data_[bounds_[id]], bounds_[id + 1] - bounds_[id]}; }
 
@@ -76,20 +86,18 @@ class TokenLetters {
   std::vector<Slot> slots_;
 };
 
-// Hashes the letters of documents whose ids come a window at a time.
-class TextHasher {
+// Finds the remainders of documents whose ids come a window at a time.
+class RemainderFinder {
  public:
-  static constexpr size_t kMostLetters = 1 << 20;  // bytes. Validation sets depend on it.
+  explicit RemainderFinder(const TokenLetters& tokens) : tokens_(tokens) {}
 
-  TextHasher(const TokenLetters& tokens, uint64_t seed) : tokens_(tokens), seed_(seed) {}
-
-  // Writes a hash for each of the `ends`. Any later ids belong to a document that goes on.
-  void add(std::span<const uint32_t> ids, std::span<const int64_t> ends, uint64_t* hashes);
+  // Writes the value for each of the `ends`. Any later ids belong to a document that goes on.
+  void add(std::span<const uint32_t> ids, std::span<const int64_t> ends, uint64_t* values);
 
  private:
   const TokenLetters& tokens_;
-  uint64_t seed_;
   Letters text_;
+  Remainder remainder_;
 };
 
 // Calls `more` with each document's ids, a few thousand at a time, and `end` with the index of each end.

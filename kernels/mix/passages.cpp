@@ -11,11 +11,12 @@ namespace bytemill {
 namespace {
 
 // Words are counted in sixths.
-constexpr size_t kSixths[] = {0, 0, 6, 6, 3, 2};
+constexpr size_t kSixths[] = {0, 0, 0, 6, 6, 3, 2};
 constexpr size_t kPassageSixths = 13 * 6, kShortestItemSixths = 8 * 6;
 constexpr size_t kWidestGate = 32;
-// Fewer letters than that match only as this many words, or else "1, 0, 0, 0, 0, 0, 0, 0" would be
-// "10000000".
+constexpr size_t kUnspaced = 16;  // So many bytes of letters with no white space may be several words.
+// A passage that is short, or mostly digits, matches only as this many words. Otherwise "1, 0, 0, 0, 0, 0, 0,
+// 0" would be "10000000".
 constexpr size_t kFewestWords = 6;
 constexpr size_t kHashesAtOnce = 64;  // whose places in a table are fetched before the first is used
 constexpr size_t kSizeBits = 0xFFFF;  // of a tag
@@ -36,6 +37,34 @@ size_t gate_of(size_t size) { return std::bit_width(std::min(size, kWidestGate))
 
 uint32_t tag_of(uint64_t hash, size_t size) { return (hash & ~kSizeBits) | std::min(size, kSizeBits); }
 
+// Lists the starts of words, every character of what is unspaced, and the end.
+void find_edges(const Letters& text, Buffer<uint32_t>& edges) {
+  edges.size = 0;
+  const uint32_t* word = text.starts.begin();
+  const auto reach = [&](size_t start, size_t stop) {
+    const uint32_t* const next = std::lower_bound<const uint32_t*>(word, text.starts.end(), start);
+    edges.append(word, next - word);
+    uint32_t* edge = edges.room(stop - start + 1);
+    for (size_t at = start; at < stop; ++at) *edge = at, edge += !is_continuation(text.letters[at]);
+    edges.set_end(edge);
+    word = std::lower_bound<const uint32_t*>(next, text.starts.end(), stop);
+  };
+  size_t start = 0;
+  for (const size_t stop : text.spaces) {
+    if (stop - start >= kUnspaced) [[unlikely]]
+      reach(start, stop);
+    start = stop;
+  }
+  reach(text.letters.size - start >= kUnspaced ? start : text.letters.size, text.letters.size);
+  edges.push(text.letters.size);
+}
+
+// Drops the places before `first`, and counts the others from there.
+void forget_before(size_t first, Buffer<uint32_t>& places) {
+  places.set_end(std::transform(std::ranges::lower_bound(places, first), places.end(), places.begin(),
+                                [&](uint32_t at) { return at - first; }));
+}
+
 }  // namespace
 
 Passages::Filter::Filter(size_t count)
@@ -54,7 +83,7 @@ Passages::Passages(const Folding& folding, std::string_view data, std::span<cons
     checkpoint();
     folding.add(data.substr(start, end - start), items_);
     if (items_.letters.size > UINT32_MAX / 2) throw std::length_error("the items are too large");
-    items_.in_word = false, items_.unfinished.clear();
+    items_.in_word = false, items_.spaces.size = 0, items_.unfinished.clear();
     first_words_.push_back(items_.starts.size);
     item_ends_.push_back(items_.letters.size);
     start = end;
@@ -126,31 +155,33 @@ Passages::Entry& Passages::entry_of(std::string_view letters, uint64_t hash) con
   }
 }
 
-std::optional<Passage> Passages::find(const Letters& text, size_t count) const {
+std::optional<Passage> Passages::find(const Letters& text, size_t stop, Buffer<uint32_t>& edges) const {
+  find_edges(text, edges);
   std::optional<Passage> found;
-  count = find_by<32>(gates_[2], text, count, found);
-  count = find_by<16>(gates_[1], text, count, found);
-  find_by<8>(gates_[0], text, count, found);
+  size_t count = std::ranges::lower_bound(edges, stop) - edges.begin();
+  count = find_by<32>(gates_[2], text, edges, count, found);
+  count = find_by<16>(gates_[1], text, edges, count, found);
+  find_by<8>(gates_[0], text, edges, count, found);
   return found;
 }
 
-// Returns the word at which it has found a passage, or else `count`.
+// Tries the first `count` edges. Returns the one at which it has found a passage, or else `count`.
 template <size_t kHead>
-size_t Passages::find_by(const Gate& gate, const Letters& text, size_t count,
+size_t Passages::find_by(const Gate& gate, const Letters& text, Edges edges, size_t count,
                          std::optional<Passage>& found) const {
   size_t stop = gate.passages ? count : 0;
-  while (stop && text.starts[stop - 1] + kHead > text.letters.size) --stop;
+  while (stop && edges[stop - 1] + kHead > text.letters.size) --stop;
   for (size_t first = 0; first < stop; first += kHashesAtOnce) {
     const size_t some = std::min(stop - first, kHashesAtOnce);
     uint64_t hashes[kHashesAtOnce];
     for (size_t i = 0; i < some; ++i) {
-      hashes[i] = hash_of_letters(&text.letters[text.starts[first + i]], kHead);
+      hashes[i] = hash_of_letters(&text.letters[edges[first + i]], kHead);
       if (kHead == kWidestGate) gate.heads.prefetch(hashes[i]);
     }
     for (size_t i = 0; i < some; ++i) {
       if (!gate.heads.may_have(hashes[i])) [[likely]]
         continue;
-      if (const std::optional<Passage> passage = find_at(text, first + i, kHead)) {
+      if (const std::optional<Passage> passage = find_at(text, edges.subspan(first + i), kHead)) {
         found = passage;
         return first + i;
       }
@@ -159,22 +190,39 @@ size_t Passages::find_by(const Gate& gate, const Letters& text, size_t count,
   return count;
 }
 
-// Tries each run of whole words from `word` on that has `head` bytes or more, and belongs to that gate.
-std::optional<Passage> Passages::find_at(const Letters& text, size_t word, size_t head) const {
-  const size_t start = text.starts[word];
-  const char* const letters = &text.letters[start];
+// Tries each run from the first edge to another that has `head` bytes or more, and belongs to that gate.
+std::optional<Passage> Passages::find_at(const Letters& text, Edges edges, size_t head) const {
+  const char* const letters = &text.letters[edges[0]];
   const size_t most = head < kWidestGate ? 2 * head - 1 : longest_;
-  for (size_t words = 1; ++word <= text.starts.size; ++words) {
-    const size_t size = (word < text.starts.size ? text.starts[word] : text.letters.size) - start;
+  for (const size_t end : edges) {
+    const size_t size = end - edges[0];
     if (size > most) break;
-    if (size < head || (size < kWidestGate && words < kFewestWords)) continue;
+    if (size < head) continue;
     for (; size >= 2 * head; head *= 2) {
       if (!gates_.back().heads.may_have(hash_of_letters(letters, 2 * head))) return std::nullopt;
     }
     const Entry& entry = entry_of({letters, size}, hash_of_letters(letters, size));
-    if (entry.tag) return Passage{entry.start, uint32_t(size)};
+    const Passage passage{entry.start, uint32_t(size)};
+    if (entry.tag && is_match(text, edges[0], passage)) return passage;
   }
   return std::nullopt;
+}
+
+// Judges the words of a text that has the passage's letters at `start`.
+bool Passages::is_match(const Letters& text, size_t start, Passage passage) const {
+  const auto words_in = [&](const Letters& own, size_t first) -> size_t {
+    return 1 + std::ranges::lower_bound(own.starts, first + passage.size) -
+           std::ranges::upper_bound(own.starts, first);
+  };
+  const auto is_edge = [&](size_t at) {
+    return at == text.letters.size || std::ranges::binary_search(text.starts, at);
+  };
+  const size_t words = words_in(text, start);
+  const size_t digits = std::ranges::count_if(text.view().substr(start, passage.size),
+                                              [](uint8_t byte) { return byte <= '9'; });
+  if (words < kFewestWords && passage.size < kWidestGate && passage.size - digits < kUnspaced) return false;
+  return (is_edge(start) && is_edge(start + passage.size)) ||
+         3 * words <= 2 * words_in(items_, passage.start);
 }
 
 size_t Passages::item_of(Passage passage) const {
@@ -205,20 +253,21 @@ std::vector<PassageFinder::Match> PassageFinder::add(std::span<const uint32_t> i
         if (!found_) tokens_.add(some, text_);
       },
       [&](size_t index) {
-        if (found_ || (found_ = passages.find(text_, text_.starts.size))) matches.push_back({index, *found_});
+        if (!found_) found_ = passages.find(text_, text_.letters.size, edges_);
+        if (found_) matches.push_back({index, *found_});
         found_.reset();
         text_.clear();
       });
   return matches;
 }
 
-// Searches from the words that lie too far back for later tokens to bear on them, and drops those.
+// Searches from the letters that lie too far back for later tokens to bear on them. It drops all but the last
+// few of those, which show whether the next are unspaced.
 void PassageFinder::search_and_forget() {
-  const size_t dropped = text_.letters.size - passages.longest();
-  uint32_t* const kept = std::ranges::lower_bound(text_.starts, dropped);
-  found_ = passages.find(text_, kept - text_.starts.begin());
-  text_.starts.set_end(std::transform(kept, text_.starts.end(), text_.starts.begin(),
-                                      [&](uint32_t at) { return at - dropped; }));
+  const size_t stop = text_.letters.size - passages.longest() - kUnspaced, dropped = stop - kUnspaced;
+  found_ = passages.find(text_, stop, edges_);
+  forget_before(dropped, text_.starts);
+  forget_before(dropped, text_.spaces);
   text_.letters.set_end(
       std::copy(text_.letters.begin() + dropped, text_.letters.end(), text_.letters.begin()));
 }

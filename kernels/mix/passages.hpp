@@ -2,7 +2,9 @@
 //
 // A passage is 13 words in a row, or all of an item that has 8 to 12. A document holds it if it has the same
 // letters, from the start of a word to the end of one. So "well-known", "well known" and "Wellknown" are
-// alike.
+// alike, and "cats" does not end a passage that ends in "cat". But where a document has lost its spaces, no
+// one can tell where its words start. So among 16 letters or more with no white space between them, a match
+// may start and end at any letter, if at least a third of the passage's words have been run together.
 #pragma once
 
 #include <array>
@@ -25,8 +27,8 @@ class Passages {
   size_t too_short() const { return too_short_; }  // items
   size_t longest() const { return longest_; }      // bytes of a passage
 
-  // The first passage that starts at one of a text's first `count` words.
-  std::optional<Passage> find(const Letters& text, size_t count) const;
+  // The first passage that starts before a text's letter `stop`. `edges` is scratch space.
+  std::optional<Passage> find(const Letters& text, size_t stop, Buffer<uint32_t>& edges) const;
   // The first item that has it, and its words with spaces between them.
   size_t item_of(Passage passage) const;
   std::string words_of(Passage passage) const;
@@ -61,9 +63,13 @@ class Passages {
   void index(std::span<const Passage> passages);
   size_t home_of(uint64_t hash) const { return (hash >> 32) * slots_ >> 32; }
   Entry& entry_of(std::string_view letters, uint64_t hash) const;
+  // `edges` are the places at which a match may start or end, with the text's end as the last.
+  using Edges = std::span<const uint32_t>;
   template <size_t kHead>
-  size_t find_by(const Gate& gate, const Letters& text, size_t count, std::optional<Passage>& found) const;
-  std::optional<Passage> find_at(const Letters& text, size_t word, size_t head) const;
+  size_t find_by(const Gate& gate, const Letters& text, Edges edges, size_t count,
+                 std::optional<Passage>& found) const;
+  std::optional<Passage> find_at(const Letters& text, Edges edges, size_t head) const;
+  bool is_match(const Letters& text, size_t start, Passage passage) const;
 
   const Folding& folding_;
   Letters items_;
@@ -93,6 +99,7 @@ class PassageFinder {
 
   const TokenLetters& tokens_;
   Letters text_;
+  Buffer<uint32_t> edges_;
   std::optional<Passage> found_;
 };
 

@@ -1,8 +1,8 @@
 // The loops of mix and pack, which touch every document or token.
 #include "mix/best_fit.hpp"
-#include "mix/bits.hpp"
 #include "mix/file_array.hpp"
 #include "mix/hashing.hpp"
+#include "mix/origins.hpp"
 #include "mix/passages.hpp"
 #include "mix/permutation.hpp"
 #include "python/tables.hpp"
@@ -50,24 +50,37 @@ nb::list find_passages(PassageFinder& finder, Column<const uint32_t> ids, Column
   return found;
 }
 
+nb::bytearray remainders_of(const Folding& folding, nb::handle source) {
+  const HeldDocuments documents(source);
+  std::vector<Remainder> remainders;
+  without_gil([&] {
+    Letters scratch;
+    for (const std::string_view text : documents.texts)
+      remainders.push_back(folding.remainder_of(text, scratch));
+  });
+  return packed(remainders);
+}
+
 void bind_letters(nb::module_& module) {
   nb::class_<Folding>(module, "Folding")
-      .def("__init__", [](Folding* self, const CodeTableBytes& entries, Bytes replacements) {
-        new (self) Folding(code_table<uint32_t>(entries), copy_as<uint32_t>(replacements));
-      });
+      .def("__init__",
+           [](Folding* self, const CodeTableBytes& entries, Bytes replacements) {
+             new (self) Folding(code_table<uint32_t>(entries), copy_as<uint32_t>(replacements));
+           })
+      .def("remainders", &remainders_of);
   nb::class_<TokenLetters>(module, "TokenLetters")
       .def(
           "__init__",
           [](TokenLetters* self, const Folding& folding, Bytes data, Column<const int64_t> ends) {
-            new (self) TokenLetters(folding, view(data), items_of(ends));
+            without_gil([&] { new (self) TokenLetters(folding, view(data), items_of(ends)); });
           },
           nb::keep_alive<1, 2>());
-  nb::class_<TextHasher>(module, "TextHasher")
-      .def(nb::init<const TokenLetters&, uint64_t>(), nb::keep_alive<1, 2>())
-      .def("add", [](TextHasher& self, Column<const uint32_t> ids, Column<const int64_t> ends) {
-        std::vector<uint64_t> hashes(ends.size());
-        without_gil([&] { self.add(items_of(ids), items_of(ends), hashes.data()); });
-        return packed(hashes);
+  nb::class_<RemainderFinder>(module, "RemainderFinder")
+      .def(nb::init<const TokenLetters&>(), nb::keep_alive<1, 2>())
+      .def("add", [](RemainderFinder& self, Column<const uint32_t> ids, Column<const int64_t> ends) {
+        std::vector<uint64_t> values(ends.size());
+        without_gil([&] { self.add(items_of(ids), items_of(ends), values.data()); });
+        return packed(values);
       });
   nb::class_<Passages>(module, "Passages")
       .def(
@@ -104,11 +117,15 @@ void bytemill::bind_mixing(nb::module_& module) {
     const std::span numbers(rows.data(), rows.size());
     without_gil([&] { take_rows(numbers, rows.shape(1), items_of(order), out.data(), out.shape(1)); });
   });
-  module.def("pack_bits", [](Column<const int64_t> values, unsigned width, Column<uint8_t> bytes) {
-    pack_bits(items_of(values), width, items_of(bytes));
+  module.def("pack_origins", [](Column<const int64_t> numbers) {
+    Buffer<uint8_t> data, table;
+    const auto work = [&] { pack_origins(items_of(numbers), data, table); };
+    numbers.size() <= kOriginsInBlock ? work() : without_gil(work);
+    return nb::make_tuple(nb::bytes(data.data(), data.size), nb::bytes(table.data(), table.size));
   });
-  module.def("unpack_bits", [](Bytes bytes, unsigned width, Column<int64_t> values) {
-    unpack_bits(items_of(bytes), width, items_of(values));
+  module.def("unpack_origins", [](Bytes data, Bytes table, int64_t base, Column<int64_t> numbers) {
+    const auto work = [&] { unpack_origins(items_of(data), items_of(table), base, items_of(numbers)); };
+    numbers.size() <= kOriginsInBlock ? work() : without_gil(work);
   });
   module.def("hash_documents", [](Column<const uint32_t> ids, Column<const int64_t> lengths, uint64_t seed,
                                   Column<uint64_t> hashes) {

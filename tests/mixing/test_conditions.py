@@ -45,7 +45,7 @@ def shards(tmp_path_factory):
 
 
 def chosen(text, shards):
-    return np.flatnonzero(next(Condition(text, shards).verdicts(0))[:5]).tolist()
+    return np.flatnonzero(Condition(text, shards).verdicts(0)).tolist()
 
 
 @pytest.mark.parametrize(

@@ -4,16 +4,15 @@ import json
 import random
 import re
 import shutil
-import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
-import xxhash
 
 import bytemill
-from bytemill import Corpus, Error
-from bytemill.mixing import copying, duplicates, sources, texts
+from bytemill import Corpus, Error, _kernels
+from bytemill.mixing import copying, duplicates, listing, matches
+from bytemill.runtime.letters import folding, letters_of
 from bytemill.shards import check_shards, mix_shards, open_shards, pack_shards, write_shards
 from tests.mixing.helpers import random_documents, small_tokenizer, store
 from tests.shards.helpers import documents
@@ -52,8 +51,8 @@ def dropped(tmp_path, texts, items, tokenizer=None):
 
 @pytest.mark.parametrize("hash_bits", [64, 3])
 def test_dedup_keeps_the_first_of_equal_ids_whatever_their_hashes(hash_bits, tmp_path, monkeypatch):
-    real = sources.hash_documents
-    monkeypatch.setattr(sources, "hash_documents", lambda *given: real(*given) >> np.uint64(64 - hash_bits))
+    real = listing.hash_documents
+    monkeypatch.setattr(listing, "hash_documents", lambda *given: real(*given) >> np.uint64(64 - hash_bits))
     monkeypatch.setattr(duplicates, "_UNIT", 37)
     monkeypatch.setattr(copying, "_WINDOW", 50)
     pool, rng = [*random_documents(60, 9), [1] * 200, [1] * 199 + [2], []], random.Random(0)
@@ -93,11 +92,43 @@ def test_thirteen_words_match_whatever_their_case_punctuation_and_spacing(name, 
     }
     items = [QUESTION, short, "one two three four five six seven", "1, 0, 0, 0, 0, 0, 0, 0"]
     found = dropped(tmp_path, list(cases), items, bytemill.load(vocabularies / name))
-    assert found == [number for number, matches in enumerate(cases.values()) if matches]
+    assert found == [number for number, is_match in enumerate(cases.values()) if is_match]
     assert [(line["item"], line["words"]) for line in report(tmp_path / "out")][-1] == (
         1,
         "it s a well known cafe they said",
     )
+
+
+@pytest.mark.parametrize("name", [NAMES[0], NAMES[1], NAMES[3]])
+def test_a_document_that_has_lost_its_spaces_matches(name, vocabularies, tmp_path):
+    words, short, sums = QUESTION.split(), "the cat sat on the mat all day", "10 20 30 40 50 60 70 80"
+    cases = {
+        "".join(words): True,
+        "Quiz" + "".join(words[1:14]).upper() + "andmore": True,
+        "Quiz" + "".join(words[1:13]) + "andmore": False,
+        "Quiz" + "".join(word + "," * (n % 3 == 1) for n, word in enumerate(words[1:14])) + "andmore": True,
+        "".join(word + " " * (n % 5 == 4) for n, word in enumerate(words[1:])): True,
+        "zz " * 9000 + "Quiz" + "".join(words[1:14]) + "z" * 40_000: True,
+        "z" * 40_000 + "".join(words[1:14]) + "z": True,
+        "see/" + "-".join(words[:13]) + "/": True,
+        "see/" + "-".join(words[:13]) + "s/": False,  # It still shows where its words end.
+        "so" + short.replace(" ", "") + "long": True,
+        "0x" + sums.replace(" ", ""): False,
+    }
+    found = dropped(tmp_path, list(cases), [QUESTION, short, sums], bytemill.load(vocabularies / name))
+    assert found == [number for number, is_match in enumerate(cases.values()) if is_match]
+
+
+def test_lost_spaces_are_found_wherever_the_search_pauses():
+    """Once it holds 16 KiB of letters, the next window makes it search them and forget most."""
+    item = np.frombuffer(b"the cat sat on the mat all day", np.uint8)
+    passages = _kernels.Passages(folding(), item, np.array([len(item)]))
+    finder = _kernels.PassageFinder(letters_of([bytes([byte]) for byte in range(256)]), passages)
+    text = b"z " * 16_440 + b"qthecatsatonthematalldayq" + b" z" * 90
+    ids = np.frombuffer(text, np.uint8).astype(np.uint32)
+    for pause in range(len(ids) - 220, len(ids)):
+        assert not finder.add(ids[:pause], np.empty(0, np.int64))
+        assert finder.add(ids[pause:], np.array([len(ids) - pause])) == [(0, 0, item.tobytes().decode())]
 
 
 def test_scripts_without_spaces_count_by_their_characters(tmp_path):
@@ -119,7 +150,7 @@ def test_scripts_without_spaces_count_by_their_characters(tmp_path):
 
 def test_random_texts_match_as_their_sets_of_words_say(tmp_path, monkeypatch):
     monkeypatch.setattr(copying, "_WINDOW", 777)
-    monkeypatch.setattr(texts, "_SMALLEST_UNIT", 9000)
+    monkeypatch.setattr(matches, "_SMALLEST_UNIT", 9000)
     rng = random.Random(1)
     # No word is a run of others, and the passages are from 8 to over 128 bytes long.
     groups = [
@@ -234,51 +265,6 @@ def test_validation_is_filtered_too(validation, tmp_path):
     mix_shards(tmp_path / "in", tmp_path / "out", dedup=True, decontaminate=[QUESTION], **validation)
     train, held = (records_of(tmp_path / "out" / split) for split in ("train", "validation"))
     assert held and sorted(train + held) == list(range(50))
-
-
-def test_holdout_by_text_is_the_same_for_every_tokenizer(vocabularies, tmp_path, monkeypatch):
-    monkeypatch.setattr(copying, "_WINDOW", 100)
-    corpus = [f" The  ﬁrst Café no. {n}:\nStraße" + " and so on" * (n % 70) for n in range(200)] + [
-        "",
-        "a",
-        "Ab",
-        "abc",
-    ]
-
-    def is_held(text):
-        letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
-        return xxhash.xxh3_64_intdigest(letters.encode(), seed=5) < 0.5 * 2**64
-
-    for number, name in enumerate(NAMES):
-        tokenizer = bytemill.load(vocabularies / name)
-        token = (
-            next(iter(tokenizer.special_tokens if number != 2 else ["[SEP]"]))
-            if not tokenizer.eos_id
-            else None
-        )
-        write_shards(corpus, tokenizer, folder := tmp_path / str(number), eot_token=token)
-        mix_shards(folder, out := tmp_path / f"{number}-mix", holdout=0.5, holdout_by="text", seed=5)
-        assert records_of(out / "validation") == [n for n, text in enumerate(corpus) if is_held(text)], name
-
-
-def test_the_letters_of_every_character_never_change_and_ignore_case():
-    from bytemill import _kernels
-    from bytemill.mixing.letters import folding
-
-    def hashes(texts):
-        spelled = [text.encode() for text in texts]
-        tokens = _kernels.TokenLetters(folding(), b"".join(spelled), np.cumsum(list(map(len, spelled))))
-        ids = np.arange(len(spelled), dtype=np.uint32)
-        return np.frombuffer(
-            _kernels.TextHasher(tokens, 0).add(ids, ids + np.int64(1) + np.zeros(1, np.int64)), np.uint64
-        )
-
-    every = [chr(code) for code in range(0x32000) if not 0xD800 <= code < 0xE000]
-    assert xxhash.xxh3_64_hexdigest(hashes(every).tobytes()) == "8163a3c4229a3f88"
-    cased = [each for each in every[:0x1F80] if each.upper() != each.lower() and each != "\u0345"]
-    for change in (str.upper, str.lower):
-        differs = hashes(cased) != hashes(map(change, cased))
-        assert not [cased[index] for index in np.flatnonzero(differs)]
 
 
 @pytest.mark.parametrize("release", ["cf3c712", "e980d4c"])

@@ -73,16 +73,19 @@ def test_a_file_that_is_missing_or_short_is_named(tmp_path):
             array.gather(np.array([run]), 1, out)
 
 
-@pytest.mark.parametrize("count", [1, 7, 64, 67])
-def test_bits_are_packed_lowest_first(count):
-    for width in range(64):
-        values = np.random.default_rng(width).integers(0, 2**width, count)
-        packed, unpacked = np.empty(-(-count * width // 8), np.uint8), np.empty(count, np.int64)
-        _kernels.pack_bits(values, width, packed)
-        number = sum(value << width * place for place, value in enumerate(values.tolist()))
-        assert packed.tobytes() == number.to_bytes(len(packed), "little")
-        _kernels.unpack_bits(packed, width, unpacked)
-        assert (unpacked == values).all()
+@pytest.mark.parametrize("count", [2, 7, 64, 67])
+def test_origins_are_packed_lowest_bit_first(count):
+    for width in range(63):
+        rests = np.append(np.random.default_rng(width).integers(0, 2**width, count - 2), [0, 2**width - 1])
+        numbers = np.append(np.arange(4096), rests + np.arange(count) - 5)
+        data, table = _kernels.pack_origins(numbers)
+        assert table == bytes(9) + (-5).to_bytes(8, "little", signed=True) + bytes([width])
+        number = sum(rest << width * place for place, rest in enumerate(rests.tolist()))
+        assert data == number.to_bytes(-(-count * width // 8), "little")
+        _kernels.unpack_origins(data, table, 3, unpacked := np.empty_like(numbers))
+        assert (unpacked == numbers + 3).all()
+    with pytest.raises(ValueError, match="sizes do not agree"):
+        _kernels.unpack_origins(data[:-1], table, 0, unpacked)
 
 
 @pytest.mark.parametrize("count", [1, 2, 15, 16, 17, 1000, 65537])

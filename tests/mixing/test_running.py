@@ -10,7 +10,7 @@ import pytest
 import xxhash
 
 from bytemill import Error
-from bytemill.mixing import copying, duplicates, order, pack, pools, stream, texts
+from bytemill.mixing import copying, duplicates, matches, order, pack, pools, stream
 from bytemill.shards import mix_shards, open_shards, pack_shards
 from bytemill.shards.manifest import read_manifest
 from bytemill.shards.receipts import Receipts
@@ -41,7 +41,7 @@ def job(request, sources, monkeypatch, tmp_path_factory):
         (pools, "_POOL_ROWS", 30),
         (pack, "_SHARD_ROWS", 25),
         (duplicates, "_UNIT", 150),
-        (texts, "_SMALLEST_UNIT", 4000),
+        (matches, "_SMALLEST_UNIT", 4000),
     ]:
         monkeypatch.setattr(module, name, value)
     if request.param == "pack":

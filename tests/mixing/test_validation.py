@@ -9,7 +9,7 @@ import pytest
 import xxhash
 
 from bytemill import Error
-from bytemill.mixing import hashing
+from bytemill.mixing import listing
 from bytemill.shards import mix_shards, pack_shards, write_shards
 from bytemill.shards.manifest import LeftOut
 from tests.mixing.helpers import END, random_documents, store
@@ -18,7 +18,7 @@ from tests.shards.helpers import documents
 
 @pytest.mark.parametrize("seed", [0, 7])
 def test_a_document_is_on_the_same_side_in_every_mix(seed, gpt2, texts, tmp_path, monkeypatch):
-    monkeypatch.setattr(hashing, "_AT_ONCE", 150)
+    monkeypatch.setattr(listing, "_HASHED_AT_ONCE", 150)
     a, b = tmp_path / "a", tmp_path / "b"
     write_shards(texts[:80], gpt2, a, shard_size=200)
     write_shards(texts[50:], gpt2, b, format="megatron", dtype="int32")

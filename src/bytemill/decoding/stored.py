@@ -71,7 +71,5 @@ def listed_documents(shards: Shards, lists: Sequence[str]) -> Iterable[int]:
 
 
 def origin_of(shards: Shards, document: int) -> str:
-    try:
-        return "{}, record {}".format(*shards.origin(document))
-    except Error:
-        return "no origin was stored"
+    origin = shards.stored_origin(document)
+    return "{}, record {}".format(*origin) if origin else "no origin was stored"

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bytemill.corpus import Documents, Driver, is_columnar
-from bytemill.corpus.batch import BATCH_SIZE
+from bytemill.corpus.batch import BATCH_SIZE, Batch, Offsets
 from bytemill.errors import Error, InvalidTextError, option
 from bytemill.runtime.batches import Ids, Width, encode
 from bytemill.runtime.engine import Engine, Texts
 from bytemill.runtime.options import EVERYWHERE, Options, make_options
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import Job
+from bytemill.shards.texts import Remainders, TextsOf
 from bytemill.storage.listing import File
 from bytemill.support.mistakes import refuse_file_names, refuse_table
 
@@ -21,6 +24,7 @@ from bytemill.support.mistakes import refuse_file_names, refuse_table
 GIVEN = File("<documents>", "<documents>", None)
 _MOST_DOCUMENTS = 1 << 16
 _TAKEN_AT_ONCE = 64
+_Encoded = tuple[NDArray[Any], Offsets, Remainders | None]  # ids, ends and texts
 
 
 def marks(job: Job) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -36,21 +40,26 @@ def options_of(job: Job) -> tuple[Options, Width]:
     return options, np.uint16 if job.dtype == "uint16" else np.uint32
 
 
-def encode_given(documents: Documents | Tokens, engine: Engine, job: Job, driver: Driver) -> Iterator[Ids]:
+def encode_given(
+    documents: Documents | Tokens, engine: Engine, job: Job, driver: Driver, texts_of: TextsOf
+) -> Iterator[_Encoded]:
     if isinstance(documents, Tokens):
-        return _marked(documents, job)
+        return ((*ids, None) for ids in _marked(documents, job))
     options, dtype = options_of(job)
-    if is_columnar(documents):
-        batches = driver.run(documents, lambda batch, threads: encode(engine, batch, options, threads, dtype))
-        return (done.result for done in batches)
 
-    def work(group: tuple[int, Texts]) -> Ids:
+    def encoded(texts: Batch | Texts, threads: int) -> _Encoded:
+        return *encode(engine, texts, options, threads, dtype), texts_of(texts)
+
+    if is_columnar(documents):
+        return (done.result for done in driver.run(documents, encoded))
+
+    def work(group: tuple[int, Texts]) -> _Encoded:
         first, texts = group
         try:
             try:
-                return encode(engine, texts, options, driver.share(), dtype)
+                return encoded(texts, driver.share())
             except InvalidTextError:
-                return encode(engine, list(map(engine.utf8, texts)), options, 1, dtype)  # mends surrogates
+                return encoded(list(map(engine.utf8, texts)), 1)  # mends surrogates
         except InvalidTextError as error:
             raise error.after(first) from None
         except TypeError:

@@ -19,6 +19,7 @@ from bytemill.runtime.engine import Engine
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import MOST_LISTED_SKIPS, Job, whole_documents
 from bytemill.shards.receipts import Report
+from bytemill.shards.texts import Remainders, remainders_to_store
 from bytemill.shards.writer import Mask, ShardWriter
 from bytemill.storage.listing import File
 from bytemill.storage.names import storable
@@ -37,6 +38,7 @@ class Encoded(NamedTuple):
     mask: Mask | None  # for chats
     records: Offsets  # of those documents, in the batch
     fields: "Kept | None" = None  # of the same
+    texts: Remainders | None = None  # of all its documents, if the tokenizer may lose letters
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,9 @@ class Encoder:
                 report.skipped_records += [storable(str(bad)) for bad in listed]
                 for file, count in zip(done.files, done.counts, strict=True):
                     records[file] += count
-                ids, ends, mask, own, fields = done.result
-                if len(ids) or len(ends):
-                    writer.write(ids, ends, mask, origins=own + done.before, fields=fields)
+                ids, ends, mask, own, fields, texts = done.result
+                if len(ids) or len(ends) or texts is not None:
+                    writer.write(ids, ends, mask, origins=own + done.before, fields=fields, texts=texts)
         report.records = [records[part.file] for part in unit.parts]
 
     def batches(
@@ -92,21 +94,22 @@ class Encoder:
     ) -> Iterator[Done[Encoded]]:
         assert isinstance(self.documents, Corpus)
         options, dtype = iterables.options_of(self.job)
+        texts_of = remainders_to_store(self.tokenizer.spec)
 
         def work(batch: Batch, threads: int) -> Encoded:
             ids, ends = encode(engine, batch, options, threads, dtype)
             records = batch.records[: len(ends)]
-            return Encoded(ids, ends, None, records, kept_at(batch, records, self.job.keep))
+            return Encoded(ids, ends, None, records, kept_at(batch, records, self.job.keep), texts_of(batch))
 
         return driver.run(self.documents, work, engine, unit=unit, size=size, passed=written, weigh=_weigh)
 
     def _given(self, driver: Driver, engine: Engine) -> Iterator[Done[Encoded]]:
         """Each document is a record. Progress is counted in documents, since their size is not known."""
-        before = 0
-        for ids, ends in iterables.encode_given(self.documents, engine, self.job, driver):
+        before, texts_of = 0, remainders_to_store(self.tokenizer.spec)
+        for ids, ends, texts in iterables.encode_given(self.documents, engine, self.job, driver, texts_of):
             count = len(ends)
             yield Done(
-                Encoded(ids, ends, None, np.arange(count)),
+                Encoded(ids, ends, None, np.arange(count), None, texts),
                 count,
                 count,
                 (),
@@ -134,4 +137,4 @@ class Encoder:
 
 def _weigh(encoded: Encoded) -> int:
     fields = 0 if encoded.fields is None else int(encoded.fields.sizes().sum())
-    return encoded.ids.nbytes + 2 * encoded.ends.nbytes + fields
+    return encoded.ids.nbytes + 4 * encoded.ends.nbytes + fields

@@ -2,7 +2,7 @@
 
 Both plan with lists of documents, which lie on disk, and touch the tokens only to check and to copy them.
 
-    list      each source's documents, once its files have passed their checksums     sources.py
+    list      each source's documents, once its files have passed their checksums     listing.py
     filter    by a condition, duplicates, and matches with benchmarks                 filters.py
     choose    which are for training, and which for validation                        splits.py
     shuffle   each source's, for as many epochs as are drawn                          order.py

@@ -12,9 +12,8 @@ from bytemill import _kernels
 from bytemill.corpus import Batch, Corpus, Documents, Driver
 from bytemill.corpus.batch import pack
 from bytemill.errors import Error, InvalidTextError, option
-from bytemill.mixing.letters import folding
+from bytemill.runtime.letters import folding
 from bytemill.storage.names import storable
-from bytemill.tokenizer import Tokenizer
 
 # Ray gives a worker a new copy of the benchmarks with each unit. It indexes them only for the first.
 _last_indexed: dict[str, _kernels.Passages] = {}
@@ -69,24 +68,9 @@ class Benchmarks:
         _last_indexed.clear()
         return _last_indexed.setdefault(self._digest, self._indexed())
 
-    def refuse_unknown_letters(self, tokenizer: Tokenizer) -> None:
-        """Raises an error for an item with letters that become the unknown token: no shard can show them."""
-        if (unknown := tokenizer.spec.model.unknown) is None:
-            return
+    def texts(self) -> list[bytes]:
         data = self._data.tobytes()
-        texts = [data[start:end] for start, end in pairwise([0, *self._ends.tolist()])]
-        tokens = tokenizer.encode_batch(texts)
-        holders = tokens.offsets.searchsorted(np.flatnonzero(tokens.ids == unknown), "right") - 1
-        for item in np.unique(holders).tolist():
-            ids, spans = tokenizer.encode_with_offsets(text := texts[item].decode())
-            for lost in (text[start:end] for start, end in spans[ids == unknown].tolist()):
-                if any(map(str.isalnum, lost)):
-                    found = self.describe(item, lost[:40])
-                    raise Error(
-                        f"{option('decontaminate')} could miss item {found['item']} of "
-                        f"{found['benchmark'] or 'the texts'}, since the shards' tokenizer has no token for "
-                        f"{found['words']!r}; leave such items out, or encode with another tokenizer"
-                    )
+        return [data[start:end] for start, end in pairwise([0, *self._ends.tolist()])]
 
     def describe(self, item: int, words: str) -> dict[str, object]:
         """Returns what the report says of a match. Texts that are no corpus are numbered from 0."""

@@ -188,18 +188,17 @@ class Condition:
             truth(trial(self._node))
         self._schema = pa.schema(map(schema.field, trial.used))
 
-    def verdicts(self, number: int) -> Iterator[NDArray[np.bool_]]:
-        """Yields whether each document that ends in a shard meets the condition, some at a time."""
-        folder, manifest = self._source.folder, self._source.manifest
-        if not self._schema.names:
-            with self._explained():
-                verdicts = is_true(_Evaluation(None)(self._node), 1 << 16)
-            while True:
-                yield verdicts
-        for records in fields.read_fields(folder, manifest, number, self._schema, self._schema.names):
-            with self._explained():
-                verdicts = is_true(_Evaluation(records)(self._node), len(records))
-            yield verdicts
+    def verdicts(self, number: int) -> NDArray[np.bool_]:
+        """Returns whether each document that ends in a shard meets the condition."""
+        folder, manifest, names = self._source.folder, self._source.manifest, self._schema.names
+        if not names:
+            return self._judge(None, manifest.shards[number].ending)
+        batches = fields.read_fields(folder, manifest, number, self._schema, names)
+        return np.concatenate([np.empty(0, bool), *(self._judge(each, len(each)) for each in batches)])
+
+    def _judge(self, records: Any, count: int) -> NDArray[np.bool_]:
+        with self._explained():
+            return is_true(_Evaluation(records)(self._node), count)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,8 +1,6 @@
 """Copying documents from the sources to a shard, a window at a time, on several threads."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -14,6 +12,7 @@ from bytemill.jobs.runner import Worker
 from bytemill.mixing.file_array import FileArray
 from bytemill.mixing.lists import LENGTH, ORIGIN, START
 from bytemill.shards.writer import Mask
+from bytemill.support.crew import Crew
 
 if TYPE_CHECKING:
     from bytemill.corpus.kept import Kept
@@ -24,7 +23,7 @@ _WINDOW = 1 << 21  # tokens
 _REMOTE_WINDOW = 1 << 24
 _WINDOW_DOCUMENTS = 1 << 18
 # One thread takes the results, and cannot keep up with more than this many that make them.
-_MOST_AHEAD = 8
+_MOST_HELPERS = 8
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -91,15 +90,5 @@ class SourceTokens:
 
 def in_order(make: Callable[[Item], Made], items: Iterable[Item], worker: Worker) -> Iterator[Made]:
     """Works as `map` does, while the worker's other threads make the results that come next."""
-    ahead: deque[Future[Made]] = deque()
-    with ThreadPoolExecutor(_MOST_AHEAD, "bytemill-copy") as pool:
-        for item in items:
-            threads = worker.threads + worker.spare()
-            if threads == 1 and not ahead:
-                yield make(item)
-                continue
-            ahead.append(pool.submit(make, item))
-            if len(ahead) >= min(threads, _MOST_AHEAD):
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    with Crew(lambda: min(worker.threads + worker.spare(), _MOST_HELPERS)) as crew:
+        yield from crew.map(make, items)

@@ -8,9 +8,7 @@ A document that comes a million times is in a bucket once for each unit at most,
 only say which documents to compare: a repeat is one whose ids were all found equal.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
@@ -20,21 +18,11 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Worker
 from bytemill.mixing.copying import SourceTokens
-from bytemill.mixing.lists import HASH, LENGTH, ORIGIN, DocumentList, ListUnit, Made, Planner
+from bytemill.mixing.lists import HASH, LENGTH, ORIGIN, DocumentList, ListUnit, Made, Planner, in_steps
 
 _UNIT = 1 << 19  # documents
 # In the lists of this file, this column has a document's number among those of all the sources.
 _NUMBER = ORIGIN
-
-
-@dataclass(frozen=True)
-class _Part:
-    """Some documents of one source."""
-
-    source: int
-    documents: range
-    first: int  # the number of the first among those of all the sources
-    index: int  # among all the parts
 
 
 def without_duplicates(
@@ -42,25 +30,16 @@ def without_duplicates(
 ) -> list[DocumentList]:
     """Returns lists that have hashes without the documents that equal an earlier one, of any of them."""
     firsts = list(accumulate((listed.documents for listed in lists), initial=0))
-    parts: list[_Part] = []
-    for source, listed in enumerate(lists):
-        for first in range(0, listed.documents, _UNIT):
-            documents = range(first, min(first + _UNIT, listed.documents))
-            parts.append(_Part(source, documents, firsts[source] + first, len(parts)))
-
-    def units(name: str, source: int | None = None) -> list[ListUnit[_Part]]:
-        own = (part for part in parts if source in (None, part.source))
-        return [ListUnit(f"{name}-{part.index}", len(part.documents), part) for part in own]
-
+    groups = [in_steps(range(listed.documents), _UNIT) for listed in lists]
+    starts = np.array([firsts[n] + some.start for n, group in enumerate(groups) for some in group], np.int64)
     count = -(-firsts[-1] // _UNIT)
     lowest = np.array([bucket * 2**64 // count - 2**63 for bucket in range(count)], np.int64)
-    (sorted_list,) = planner.run("sorting by hash", partial(_sort, lists, tokens, lowest), [units("sorted")])
-    by_hash = _Buckets(sorted_list, count + 1)
-    task = partial(_compare, by_hash, tokens, np.array([part.first for part in parts], np.int64))
-    buckets = [ListUnit(f"repeats-{bucket}", firsts[-1] // count, bucket) for bucket in range(count)]
-    by_part = _Buckets(planner.run("comparing documents", task, [buckets])[0], len(parts))
-    groups = [units("distinct", source) for source in range(len(lists))]
-    return planner.run("removing duplicates", partial(_remove, lists, by_hash, by_part), groups)
+    sorted_lists = planner.run("sorting by hash", partial(_sort, lists, tokens, starts, lowest), groups)
+    by_hash = _Buckets(planner.joined(*sorted_lists), count + 1)
+    buckets = [in_steps(range(firsts[-1]), _UNIT)]  # Each has about so many documents.
+    (repeats,) = planner.run("comparing documents", partial(_compare, by_hash, tokens, starts), buckets)
+    by_unit = _Buckets(repeats, len(starts))
+    return planner.run("removing duplicates", partial(_remove, lists, by_hash, by_unit, starts), groups)
 
 
 class _Buckets:
@@ -82,14 +61,14 @@ class _Buckets:
 def _sort(
     lists: Sequence[DocumentList],
     tokens: SourceTokens,
+    starts: Offsets,
     lowest: Offsets,
-    part: _Part,
+    unit: ListUnit,
     worker: Worker,
-    _: Counter[str],
 ) -> Iterator[Made]:
-    """The repeats within the part make one more bucket, after the others."""
-    rows = lists[part.source].read(part.documents.start, part.documents.stop)
-    rows[:, _NUMBER] = np.arange(part.first, part.first + len(rows))
+    """Sorts a unit's documents into buckets. The repeats within it make one more, after the others."""
+    rows = lists[unit.group].rows_of(unit.documents)
+    rows[:, _NUMBER] = starts[unit.index] + np.arange(len(rows))
     rows = rows.take(rows[:, HASH].argsort(), axis=0)
     repeats = _repeats(rows, tokens, worker)
     # Every rank has to write the same bytes, and the sort leaves equal hashes in any order.
@@ -101,9 +80,9 @@ def _sort(
 
 
 def _compare(
-    by_hash: _Buckets, tokens: SourceTokens, firsts: Offsets, bucket: int, worker: Worker, _: Counter[str]
+    by_hash: _Buckets, tokens: SourceTokens, starts: Offsets, unit: ListUnit, worker: Worker
 ) -> Iterator[Made]:
-    rows = by_hash.read(bucket)
+    rows = by_hash.read(unit.number)
     hashes = np.sort(rows[:, HASH])
     # Most hashes come once, and sorting them alone is several times as quick as sorting rows.
     if (hashes[1:] == hashes[:-1]).any():
@@ -112,21 +91,21 @@ def _compare(
     else:
         rows = rows[:0]
     yield rows
-    yield np.append(rows[:, _NUMBER].searchsorted(firsts), len(rows)).data
+    yield np.append(rows[:, _NUMBER].searchsorted(starts), len(rows)).data
 
 
 def _remove(
     lists: Sequence[DocumentList],
     by_hash: _Buckets,
-    by_part: _Buckets,
-    part: _Part,
+    by_unit: _Buckets,
+    starts: Offsets,
+    unit: ListUnit,
     _: Worker,
-    __: Counter[str],
 ) -> Iterator[Made]:
-    kept = np.ones(len(part.documents), bool)
-    for repeats in (by_hash.read(by_hash.count - 1, part.index), by_part.read(part.index)):
-        kept[repeats[:, _NUMBER] - part.first] = False
-    yield lists[part.source].read(part.documents.start, part.documents.stop).compress(kept, axis=0)
+    kept = np.ones(unit.size, bool)
+    for repeats in (by_hash.read(by_hash.count - 1, unit.index), by_unit.read(unit.index)):
+        kept[repeats[:, _NUMBER] - starts[unit.index]] = False
+    yield lists[unit.group].rows_of(unit.documents).compress(kept, axis=0)
 
 
 def _in_order(rows: Offsets) -> Offsets:

@@ -7,9 +7,8 @@ An Arrow array is taken apart into strands: which values are null, how long each
 row has its share of each strand of fixed width, then its length in each other strand, and then those shares.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ import pyarrow as pa
 from bytemill.corpus.batch import Batch, Bytes, Offsets, pack
 from bytemill.corpus.kept import Kept
 from bytemill.jobs.runner import Worker
-from bytemill.mixing.lists import LENGTH, ORIGIN, START, Made, Planner, units_of_shards
+from bytemill.mixing.lists import LENGTH, ORIGIN, START, ListUnit, Made, Planner, documents_by_shard, in_steps
 from bytemill.shards import fields, origins
 from bytemill.shards.reader import Shards
 from bytemill.support import columns
@@ -44,9 +43,9 @@ class FieldRows:
         self._widths = [
             strand.width for field in self._schema for strand in _strands(pa.nulls(0, field.type))
         ]
-        units = [unit for group in units_of_shards("fields", sources) for unit in group]
-        task = _RowMaker(sources, first_origins, self._schema)
-        (self._index,) = planner.run("copying the fields", task, [units])
+        task = partial(_make_rows, sources, first_origins, self._schema)
+        lists = planner.run("copying the fields", task, list(map(documents_by_shard, sources)))
+        self._index = planner.joined(*lists)
         self._data = self._index.attached(np.uint8)
         self._firsts = np.cumsum([0, *(file.rows for file in self._index.files)])
         self._starts = np.cumsum([0, *(file.attached.size for file in self._index.files)])
@@ -60,35 +59,22 @@ class FieldRows:
         return rows[:, ORIGIN], Kept([_array(field.type, len(rows), strands) for field in self._schema])
 
 
-@dataclass(frozen=True)
-class _RowMaker:
+def _make_rows(
+    sources: Sequence[Shards], first_origins: Sequence[int], schema: Any, unit: ListUnit, _: Worker
+) -> Iterator[Made]:
     """Lists the place of each row in one shard's bytes, with its document's origin."""
-
-    sources: Sequence[Shards]
-    first_origins: Sequence[int]
-    schema: Any
-
-    def __call__(self, work: tuple[int, int], _: Worker, __: Counter[str]) -> Iterator[Made]:
-        number, shard = work
-        source, written = self.sources[number], 0
-        blocks, waiting = origins.read_origins(source.folder, source.manifest, shard), np.empty(0, np.int64)
-        for arrays in self._columns(source, shard):
-            count = len(arrays[0])
-            data, sizes = _rows([strand for array in arrays for strand in _strands(array)], count)
-            more = [next(blocks) for _ in range(len(waiting), count, origins.BLOCK)]
-            own, waiting = np.split(np.concatenate([waiting, *more]), [count])
-            yield np.column_stack([written + sizes.cumsum() - sizes, sizes, own + self.first_origins[number]])
-            yield data.data
-            written += len(data)
-
-    def _columns(self, source: Shards, number: int) -> Iterator[list[Any]]:
-        if source.manifest.keep:
-            for records in fields.read_fields(source.folder, source.manifest, number, self.schema):
-                yield records.columns
-            return
-        shard = source.manifest.shards[number]
-        for left in range(shard.documents - shard.continues, 0, -_ROWS_WITHOUT_FIELDS):
-            yield [pa.nulls(min(left, _ROWS_WITHOUT_FIELDS), field.type) for field in self.schema]
+    folder, manifest, done, written = sources[unit.group].folder, sources[unit.group].manifest, 0, 0
+    if manifest.keep:
+        batches = (records.columns for records in fields.read_fields(folder, manifest, unit.number, schema))
+    else:
+        steps = in_steps(unit.documents, _ROWS_WITHOUT_FIELDS)
+        batches = ([pa.nulls(len(some), field.type) for field in schema] for some in steps)
+    for arrays in batches:
+        data, sizes = _rows([strand for array in arrays for strand in _strands(array)], len(arrays[0]))
+        own = origins.read_origins(folder, manifest, unit.number, done, done + len(sizes))
+        yield np.column_stack([written + sizes.cumsum() - sizes, sizes, own + first_origins[unit.group]])
+        yield data.data
+        done, written = done + len(sizes), written + len(data)
 
 
 def _strands(array: Any) -> list[_Strand]:

@@ -9,8 +9,7 @@ import numpy as np
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Worker
 from bytemill.mixing.copying import SourceTokens, Window, in_order
-from bytemill.mixing.filters import Matches
-from bytemill.mixing.lists import LENGTH
+from bytemill.mixing.lists import LENGTH, DocumentList, in_steps
 from bytemill.mixing.stream import Stream
 from bytemill.shards import reader_needs
 from bytemill.shards.folder import ShardUnit
@@ -105,14 +104,10 @@ def units_of(split: str, sizes: Sequence[int], origins: bool) -> list[ShardUnit[
     starts = list(accumulate(sizes, initial=0))
     step = max(1, min(len(sizes) // 32, _UNIT_TOKENS // max(sizes)))
     units = []
-    for index, first in enumerate(range(0, len(sizes), step)):
-        stop = min(first + step, len(sizes))
-        tokens, name = range(starts[first], starts[stop]), f"{split}-{first:05}"
-        units.append(
-            ShardUnit(
-                index, len(tokens), name, tokens, f"{split}-", range(first, stop), sizes[first:stop], origins
-            )
-        )
+    for index, own in enumerate(in_steps(range(len(sizes)), step)):
+        tokens, name = range(starts[own.start], starts[own.stop]), f"{split}-{own.start:05}"
+        own_sizes = sizes[own.start : own.stop]
+        units.append(ShardUnit(index, len(tokens), name, tokens, f"{split}-", own, own_sizes, origins))
     return units
 
 
@@ -122,16 +117,18 @@ class SplitWriter:
 
     stream: Stream
     sources: SourceTokens
-    matches: Matches | None = None  # They go beside the first shard.
+    report: DocumentList | None  # What is attached to it goes beside the first shard.
 
     def __call__(self, tokens: range, worker: Worker, writer: ShardWriter, _: Report) -> None:
         written = sum(shard.tokens for shard in writer.shards)
         worker.advance(written)
         if written == len(tokens):  # A run was stopped between the unit's last shard and its receipt.
             return
-        if self.matches and not tokens.start + written:
+        if self.report and not tokens.start + written:
+            lines = self.report.attached(np.uint8)
             with writer.beside(REPORT_SUFFIX).open("wb") as file:
-                file.writelines(self.matches.blocks())
+                for block in in_steps(range(lines.size), 1 << 22):
+                    file.write(lines.read(block.start, block.stop).data)
         windows = self._windows(tokens.start + written, tokens.stop, worker)
         for window, ids, mask, kept in in_order(self.sources.copy, windows, worker):
             writer.write(ids, window.ends, mask, origins=window.origins, fields=kept)

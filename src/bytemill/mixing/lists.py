@@ -1,7 +1,7 @@
 """Lists of documents, in files, and the work units that write them.
 
 A list has a row of int64 for each document. Its start counts tokens over all the shards of all the sources.
-A unit may attach bytes of any other kind to its rows.
+A unit may attach bytes of any other kind to its rows, and count whatever else its job wants to know.
 """
 
 import os
@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -28,30 +28,44 @@ from bytemill.storage import places
 from bytemill.storage.places import Place
 from bytemill.support.progress import Progress
 
-# The columns. A list has hashes only where its job needs them.
-START, LENGTH, ORIGIN, HASH = range(4)
+# The columns. A list has hashes only where its job needs them. Its last column decides what is held out: that
+# is the hash of the ids, or one of the text that follows it.
+START, LENGTH, ORIGIN, HASH, DECIDING_HASH = 0, 1, 2, 3, -1
 # A file's tokens are counted in blocks of this many rows, so that a token can be found in one short read.
 _BLOCK = 4096
 _MOST_AT_ONCE = 32
 # Change the number whenever a unit of the same name would give other rows than before.
-_FOLDER = "2.lists"
+_FOLDER = "3.lists"
 _ATTACHED = ".attached"
 
-Work = TypeVar("Work")
-Made = Offsets | memoryview  # rows, or bytes to attach
-# It yields the rows of one unit, and may count whatever else its job wants to know. For Ray it is pickled.
-ListTask = Callable[[Work, Worker, Counter[str]], Iterable[Made]]
+
+@dataclass(frozen=True)
+class ListUnit:
+    """Some documents of one group, which is mostly a source."""
+
+    group: int
+    number: int  # in its group
+    documents: range
+    index: int  # among the units of all the groups
+
+    @property
+    def size(self) -> int:
+        return len(self.documents)
+
+
+Made = Offsets | memoryview | dict[str, int]  # rows, bytes to attach, or counts to add up
+ListTask = Callable[[ListUnit, Worker], Iterable[Made]]  # For Ray it is pickled.
 
 
 class ListFile(Struct, frozen=True):
     """The receipt for the rows that one unit wrote."""
 
     name: str
-    checksum: Checksum
     rows: int
     columns: int
     block_tokens: tuple[int, ...]
     counts: dict[str, int]
+    checksum: Checksum
     attached: Checksum
 
 
@@ -71,16 +85,17 @@ class DocumentList:
     def read(self, first: int, stop: int) -> Offsets:
         return self._rows.read(first, stop)
 
-    def blocks(self, documents: range, size: int) -> Iterator[Offsets]:
-        return (self.read(first, min(first + size, documents.stop)) for first in documents[::size])
+    def rows_of(self, documents: range) -> Offsets:
+        return self._rows.read(documents.start, documents.stop)
 
     def gather(self, runs: Offsets) -> Offsets:
         """Returns the rows of runs, each of which is a first row and a number of rows."""
         return self._rows.gather(runs, int(runs[:, 1].sum()))
 
-    def count(self, name: str) -> int:
-        """Adds up one of the things that the units counted."""
-        return sum(file.counts.get(name, 0) for file in self.files)
+    @property
+    def counts(self) -> Counter[str]:
+        """The sums of what the units counted."""
+        return sum((Counter(file.counts) for file in self.files), Counter[str]())
 
     def attached(self, dtype: DTypeLike) -> FileArray:
         """Returns what is attached to the files, end to end."""
@@ -105,23 +120,15 @@ class DocumentList:
         return self._block_rows.item(first), rows, bounds.cumsum()
 
 
-@dataclass(frozen=True)
-class ListUnit(Generic[Work]):
-    name: str  # of its file. In one job, the same name always stands for the same rows.
-    size: int  # in documents
-    work: Work
-    index: int = 0
+def documents_by_shard(source: Shards) -> list[range]:
+    """Returns the documents that end in each shard."""
+    firsts = accumulate((shard.ending for shard in source.manifest.shards), initial=0)
+    return [range(*pair) for pair in pairwise(firsts)]
 
 
-def units_of_shards(name: str, sources: Sequence[Shards]) -> list[list[ListUnit[tuple[int, int]]]]:
-    """Returns a unit for each shard of each source. Its work is the numbers of both."""
-    return [
-        [
-            ListUnit(f"{name}-{n}-{k}", shard.documents, (n, k))
-            for k, shard in enumerate(source.manifest.shards)
-        ]
-        for n, source in enumerate(sources)
-    ]
+def in_steps(numbers: range, size: int) -> list[range]:
+    """Parts a range into ranges of `size`, of which the last may be shorter."""
+    return [numbers[first : first + size] for first in range(0, len(numbers), size)]
 
 
 @dataclass(frozen=True)
@@ -137,29 +144,39 @@ class Planner:
     threads: int | None
     progress: Progress
 
-    def run(
-        self, stage: str, task: ListTask[Work], groups: Sequence[Sequence[ListUnit[Work]]]
-    ) -> list[DocumentList]:
-        """Runs the task on all the units, and returns a list for each group of them."""
-        flat = (unit for group in groups for unit in group)
-        units = [ListUnit(unit.name, unit.size, unit.work, index) for index, unit in enumerate(flat)]
+    def run(self, stage: str, task: ListTask, groups: Sequence[Sequence[range]]) -> list[DocumentList]:
+        """Runs the task on a unit for each range of documents, and returns a list for each group of them.
+
+        In one job, the same stage, group and range always have to give the same rows.
+        """
+        numbered = ((group, *each) for group, ranges in enumerate(groups) for each in enumerate(ranges))
+        units = [ListUnit(*each, index) for index, each in enumerate(numbered)]
         rank, ranks = self.placement.rank or 0, self.placement.world_size or 1
         units.sort(key=lambda unit: (unit.index - rank) % ranks)
-        done, total = 0, sum(unit.size for unit in units)
+        advance = self.begin(stage, sum(unit.size for unit in units), "documents")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        job, placement = (
+            _ListJob(self.folder, stage.replace(" ", "-"), task),
+            Placement(ray=self.placement.ray),
+        )
+        done = run_units(job, units, placement, threads=self.threads, advance=advance, at_once=_MOST_AT_ONCE)
+        files = (file for _, file in sorted(done, key=lambda result: result[0].index))
+        return [DocumentList(self.folder, list(islice(files, len(group)))) for group in groups]
+
+    def joined(self, *lists: DocumentList) -> DocumentList:
+        return DocumentList(self.folder, [file for listed in lists for file in listed.files])
+
+    def begin(self, stage: str, total: int, counted: str) -> Callable[[int], None]:
+        """Reports that a stage begins, and returns the function that adds to its progress."""
+        done = 0
 
         def advance(count: int) -> None:
             nonlocal done
             done += count
-            self.progress(stage, done, total, "documents")
+            self.progress(stage, done, total, counted)
 
         advance(0)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        job, placement = _ListJob(self.folder, task), Placement(ray=self.placement.ray)
-        results = run_units(
-            job, units, placement, threads=self.threads, advance=advance, at_once=_MOST_AT_ONCE
-        )
-        files = (file for _, file in sorted(results, key=lambda result: result[0].index))
-        return [DocumentList(self.folder, list(islice(files, len(group)))) for group in groups]
+        return advance
 
 
 @contextmanager
@@ -177,12 +194,14 @@ def planning(work: Place, placement: Placement, threads: int | None, progress: P
 
 
 @dataclass(frozen=True)
-class _ListJob(Generic[Work]):
+class _ListJob:
     folder: Place
-    task: ListTask[Work]
+    stage: str
+    task: ListTask
 
-    def __call__(self, unit: ListUnit[Work], worker: Worker) -> ListFile:
-        file = self._find(unit.name) or self._write(unit, worker)
+    def __call__(self, unit: ListUnit, worker: Worker) -> ListFile:
+        name = f"{self.stage}-{unit.group}-{unit.number}-{unit.documents.start}"
+        file = self._find(name) or self._write(name, unit, worker)
         worker.advance(unit.size)
         return file
 
@@ -194,42 +213,42 @@ class _ListJob(Generic[Work]):
                 return file
         return None
 
-    def _write(self, unit: ListUnit[Work], worker: Worker) -> ListFile:
-        with places.scratch(self.folder) as scratch:
-            rows, attached = (scratch / f"{os.urandom(8).hex()}.partial" for _ in range(2))
-            file = self._fill(rows, attached, unit, worker)
-            if file.rows:
-                places.publish(rows, self.folder / unit.name)
-            if file.attached.size:
-                places.publish(attached, self.folder / (unit.name + _ATTACHED))
-        places.write_bytes(self.folder / f"{unit.name}.receipt", msgspec.json.encode(file))
-        return file
-
-    def _fill(self, rows_path: Path, attached_path: Path, unit: ListUnit[Work], worker: Worker) -> ListFile:
+    def _write(self, name: str, unit: ListUnit, worker: Worker) -> ListFile:
         counts, count, columns = Counter[str](), 0, 0
         block_tokens: list[int] = []
-        with closing(_SummedFile(rows_path)) as out, closing(_SummedFile(attached_path)) as attached:
-            for made in self.task(unit.work, worker, counts):
+        with (
+            places.scratch(self.folder) as scratch,
+            closing(_SummedFile(scratch)) as rows,
+            closing(_SummedFile(scratch)) as attached,
+        ):
+            for made in self.task(unit, worker):
                 worker.advance(0)
-                if isinstance(made, memoryview):
+                if isinstance(made, dict):
+                    counts.update(made)
+                elif isinstance(made, memoryview):
                     attached.write(made)
                 elif len(made):
-                    out.write(made.data)
+                    rows.write(made.data)
                     lengths, filling = made[:, LENGTH], -count % _BLOCK  # So many belong to the block before.
                     if filling:
                         block_tokens[-1] += int(lengths[:filling].sum())
                     block_tokens += np.add.reduceat(lengths, np.arange(filling, len(made), _BLOCK)).tolist()
                     count, columns = count + len(made), made.shape[1]
-        return ListFile(
-            unit.name, out.sum(), count, columns, tuple(block_tokens), dict(counts), attached.sum()
-        )
+            sums = rows.publish(self.folder / name), attached.publish(self.folder / (name + _ATTACHED))
+        file = ListFile(name, count, columns, tuple(block_tokens), counts, *sums)
+        places.write_bytes(self.folder / f"{name}.receipt", msgspec.json.encode(file))
+        return file
 
 
 class _SummedFile:
     """A file whose checksum is taken while it is written. If it stays empty, it is never made."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._digest, self._size = path, xxhash.xxh3_128(), 0
+    def __init__(self, scratch: Path) -> None:
+        self._path, self._digest, self._size = (
+            scratch / f"{os.urandom(8).hex()}.partial",
+            xxhash.xxh3_128(),
+            0,
+        )
         self._file: BinaryIO | None = None
 
     def write(self, data: memoryview) -> None:
@@ -242,5 +261,8 @@ class _SummedFile:
         if self._file:
             self._file.close()
 
-    def sum(self) -> Checksum:
+    def publish(self, target: Place) -> Checksum:
+        self.close()
+        if self._file:
+            places.publish(self._path, target)
         return Checksum(self._size, self._digest.hexdigest())

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.mixing import layout, settings, splits, writing
-from bytemill.mixing.filters import Filters, Matches, filters_for
-from bytemill.mixing.lists import Planner, planning
+from bytemill.mixing.filters import Filters
+from bytemill.mixing.lists import DocumentList, Planner, planning
 from bytemill.mixing.naming import Names
 from bytemill.mixing.order import shuffle
 from bytemill.mixing.settings import Recipe
@@ -87,8 +87,8 @@ def mix_shards(
     if not mix_templates:
         settings.check_templates(opened)
     drawn = Sources(opened)
-    filters = filters_for(drawn, conditions, bool(dedup), decontaminate, tokenizer, holdout_by == "text")
-    more = filters.settings() | ({"names": names.names} if names.are_given else {})
+    filters = Filters(drawn, recipe, conditions, bool(dedup), decontaminate, tokenizer)
+    more = filters.settings | ({"names": names.names} if names.are_given else {})
     job = settings.describe_job(drawn, recipe, format, dtype, more)
     reader_needs.refuse_misreading(job, tokenizer_name)
     whole_only = settings.check_whole(opened, recipe, job)
@@ -153,7 +153,7 @@ class _Split(NamedTuple):
     shard_sizes: list[int]
     left_out: Sequence[LeftOut] = ()
     unused: Sequence[LeftOut] = ()
-    matches: Matches | None = None
+    report: DocumentList | None = None
 
 
 class _Mix:
@@ -175,7 +175,7 @@ class _Mix:
             task = partial(self._task, name)
             writing.write_units(folder, units, task, self._planner, f"writing {name}", "tokens")
             manifest = partial(self._manifest, name)
-            unfinished.append(partial(folder.finish, units, manifest, lambda: self._sources.tokenizer_files))
+            unfinished.append(partial(folder.finish, units, manifest, self._sources.tokenizer_files))
             # The training split is finished last, since the lists lie in its work folder.
             while unfinished and unfinished[0]():
                 unfinished.pop(0)
@@ -184,7 +184,7 @@ class _Mix:
     def _task(self, name: str) -> layout.SplitWriter:
         split = self._plan[name]
         tokens = self._sources.to_copy(self._job.dtype, self._planner)
-        return layout.SplitWriter(split.stream, tokens, split.matches)
+        return layout.SplitWriter(split.stream, tokens, split.report)
 
     def _manifest(self, name: str, receipts: list[Receipt]) -> Manifest:
         stream, _, left_out, unused, _ = self._plan[name]
@@ -198,13 +198,7 @@ class _Mix:
     @cached_property
     def _plan(self) -> dict[str, _Split]:
         sources, recipe, planner, seed = self._sources, self._recipe, self._planner, self._recipe.seed
-        hash_seed = seed if recipe.has_validation and recipe.holdout_by == "ids" else None
-        lists, left_out, matches = self._filters.run(planner, sources, hash_seed, self._whole_only)
-        if recipe.holdout_by == "text":
-            from bytemill.mixing.texts import with_hashes_of_texts
-
-            assert self._filters.tokenizer
-            lists = with_hashes_of_texts(planner, sources, lists, self._filters.tokenizer, seed)
+        lists, left_out, report = self._filters.run(planner, self._whole_only)
         if recipe.holdout:
             parted = splits.by_hash(planner, lists, recipe.holdout, seed)
         elif recipe.validation_tokens:
@@ -232,7 +226,7 @@ class _Mix:
         self._check_weights(stream, "tokens")
         sizes = layout.shard_sizes(self._job, stream, recipe.shards)
         unused = splits.unused(parted.training, stream)
-        plan = {"train": _Split(stream, sizes, [*left_out, *parted.left_out], unused, matches)}
+        plan = {"train": _Split(stream, sizes, [*left_out, *parted.left_out], unused, report)}
         if held := parted.validation:
             plan["validation"] = _Split(held, layout.shard_sizes(self._job, held, None))
         return plan

@@ -1,6 +1,5 @@
 """A source's documents in a seeded random order. Every one comes once before any comes again."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -84,16 +83,13 @@ class Order:
 
 def shuffle(planner: Planner, name: str, decks: Sequence[Deck], quotas: Sequence[int]) -> list[Order]:
     """Deals each deck until it has given more tokens than its quota, or the whole epochs that make it."""
-    lists = [DocumentList(planner.folder, []) for _ in decks]
+    lists = [planner.joined() for _ in decks]
     while True:
-        groups = [
-            [ListUnit(f"{name}-{number}-{own.start}", len(own), (number, own)) for own in _next_places(*each)]
-            for number, each in enumerate(zip(decks, quotas, lists, strict=True))
-        ]
+        groups = list(map(_next_places, decks, quotas, lists))
         if not any(groups):
             return [Order(*each) for each in zip(decks, lists, strict=True)]
         more = planner.run(f"shuffling {name}", partial(_deal, decks), groups)
-        lists = [DocumentList(planner.folder, [*a.files, *b.files]) for a, b in zip(lists, more, strict=True)]
+        lists = list(map(planner.joined, lists, more))
 
 
 def _next_places(deck: Deck, quota: int, dealt: DocumentList) -> list[range]:
@@ -108,5 +104,5 @@ def _next_places(deck: Deck, quota: int, dealt: DocumentList) -> list[range]:
     return [range(start, min(last, start + size)) for start in range(first, stop, size)]
 
 
-def _deal(decks: Sequence[Deck], work: tuple[int, range], _: Worker, __: Counter[str]) -> Iterator[Offsets]:
-    yield decks[work[0]].deal(work[1])
+def _deal(decks: Sequence[Deck], unit: ListUnit, _: Worker) -> Iterator[Offsets]:
+    yield decks[unit.group].deal(unit.documents)

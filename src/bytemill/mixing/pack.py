@@ -5,7 +5,6 @@ that says where each row ends. No padding is stored: the loader adds it.
 """
 
 import operator
-from collections import Counter
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Literal
@@ -13,7 +12,8 @@ from typing import Literal
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.mixing import writing
-from bytemill.mixing.lists import DocumentList, ListUnit, Planner, planning
+from bytemill.mixing.listing import Lister
+from bytemill.mixing.lists import DocumentList, Planner, in_steps, planning
 from bytemill.mixing.order import Deck, shuffle
 from bytemill.mixing.pools import Fitter, pools_of
 from bytemill.mixing.rows import RowWriter
@@ -127,7 +127,7 @@ class _Pack:
     def write(self, folder: Folder) -> bool:
         """Does this process's share. Returns whether the pack is finished."""
         finished = folder.claim.finished
-        count = finished.packing.rows if finished and finished.packing else self._counts["rows"]
+        count = finished.packing.rows if finished and finished.packing else self._examples.counts["rows"]
         if not count:
             raise Error(
                 f"nothing is left of {self._sources.opened[0].folder} to pack: no chat has "
@@ -137,44 +137,34 @@ class _Pack:
         step = self._job.shard_size // self._length
         if count > step * MOST_SHARDS:
             raise Error(f"a pack has at most {step * MOST_SHARDS:,} rows of this length, not {count:,}")
-        units = []
-        for number, first in enumerate(range(0, count, step)):
-            rows, name, numbers = (
-                range(first, min(count, first + step)),
-                f"rows-{number:05}",
-                range(number, number + 1),
+        units = [
+            ShardUnit(
+                n,
+                len(rows),
+                f"rows-{n:05}",
+                rows,
+                "rows-",
+                range(n, n + 1),
+                origins=self._sources.have_origins,
             )
-            units.append(
-                ShardUnit(number, len(rows), name, rows, "rows-", numbers, None, self._sources.have_origins)
-            )
-        writing.write_units(
-            folder,
-            units,
-            lambda: RowWriter(
-                self._examples, self._sources.to_copy(self._job.dtype, self._planner), self._job
-            ),
-            self._planner,
-            "packing",
-            "rows",
-        )
-        return folder.finish(units, self._manifest, lambda: self._sources.tokenizer_files) is not None
+            for n, rows in enumerate(in_steps(range(count), step))
+        ]
+        writing.write_units(folder, units, self._task, self._planner, "packing", "rows")
+        return folder.finish(units, self._manifest, self._sources.tokenizer_files) is not None
+
+    def _task(self) -> RowWriter:
+        return RowWriter(self._examples, self._sources.to_copy(self._job.dtype, self._planner), self._job)
 
     @cached_property
     def _examples(self) -> DocumentList:
-        (listed,), _ = self._sources.listed(self._planner)
+        (listed,), _ = Lister(self._sources).run(self._planner)
         deck = Deck.of(listed, (self._job.settings["seed"], 0))
         (order,) = shuffle(self._planner, "documents", [deck], [deck.tokens])
-        pools = enumerate(pools_of(order.dealt, self._length))
-        units = [ListUnit(f"pool-{number}", len(pool), (number, pool)) for number, pool in pools]
         fitter = Fitter(order.dealt, self._sources.tokens(self._job.dtype), self._job)
-        return self._planner.run("fitting rows", fitter, [units])[0]
-
-    @cached_property
-    def _counts(self) -> Counter[str]:
-        return sum((Counter(pool.counts) for pool in self._examples.files), Counter[str]())
+        return self._planner.run("fitting rows", fitter, [list(pools_of(order.dealt, self._length))])[0]
 
     def _manifest(self, receipts: list[Receipt]) -> Manifest:
-        counts = self._counts
+        counts = self._examples.counts
         reasons = {
             "cut": f"chats cut after their last whole turn within {self._length:,} tokens",
             "dropped": f"chats of over {self._length:,} tokens dropped",

@@ -1,6 +1,5 @@
 """Fitting shuffled documents into rows of one length, a pool at a time, which bounds memory."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Worker
 from bytemill.mixing.copying import SourceTokens
 from bytemill.mixing.file_array import numbers_in_runs
-from bytemill.mixing.lists import LENGTH, START, DocumentList
+from bytemill.mixing.lists import LENGTH, START, DocumentList, ListUnit, Made
 from bytemill.shards.manifest import Job
 from bytemill.support.permutation import permute
 
@@ -57,11 +56,9 @@ class Fitter:
     sources: SourceTokens
     job: Job
 
-    def __call__(self, work: tuple[int, range], _: Worker, counts: Counter[str]) -> Iterator[Offsets]:
-        number, pool = work
-        length, documents = self.job.settings["length"], self.shuffled.read(pool.start, pool.stop)
-        if self.job.has_masks:
-            self._shorten_chats(documents, counts)
+    def __call__(self, unit: ListUnit, _: Worker) -> Iterator[Made]:
+        length, documents = self.job.settings["length"], self.shuffled.rows_of(unit.documents)
+        counts = self._shorten_chats(documents) if self.job.has_masks else {}
         examples, lengths = documents, np.ascontiguousarray(documents[:, LENGTH])
         counts["split"] = int(np.count_nonzero(lengths > length))
         if counts["split"] or not lengths.all():
@@ -71,18 +68,17 @@ class Fitter:
         counts["rows"] = count = len(row_sizes)
 
         # Best fit sorts the rows, so they are shuffled.
+        places = permute(np.arange(count), count, self.job.settings["seed"], unit.number, "rows")
         sorted_row = np.empty(count, np.int64)
-        sorted_row[permute(np.arange(count), count, self.job.settings["seed"], number, "rows")] = np.arange(
-            count
-        )
+        sorted_row[places] = np.arange(count)
         sizes = row_sizes[sorted_row]
         order = order.take(numbers_in_runs(row_sizes.cumsum()[sorted_row] - sizes, sizes))
         arranged = np.empty((len(order), ROW + 1), np.int64)
         _kernels.take_rows(examples, order, arranged)
         arranged[:, ROW] = np.arange(count).repeat(sizes)
-        yield arranged
+        yield from (arranged, counts)
 
-    def _shorten_chats(self, documents: Offsets, counts: Counter[str]) -> None:
+    def _shorten_chats(self, documents: Offsets) -> dict[str, int]:
         """Cuts each chat that is longer than a row after a turn, or drops it by making it empty."""
         length = self.job.settings["length"]
         chats = np.flatnonzero(documents[:, LENGTH] > length)
@@ -95,8 +91,10 @@ class Fitter:
                 kept[first : first + step] = self._whole_turns(documents[chats[first : first + step]], length)
         lost = documents[chats, LENGTH] - kept
         documents[chats, LENGTH] = kept
+        counts = {}
         for name, which in (("cut", kept > 0), ("dropped", kept == 0)):
             counts[name], counts[f"{name} tokens"] = int(which.sum()), int(lost[which].sum())
+        return counts
 
     def _whole_turns(self, chats: Offsets, length: int) -> Offsets:
         """Returns where each chat's last trained turn within `length` tokens ends, or 0 if none does.

@@ -1,33 +1,27 @@
-"""The folders of shards that a mix or a pack reads, as one array of tokens and a list of documents each."""
+"""The folders of shards that a mix or a pack reads, as one array of tokens."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bytemill.corpus.batch import Offsets
 from bytemill.digests import key
-from bytemill.errors import Error
-from bytemill.jobs.runner import Worker
+from bytemill.errors import Error, option
 from bytemill.mixing.copying import SourceTokens
 from bytemill.mixing.file_array import ArrayFile, FileArray
-from bytemill.mixing.hashing import hash_documents
-from bytemill.mixing.lists import LENGTH, ORIGIN, START, DocumentList, Planner, units_of_shards
+from bytemill.mixing.lists import Planner
 from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.formats import FORMATS
-from bytemill.shards.manifest import Input, LeftOut, Manifest, Origins, Pieces, read_manifest
-from bytemill.shards.reader import Shards, documents_ending_in
+from bytemill.shards.manifest import Input, Manifest, Origins, Pieces, read_manifest
+from bytemill.shards.reader import Shards
 from bytemill.storage.names import storable
 from bytemill.storage.places import stored_name
 
 if TYPE_CHECKING:
-    from bytemill.mixing.conditions import Condition
     from bytemill.mixing.field_rows import FieldRows
+    from bytemill.tokenizer import Tokenizer
 
 
 class Sources:
@@ -39,7 +33,8 @@ class Sources:
         self.have_masks = any(manifest.has_masks for manifest in self.manifests)
         self.keep = list(dict.fromkeys(name for manifest in self.manifests for name in manifest.keep))
         self.first_tokens = list(accumulate((manifest.tokens for manifest in self.manifests), initial=0))
-        self._first_origins = list(accumulate(map(origins.span_of, self._files), initial=0))
+        self.first_documents = list(accumulate(map(len, opened), initial=0))
+        self.first_origins = list(accumulate(map(origins.span_of, self._files), initial=0))
         self._field_rows: FieldRows | None = None
         # The source whose tokenizer is kept. That of chats has their template.
         self.keeper = max(opened, key=lambda s: (s.manifest.tokenizer is not None, s.manifest.has_masks))
@@ -56,9 +51,15 @@ class Sources:
         )
 
     def origins(self, shards: int) -> Origins | None:
-        return origins.drawn_from(list(chain(*self._files)), shards) if self.have_origins else None
+        """Returns the origins of a mix or a pack, whose shards hold the numbers themselves."""
+        return Origins(tuple(chain(*self._files)), (0,) * shards) if self.have_origins else None
 
-    @cached_property
+    def tokenizer(self, given: "Tokenizer | None") -> "Tokenizer":
+        """Returns the tokenizer that gives the sources' texts."""
+        if given is not None and not kept_tokenizer.wrote(given, self.keeper.manifest):
+            raise Error(f"{self.keeper.folder} was written with another tokenizer than {option('tokenizer')}")
+        return self.keeper.tokenizer if given is None else given
+
     def tokenizer_files(self) -> dict[str, bytes]:
         return kept_tokenizer.kept_files(self.keeper.folder, self.keeper.manifest)
 
@@ -78,46 +79,12 @@ class Sources:
         return replace(self.tokens("uint32"), masks=None)
 
     def to_copy(self, dtype: str, planner: Planner) -> SourceTokens:
-        """Returns the tokens with their fields. Call it only once `listed` has checked the files."""
+        """Returns the tokens with their fields. Call it only once the files have been checked."""
         if self.keep and not self._field_rows:
             from bytemill.mixing.field_rows import FieldRows  # It loads pyarrow.
 
-            self._field_rows = FieldRows(planner, self.opened, self._first_origins)
+            self._field_rows = FieldRows(planner, self.opened, self.first_origins)
         return replace(self.tokens(dtype), fields=self._field_rows)
-
-    def listed(
-        self,
-        planner: Planner,
-        hash_seed: int | None = None,
-        whole_only: bool = False,
-        conditions: "Sequence[Condition | None]" = (),
-    ) -> tuple[list[DocumentList], list[LeftOut]]:
-        """Checks every file, and lists each source's documents, with their hashes if there is a seed.
-
-        With `whole_only`, the document that an earlier mix has cut is left out. So is any that fails its
-        source's condition.
-        """
-        self.tokenizer_files  # noqa: B018 (checked now, while no old output has been deleted)
-        lister = _Lister(
-            self.opened,
-            self.first_tokens,
-            self._first_origins,
-            list(accumulate(map(len, self.opened), initial=0)) if self.keep else None,
-            conditions or [None] * len(self.opened),
-            [whole_only and pieces_in(manifest) == "last" for manifest in self.manifests],
-            hash_seed,
-            self.tokens("uint32").ids,
-        )
-        lists = planner.run("checking the sources", lister, units_of_shards("listed", self.opened))
-        left_out = []
-        for number, (manifest, listed) in enumerate(zip(self.manifests, lists, strict=True)):
-            failed = LeftOut(number, "where", listed.count("failed"), listed.count("failed tokens"))
-            if listed.documents + failed.documents < manifest.documents:
-                tokens = manifest.tokens - listed.tokens - failed.tokens
-                left_out.append(LeftOut(number, "cut by an earlier mix", 1, tokens))
-            if failed.documents:
-                left_out.append(failed)
-        return lists, left_out
 
     def check_unchanged(self) -> None:
         """Raises an error if a source was replaced while it was read. An append changes no shard."""
@@ -125,58 +92,6 @@ class Sources:
             shards = source.manifest.shards
             if read_manifest(source.folder).shards[: len(shards)] != shards:
                 raise Error(f"{source.folder} was written again while it was being read")
-
-
-@dataclass(frozen=True)
-class _Lister:
-    """Checks the files of one shard, and lists the documents that end in it."""
-
-    sources: Sequence[Shards]
-    first_tokens: Sequence[int]
-    first_origins: Sequence[int]
-    first_documents: Sequence[int] | None  # With these, rows have numbers for origins: see field_rows.py.
-    conditions: "Sequence[Condition | None]"
-    drops_last: Sequence[bool]
-    hash_seed: int | None
-    ids: FileArray
-
-    def __call__(self, work: tuple[int, int], worker: Worker, counts: Counter[str]) -> Iterator[Offsets]:
-        number, shard = work
-        source = self.sources[number]
-        if faults := source.manifest.shards[shard].faults(source.folder):
-            raise Error("\n  ".join([f"{source.folder} does not match its manifest:", *faults]))
-        condition, done = self.conditions[number], source.first_document(shard)
-        verdicts = _Verdicts(condition.verdicts(shard)) if condition else None
-        for rows in documents_ending_in(source, shard):
-            if self.drops_last[number]:
-                rows = rows[rows[:, START] + rows[:, LENGTH] < source.manifest.tokens]
-            if number:
-                rows[:, START] += self.first_tokens[number]
-                rows[:, ORIGIN] += self.first_origins[number]
-            if self.first_documents:
-                rows[:, ORIGIN] = self.first_documents[number] + np.arange(done, done := done + len(rows))
-            if self.hash_seed is not None and len(rows):
-                hashes = hash_documents(self.ids, rows, self.hash_seed, worker)
-                rows = np.column_stack([rows, hashes.view(np.int64)])
-            if verdicts:
-                meets = verdicts.take(len(rows))
-                counts["failed"] += len(rows) - int(meets.sum())
-                counts["failed tokens"] += int(rows[:, LENGTH] @ ~meets)
-                rows = rows.compress(meets, axis=0)
-            yield rows
-
-
-class _Verdicts:
-    """Gives a condition's verdicts in blocks of another size than they come in."""
-
-    def __init__(self, blocks: Iterator[NDArray[np.bool_]]) -> None:
-        self._blocks, self._waiting = blocks, np.empty(0, bool)
-
-    def take(self, count: int) -> NDArray[np.bool_]:
-        while len(self._waiting) < count:
-            self._waiting = np.append(self._waiting, next(self._blocks))
-        taken, self._waiting = np.split(self._waiting, [count])
-        return taken
 
 
 def pieces_in(manifest: Manifest) -> Pieces:

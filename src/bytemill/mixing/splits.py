@@ -5,7 +5,6 @@ No document is on both sides, nor is any copy of one: copies have the same hash,
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.jobs.runner import Worker
-from bytemill.mixing.lists import HASH, DocumentList, ListUnit, Planner
+from bytemill.mixing.lists import DECIDING_HASH, HASH, DocumentList, ListUnit, Planner, in_steps
 from bytemill.mixing.order import Deck, among, shuffle
 from bytemill.mixing.sources import Sources
 from bytemill.mixing.stream import Overhang, Stream
@@ -50,27 +49,18 @@ def apportion(total: int, shares: Sequence[Fraction | int]) -> list[int]:
 
 def choose(planner: Planner, name: str, lists: Sequence[DocumentList], choice: Choice) -> list[DocumentList]:
     """Returns the lists with only the rows for which `choice` is true."""
-    groups = [
-        [
-            ListUnit(f"{name}-{number}-{first}", min(_UNIT, listed.documents - first), (number, first))
-            for first in range(0, listed.documents, _UNIT)
-        ]
-        for number, listed in enumerate(lists)
-    ]
+    groups = [in_steps(range(listed.documents), _UNIT) for listed in lists]
     return planner.run(f"finding {name} documents", partial(_chosen, lists, choice), groups)
 
 
-def _chosen(
-    lists: Sequence[DocumentList], choice: Choice, work: tuple[int, int], _: Worker, __: Counter[str]
-) -> Iterator[Offsets]:
-    listed, first = lists[work[0]], work[1]
-    rows = listed.read(first, min(first + _UNIT, listed.documents))
+def _chosen(lists: Sequence[DocumentList], choice: Choice, unit: ListUnit, _: Worker) -> Iterator[Offsets]:
+    rows = lists[unit.group].rows_of(unit.documents)
     yield rows.compress(choice(rows), axis=0)
 
 
 def _is_on_side(fraction: float, held: bool, rows: Offsets) -> NDArray[np.bool_]:
     """A document is held out if its hash is below `fraction * 2^64`. This rule may never change."""
-    below = rows[:, HASH].view(np.uint64) < np.uint64(int(fraction * 2**64))
+    below = rows[:, DECIDING_HASH].view(np.uint64) < np.uint64(int(fraction * 2**64))
     return below if held else ~below
 
 
@@ -118,9 +108,9 @@ def by_size(
     if not validation.tokens:
         raise Error(f"the validation split, of {sum(quotas):,} tokens, is too small for its first chat")
     parts = [
-        np.unique(order.dealt.read(first, min(count, first + _UNIT))[:, HASH])
+        np.unique(order.dealt.rows_of(some)[:, HASH])
         for order, count in zip(orders, validation.input_documents, strict=True)
-        for first in range(0, count, _UNIT)
+        for some in in_steps(range(count), _UNIT)
     ]
     hashes = np.unique(np.concatenate(parts))
     decks, left_out = [], []

@@ -1,129 +1,92 @@
-"""The steps that go by the documents' texts, which they have from the ids: see letters.py."""
+"""A hash of each document's text, which is the same under every tokenizer: see shards/texts.py.
 
-import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+It is the seeded XXH3-64 of the text's remainder, as a little-endian uint64. This rule may never change.
+"""
 
-import msgspec
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
+from numpy.typing import NDArray
 
 from bytemill import _kernels
-from bytemill.errors import Error
-from bytemill.jobs.runner import Worker
-from bytemill.mixing.benchmarks import Benchmarks
-from bytemill.mixing.copying import SourceTokens
-from bytemill.mixing.letters import letters_of_tokens
-from bytemill.mixing.lists import HASH, START, DocumentList, ListUnit, Made, Planner
+from bytemill.corpus.batch import Offsets
+from bytemill.errors import Error, option
+from bytemill.mixing.lists import LENGTH, START, ListUnit
 from bytemill.mixing.sources import Sources
+from bytemill.runtime.letters import letters_of
+from bytemill.shards.manifest import TEXTS_SUFFIX
 from bytemill.shards.reader import Shards
-from bytemill.storage.names import storable
-from bytemill.storage.places import stored_name
+from bytemill.shards.texts import Remainders, joined, keeps_letters
 from bytemill.tokenizer import Tokenizer
 
-_SMALLEST_UNIT, _LARGEST_UNIT = 1 << 22, 1 << 28  # tokens
-_ROWS_AT_ONCE = 1 << 17
-_Work = tuple[int, range]  # a source, and some of its listed documents
+
+class TextHasher:
+    """Takes the remainders that a source has stored, or else finds them from its ids."""
+
+    def __init__(self, sources: Sources, tokenizer: Callable[[], Tokenizer], seed: int) -> None:
+        self._sources, self._tokens, self._seed = sources.opened, sources.ids_only(), seed % 2**64
+        self._tokenizers = [_tokenizer_if_needed(source, tokenizer) for source in sources.opened]
+
+    def __call__(self, unit: ListUnit, done: int, rows: Offsets) -> NDArray[np.uint64]:
+        """Returns the hashes of documents that end in the unit's shard, after the first `done` that do."""
+        source, hashes = self._sources[unit.group], np.empty(len(rows), np.uint64)
+        if tokenizer := self._tokenizers[unit.group]:
+            values = self._from_ids(tokenizer, source.manifest.eot, rows)
+        else:
+            values = _stored(source, unit.number, done, len(rows))
+        _kernels.hash_documents(values.view(np.uint32), np.full(len(rows), 2, np.int64), self._seed, hashes)
+        return hashes
+
+    def _from_ids(self, tokenizer: Tokenizer, eot: str, rows: Offsets) -> NDArray[np.uint64]:
+        before, after = eot in ("before", "both"), eot in ("after", "both")  # These tokens are not text.
+        texts = np.column_stack([rows[:, START] + before, rows[:, LENGTH] - before - after, rows[:, START]])
+        finder = _kernels.RemainderFinder(_letters_of_tokens(tokenizer))
+        copies = map(self._tokens.copy, self._tokens.windows(texts))
+        return np.frombuffer(b"".join(finder.add(ids, window.ends) for window, ids, *_ in copies), np.uint64)
 
 
-def without_matches(
-    planner: Planner,
-    sources: Sources,
-    lists: Sequence[DocumentList],
-    tokenizer: Tokenizer,
-    benchmarks: Benchmarks,
-) -> list[DocumentList]:
-    """Leaves out the documents that hold a benchmark's passage. Each list has its report's lines attached."""
-    benchmarks.refuse_unknown_letters(tokenizer)
-    task = _Searcher(lists, sources.ids_only(), tokenizer, benchmarks, sources.opened, sources.first_tokens)
-    return planner.run("decontaminating", task, _units("clean", lists))
-
-
-def with_hashes_of_texts(
-    planner: Planner, sources: Sources, lists: Sequence[DocumentList], tokenizer: Tokenizer, seed: int
-) -> list[DocumentList]:
-    """Gives each document the seeded XXH3-64 of its letters' UTF-8, or of the first 2^20 bytes of that."""
-    letters_of_tokens(tokenizer)  # It is made once, before the threads ask for it.
-    task = _Hasher(lists, sources.ids_only(), tokenizer, seed % 2**64)
-    hashed = planner.run("hashing the texts", task, _units("hashed", lists))
-    if unknown := sum(listed.count("unknown") for listed in hashed):
-        logging.getLogger("bytemill").warning(
-            "%s documents hold the unknown token; where it stands for letters, another tokenizer may put the "
-            "document on the other side",
-            f"{unknown:,}",
+def _tokenizer_if_needed(source: Shards, tokenizer: Callable[[], Tokenizer]) -> Tokenizer | None:
+    by_text, by_ids = option("holdout_by", "text"), option("holdout_by", "ids")
+    if source.manifest.has_masks:
+        raise Error(
+            f"{by_text} would hold out other chats of {source.folder} under another template; "
+            f"set some aside before they are encoded, or use {by_ids}"
         )
-    return hashed
-
-
-def _units(name: str, lists: Sequence[DocumentList]) -> list[list[ListUnit[_Work]]]:
-    size = min(max(sum(listed.tokens for listed in lists) // 256, _SMALLEST_UNIT), _LARGEST_UNIT)
-    groups = []
-    for number, listed in enumerate(lists):
-        edges = {0, listed.documents}
-        for token in range(size, listed.tokens, size):
-            first, _, bounds = listed.around(token, token)
-            edges.add(first + int(bounds.searchsorted(token)))
-        parts = (range(*pair) for pair in pairwise(sorted(edges)))
-        groups.append(
-            [ListUnit(f"{name}-{number}-{part.start}", len(part), (number, part)) for part in parts]
+    if all(shard.name + TEXTS_SUFFIX in shard.files for shard in source.manifest.shards):
+        return None
+    if not keeps_letters(tokenizer().spec):
+        raise Error(
+            f"{by_text} needs the texts of {source.folder}, and its tokenizer can lose letters; mix what "
+            f"encode wrote from texts, encode them again if an earlier bytemill did, or use {by_ids}"
         )
-    return groups
+    return tokenizer()
 
 
-@dataclass(frozen=True)
-class _Hasher:
-    lists: Sequence[DocumentList]
-    tokens: SourceTokens
-    tokenizer: Tokenizer
-    seed: int
-
-    def __call__(self, work: _Work, worker: Worker, counts: Counter[str]) -> Iterator[Made]:
-        hasher = _kernels.TextHasher(letters_of_tokens(self.tokenizer), self.seed)
-        unknown = self.tokenizer.spec.model.unknown
-        for rows in self.lists[work[0]].blocks(work[1], _ROWS_AT_ONCE):
-            hashes, lossy = bytearray(), np.zeros(len(rows), bool)
-            for window, ids, *_ in map(self.tokens.copy, self.tokens.windows(rows)):
-                if unknown is not None:
-                    lossy[
-                        len(hashes) // 8 + window.ends.searchsorted(np.flatnonzero(ids == unknown), "right")
-                    ] = True
-                hashes += hasher.add(ids, window.ends)
-                worker.advance(0)
-            counts["unknown"] += int(lossy.sum())
-            yield np.column_stack([rows[:, :HASH], np.frombuffer(hashes, np.int64)])
+@lru_cache(1)
+def _letters_of_tokens(tokenizer: Tokenizer) -> _kernels.TokenLetters:
+    """Spells each token as the text that it stands for, whatever the decoder would make of it."""
+    spec = tokenizer.spec
+    spellings = spec.model.tokens() + [b""] * (spec.vocab_size - spec.model.size)
+    for token in spec.added_tokens:
+        spellings[token.id] = token.content.encode()
+    for byte, id in enumerate(getattr(spec.model, "byte_fallback", ())):
+        if id >= 0:
+            spellings[id] = bytes([byte])
+    return letters_of(spellings)
 
 
-@dataclass(frozen=True)
-class _Searcher:
-    lists: Sequence[DocumentList]
-    tokens: SourceTokens
-    tokenizer: Tokenizer
-    benchmarks: Benchmarks
-    sources: Sequence[Shards]
-    first_tokens: Sequence[int]
-
-    def __call__(self, work: _Work, worker: Worker, _: Counter[str]) -> Iterator[Made]:
-        finder = _kernels.PassageFinder(letters_of_tokens(self.tokenizer), self.benchmarks.passages())
-        number = work[0]
-        source, name = self.sources[number], storable(stored_name(self.sources[number].folder))
-        for rows in self.lists[number].blocks(work[1], _ROWS_AT_ONCE):
-            clean, done = np.ones(len(rows), bool), 0
-            for window, ids, *_others in map(self.tokens.copy, self.tokens.windows(rows)):
-                lines = []
-                for index, item, words in finder.add(ids, window.ends):
-                    clean[done + index] = False
-                    document = source.document_at(rows.item(done + index, START) - self.first_tokens[number])
-                    line = {"source": name, "document": document, **_origin(source, document)}
-                    lines.append(line | self.benchmarks.describe(item, words))
-                done += len(window.ends)
-                yield memoryview(msgspec.json.Encoder().encode_lines(lines))
-            yield rows.compress(clean, axis=0)
+def _stored(source: Shards, number: int, first: int, count: int) -> NDArray[np.uint64]:
+    rows, shards = _read(source, number, first, count), source.manifest.shards
+    began_earlier = not first
+    while began_earlier and number and shards[number - 1].continues:
+        number -= 1
+        rows[0] = joined(_read(source, number, shards[number].ending, 1)[0], rows[0])
+        began_earlier = not shards[number].ending
+    return np.ascontiguousarray(rows[:, 0])
 
 
-def _origin(source: Shards, document: int) -> dict[str, object]:
-    try:
-        file, record = source.origin(document)
-    except Error:  # An earlier bytemill stored none.
-        return {"file": None, "record": None}
-    return {"file": file, "record": record}
+def _read(source: Shards, number: int, first: int, count: int) -> Remainders:
+    with (source.folder / (source.manifest.shards[number].name + TEXTS_SUFFIX)).open("rb") as file:
+        file.seek(16 * first)
+        return np.frombuffer(file.read(16 * count), np.uint64).reshape(-1, 2).copy()

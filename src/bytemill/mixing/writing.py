@@ -39,20 +39,12 @@ def write_units(
     make_task: Callable[[], ShardTask[Work]],
     planner: Planner,
     stage: str,
-    unit: str,
+    counted: str,
 ) -> None:
     """Writes the units that are still to do. The task takes planning, so it is made only if there are any."""
-    if not (units := folder.to_do(units)):
-        return
-    task, done, total = make_task(), 0, sum(each.size for each in units)
-
-    def advance(count: int) -> None:
-        nonlocal done
-        done += count
-        planner.progress(stage, done, total, unit)
-
-    advance(0)
-    folder.write(task, units, threads=planner.threads, advance=advance, at_once=_MOST_AT_ONCE)
+    if units := folder.to_do(units):
+        task, advance = make_task(), planner.begin(stage, sum(unit.size for unit in units), counted)
+        folder.write(task, units, threads=planner.threads, advance=advance, at_once=_MOST_AT_ONCE)
 
 
 def manifest_of(

@@ -24,6 +24,7 @@ from bytemill.shards.manifest import (
     ORIGINS_SUFFIX,
     REPORT_SUFFIX,
     ROWS_SUFFIX,
+    TEXTS_SUFFIX,
     Job,
     Manifest,
     read_manifest,
@@ -143,7 +144,7 @@ def _refuse_strangers(place: Place, job: Job, *, shards_too: bool) -> None:
     without `shards_too` they are passed over, and ranks need not read each other's receipts.
     """
     beside = [FORMATS[job.format].index_suffix, Datatrove.metadata_suffix]
-    beside += [MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX, REPORT_SUFFIX, job.fields_suffix]
+    beside += [MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX, REPORT_SUFFIX, job.fields_suffix]
     if job.settings.get("parquet"):
         beside.append(".parquet")
 

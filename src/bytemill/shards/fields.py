@@ -98,7 +98,7 @@ def read_fields(
     """Yields one shard's rows, as record batches of `schema`. It reads only the columns `names`, if given."""
     shard, path = manifest.shards[number], _path(folder, manifest, number)
     with _opened(path) as file:
-        if file.metadata.num_rows != shard.documents - shard.continues:
+        if file.metadata.num_rows != shard.ending:
             raise Error(f"{path} has {file.metadata.num_rows:,} rows, which is not what the manifest says")
         for group in _groups(file, names):
             yield columns.conformed(group, schema)

@@ -30,6 +30,7 @@ from bytemill.shards.claim import Claim, Discards, Mode
 from bytemill.shards.formats import Datatrove
 from bytemill.shards.manifest import (
     ORIGINS_SUFFIX,
+    TEXTS_SUFFIX,
     Checksum,
     Job,
     Manifest,
@@ -57,7 +58,7 @@ class ShardUnit(Generic[Work]):
     """A work unit that writes the shards PREFIX + FIVE DIGITS, for as many of `numbers` as it needs."""
 
     index: int
-    size: int  # in the units of the job's progress
+    size: int  # what it adds to the job's progress
     name: str  # of its folder of receipts. It has no dot, and changes when what the unit reads does.
     work: Work  # whatever its task needs
     prefix: str
@@ -129,7 +130,7 @@ class Folder:
                 f"run the same command without {option('rank')}, or choose another folder"
             )
         self.claim, self._placement = claim, placement
-        self._destination = _Destination(claim, lock, tokenizer_name or claim.job.tokenizer_digest)
+        self._lock, self._tokenizer_name = lock, tokenizer_name or claim.job.tokenizer_digest
         self._also_discard = also_discard
         self._must_discard = bool(claim.discards or also_discard)
         self._discarding = threading.Lock()
@@ -162,7 +163,7 @@ class Folder:
                 if self._placement.has_other_ranks:
                     raise Error(f"{fault}; to write it again, run the same command without {option('rank')}")
                 _log.warning("%s, and is written again", fault)
-                damaged.append(replace(unit, origins=shards[0].name + ORIGINS_SUFFIX in shards[0].files))
+                damaged.append(unit)
         if not damaged:
             _log.info("%s is already complete", self.claim.place)
         return damaged
@@ -181,13 +182,16 @@ class Folder:
         if begun := len(set(places.branches(self.claim.work)).intersection(unit.name for unit in units)):
             _log.info("resuming: %d of %d work units were begun or finished before", begun, len(units))
 
+        listed = self.claim.finished.shard_files() if self.claim.finished else {}
+        job = _UnitJob(self.claim, self._lock, self._tokenizer_name, task, skips, listed, None)
+
         def run(units: Sequence[ShardUnit[Work]], ray: str | None) -> None:
-            job = _UnitJob(self._destination, task, skips, None if ray else self._discard_once)
+            own = job if ray else replace(job, before_shard=self._discard_once)
             # The machine that hands work to Ray need not have a card.
             placement = Placement(
                 ray=ray, device=self._placement.device if ray == self._placement.ray else "cpu"
             )
-            for _ in run_units(job, units, placement, threads=threads, advance=advance, at_once=at_once):
+            for _ in run_units(own, units, placement, threads=threads, advance=advance, at_once=at_once):
                 pass
 
         # Ray may run a task twice, so old output is deleted here, on the way to the job's first shard.
@@ -223,7 +227,7 @@ class Folder:
             self._verify(manifest)  # Ranks only read a finished folder.
             return self._close(manifest)
         self._discard_once()
-        manifest = reader_needs.with_tokenizer_name(manifest, self._destination.tokenizer_name, self._put)
+        manifest = reader_needs.with_tokenizer_name(manifest, self._tokenizer_name, self._put)
         self._verify(manifest)
         if faults := file_faults(place / KEPT, manifest.tokenizer or {}):
             _log.warning("%s, and is written again", faults[0])
@@ -249,7 +253,7 @@ class Folder:
     def _discard_once(self) -> None:
         with self._discarding:
             if self._must_discard:
-                self._destination.lock.check()
+                self._lock.check()
                 if self._also_discard:
                     self._also_discard()
                 if self.claim.discards:
@@ -275,7 +279,7 @@ class Folder:
 
     def _put(self, name: str, data: bytes) -> None:
         local = self._staged.pop(data, None) or self._on_disk(data)
-        self._destination.lock.check()
+        self._lock.check()
         places.publish(local, self.claim.place / name)
 
     def _on_disk(self, data: bytes) -> Path:
@@ -287,7 +291,7 @@ class Folder:
 
     def _close(self, manifest: Manifest) -> Manifest:
         for work in unfinished_jobs(self.claim.place):
-            self._destination.lock.check()
+            self._lock.check()
             places.remove_tree(work)
         return manifest
 
@@ -295,7 +299,7 @@ class Folder:
         """Leaves no work folder that records no shard. Other ranks may be about to write to theirs."""
         work = self.claim.work
         with suppress(OSError, Error):  # The store may be out of reach, or the lock lost.
-            self._destination.lock.check()
+            self._lock.check()
             places.remove_tree(self._scratch)
             if not self._placement.has_other_ranks:
                 units = (name for name in places.branches(work) if "." not in name)
@@ -307,35 +311,30 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class _Destination:
-    """What a worker, which may be on another machine, needs to know of the folder."""
+class _UnitJob(Generic[Work]):
+    """Runs a task on one unit, with a receipt for each shard before it appears, and one for them all."""
 
     claim: Claim
     lock: Lock
     tokenizer_name: str
-
-
-@dataclass(frozen=True)
-class _UnitJob(Generic[Work]):
-    """Runs a task on one unit, with a receipt for each shard before it appears, and one for them all."""
-
-    destination: _Destination
     task: ShardTask[Work]
     skips: bool
+    listed: dict[str, Checksum]  # the files of a finished folder
     before_shard: Callable[[], None] | None
 
     def __call__(self, unit: ShardUnit[Work], worker: Worker) -> None:
-        claim = self.destination.claim
+        claim = self.claim
         places.require_shared(claim.place)
         receipts, report = Receipts(claim.work / unit.name), Report()
 
-        def record(shard: Shard) -> None:
+        def record(shard: Shard) -> Shard:
             if claim.mode is Mode.REPAIR:
-                self._refuse_other_bytes(shard)
+                shard = self._as_listed(shard)
             if self.before_shard:
                 self.before_shard()
-            self.destination.lock.check()
+            self.lock.check()
             receipts.add(Receipt((shard,), report.skipped))
+            return shard
 
         earlier, done = receipts.recover(claim.place, unit.prefix, unit.numbers, self.skips)
         if done:
@@ -352,7 +351,7 @@ class _UnitJob(Generic[Work]):
                 scratch,
                 unit.prefix,
                 numbers=unit.numbers,
-                tokenizer_name=self.destination.tokenizer_name,
+                tokenizer_name=self.tokenizer_name,
                 shards=earlier,
                 origins=unit.origins,
                 sizes=unit.shard_sizes,
@@ -362,13 +361,17 @@ class _UnitJob(Generic[Work]):
             self.task(unit.work, worker, writer, report)
         receipts.add(report.receipt(writer.shards), done=True)
 
-    def _refuse_other_bytes(self, shard: Shard) -> None:
-        """A repair must give what the manifest lists. Only the name in datatrove's metadata may change."""
-        claim = self.destination.claim
-        listed = claim.finished.shard_files() if claim.finished else {}
-        for name, checksum in shard.files.items():
-            if listed.get(name) != checksum and not name.endswith(Datatrove.metadata_suffix):
+    def _as_listed(self, shard: Shard) -> Shard:
+        """Returns a repaired shard without the files that an earlier release did not write.
+
+        The others must be what the manifest lists. Only the name in datatrove's metadata may change.
+        """
+        unlisted = {shard.name + end for end in (ORIGINS_SUFFIX, TEXTS_SUFFIX)}.difference(self.listed)
+        files = {name: checksum for name, checksum in shard.files.items() if name not in unlisted}
+        for name, checksum in files.items():
+            if self.listed.get(name) != checksum and not name.endswith(Datatrove.metadata_suffix):
                 raise Error(
-                    f"{claim.place / name} cannot be repaired, since its input now gives other bytes than "
-                    "the manifest lists; restore it from a copy, or write the output to another folder"
+                    f"{self.claim.place / name} cannot be repaired, since its input now gives other bytes "
+                    "than the manifest lists; restore it from a copy, or write the output to another folder"
                 )
+        return structs.replace(shard, files=files)

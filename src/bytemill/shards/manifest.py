@@ -24,7 +24,7 @@ from bytemill.storage.urls import public_name, without_passwords
 
 VERSION = 2
 PLAIN_VERSION = 1
-MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX = ".mask", ".rows", ".origins"
+MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX = ".mask", ".rows", ".origins", ".texts"
 REPORT_SUFFIX = ".contaminated.jsonl"
 # The reasons in `left_out` for what the options of a mix removed.
 FILTERS = ("where", "dedup", "decontaminate")
@@ -57,6 +57,11 @@ class Shard(Struct, frozen=True, omit_defaults=True):
     documents: Count  # in its index, parts of documents included
     continues: bool  # its last document goes on in the next shard
     files: dict[Name, Checksum]
+
+    @property
+    def ending(self) -> int:
+        """How many documents end in it."""
+        return self.documents - self.continues
 
     @property
     def rows(self) -> int:
@@ -312,7 +317,7 @@ def _public(source: SourceFiles) -> SourceFiles:
 
 def whole_documents(shards: Sequence[Shard]) -> int:
     """How many documents end in these shards."""
-    return sum(shard.documents - shard.continues for shard in shards)
+    return sum(shard.ending for shard in shards)
 
 
 def token_files(folder: Place) -> list[str]:

@@ -11,7 +11,7 @@ bits, lowest first. Records that follow each other, as those of `encode` do, the
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import BinaryIO
 
@@ -21,71 +21,53 @@ from msgspec.structs import replace
 from bytemill import _kernels
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, Origins, SourceFiles
+from bytemill.shards.manifest import ORIGINS_SUFFIX, Manifest, SourceFiles
 from bytemill.storage.names import storable
 from bytemill.storage.places import Place, stored_name
 
 BLOCK = 4096
 _ENTRY = np.dtype([("least", "<i8"), ("width", "u1")])
-_STEPS = np.arange(BLOCK)
 
 
 class OriginsWriter:
     def __init__(self, file: BinaryIO) -> None:
-        self.file = file
-        self._waiting: list[Offsets] = [_STEPS[:0]]
-        self._count = 0
-        self._table: list[tuple[int, int]] = []
+        self.file, self._waiting, self._table = file, np.empty(0, np.int64), bytearray()
 
     def add(self, numbers: Offsets) -> None:
-        self._waiting.append(numbers)
-        self._count += len(numbers)
-        if self._count >= BLOCK:
-            numbers, self._count = np.concatenate(self._waiting), self._count % BLOCK
-            whole = len(numbers) - self._count
-            self._write(numbers[:whole].reshape(-1, BLOCK))
-            self._waiting = [numbers[whole:]]
+        numbers = np.concatenate([self._waiting, numbers])
+        if whole := len(numbers) - len(numbers) % BLOCK:
+            self._write(numbers[:whole])
+        self._waiting = numbers[whole:]
 
     def close(self) -> None:
-        if self._count:
-            self._write(np.concatenate(self._waiting)[None])
-        self.file.write(np.array(self._table, _ENTRY).tobytes())
+        self._write(self._waiting)
+        self.file.write(self._table)
         self.file.close()
 
-    def _write(self, blocks: Offsets) -> None:
-        blocks -= _STEPS[: blocks.shape[1]]
-        for block, least, most in zip(blocks, blocks.min(1).tolist(), blocks.max(1).tolist(), strict=True):
-            self._table.append((least, width := (most - least).bit_length()))
-            if width:
-                packed = np.empty(-(-len(block) * width // 8), np.uint8)
-                _kernels.pack_bits(block - least, width, packed)
-                self.file.write(packed.data)
+    def _write(self, numbers: Offsets) -> None:
+        blocks, entries = _kernels.pack_origins(numbers)
+        self.file.write(blocks)
+        self._table += entries
 
 
-def read_origins(folder: Place, manifest: Manifest, number: int, first: int = 0) -> Iterator[Offsets]:
-    """The numbers of the documents that end in one shard, a block at a time from block `first`."""
+def read_origins(folder: Place, manifest: Manifest, number: int, start: int, stop: int) -> Offsets:
+    """Returns the origins of the documents that end in one shard, from `start` to `stop` among them."""
     shard = manifest.shards[number]
-    count, base = shard.documents - shard.continues, manifest.origins and manifest.origins.bases[number]
-    sizes = np.minimum(BLOCK, count - np.arange(0, count, BLOCK))
-    if base is None:
-        yield from (np.zeros(size, np.int64) for size in sizes[first:].tolist())
-        return
-    path = folder / (shard.name + ORIGINS_SUFFIX)
-    with path.open("rb") as file:
-        start = file.seek(max(0, file.seek(0, os.SEEK_END) - len(sizes) * _ENTRY.itemsize))
-        data = file.read(len(sizes) * _ENTRY.itemsize)
-        table = np.frombuffer(data, _ENTRY, len(data) // _ENTRY.itemsize)
-        lengths = -(-sizes[: len(table)] * table["width"] // 8)
-        if len(table) != len(sizes) or lengths.sum() != start or (table["width"] > 63).any():
+    if not manifest.origins or (base := manifest.origins.bases[number]) is None:
+        return np.zeros(stop - start, np.int64)
+    sizes = np.minimum(BLOCK, np.arange(shard.ending, 0, -BLOCK))
+    first, last, table_size = start // BLOCK, -(-stop // BLOCK), len(sizes) * _ENTRY.itemsize
+    with (path := folder / (shard.name + ORIGINS_SUFFIX)).open("rb") as file:
+        data_size = file.seek(max(0, file.seek(0, os.SEEK_END) - table_size))
+        table = np.frombuffer(file.read(table_size).ljust(table_size, b"\xff"), _ENTRY)
+        lengths = -(-sizes * table["width"] // 8)
+        if lengths.sum() != data_size or (table["width"] > 63).any():
             raise Error(f"{path} is damaged")
         file.seek(int(lengths[:first].sum()))
-        for (least, width), size in zip(table[first:].tolist(), sizes[first:].tolist(), strict=True):
-            numbers = _STEPS[:size] + (base + least)
-            if width:
-                packed = np.frombuffer(file.read(-(-size * width // 8)), np.uint8)
-                _kernels.unpack_bits(packed, width, rests := np.empty(size, np.int64))
-                numbers += rests
-            yield numbers
+        data = file.read(int(lengths[first:last].sum()))
+    numbers = np.empty(sizes[first:last].sum(), np.int64)
+    _kernels.unpack_origins(data, table[first:last].tobytes(), base, numbers)
+    return numbers[start - first * BLOCK : stop - first * BLOCK]
 
 
 def sources_of(folder: Place, manifest: Manifest) -> tuple[SourceFiles, ...]:
@@ -101,11 +83,6 @@ def sources_of(folder: Place, manifest: Manifest) -> tuple[SourceFiles, ...]:
 def span_of(sources: Sequence[SourceFiles]) -> int:
     """How many numbers these sources take."""
     return sum(1 + sum(source.records) for source in sources)
-
-
-def drawn_from(sources: Sequence[SourceFiles], shards: int) -> Origins:
-    """Those of a mix or a pack, whose shards hold the numbers themselves."""
-    return Origins(tuple(sources), (0,) * shards)
 
 
 class Catalog:

@@ -54,7 +54,7 @@ class Shards:
         self.folder, self.manifest = folder, manifest
         self._format = FORMATS[manifest.format]
         # The number of the first document that has a part in each shard, and that of its first token.
-        self._firsts = list(accumulate((s.documents - s.continues for s in manifest.shards), initial=0))
+        self._firsts = list(accumulate((shard.ending for shard in manifest.shards), initial=0))
         self._starts = list(accumulate((shard.tokens for shard in manifest.shards), initial=0))
         self._documents = range(self._firsts[-1]) if documents is None else documents
         self._confirmed: set[str] = set()  # the stamps under which the manifest was found to list our files
@@ -106,6 +106,11 @@ class Shards:
         if path is None:
             raise Error(f"document {document} is from {source}, where an earlier bytemill stored no origin")
         return path, record
+
+    def stored_origin(self, document: SupportsIndex) -> tuple[str, int] | None:
+        """Internal. The same, or None where an earlier bytemill stored none."""
+        _, path, record = self._find(document) if self.manifest.origins else ("", None, 0)
+        return None if path is None else (path, record)
 
     def source(self, document: SupportsIndex) -> str:
         """The folder that `encode` wrote a document to, before any mix or pack."""
@@ -283,8 +288,10 @@ class Shards:
             return read_table(self.folder, self.manifest)
 
     def _read_origins(self, shard: int, block: int) -> Offsets:
+        start = block * origins.BLOCK
+        stop = min(start + origins.BLOCK, self.manifest.shards[shard].ending)
         with self.unchanged():
-            return next(origins.read_origins(self.folder, self.manifest, shard, block))
+            return origins.read_origins(self.folder, self.manifest, shard, start, stop)
 
 
 def document_ends(shards: Shards, number: int) -> Iterator[Offsets]:
@@ -317,19 +324,16 @@ def listed_documents(shards: Shards) -> Iterator[Offsets]:
 
 def documents_ending_in(shards: Shards, number: int) -> Iterator[Offsets]:
     """Yields those rows for the documents that end in one shard. The first may have begun earlier."""
-    listed = shards.manifest.shards
-    if not (left := listed[number].documents - listed[number].continues):
+    if not (count := shards.manifest.shards[number].ending):
         return
-    start, shard_start = _first_start(shards, number), shards.first_token(number)
-    numbers = origins.read_origins(shards.folder, shards.manifest, number)
+    start, shard_start, done = _first_start(shards, number), shards.first_token(number), 0
     for block in document_ends(shards, number):
         # The end of a shard is no document's end if that goes on.
-        ends, left = block[:left], max(0, left - len(block))
-        rows = np.empty((len(ends), 3), np.int64)
-        bounds = np.append(start, ends + shard_start)
+        bounds = np.append(start, block[: count - done] + shard_start)
+        rows = np.empty((len(bounds) - 1, 3), np.int64)
         rows[:, 0], rows[:, 1], start = bounds[:-1], np.diff(bounds), bounds[-1]
-        for first in range(0, len(rows), origins.BLOCK):  # a block of the index is several of these
-            rows[first : first + origins.BLOCK, 2] = next(numbers)
+        rows[:, 2] = origins.read_origins(shards.folder, shards.manifest, number, done, done + len(rows))
+        done += len(rows)
         yield rows
 
 

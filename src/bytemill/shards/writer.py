@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
-from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, Checksum, Job, Shard
+from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX, Checksum, Job, Shard
 from bytemill.shards.origins import OriginsWriter
+from bytemill.shards.texts import NO_TEXT, Remainders, joined
 from bytemill.storage import places
 from bytemill.storage.places import Place
 from bytemill.support import platform
@@ -49,6 +50,7 @@ class _Draft:
         self.beside = [MASK_SUFFIX] if job.has_masks else []
         if origins:
             self.beside.append(ORIGINS_SUFFIX)
+        self.texts: BinaryIO | None = None
         self.fields: FieldsWriter | None = None
         if job.keep:
             from bytemill.shards import fields  # It loads pyarrow.
@@ -75,6 +77,12 @@ class _Draft:
             self.last_end = self.tokens + whole
         self.tokens += len(ids)
 
+    def add_texts(self, rows: Remainders) -> None:
+        if not self.texts:
+            self.texts = self.path(TEXTS_SUFFIX).open("wb")
+            self.beside.append(TEXTS_SUFFIX)
+        self.texts.write(rows.tobytes())
+
     def hand_over(self, other: "_Draft") -> None:
         """Move the document that is not yet finished to the start of another shard."""
         position = self.format.header_size + self.last_end * self.dtype.itemsize
@@ -86,10 +94,12 @@ class _Draft:
             other.mask.writelines(_cut_off(self.mask, self.last_end))
         other.tokens, self.tokens = self.tokens - self.last_end, self.last_end
 
-    def seal(self, name: str, tokenizer_name: str) -> Shard:
+    def seal(self, name: str, tokenizer_name: str, unfinished_text: Remainders) -> Shard:
         continues = self.tokens > self.last_end
         if continues:
             self.append(np.empty(0, self.dtype), np.zeros(1, np.int64))
+        if continues and self.texts:
+            self.add_texts(unfinished_text)
 
         def ends() -> Iterator[Offsets]:
             self.ends.seek(0)
@@ -98,9 +108,8 @@ class _Draft:
         contents = Contents(tokenizer_name, self.job.dtype, self.tokens, self.documents, ends)
         self.ids.seek(0)
         self.ids.write(self.format.header(contents))
-        self.ids.close()
-        if self.mask:
-            self.mask.close()
+        for file in filter(None, (self.ids, self.mask, self.texts)):
+            file.close()
         if self.origins:
             self.origins.close()
         if self.fields:
@@ -122,14 +131,9 @@ class _Draft:
         return Checksum(self.tokens * self.dtype.itemsize, self.digest.hexdigest())
 
     def discard(self) -> None:
-        for file in (
-            self.ids,
-            self.ends,
-            self.mask,
-            self.fields,
-            self.origins.file if self.origins else None,
-        ):
-            with suppress(OSError):  # closing flushes, and the disk may be full
+        origins = self.origins.file if self.origins else None
+        for file in (self.ids, self.ends, self.mask, self.texts, self.fields, origins):
+            with suppress(OSError):  # Closing flushes, and the disk may be full.
                 if file:
                     file.close()
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
@@ -149,7 +153,8 @@ class ShardWriter:
 
     A document is split only if it is longer than a shard, and where it is split does not depend on how
     the ids arrive. With `sizes`, each shard is instead filled with exactly so many tokens. `shards` are
-    those already written, and `record` is called with each new one just before it appears.
+    those already written. `record` is called with each new one just before it appears, and returns it with
+    the files that are to be kept.
     """
 
     def __init__(
@@ -164,13 +169,14 @@ class ShardWriter:
         shards: Sequence[Shard] = (),
         origins: bool = False,
         sizes: Sequence[int] | None = None,
-        record: Callable[[Shard], None] = lambda shard: None,
+        record: Callable[[Shard], Shard] = lambda shard: shard,
     ) -> None:
         self._job, self._folder, self._scratch, self._prefix = job, folder, scratch, prefix
         self._sizes, self._record, self._origins = sizes, record, origins
         self._numbers, self._tokenizer_name = numbers, tokenizer_name
         self.shards = list(shards)
         self._drafts = [_Draft(job, scratch, origins)]
+        self._unfinished_text = NO_TEXT  # of the document that goes on
 
     def __enter__(self) -> "ShardWriter":
         return self
@@ -178,7 +184,7 @@ class ShardWriter:
     def __exit__(self, kind: object, *_: object) -> None:
         try:
             if kind is None and (self._drafts[0].tokens or self._drafts[0].documents):
-                self._publish()
+                self._publish(self._unfinished_text)
         finally:
             for draft in self._drafts:
                 draft.discard()
@@ -191,12 +197,16 @@ class ShardWriter:
         *,
         origins: Offsets,
         fields: "Kept | None" = None,
+        texts: Remainders | None = None,
     ) -> None:
-        """Documents end at `ends` in `ids`, and have `origins` and `fields`.
+        """Adds documents that end at `ends` in `ids`, and have `origins`, `fields` and `texts`.
 
-        Any later ids belong to one that goes on.
+        Any later ids belong to one that goes on, and `texts` has a row for that part too.
         """
         assert (mask is not None) == self._job.has_masks
+        if texts is not None and len(texts):
+            texts[0] = joined(self._unfinished_text, texts[0])
+            self._unfinished_text = texts[-1] if len(texts) > len(ends) else NO_TEXT
         start = first = 0
         while True:
             draft = self._drafts[0]
@@ -211,27 +221,29 @@ class ShardWriter:
             if draft.fields and last > first:
                 assert fields is not None
                 draft.fields.add(fields[first:last])
+            if texts is not None:
+                draft.add_texts(texts[first:last])
             if stop == len(ids):
                 return
             start, first = stop, last
             self._drafts.append(_Draft(self._job, self._scratch, self._origins))
             if draft.last_end and not self._sizes:
                 draft.hand_over(self._drafts[1])
-            self._publish()
+            self._publish(NO_TEXT)  # A part's text is counted with the last part that this writer gets.
 
     def beside(self, suffix: str) -> Path:
         """Where to write one more file of the current shard. It must be closed before the shard ends."""
         self._drafts[0].beside.append(suffix)
         return self._drafts[0].path(suffix)
 
-    def _publish(self) -> None:
+    def _publish(self, unfinished_text: Remainders) -> None:
         if len(self.shards) == len(self._numbers):
             raise Error(
                 f"{option('shard_size')} is too small: it gives more than {MOST_SHARDS:,} shards in a row"
             )
         draft = self._drafts[0]
-        shard = draft.seal(f"{self._prefix}{self._numbers[len(self.shards)]:05}", self._tokenizer_name)
-        self._record(shard)
+        own_name = f"{self._prefix}{self._numbers[len(self.shards)]:05}"
+        shard = self._record(draft.seal(own_name, self._tokenizer_name, unfinished_text))
         for name in shard.files:
             places.publish(draft.path(name.removeprefix(shard.name)), self._folder / name)
         self.shards.append(shard)
