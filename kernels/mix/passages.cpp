@@ -33,7 +33,7 @@ uint64_t scrambled(uint64_t a, uint64_t b) {
   return scrambled(load<uint64_t>(size < 8 ? at + size - 8 : at), load<uint64_t>(at + size - 8) ^ hash);
 }
 
-size_t gate_of(size_t size) { return std::bit_width(std::min(size, kWidestGate)) - 4; }
+size_t gate_of(size_t size) { return (size >= 16) + (size >= kWidestGate); }
 
 uint32_t tag_of(uint64_t hash, size_t size) { return (hash & ~kSizeBits) | std::min(size, kSizeBits); }
 
@@ -70,10 +70,17 @@ void forget_before(size_t first, Buffer<uint32_t>& places) {
 Passages::Filter::Filter(size_t count)
     : words_(std::max<size_t>(count / 4, 1 << 11)), pages_(Pages::scattered(8 * words_)) {}
 
+// One of 256 patterns of four bits, turned. Four shifts would take twice as long.
 uint64_t Passages::Filter::bits(uint64_t hash) {
-  constexpr uint64_t kOne = 1;
-  return kOne << (hash & 63) | kOne << (hash >> 6 & 63) | kOne << (hash >> 12 & 63) |
-         kOne << (hash >> 18 & 63);
+  static constexpr auto kPatterns = [] {
+    std::array<uint64_t, 256> patterns{};
+    uint64_t random = 1;
+    for (uint64_t& pattern : patterns) {
+      while (std::popcount(pattern) < 4) pattern |= uint64_t{1} << ((random *= 0xD1342543DE82EF95) >> 58);
+    }
+    return patterns;
+  }();
+  return std::rotl(kPatterns[uint8_t(hash >> 8)], hash & 63);
 }
 
 Passages::Passages(const Folding& folding, std::string_view data, std::span<const int64_t> ends)
@@ -123,21 +130,25 @@ void Passages::index(std::span<const Passage> passages) {
   for (Gate& gate : gates_) gate.heads = Filter(gate.passages * (&gate == &gates_.back() ? 1 : 2));
   slots_ = passages.size() + passages.size() / 2 + 1;
   table_ = Pages::scattered(slots_ * sizeof(Entry));
+  populate(table_.as<Entry>(), slots_ * sizeof(Entry));  // A read and then a write would each fault.
 
+  std::vector<std::pair<Filter*, uint64_t>> heads;
   for (; !passages.empty(); passages = passages.subspan(std::min(passages.size(), kHashesAtOnce))) {
     checkpoint();
     const auto some = passages.first(std::min(passages.size(), kHashesAtOnce));
     uint64_t wholes[kHashesAtOnce];
+    heads.clear();
     for (size_t i = 0; i < some.size(); ++i) {
-      wholes[i] = hash_of_letters(&items_.letters[some[i].start], some[i].size);
+      const auto [start, size] = some[i];
+      wholes[i] = hash_of_letters(&items_.letters[start], size);
       __builtin_prefetch(table_.as<Entry>() + home_of(wholes[i]));
-    }
-    for (const auto [start, size] : some) {
       // A long passage has heads of 32, 64, 128 ... bytes, so that a search soon knows when to stop.
+      Filter& filter = gates_[gate_of(size)].heads;
       for (size_t head = 8 << gate_of(size); head <= size; head *= 2) {
-        gates_[gate_of(size)].heads.add(hash_of_letters(&items_.letters[start], head));
+        filter.prefetch(heads.emplace_back(&filter, hash_of_letters(&items_.letters[start], head)).second);
       }
     }
+    for (const auto& [filter, hash] : heads) filter->add(hash);
     for (size_t i = 0; i < some.size(); ++i) {
       Entry& entry = entry_of(items_.view().substr(some[i].start, some[i].size), wholes[i]);
       if (!entry.tag) entry = {tag_of(wholes[i], some[i].size), some[i].start};
@@ -155,55 +166,54 @@ Passages::Entry& Passages::entry_of(std::string_view letters, uint64_t hash) con
   }
 }
 
-std::optional<Passage> Passages::find(const Letters& text, size_t stop, Buffer<uint32_t>& edges) const {
+std::optional<Passage> Passages::find(Letters& text, size_t stop, Buffer<uint32_t>& edges) const {
   find_edges(text, edges);
+  std::fill_n(text.letters.room(kWidestGate), kWidestGate, 0);  // A head may reach beyond the last letter.
   std::optional<Passage> found;
-  size_t count = std::ranges::lower_bound(edges, stop) - edges.begin();
-  count = find_by<32>(gates_[2], text, edges, count, found);
-  count = find_by<16>(gates_[1], text, edges, count, found);
-  find_by<8>(gates_[0], text, edges, count, found);
-  return found;
-}
-
-// Tries the first `count` edges. Returns the one at which it has found a passage, or else `count`.
-template <size_t kHead>
-size_t Passages::find_by(const Gate& gate, const Letters& text, Edges edges, size_t count,
-                         std::optional<Passage>& found) const {
-  size_t stop = gate.passages ? count : 0;
-  while (stop && edges[stop - 1] + kHead > text.letters.size) --stop;
-  for (size_t first = 0; first < stop; first += kHashesAtOnce) {
-    const size_t some = std::min(stop - first, kHashesAtOnce);
-    uint64_t hashes[kHashesAtOnce];
-    for (size_t i = 0; i < some; ++i) {
-      hashes[i] = hash_of_letters(&text.letters[edges[first + i]], kHead);
-      if (kHead == kWidestGate) gate.heads.prefetch(hashes[i]);
-    }
-    for (size_t i = 0; i < some; ++i) {
-      if (!gate.heads.may_have(hashes[i])) [[likely]]
-        continue;
-      if (const std::optional<Passage> passage = find_at(text, edges.subspan(first + i), kHead)) {
-        found = passage;
-        return first + i;
-      }
+  const size_t count = std::ranges::lower_bound(edges, stop) - edges.begin();
+  // The widest gate is too large for the caches. So its words are fetched a step ahead of their use.
+  uint64_t hashes[kHashesAtOnce];
+  const Filter& widest = gates_[2].heads;
+  const auto fetch = [&](size_t i) {
+    widest.prefetch(hashes[i % kHashesAtOnce] = hash_of_letters(&text.letters[edges[i]], kWidestGate));
+  };
+  for (size_t i = 0; i < std::min(count, kHashesAtOnce); ++i) fetch(i);
+  for (size_t i = 0; i < count; ++i) {
+    const char* const letters = &text.letters[edges[i]];
+    const bool passes[] = {gates_[0].passages && gates_[0].heads.may_have(hash_of_letters(letters, 8)),
+                           gates_[1].heads.may_have(hash_of_letters(letters, 16)),
+                           widest.may_have(hashes[i % kHashesAtOnce])};
+    if (i + kHashesAtOnce < count) fetch(i + kHashesAtOnce);
+    if (!(passes[0] | passes[1] | passes[2])) [[likely]]
+      continue;
+    for (size_t gate = gates_.size(); gate--;) {
+      if (passes[gate] && (found = find_at(text, Edges(edges).subspan(i), 8 << gate))) return found;
     }
   }
-  return count;
+  return found;
 }
 
 // Tries each run from the first edge to another that has `head` bytes or more, and belongs to that gate.
 std::optional<Passage> Passages::find_at(const Letters& text, Edges edges, size_t head) const {
-  const char* const letters = &text.letters[edges[0]];
-  const size_t most = head < kWidestGate ? 2 * head - 1 : longest_;
-  for (const size_t end : edges) {
-    const size_t size = end - edges[0];
-    if (size > most) break;
-    if (size < head) continue;
-    for (; size >= 2 * head; head *= 2) {
-      if (!gates_.back().heads.may_have(hash_of_letters(letters, 2 * head))) return std::nullopt;
+  const size_t start = edges[0], most = head < kWidestGate ? 2 * head - 1 : longest_;
+  const char* const letters = &text.letters[start];
+  edges = {std::ranges::lower_bound(edges, start + head), edges.end()};
+  while (!edges.empty()) {
+    // The runs that are shorter than the next head are sought together, so that their reads overlap.
+    uint64_t hashes[kHashesAtOnce];
+    size_t count = 0;
+    for (; count < std::min(edges.size(), kHashesAtOnce) && edges[count] - start < 2 * head; ++count) {
+      hashes[count] = hash_of_letters(letters, edges[count] - start);
+      __builtin_prefetch(table_.as<Entry>() + home_of(hashes[count]));
     }
-    const Entry& entry = entry_of({letters, size}, hash_of_letters(letters, size));
-    const Passage passage{entry.start, uint32_t(size)};
-    if (entry.tag && is_match(text, edges[0], passage)) return passage;
+    for (size_t i = 0; i < count; ++i) {
+      const uint32_t size = edges[i] - start;
+      const Entry& entry = entry_of({letters, size}, hashes[i]);
+      if (entry.tag && is_match(text, start, {entry.start, size})) return Passage{entry.start, size};
+    }
+    edges = edges.subspan(count);
+    if (count) continue;
+    if ((head *= 2) > most || !gates_.back().heads.may_have(hash_of_letters(letters, head))) break;
   }
   return std::nullopt;
 }

@@ -28,7 +28,7 @@ class Passages {
   size_t longest() const { return longest_; }      // bytes of a passage
 
   // The first passage that starts before a text's letter `stop`. `edges` is scratch space.
-  std::optional<Passage> find(const Letters& text, size_t stop, Buffer<uint32_t>& edges) const;
+  std::optional<Passage> find(Letters& text, size_t stop, Buffer<uint32_t>& edges) const;
   // The first item that has it, and its words with spaces between them.
   size_t item_of(Passage passage) const;
   std::string words_of(Passage passage) const;
@@ -65,9 +65,6 @@ class Passages {
   Entry& entry_of(std::string_view letters, uint64_t hash) const;
   // `edges` are the places at which a match may start or end, with the text's end as the last.
   using Edges = std::span<const uint32_t>;
-  template <size_t kHead>
-  size_t find_by(const Gate& gate, const Letters& text, Edges edges, size_t count,
-                 std::optional<Passage>& found) const;
   std::optional<Passage> find_at(const Letters& text, Edges edges, size_t head) const;
   bool is_match(const Letters& text, size_t start, Passage passage) const;
 
