@@ -1,12 +1,17 @@
 """What trainers need of the shards beyond their layout."""
 
+import random
+from pathlib import Path
+
 import pytest
 
 import bytemill
 from bytemill import Corpus, Error
 from bytemill.digests import tokenizer_digest
-from bytemill.shards import check_shards, mix_shards, write_shards
+from bytemill.encoding import iterables
+from bytemill.shards import check_shards, mix_shards, open_shards, reader_needs, write_shards
 from tests.corpus.helpers import json_lines
+from tests.mixing.helpers import store
 from tests.shards.helpers import FORMATS, contents, documents
 
 
@@ -89,14 +94,39 @@ def test_datatrove_needs_a_name_that_nanotron_can_load(corpus, cl100k, tmp_path)
         ("bin", 2003, [1000, 1000, 3]),
     ],
 )
-def test_an_llmc_mix_does_not_end_in_a_tiny_shard(format, tokens, sizes, corpus, gpt2, tmp_path, caplog):
+def test_an_llmc_mix_does_not_end_in_a_tiny_shard(format, tokens, sizes, corpus, gpt2, tmp_path):
     write_shards(corpus, gpt2, tmp_path / "out")
     mix_shards([tmp_path / "out"], tmp_path / "mix", format=format, tokens=tokens, shard_size=1000)
     assert [shard.tokens for shard in check_shards(tmp_path / "mix/train").shards] == sizes
-    assert "llm.c" not in caplog.text
 
 
-def test_a_tiny_llmc_shard_of_encode_gets_a_warning(gpt2, tmp_path, caplog):
-    (tmp_path / "a.txt").write_text(" a" * 102)
-    write_shards(Corpus(tmp_path / "a.txt"), gpt2, tmp_path / "out", format="llmc", shard_size=100)
-    assert "only 3 tokens" in caplog.text
+@pytest.mark.parametrize("seed", range(12))
+def test_encode_writes_no_tiny_llmc_shard_however_the_ids_arrive(seed, tmp_path, monkeypatch):
+    generator = random.Random(seed)
+    ids = [[n] * generator.choice([2, 2, 30, 97, 102, 205]) for n in range(generator.randint(8, 14))]
+    for size in (4, 120, 1 << 20):
+        monkeypatch.setattr(iterables, "BATCH_SIZE", size)
+        store(ids, tmp_path / str(size), format="llmc", shard_size=100, eot="none")
+    assert contents(tmp_path / "4") == contents(tmp_path / "120") == contents(tmp_path / str(1 << 20))
+    assert documents(tmp_path / "4") == ids
+    assert all(25 <= shard.tokens <= 100 for shard in check_shards(tmp_path / "4").shards)
+
+
+def test_a_small_file_gets_no_llmc_shard_of_its_own(gpt2, tmp_path):
+    texts = {"a.txt": "x", "b.txt": " b" * 900, "c.txt": "y", "d.txt": " d" * 500, "e.txt": "z"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    manifest = write_shards(Corpus(tmp_path), gpt2, tmp_path / "out", format="llmc", unit_size=1000)
+    assert len(manifest.shards) == 3 and min(shard.tokens for shard in manifest.shards) > 400
+    shards = open_shards(tmp_path / "out")
+    assert {Path(shards.origin(n)[0]).name: gpt2.decode(ids[:-1]) for n, ids in enumerate(shards)} == texts
+
+
+def test_an_append_that_gives_a_tiny_llmc_shard_is_an_error(gpt2, tmp_path, monkeypatch):
+    monkeypatch.setattr(reader_needs, "_LLMC_ENOUGH", 100)
+    for name, text in {"a.txt": " a" * 500, "b.txt": "b"}.items():
+        (tmp_path / name).write_text(text)
+    write_shards(Corpus(tmp_path / "a.txt"), gpt2, tmp_path / "out", format="llmc")
+    with pytest.raises(Error, match="only 2 tokens; train on a mix of the folder"):
+        write_shards(Corpus(tmp_path / "b.txt"), gpt2, tmp_path / "out", format="llmc", append=True)
+    assert [shard.tokens for shard in mix_shards(tmp_path / "out", tmp_path / "mix")["train"].shards] == [503]

@@ -149,7 +149,7 @@ def write_shards(
             lambda: kept_tokenizer.files_to_keep(tokenizer, template),
         )
     if manifest:
-        reader_needs.warn_of_small_shards(manifest)
+        reader_needs.refuse_tiny_shard(place, manifest)
     if manifest and chats:
         chats.report(manifest.counts or {})
     return manifest

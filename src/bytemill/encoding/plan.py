@@ -12,6 +12,7 @@ from bytemill.shards.claim import Claim
 from bytemill.shards.folder import ShardUnit
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.manifest import ORIGINS_SUFFIX, Append, Input, Job, Manifest, Origins, SourceFiles
+from bytemill.shards.reader_needs import without_tiny_units
 from bytemill.shards.receipts import Receipt
 from bytemill.storage.listing import File, Part
 from bytemill.storage.names import storable
@@ -48,8 +49,8 @@ class Planner:
             shares = [Unit(0, (Part(file),)) for file in files]
         digits = digits or max(5, len(str(len(shares) - 1)))
         units = []
-        for index, share in enumerate(shares, first):
-            prefix = f"shard-{index:0{digits}}-"
+        for index, share in enumerate(without_tiny_units(self._job, shares), first):
+            prefix = f"shard-{first + share.index:0{digits}}-"
             units.append(ShardUnit(index, share.size, prefix + _digest(share), share, prefix))
         return units
 

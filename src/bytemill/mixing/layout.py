@@ -41,7 +41,7 @@ def shard_sizes(job: Job, stream: Stream, count: int | None) -> list[int]:
     else:
         full, rest = divmod(total, job.shard_size)
         sizes = [job.shard_size] * full + ([rest] if rest else [])
-        if job.format == "llmc" and full and rest and reader_needs.too_small_for_llmc(rest, job.shard_size):
+        if full and 0 < rest < reader_needs.least_tokens(job):
             both = job.shard_size + rest
             sizes[-2:] = [both - both // 2, both // 2]
     if not FORMATS[job.format].has_documents:

@@ -1,28 +1,54 @@
 """What trainers need of a folder of shards, beyond the layout of each file."""
 
-import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from bytemill.corpus.units import Unit
 from bytemill.errors import Error, option
 from bytemill.shards.formats import Datatrove
 from bytemill.shards.manifest import Checksum, Job, Manifest, Shard
 from bytemill.storage import places
 from bytemill.storage.names import KEPT
 from bytemill.storage.places import Place
-from bytemill.tokenizer import Tokenizer
 
-# llm.c refuses a shard that holds less than one batch of all its processes. This is twice the batch of
+if TYPE_CHECKING:
+    from bytemill.tokenizer import Tokenizer
+
+# llm.c stops at a shard that holds less than one batch of all its processes. This is twice the batch of
 # eight processes with 64 rows of 1,024 tokens each.
 _LLMC_ENOUGH = 1 << 20
+_MOST_BYTES_OF_A_TOKEN = 8  # in most corpora
 
 
-def too_small_for_llmc(tokens: int, full_size: int) -> bool:
-    """The batch is not known here. Someone who asks for small shards has a smaller batch still."""
-    return tokens < min(_LLMC_ENOUGH, full_size // 4)
+def least_tokens(job: Job) -> int:
+    """Returns how small a shard may be. Someone who asks for small shards has a smaller batch still."""
+    return min(_LLMC_ENOUGH, job.shard_size // 4) if job.format == "llmc" else 0
+
+
+def without_tiny_units(job: Job, units: Sequence[Unit]) -> list[Unit]:
+    """Joins each unit of a corpus that would give too small a shard to its neighbour."""
+    least = min(_MOST_BYTES_OF_A_TOKEN * least_tokens(job), job.settings["unit_size"] // 4)
+    joined: list[Unit] = []
+    for unit in units:
+        if joined and min(joined[-1].size, unit.size) < least:
+            joined[-1] = Unit(joined[-1].index, joined[-1].parts + unit.parts)
+        else:
+            joined.append(unit)
+    return joined
+
+
+def refuse_tiny_shard(folder: Place, manifest: Manifest) -> None:
+    """Raises an error for a tiny shard among large ones, as an append of a small file gives."""
+    sizes = [shard.tokens for shard in manifest.shards]
+    if manifest.format == "llmc" and min(sizes) < _LLMC_ENOUGH // 4 and max(sizes) >= 4 * _LLMC_ENOUGH:
+        raise Error(
+            f"{folder} is written, but llm.c would stop at a shard that is smaller than its batch, and one "
+            f"has only {min(sizes):,} tokens; train on a mix of the folder, whose shards are even"
+        )
 
 
 def refuse_misreading(job: Job, tokenizer_name: str | None) -> None:
@@ -43,18 +69,7 @@ def refuse_misreading(job: Job, tokenizer_name: str | None) -> None:
         raise Error(f"{option('tokenizer_name')} must be one line without a |, not {tokenizer_name!r}")
 
 
-def warn_of_small_shards(manifest: Manifest) -> None:
-    """Warns of a shard that llm.c may stop at. It misreads nothing, and only its batch size decides."""
-    sizes = [shard.tokens for shard in manifest.shards]
-    if manifest.format == "llmc" and too_small_for_llmc(min(sizes), max(sizes)):
-        logging.getLogger("bytemill").warning(
-            "llm.c refuses a shard that is smaller than one batch, and one of these has only %s tokens; "
-            "mixing them gives shards of even size",
-            f"{min(sizes):,}",
-        )
-
-
-def name_of_source(tokenizer: Tokenizer) -> str | None:
+def name_of_source(tokenizer: "Tokenizer") -> str | None:
     """The Hub id or the folder that a tokenizer was loaded from, if transformers would find it there."""
     source = tokenizer.source
     file = source.files[0] if source and source.files else None

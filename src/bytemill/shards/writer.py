@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from bytemill.errors import Error, option
 from bytemill.shards.formats import FORMATS, Contents, read_blocks
 from bytemill.shards.manifest import MASK_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX, Checksum, Job, Shard
 from bytemill.shards.origins import OriginsWriter
+from bytemill.shards.reader_needs import least_tokens
 from bytemill.shards.texts import NO_TEXT, Remainders, joined
 from bytemill.storage import places
 from bytemill.storage.places import Place
@@ -151,10 +153,10 @@ def _cut_off(file: BinaryIO, start: int) -> Iterator[bytes]:
 class ShardWriter:
     """Writes `folder/PREFIX + NUMBER` for `numbers`, by way of `scratch`. Use it in a `with` block.
 
-    A document is split only if it is longer than a shard, and where it is split does not depend on how
-    the ids arrive. With `sizes`, each shard is instead filled with exactly so many tokens. `shards` are
-    those already written. `record` is called with each new one just before it appears, and returns it with
-    the files that are to be kept.
+    A document is split only if it is longer than a shard, or to spare llm.c a tiny one, and where it is split
+    does not depend on how the ids arrive. With `sizes`, each shard is instead filled with exactly so many
+    tokens. `shards` are those already written. `record` is called with each new one just before it appears,
+    and returns it with the files that are to be kept.
     """
 
     def __init__(
@@ -177,12 +179,18 @@ class ShardWriter:
         self.shards = list(shards)
         self._drafts = [_Draft(job, scratch, origins)]
         self._unfinished_text = NO_TEXT  # of the document that goes on
+        # So many tokens are held back, to see in time whether the last shard would have fewer.
+        self._least = 0 if sizes else least_tokens(job)
+        self._held: deque[tuple[Any, ...]] = deque()
+        self._held_tokens = 0
 
     def __enter__(self) -> "ShardWriter":
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         try:
+            while kind is None and self._held:
+                self._add(*self._held.popleft())
             if kind is None and (self._drafts[0].tokens or self._drafts[0].documents):
                 self._publish(self._unfinished_text)
         finally:
@@ -207,10 +215,26 @@ class ShardWriter:
         if texts is not None and len(texts):
             texts[0] = joined(self._unfinished_text, texts[0])
             self._unfinished_text = texts[-1] if len(texts) > len(ends) else NO_TEXT
+        self._held.append((ids, ends, mask, origins, fields, texts))
+        self._held_tokens += len(ids)
+        while self._held and self._held_tokens - len(self._held[0][0]) >= self._least:
+            self._add(*self._held.popleft())
+
+    def _add(
+        self,
+        ids: NDArray[Any],
+        ends: Offsets,
+        mask: Mask | None,
+        origins: Offsets,
+        fields: "Kept | None",
+        texts: Remainders | None,
+    ) -> None:
         start = first = 0
         while True:
             draft = self._drafts[0]
             size = self._sizes[len(self.shards)] if self._sizes else self._job.shard_size
+            if size < (known := draft.tokens + self._held_tokens - start) < size + self._least:
+                size = known - self._least
             stop = min(len(ids), start + size - draft.tokens)
             last = int(np.searchsorted(ends, stop, "right"))
             draft.append(
@@ -224,10 +248,11 @@ class ShardWriter:
             if texts is not None:
                 draft.add_texts(texts[first:last])
             if stop == len(ids):
+                self._held_tokens -= len(ids)
                 return
             start, first = stop, last
             self._drafts.append(_Draft(self._job, self._scratch, self._origins))
-            if draft.last_end and not self._sizes:
+            if draft.last_end > self._least and not self._sizes:
                 draft.hand_over(self._drafts[1])
             self._publish(NO_TEXT)  # A part's text is counted with the last part that this writer gets.
 
