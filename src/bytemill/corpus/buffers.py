@@ -15,6 +15,7 @@ _GRAIN = 24 << 20
 _LARGEST_KEPT = 96 << 20
 _KEPT_WHEN_IDLE = 6
 _spare: deque[mmap.mmap] = deque(maxlen=2048)
+_lent: dict[int, tuple[object, mmap.mmap]] = {}
 
 
 def borrow(size: int) -> Bytes:
@@ -29,8 +30,13 @@ def borrow(size: int) -> Bytes:
         memory = scratch_memory((size // _GRAIN + 1) * _GRAIN)
     array = np.frombuffer(memory, np.uint8, size)
     if len(memory) <= _LARGEST_KEPT:
-        weakref.finalize(array, _spare.append, memory)
+        loan = weakref.ref(array, _give_back)  # `weakref.finalize` would take three times as long.
+        _lent[id(loan)] = loan, memory
     return array
+
+
+def _give_back(loan: object) -> None:
+    _spare.append(_lent.pop(id(loan))[1])
 
 
 def release_spares() -> None:
