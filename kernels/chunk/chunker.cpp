@@ -33,7 +33,7 @@ class Chunker {
         chunks_(chunks) {}
 
   void run() {
-    ruler_.measure(text_);
+    ruler_.measure(text_, room_);
     headings_ = find_headings(text_);
     // `fresh` is where the text starts that no chunk has yet. With an overlap, `start` lies before it.
     for (size_t start = 0, fresh = 0; fresh < text_.size() && !chunks_.unfit;) {

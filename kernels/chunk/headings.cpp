@@ -10,16 +10,19 @@
 namespace bytemill {
 namespace {
 
-// Looking at each line costs a twentieth of chunking, and most texts have no "#", "===" or "---" at all.
-bool may_have_headings(std::string_view text) {
-  Bytes16 found{};
-  for (; text.size() >= 18; text.remove_prefix(16)) {
-    const auto at = [&](size_t step) { return load<Bytes16>(&text[step]); };
-    found |= Bytes16((at(0) == '#') | ((at(0) == at(1)) & (at(0) == at(2)) & ((at(0) | 0x10) == '=')));
-  }
+// Looking at each line costs a twentieth of chunking. A heading has "# ", "#\t", "===" or "---", so this
+// returns a place after which none starts.
+size_t end_of_signs(std::string_view text) {
   static_assert(('-' | 0x10) == '=');
-  const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(found);
-  return low || high || text.find_first_of("#=-") != text.npos;
+  size_t end = text.size();
+  for (; end >= 18; end -= 16) {
+    const auto at = [&](size_t step) { return load<Bytes16>(&text[end - 18 + step]); };
+    const auto hash = (at(0) == '#') & (at(1) <= ' ');
+    const auto rule = (at(0) == at(1)) & (at(0) == at(2)) & ((at(0) | 0x10) == '=');
+    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(hash | rule);
+    if (low || high) break;
+  }
+  return end;
 }
 
 }  // namespace
@@ -27,11 +30,10 @@ bool may_have_headings(std::string_view text) {
 std::vector<Heading> find_headings(std::string_view text) {
   constexpr size_t kNone = std::string_view::npos, kMostIndent = 3;
   std::vector<Heading> headings;
-  if (!may_have_headings(text)) return headings;
   std::string_view fence;  // that of the block of code that is open
   size_t title = kNone;    // the start of the line before, if that began a paragraph
   bool in_paragraph = false;
-  for (size_t next = 0; next < text.size();) {
+  for (size_t next = 0, stop = end_of_signs(text); next < stop;) {
     const size_t begin = next, end = std::min(text.find('\n', begin), text.size());
     next = end + 1;
     size_t start = begin;

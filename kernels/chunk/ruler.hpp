@@ -11,7 +11,8 @@ class Ruler {
   Ruler(const Pipeline& pipeline, Worker& worker, Encoder* unguarded);
   Ruler(const Ruler&) = delete;
 
-  void measure(std::string_view text);
+  // `room` is the most ids of a part that is worth counting.
+  void measure(std::string_view text, size_t room);
 
   // The tokens of the whole text. For a part they are only an estimate, since its edges encode differently
   // once their neighbours are gone: " tokenizer" may be one token and "tokenizer" two.
@@ -39,11 +40,13 @@ class Ruler {
   const Pipeline& pipeline_;
   Worker& worker_;
   Encoder* const unguarded_;
-  Options as_text_, as_tokens_;
+  Options plain_{}, as_text_, as_tokens_;
+  bool may_spell_ = false;  // any added token, in the text that was measured
   std::string_view text_;
   Ids spans_;
   // The notches are the text's two ends and some cuts between them. Each has the number of ids before it.
   std::vector<size_t> notches_, ids_before_;
+  mutable size_t notch_ = 0, token_ = 0;  // those that were found last
 };
 
 }  // namespace bytemill
