@@ -3,6 +3,7 @@
 import json
 import random
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -110,7 +111,7 @@ def test_chats_are_not_held_out_by_text(gpt2, tmp_path):
 
 def test_a_step_that_may_lose_letters_is_noticed(cl100k):
     spec = small_tokenizer().spec
-    assert texts.keeps_letters(spec) and texts.keeps_letters(cl100k.spec)
+    assert texts.keeps_letters(small_tokenizer()) and texts.keeps_letters(cl100k)
     for changes in [
         {"normalizers": (Replace(Pattern(r"\d", "tokenizers"), ""),)},
         {"normalizers": (Replace(Pattern(" ", "literal"), "x"),)},
@@ -119,7 +120,7 @@ def test_a_step_that_may_lose_letters_is_noticed(cl100k):
         {"model": replace(spec.model, token_data=spec.model.token_data.replace(b"\xe6", b"!"))},
         {"model": replace(spec.model, end_of_word_suffix=b"</w>")},
     ]:
-        assert not texts.keeps_letters(replace(spec, **changes)), changes
+        assert not texts.keeps_letters(SimpleNamespace(spec=replace(spec, **changes), source=None)), changes
 
 
 def test_remainders_are_those_of_plain_arithmetic_and_add_up():

@@ -94,7 +94,7 @@ class Encoder:
     ) -> Iterator[Done[Encoded]]:
         assert isinstance(self.documents, Corpus)
         options, dtype = iterables.options_of(self.job)
-        texts_of = remainders_to_store(self.tokenizer.spec)
+        texts_of = remainders_to_store(self.tokenizer)
 
         def work(batch: Batch, threads: int) -> Encoded:
             ids, ends = encode(engine, batch, options, threads, dtype)
@@ -105,7 +105,7 @@ class Encoder:
 
     def _given(self, driver: Driver, engine: Engine) -> Iterator[Done[Encoded]]:
         """Each document is a record. Progress is counted in documents, since their size is not known."""
-        before, texts_of = 0, remainders_to_store(self.tokenizer.spec)
+        before, texts_of = 0, remainders_to_store(self.tokenizer)
         for ids, ends, texts in iterables.encode_given(self.documents, engine, self.job, driver, texts_of):
             count = len(ends)
             yield Done(

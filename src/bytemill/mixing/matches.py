@@ -39,7 +39,7 @@ class Searcher:
 
     def without_matches(self, planner: Planner, lists: Sequence[DocumentList]) -> list[DocumentList]:
         """Leaves out the documents that match. Each list has its lines of the report attached."""
-        if not keeps_letters(self._tokenizer.spec):
+        if not keeps_letters(self._tokenizer):
             self._refuse_lost_letters()
         size = min(max(sum(listed.tokens for listed in lists) // 256, _SMALLEST_UNIT), _LARGEST_UNIT)
         groups = [_in_parts(listed, size) for listed in lists]

@@ -55,7 +55,7 @@ def _tokenizer_if_needed(source: Shards, tokenizer: Callable[[], Tokenizer]) -> 
         )
     if all(shard.name + TEXTS_SUFFIX in shard.files for shard in source.manifest.shards):
         return None
-    if not keeps_letters(tokenizer().spec):
+    if not keeps_letters(tokenizer()):
         raise Error(
             f"{by_text} needs the texts of {source.folder}, and its tokenizer can lose letters; mix what "
             f"encode wrote from texts, encode them again if an earlier bytemill did, or use {by_ids}"

@@ -9,7 +9,8 @@ Validation sets depend on this rule, so it may never change.
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,16 +20,19 @@ from bytemill.runtime.letters import remainders_of
 from bytemill.spec import (
     Bpe,
     Metaspace,
+    Part,
     Pattern,
     PrefixSpace,
     Prepend,
     Replace,
-    Spec,
     Split,
     Strip,
     UnicodeForm,
     Unigram,
 )
+
+if TYPE_CHECKING:
+    from bytemill.tokenizer import Tokenizer
 
 Remainders = NDArray[np.uint64]  # rows of a remainder and a size
 TextsOf = Callable[[Any], Remainders | None]  # of a batch, or a list of texts
@@ -45,14 +49,14 @@ def joined(first: Remainders, second: Remainders) -> Remainders:
     return np.array([value, left_size + right_size], np.uint64)
 
 
-def remainders_to_store(spec: Spec) -> TextsOf:
+def remainders_to_store(tokenizer: "Tokenizer") -> TextsOf:
     """Returns the function that gives what `encode` stores of some texts. For most tokenizers it is None."""
-    return (lambda _: None) if keeps_letters(spec) else remainders_of
+    return (lambda _: None) if keeps_letters(tokenizer) else remainders_of
 
 
-def keeps_letters(spec: Spec) -> bool:
+def keeps_letters(tokenizer: "Tokenizer") -> bool:
     """Whether it is certain that the tokens of any text spell all its letters, and no others."""
-    model = spec.model
+    spec, model = tokenizer.spec, tokenizer.spec.model
     if not isinstance(model, Bpe | Unigram):
         return False
     if isinstance(model, Bpe) and (model.continuing_prefix or model.end_of_word_suffix):
@@ -61,23 +65,25 @@ def keeps_letters(spec: Spec) -> bool:
     if model.byte_level:
         singles = model.bounds[:-1][np.diff(model.bounds) == 1]
         has_token[np.frombuffer(model.token_data, np.uint8)[singles]] = True
-    steps = (*spec.normalizers, *spec.splitters)
-    return bool(has_token[_LETTER_BYTES].all()) and all(map(_leaves_letters, steps))
+    is_public = bool(tokenizer.source)  # Nothing of any other goes into the cache.
+    steps = (_leaves_letters(step, is_public) for step in (*spec.normalizers, *spec.splitters))
+    return bool(has_token[_LETTER_BYTES].all()) and all(steps)
 
 
-def _leaves_letters(step: object) -> bool:
+@lru_cache
+def _leaves_letters(step: Part, may_cache: bool) -> bool:
     match step:
-        case Split(pattern, behavior, invert):
-            return behavior != "removed" or (invert and _matches_everything(pattern))
         case Prepend(text) | Replace(Pattern(" ", "literal"), text) | Metaspace(text):
             return text in (" ", "▁")
+        case Split(pattern, "removed", True):
+            # Importing the parser of patterns would add a twentieth to a short job.
+            if (covers := store.read(name := store.name_of("covers all text", pattern), bool)) is None:
+                from bytemill.formats.pattern_coverage import covers_all_text
+
+                covers = covers_all_text(pattern)
+                if may_cache:
+                    store.write(name, covers)
+            return covers
+        case Split(_, behavior):
+            return behavior != "removed"
     return isinstance(step, UnicodeForm | Strip | PrefixSpace)
-
-
-def _matches_everything(pattern: Pattern) -> bool:
-    """The answer is cached, since importing the parser would add a twentieth to a short job."""
-    if (known := store.read(name := store.name_of("covers all text", pattern), bool)) is None:
-        from bytemill.formats.pattern_coverage import covers_all_text
-
-        store.write(name, known := covers_all_text(pattern))
-    return known
