@@ -1,5 +1,6 @@
 """bytemill mix"""
 
+import gc
 import os
 import re
 from collections import Counter
@@ -119,6 +120,8 @@ def mix(
     from bytemill.shards import mix_shards
     from bytemill.shards.describing import report_of
 
+    if where:
+        _import_conditions()
     named = _sources(expand_wildcards(sources))
     names = Names(named)
     given = [
@@ -163,6 +166,16 @@ def mix(
         result(*_lines_of_sources(manifest, names.names))
         if report := report_of(manifest):
             result(f"  the matches are listed in {without_passwords(os.path.join(output, split, report))}")
+
+
+def _import_conditions() -> None:
+    """Imports sqlglot and pyarrow, and spares the command a tenth of a second of searching them for cycles."""
+    gc.disable()
+    try:
+        import bytemill.mixing.conditions  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _sources(arguments: list[str]) -> list[str] | dict[str, str]:
