@@ -8,6 +8,7 @@ import bytemill
 from bytemill import cli
 
 PLACE = "<!-- The site's build puts the reference here: run `mkdocs serve`. -->"
+DROP_INS = "accelerate", "call_counts", "patch_transformers", "unpatch_transformers"
 # Members that only bytemill's other packages use. To list one would be to promise that it stays.
 INTERNAL = {
     "Corpus": "batches|explain|fingerprint|settings|units",
@@ -17,9 +18,9 @@ INTERNAL = {
 
 
 def public_names():
-    """Each module's public names. The package loads its own on first use, and lists them in `_HOMES`."""
+    """Each module's public names. The root leaves the drop-ins out of `__all__`."""
     return {
-        "bytemill": sorted({*bytemill.__all__, *bytemill._HOMES}),
+        "bytemill": sorted({*bytemill.__all__, *DROP_INS}),
         "bytemill.shards": sorted(import_module("bytemill.shards").__all__),
     }
 

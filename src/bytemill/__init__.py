@@ -1,9 +1,9 @@
 """Train tokenizers and tokenize text, with exactly the ids of tokenizers and tiktoken."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from bytemill.errors import Error, InvalidTextError, TokenizerWarning, UnsupportedError
+from bytemill.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from bytemill import compat as compat
@@ -42,35 +42,20 @@ __all__ = [
     "train",
 ]
 
-# Each name is imported when it is first used, so that importing bytemill costs nothing.
-_HOMES = {
-    "Conversation": "runtime.conversation",
-    "Corpus": "corpus",
-    "StreamDecoder": "runtime.decoding",
-    "Tally": "training",
-    "Tokenizer": "tokenizer",
-    "Tokens": "runtime.tokens",
-    "accelerate": "compat.transformers",
-    "call_counts": "compat.transformers",
-    "compare": "comparison",
-    "load": "tokenizer.loading",
-    "patch_transformers": "compat.transformers",
-    "prune": "adapting",
-    "resize": "adapting",
-    "tally": "training",
-    "train": "training",
-    "unpatch_transformers": "compat.transformers",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name in ("compat", "shards"):
-        return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "adapting": "prune resize",
+        "comparison": "compare",
+        "compat": "compat",
+        "compat.transformers": "accelerate call_counts patch_transformers unpatch_transformers",
+        "corpus": "Corpus",
+        "runtime.conversation": "Conversation",
+        "runtime.decoding": "StreamDecoder",
+        "runtime.tokens": "Tokens",
+        "shards": "shards",
+        "tokenizer": "Tokenizer",
+        "tokenizer.loading": "load",
+        "training": "Tally tally train",
+    },
+)

@@ -3,10 +3,10 @@
 A load from compiled tables needs only `locate`, so everything else is imported on first use.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from bytemill.formats.sources import Located, locate
+from bytemill.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from bytemill.formats.huggingface.reader import from_json
@@ -17,16 +17,13 @@ if TYPE_CHECKING:
 
 __all__ = ["Located", "from_json", "from_ranks", "locate", "read", "save", "to_json"]
 
-_MODULES = {
-    "from_json": "huggingface.reader",
-    "from_ranks": "tiktoken.reader",
-    "read": "reading",
-    "save": "saving",
-    "to_json": "huggingface.writer",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "formats.huggingface.reader": "from_json",
+        "formats.huggingface.writer": "to_json",
+        "formats.reading": "read",
+        "formats.saving": "save",
+        "formats.tiktoken.reader": "from_ranks",
+    },
+)

@@ -4,8 +4,9 @@ This package holds the stored format, its reader, and the one way to write a fol
 built on those lie in packages above it, and are imported when their names are first used.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from bytemill.support.lazy import lazy_names
 
 if TYPE_CHECKING:
     from bytemill.encoding.job import write_shards
@@ -34,28 +35,18 @@ __all__ = [
     "write_shards",
 ]
 
-_HOMES = {
-    "Batches": "loading.batches",
-    "Collator": "loading.collator",
-    "Manifest": "shards.manifest",
-    "Rows": "loading.rows",
-    "Shards": "shards.reader",
-    "check_shards": "shards.checking",
-    "mix_shards": "mixing.mix",
-    "open_rows": "loading.rows",
-    "open_shards": "shards.reader",
-    "pack_shards": "mixing.pack",
-    "sft_trainer": "loading.sft",
-    "write_shards": "encoding.job",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"bytemill.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "encoding.job": "write_shards",
+        "loading.batches": "Batches",
+        "loading.collator": "Collator",
+        "loading.rows": "Rows open_rows",
+        "loading.sft": "sft_trainer",
+        "mixing.mix": "mix_shards",
+        "mixing.pack": "pack_shards",
+        "shards.checking": "check_shards",
+        "shards.manifest": "Manifest",
+        "shards.reader": "Shards open_shards",
+    },
+)
