@@ -169,7 +169,7 @@ def mix(
 
 
 def _import_conditions() -> None:
-    """Imports sqlglot and pyarrow, and spares the command a tenth of a second of searching them for cycles."""
+    """Imports sqlglot and pyarrow, without the tenth of a second that searching them for cycles takes."""
     gc.disable()
     try:
         import bytemill.mixing.conditions  # noqa: F401
