@@ -9,6 +9,16 @@
 
 namespace bytemill {
 
+// Where the string that starts at `start`, after its quote, ends, or else the text's size. It checks nothing.
+inline size_t closing_quote(std::string_view text, size_t start) {
+  for (size_t at = start; (at = text.find('"', at)) != text.npos; ++at) {
+    size_t run = at;  // An odd number of backslashes escape it.
+    while (run > start && text[run - 1] == '\\') --run;
+    if ((at - run) % 2 == 0) return at;
+  }
+  return text.size();
+}
+
 // Each method reads past one part, and returns whether that is valid. If it is not, the cursor stays near
 // the fault. None reads outside the text, nor with `kOneLine` past a newline. UTF-8 is not checked.
 template <bool kOneLine>
@@ -162,20 +172,20 @@ class JsonCursor {
   }
 
   // From the "u" of an escape, four hexadecimal digits.
-  bool utf16_unit(const char*& at, uint32_t& unit) const {
-    if (end_ - at < 5 || *at != 'u' || std::from_chars(at + 1, at + 5, unit, 16).ptr != at + 5) return false;
+  bool four_digits(const char*& at, uint32_t& code) const {
+    if (end_ - at < 5 || *at != 'u' || std::from_chars(at + 1, at + 5, code, 16).ptr != at + 5) return false;
     at += 5;
     return true;
   }
 
-  // One unit, or a pair of surrogates.
+  // One escape, or a pair of surrogates.
   bool code_point(const char*& at, uint32_t& code) const {
-    if (!utf16_unit(at, code)) return false;
+    if (!four_digits(at, code)) return false;
     if (code >> 11 != 0xD800 >> 11) return true;
     if (code >= 0xDC00 || at == end_ || *at != '\\') return false;
     ++at;
     uint32_t low = 0;
-    if (!utf16_unit(at, low) || low >> 10 != 0xDC00 >> 10) return false;
+    if (!four_digits(at, low) || low >> 10 != 0xDC00 >> 10) return false;
     code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
     return true;
   }

@@ -84,5 +84,7 @@ void bytemill::bind_records(nb::module_& module) {
   });
   module.def("count_newlines",
              [](Bytes data) { return without_gil([&] { return count_newlines(view(data)); }); });
+  module.def("outer_commas",
+             [](Bytes data) { return to_numpy(without_gil([&] { return outer_commas(view(data)); })); });
   module.def("end_of_last_line", [](Bytes data) { return view(data).rfind('\n') + 1; });
 }

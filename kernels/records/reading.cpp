@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/json_cursor.hpp"
 #include "base/parallel.hpp"
 #include "base/platform.hpp"
 #include "base/utf8.hpp"
@@ -51,6 +52,23 @@ Spans between(std::string_view text, std::string_view separator) {
   found.starts.push_back(start);
   found.ends.push_back(text.size());
   return found;
+}
+
+std::vector<int64_t> outer_commas(std::string_view text) {
+  std::vector<int64_t> places;
+  size_t at = 0;
+  for (size_t depth = 0, newline = 0; at < text.size(); ++at) {
+    const char folded = text[at] | 0x20;  // This turns [ into {, and ] into }.
+    if (folded == '{') ++depth;
+    if (folded == '}' && depth-- == 0) break;
+    if (text[at] == ',' && depth == 0) places.push_back(at);
+    if (text[at] != '"') continue;
+    if (newline <= at) newline = std::min(text.find('\n', at), text.size());
+    at = closing_quote(text.substr(0, newline), at + 1);
+    if (at == newline) break;
+  }
+  places.push_back(at);
+  return places;
 }
 
 // Each byte of `counts` counts one place in sixteen, and is added up before it can overflow.

@@ -23,6 +23,11 @@ Spans read_files(const char* paths, std::span<const int64_t> sizes, char* out);
 // What lies between the separators. Empty spans are left out, but for the one after the last separator.
 Spans between(std::string_view text, std::string_view separator);
 
+// For JSON that starts between two elements of an array: the commas between the elements, and last of all the
+// place at which the search stopped. That is a bracket which closes no element, a newline in a string, or the
+// text's end.
+std::vector<int64_t> outer_commas(std::string_view text);
+
 size_t count_newlines(std::string_view text);
 
 // Sets a byte of `marks` to one for each byte of the white space that Python's `str.split` knows, else to

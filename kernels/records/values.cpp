@@ -22,15 +22,9 @@ class Members : public JsonCursor<true> {
   }
 
  private:
-  // A quote ends the string unless an odd number of backslashes stand before it.
   bool leap_over_string() {
-    for (;;) {
-      const char* quote = static_cast<const char*>(std::memchr(at_, '"', end_ - at_));
-      if (!quote) return false;
-      at_ = quote + 1;
-      while (quote[-1] == '\\') --quote;
-      if ((at_ - quote) % 2) return true;
-    }
+    at_ += closing_quote({at_, end_}, 0);
+    return take('"');
   }
 };
 

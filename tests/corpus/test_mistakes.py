@@ -3,6 +3,7 @@
 import gzip
 import logging
 import os
+from contextlib import nullcontext
 
 import pandas
 import pytest
@@ -79,6 +80,28 @@ def test_stories_need_their_separator(token, stories, between, tmp_path):
         list(Corpus(tmp_path, on_error="skip"))
     assert list(Corpus(tmp_path, separator=between.format(token))) == stories
     assert list(Corpus(tmp_path, format="text")) == [text]
+
+
+def test_a_separator_is_found_after_a_long_first_document(tmp_path):
+    book = "It was a long story.\n" * 60_000
+    (tmp_path / "a.txt").write_text("<|endoftext|>".join([book] * 20))
+    with pytest.raises(Error, match="set separator"):
+        list(Corpus(tmp_path))
+
+
+@pytest.mark.parametrize("field", ["score", "scroe"])
+def test_a_kept_field_that_a_pipe_never_has_is_refused(field, vocabularies, tmp_path):
+    reader, writer = os.pipe()
+    os.write(writer, b'{"text": "a"}\n{"text": "b", "score": 1}\n')
+    os.close(writer)
+    with (
+        open(reader),
+        pytest.raises(Error, match="no record .* 'scroe'") if field == "scroe" else nullcontext(),
+    ):
+        write_shards(
+            Corpus(f"/dev/fd/{reader}"), bytemill.load(vocabularies / "gpt2.json"), tmp_path, keep=[field]
+        )
+        assert open_shards(tmp_path).fields["score"].to_pylist() == [None, 1]
 
 
 def test_stories_pass_where_the_job_acts_on_the_token(vocabularies, in_process, tmp_path):

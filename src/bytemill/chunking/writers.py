@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 from pathlib import PurePath
 from typing import Any, BinaryIO, Generic
 
@@ -45,12 +45,10 @@ def writer_for(output: PurePath, keep: Sequence[str] = ()) -> Writer[Any]:
     names = [f"kept_{name}" if name in _OWN_FIELDS else name for name in keep]
     if len(set(names)) < len(names):
         raise Error(f"{option('keep')} would give two fields of one name: {', '.join(names)}")
+    if output.suffix.lower() == ".parquet" and keep:
+        return Writer(_with_fields, partial(_save_with_fields, names))
     if output.suffix.lower() == ".parquet":
-        return (
-            Writer(_with_fields, partial(_save_with_fields, names))
-            if keep
-            else Writer(_as_table, _save_parquet)
-        )
+        return Writer(_as_table, _save_parquet)
     if output.suffix.lower() in (".jsonl", ".ndjson") or str(output) == "-":
         return Writer(partial(_as_json_lines, names), _save_json_lines)
     raise Error(f"{output}: the output is NAME.jsonl, NAME.parquet, or - for standard output")
@@ -87,25 +85,19 @@ def _as_table(rows: Rows) -> list[Any]:
     """Returns record batches. A long document has several, since a column's offsets have 32 bits."""
     import pyarrow as pa
 
-    def array(kind: Any, length: int, *buffers: Any, children: Any = None) -> Any:
-        return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, buffers)], children=children)
+    from bytemill.support.columns import from_numpy, of_sizes
 
     def strings(column: Batch, own: slice) -> Any:
         packed = pack(Batch(column.data, column.starts[own], column.ends[own]))
-        return array(pa.string(), len(packed), np.append(0, packed.ends).astype(np.int32), packed.data)
+        return of_sizes(pa.string(), packed.ends - packed.starts, packed.data)
 
     schema, batches = _schema(), []
     groups = np.cumsum(rows.text.ends - rows.text.starts) // _ROW_GROUP_BYTES
-    for first, stop in pairwise(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)).tolist()):
-        own, length = slice(first, stop), stop - first
-        bounds = array(pa.int64(), 2 * length, rows.span[own].ravel())
-        spans = array(schema.types[2], length, np.arange(0, 2 * length + 1, 2, np.int32), children=[bounds])
-        columns = [
-            strings(rows.source, own),
-            array(pa.int64(), length, rows.record[own]),
-            spans,
-            strings(rows.text, own),
-        ]
+    for own in starmap(slice, pairwise(np.flatnonzero(np.diff(groups, prepend=-1, append=-1)).tolist())):
+        spans = of_sizes(
+            schema.types[2], np.full(own.stop - own.start, 2), from_numpy(rows.span[own].ravel())
+        )
+        columns = [strings(rows.source, own), from_numpy(rows.record[own]), spans, strings(rows.text, own)]
         batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
     return batches
 

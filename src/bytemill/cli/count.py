@@ -70,8 +70,8 @@ def count(
             note(line)
     documents, tokens = totals["documents"], totals["tokens"]
     if job:
-        unit = "example" if chats.each_turn else "chat"
-        note(f"{counted(documents, unit)}, {totals['trained_tokens']:,} tokens to train on")
+        noun = "example" if chats.each_turn else "chat"
+        note(f"{counted(documents, noun)}, {totals['trained_tokens']:,} tokens to train on")
     else:
         size = f"{quantity(totals['bytes'])}, {totals['bytes'] / max(tokens, 1):.3f} bytes per token"
         note(f"{counted(documents, 'document')}, {size}")

@@ -28,7 +28,8 @@ def decompressed(source: io.RawIOBase, compression: str, step: int) -> Any:
     A library is loaded only now, since a Python may lack bz2 or lzma.
     """
     if compression == "gzip":
-        # What `igzip.open` wraps. The wrapper would copy every byte while it holds the GIL.
+        # What `igzip.open` wraps. That, like isal's other public readers, copies every byte once more, which
+        # takes 3 to 5% longer and holds the GIL.
         return importlib.import_module("isal.isal_zlib")._GzipReader(source, step)
     if compression == "bzip2":
         return _Members(source, importlib.import_module("bz2").BZ2Decompressor)

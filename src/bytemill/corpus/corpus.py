@@ -2,10 +2,11 @@
 
 import copy
 import hashlib
+import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -70,6 +71,9 @@ class Corpus:
         )
         self._open(_listed(paths), selection)
         _refuse_unused_options([self], selection)
+        if copies := [file.name for file, reason in self._reasons.items() if reason is Reason.COPY]:
+            more = f" and {len(copies) - 1:,} more" if len(copies) > 1 else ""
+            logging.getLogger("bytemill").warning("left out as %s: %s%s", Reason.COPY.value, copies[0], more)
 
     @classmethod
     def several(
@@ -92,6 +96,8 @@ class Corpus:
         self._skipped = [0]  # Copies that differ only in their settings count together.
         self._size: tuple[object, int | None] = None, None
         self._drained: set[File] = set()
+        # Internal. Each file's batches go through this, so that a job can look into a pipe as it passes.
+        self.watch: Callable[[Iterable[Batch | Unparsed]], Iterable[Batch | Unparsed]] = iter
 
     def __repr__(self) -> str:
         more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
@@ -331,7 +337,7 @@ class Corpus:
         # Records do not end where parts do, but each part reports exactly its own size.
         left = part.size
         with open_content(file, self.settings, cuts, threads) as content:
-            batches = self._read_content(content, part, size)
+            batches = self.watch(self._read_content(content, part, size))
             for batch in valid_only(batches) if self.settings.on_error == "skip" else batches:
                 file.check_unchanged(content.raw)
                 if file.size is not None:

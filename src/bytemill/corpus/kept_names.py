@@ -1,14 +1,14 @@
 """What a job that may keep fields calls. Only one that does keep some loads pyarrow."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bytemill.corpus.batch import Batch, Offsets
+from bytemill.corpus.batch import BATCH_SIZE, Batch, Offsets, Unparsed
 from bytemill.corpus.corpus import Corpus
 from bytemill.corpus.formats import TEXT
 from bytemill.errors import Error, option
@@ -32,26 +32,35 @@ def kept_at(batch: Batch, records: Offsets, names: Sequence[str]) -> "Kept | Non
 
 
 def refuse_unknown_fields(corpus: Corpus) -> None:
-    """Raises an error for a name in `keep` that no record has. A pipe cannot be looked into beforehand.
+    """Raises an error for a name in `keep` that no record has. A pipe on its own does so at its end.
 
     It reads until it has seen each of them: first the start of every file, and only then the rest.
     """
     missing = dict(enumerate(corpus.settings.keep))
-    if not missing or corpus.size is None:
-        return
-    for size, most_batches in ((_FIRST_LOOK, 1), (_FIRST_LOOK << 6, None)):
-        for file in corpus.files:
-            if next((alone := corpus.narrowed([file])).formats()) is TEXT:
-                continue
-            for lane in islice(alone.lanes(None, size, None), most_batches):
-                with closing(lane):
-                    for item in islice(lane, most_batches):
-                        kept = item.parsed().kept
-                        missing = {n: name for n, name in missing.items() if kept is None or not kept.has(n)}
-                        if not missing:
-                            return
-        if most_batches and corpus.size > 1 << 28:
-            logging.getLogger("bytemill").info(
-                "no file starts with a record that has the field %r; looking further", min(missing.values())
-            )
-    raise Error(f"{option('keep')}: no record of the corpus has the field {min(missing.values())!r}")
+
+    def watched(lane: Iterable[Batch | Unparsed]) -> Iterator[Batch | Unparsed]:
+        for item in lane:
+            if missing and (kept := (item := item.parsed()).kept) is not None:
+                for index in list(filter(kept.has, missing)):
+                    del missing[index]
+            yield item
+        if missing:
+            raise Error(f"{option('keep')}: no record of the corpus has the field {min(missing.values())!r}")
+
+    def looks() -> Iterator[Batch | Unparsed]:
+        for size, most_batches in ((_FIRST_LOOK, 1), (BATCH_SIZE, None)):
+            for alone in (corpus.narrowed([file]) for file in corpus.files):
+                lanes = () if next(alone.formats()) is TEXT else alone.lanes(None, size, None)
+                for lane in islice(lanes, most_batches):
+                    with closing(lane):
+                        yield from islice(lane, most_batches)
+            if most_batches and (corpus.size or 0) > 1 << 28:
+                message = "no file starts with a record that has the field %r; looking further"
+                logging.getLogger("bytemill").info(message, min(missing.values()))
+
+    if missing and corpus.size is not None:
+        for _ in watched(looks()):
+            if not missing:
+                break
+    elif missing and len(corpus.files) == 1:
+        corpus.watch = watched

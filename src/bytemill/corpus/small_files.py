@@ -18,6 +18,7 @@ from bytemill.corpus.compression import MARKS
 from bytemill.corpus.formats import BY_SUFFIX, COMPRESSIONS, FORMATS, JSON_LINES, TEXT, Format
 from bytemill.corpus.opening.failed_downloads import OTHER_BINARY_SUFFIXES, SIGNS
 from bytemill.corpus.readers.jsonl import plain_lines
+from bytemill.corpus.readers.separators import TOKEN_SIGNS
 from bytemill.corpus.settings import Settings
 from bytemill.storage.listing import File
 
@@ -27,8 +28,7 @@ _MARKS = [*MARKS.values(), *(format.mark for format in FORMATS.values() if forma
 _NEEDS_A_LOOK = b"|".join(
     [*(mark.pattern for mark in _MARKS), rb"\xef\xbb\xbf|%PDF-|\s*\{", b"(?i:%b)" % SIGNS]
 )
-# Zeros are a sign of binary data, and the others of a token such as <|endoftext|>.
-_ANYWHERE = (b"\0", b"<|", "<｜".encode())
+_ANYWHERE = (b"\0", *TOKEN_SIGNS)  # Zeros are a sign of binary data.
 
 
 def read_small_files(

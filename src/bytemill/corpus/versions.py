@@ -12,6 +12,8 @@ that reads it as today's rules do, so that a change of the rules stops only the 
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from bytemill.corpus.formats import FORMATS, JSON_ARRAY, TEXT, named_kind, suffixes
 from bytemill.corpus.opening.content import MOST_OPENED, open_content
 from bytemill.corpus.readers.separators import refuse_unparted, separator_in
@@ -70,5 +72,5 @@ def _differs_from_2(file: File, settings: Settings) -> bool:
 
             return may_be_unquoted(content, settings)
         if content.format is TEXT and not settings.separator:
-            refuse_unparted(file, content.stream.peek(1 << 16), settings)
+            refuse_unparted(file, np.frombuffer(content.stream.peek(1 << 16), np.uint8), settings)
         return content.format is TEXT and separator_in(content, settings) != settings.separator

@@ -60,9 +60,10 @@ class Encoder:
         with closing(self.batches(unit, worker, written, counts=report.counts)) as batches:
             for done in batches:
                 worker.advance(done.progress)
-                listed = done.skipped[: MOST_LISTED_SKIPS - len(report.skipped_records)]
-                report.skipped += len(done.skipped)
-                report.skipped_records += [storable(str(bad)) for bad in listed]
+                if done.skipped:
+                    listed = done.skipped[: MOST_LISTED_SKIPS - len(report.skipped_records)]
+                    report.skipped += len(done.skipped)
+                    report.skipped_records += [storable(str(bad)) for bad in listed]
                 for file, count in zip(done.files, done.counts, strict=True):
                     records[file] += count
                 ids, ends, mask, own, fields, texts = done.result
@@ -108,15 +109,8 @@ class Encoder:
         before, texts_of = 0, remainders_to_store(self.tokenizer)
         for ids, ends, texts in iterables.encode_given(self.documents, engine, self.job, driver, texts_of):
             count = len(ends)
-            yield Done(
-                Encoded(ids, ends, None, np.arange(count), None, texts),
-                count,
-                count,
-                (),
-                [iterables.GIVEN],
-                [count],
-                before,
-            )
+            encoded = Encoded(ids, ends, None, np.arange(count), None, texts)
+            yield Done(encoded, count, count, (), [iterables.GIVEN], [count], before)
             before += count
 
     def _chats(

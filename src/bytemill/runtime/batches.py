@@ -82,9 +82,9 @@ def _encode_corpus(
 
 
 def locate_documents(
-    engine: Engine, documents: Documents, options: Options, unit: SpanUnit, threads: int | None
+    engine: Engine, documents: Documents, options: Options, measure: SpanUnit, threads: int | None
 ) -> Located:
-    collector, threads = SpanCollector(engine, options, unit, threads), thread_count(threads)
+    collector, threads = SpanCollector(engine, options, measure, threads), thread_count(threads)
     if isinstance(documents, Corpus):
         # The collector shares out each batch itself, so the driver only reads ahead.
         with Driver(-(-threads // 2) + (threads > 1)) as driver:

@@ -42,12 +42,17 @@ def unreachable_ids(spec: Spec) -> list[int]:
     """
     model = spec.model
     has_other_use = {*(token.id for token in spec.added_tokens), *fallback_ids(model), model.unknown}
-    tokens = {id: token for id, token in enumerate(model.tokens()) if token and id not in has_other_use}
-    found = {id for id in model.unmatchable if tokens.pop(id, None)}
+    is_open = np.diff(model.bounds) > 0
+    is_open[[id for id in has_other_use if id is not None and 0 <= id < model.size]] = False
+    found = {id for id in model.unmatchable if is_open[id]}
+    is_open[list(found)] = False
     if isinstance(model, Bpe):
-        if not model.ignore_merges:
-            unmade = tokens.keys() - set(useful_merges(model)[:, 2].tolist())
-            found |= {id for id in unmade if not is_letter(model, tokens[id])}
+        is_open[slice(None) if model.ignore_merges else useful_merges(model)[:, 2]] = False
+    ids = np.flatnonzero(is_open)
+    spans = zip(ids.tolist(), model.bounds[ids].tolist(), model.bounds[ids + 1].tolist(), strict=True)
+    tokens = {id: bytes(model.token_data[start:end]) for id, start, end in spans}
+    if isinstance(model, Bpe):
+        found |= {id for id, token in tokens.items() if not is_letter(model, token)}
     elif not model.byte_level:  # A part of a character could not be tried as a text.
         found |= _outscored(model, tokens) if isinstance(model, Unigram) else _parted(spec, tokens)
     return sorted(found)

@@ -3,6 +3,8 @@
 import re
 from itertools import islice
 
+from bytemill._kernels import find_all
+from bytemill.corpus.batch import Bytes
 from bytemill.corpus.formats import is_source
 from bytemill.corpus.opening.content import Content
 from bytemill.corpus.settings import AS_TEXT, Settings
@@ -11,6 +13,7 @@ from bytemill.storage.listing import File
 
 # What people put between the documents of one text file.
 _END_OF_TEXT = re.compile(r"<(?:\|(?:endoftext|end_of_text|endofdocument)\||｜end▁of▁sentence｜)>".encode())
+TOKEN_SIGNS: tuple[bytes, ...] = (b"<|", "<｜".encode())
 # What stands before a token, on its line, where code or prose only mentions it: a string that is still open,
 # a backtick, the sign of a comment, or an assignment.
 _CODE_BEFORE = re.compile(
@@ -43,11 +46,13 @@ def separator_in(content: Content, settings: Settings) -> bytes | None:
     return separator
 
 
-def refuse_unparted(file: File, start: bytes | memoryview, settings: Settings) -> None:
+def refuse_unparted(file: File, text: Bytes, settings: Settings) -> None:
     """Raises an error if a token such as <|endoftext|> parts a file that is read as one document."""
     if settings.format or (is_source(file) and not file.path.endswith(".md")):
         return
-    parting, mentions, words = [], 0, 0
+    if not any(len(find_all(text, sign)) for sign in TOKEN_SIGNS):
+        return
+    start, parting, mentions, words = text.data, [], 0, 0
     for found in islice(_END_OF_TEXT.finditer(start), _MOST_JUDGED):
         before = bytes(start[max(0, found.start() - _CONTEXT) : found.start()])
         after = bytes(start[found.end() : found.end() + _CONTEXT])

@@ -16,6 +16,7 @@ from bytemill.corpus.readers.chat_columns import chat_columns, chat_documents
 from bytemill.corpus.settings import Settings
 from bytemill.errors import Error
 from bytemill.storage.temporary import temporary_folder
+from bytemill.support.columns import column_of
 from bytemill.support.fields import missing_field, names_in
 
 # The types whose buffers are read as they are, and the type of their offsets.
@@ -74,7 +75,7 @@ def read_table(
     content: Content, settings: Settings, size: int, chunks: Callable[[ExitStack], Iterator[Chunk]]
 ) -> Iterator[Batch]:
     """Yields the batches of a table. `chunks` reads it, and leaves on the stack what has to be closed."""
-    name = content.file.name
+    name, null = content.file.name, f"the field {settings.field!r} is null, not a string"
     try:
         with ExitStack() as stack:
             for (array, causes, kept), row, progress in chunks(stack):
@@ -83,18 +84,16 @@ def read_table(
                     batch.blame = partial(blame_row, name, "not valid UTF-8", batch.ends, row + first, None)
                     batch.progress, progress = progress, 0
                     batch.kept = None if kept is None else kept[first : first + len(batch)]
-                    if absent is None:
-                        yield batch
-                        continue
-                    own, null = (
-                        absent[first : first + len(batch)],
-                        f"the field {settings.field!r} is null, not a string",
-                    )
-                    batch.skipped = tuple(
-                        settings.reject(BadRecord(name, f"row {row + index + 1}", causes.get(index, null)))
-                        for index in first + np.flatnonzero(own)
-                    )
-                    yield batch.only(~own)
+                    if absent is not None:
+                        own = absent[first : first + len(batch)]
+                        batch.skipped = tuple(
+                            settings.reject(
+                                BadRecord(name, f"row {row + index + 1}", causes.get(index, null))
+                            )
+                            for index in first + np.flatnonzero(own)
+                        )
+                        batch = batch.only(~own)
+                    yield batch
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Error(f"{name}: truncated or damaged {content.format.title} data: {error}") from error
 
@@ -122,18 +121,17 @@ def choose_columns(
     """Returns the columns to read, and what makes documents of a record batch."""
     file = content.file.name
     columns = chat_columns(schema, settings, file)
-    names = (
-        []
-        if columns
-        else [name for name in names_in(settings.field) if _has(schema, name)] or [settings.field]
-    )
-    paths = [_find_column(schema, name, content) for name in names]
+    present = [name for name in names_in(settings.field) if _has(schema, name)]
+    names = [] if columns else present or [settings.field]
+    for name in names:
+        if fault := _fault_of(schema, name):
+            raise Error(f"{file}: {fault}")
 
     def documents(records: Any) -> _Documents:
         kept = kept_of_table(records, settings.keep, file) if settings.keep else None
         if columns:
             return *chat_documents(records.select(columns), settings), kept
-        return _first_text([_column(records, keys) for keys in paths]), {}, kept
+        return _first_text([column_of(records, name) for name in names]), {}, kept
 
     wanted = dict.fromkeys([*columns, *names, *(name for name in settings.keep if _has(schema, name))])
     # A struct that is read whole has its parts.
@@ -142,13 +140,27 @@ def choose_columns(
     return [name for name in wanted if name not in covered], documents
 
 
-def _has(schema: Any, field: str) -> bool:
+def _path(schema: Any, field: str) -> Iterator[tuple[str, list[str], Any]]:
+    """Yields each key of a field, the names among which it is sought, and its type if it is there."""
     kind = pa.struct(schema)
     for key in [field] if field in schema.names else field.split("."):
-        if not (pa.types.is_struct(kind) and (found := kind.get_all_field_indices(key))):
-            return False
-        kind = kind.field(found[0]).type
-    return True
+        names = [child.name for child in kind] if kind is not None and pa.types.is_struct(kind) else []
+        kind = kind.field(names.index(key)).type if key in names else None
+        yield key, names, kind
+
+
+def _has(schema: Any, field: str) -> bool:
+    return all(key in names for key, names, _ in _path(schema, field))
+
+
+def _fault_of(schema: Any, field: str) -> str | None:
+    """Returns why a field cannot be read as the text."""
+    for depth, (key, names, kind) in enumerate(_path(schema, field)):
+        if kind is None:
+            return missing_field(field.split("."), depth, names)
+        if names.count(key) > 1:
+            return f"several columns are named {key!r}"
+    return None if holds_text(kind) else f"the field {field!r} holds {kind}, not strings"
 
 
 def _first_text(arrays: list[Any]) -> Any:
@@ -160,25 +172,3 @@ def _first_text(arrays: list[Any]) -> Any:
     for array in arrays:
         validate(array)
     return pyarrow.compute.coalesce(*(array.cast(pa.large_binary()) for array in arrays))
-
-
-def _find_column(schema: Any, field: str, content: Content) -> list[str]:
-    keys = [field] if field in schema.names else field.split(".")
-    kind = pa.struct(schema)
-    for depth, key in enumerate(keys):
-        names = [child.name for child in kind] if pa.types.is_struct(kind) else []
-        if key not in names:
-            raise Error(f"{content.file.name}: {missing_field(keys, depth, names)}")
-        if names.count(key) > 1:
-            raise Error(f"{content.file.name}: several columns are named {key!r}")
-        kind = kind.field(key).type
-    if not holds_text(kind):
-        raise Error(f"{content.file.name}: the field {field!r} holds {kind}, not strings")
-    return keys
-
-
-def _column(records: Any, keys: list[str]) -> Any:
-    column = records.column(keys[0])
-    for key in keys[1:]:
-        column = column.flatten()[column.type.get_field_index(key)]  # flatten hands down the parent's nulls
-    return column

@@ -1,5 +1,6 @@
 """Text files: one document, or many between separators."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,7 +13,8 @@ from bytemill.corpus.settings import Settings
 from bytemill.corpus.units import resolve, separator_boundary
 from bytemill.storage.listing import Part
 
-_SEARCHED_FOR_SEPARATORS = 1 << 20
+# A forgotten separator is sought in a sixteenth of a file, within these bounds. A book has a few megabytes.
+_LEAST_SEARCHED, _MOST_SEARCHED = 1 << 20, 64 << 20
 
 
 def read(content: Content, part: Part, settings: Settings, size: int) -> Iterator[Batch]:
@@ -29,11 +31,14 @@ def read(content: Content, part: Part, settings: Settings, size: int) -> Iterato
     slider = Slider(content, size, start, stop)
     resumed = start > 0 and not separator
     lines = keep = 0
+    searched = (
+        0 if separator else min(max((part.file.size or sys.maxsize) // 16, _LEAST_SEARCHED), _MOST_SEARCHED)
+    )
     while True:
         window = slider.advance(keep)
         data = window.data
-        if not separator and window.offset < _SEARCHED_FOR_SEPARATORS:
-            refuse_unparted(content.file, data[: _SEARCHED_FOR_SEPARATORS - window.offset].data, settings)
+        if window.offset < searched:
+            refuse_unparted(content.file, data[: searched - window.offset], settings)
         starts, ends = between(data, separator or b"")
         if window.last:
             unfinished = stop is not None and not separator
