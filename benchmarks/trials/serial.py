@@ -14,7 +14,7 @@ from bytemill import Corpus
 from bytemill.corpus.opening.content import open_content
 from bytemill.patterns import NAMED
 from bytemill.shards import Manifest, write_shards
-from bytemill.shards.writer import ShardWriter
+from bytemill.shards.writer import Run, ShardWriter
 from bytemill.training.budget import Budget
 from bytemill.training.tallies.counter import PieceCounter, Splitting
 
@@ -68,7 +68,7 @@ def writing(tokens: bytemill.Tokens, job: Manifest, scratch: Path) -> float:
         tempfile.TemporaryDirectory(dir=scratch) as name,
         ShardWriter(job, Path(name), Path(name), "a") as writer,
     ):
-        return seconds(partial(writer.write, ids, ends, origins=ends))
+        return seconds(partial(writer.write, Run(ids, ends, ends)))
 
 
 def decompressing(corpus: Corpus) -> None:

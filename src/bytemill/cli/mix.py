@@ -116,7 +116,6 @@ def mix(
 ) -> None:
     """Shuffle encoded corpora into DIR/train and DIR/validation, without tokenizing again."""
     from bytemill.mixing.naming import Names
-    from bytemill.mixing.splits import as_fraction
     from bytemill.shards import mix_shards
     from bytemill.shards.describing import report_of
 
@@ -143,7 +142,7 @@ def mix(
             tokenizer=None if tokenizer is None else bytemill.load(tokenizer),
             tokens=shard_options.token_count("--tokens", tokens),
             validation_tokens=shard_options.token_count("--validation-tokens", validation_tokens) or 0,
-            holdout=None if holdout is None else as_fraction(holdout),
+            holdout=holdout,
             seed=seed,
             format=format,
             shard_size=shard_options.token_count("--shard-size", shard_size),

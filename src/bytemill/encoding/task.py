@@ -20,7 +20,7 @@ from bytemill.runtime.tokens import Tokens
 from bytemill.shards.manifest import MOST_LISTED_SKIPS, Job, whole_documents
 from bytemill.shards.receipts import Report
 from bytemill.shards.texts import Remainders, remainders_to_store
-from bytemill.shards.writer import Mask, ShardWriter
+from bytemill.shards.writer import Mask, Run, ShardWriter
 from bytemill.storage.listing import File
 from bytemill.storage.names import storable
 
@@ -68,7 +68,7 @@ class Encoder:
                     records[file] += count
                 ids, ends, mask, own, fields, texts = done.result
                 if len(ids) or len(ends) or texts is not None:
-                    writer.write(ids, ends, mask, origins=own + done.before, fields=fields, texts=texts)
+                    writer.write(Run(ids, ends, own + done.before, mask, fields, texts))
         report.records = [records[part.file] for part in unit.parts]
 
     def batches(

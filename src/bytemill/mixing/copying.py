@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Worker
 from bytemill.mixing.file_array import FileArray
 from bytemill.mixing.lists import LENGTH, ORIGIN, START
-from bytemill.shards.writer import Mask
+from bytemill.shards.writer import Run
 from bytemill.support.crew import Crew
 
 if TYPE_CHECKING:
-    from bytemill.corpus.kept import Kept
     from bytemill.mixing.field_rows import FieldRows
 
 _WINDOW = 1 << 21  # tokens
@@ -38,13 +36,6 @@ class Window(NamedTuple):
     origins: Offsets  # of the same
 
 
-class Copied(NamedTuple):
-    window: Window
-    ids: NDArray[Any]
-    mask: Mask | None
-    fields: "Kept | None"
-
-
 @dataclass(frozen=True)
 class SourceTokens:
     """The ids of all the sources, end to end, and their masks and fields if any source has them."""
@@ -52,6 +43,7 @@ class SourceTokens:
     ids: FileArray
     masks: FileArray | None
     fields: "FieldRows | None" = None
+    have_origins: bool = False  # Then they are copied too.
 
     @property
     def window_size(self) -> int:
@@ -79,13 +71,22 @@ class SourceTokens:
                 return
             first, low = last, high
 
-    def copy(self, window: Window) -> Copied:
+    def copy(self, window: Window) -> Run:
         mask = self.masks.gather(window.runs, window.tokens) if self.masks else None
-        kept = None
-        if self.fields and len(window.ends):
-            origins, kept = self.fields.take(window.origins)
-            window = window._replace(origins=origins)
-        return Copied(window, self.ids.gather(window.runs, window.tokens), mask, kept)
+        origins, kept = window.origins, None
+        if self.fields and len(origins):
+            origins, kept = self.fields.take(origins)
+        return Run(
+            self.ids.gather(window.runs, window.tokens),
+            window.ends,
+            origins if self.have_origins else None,
+            mask,
+            kept,
+        )
+
+    def runs(self, rows: Offsets) -> Iterator[Run]:
+        """Yields the tokens of these documents, a window at a time."""
+        return map(self.copy, self.windows(rows))
 
 
 def in_order(make: Callable[[Item], Made], items: Iterable[Item], worker: Worker) -> Iterator[Made]:

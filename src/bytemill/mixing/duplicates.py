@@ -134,9 +134,8 @@ def _repeats(rows: Offsets, tokens: SourceTokens, worker: Worker) -> NDArray[np.
 def _have_equal_ids(tokens: SourceTokens, worker: Worker, left: Offsets, right: Offsets) -> NDArray[np.bool_]:
     """Compares pairs of documents of equal lengths."""
     equal, done = np.ones(len(left), bool), 0
-    for one, other in zip(tokens.windows(left), tokens.windows(right), strict=True):
-        differences = np.flatnonzero(tokens.copy(one).ids != tokens.copy(other).ids)
-        equal[done + one.ends.searchsorted(differences, "right")] = False
+    for one, other in zip(tokens.runs(left), tokens.runs(right), strict=True):
+        equal[done + one.ends.searchsorted(np.flatnonzero(one.ids != other.ids), "right")] = False
         done += len(one.ends)
         worker.advance(0)
     return equal

@@ -99,7 +99,7 @@ class _Documents:
         return self._bounds.item(found - 1), self._bounds.item(found)
 
 
-def units_of(split: str, sizes: Sequence[int], origins: bool) -> list[ShardUnit[range]]:
+def units_of(split: str, sizes: Sequence[int]) -> list[ShardUnit[range]]:
     """Returns the units that write a split's shards. The work of each is its range of the split's tokens."""
     starts = list(accumulate(sizes, initial=0))
     step = max(1, min(len(sizes) // 32, _UNIT_TOKENS // max(sizes)))
@@ -107,7 +107,7 @@ def units_of(split: str, sizes: Sequence[int], origins: bool) -> list[ShardUnit[
     for index, own in enumerate(in_steps(range(len(sizes)), step)):
         tokens, name = range(starts[own.start], starts[own.stop]), f"{split}-{own.start:05}"
         own_sizes = sizes[own.start : own.stop]
-        units.append(ShardUnit(index, len(tokens), name, tokens, f"{split}-", own, own_sizes, origins))
+        units.append(ShardUnit(index, len(tokens), name, tokens, f"{split}-", own, own_sizes))
     return units
 
 
@@ -125,14 +125,13 @@ class SplitWriter:
         if written == len(tokens):  # A run was stopped between the unit's last shard and its receipt.
             return
         if self.report and not tokens.start + written:
-            lines = self.report.attached(np.uint8)
-            with writer.beside(REPORT_SUFFIX).open("wb") as file:
-                for block in in_steps(range(lines.size), 1 << 22):
-                    file.write(lines.read(block.start, block.stop).data)
+            lines, file = self.report.attached(np.uint8), writer.beside(REPORT_SUFFIX)
+            for block in in_steps(range(lines.size), 1 << 22):
+                file.write(lines.read(block.start, block.stop).data)
         windows = self._windows(tokens.start + written, tokens.stop, worker)
-        for window, ids, mask, kept in in_order(self.sources.copy, windows, worker):
-            writer.write(ids, window.ends, mask, origins=window.origins, fields=kept)
-            worker.advance(window.tokens)
+        for run in in_order(self.sources.copy, windows, worker):
+            writer.write(run)
+            worker.advance(len(run.ids))
 
     def _windows(self, start: int, stop: int, worker: Worker) -> Iterator[Window]:
         for first, rows in in_order(self.stream.rows, self.stream.batches(start, stop), worker):

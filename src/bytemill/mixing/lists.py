@@ -7,7 +7,7 @@ A unit may attach bytes of any other kind to its rows, and count whatever else i
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
@@ -22,9 +22,11 @@ from numpy.typing import DTypeLike
 from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Placement, Worker, run_units
 from bytemill.mixing.file_array import ArrayFile, FileArray
+from bytemill.shards.claim import Claim
 from bytemill.shards.manifest import Checksum
 from bytemill.shards.reader import Shards
 from bytemill.storage import places
+from bytemill.storage.names import MANIFEST
 from bytemill.storage.places import Place
 from bytemill.support.progress import Progress
 
@@ -180,17 +182,24 @@ class Planner:
 
 
 @contextmanager
-def planning(work: Place, placement: Placement, threads: int | None, progress: Progress) -> Iterator[Planner]:
-    """Yields a planner for a job's work folder. Lists are read at random, so only shared ones go to a URL."""
+def planning(
+    claim: Claim, placement: Placement, threads: int | None, progress: Progress
+) -> Iterator[Planner]:
+    """Yields a planner for a job's work folder. Lists are read at random, so only shared ones go to a URL.
+
+    The block ends early if other ranks finish the job, and remove the lists that this one reads.
+    """
     # Once glibc has freed a block this large, it keeps the units' arrays for the next unit. On tiny documents
     # that saves two page faults in three, and a seventh of the time.
     np.empty(31 << 20, np.uint8)
-    folder = work / _FOLDER
-    if placement.ray or placement.has_other_ranks:
-        yield Planner(folder, placement, threads, progress)
-    else:
-        with places.scratch(folder) as local:
-            yield Planner(local, placement, threads, progress)
+    folder, is_shared = claim.work / _FOLDER, placement.ray or placement.has_other_ranks
+    try:
+        with nullcontext(folder) if is_shared else places.scratch(folder) as own:
+            yield Planner(own, placement, threads, progress)
+    except FileNotFoundError:
+        if not (placement.has_other_ranks and (claim.place / MANIFEST).exists()):
+            raise
+        places.remove_tree(folder)
 
 
 @dataclass(frozen=True)

@@ -51,15 +51,15 @@ class Searcher:
         name = storable(stored_name(source.folder))
         for rows in map(lists[unit.group].rows_of, in_steps(unit.documents, _ROWS_AT_ONCE)):
             clean, done = np.ones(len(rows), bool), 0
-            for window, ids, *_others in map(self._tokens.copy, self._tokens.windows(rows)):
+            for run in self._tokens.runs(rows):
                 lines = []
-                for index, item, words in finder.add(ids, window.ends):
+                for index, item, words in finder.add(run.ids, run.ends):
                     clean[done + index] = False
                     document = source.document_at(rows.item(done + index, START) - first_token)
                     file, record = source.stored_origin(document) or (None, None)
                     line = {"source": name, "document": document, "file": file, "record": record}
                     lines.append(line | self.benchmarks.describe(item, words))
-                done += len(window.ends)
+                done += len(run.ends)
                 yield memoryview(msgspec.json.Encoder().encode_lines(lines))
             yield rows.compress(clean, axis=0)
 

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -10,7 +11,7 @@ from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.mixing import layout, settings, splits, writing
 from bytemill.mixing.filters import Filters
-from bytemill.mixing.lists import DocumentList, Planner, planning
+from bytemill.mixing.lists import DocumentList, planning
 from bytemill.mixing.naming import Names
 from bytemill.mixing.order import shuffle
 from bytemill.mixing.settings import Recipe
@@ -48,7 +49,7 @@ def mix_shards(
     decontaminate: "Documents | None" = None,
     tokens: int | None = None,
     validation_tokens: int = 0,
-    holdout: float | None = None,
+    holdout: float | str | None = None,
     holdout_by: Literal["ids", "text"] = "ids",
     tokenizer: "Tokenizer | None" = None,
     seed: int = 0,
@@ -97,9 +98,8 @@ def mix_shards(
 
     with ExitStack() as stack:
         folders = _claim(stack, place, job, recipe.has_validation, placement, name, overwrite)
-        planner = stack.enter_context(planning(folders["train"].claim.work, placement, threads, progress))
-        with writing.unless_overtaken(place / "train", planner):
-            if not _Mix(drawn, recipe, filters, job, whole_only, planner).write(folders):
+        with planning(folders["train"].claim, placement, threads, progress) as planner:
+            if not _Mix(drawn, job, planner, recipe, filters, whole_only).write(folders):
                 return None
         manifests = {split: read_manifest(place / split) for split in folders}
     writing.report_left_out(manifests["train"])
@@ -156,14 +156,11 @@ class _Split(NamedTuple):
     report: DocumentList | None = None
 
 
-class _Mix:
-    """Writes the splits. It plans them only once it has to, and so not for a mix that is complete."""
-
-    def __init__(
-        self, sources: Sources, recipe: Recipe, filters: Filters, job: Job, whole_only: bool, planner: Planner
-    ) -> None:
-        self._sources, self._recipe, self._filters, self._job = sources, recipe, filters, job
-        self._whole_only, self._planner = whole_only, planner
+@dataclass
+class _Mix(writing.Copier):
+    recipe: Recipe
+    filters: Filters
+    whole_only: bool
 
     def write(self, folders: dict[str, Folder]) -> bool:
         """Does this process's share. Returns whether the mix is finished."""
@@ -171,34 +168,30 @@ class _Mix:
         for name, folder in folders.items():
             finished = folder.claim.finished
             sizes = [shard.tokens for shard in finished.shards] if finished else self._plan[name].shard_sizes
-            units = layout.units_of(name, sizes, self._sources.have_origins)
-            task = partial(self._task, name)
-            writing.write_units(folder, units, task, self._planner, f"writing {name}", "tokens")
+            units = layout.units_of(name, sizes)
+            self.write_units(folder, units, partial(self._task, name), f"writing {name}", "tokens")
             manifest = partial(self._manifest, name)
-            unfinished.append(partial(folder.finish, units, manifest, self._sources.tokenizer_files))
+            unfinished.append(partial(folder.finish, units, manifest, self.sources.tokenizer_files))
             # The training split is finished last, since the lists lie in its work folder.
             while unfinished and unfinished[0]():
                 unfinished.pop(0)
         return not unfinished
 
     def _task(self, name: str) -> layout.SplitWriter:
-        split = self._plan[name]
-        tokens = self._sources.to_copy(self._job.dtype, self._planner)
-        return layout.SplitWriter(split.stream, tokens, split.report)
+        return layout.SplitWriter(self._plan[name].stream, self.tokens, self._plan[name].report)
 
     def _manifest(self, name: str, receipts: list[Receipt]) -> Manifest:
         stream, _, left_out, unused, _ = self._plan[name]
         pieces: Pieces = "last" if stream.cuts_last else "none"
-        if not self._whole_only and any(pieces_in(each) != "none" for each in self._sources.manifests):
+        if not self.whole_only and any(pieces_in(each) != "none" for each in self.sources.manifests):
             pieces = "any"
-        shards = [shard for receipt in receipts for shard in receipt.shards]
         more = {"input_tokens": tuple(stream.input_tokens), "unused": tuple(unused) or None}
-        return writing.manifest_of(self._job, self._sources, shards, left_out, pieces, **more)
+        return self.manifest(receipts, left_out, pieces, **more)
 
     @cached_property
     def _plan(self) -> dict[str, _Split]:
-        sources, recipe, planner, seed = self._sources, self._recipe, self._planner, self._recipe.seed
-        lists, left_out, report = self._filters.run(planner, self._whole_only)
+        sources, recipe, planner, seed = self.sources, self.recipe, self.planner, self.recipe.seed
+        lists, left_out, report = self.filters.run(planner, self.whole_only)
         if recipe.holdout:
             parted = splits.by_hash(planner, lists, recipe.holdout, seed)
         elif recipe.validation_tokens:
@@ -213,8 +206,8 @@ class _Mix:
             parted = splits.Parted(None, splits.decks_of(lists, seed))
 
         quotas = splits.training_quotas(sources, parted.training, recipe.shares, recipe.tokens)
-        layout.check_count(self._job, sum(quotas), recipe.shards)
-        sees_documents = FORMATS[self._job.format].has_documents
+        layout.check_count(self.job, sum(quotas), recipe.shards)
+        sees_documents = FORMATS[self.job.format].has_documents
         overhangs = [
             Overhang.LEAVE if manifest.has_masks or sees_documents else Overhang.CUT
             for manifest in sources.manifests
@@ -224,20 +217,18 @@ class _Mix:
             first = "chat" if sources.have_masks else "document"
             raise Error(f"the train split, of {sum(quotas):,} tokens, is too small for its first {first}")
         self._check_weights(stream, "tokens")
-        sizes = layout.shard_sizes(self._job, stream, recipe.shards)
+        sizes = layout.shard_sizes(self.job, stream, recipe.shards)
         unused = splits.unused(parted.training, stream)
         plan = {"train": _Split(stream, sizes, [*left_out, *parted.left_out], unused, report)}
         if held := parted.validation:
-            plan["validation"] = _Split(held, layout.shard_sizes(self._job, held, None))
+            plan["validation"] = _Split(held, layout.shard_sizes(self.job, held, None))
         return plan
 
     def _check_weights(self, stream: Stream | None, size_option: str) -> None:
         """Raises an error if documents are so long that a split would be far off the weights asked for."""
-        if stream is None or self._recipe.weights is None:
+        if stream is None or self.recipe.weights is None:
             return
-        for source, quota, given in zip(
-            self._sources.opened, stream.quotas, stream.input_tokens, strict=True
-        ):
+        for source, quota, given in zip(self.sources.opened, stream.quotas, stream.input_tokens, strict=True):
             share = quota / sum(stream.quotas)
             if abs(given - share * stream.tokens) > max(_TOLERATED_SHARE * stream.tokens, _TOLERATED_TOKENS):
                 raise Error(

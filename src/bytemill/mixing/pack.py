@@ -5,7 +5,6 @@ that says where each row ends. No padding is stored: the loader adds it.
 """
 
 import operator
-from contextlib import ExitStack
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +12,7 @@ from bytemill.errors import Error, option
 from bytemill.jobs.runner import Placement
 from bytemill.mixing import writing
 from bytemill.mixing.listing import Lister
-from bytemill.mixing.lists import DocumentList, Planner, in_steps, planning
+from bytemill.mixing.lists import DocumentList, in_steps, planning
 from bytemill.mixing.order import Deck, shuffle
 from bytemill.mixing.pools import Fitter, pools_of
 from bytemill.mixing.rows import RowWriter
@@ -70,12 +69,13 @@ def pack_shards(
     sources = Sources([shards])
     job = _describe_job(sources, length, seed, too_long, bool(parquet))
 
-    with ExitStack() as stack:
-        lock = stack.enter_context(holding(place, job, placement))
+    with holding(place, job, placement) as lock:
         _refuse_a_mix(place)
-        folder = stack.enter_context(Folder(writing.claim(place, job, overwrite), lock, placement))
-        planner = stack.enter_context(planning(folder.claim.work, placement, threads, progress))
-        with writing.unless_overtaken(place, planner):
+        claim = writing.claim(place, job, overwrite)
+        with (
+            Folder(claim, lock, placement) as folder,
+            planning(claim, placement, threads, progress) as planner,
+        ):
             if not _Pack(sources, job, planner).write(folder):
                 return None
         manifest = read_manifest(place)
@@ -86,11 +86,8 @@ def pack_shards(
 def _describe_job(sources: Sources, length: int, seed: int, too_long: str, parquet: bool) -> Job:
     (given,) = sources.manifests
     settings = {"length": length, "seed": seed, "too_long": too_long, "parquet": parquet}
-    settings |= {
-        name: given.settings[name]
-        for name in ("bos_id", "contents", "pad_id", "keep")
-        if name in given.settings
-    }
+    carried = ("bos_id", "contents", "pad_id", "keep")
+    settings |= {name: given.settings[name] for name in carried if name in given.settings}
     if given.has_masks:
         settings |= template_settings([given]) | {"whole_turns": True}
     shard_tokens = min(max(1 << (given.tokens // 64).bit_length(), _SMALLEST_SHARD), _LARGEST_SHARD)
@@ -117,67 +114,49 @@ def _refuse_a_mix(place: Place) -> None:
             )
 
 
-class _Pack:
-    """Writes the rows. It plans them only once it has to, and so not for a pack that is complete."""
-
-    def __init__(self, sources: Sources, job: Job, planner: Planner) -> None:
-        self._sources, self._job, self._planner = sources, job, planner
-        self._length: int = job.settings["length"]
-
+class _Pack(writing.Copier):
     def write(self, folder: Folder) -> bool:
         """Does this process's share. Returns whether the pack is finished."""
-        finished = folder.claim.finished
+        finished, length = folder.claim.finished, self.job.settings["length"]
         count = finished.packing.rows if finished and finished.packing else self._examples.counts["rows"]
         if not count:
-            raise Error(
-                f"nothing is left of {self._sources.opened[0].folder} to pack: no chat has "
-                + ("a whole answer within" if self._job.settings["too_long"] == "cut" else "at most")
-                + f" {self._length:,} tokens"
-            )
-        step = self._job.shard_size // self._length
+            fits = "a whole answer within" if self.job.settings["too_long"] == "cut" else "at most"
+            source = self.sources.opened[0].folder
+            raise Error(f"nothing is left of {source} to pack: no chat has {fits} {length:,} tokens")
+        step = self.job.shard_size // length
         if count > step * MOST_SHARDS:
             raise Error(f"a pack has at most {step * MOST_SHARDS:,} rows of this length, not {count:,}")
         units = [
-            ShardUnit(
-                n,
-                len(rows),
-                f"rows-{n:05}",
-                rows,
-                "rows-",
-                range(n, n + 1),
-                origins=self._sources.have_origins,
-            )
+            ShardUnit(n, len(rows), f"rows-{n:05}", rows, "rows-", range(n, n + 1))
             for n, rows in enumerate(in_steps(range(count), step))
         ]
-        writing.write_units(folder, units, self._task, self._planner, "packing", "rows")
-        return folder.finish(units, self._manifest, self._sources.tokenizer_files) is not None
-
-    def _task(self) -> RowWriter:
-        return RowWriter(self._examples, self._sources.to_copy(self._job.dtype, self._planner), self._job)
+        self.write_units(
+            folder, units, lambda: RowWriter(self._examples, self.tokens, self.job), "packing", "rows"
+        )
+        return folder.finish(units, self._manifest, self.sources.tokenizer_files) is not None
 
     @cached_property
     def _examples(self) -> DocumentList:
-        (listed,), _ = Lister(self._sources).run(self._planner)
-        deck = Deck.of(listed, (self._job.settings["seed"], 0))
-        (order,) = shuffle(self._planner, "documents", [deck], [deck.tokens])
-        fitter = Fitter(order.dealt, self._sources.tokens(self._job.dtype), self._job)
-        return self._planner.run("fitting rows", fitter, [list(pools_of(order.dealt, self._length))])[0]
+        (listed,), _ = Lister(self.sources).run(self.planner)
+        deck = Deck.of(listed, (self.job.settings["seed"], 0))
+        (order,) = shuffle(self.planner, "documents", [deck], [deck.tokens])
+        fitter = Fitter(order.dealt, self.sources.tokens(self.job.dtype), self.job)
+        pools = list(pools_of(order.dealt, self.job.settings["length"]))
+        return self.planner.run("fitting rows", fitter, [pools])[0]
 
     def _manifest(self, receipts: list[Receipt]) -> Manifest:
-        counts = self._examples.counts
+        counts, length = self._examples.counts, self.job.settings["length"]
         reasons = {
-            "cut": f"chats cut after their last whole turn within {self._length:,} tokens",
-            "dropped": f"chats of over {self._length:,} tokens dropped",
+            "cut": f"chats cut after their last whole turn within {length:,} tokens",
+            "dropped": f"chats of over {length:,} tokens dropped",
         }
-        if self._job.settings["too_long"] == "cut":
+        if self.job.settings["too_long"] == "cut":
             reasons["dropped"] += ", since no whole turn fits"
         left_out = [
             LeftOut(0, reason, counts[name], counts[f"{name} tokens"])
             for name, reason in reasons.items()
             if counts[name]
         ]
-        has_pieces = counts["cut"] or counts["split"] or pieces_in(self._sources.manifests[0]) != "none"
-        shards = [shard for receipt in receipts for shard in receipt.shards]
-        packing = Packing(self._length, counts["rows"], counts["cut"], counts["dropped"])
-        pieces: Literal["any", "none"] = "any" if has_pieces else "none"
-        return writing.manifest_of(self._job, self._sources, shards, left_out, pieces, packing=packing)
+        has_pieces = counts["cut"] or counts["split"] or pieces_in(self.sources.manifests[0]) != "none"
+        packing = Packing(length, counts["rows"], counts["cut"], counts["dropped"])
+        return self.manifest(receipts, left_out, "any" if has_pieces else "none", packing=packing)

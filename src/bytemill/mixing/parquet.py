@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bytemill.corpus.batch import Offsets
 from bytemill.shards.manifest import IGNORED, Job
-from bytemill.shards.writer import Mask
+from bytemill.shards.writer import Mask, Run
 
 GROUP_TOKENS = 1 << 21
 _COLUMNS = "input_ids", "labels", "seq_lengths"
@@ -42,18 +42,15 @@ class Encoder:
         # The index after the last id stands for the label that is ignored.
         self._dictionary = np.append(np.arange(job.vocab_size), IGNORED).astype("<i4").tobytes()
 
-    def groups(
-        self, ids: NDArray[Any], mask: Mask | None, ends: Offsets, row_ends: Offsets
-    ) -> list[RowGroup]:
-        """Encodes rows, whose examples end at the tokens `ends`, and which end at the examples `row_ends`."""
-        tokens, examples, groups = np.append(0, ends), np.append(0, row_ends), []
+    def groups(self, run: Run, row_ends: Offsets) -> list[RowGroup]:
+        """Encodes the rows of a run of examples. `row_ends` counts the examples up to the end of each."""
+        tokens, examples, groups = np.append(0, run.ends), np.append(0, row_ends), []
         for first in range(0, len(row_ends), self._rows_in_group):
             rows = examples[first : first + self._rows_in_group + 1]
             bounds = tokens[rows[0] : rows[-1] + 1]
             own = slice(bounds[0], bounds[-1])
-            groups.append(
-                self._group(ids[own], None if mask is None else mask[own], bounds - bounds[0], rows - rows[0])
-            )
+            mask = None if run.mask is None else run.mask[own]
+            groups.append(self._group(run.ids[own], mask, bounds - bounds[0], rows - rows[0]))
         return groups
 
     def _group(self, ids: NDArray[Any], mask: Mask | None, examples: Offsets, rows: Offsets) -> RowGroup:
@@ -75,10 +72,8 @@ def _chunk(values: NDArray[Any], levels: bytes, dictionary: bytes) -> _Chunk:
         eights = -(-len(values) // 8)  # A packed run holds whole groups of eight, here of 16 bits each.
         body = [levels, bytes([16]) + _varint(eights << 1 | 1), body[1], bytes(16 * eights - values.nbytes)]
         size = len(dictionary)
-        first_page = [
-            _thrift({1: _DICTIONARY_PAGE, 2: size, 3: size, 7: {1: size // 4, 2: _PLAIN}}),
-            dictionary,
-        ]
+        header = _thrift({1: _DICTIONARY_PAGE, 2: size, 3: size, 7: {1: size // 4, 2: _PLAIN}})
+        first_page = [header, dictionary]
     size, encoding = sum(map(len, body)), _RLE_DICTIONARY if dictionary else _PLAIN
     header = _thrift({1: _DATA_PAGE, 2: size, 3: size, 5: {1: len(values), 2: encoding, 3: _RLE, 4: _RLE}})
     return _Chunk(len(values), first_page, [header, *body])
@@ -114,16 +109,8 @@ class Writer:
             self._file.writelines(chunk.page)
             size = _Int64(self._file.tell() - start)
             encodings = [_PLAIN, _RLE, _RLE_DICTIONARY] if chunk.dictionary else [_PLAIN, _RLE]
-            path, uncompressed = [name, "list", "element"], 0
-            facts = {
-                1: _INT32,
-                2: encodings,
-                3: path,
-                4: uncompressed,
-                5: _Int64(chunk.values),
-                6: size,
-                7: size,
-            }
+            path, uncompressed, values = [name, "list", "element"], 0, _Int64(chunk.values)
+            facts = {1: _INT32, 2: encodings, 3: path, 4: uncompressed, 5: values, 6: size, 7: size}
             facts |= {9: page, 11: start} if chunk.dictionary else {9: page}
             columns.append({2: _Int64(0), 3: facts})
         self._groups.append({1: columns, 2: _Int64(self._file.tell() - group_start), 3: _Int64(group.rows)})

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Worker
 from bytemill.mixing import parquet
-from bytemill.mixing.copying import Copied, SourceTokens, Window, in_order
+from bytemill.mixing.copying import SourceTokens, Window, in_order
 from bytemill.mixing.lists import LENGTH, ORIGIN, DocumentList
 from bytemill.mixing.pools import ROW
 from bytemill.shards.manifest import ROWS_SUFFIX, Job
 from bytemill.shards.receipts import Report
-from bytemill.shards.writer import ShardWriter
+from bytemill.shards.writer import Run, ShardWriter
 
 
 class _Rows(NamedTuple):
@@ -36,20 +35,18 @@ class RowWriter:
         if writer.shards:  # A run was stopped just after it had written the shard.
             worker.advance(len(rows))
             return
-        with ExitStack() as stack:
-            index = stack.enter_context(writer.beside(ROWS_SUFFIX).open("wb"))
-            if self._parquet:
-                table = parquet.Writer(stack.enter_context(writer.beside(".parquet").open("wb")))
-            written = 0
-            for (window, ids, mask, kept), ends, groups in in_order(self._copy, self._steps(rows), worker):
-                writer.write(ids, window.ends, mask, origins=window.origins, fields=kept)
-                index.write((written + ends).astype("<u8").data)
-                written += len(window.ends)
-                for group in groups:
-                    table.add(group)
-                worker.advance(len(ends))
-            if self._parquet:
-                table.finish()
+        index, written = writer.beside(ROWS_SUFFIX), 0
+        table = parquet.Writer(writer.beside(".parquet")) if self._parquet else None
+        for run, ends, groups in in_order(self._copy, self._steps(rows), worker):
+            writer.write(run)
+            index.write((written + ends).astype("<u8").data)
+            written += len(run.ends)
+            for group in groups:
+                assert table
+                table.add(group)
+            worker.advance(len(ends))
+        if table:
+            table.finish()
 
     def _steps(self, rows: range) -> Iterator[_Rows]:
         """Yields the rows a few at a time, and never from two pools at once."""
@@ -73,8 +70,7 @@ class RowWriter:
         row -= self._first_rows.item(pool)
         return bisect_left(range(high), row, low, key=lambda n: self._examples.read(n, n + 1).item(0, ROW))
 
-    def _copy(self, rows: _Rows) -> tuple[Copied, Offsets, list[parquet.RowGroup]]:
+    def _copy(self, rows: _Rows) -> tuple[Run, Offsets, list[parquet.RowGroup]]:
         ends = rows.examples[:, LENGTH].cumsum()
-        copied = self._sources.copy(Window(rows.examples, ends.item(-1), ends, rows.examples[:, ORIGIN]))
-        groups = self._parquet.groups(copied.ids, copied.mask, ends, rows.ends) if self._parquet else []
-        return copied, rows.ends, groups
+        run = self._sources.copy(Window(rows.examples, ends.item(-1), ends, rows.examples[:, ORIGIN]))
+        return run, rows.ends, self._parquet.groups(run, rows.ends) if self._parquet else []

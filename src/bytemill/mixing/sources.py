@@ -11,7 +11,6 @@ from bytemill.digests import key
 from bytemill.errors import Error, option
 from bytemill.mixing.copying import SourceTokens
 from bytemill.mixing.file_array import ArrayFile, FileArray
-from bytemill.mixing.lists import Planner
 from bytemill.shards import kept_tokenizer, origins
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.manifest import Input, Manifest, Origins, Pieces, read_manifest
@@ -20,7 +19,6 @@ from bytemill.storage.names import storable
 from bytemill.storage.places import stored_name
 
 if TYPE_CHECKING:
-    from bytemill.mixing.field_rows import FieldRows
     from bytemill.tokenizer import Tokenizer
 
 
@@ -35,7 +33,6 @@ class Sources:
         self.first_tokens = list(accumulate((manifest.tokens for manifest in self.manifests), initial=0))
         self.first_documents = list(accumulate(map(len, opened), initial=0))
         self.first_origins = list(accumulate(map(origins.span_of, self._files), initial=0))
-        self._field_rows: FieldRows | None = None
         # The source whose tokenizer is kept. That of chats has their template.
         self.keeper = max(opened, key=lambda s: (s.manifest.tokenizer is not None, s.manifest.has_masks))
 
@@ -77,14 +74,6 @@ class Sources:
     def ids_only(self) -> SourceTokens:
         """Returns the ids as uint32, to be looked at."""
         return replace(self.tokens("uint32"), masks=None)
-
-    def to_copy(self, dtype: str, planner: Planner) -> SourceTokens:
-        """Returns the tokens with their fields. Call it only once the files have been checked."""
-        if self.keep and not self._field_rows:
-            from bytemill.mixing.field_rows import FieldRows  # It loads pyarrow.
-
-            self._field_rows = FieldRows(planner, self.opened, self.first_origins)
-        return replace(self.tokens(dtype), fields=self._field_rows)
 
     def check_unchanged(self) -> None:
         """Raises an error if a source was replaced while it was read. An append changes no shard."""

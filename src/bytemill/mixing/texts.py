@@ -42,8 +42,9 @@ class TextHasher:
         before, after = eot in ("before", "both"), eot in ("after", "both")  # These tokens are not text.
         texts = np.column_stack([rows[:, START] + before, rows[:, LENGTH] - before - after, rows[:, START]])
         finder = _kernels.RemainderFinder(_letters_of_tokens(tokenizer))
-        copies = map(self._tokens.copy, self._tokens.windows(texts))
-        return np.frombuffer(b"".join(finder.add(ids, window.ends) for window, ids, *_ in copies), np.uint64)
+        return np.frombuffer(
+            b"".join(finder.add(run.ids, run.ends) for run in self._tokens.runs(texts)), np.uint64
+        )
 
 
 def _tokenizer_if_needed(source: Shards, tokenizer: Callable[[], Tokenizer]) -> Tokenizer | None:

@@ -1,20 +1,22 @@
 """What a mix and a pack do alike in their output folders."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from bytemill.errors import Error
+from bytemill.mixing.copying import SourceTokens
 from bytemill.mixing.lists import Planner
 from bytemill.mixing.sources import Sources, pieces_in
 from bytemill.shards.claim import Claim, decide
 from bytemill.shards.folder import Folder, ShardTask, ShardUnit
-from bytemill.shards.manifest import FILTERS, Job, LeftOut, Manifest, Pieces, Shard, read_manifest
-from bytemill.storage import places
-from bytemill.storage.names import MANIFEST
+from bytemill.shards.manifest import FILTERS, Job, LeftOut, Manifest, Pieces, read_manifest
+from bytemill.shards.receipts import Receipt
 from bytemill.storage.places import Place
 
 Work = TypeVar("Work")
@@ -33,55 +35,52 @@ def claim(place: Place, job: Job, overwrite: bool) -> Claim:
     return decide(place, job, [(input.path, input.stamp) for input in job.inputs], overwrite=overwrite)
 
 
-def write_units(
-    folder: Folder,
-    units: Sequence[ShardUnit[Work]],
-    make_task: Callable[[], ShardTask[Work]],
-    planner: Planner,
-    stage: str,
-    counted: str,
-) -> None:
-    """Writes the units that are still to do. The task takes planning, so it is made only if there are any."""
-    if units := folder.to_do(units):
-        task, advance = make_task(), planner.begin(stage, sum(unit.size for unit in units), counted)
-        folder.write(task, units, threads=planner.threads, advance=advance, at_once=_MOST_AT_ONCE)
+@dataclass
+class Copier:
+    """Writes a job's folders. It plans them only once it has to, and so not if they are complete."""
 
+    sources: Sources
+    job: Job
+    planner: Planner
 
-def manifest_of(
-    job: Job,
-    sources: Sources,
-    shards: Sequence[Shard],
-    left_out: Sequence[LeftOut],
-    pieces: Pieces,
-    **more: Any,
-) -> Manifest:
-    sources.check_unchanged()
-    manifest = Manifest.of(
-        job, shards, origins=sources.origins(len(shards)), left_out=tuple(left_out) or None, **more
-    )
-    return manifest if pieces_in(manifest) == pieces else replace(manifest, pieces=pieces)
+    @cached_property
+    def tokens(self) -> SourceTokens:
+        """The sources' tokens with their origins and fields. Ask only once their files have been checked."""
+        sources, fields = self.sources, None
+        if sources.keep:
+            from bytemill.mixing.field_rows import FieldRows  # It loads pyarrow.
+
+            fields = FieldRows(self.planner, sources.opened, sources.first_origins)
+        plain = sources.tokens(self.job.dtype)
+        return SourceTokens(plain.ids, plain.masks, fields, sources.have_origins)
+
+    def write_units(
+        self,
+        folder: Folder,
+        units: Sequence[ShardUnit[Work]],
+        make_task: Callable[[], ShardTask[Work]],
+        stage: str,
+        counted: str,
+    ) -> None:
+        """Writes the units that are still to do. Their task is made only if there are any."""
+        if units := folder.to_do(units):
+            task, advance = make_task(), self.planner.begin(stage, sum(unit.size for unit in units), counted)
+            folder.write(task, units, threads=self.planner.threads, advance=advance, at_once=_MOST_AT_ONCE)
+
+    def manifest(
+        self, receipts: Sequence[Receipt], left_out: Sequence[LeftOut], pieces: Pieces, **more: Any
+    ) -> Manifest:
+        self.sources.check_unchanged()
+        shards = [shard for receipt in receipts for shard in receipt.shards]
+        origins = self.sources.origins(len(shards))
+        manifest = Manifest.of(self.job, shards, origins=origins, left_out=tuple(left_out) or None, **more)
+        return manifest if pieces_in(manifest) == pieces else replace(manifest, pieces=pieces)
 
 
 def report_left_out(manifest: Manifest) -> None:
     """Warns of what was left out although no option asked for that."""
     for each in manifest.left_out or ():
-        if each.reason in FILTERS:
-            continue
-        logging.getLogger("bytemill").warning(
-            "left out %s tokens of %s, in %s: %s",
-            f"{each.tokens:,}",
-            manifest.inputs[each.input].path,
-            "1 document" if each.documents == 1 else f"{each.documents:,} documents",
-            each.reason,
-        )
-
-
-@contextmanager
-def unless_overtaken(place: Place, planner: Planner) -> Iterator[None]:
-    """Ends the block if other ranks finish the job in `place`, and remove the lists that this one reads."""
-    try:
-        yield
-    except FileNotFoundError:
-        if not (planner.placement.has_other_ranks and (place / MANIFEST).exists()):
-            raise
-        places.remove_tree(planner.folder)
+        if each.reason not in FILTERS:
+            documents = "1 document" if each.documents == 1 else f"{each.documents:,} documents"
+            facts = f"{each.tokens:,}", manifest.inputs[each.input].path, documents, each.reason
+            logging.getLogger("bytemill").warning("left out %s tokens of %s, in %s: %s", *facts)

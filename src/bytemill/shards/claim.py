@@ -19,16 +19,7 @@ from msgspec.structs import replace
 from bytemill.digests import key
 from bytemill.errors import Error, marked, option
 from bytemill.shards.formats import FORMATS, SUFFIXES, Datatrove
-from bytemill.shards.manifest import (
-    MASK_SUFFIX,
-    ORIGINS_SUFFIX,
-    REPORT_SUFFIX,
-    ROWS_SUFFIX,
-    TEXTS_SUFFIX,
-    Job,
-    Manifest,
-    read_manifest,
-)
+from bytemill.shards.manifest import BESIDE_SUFFIXES, Job, Manifest, read_manifest
 from bytemill.shards.receipts import Receipts
 from bytemill.storage import places
 from bytemill.storage.names import KEPT, MANIFEST, SHARD_FILE, WORK
@@ -143,8 +134,12 @@ def _refuse_strangers(place: Place, job: Job, *, shards_too: bool) -> None:
     A job that is under way checked the shards' names when it began, and checks them again at its end. So
     without `shards_too` they are passed over, and ranks need not read each other's receipts.
     """
-    beside = [FORMATS[job.format].index_suffix, Datatrove.metadata_suffix]
-    beside += [MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX, REPORT_SUFFIX, job.fields_suffix]
+    beside = [
+        FORMATS[job.format].index_suffix,
+        Datatrove.metadata_suffix,
+        job.fields_suffix,
+        *BESIDE_SUFFIXES,
+    ]
     if job.settings.get("parquet"):
         beside.append(".parquet")
 

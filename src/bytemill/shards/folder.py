@@ -64,7 +64,6 @@ class ShardUnit(Generic[Work]):
     prefix: str
     numbers: range = range(MOST_SHARDS)
     shard_sizes: Sequence[int] | None = None  # the exact tokens of each of its shards, if they are fixed
-    origins: bool = True  # whether its shards store them
 
     def wrote(self, shard: Shard) -> bool:
         return shard.name[:-5] == self.prefix and int(shard.name[-5:]) in self.numbers
@@ -78,10 +77,9 @@ ShardTask = Callable[[Work, Worker, ShardWriter, Report], None]
 @contextmanager
 def holding(place: Place, job: Job, placement: Placement) -> Iterator[Lock]:
     """Makes the folder, and keeps every other job out of it. The ranks of one job share it."""
+    described = msgspec.json.encode(job).decode()
     try:
-        with locked(
-            place, msgspec.json.encode(job).decode(), placement.has_other_ranks, placement.rank
-        ) as lock:
+        with locked(place, described, placement.has_other_ranks, placement.rank) as lock:
             yield lock
     except OSError as error:
         advice = "once that is put right, the same command goes on"
@@ -138,15 +136,13 @@ class Folder:
         self._stack = ExitStack()
 
     def __enter__(self) -> "Folder":
-        self._stack.callback(self._tidy)
-        with self._stack:
-            own = self.claim.work / f"{self._placement.rank or 0}.rank"
-            self._scratch = self._stack.enter_context(places.scratch(own))
-            self._stack = self._stack.pop_all()
+        own = self.claim.work / f"{self._placement.rank or 0}.rank"
+        self._scratch = self._stack.enter_context(places.scratch(own))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        with self._stack:
+            self._tidy()
 
     def to_do(self, units: Sequence[ShardUnit[Work]]) -> list[ShardUnit[Work]]:
         """Returns this process's share of the units; in a finished folder, only those that are damaged."""
@@ -183,23 +179,22 @@ class Folder:
             _log.info("resuming: %d of %d work units were begun or finished before", begun, len(units))
 
         listed = self.claim.finished.shard_files() if self.claim.finished else {}
+        given = self._placement
         job = _UnitJob(self.claim, self._lock, self._tokenizer_name, task, skips, listed, None)
 
         def run(units: Sequence[ShardUnit[Work]], ray: str | None) -> None:
             own = job if ray else replace(job, before_shard=self._discard_once)
             # The machine that hands work to Ray need not have a card.
-            placement = Placement(
-                ray=ray, device=self._placement.device if ray == self._placement.ray else "cpu"
-            )
+            placement = Placement(ray=ray, device=given.device if ray == given.ray else "cpu")
             for _ in run_units(own, units, placement, threads=threads, advance=advance, at_once=at_once):
                 pass
 
         # Ray may run a task twice, so old output is deleted here, on the way to the job's first shard.
-        while self._placement.ray and self._must_discard and units:
+        while given.ray and self._must_discard and units:
             run(units[:1], None)
             units = units[1:]
         if units:
-            run(units, self._placement.ray)
+            run(units, given.ray)
 
     def stage(self, files: Files) -> None:
         """Puts the tokenizer's files on disk while the work goes on, so that `finish` need only move them."""
@@ -353,7 +348,6 @@ class _UnitJob(Generic[Work]):
                 numbers=unit.numbers,
                 tokenizer_name=self.tokenizer_name,
                 shards=earlier,
-                origins=unit.origins,
                 sizes=unit.shard_sizes,
                 record=record,
             ) as writer,

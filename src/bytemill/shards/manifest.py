@@ -26,6 +26,7 @@ VERSION = 2
 PLAIN_VERSION = 1
 MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX = ".mask", ".rows", ".origins", ".texts"
 REPORT_SUFFIX = ".contaminated.jsonl"
+BESIDE_SUFFIXES = MASK_SUFFIX, ROWS_SUFFIX, ORIGINS_SUFFIX, TEXTS_SUFFIX, REPORT_SUFFIX
 # The reasons in `left_out` for what the options of a mix removed.
 FILTERS = ("where", "dedup", "decontaminate")
 MOST_LISTED_SKIPS = 1000

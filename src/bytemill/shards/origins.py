@@ -31,7 +31,7 @@ _ENTRY = np.dtype([("least", "<i8"), ("width", "u1")])
 
 class OriginsWriter:
     def __init__(self, file: BinaryIO) -> None:
-        self.file, self._waiting, self._table = file, np.empty(0, np.int64), bytearray()
+        self._file, self._waiting, self._table = file, np.empty(0, np.int64), bytearray()
 
     def add(self, numbers: Offsets) -> None:
         numbers = np.concatenate([self._waiting, numbers])
@@ -39,14 +39,13 @@ class OriginsWriter:
             self._write(numbers[:whole])
         self._waiting = numbers[whole:]
 
-    def close(self) -> None:
+    def finish(self) -> None:
         self._write(self._waiting)
-        self.file.write(self._table)
-        self.file.close()
+        self._file.write(self._table)
 
     def _write(self, numbers: Offsets) -> None:
         blocks, entries = _kernels.pack_origins(numbers)
-        self.file.write(blocks)
+        self._file.write(blocks)
         self._table += entries
 
 
@@ -71,7 +70,7 @@ def read_origins(folder: Place, manifest: Manifest, number: int, start: int, sto
 
 
 def sources_of(folder: Place, manifest: Manifest) -> tuple[SourceFiles, ...]:
-    """A folder's sources, as a mix or a pack of it has to list them, so that it needs no other folder."""
+    """Returns a folder's sources as a mix or a pack of it lists them, so that it needs no other folder."""
     name = storable(stored_name(folder))
     if manifest.origins is None:
         return (SourceFiles((), name),)
@@ -81,7 +80,7 @@ def sources_of(folder: Place, manifest: Manifest) -> tuple[SourceFiles, ...]:
 
 
 def span_of(sources: Sequence[SourceFiles]) -> int:
-    """How many numbers these sources take."""
+    """Returns how many numbers these sources take."""
     return sum(1 + sum(source.records) for source in sources)
 
 
@@ -94,7 +93,7 @@ class Catalog:
         self._starts = list(accumulate(sizes, initial=0))
 
     def find(self, number: int) -> tuple[str, str | None, int]:
-        """The file is None where it is not known."""
+        """Returns the source, the file and the record. The file is None where it is not known."""
         if not 0 <= number < self._starts[-1]:
             raise Error("an .origins file is damaged: it names a record that the manifest does not have")
         entry = bisect_right(self._starts, number) - 1

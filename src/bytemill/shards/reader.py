@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ from bytemill.storage.places import Location, Place, locate, remote_errors
 if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
+Ids = TypeVar("Ids", bound=Sliceable)
 MOST_OPEN = 128  # each mapping holds a file descriptor
 _RUN = 1 << 22  # tokens
 _LARGEST_READ_INDEX = 1 << 18  # documents
@@ -149,24 +150,22 @@ class Shards:
     def ids(self, shard: int) -> NDArray[Any]:
         """Maps all the ids of one shard. From a URL, they are downloaded to a temporary file."""
         with self.unchanged():
-            ids = map_array(self.path(shard), self.manifest.dtype, self._format.header_size)
-            self._check_length(shard, len(ids))
-        return ids
+            return self._checked(
+                shard, map_array(self.path(shard), self.manifest.dtype, self._format.header_size)
+            )
 
     def view(self, shard: int) -> Sliceable:
         """Internal. Opens one shard's ids, to take slices of."""
         path, listed, header = self.path(shard), self.manifest.shards[shard], self._format.header_size
         size = listed.files[path.name].size if path.name in listed.files else header
+        count = (size - header) // np.dtype(self.manifest.dtype).itemsize
         with self.unchanged():
-            ids = view_array(
-                path, self.manifest.dtype, (size - header) // np.dtype(self.manifest.dtype).itemsize, header
-            )
-            self._check_length(shard, len(ids))
-        return ids
+            return self._checked(shard, view_array(path, self.manifest.dtype, count, header))
 
-    def _check_length(self, shard: int, length: int) -> None:
-        if length != (tokens := self.manifest.shards[shard].tokens):
-            raise Error(f"{self.path(shard)} holds {length:,} tokens, but the manifest says {tokens:,}")
+    def _checked(self, shard: int, ids: Ids) -> Ids:
+        if len(ids) != (tokens := self.manifest.shards[shard].tokens):
+            raise Error(f"{self.path(shard)} holds {len(ids):,} tokens, but the manifest says {tokens:,}")
+        return ids
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -190,9 +189,7 @@ class Shards:
             files = read_manifest(self.folder).shard_files()
             listed = self.manifest.shard_files().items()
             if all(
-                files.get(name) == file
-                for name, file in listed
-                if not name.endswith(Datatrove.metadata_suffix)
+                files.get(name) == file or name.endswith(Datatrove.metadata_suffix) for name, file in listed
             ):
                 self._confirmed.add(stamp)
                 return

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import xxhash
@@ -32,10 +32,21 @@ MOST_SHARDS = 100_000  # five digits, so that names sort in order
 Mask = NDArray[np.bool_]
 
 
+class Run(NamedTuple):
+    """Some ids, and the documents that end among them. Any later ids belong to one that goes on."""
+
+    ids: NDArray[Any]
+    ends: Offsets
+    origins: Offsets | None
+    mask: Mask | None = None
+    fields: "Kept | None" = None
+    texts: Remainders | None = None  # It has a row for the document that goes on too.
+
+
 class _Draft:
     """One shard, while it is written."""
 
-    def __init__(self, job: Job, scratch: Path, origins: bool) -> None:
+    def __init__(self, job: Job, scratch: Path) -> None:
         self.job, self.format = job, FORMATS[job.format]
         self.dtype = np.dtype(job.dtype).newbyteorder("<")
         # The name is random, since a worker that Ray wrongly took for dead may be writing the same shard.
@@ -46,47 +57,48 @@ class _Draft:
         self.digest, self.digest_of_whole = xxhash.xxh3_128(), xxhash.xxh3_128()
         self.ends = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20, dir=str(scratch)))  # noqa: SIM115
         self.tokens = self.documents = self.last_end = 0
-        self.mask = self.path(MASK_SUFFIX).open("w+b") if job.has_masks else None
-        self.origins = OriginsWriter(self.path(ORIGINS_SUFFIX).open("wb")) if origins else None
-        # The suffixes of further files.
-        self.beside = [MASK_SUFFIX] if job.has_masks else []
-        if origins:
-            self.beside.append(ORIGINS_SUFFIX)
-        self.texts: BinaryIO | None = None
+        self.beside: dict[str, BinaryIO | FieldsWriter] = {}  # further files, by their suffixes
+        self.mask = self.file(MASK_SUFFIX) if job.has_masks else None
+        self.origins: OriginsWriter | None = None
         self.fields: FieldsWriter | None = None
         if job.keep:
             from bytemill.shards import fields  # It loads pyarrow.
 
             self.fields = fields.FieldsWriter(self.path(job.fields_suffix), job.keep)
-            self.beside.append(job.fields_suffix)
+            self.beside[job.fields_suffix] = self.fields
 
     def path(self, suffix: str) -> Path:
         return Path(f"{self.stem}{suffix}.partial")
 
-    def append(self, ids: NDArray[Any], ends: Offsets, mask: Mask | None = None) -> None:
-        stored = ids.astype(self.dtype, copy=False)
-        self.ids.write(stored.data)
-        whole = int(ends[-1]) if len(ends) else 0
-        if len(ends):
-            self.digest.update(stored[:whole].data)
-            self.digest_of_whole = self.digest.copy()
-        self.digest.update(stored[whole:].data)
-        if self.mask and mask is not None:
-            self.mask.write(mask.data)
-        if len(ends):
-            self.ends.write((ends + self.tokens).astype("<i8", copy=False).data)
-            self.documents += len(ends)
-            self.last_end = self.tokens + whole
-        self.tokens += len(ids)
+    def file(self, suffix: str) -> BinaryIO:
+        if suffix not in self.beside:
+            self.beside[suffix] = self.path(suffix).open("w+b")
+        return cast(BinaryIO, self.beside[suffix])
 
-    def add_texts(self, rows: Remainders) -> None:
-        if not self.texts:
-            self.texts = self.path(TEXTS_SUFFIX).open("wb")
-            self.beside.append(TEXTS_SUFFIX)
-        self.texts.write(rows.tobytes())
+    def append(self, run: Run, tokens: slice, documents: slice) -> None:
+        """Adds some of a run's tokens, and the documents that end among them."""
+        ids, ends = run.ids[tokens].astype(self.dtype, copy=False), run.ends[documents]
+        self.ids.write(ids.data)
+        whole = ends.item(-1) - tokens.start if len(ends) else 0
+        if len(ends):
+            self.digest.update(ids[:whole].data)
+            self.digest_of_whole = self.digest.copy()
+            self.ends.write((ends + (self.tokens - tokens.start)).astype("<i8", copy=False).data)
+            self.documents, self.last_end = self.documents + len(ends), self.tokens + whole
+        self.digest.update(ids[whole:].data)
+        self.tokens += len(ids)
+        if self.mask and run.mask is not None:
+            self.mask.write(run.mask[tokens].data)
+        if run.origins is not None:
+            self.origins = self.origins or OriginsWriter(self.file(ORIGINS_SUFFIX))
+            self.origins.add(run.origins[documents])
+        if self.fields and run.fields is not None:
+            self.fields.add(run.fields[documents])
+        if run.texts is not None:
+            self.file(TEXTS_SUFFIX).write(run.texts[documents].tobytes())
 
     def hand_over(self, other: "_Draft") -> None:
-        """Move the document that is not yet finished to the start of another shard."""
+        """Moves the document that is not yet finished to the start of another shard."""
         position = self.format.header_size + self.last_end * self.dtype.itemsize
         for block in _cut_off(self.ids, position):
             other.ids.write(block)
@@ -97,11 +109,11 @@ class _Draft:
         other.tokens, self.tokens = self.tokens - self.last_end, self.last_end
 
     def seal(self, name: str, tokenizer_name: str, unfinished_text: Remainders) -> Shard:
-        continues = self.tokens > self.last_end
-        if continues:
-            self.append(np.empty(0, self.dtype), np.zeros(1, np.int64))
-        if continues and self.texts:
-            self.add_texts(unfinished_text)
+        if continues := self.tokens > self.last_end:
+            self.ends.write(self.tokens.to_bytes(8, "little"))
+            self.documents += 1
+            if TEXTS_SUFFIX in self.beside:
+                self.file(TEXTS_SUFFIX).write(unfinished_text.tobytes())
 
         def ends() -> Iterator[Offsets]:
             self.ends.seek(0)
@@ -110,12 +122,12 @@ class _Draft:
         contents = Contents(tokenizer_name, self.job.dtype, self.tokens, self.documents, ends)
         self.ids.seek(0)
         self.ids.write(self.format.header(contents))
-        for file in filter(None, (self.ids, self.mask, self.texts)):
-            file.close()
         if self.origins:
-            self.origins.close()
+            self.origins.finish()
         if self.fields:
             self.fields.finish()
+        for file in (self.ids, *self.beside.values()):
+            file.close()
         with self.path(self.format.index_suffix).open("wb") as index:
             self.format.write_index(index, contents)
         extras = self.format.extras(contents)
@@ -133,17 +145,15 @@ class _Draft:
         return Checksum(self.tokens * self.dtype.itemsize, self.digest.hexdigest())
 
     def discard(self) -> None:
-        origins = self.origins.file if self.origins else None
-        for file in (self.ids, self.ends, self.mask, self.texts, self.fields, origins):
+        for file in (self.ids, self.ends, *self.beside.values()):
             with suppress(OSError):  # Closing flushes, and the disk may be full.
-                if file:
-                    file.close()
+                file.close()
         for path in self.stem.parent.glob(f"{self.stem.name}.*"):
             platform.remove(path)
 
 
 def _cut_off(file: BinaryIO, start: int) -> Iterator[bytes]:
-    """The bytes from `start` on. The file is cut there once all have been taken."""
+    """Yields the bytes from `start` on. The file is cut there once all have been taken."""
     file.seek(start)
     while block := file.read(1 << 19):
         yield block
@@ -169,20 +179,18 @@ class ShardWriter:
         numbers: range = range(MOST_SHARDS),
         tokenizer_name: str = "",
         shards: Sequence[Shard] = (),
-        origins: bool = False,
         sizes: Sequence[int] | None = None,
         record: Callable[[Shard], Shard] = lambda shard: shard,
     ) -> None:
         self._job, self._folder, self._scratch, self._prefix = job, folder, scratch, prefix
-        self._sizes, self._record, self._origins = sizes, record, origins
+        self._sizes, self._record = sizes, record
         self._numbers, self._tokenizer_name = numbers, tokenizer_name
         self.shards = list(shards)
-        self._drafts = [_Draft(job, scratch, origins)]
+        self._drafts = [_Draft(job, scratch)]
         self._unfinished_text = NO_TEXT  # of the document that goes on
         # So many tokens are held back, to see in time whether the last shard would have fewer.
         self._least = 0 if sizes else least_tokens(job)
-        self._held: deque[tuple[Any, ...]] = deque()
-        self._held_tokens = 0
+        self._held, self._held_tokens = deque[Run](), 0
 
     def __enter__(self) -> "ShardWriter":
         return self
@@ -190,76 +198,46 @@ class ShardWriter:
     def __exit__(self, kind: object, *_: object) -> None:
         try:
             while kind is None and self._held:
-                self._add(*self._held.popleft())
+                self._add(self._held.popleft())
             if kind is None and (self._drafts[0].tokens or self._drafts[0].documents):
                 self._publish(self._unfinished_text)
         finally:
             for draft in self._drafts:
                 draft.discard()
 
-    def write(
-        self,
-        ids: NDArray[Any],
-        ends: Offsets,
-        mask: Mask | None = None,
-        *,
-        origins: Offsets,
-        fields: "Kept | None" = None,
-        texts: Remainders | None = None,
-    ) -> None:
-        """Adds documents that end at `ends` in `ids`, and have `origins`, `fields` and `texts`.
-
-        Any later ids belong to one that goes on, and `texts` has a row for that part too.
-        """
-        assert (mask is not None) == self._job.has_masks
-        if texts is not None and len(texts):
+    def write(self, run: Run) -> None:
+        assert (run.mask is not None) == self._job.has_masks
+        assert run.fields is not None or not (self._job.keep and len(run.ends))
+        if (texts := run.texts) is not None and len(texts):
             texts[0] = joined(self._unfinished_text, texts[0])
-            self._unfinished_text = texts[-1] if len(texts) > len(ends) else NO_TEXT
-        self._held.append((ids, ends, mask, origins, fields, texts))
-        self._held_tokens += len(ids)
-        while self._held and self._held_tokens - len(self._held[0][0]) >= self._least:
-            self._add(*self._held.popleft())
+            self._unfinished_text = texts[-1] if len(texts) > len(run.ends) else NO_TEXT
+        self._held.append(run)
+        self._held_tokens += len(run.ids)
+        while self._held and self._held_tokens - len(self._held[0].ids) >= self._least:
+            self._add(self._held.popleft())
 
-    def _add(
-        self,
-        ids: NDArray[Any],
-        ends: Offsets,
-        mask: Mask | None,
-        origins: Offsets,
-        fields: "Kept | None",
-        texts: Remainders | None,
-    ) -> None:
+    def _add(self, run: Run) -> None:
         start = first = 0
         while True:
             draft = self._drafts[0]
             size = self._sizes[len(self.shards)] if self._sizes else self._job.shard_size
             if size < (known := draft.tokens + self._held_tokens - start) < size + self._least:
                 size = known - self._least
-            stop = min(len(ids), start + size - draft.tokens)
-            last = int(np.searchsorted(ends, stop, "right"))
-            draft.append(
-                ids[start:stop], ends[first:last] - start, None if mask is None else mask[start:stop]
-            )
-            if draft.origins:
-                draft.origins.add(origins[first:last])
-            if draft.fields and last > first:
-                assert fields is not None
-                draft.fields.add(fields[first:last])
-            if texts is not None:
-                draft.add_texts(texts[first:last])
-            if stop == len(ids):
-                self._held_tokens -= len(ids)
+            stop = min(len(run.ids), start + size - draft.tokens)
+            last = int(run.ends.searchsorted(stop, "right"))
+            draft.append(run, slice(start, stop), slice(first, last))
+            if stop == len(run.ids):
+                self._held_tokens -= stop
                 return
             start, first = stop, last
-            self._drafts.append(_Draft(self._job, self._scratch, self._origins))
+            self._drafts.append(_Draft(self._job, self._scratch))
             if draft.last_end > self._least and not self._sizes:
                 draft.hand_over(self._drafts[1])
             self._publish(NO_TEXT)  # A part's text is counted with the last part that this writer gets.
 
-    def beside(self, suffix: str) -> Path:
-        """Where to write one more file of the current shard. It must be closed before the shard ends."""
-        self._drafts[0].beside.append(suffix)
-        return self._drafts[0].path(suffix)
+    def beside(self, suffix: str) -> BinaryIO:
+        """Returns one more file of the current shard. It is closed when the shard ends."""
+        return self._drafts[0].file(suffix)
 
     def _publish(self, unfinished_text: Remainders) -> None:
         if len(self.shards) == len(self._numbers):
