@@ -26,7 +26,8 @@ def source(corpus, gpt2, tmp_path):
 
 def test_inputs_that_are_named_like_shards_are_read_and_kept(gpt2, tmp_path):
     names = ["train-00000.jsonl", "shard-00000-00000.jsonl", "test.jsonl"]
-    files = dict.fromkeys(names, json_lines(["a"])) | {"validation-00000.parquet": parquet({"text": ["b"]})}
+    files = {name: json_lines([name]) for name in names}
+    files["validation-00000.parquet"] = parquet({"text": ["b"]})
     put(tmp_path, files)
     for options in ({}, {}, {"format": "olmo", "overwrite": True}, {"eot": "none", "overwrite": True}):
         assert write_shards(Corpus(tmp_path, split="all"), gpt2, tmp_path, **options).documents == 4
