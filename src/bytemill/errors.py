@@ -3,7 +3,7 @@
 import re
 
 # The marks are Unicode noncharacters, which are set aside for a program's internal use.
-_MARKED_OPTION = re.compile("\ufdd0(.*?)\ufdd1(.*?)\ufdd2")
+_MARKED_OPTION = "\ufdd0(.*?)\ufdd1(.*?)\ufdd2"
 
 
 def option(keyword: str, value: object = None, *, flag: str | None = None) -> str:
@@ -25,7 +25,9 @@ class _MessageWithOptions(Exception):  # noqa: N818 (warnings derive from it too
     """Its text names options by their keywords. `for_command` names them by their flags."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(_MARKED_OPTION.sub(r"\1", arg) if isinstance(arg, str) else arg for arg in args))
+        super().__init__(
+            *(re.sub(_MARKED_OPTION, r"\1", arg) if isinstance(arg, str) else arg for arg in args)
+        )
         self._marked = args[0] if args and isinstance(args[0], str) and args != self.args else None
 
 
@@ -36,7 +38,7 @@ def marked(error: BaseException) -> str:
 
 def for_command(error: BaseException) -> str:
     """Returns an error's or a warning's text, with options named by their flags."""
-    return _MARKED_OPTION.sub(r"\2", marked(error))
+    return re.sub(_MARKED_OPTION, r"\2", marked(error))
 
 
 class Error(_MessageWithOptions):
@@ -78,7 +80,7 @@ class UnknownLetterError(InvalidTextError):
         self._marked = f"document {document}, byte {offset}: {self.cause}"
 
     def __str__(self) -> str:
-        return _MARKED_OPTION.sub(r"\1", self._marked or "")
+        return re.sub(_MARKED_OPTION, r"\1", self._marked or "")
 
 
 class TokenizerWarning(_MessageWithOptions, UserWarning):

@@ -43,7 +43,7 @@ def test_random_tokenizers_and_prompts_that_branch_anywhere(monkeypatch):
         alphabet = random_alphabet(rng)
         file = random_json(rng, alphabet)
         try:
-            tokenizer = bytemill.Tokenizer(from_json(json.dumps(file).encode()))
+            tokenizer = bytemill.Tokenizer(from_json(json.dumps(file).encode()), drops=True)
             cache = PrefixCache(tokenizer.engine, 20_000)
         except bytemill.UnsupportedError:
             continue

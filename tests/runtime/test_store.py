@@ -12,6 +12,7 @@ import pytest
 import tokenizers
 
 import bytemill
+from bytemill.compiler.tables import Pipeline
 from bytemill.runtime import compiling, store
 from tests.formats.small import RANKS, added, tokenizer_json, written
 
@@ -178,7 +179,9 @@ def test_a_copy_does_not_take_the_tables_of_another_tokenizer(tmp_path):
 def test_nothing_of_a_trained_tokenizer_is_written(tables):
     trained = bytemill.train(["abc ab ab"], 258)
     copy = pickle.loads(pickle.dumps(trained))
-    assert copy.encode_list("ab") == trained.encode_list("ab") == [256] and not tables.exists()
+    assert copy.encode_list("ab") == trained.encode_list("ab") == [256]
+    # Training stores the tables of its pattern, which come of no text.
+    assert all(store.read(file.name, Pipeline) for file in tables.glob("*"))
 
 
 def test_a_cache_that_cannot_be_written(tmp_path, tables):

@@ -85,9 +85,7 @@ class _Trie:
         self._steps = 0
 
     def characters(self, node: int) -> Iterator[tuple[int, int, bool]]:
-        """Yields each character that can follow: its code point, the node after it, and whether a key ends
-        there.
-        """
+        """Yields each character that can follow, the node after it, and whether a key ends there."""
         pending = [(node, b"")]
         while pending:
             node, start = pending.pop()

@@ -76,10 +76,13 @@ def code_table(values: NDArray[Any]) -> CodeTable:
 
 def starts_of(strings: Iterable[bytes]) -> bytes:
     """Returns rules that match at least wherever one of the strings starts."""
-    tables = np.zeros((3, 256), np.uint8)
+    tables, anything = [[0] * 256 for _ in range(3)], [0, 0, 0]  # Any byte may follow a short string.
     rules: dict[int, int] = {}
     for start in sorted({string[:3] for string in strings}):
         bit = rules.setdefault(start[0], 1 << len(rules) % 8)
-        tables[range(len(start)), list(start)] |= bit
-        tables[len(start) :] |= bit
-    return tables.tobytes()
+        for place in range(3):
+            if place < len(start):
+                tables[place][start[place]] |= bit
+            else:
+                anything[place] |= bit
+    return (np.array(tables, np.uint8) | np.array(anything, np.uint8)[:, None]).tobytes()

@@ -62,10 +62,7 @@ class _Windows:
         return self._best[0]
 
     def take_rule(self) -> Flags:
-        """Returns the bytes in each place of the rule that covers most of what is left.
-
-        `gain` is how much.
-        """
+        """Returns the bytes in each place of the rule that covers most of what is left, which is `gain`."""
         box = self._best[1]
         rule = np.array([np.isin(kinds, members) for kinds, members in zip(self._kinds, box, strict=True)])
         self._left[np.ix_(*box)] = 0

@@ -69,6 +69,19 @@ class Step(msgspec.Struct, frozen=True):
         raise NotImplementedError
 
 
+class Spaces(Step, frozen=True):
+    """What a tokenizer without a decoder does. Its subclasses also treat the first token apart."""
+
+    def __call__(self, tokens: list[str]) -> list[str]:
+        return self.first(tokens[:1]) + self.others(tokens[1:])
+
+    def first(self, tokens: list[str]) -> list[str]:
+        return tokens
+
+    def others(self, tokens: list[str]) -> list[str]:
+        return [" " + token for token in tokens]
+
+
 class ByteLevel(Step, frozen=True):
     def __call__(self, tokens: list[str]) -> list[str]:
         return [b"".join(map(byte_level_bytes, tokens)).decode(errors="replace")]
@@ -128,13 +141,10 @@ class Substitute(Step, frozen=True):
         return [token and replace(token.encode()) for token in tokens]
 
 
-class Metaspace(Step, frozen=True):
+class Metaspace(Spaces, frozen=True):
     replacement: Character
     prepend_scheme: Literal["always", "first", "never"] = "always"
     add_prefix_space: bool = True
-
-    def __call__(self, tokens: list[str]) -> list[str]:
-        return self.first(tokens[:1]) + self.others(tokens[1:])
 
     def first(self, tokens: list[str]) -> list[str]:
         if self.prepend_scheme == "never" or not self.add_prefix_space:
@@ -158,14 +168,11 @@ class BPEDecoder(Step, frozen=True):
         return [token.replace(self.suffix, " ") for token in tokens]
 
 
-class WordPiece(Step, frozen=True):
+class WordPiece(Spaces, frozen=True):
     """Puts a space before each token that does not continue a word. Cleaning up sees one token at a time."""
 
     prefix: str
     cleanup: bool
-
-    def __call__(self, tokens: list[str]) -> list[str]:
-        return self.first(tokens[:1]) + self.others(tokens[1:])
 
     def first(self, tokens: list[str]) -> list[str]:
         for old, new in _TIDIED.items() if self.cleanup else ():
@@ -177,19 +184,6 @@ class WordPiece(Step, frozen=True):
         return self.first(
             [token[size:] if token.startswith(self.prefix) else " " + token for token in tokens]
         )
-
-
-class Spaces(Step, frozen=True):
-    """What a tokenizer without a decoder does."""
-
-    def __call__(self, tokens: list[str]) -> list[str]:
-        return self.first(tokens[:1]) + self.others(tokens[1:])
-
-    def first(self, tokens: list[str]) -> list[str]:
-        return tokens
-
-    def others(self, tokens: list[str]) -> list[str]:
-        return [" " + token for token in tokens]
 
 
 class SentencePiece(Step, frozen=True):

@@ -25,7 +25,7 @@ def llama_translation(step: BertNormalizer) -> tuple[dict[int, str], Ranges, Ran
     replaced = {code: chr(to) for code, to in lower.items()}
     replaced |= {code: chr(lower.get(base, base)) for code, base in bases.items()}
     spaces = unicode.ranges("White_Space")
-    replaced |= {code: " " for first, last in spaces for code in range(first, last + 1)}
+    replaced |= dict.fromkeys(sets.codes(spaces), " ")
 
     controls = sets.union(*map(unicode.ranges, ("Cc", "Cf", "Co")), [(0xFFFD, 0xFFFD)])
     if step.strip_accents:

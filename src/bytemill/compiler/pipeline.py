@@ -165,7 +165,7 @@ def _traits(rewrites: Sequence[Rewrite], parts_spaces: bool, ascii_spaces: bool)
 
     `parts_spaces` says that a cut may have a plain space on its left, which Strip or Trim could take.
     """
-    spaces = [code for first, last in unicode.ranges("White_Space") for code in range(first, last + 1)]
+    spaces = sets.codes(unicode.ranges("White_Space"))
     traits = in_or_out(unicode.ranges("rust_word")).spread(
         np.array([_UNTOUCHED, _UNTOUCHED | _WORD], np.uint8)
     )

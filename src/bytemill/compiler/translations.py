@@ -1,6 +1,6 @@
 """The normalizers that replace or remove each character by itself, as tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -10,6 +10,7 @@ from bytemill.compiler import tables
 from bytemill.compiler.char_maps import canonical_decompositions, char_map
 from bytemill.compiler.codes import CODES, Flags, code_table, flags_of
 from bytemill.compiler.llama_words import llama_translation
+from bytemill.patterns import sets
 from bytemill.spec import BertNormalizer, Nmt, StripAccents
 
 Translating = BertNormalizer | Nmt | StripAccents
@@ -45,7 +46,7 @@ def _bert(step: BertNormalizer) -> tuple[tables.Translation, Flags]:
     They remove controls and blank white space, pad ideographs, strip accents, and lower the case.
     """
     removed = unicode.ranges("bert_control") if step.clean_text else ()
-    spaces = dict.fromkeys(_codes(unicode.ranges("White_Space")), " ") if step.clean_text else {}
+    spaces = dict.fromkeys(sets.codes(unicode.ranges("White_Space")), " ") if step.clean_text else {}
     padded = unicode.ranges("bert_ideograph") if step.handle_chinese_chars else ()
     cases = unicode.lowercase(step.tokenizers1) if step.lowercase else {}
     lower = {code: "".join(map(chr, codes)) for code, codes in cases.items()}
@@ -54,17 +55,13 @@ def _bert(step: BertNormalizer) -> tuple[tables.Translation, Flags]:
 
     # Stripping accents is NFD, which also sorts marks, and then removing most marks. The few that stay,
     # such as U+302E, are the only characters whose neighbours matter.
-    last = lower | dict.fromkeys(_codes(unicode.ranges("bert_accent")), "")
+    last = lower | dict.fromkeys(sets.codes(unicode.ranges("bert_accent")), "")
     parts = canonical_decompositions(step.tokenizers1)
     whole = {code: "".join(map(chr, codes)).translate(last) for code, codes in parts.items()}
     staying = {code for code in unicode.combining_classes(step.tokenizers1) if last.get(code) != ""}
     reordered = staying | {code for code, codes in parts.items() if not staying.isdisjoint(codes)}
     steps = (_table(spaces, removed, padded)[0], char_map("NFD", step.tokenizers1)[0], _table(last)[0])
     return _table(last | whole | spaces, removed, padded, tuple(reordered), steps)
-
-
-def _codes(ranges: unicode.Ranges) -> Iterator[int]:
-    return (code for first, last in ranges for code in range(first, last + 1))
 
 
 def _table(

@@ -15,6 +15,7 @@ from bytemill.compiler.codes import Flags
 from bytemill.compiler.cover import PAST_END
 from bytemill.compiler.plan import Lead, Plan, Rewrite, RuleSet
 from bytemill.compiler.translations import blanks_line_ends
+from bytemill.patterns import sets
 from bytemill.spec import (
     BertNormalizer,
     Lowercase,
@@ -34,7 +35,7 @@ _RUNS_OF_SPACES = (Pattern(" {2,}", "tokenizers"), Pattern(" +", "tokenizers"))
 _ANY = frozenset(range(256))
 _STARTS = frozenset([*range(0x80), *range(0xC2, 0xF5)])  # of characters
 _PRINTABLE = frozenset(range(0x21, 0x7F))
-_PUNCTUATION = frozenset(rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~""")
+_PUNCTUATION = frozenset(string.punctuation.encode())
 
 # The byte before a cut and the two after it.
 _Rule = tuple[Iterable[int], Iterable[int], Iterable[int]]
@@ -172,9 +173,7 @@ def _start(separator: str, step: Rewrite, is_first: bool) -> str | None:
                 replacement = keys.replacement_of(code)
                 return separator if replacement is None else " " if replacement == " " else None
             # A space is inside a grapheme after a character such as U+0600. No key may start with either.
-            before = (
-                code for low, high in unicode.ranges("cluster_prepend") for code in range(low, high + 1)
-            )
+            before = sets.codes(unicode.ranges("cluster_prepend"))
             return " " if keys.first.keys().isdisjoint([code, *before]) else None
     return None
 

@@ -92,10 +92,7 @@ def _same_loop(left: Node, right: Node) -> bool:
 
 
 def _looped(node: Node) -> Node | None:
-    """Returns the `a` of a+, a* or (?:a+)?: what greedy repeats repeat without bound.
-
-    None for any other node.
-    """
+    """Returns the `a` of a+, a* or (?:a+)?: what greedy repeats repeat without bound, if anything."""
     endless = False
     while isinstance(node, Repeat) and not node.lazy:
         endless |= node.most is None

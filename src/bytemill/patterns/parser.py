@@ -46,10 +46,7 @@ NAME = "([A-Za-z_][A-Za-z0-9_]*)"
 
 @lru_cache(maxsize=64)
 def parse(pattern: Pattern) -> Node:
-    """Returns the tree of a pattern.
-
-    Raises Error for a bad one, and UnsupportedError for one that we refuse.
-    """
+    """Returns a pattern's tree. Raises Error for a bad one, and UnsupportedError for one that we refuse."""
     return script_runs() if pattern.dialect == "built-in" else Parser(pattern).parse()
 
 
@@ -70,7 +67,7 @@ class Parser(Cursor):
     def parse(self) -> Node:
         if len(self.source) > MAX_LENGTH:
             raise self.unsupported(f"a pattern of more than {MAX_LENGTH:,} characters")
-        if re.search("[\ud800-\udfff]", self.source):
+        if not self.source.isascii() and re.search("[\ud800-\udfff]", self.source):
             raise self.invalid("it holds a lone surrogate")
         if self.literal:
             return concat(Chars(((code, code),)) for code in map(ord, self.source))
@@ -113,7 +110,7 @@ class Parser(Cursor):
         return concat(items)
 
     def skip_comments(self) -> None:
-        while self.take_match(r"\(\?#(?:\\[\s\S]|[^\\)])*\)") or (
+        while (self.sees("(?#") and self.take_match(r"\(\?#(?:\\[\s\S]|[^\\)])*\)")) or (
             "x" in self.flags and self.take_match(r"[ \t\r\n]+|#[^\n]*")
         ):
             pass
@@ -172,7 +169,7 @@ class Parser(Cursor):
         return node
 
     def escape(self) -> Node:
-        if found := self.take_match(rf"([1-9][0-9]*)|k<{NAME}>"):
+        if found := self.capturing and self.take_match(rf"([1-9][0-9]*)|k<{NAME}>"):
             node = self.back_reference(found[1] or found[2])
         elif found := self.take_match("[AGzZbBRNO]" if self.oniguruma else "[AGzZbBRNO<>]"):
             node = self.special(found[0])

@@ -14,6 +14,10 @@ def of(codes: Iterable[int]) -> Ranges:
     return union((code, code) for code in codes)
 
 
+def codes(ranges: Ranges) -> list[int]:
+    return [code for first, last in ranges for code in range(first, last + 1)]
+
+
 def union(*sets: Iterable[tuple[int, int]]) -> Ranges:
     joined: list[tuple[int, int]] = []
     reached = -2
@@ -53,7 +57,7 @@ def contains(ranges: Ranges, code: int) -> bool:
 def with_other_cases(ranges: Ranges) -> Ranges:
     groups = unicode.case_groups()
     if sum(last - first + 1 for first, last in ranges) < len(groups):
-        members = [code for first, last in ranges for code in range(first, last + 1) if code in groups]
+        members = [code for code in codes(ranges) if code in groups]
     else:
         members = [code for code in groups if contains(ranges, code)]
     return union(ranges, ((other, other) for code in members for other in groups[code]))

@@ -64,9 +64,7 @@ def translate(pattern: Pattern, dialect: Dialect) -> Pattern:
 
 
 def _spell(ranges: Ranges, dialect: Dialect) -> str:
-    """Returns the shortest of several ways to write a set: as ranges, or as a well-known class with
-    corrections.
-    """
+    """Returns the shortest way to write a set: as ranges, or as a well-known class with corrections."""
     if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
         return _character(ranges[0][0])
     ways = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -14,7 +15,7 @@ from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.errors import Error, InvalidTextError
 from bytemill.runtime import native
-from bytemill.runtime.options import EVERYWHERE, Options, Stretch, make_options
+from bytemill.runtime.options import ALLOW_ALL, PLAIN, Options, Stretch
 from bytemill.support.cores import usable_cores
 from bytemill.support.records import replace
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 CACHE_BYTES = 64 << 20
 MOST_THREADS = 1024
 _LISTED_AT_ONCE = 1 << 14
+_SURROGATE_PAIR = "[\ud800-\udbff][\udc00-\udfff]"
 Texts = list[str | bytes]
 
 instruction_set = _kernels.instruction_set
@@ -49,6 +51,13 @@ def utf8(text: str | bytes, mend_surrogates: bool) -> bytes:
     if mend_surrogates and not text.isascii():
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text.encode("utf-8", "surrogatepass")
+
+
+def places_in(text: str) -> NDArray[np.int64]:
+    """Returns where each character starts in `text`, in which a mended pair of surrogates is two."""
+    return np.delete(
+        np.arange(len(text) + 1), [pair.start() + 1 for pair in re.finditer(_SURROGATE_PAIR, text)]
+    )
 
 
 class Splitter:
@@ -160,35 +169,34 @@ class Engine(Splitter):
         """Encodes texts into ids of `width` bytes each. With 0, the ids are only counted."""
         encode = self.chosen_by(options).encoder.encode
         count, output = thread_count(threads), _kernels.Output(width)
-        self.feed(
-            texts, lambda group: encode(group, options, count, output), lambda done, _: output.rewind(done)
-        )
+        self.feed(texts, lambda group: encode(group, options, count, output), output.rewind)
         return output
 
     def feed(
-        self,
-        texts: Iterable[str | bytes],
-        encode: Callable[[Texts], None],
-        rewind: Callable[[int, Texts], None],
-    ) -> None:
-        """Call `encode` with lists of the texts.
+        self, texts: Iterable[str | bytes], encode: Callable[[Texts], None], rewind: Callable[[int], None]
+    ) -> dict[int, str]:
+        """Calls `encode` with lists of the texts, and returns by index those that mending has shortened.
 
-        A list that fails is tried again with its surrogates mended, after `rewind(texts before it, list)`.
+        A list that fails is tried again with its surrogates mended, after `rewind(texts before it)`.
         """
-        remaining, done = iter(texts), 0
+        remaining, done, shortened = iter(texts), 0, {}
         while group := list(islice(remaining, _LISTED_AT_ONCE)):
             try:
                 try:
                     encode(group)
                 except InvalidTextError:
-                    rewind(done, group)
-                    encode([self.utf8(text) for text in group])
+                    rewind(done)
+                    encode(list(map(self.utf8, group)))
+                    for index, text in enumerate(group, done):
+                        if isinstance(text, str) and re.search(_SURROGATE_PAIR, text):
+                            shortened[index] = text
             except InvalidTextError as error:
                 raise error.after(done) from None
             except TypeError as error:
                 index = next(i for i, text in enumerate(group) if not isinstance(text, str | bytes))
                 raise TypeError(f"document {done + index}: {error}") from None
             done += len(group)
+        return shortened
 
     def encode_flat(
         self,
@@ -197,20 +205,17 @@ class Engine(Splitter):
         *,
         threads: int | None = None,
         allow_special: bool | Sequence[Stretch] = False,
-        before: Sequence[int] = (),
-        after: Sequence[int] = (),
         dtype: type[np.uint16 | np.uint32] = np.uint32,
         out: NDArray[np.uint8] | None = None,
     ) -> tuple[NDArray[Any], NDArray[np.int64]]:
         """Returns the ids, in `out` if they fit, and where each document's start and the last one's end.
 
-        `options` stand for `allow_special`, `before` and `after`. Stretches always get the guarded model,
-        even if they allow every special token.
+        `options` stand for `allow_special`. Stretches get the guarded model, even if they allow every token.
         """
         if options is None and isinstance(allow_special, bool):
-            options = make_options((EVERYWHERE, allow_special, ()), before, after, None)
+            options = ALLOW_ALL if allow_special else PLAIN
         elif options is None:
-            options = Options(cast(Sequence[Stretch], allow_special), before, after, None)
+            options = Options(cast(Sequence[Stretch], allow_special), (), (), None)
         width = np.dtype(dtype).itemsize
         output = _kernels.Output(width) if out is None else _kernels.Output(width, out)
         carried = getattr(batch, "carried", None) if self.chain else None
@@ -230,3 +235,16 @@ def gathered(
     data = output.take_ids()
     ids = np.frombuffer(data if data is not None else b"" if out is None else out, dtype, len(output))
     return ids, output.take_offsets()
+
+
+def add_shortcuts(owner: type, slot: str) -> None:
+    """Puts built-in methods in front of `encode` and `encode_list`, to spare a short text a Python frame.
+
+    The instances of `owner` keep their encoder, or None, in `slot`.
+    """
+    for name, make in ("encode", _kernels.encode_shortcut), ("encode_list", _kernels.encode_list_shortcut):
+        method = getattr(owner, name)
+        keywords = ", ".join(f"{keyword}={value!r}" for keyword, value in method.__kwdefaults__.items())
+        # This is how a built-in method tells `help` and `inspect` its signature.
+        doc = f"{name}($self, /, text, *, {keywords})\n--\n\n{method.__doc__ or ''}"
+        setattr(owner, name, make(method, getattr(owner, slot), doc))

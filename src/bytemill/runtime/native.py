@@ -1,10 +1,19 @@
 """The compiler's tables as the kernels' own objects."""
 
-from typing import NoReturn
+from collections.abc import Callable
 
 from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.support.records import replace
+
+# The kernels take these steps' fields as they are.
+_PLAIN_STEPS: dict[type, Callable[..., _kernels.Step]] = {
+    tables.CharMap: _kernels.Step.char_map,
+    tables.Charsmap: _kernels.Step.charsmap,
+    tables.Prepend: _kernels.Step.prepend,
+    tables.Strip: _kernels.Step.strip,
+    tables.Trim: _kernels.Step.trim,
+}
 
 
 def pipeline(table: tables.Pipeline) -> _kernels.Pipeline:
@@ -36,7 +45,6 @@ def model(table: tables.Model, guard: tables.Guard, drops: bool) -> _kernels.Mod
             return _kernels.Model.unigram(
                 tokens, scores, unknown, unknown_score, fallback, sentencepiece, joins, mark, guard.hidden
             )
-    raise _unknown(table)
 
 
 def superwords(table: tables.Superwords, whole: tables.Pipeline, drops: bool) -> _kernels.Superwords:
@@ -56,23 +64,11 @@ def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
             return _kernels.Step.split(spelled, joins, drops)
         case tables.Split(matcher, joins, drops):
             return _kernels.Step.split(_matcher(matcher), joins, drops)
-        case tables.CharMap(triggers, entries, expansions, compositions):
-            return _kernels.Step.char_map(triggers, entries, expansions, compositions)
-        case tables.Charsmap(entries, edges, replacements, spellings, has_kept, graphemes, prefix):
-            return _kernels.Step.charsmap(
-                entries, edges, replacements, spellings, has_kept, graphemes, prefix
-            )
         case tables.Translation(entries, spellings, step_by_step):
             return _kernels.Step.translation(entries, spellings, list(map(_step, step_by_step)))
-        case tables.Prepend(text, unless_present, only_at_start):
-            return _kernels.Step.prepend(text, unless_present, only_at_start)
         case tables.Replace(matcher, content):
             return _kernels.Step.replace(_matcher(matcher), content)
-        case tables.Strip(left, right):
-            return _kernels.Step.strip(left, right)
-        case tables.Trim(character, left, right, runs):
-            return _kernels.Step.trim(character, left, right, runs)
-    raise _unknown(table)
+    return _PLAIN_STEPS[type(table)](*(getattr(table, name) for name in table.field_names))
 
 
 def _matcher(table: tables.Matcher) -> _kernels.Matcher:
@@ -81,15 +77,8 @@ def _matcher(table: tables.Matcher) -> _kernels.Matcher:
             return _kernels.Matcher.literal(text)
         case tables.Automaton(classes, steps, width):
             return _kernels.Matcher.automaton(classes, steps, width)
-        case tables.Backtracker():
-            return _kernels.Matcher.backtracker(table)
-    raise _unknown(table)
+    return _kernels.Matcher.backtracker(table)
 
 
 def _added_tokens(table: tables.AddedTokens) -> "_kernels.AddedTokenTables":
     return table.tokens, table.starts, table.disallowed_block, table.longest_first
-
-
-def _unknown(table: NoReturn) -> TypeError:
-    """Makes the error for a kind of table that has no case above. Its type makes mypy report one."""
-    return TypeError(f"the kernels have no {type(table).__name__}")

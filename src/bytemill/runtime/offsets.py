@@ -1,6 +1,5 @@
 """Where in its text each token lies."""
 
-import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -9,11 +8,10 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.errors import Error
-from bytemill.runtime.engine import Engine, gathered, thread_count
+from bytemill.runtime.engine import Engine, gathered, places_in, thread_count
 from bytemill.runtime.options import Options
 
 SpanUnit = Literal["char", "byte"]
-_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
 
 class Located(NamedTuple):
@@ -48,7 +46,7 @@ class SpanCollector:
         self._engine, self._options, self._threads = engine.chosen_by(options), options, thread_count(threads)
         self._in_characters, self._with_words = unit == "char", words
         self._ids, self._spans, self._words = (_kernels.Output(4) for _ in range(3))
-        self._paired: dict[int, str] = {}
+        self._shortened: dict[int, str] = {}
         self._huge = False
 
     def add(self, documents: "_kernels.Documents") -> None:
@@ -58,27 +56,20 @@ class SpanCollector:
         )
 
     def add_texts(self, texts: Iterable[str | bytes]) -> None:
-        def rewind(done: int, group: list[str | bytes]) -> None:
+        def rewind(done: int) -> None:
             self._ids.rewind(done)
             self._spans.keep(2 * len(self._ids))
             self._words.keep(len(self._ids) if self._with_words else 0)
-            self._paired |= {
-                number: text
-                for number, text in enumerate(group, done)
-                if isinstance(text, str) and _SURROGATE_PAIR.search(text)
-            }
 
-        self._engine.feed(texts, self.add, rewind)
+        self._shortened = self._engine.feed(texts, self.add, rewind)
 
     def result(self) -> Located:
         ids, offsets = gathered(self._ids)
         bounds = gathered(self._spans)[0].reshape(-1, 2)
         spans = bounds.astype(np.int64) if self._huge else bounds.view(np.int32)
-        for number, text in self._paired.items() if self._in_characters else ():
-            # Each pair of surrogates was mended into one character, where Python counts two.
-            seconds = [pair.start() + 1 for pair in _SURROGATE_PAIR.finditer(text)]
+        for number, text in self._shortened.items() if self._in_characters else ():
             own = spans[offsets[number] : offsets[number + 1]]
-            own[:] = np.delete(np.arange(len(text) + 1), seconds)[own]
+            own[:] = places_in(text)[own]
         return Located(ids, offsets, spans, gathered(self._words)[0].view(np.int32))
 
 

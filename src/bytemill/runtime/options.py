@@ -3,19 +3,8 @@
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from bytemill._kernels import Options
+from bytemill._kernels import Options as Options
 from bytemill.errors import Error
-
-__all__ = [
-    "ALLOW_ALL",
-    "EVERYWHERE",
-    "PLAIN",
-    "AllowSpecial",
-    "Options",
-    "Stretch",
-    "make_options",
-    "whole_text_stretch",
-]
 
 # Whether text that spells a special token becomes that token: for none, for all, or for those named.
 AllowSpecial = bool | Collection[str]

@@ -31,8 +31,9 @@ SETTLING_NANOSECONDS = 2 * 10**9
 _CHECKSUM, _JSON_START = 16, 24
 # Nothing that is stored comes from these. Leaving one out of this list costs only time.
 _UNRELATED = (
-    "__pycache__", "chats", "chunking", "chunks", "cli", "comparison", "compat", "corpus", "decoding",
-    "encoding", "gpu", "jobs", "loading", "mixing", "shards", "storage", "training", "verification",
+    "__pycache__", "adapting", "chats", "chunking", "chunks", "cli", "comparison", "compat", "corpus",
+    "decoding", "encoding", "gpu", "jobs", "loading", "mixing", "shards", "storage", "training",
+    "verification",
 )  # fmt: skip
 Value = TypeVar("Value")
 
@@ -47,10 +48,7 @@ def name_of(*parts: object) -> str:
 
 
 def name_of_stamps(settings: object, files: Sequence[Path]) -> str:
-    """Returns a name that needs no reading.
-
-    Anything may be stored under it only if the files `are_settled`.
-    """
+    """Returns a name that needs no reading. Store under it only if the files `are_settled`."""
     stats = map(os.stat, files)
     return name_of(settings, [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats])
 
@@ -79,10 +77,7 @@ def are_settled(files: Sequence[Path]) -> bool:
 
 
 def name_of_tables(spec: "Spec") -> str:
-    """Returns the name for a tokenizer's compiled tables.
-
-    The parts that the compiler does not read are left out.
-    """
+    """Returns the name for a tokenizer's tables, from the parts of it that the compiler reads."""
     from msgspec import msgpack, structs  # A load from the cache does without these.
 
     from bytemill.spec import Roles

@@ -15,6 +15,8 @@ from bytemill.errors import Error
 # As in numpy.typing, whose import would slow a load from the cache. `typing.get_type_hints` looks it up.
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 NDArray = np.ndarray[tuple[Any, ...], np.dtype[_Scalar]]
+# Hints that lists with so many items in all are made next. It pays for a few megabytes of them.
+expect_items = _kernels.expect_items
 
 
 def as_list(ids: NDArray[np.uint32]) -> list[int]:
@@ -38,11 +40,6 @@ def empty_lists(count: int) -> list[list[int]]:
     That can take longer than the encoding. So all the lists are made first, empty, and only then filled.
     """
     return [[] for _ in range(count)]
-
-
-def expect_items(count: int) -> None:
-    """Hints that lists with this many items in all are made next. It pays for a few megabytes of them."""
-    _kernels.expect_items(count)
 
 
 def fill_lists(

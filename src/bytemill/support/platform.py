@@ -4,7 +4,6 @@ Only this package may ask which system it runs on.
 """
 
 import errno
-import glob
 import mmap
 import os
 import sys
@@ -167,6 +166,8 @@ def with_forward_slashes(path: str | os.PathLike[str]) -> str:
 
 def expand_wildcards(arguments: Iterable[str]) -> list[str]:
     """A command's list of paths, with the `*` and `?` that Windows' shells leave to the program."""
+    import glob  # It would slow a first load.
+
     paths = []
     for argument in arguments:
         matches: list[str] = []

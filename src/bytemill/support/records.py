@@ -33,12 +33,13 @@ class Record:
         KINDS[kind_name(cls)] = cls
 
     def __init__(self, *values: object, **named: object) -> None:
-        names, rest = self.field_names, self.field_names[len(values) :]
-        required = {name for name in rest if not hasattr(self, name)}
-        if len(values) > len(names) or not required <= named.keys() <= set(rest):
-            raise TypeError(
-                f"{type(self).__name__} has the fields {names}, not {len(values)} values and {tuple(named)}"
-            )
+        names = self.field_names
+        if named or len(values) != len(names):
+            rest = names[len(values) :]
+            required = {name for name in rest if not hasattr(self, name)}
+            if len(values) > len(names) or not required <= named.keys() <= set(rest):
+                given = f"{len(values)} values and {tuple(named)}"
+                raise TypeError(f"{type(self).__name__} has the fields {names}, not {given}")
         vars(self).update(zip(names, values, strict=False), **named)
 
     def __repr__(self) -> str:

@@ -11,9 +11,8 @@ import numpy as np
 
 from bytemill import formats
 from bytemill.errors import UnknownLetterError
-from bytemill.runtime.engine import Engine, gathered, thread_count, utf8
+from bytemill.runtime.engine import Engine, add_shortcuts, gathered, thread_count, utf8
 from bytemill.runtime.options import ALLOW_ALL, PLAIN, AllowSpecial, Options, make_options, whole_text_stretch
-from bytemill.runtime.shortcuts import add_shortcuts
 from bytemill.runtime.tokens import NDArray, Tokens, as_list
 from bytemill.tokenizer.cache_entries import StoredSpec, special_tokens_of, tables_of
 

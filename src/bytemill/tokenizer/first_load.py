@@ -31,10 +31,7 @@ class Reader:
         self._settings = source.key, pattern, special_tokens
 
     def load(self, stamps: str | None) -> Loaded:
-        """Reads the tokenizer.
-
-        `stamps` is the name under which a later load will look, if there are files.
-        """
+        """Reads the tokenizer. A later load will look under the name `stamps`, if there are files."""
         files = self._source.files
         if stamps is None or not all(path.is_file() for path in files):
             return self._apart_from_cache()

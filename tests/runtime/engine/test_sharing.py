@@ -14,6 +14,7 @@ import pytest
 
 from bytemill.runtime.compiling import compile_spec
 from bytemill.runtime.engine import Engine
+from bytemill.runtime.options import Options
 from bytemill.tokenizer import Tokenizer
 from tests.properties.checks import check_cuts, lists
 
@@ -52,7 +53,7 @@ def test_output_of_either_width_in_lent_memory(pair, workload, dtype, room):
     _, texts, expected = workload
     out = None if room is None else np.empty(room, np.uint8)
     ids, offsets = pair[0].engine.encode_flat(
-        texts, threads=3, before=[1], after=[2, 3], dtype=dtype, out=out
+        texts, Options([], [1], [2, 3], None), threads=3, dtype=dtype, out=out
     )
     assert [part.tolist() for part in np.split(ids, offsets[1:-1])] == [[1, *each, 2, 3] for each in expected]
 

@@ -11,6 +11,7 @@ import bytemill
 from bytemill.runtime.gpu.cuda import Card
 from bytemill.runtime.gpu.engine import GpuEngine
 from bytemill.runtime.gpu.workspaces import Gpu, Sizes
+from bytemill.runtime.options import EVERYWHERE, make_options
 from bytemill.tokenizer.cache_entries import tables_of
 
 ON_CARD = bool(os.environ.get("BYTEMILL_TEST_CARD"))
@@ -32,7 +33,10 @@ def engine_with(tokenizer, sizes, workspaces=3):
     return GpuEngine(tables_of(tokenizer.spec), gpu)
 
 
-def assert_same(engine, tokenizer, texts, label="", threads=1, **options):
+def assert_same(
+    engine, tokenizer, texts, label="", threads=1, allow_special=False, before=(), after=(), **options
+):
+    options["options"] = make_options((EVERYWHERE, allow_special, ()), before, after, None)
     ids, offsets = engine.encode_flat(texts, threads=threads, **options)
     right_ids, right_offsets = tokenizer.engine.dropping.encode_flat(texts, threads=1, **options)
     np.testing.assert_array_equal(offsets, right_offsets, str(label))

@@ -32,14 +32,8 @@ _FEW_CHARACTERS = 1 << 14
 _CHARACTERS_PER_ID = 8
 
 
-def encode(backend: Any, inputs: Any, request: Request) -> "Batch | None":
-    """None for a call that only the original can answer, which includes most that are errors."""
-    batch = prepare(backend, inputs, request)
-    return batch if batch and batch.encode(as_lists=True) else None
-
-
 def prepare(backend: Any, inputs: Any, request: Request) -> "Batch | None":
-    """Does what `encode` does, but encodes nothing yet."""
+    """Returns a batch to encode, or None if only the original can answer, as for most errors."""
     if not (isinstance(inputs, (list, tuple)) and inputs and isinstance(request.add_special_tokens, bool)):
         return None
     texts = inputs = tuple(inputs)
@@ -241,22 +235,6 @@ class Batch:
         texts = [as_list(tokens.ids[start:end]) for start, end in self.bounds(tokens, index, windows)]
         return self.padded(self.laid_out(texts, lambda slot: slot.id), pad_id)
 
-    def attention_mask(self, index: int, windows: Windows) -> list[int]:
-        return self.padded([1] * self.length(index, windows), 0)
-
-    def type_ids(self, index: int, windows: Windows) -> list[int]:
-        lengths, values = self.text_lengths(index, windows), []
-        for slot in self.template.slots:
-            if slot.text is None:
-                values.append(slot.type_id)
-            else:
-                values += [slot.overflow_type_id if windows[slot.text] else slot.type_id] * lengths[slot.text]
-        return self.padded(values, self.request.padding["pad_type_id"] if self.width else 0)
-
-    def special_tokens_mask(self, index: int, windows: Windows) -> list[int]:
-        texts = [[0] * length for length in self.text_lengths(index, windows)]
-        return self.padded(self.laid_out(texts, lambda slot: 1), 1)
-
     def laid_out(self, texts: Sequence[list[Any]], special: Callable[[Slot], Any]) -> list[Any]:
         """Returns one value for each token of a row, from those of its texts and of its special tokens."""
         values: list[Any] = []
@@ -270,13 +248,9 @@ class Batch:
             values[at:at] = [filler] * missing
         return values
 
-    def alignment(self, index: int, windows: Windows) -> tuple[Alignment, list[tuple[int, int]]] | None:
-        """Returns the batch's offsets and word ids, and where a row's texts lie in them.
-
-        None asks the original.
-        """
-        alignment = self.align(None if any(windows) or None in self._alignment_by_limit else self.limit)
-        return None if alignment is None else (alignment, self.bounds(alignment.tokens, index, windows))
+    def alignment(self, windows: Windows) -> Alignment | None:
+        """Returns what `align` does, for as much of the texts as a row needs."""
+        return self.align(None if any(windows) or None in self._alignment_by_limit else self.limit)
 
     def align(self, limit: int | None) -> Alignment | None:
         """Returns the offsets and word ids of each text, or None if only the original can give them."""

@@ -89,8 +89,8 @@ def _while_encoding(batch: Batch, keys: Sequence[str]) -> Columns | None:
                     mask *= len(row)
     except Error:  # The original has its own.
         return None
-    for index, row in enumerate(found.data.get("token_type_ids", ())):
-        row += batch.type_ids(index, batch.first_windows)
+    for row, encoding in zip(found.data.get("token_type_ids", ()), found.encodings, strict=False):
+        row += encoding.type_ids
     return found
 
 

@@ -77,15 +77,24 @@ class LazyEncoding:
 
     @_field
     def attention_mask(self) -> Any:
-        return self._batch.attention_mask(self._index, self._windows)
+        return self._batch.padded([1] * self._batch.length(self._index, self._windows), 0)
 
     @_field
     def type_ids(self) -> Any:
-        return self._batch.type_ids(self._index, self._windows)
+        batch, windows, values = self._batch, self._windows, []
+        lengths = batch.text_lengths(self._index, windows)
+        for slot in batch.template.slots:
+            if slot.text is None:
+                values.append(slot.type_id)
+            else:
+                values += [slot.overflow_type_id if windows[slot.text] else slot.type_id] * lengths[slot.text]
+        return batch.padded(values, batch.request.padding["pad_type_id"] if batch.width else 0)
 
     @_field
     def special_tokens_mask(self) -> Any:
-        return self._batch.special_tokens_mask(self._index, self._windows)
+        return self._around(
+            [[0] * length for length in self._batch.text_lengths(self._index, self._windows)], 1
+        )
 
     @_field
     def n_sequences(self) -> Any:
@@ -186,8 +195,8 @@ class LazyEncoding:
 
     def _aligned_texts(self) -> list[_Text] | None:
         batch = self._batch
-        if self._texts is None and (found := batch.alignment(self._index, self._windows)):
-            alignment, bounds = found
+        if self._texts is None and (alignment := batch.alignment(self._windows)):
+            bounds = batch.bounds(alignment.tokens, self._index, self._windows)
             at, starts = 0, {}
             if batch.width and batch.request.padding["direction"] == "left":
                 at = max(0, batch.width - batch.length(self._index, self._windows))

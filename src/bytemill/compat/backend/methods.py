@@ -6,6 +6,7 @@ backend stays the object that it is. Bound methods stored on it would make a ref
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -87,7 +88,8 @@ def _batch_encoder(name: str) -> Callable[..., Any]:
 
 
 def _encode_fast(backend: Any, name: str, inputs: Any, add_special_tokens: Any) -> list[Any] | None:
-    if (encoded := batch.encode(backend, inputs, Request.read(backend, name, add_special_tokens))) is None:
+    encoded = batch.prepare(backend, inputs, Request.read(backend, name, add_special_tokens))
+    if encoded is None or not encoded.encode(as_lists=True):
         return None
     encoded.counts["encode_fast"] += 1
     return encodings_of(encoded)
@@ -147,8 +149,14 @@ def _with_real_encodings(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _install() -> None:
     _replace_methods()
-    whole_batches.install()
-    retraining.install()
+    if module := sys.modules.get("transformers.tokenization_utils_tokenizers"):  # transformers 5
+        whole_batches.install(module.TokenizersBackend, "_encode_plus", "text")
+        retraining.install(module.TokenizersBackend)
+    elif module := sys.modules.get("transformers.tokenization_utils_fast"):
+        whole_batches.install(
+            module.PreTrainedTokenizerFast, "_batch_encode_plus", "batch_text_or_text_pairs"
+        )
+        retraining.install(module.PreTrainedTokenizerFast)
 
 
 @functools.cache

@@ -5,7 +5,6 @@ replaced, and only for BPE without word marks: tokenizers' other trainers differ
 """
 
 import functools
-import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -19,16 +18,8 @@ from bytemill.errors import Error
 _counts: ContextVar[dict[str, int] | None] = ContextVar("counts", default=None)
 
 
-def install() -> None:
-    """Does nothing for a program that has loaded no tokenizer of transformers."""
-    if module := sys.modules.get("transformers.tokenization_utils_tokenizers"):  # transformers 5
-        _wrap(module.TokenizersBackend)
-    elif module := sys.modules.get("transformers.tokenization_utils_fast"):
-        _wrap(module.PreTrainedTokenizerFast)
-
-
 @functools.cache
-def _wrap(base: Any) -> None:
+def install(base: Any) -> None:
     retrain, train = base.train_new_from_iterator, Tokenizer.train_from_iterator
 
     @functools.wraps(retrain)

@@ -49,10 +49,8 @@ class Snapshot:
         self._templates: dict[tuple[bool, bool], Template | None] = {}
         self._idle_backends: list[Any] = []
         self.can_decode = self._check_normalized_tokens(backend)
-        kinds = tuple(getattr(step, "kind", "Replace") for step in self.tokenizer.spec.decoders or ())
-        strips_end = any(
-            getattr(step, "options", {}).get("stop") for step in self.tokenizer.spec.decoders or ()
-        )
+        kinds = tuple(getattr(step, "kind", "Replace") for step in spec.decoders or ())
+        strips_end = any(getattr(step, "options", {}).get("stop") for step in spec.decoders or ())
         self._tokens_stand_alone = self.can_decode and kinds in _TOKEN_BY_TOKEN and not strips_end
         self._first_is_as_others = kinds == ("ByteLevel",)
         # The results of `token_texts`: with special tokens kept, and with them skipped.

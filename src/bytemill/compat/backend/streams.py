@@ -115,10 +115,7 @@ class DecodeStream:
 
 
 def _as_array(ids: Any) -> "array[int] | None":
-    """Returns a copy that is decoded without a Python object for each id.
-
-    None leaves `ids` to the original.
-    """
+    """Returns a copy that needs no Python object for each id, or None to leave `ids` to the original."""
     try:
         return array("I", ids) if type(ids) in (list, tuple, array) else None
     except (OverflowError, TypeError):

@@ -99,10 +99,7 @@ class Tracker:
         )
 
     def copy(self) -> "Tracker":
-        """Makes a tracker for a copy of the backend.
-
-        They share the counts, and the snapshot until a change.
-        """
+        """Makes one for a copy of the backend. They share the counts, and the snapshot until a change."""
         tracker = object.__new__(Tracker)
         tracker.__dict__.update(self.__dict__, _latest=(None, *self._latest[1:]))
         return tracker

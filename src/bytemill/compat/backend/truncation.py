@@ -10,10 +10,7 @@ class StrideError(Error, ValueError):
 
 
 def kept_lengths(lengths: list[int], room: int, truncation: dict[str, Any]) -> list[int] | None:
-    """Returns how many tokens stay of one text or of a pair, if `room` fit.
-
-    None is an error in tokenizers.
-    """
+    """Returns how many tokens stay of a text or a pair if `room` fit, or None for an error in tokenizers."""
     excess = sum(lengths) - room
     if excess <= 0:
         return lengths

@@ -28,16 +28,8 @@ class StandIn(str):
     overflowing = n_sequences = None
 
 
-def install() -> None:
-    """Does nothing for a program that has loaded no tokenizer of transformers."""
-    if module := sys.modules.get("transformers.tokenization_utils_tokenizers"):  # transformers 5
-        _wrap(module.TokenizersBackend, "_encode_plus", "text")
-    elif module := sys.modules.get("transformers.tokenization_utils_fast"):
-        _wrap(module.PreTrainedTokenizerFast, "_batch_encode_plus", "batch_text_or_text_pairs")
-
-
 @functools.cache
-def _wrap(base: Any, name: str, keyword: str) -> None:
+def install(base: Any, name: str, keyword: str) -> None:
     """Gives the method `name`, which takes the inputs as `keyword`, a fast path for batches."""
     if (original := vars(base).get(name)) is None:
         return

@@ -157,8 +157,10 @@ class Encoding:
         ids = self.encode_to_numpy(
             text, allowed_special=allowed_special, disallowed_special=disallowed_special
         )
-        stable, rest = unstable.split(self, text.encode(), ids.tolist())
-        return stable, unstable.completions(self, rest)
+        stable, rest = unstable.split(
+            self._tokenizer, self._mergeable_ranks, self._pat_str, text.encode(), ids.tolist()
+        )
+        return stable, unstable.completions(self._tokenizer, self._mergeable_ranks, self._sorted_tokens, rest)
 
     def encode_single_token(self, text_or_bytes: str | bytes) -> int:
         token = text_or_bytes.encode() if isinstance(text_or_bytes, str) else text_or_bytes
@@ -216,13 +218,14 @@ class Encoding:
             return self.encode_ordinary(text.decode())
         except UnicodeDecodeError as error:
             valid, invalid = text[: error.start], text[error.start :]
-        stable, rest = unstable.split(self, valid, self.encode_ordinary(valid.decode()))
+        stable, rest = unstable.split(
+            self._tokenizer, self._mergeable_ranks, self._pat_str, valid, self.encode_ordinary(valid.decode())
+        )
         return stable + self._encode_single_piece(rest + invalid)
 
     def _encode_single_piece(self, text_or_bytes: str | bytes) -> list[int]:
         piece = text_or_bytes.encode() if isinstance(text_or_bytes, str) else text_or_bytes
-        ranks = self._mergeable_ranks
-        return [ranks[piece]] if piece in ranks else unstable.merge(ranks, piece)
+        return unstable.encode_piece(self._mergeable_ranks, piece)
 
     @cached_property
     def _sorted_tokens(self) -> list[bytes]:

@@ -3,25 +3,10 @@
 import heapq
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Protocol
 
 from bytemill.compiler.backtracker import backtracking_matcher
 from bytemill.spec import Pattern
-
-
-class Completable(Protocol):
-    """The part of `core.Encoding` that is used here."""
-
-    _pat_str: str
-    _mergeable_ranks: dict[bytes, int]
-
-    @property
-    def _sorted_tokens(self) -> list[bytes]: ...
-    def _encode_single_piece(self, piece: bytes, /) -> list[int]: ...
-    def encode_ordinary(self, text: str, /) -> list[int]: ...
-    def decode_bytes(self, ids: list[int], /) -> bytes: ...
-    def decode_single_token_bytes(self, id: int, /) -> bytes: ...
-    def is_special_token(self, id: int, /) -> bool: ...
+from bytemill.tokenizer import Tokenizer
 
 
 def merge(ranks: dict[bytes, int], piece: bytes) -> list[int]:
@@ -48,36 +33,42 @@ def merge(ranks: dict[bytes, int], piece: bytes) -> list[int]:
     return [ranks[piece[start:end]] for start, end in ends.items()]
 
 
-def split(encoding: Completable, text: bytes, ids: list[int]) -> tuple[list[int], bytes]:
+def encode_piece(ranks: dict[bytes, int], piece: bytes) -> list[int]:
+    return [ranks[piece]] if piece in ranks else merge(ranks, piece)
+
+
+def split(
+    tokenizer: Tokenizer, ranks: dict[bytes, int], pattern: str, text: bytes, ids: list[int]
+) -> tuple[list[int], bytes]:
     """Part `ids` into those that no further text can change, and the bytes of the others.
 
     The others are those of the last piece. If it starts with white space, the tokens of white space before
     it are among them too, since further text could join them to it.
     """
-    specials = (id for id in reversed(ids) if encoding.is_special_token(id))
-    if (special := next(specials, None)) is not None:
-        name = encoding.decode_single_token_bytes(special)
-        text = text.split(name)[-1]
-    matches = backtracking_matcher(Pattern(encoding._pat_str, "tiktoken"))(text)
+    special = set(tokenizer.special_tokens.values())
+    if (last := next(filter(special.__contains__, reversed(ids)), None)) is not None:
+        text = text.split(tokenizer.token_bytes(last))[-1]
+    matches = backtracking_matcher(Pattern(pattern, "tiktoken"))(text)
     if not len(matches):
         return ids, b""
     start, end = matches[-1]
-    stable = len(ids) - len(encoding._encode_single_piece(text[start:end]))
+    stable = len(ids) - len(encode_piece(ranks, text[start:end]))
 
     def is_blank(at: int) -> bool:
-        return 0 <= at < len(ids) and not encoding.decode_single_token_bytes(ids[at]).strip(b" \n\t")
+        return 0 <= at < len(ids) and not tokenizer.token_bytes(ids[at]).strip(b" \n\t")
 
     if is_blank(stable):
         while is_blank(stable - 1):
             stable -= 1
-    return ids[:stable], encoding.decode_bytes(ids[stable:])
+    return ids[:stable], tokenizer.decode_bytes(ids[stable:])
 
 
-def completions(encoding: Completable, rest: bytes) -> list[list[int]]:
+def completions(
+    tokenizer: Tokenizer, ranks: dict[bytes, int], tokens: list[bytes], rest: bytes
+) -> list[list[int]]:
     """Returns the runs of ids that `rest` could turn into, up to the first token that reaches its end."""
     if not rest:
         return []
-    ranks, tokens = encoding._mergeable_ranks, encoding._sorted_tokens
 
     def starting_with(prefix: bytes) -> Iterator[bytes]:
         at = bisect_left(tokens, prefix)
@@ -88,14 +79,14 @@ def completions(encoding: Completable, rest: bytes) -> list[list[int]]:
     def covering(text: bytes) -> Iterator[int]:
         """Yields the first ids of `text`, as many as it takes to spell `len(rest)` bytes."""
         try:
-            ids = encoding.encode_ordinary(text.decode())
+            ids = tokenizer.encode_list(text.decode())
         except UnicodeDecodeError:
             ids = merge(ranks, text)
         covered = 0
         for id in ids:
             if covered < len(rest):
                 yield id
-                covered += len(encoding.decode_single_token_bytes(id))
+                covered += len(tokenizer.token_bytes(id))
 
     found: set[tuple[int, ...]] = {(ranks[token],) for token in starting_with(rest)}
     for at in range(max(1, len(rest) - max(map(len, tokens))), len(rest)):

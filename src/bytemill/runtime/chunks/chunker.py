@@ -1,7 +1,6 @@
 """Chunks of texts and of a corpus's batches. kernels/chunk/ chooses them."""
 
 import operator
-import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import pairwise
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from bytemill import _kernels
 from bytemill.errors import Error, InvalidTextError, option
-from bytemill.runtime.engine import Engine, Texts, thread_count
+from bytemill.runtime.engine import Engine, Texts, places_in, thread_count
 from bytemill.spec import Spec
 
 Spans = NDArray[np.int64]
@@ -20,8 +19,6 @@ json_rows = _kernels.json_rows
 
 # No text has more tokens, and the kernels can add to it without overflow.
 _MOST_ROOM = 2**62
-# What is one character once surrogates are mended, and then the text's end.
-_MENDED_CHARACTER = re.compile("(?s)[\ud800-\udbff][\udc00-\udfff]|.|\\Z")
 
 
 class Chunks(NamedTuple):
@@ -90,19 +87,14 @@ class Chunker:
     def of_texts(self, texts: Iterable[str], label: Callable[[int], str]) -> list[Spans]:
         """Does the same for strings, whose surrogates some tokenizers mend."""
         found: list[Spans] = []
-        mended: list[int] = []
 
         def add(group: Texts) -> None:
             spans, _, offsets = self.of_documents(group, lambda index: label(len(found) + index))
             found.extend(spans[first:last] for first, last in pairwise(memoryview(offsets).cast("q")))
 
         checked = [_checked(text, index, label) for index, text in enumerate(texts)]
-        self._engine.feed(checked, add, lambda done, group: mended.extend(range(done, done + len(group))))
-        for index in mended:
-            if len(self._engine.utf8(text := checked[index]).decode()) < len(text):
-                # A pair of surrogates was one character to the kernels, and is two to Python.
-                places = np.array([match.start() for match in _MENDED_CHARACTER.finditer(text)], np.int64)
-                found[index] = places[found[index]]
+        for index, text in self._engine.feed(checked, add, lambda done: None).items():
+            found[index] = places_in(text)[found[index]]
         return found
 
 

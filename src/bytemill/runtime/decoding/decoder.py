@@ -47,8 +47,6 @@ class Decoder:
             try:
                 data = self.table.join(ids, bool(skip_special), True)
             except _DECLINED:
-                data = None
-            if data is None:
                 ids = checked_ids(ids, self._vocabulary.known)
                 data = self.table.join(ids, bool(skip_special), True)
             try:

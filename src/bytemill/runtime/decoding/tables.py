@@ -55,14 +55,7 @@ def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables
         return [rest.pop(0)] if rest and isinstance(rest[0], kinds) else []
 
     local: list[decoders.Step] = []
-    while taken := take(
-        decoders.Substitute,
-        decoders.Strip,
-        decoders.Metaspace,
-        decoders.BPEDecoder,
-        decoders.WordPiece,
-        decoders.Spaces,
-    ):
+    while taken := take(decoders.Substitute, decoders.Strip, decoders.BPEDecoder, decoders.Spaces):
         local += taken
     local += take(decoders.SentencePiece)
     byte_level = bool(take(decoders.ByteLevel))
@@ -84,11 +77,8 @@ def compile_tables(chain: list[decoders.Step], vocabulary: Vocabulary) -> Tables
         names = vocabulary.names
         for step in local:
             names = getattr(step, place, getattr(step, "others", step))(names)
-        names = (
-            [vocabulary.verbatim.get(id, name) for id, name in enumerate(names)]
-            if vocabulary.verbatim
-            else names
-        )
+        if vocabulary.verbatim:
+            names = [vocabulary.verbatim.get(id, name) for id, name in enumerate(names)]
         return list(map(_to_bytes(byte_level, byte_fallback), names))
 
     body = spell("others")

@@ -1,8 +1,8 @@
 """An engine whose encoder runs on a GPU."""
 
 import threading
-from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -92,21 +92,34 @@ class _GpuEncoder:
     ) -> None:
         assert not options.limited
         tasks = _kernels.Tasks(self._pipeline, documents, self._gpu.sizes.task, threads)
+        threads = max(1, min(threads, len(tasks), self._gpu.workspace_count))
+        if len(output) == 0 and threads > 1:
+            output.reserve(len(tasks) * self._gpu.sizes.task // 2)
+        # Rounds claim their places in the output in turn. A failure is handed on in place of the turn.
+        numbers, turns = count(), [Future[None]() for _ in range(len(tasks) + 1)]
+        turns[0].set_result(None)
+
+        def do_next(_: int) -> None:
+            """The workspace is taken before the task, so a round waits only for rounds that have one."""
+            with self._gpu.workspace() as workspace:
+                task = next(numbers)
+                try:
+                    round = self._run(workspace, tasks, task, options)
+                    turns[task].result()
+                    round.claim(output)
+                except BaseException as error:
+                    turns[task + 1].set_exception(error)
+                    raise
+                turns[task + 1].set_result(None)
+                round.copy(output)
+
         try:
-            self._encode(tasks, options, min(threads, len(tasks), self._gpu.workspace_count), output)
+            with ThreadPoolExecutor(threads, "bytemill-gpu") as pool:
+                alone = threads == 1 and threading.current_thread() is not threading.main_thread()
+                list((map if alone else pool.map)(do_next, range(len(tasks))))
         except UnknownLetterError:  # Only the processor's error says where the letter stands.
             self._processor.encode(documents, options, threads, _kernels.Output(0))
             raise
-
-    def _encode(self, tasks: _kernels.Tasks, options: Options, threads: int, output: _kernels.Output) -> None:
-        if threads > 1 or threading.current_thread() is threading.main_thread():
-            self._side_by_side(tasks, options, threads, output)
-            return
-        for task in range(len(tasks)):
-            with self._gpu.workspace() as workspace:
-                round = self._run(workspace, tasks, task, options)
-                round.claim(output)
-                round.copy(output)
 
     def _run(
         self, workspace: Workspace, tasks: _kernels.Tasks, task: int, options: Options
@@ -120,53 +133,3 @@ class _GpuEncoder:
             self._results_per_byte = len(results) / size
         round.take(results)
         return round
-
-    def _side_by_side(
-        self, tasks: _kernels.Tasks, options: Options, threads: int, output: _kernels.Output
-    ) -> None:
-        """Runs several rounds at once. They claim their places in the output in turn."""
-        if len(output) == 0 and threads > 1:
-            output.reserve(len(tasks) * self._gpu.sizes.task // 2)
-        waiting, order = deque(range(len(tasks))), threading.Condition()
-        turn, stopped = 0, False
-
-        def stop() -> None:
-            nonlocal stopped
-            with order:
-                stopped = True
-                order.notify_all()
-
-        def do_next(workspace: Workspace) -> bool:
-            """The workspace is taken before the task, so a round waits only for rounds that have one."""
-            nonlocal turn
-            with order:
-                if stopped or not waiting:
-                    return False
-                task = waiting.popleft()
-            round = self._run(workspace, tasks, task, options)
-            with order:
-                order.wait_for(lambda: turn == task or stopped)
-                if stopped:
-                    return False
-                round.claim(output)
-                turn += 1
-                order.notify_all()
-            round.copy(output)
-            return True
-
-        def work() -> None:
-            try:
-                while True:
-                    with self._gpu.workspace() as workspace:
-                        if not do_next(workspace):
-                            return
-            except BaseException:
-                stop()
-                raise
-
-        with ThreadPoolExecutor(max(1, threads), "bytemill-gpu") as pool:
-            try:
-                for future in [pool.submit(work) for _ in range(threads)]:
-                    future.result()
-            finally:
-                stop()
