@@ -5,7 +5,13 @@
 namespace bytemill {
 namespace {
 
-constexpr size_t kLargestTask = 256 << 10;
+constexpr size_t kLargestTask = 256 << 10, kLargestPrompt = 3 << 20;
+
+size_t size_of(const Documents& documents) {
+  size_t bytes = 0;
+  for (const std::string_view text : documents.texts) bytes += text.size();
+  return bytes;
+}
 
 // Hands a chained model's carry from one task to the next. Tasks begin in order, so the wait is short.
 class Relay {
@@ -57,8 +63,7 @@ Encoder::Lease::~Lease() {
 
 std::vector<Place> Encoder::plan(const Documents& documents, size_t threads, bool whole_documents,
                                  Output& output) const {
-  size_t bytes = 0;
-  for (const std::string_view text : documents.texts) bytes += text.size();
+  const size_t bytes = size_of(documents);
   const size_t task_size = std::clamp(threads == 1 ? bytes : bytes / threads / 16, kLeastTask, kLargestTask);
   std::vector<Place> places = pipeline_.plan(documents, task_size, whole_documents);
   if (!whole_documents && output.size() == 0 && places.size() > 2) output.reserve(bytes / 2);
@@ -84,11 +89,13 @@ void Encoder::run(size_t tasks, size_t threads, const std::function<void(Worker&
 void Encoder::encode(const Documents& documents, const Options& options, size_t threads, Output& output) {
   const std::vector<Place> places = plan(documents, threads, options.limit != SIZE_MAX, output);
   std::vector<Relay> relays(pipeline_.chained ? places.size() : 0);
+  const bool is_bulk = size_of(documents) > kLargestPrompt;
   const bool hands_on = pipeline_.chained && documents.unfinished;
   if (pipeline_.chained && documents.resumed) relays[0].give(output.carry.value());
   run(places.size() - 1, threads, [&](Worker& worker, size_t task) {
     const bool waits = pipeline_.chained && (places[task].offset > 0 || (task == 0 && documents.resumed));
     if (waits) worker.put_off_opening();
+    if (is_bulk) worker.expect_bulk();
     each_part(documents, places[task], places[task + 1],
               [&](const Part& part) { worker.add(part, options); });
     worker.finish();

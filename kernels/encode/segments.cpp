@@ -3,6 +3,13 @@
 #include "simd/loops.hpp"
 
 namespace bytemill {
+namespace {
+
+// A script without spaces makes whole sentences into segments, and in a corpus those seldom come again. In
+// 25 MB of Chinese, Japanese and Korean they took 30 MB of the cache, and answered for 0.7 MB of the text.
+bool is_sentence(std::string_view segment) { return segment.size() > 48 && is_continuation(segment.back()); }
+
+}  // namespace
 
 // Each pass is a loop with next to no branches, and fetches what the next pass will read.
 const Payload* SegmentEncoder::encode() {
@@ -161,7 +168,7 @@ void SegmentEncoder::store_new() {
     const Entry entry{search.key, is_short ? packing_.pack({first, next}) : Payload::spill({first, next})};
     payloads_[search.segment] = entry.value;
     const std::string_view segment = tile_[search.segment];
-    if (segment.size() > Table::kLongestSegment) continue;
+    if (segment.size() > Table::kLongestSegment || (in_bulk && is_sentence(segment))) continue;
     const Entry* kept = table_->insert(entry, search.hash, segment, claimed_);
     if (is_short) recent[misses_.places[search.segment]] = kept ? *kept : recent_.kEmpty;
   }

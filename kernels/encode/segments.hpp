@@ -28,6 +28,8 @@ class SegmentEncoder {
   }
   size_t table_number() const { return known_table_; }
 
+  bool in_bulk = false;  // The text is a corpus's, and not a prompt, which may well be sent again.
+
  private:
   // A segment that is not in the recent table.
   struct Search {

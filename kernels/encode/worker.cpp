@@ -206,6 +206,7 @@ void Worker::finish() {
 bool Worker::rest() {
   constexpr size_t kMostKept = 16 << 20;
   segments_.rest();
+  segments_.in_bulk = false;
   for (Encoded* result : {&encoded, &spans, &words}) result->clear();
   const size_t numbers = encoded.ids.capacity() + spans.ids.capacity() + scratch_.capacity() +
                          provisional_.capacity() + opening_.capacity();

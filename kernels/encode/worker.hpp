@@ -49,6 +49,7 @@ class Worker : Tiler {
   void settle_opening(Carry carry);
   // Lets go of a full cache, and says whether the worker is small enough to keep.
   bool rest();
+  void expect_bulk() { segments_.in_bulk = true; }  // until it rests
   size_t table_number() const { return segments_.table_number(); }
 
   Encoded encoded;
