@@ -41,7 +41,7 @@ Encoder::Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, 
     : pipeline_(pipeline),
       model_(model),
       superwords_(superwords),
-      packing_(superwords ? kNoToken + 1 : id_limit, lengths.has_value()),
+      packing_(superwords ? kNoToken + 1 : id_limit, lengths && !superwords),
       lengths_(lengths.value_or(std::vector<uint8_t>())),
       cache_(cache_bytes),
       idle_(std::max(4u, std::thread::hardware_concurrency())) {}

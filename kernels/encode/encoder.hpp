@@ -12,7 +12,8 @@ class Encoder {
   static constexpr size_t kLeastTask = 4 << 10;
 
   // With `lengths`, which are those of `Locator`, it is an encoder for `locate`, and otherwise for `encode`.
-  // That may have `superwords`, a faster way to the model's ids.
+  // `superwords` are a faster way to the model's ids. They give no `words`, and spans only if they have
+  // bounds.
   Encoder(const Pipeline& pipeline, const Model& model, size_t id_limit, size_t cache_bytes,
           std::optional<std::vector<uint8_t>> lengths, const Superwords* superwords);
   Encoder(const Encoder&) = delete;

@@ -10,6 +10,7 @@ Worker::Worker(const Pipeline& pipeline, const Model& model, const Superwords* s
       whole_(pipeline),
       model_(superwords ? superwords->session() : model.session()),
       packing_(packing),
+      gives_spans_(packing.located() || (superwords && !lengths.empty())),
       segments_(tile_, walker_, *model_, packing, cache, lengths) {
   if (superwords) joiner_.emplace(*superwords);
 }
@@ -23,7 +24,7 @@ void Worker::add(const Part& part, const Options& options) {
   if (pipeline_.chained && part.resumed && !putting_off_) throw std::logic_error("a chain is broken");
   const std::span before(options.before.data(), part.resumed ? 0 : options.before.size());
   const std::span after(options.after.data(), part.unfinished ? 0 : options.after.size());
-  if (packing_.located()) {
+  if (gives_spans_) {
     if (part.base + part.bytes.size() > UINT32_MAX) throw LimitError("offsets are limited to texts of 4 GiB");
     const uint32_t first_character = part.base ? characters_before : 0;
     if (span_options.in_characters) {
@@ -40,11 +41,10 @@ void Worker::add(const Part& part, const Options& options) {
 }
 
 void Worker::add_text(const Part& part, const AllowedSpecials& specials) {
-  const bool located = packing_.located();
   walker_.passages(
-      part, specials, located, [&](uint32_t id, Range origin) { mark(Mark::kToken, id, origin); },
+      part, specials, gives_spans_, [&](uint32_t id, Range origin) { mark(Mark::kToken, id, origin); },
       [&](const Text& passage) {
-        located                ? add_located(passage)
+        gives_spans_           ? add_located(passage)
         : pipeline_.finer_cuts ? add_in_parts(passage.bytes)
                                : add_passage(passage);
         if (joiner_) mark(Mark::kEndOfPassage);
@@ -65,6 +65,7 @@ void Worker::add_located(const Text& passage) {
   const size_t first = spans.ids.size;
   position_ = 0;
   add_passage(passage);
+  if (joiner_) mark(Mark::kEndOfPassage);
   flush();
   for (uint32_t* bounds = spans.ids.data() + first; bounds < spans.ids.end(); bounds += 2) {
     const Range origin = passage.origin(bounds[0], bounds[1]);
@@ -113,7 +114,7 @@ void Worker::take_tile() {
   for (const Mark& mark : marks_) {
     write(payloads + done, mark.segment - done);
     done = mark.segment;
-    if (mark.kind == Mark::kEndOfPassage) joiner_->join(true, encoded.ids);
+    if (mark.kind == Mark::kEndOfPassage) join(true);
     if (settles_) {  // The passage has ended.
       settle(true);
       if (std::exchange(putting_off_, false)) std::swap(opening_, provisional_);
@@ -128,7 +129,7 @@ void Worker::take_tile() {
   }
   marks_.clear();
   write(payloads + done, tile_.count - done);
-  if (joiner_) joiner_->join(false, encoded.ids);
+  if (joiner_) join(false);
 }
 
 void Worker::write(const Payload* payloads, size_t count) {
@@ -137,6 +138,12 @@ void Worker::write(const Payload* payloads, size_t count) {
   loops().emit(payloads, count, packing_, model_output());
   if (provisional_.size > 256) settle(false);  // A short text is settled in one call, at its end.
   if (packing_.located()) unpack_spans(encoded.ids, first, position_, spans.ids);
+}
+
+void Worker::join(bool ended) {
+  const size_t first = encoded.ids.size;
+  joiner_->join(ended, encoded.ids);
+  if (gives_spans_) joiner_->locate({encoded.ids.data() + first, encoded.ids.end()}, position_, spans.ids);
 }
 
 void Worker::settle(bool whole_pieces) {
@@ -160,7 +167,7 @@ void Worker::settle_opening(Carry carry) {
 // A token that the post-processor adds has the origin (0, 0).
 void Worker::write(uint32_t id, Range origin) {
   encoded.ids.push(id);
-  if (!packing_.located()) return;
+  if (!gives_spans_) return;
   spans.ids.push(origin.start);
   spans.ids.push(origin.end);
   if (span_options.words) words.ids.push(origin.end > 0 ? word_ : kNoWord);

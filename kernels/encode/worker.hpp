@@ -55,7 +55,7 @@ class Worker : Tiler {
   Encoded encoded;
   Carry carried;  // to the end of the last part, after `finish` and `settle_opening`
 
-  // Only with a packing of located ids.
+  // Only in an encoder for offsets.
   SpanOptions span_options;
   uint32_t characters_before = 0;  // in the document of the next part
   Encoded spans, words;            // two numbers for each id, and one
@@ -90,12 +90,14 @@ class Worker : Tiler {
   void write(const Payload* payloads, size_t count);
   void write(uint32_t id, Range origin);
   Ids& model_output() { return joiner_ ? joiner_->waiting : settles_ ? provisional_ : encoded.ids; }
+  void join(bool ended);
   void settle(bool whole_pieces);
 
   const Pipeline& whole_;  // Its cuts hold for the final ids, which those of `pipeline_` may not.
   std::optional<Joiner> joiner_;
   const std::unique_ptr<Model::Session> model_;
   const Packing& packing_;
+  const bool gives_spans_;  // from located ids, or with superwords from the lengths of the final tokens
   std::vector<Mark> marks_;
   SegmentEncoder segments_;
 

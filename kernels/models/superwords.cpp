@@ -56,8 +56,9 @@ class Superwords::FirstStep final : public Session {
 };
 
 Superwords::Superwords(const Pipeline& words, Matcher matcher, const Model& early, MergeTable late,
-                       std::span<const uint32_t> links)
+                       std::span<const uint32_t> links, std::vector<uint32_t> bounds)
     : words(words),
+      bounds(std::move(bounds)),
       matcher_(std::move(matcher)),
       early_(early),
       late_(std::move(late)),
@@ -70,6 +71,17 @@ Superwords::Superwords(const Pipeline& words, Matcher matcher, const Model& earl
 }
 
 std::unique_ptr<Model::Session> Superwords::session() const { return std::make_unique<FirstStep>(*this); }
+
+void Joiner::locate(std::span<const uint32_t> ids, uint32_t& position, Ids& spans) const {
+  const uint32_t* const bounds = model_.bounds.data();
+  uint32_t *out = spans.room(2 * ids.size()), at = position;
+  for (const uint32_t id : ids) {
+    *out++ = at;
+    *out++ = at += bounds[id + 1] - bounds[id];
+  }
+  spans.set_end(out);
+  position = at;
+}
 
 // Most tokens have no link to a neighbour. The runs of those that do are copied out, merged together as the
 // words of any BPE are, and copied back.

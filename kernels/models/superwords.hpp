@@ -20,12 +20,15 @@ class Superwords final : public Model {
  public:
   // `links` has the pairs of early tokens that meet in the middle of a late merge, one after the other.
   Superwords(const Pipeline& words, Matcher matcher, const Model& early, MergeTable late,
-             std::span<const uint32_t> links);
+             std::span<const uint32_t> links, std::vector<uint32_t> bounds);
 
   std::unique_ptr<Session> session() const override;
 
   // The tokenizer's pipeline without its split. Its cuts are those that no match and no early merge crosses.
   const Pipeline& words;
+  // Token `id` covers `bounds[id + 1] - bounds[id]` bytes. Where tokens cover all text, that gives the
+  // offsets.
+  const std::vector<uint32_t> bounds;
 
  private:
   friend class Joiner;
@@ -62,6 +65,8 @@ class Joiner {
   // Makes the late merges in what is waiting, and appends the result to `ids`. Unless the passage has ended,
   // the tokens that may yet join what follows go on waiting.
   void join(bool ended, Ids& ids);
+  // Appends a start and an end for each of the joined ids. The first starts at `position`, which moves on.
+  void locate(std::span<const uint32_t> ids, uint32_t& position, Ids& spans) const;
   size_t held() const { return sizeof(uint32_t) * (waiting.capacity() + 4 * places_.capacity()); }
 
  private:

@@ -101,9 +101,9 @@ void bind_models(nb::module_& module) {
       .def(
           "__init__",
           [](Superwords* self, const Pipeline& words, const Matcher& matcher, const Model& early, Bytes late,
-             Bytes links) {
-            new (self)
-                Superwords(words, matcher, early, MergeTable::restore(view(late)), copy_as<uint32_t>(links));
+             Bytes links, Bytes bounds) {
+            new (self) Superwords(words, matcher, early, MergeTable::restore(view(late)),
+                                  copy_as<uint32_t>(links), copy_as<uint32_t>(bounds));
           },
           nb::keep_alive<1, 2>(), nb::keep_alive<1, 4>());
 }

@@ -185,7 +185,7 @@ def encode_list_shortcut(method: object, slot: object, doc: str, /) -> object: .
 
 class Superwords:
     def __init__(
-        self, words: Pipeline, matcher: Matcher, early: Model, late: bytes, links: bytes, /
+        self, words: Pipeline, matcher: Matcher, early: Model, late: bytes, links: bytes, bounds: bytes, /
     ) -> None: ...
 
 class Encoder:

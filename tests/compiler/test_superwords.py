@@ -1,4 +1,4 @@
-"""Encoding superwords in two steps gives the ids of tokenizers."""
+"""Encoding superwords in two steps gives the ids and offsets of tokenizers."""
 
 import pytest
 import tokenizers
@@ -7,7 +7,10 @@ from msgspec import structs
 import bytemill
 from bytemill import formats
 from bytemill.runtime.compiling import compile_spec
-from bytemill.spec import Pattern, Split
+from bytemill.runtime.engine import Engine
+from bytemill.runtime.offsets import SpanCollector
+from bytemill.spec import Pattern, Split, UnicodeForm
+from bytemill.support.records import replace
 from tests.properties.search import seeds
 
 WORDS = [
@@ -37,6 +40,17 @@ def theirs(tokenizer):
     return tokenizers.Tokenizer.from_buffer(formats.to_json(tokenizer.spec))
 
 
+def assert_located_alike(ours, documents, encodings):
+    spans = [list(span) for each in encodings for span in each.offsets]
+    found = ours.encode_batch(documents, allow_special=True, spans="char", threads=3)
+    assert (found.to_lists(), found.spans.tolist()) == ([each.ids for each in encodings], spans)
+    opening = ours.encode_batch(documents[:1], allow_special=True, spans="char", limit=9).spans
+    assert opening.tolist() == spans[: min(9, len(encodings[0].ids))]
+    collector = SpanCollector(ours.engine, ours._options(True), "char", 1, words=True)
+    collector.add_texts(documents)
+    assert collector.result().words.tolist() == [word for each in encodings for word in each.word_ids]
+
+
 def test_random_vocabularies_and_patterns_give_the_ids_of_tokenizers():
     in_two_steps = []
     for seed, rng in seeds(30):
@@ -48,8 +62,12 @@ def test_random_vocabularies_and_patterns_give_the_ids_of_tokenizers():
             ours = bytemill.Tokenizer(
                 structs.replace(ours.spec, splitters=(Split(Pattern(source, "tokenizers")),))
             )
+        if seed % 3 == 0:
+            ours = bytemill.Tokenizer(structs.replace(ours.spec, normalizers=(UnicodeForm("NFKD"),)))
         in_two_steps.append(compile_spec(ours.spec).superwords is not None)
-        expected = [each.ids for each in theirs(ours).encode_batch(documents)]
+        encodings = theirs(ours).encode_batch(documents)
+        expected = [each.ids for each in encodings]
+        assert_located_alike(ours, documents, encodings)
         assert ours.encode_batch(documents, allow_special=True).to_lists() == expected, seed
         assert [ours.encode_list(text, allow_special=True) for text in documents] == expected, seed
         assert ours.encode_list(documents[-1], allow_special=True, limit=40) == expected[-1][:40], seed
@@ -66,6 +84,15 @@ def test_real_text_and_long_runs_give_the_ids_of_tokenizers(trained, sample_text
     documents = [sample_text[:400_000], " of the" * 20_000, "of " + "x" * 40_000 + " of the", ""]
     expected = theirs(trained).encode_batch(documents)
     assert trained.encode_batch(documents, threads=3).to_lists() == [each.ids for each in expected]
+    assert_located_alike(trained, documents, expected)
+
+
+def test_chunks_are_those_of_one_step(trained, sample_text):
+    in_one_step = bytemill.Tokenizer(
+        trained.spec, Engine(replace(compile_spec(trained.spec), superwords=None))
+    )
+    text = sample_text[:100_000] + " of the" * 3000
+    assert trained.chunk(text, 100, overlap=9).tolist() == in_one_step.chunk(text, 100, overlap=9).tolist()
 
 
 def test_an_ordinary_vocabulary_takes_one_step(trained, vocabularies):

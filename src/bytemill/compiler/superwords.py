@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from bytemill.compiler import tables
 from bytemill.compiler.automaton import build_automaton
-from bytemill.compiler.bpe import BpeCompiler, Merges
+from bytemill.compiler.bpe import BpeCompiler, Merges, token_lengths
 from bytemill.compiler.cuts import cut_rules_within_gaps
 from bytemill.compiler.plan import Plan
 from bytemill.patterns import parse
@@ -42,7 +42,9 @@ def compile_superwords(
     links = np.column_stack(
         [_edges(late, model.size, 1)[late[:, 0]], _edges(late, model.size, 0)[late[:, 1]]]
     )
-    return tables.Superwords(cuts, compiler.table(first), merge_table(late), links.tobytes())
+    has_stand_ins = compiler.may_drop or model.unknown is not None or model.byte_fallback
+    bounds = model.token_bounds if model.byte_level and token_lengths(model) and not has_stand_ins else b""
+    return tables.Superwords(cuts, compiler.table(first), merge_table(late), links.tobytes(), bounds)
 
 
 def _matches_words(table: tables.Automaton) -> bool:

@@ -168,6 +168,7 @@ class Superwords(Record):
     early: Bpe
     late: bytes
     links: bytes
+    bounds: bytes  # those of the tokens, or empty unless each covers just its own bytes of any text
 
 
 class Tables(Record):

@@ -107,7 +107,9 @@ class Engine(Splitter):
         superwords = native.superwords(compiled.superwords, pipeline, drops) if compiled.superwords else None
         self.encoder = _kernels.Encoder(*self._parts, None, superwords)
         self._lengths = bytes(compiled.lengths)  # A view would keep all of the cache's file in memory.
+        self._locating_superwords = superwords if compiled.superwords and compiled.superwords.bounds else None
         self._locating_encoder: _kernels.Encoder | None = None
+        self._words_encoder: _kernels.Encoder | None = None
         self._mends_surrogates = compiled.mends_surrogates
         # These two are None where they are this engine, and else what makes them, until they are first used.
         self._unguarded: Engine | partial[Engine] | None = None
@@ -141,8 +143,15 @@ class Engine(Splitter):
     def locating_encoder(self) -> _kernels.Encoder:
         """The encoder for offsets, which has caches of its own."""
         if self._locating_encoder is None:
-            self._locating_encoder = _kernels.Encoder(*self._parts, self._lengths)
+            self._locating_encoder = _kernels.Encoder(*self._parts, self._lengths, self._locating_superwords)
         return self._locating_encoder
+
+    @property
+    def words_encoder(self) -> _kernels.Encoder:
+        """The same for offsets with the numbers of their pieces, which the two steps of superwords lose."""
+        if self._locating_superwords and self._words_encoder is None:
+            self._words_encoder = _kernels.Encoder(*self._parts, self._lengths)
+        return self._words_encoder or self.locating_encoder
 
     def utf8(self, text: str | bytes) -> bytes:
         return utf8(text, self._mends_surrogates)

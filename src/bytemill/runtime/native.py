@@ -52,7 +52,7 @@ def superwords(table: tables.Superwords, whole: tables.Pipeline, drops: bool) ->
     assert isinstance(split, tables.Split)
     words = pipeline(replace(whole, cuts=table.cuts, steps=()))
     early = model(table.early, tables.Guard(), drops)
-    return _kernels.Superwords(words, _matcher(split.matcher), early, table.late, table.links)
+    return _kernels.Superwords(words, _matcher(split.matcher), early, table.late, table.links, table.bounds)
 
 
 def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:

@@ -51,7 +51,8 @@ class SpanCollector:
 
     def add(self, documents: "_kernels.Documents") -> None:
         words = self._words if self._with_words else None
-        self._huge |= self._engine.locating_encoder.locate(
+        encoder = self._engine.words_encoder if self._with_words else self._engine.locating_encoder
+        self._huge |= encoder.locate(
             documents, self._options, self._threads, self._in_characters, self._ids, self._spans, words
         )
 
