@@ -302,6 +302,7 @@ TABLES = PUBLISHED | {
                 "text to ids": {"job": "ids"},
                 **{f"{shape} to {job}": {"job": job, "shape": shape} for job, shape in SCALING},
                 **{job: {"job": job, "shape": "jsonl"} for job in ("count", "compare", "tally", "train")},
+                **{job: {"job": job, "shape": "jsonl"} for job in ("mix", "pack")},
                 "chunk": {"job": "chunk", "shape": "jsonl", "copies": 5},
                 "chats to shards": {"job": "chats", "shape": "chats"},
             },
@@ -348,6 +349,13 @@ TABLES = PUBLISHED | {
             corpora=(),
             shows_memory=True,
             timed=False,
+        ),
+        Table(
+            "tiny-documents",
+            "many_documents.tiny",
+            [Entrant(work, settings={"work": work}) for work in ("encode", "mix", "pack")],
+            [Ratio(f"{work} over encode", work, "encode", {"": 1}, at_most=True) for work in ("mix", "pack")],
+            settings={"count": 3_000_000},
         ),
         Table(
             "recipes",

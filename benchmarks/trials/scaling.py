@@ -23,17 +23,20 @@ from bytemill import Corpus
 from bytemill.chunking.writers import writer_for
 from bytemill.comparison.reading import count_texts
 from bytemill.runtime.chunks import chunker_of
-from bytemill.shards import write_shards
+from bytemill.shards import mix_shards, pack_shards, write_shards
 from bytemill.support.progress import silent
 from scripts.support.mock_s3 import serving
 
 SAMPLES_A_SECOND = 2000
+ON_SHARDS: dict[str, Callable[..., object]] = {"mix": mix_shards, "pack": partial(pack_shards, length=2048)}
 
 
 def run(job: str, path: Path | str, tokenizer: bytemill.Tokenizer, template: str | None = None) -> object:
     """Does a job as its command does, from listing the files on. Its output goes to a new folder."""
-    corpus = Corpus(path, separator=SEPARATOR if str(path).endswith("parted.txt") else None)
     output = Path(tempfile.mkdtemp(dir="."), "output")
+    if job in ON_SHARDS:
+        return ON_SHARDS[job](f"{path}-ids", output)
+    corpus = Corpus(path, separator=SEPARATOR if str(path).endswith("parted.txt") else None)
     if job == "chunk":
         with output.open("wb") as file:
             return writer_for(Path("-")).write(file, corpus, chunker_of(tokenizer, 512, 0), None, silent)
@@ -92,7 +95,10 @@ def shares(
     source = Path(corpus)
     template = source.with_suffix(".jinja").read_text() if job == "chats" else None
     path = repeated(source, copies, Path.cwd().parent)
-    run(job, repeated(source, 1, Path.cwd().parent), bytemill.load(vocabulary), template)
+    small = repeated(source, 1, Path.cwd().parent)
+    for each in (small, path) if job in ON_SHARDS else ():
+        write_shards(Corpus(each), bytemill.load(vocabulary), f"{each}-ids")
+    run(job, small, bytemill.load(vocabulary), template)
     for file in Corpus(path, format="text").files:
         inputs.cache_pages(Path(file.location))
     timed, sampled = (partial(run, job, path, bytemill.load(vocabulary), template) for _ in range(2))
@@ -108,6 +114,7 @@ def shares(
         serial = float(watching.communicate()[0])
     del result
     measurement.figures = {
+        "processor time": f"{used:.2f} s",
         "under the GIL": f"{share_under_gil(sampled):.1%}",
         "serial": f"{serial / used:.1%}",
     }
