@@ -29,7 +29,8 @@ def train(
         list[str] | None,
         typer.Option(
             metavar="NAME,...",
-            help="With --extend, add only tokens of these Unicode scripts, so that other text keeps its ids.",
+            help="With --extend, add only tokens of these Unicode scripts or ranges (U+10C0-U+10FF), "
+            "so that other text keeps its ids.",
         ),
     ] = None,
     parity: Annotated[

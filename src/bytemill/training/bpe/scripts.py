@@ -1,8 +1,9 @@
 """Unicode's scripts: which one a token is written in, and a rule that keeps new tokens to some."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Container, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,19 +119,11 @@ def check_bytes_can_join(chosen: NDArray[np.bool_], uses: Mapping[str, int], old
         )
 
 
+@cache
 def _starting_with(opening: bytes) -> slice:
-    """Returns the code points whose UTF-8 starts with these bytes."""
-    lead = opening[0]
-    if lead < 0xC0:
-        return slice(lead, lead + 1) if lead < 0x80 else slice(0)
-    length, least, limit = (2, 0x80, 0x800) if lead < 0xE0 else (3, 0x800, 0x10000)
-    if lead >= 0xF0:
-        length, least, limit = 4, 0x10000, 0x110000 if lead < 0xF8 else 0
-    code = lead & (0x7F >> length)
-    for byte in opening[1:]:
-        code = code << 6 | byte & 0x3F
-    missing = 6 * (length - len(opening))
-    return slice(max(code << missing, least), min((code + 1) << missing, limit))
+    """Returns the code points whose UTF-8 starts with these bytes. It sorts as they do, and has no 0xFF."""
+    find = partial(bisect_left, range(0x110000), key=lambda code: chr(code).encode(errors="surrogatepass"))
+    return slice(find(opening), find(opening + b"\xff"))
 
 
 def script_of(token: bytes) -> str:
