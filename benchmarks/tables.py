@@ -280,12 +280,12 @@ PUBLISHED = {
 
 # For each recipe of training: its settings, the megabytes that its peer is given, and the target.
 RECIPES: dict[str, tuple[dict[str, str], int, int]] = {
-    "like Qwen": ({"recipe": "like", "vocabulary": "qwen"}, 10, 15),
+    "like Qwen": ({"recipe": "like", "vocabulary": "qwen"}, 30, 15),
     "like Mistral": ({"recipe": "like", "vocabulary": "mistral"}, 3, 15),
-    "parity": ({"recipe": "parity", "corpus": "multilingual"}, 10, 15),
-    "sentencepiece": ({"recipe": "sentencepiece"}, 10, 5),
-    "wordpiece": ({"recipe": "wordpiece"}, 10, 10),
-    "unigram": ({"recipe": "unigram"}, 10, 10),
+    "parity": ({"recipe": "parity", "corpus": "multilingual"}, 30, 15),
+    "sentencepiece": ({"recipe": "sentencepiece"}, 30, 5),
+    "wordpiece": ({"recipe": "wordpiece"}, 30, 10),
+    "unigram": ({"recipe": "unigram"}, 30, 10),
 }
 
 # These run only when they are named. Their figures are quoted on the pages of their subjects.
