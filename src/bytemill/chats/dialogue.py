@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from bytemill.chats.fitting import MARK, Fitter, probe_call, probe_tools
 from bytemill.chats.layouts import Layout, Outline, layout_of, marked_chat, outline_of
 from bytemill.chats.losses import EARLIER_REASONING, Loss
-from bytemill.chats.messages import ROLES, Message, PartlyTrained, Span
+from bytemill.chats.messages import ROLES, Message, Span, TextParts, leaves
 from bytemill.chats.parts import Missing, PartFinder
 from bytemill.chats.records import Chat
 from bytemill.chats.sandbox import Rendering, Template
@@ -50,15 +50,18 @@ class Dialogue:
         The messages in `done` have been trained on in examples of their own, where they were checked.
         """
         fitted, tools = self._fitter.fit(chat.messages, chat.tools)
-        rendering, refused = self._template.render(fitted, tools, chat.variables), self._refused
+        rendering = self._template.render(fitted, tools, chat.variables)
         outline, said = outline_of(chat, fitted, tools, answers) or ((), [])
         layout = self._layout(outline, len(tools or ()), answers, done, chat.variables) if outline else None
         if layout and (spans := layout.spans_in(rendering.text, said)):
             text, losses = rendering.text + layout.stop, list(layout.losses)
-            spells = refused.spelled_in("\0".join(said))
         else:
             text, spans, losses = self._checked(chat, rendering, answers, done)
-            spells = refused.spelled_by(fitted) or refused.spelled_in(tools)
+            # The parts of a message may also spell a token together, once they are trimmed.
+            listed = [each["content"] for each in fitted if isinstance(each["content"], TextParts)]
+            said = leaves([fitted, tools]) + [
+                "".join(part["text"].strip() for part in each) for each in listed
+            ]
         if losses and _lacks_thinking(losses) and (switch := self._thinking_switch):
             # Some templates write reasoning only in a mode for it, in which such a chat is also served.
             variables = chat.variables or {}
@@ -66,8 +69,8 @@ class Dialogue:
                 other = self.example(chat._replace(variables={**variables, switch: True}), answers, done)
                 if not _lacks_thinking(other.losses):
                     return other
-        if spells or (chat.variables and refused.spelled_in(chat.variables)):
-            return Example(text, spans, self._spelled(rendering.text, fitted, tools, chat.variables), losses)
+        if self._refused.spelled_in("\0".join(said + leaves(chat.variables) if chat.variables else said)):
+            return Example(text, spans, self._spelled(rendering, chat.variables), losses)
         return Example(text, spans, [], losses)
 
     def _layout(
@@ -104,13 +107,12 @@ class Dialogue:
             if message["role"] not in ROLES:
                 losses += self._unknown_role(message["role"], number, missing)
             elif id(fitted[number]) in trained:
-                spans = self._by_flags(spans, rendering, message, fitted[number])
+                spans = without_untrained(spans, rendering, message, fitted[number])
         return text, spans, losses
 
     def _render(self, chat: Chat, prompt: bool = False) -> Rendering:
-        return self._template.render(
-            *self._fitter.fit(chat.messages, chat.tools), chat.variables, prompt=prompt
-        )
+        messages, tools = self._fitter.fit(chat.messages, chat.tools)
+        return self._template.render(messages, tools, chat.variables, prompt=prompt)
 
     def _mask(self, chat: Chat, rendering: Rendering, trained: set[int]) -> tuple[str, list[Span]]:
         """Returns the text, with any stop token that its last answer lacks, and the spans to train on."""
@@ -121,14 +123,9 @@ class Dialogue:
             turns = self._turns(chat.tools is not None, _key(chat.variables))
             text += turns.missing_stop(text, fitted[-1]) if id(fitted[-1]) in trained else ""
             if not turns.by_loop:
-
-                def render(messages: list[Message], prompt: bool) -> str:
-                    return self._template.render(
-                        messages, rendering.tools, chat.variables, prompt=prompt
-                    ).text
-
+                render = partial(self._template.render, tools=rendering.tools, variables=chat.variables)
                 return text, _merged(turns.spans_by_marks(text, rendering, trained, render), len(text))
-            spans = turns.spans(text, rendering)
+            spans = turns.spans(text, rendering.turns)
         if len(trained) < [message["role"] for message in fitted].count("assistant"):
             spans = chosen_spans(spans, rendering, trained)
         return text, _merged(spans, len(text)) if self._template.has_generations else spans
@@ -141,17 +138,6 @@ class Dialogue:
 
         names = self._template.names
         return Turns(render, self._special, names.get("eos_token"), names.get("bos_token"))
-
-    def _by_flags(
-        self, spans: list[Span], rendering: Rendering, message: Message, fitted: Message
-    ) -> list[Span]:
-        """Returns the spans without those parts of a message that it marks as not to be trained on."""
-        for said in (message["content"], message.get("reasoning_content")):
-            if not isinstance(said, PartlyTrained) or not said.untrained or not said.strip():
-                continue
-            if said is message["content"] or said.strip() in rendering.text:  # Reasoning may be dropped.
-                spans = without_untrained(spans, rendering, fitted, said)
-        return spans
 
     def _loss(self, missing: Missing, chat: Chat, answers: list[int], done: Collection[int]) -> Loss | None:
         """Returns what it means that a part is not where it belongs, or None if nothing is lost by it."""
@@ -174,9 +160,8 @@ class Dialogue:
         inline = kind == "reasoning" and "content" in missing.part.path
         if kind == "reasoning" and number not in answers:
             return Loss(EARLIER_REASONING, cause)
-        if number == len(chat.messages) - 1 or not self._writes_last(
-            kind, inline, has_calls, _key(chat.variables)
-        ):
+        is_last = number == len(chat.messages) - 1
+        if is_last or not self._writes_last(kind, inline, has_calls, _key(chat.variables)):
             return Loss(kind, cause)
         if kind == "reasoning" and number < answers[-1]:
             return Loss(EARLIER_REASONING, cause)
@@ -204,21 +189,20 @@ class Dialogue:
         if role in self._template.roles or any(each.part.number == number for each in missing):
             return []
         cause = f"message {number + 1} has the unknown role {role[:80]!r}, and is not trained on"
-        return [
-            Loss("untrained", cause, f"say who that is with {option('field', 'assistant=ROLE,user=ROLE')}")
-        ]
+        remedy = f"say who that is with {option('field', 'assistant=ROLE,user=ROLE')}"
+        return [Loss("untrained", cause, remedy)]
 
-    def _spelled(self, text: str, messages: list[Message], tools: Any, variables: Any) -> list[int]:
+    def _spelled(self, rendering: Rendering, variables: Any) -> list[int]:
         refused = self._refused
-        tools, variables = refused.disguised((tools, variables))
+        tools, variables = refused.disguised((rendering.tools, variables))
         # A template may cut an answer at a token such as `</think>`, and then it has to see that token.
         for seen in ((), self._template.sought):
             disguised = [
                 refused.disguised_message(message, seen if message["role"] == "assistant" else ())
-                for message in messages
+                for message in rendering.messages
             ]
             other = self._template.render(disguised, tools, variables).text
-            if (places := refused.differences(text, other)) is not None:
+            if (places := refused.differences(rendering.text, other)) is not None:
                 return places
         raise Error(
             "a message spells a special token, and the chat template rewrites it beyond telling it from the "

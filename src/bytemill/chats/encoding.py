@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill.chats.rendering import Rendered
+from bytemill.errors import Error, marked
 from bytemill.spec import Spec
 
 Offsets = NDArray[np.int64]
@@ -67,6 +68,16 @@ class ChatEncoder:
             sizes[number], done = len(own), offsets[number + 1]
         all_ids, masks = zip(*parts, (ids[done:], mask[done:]), strict=True)
         return Encoded(np.concatenate(all_ids), np.concatenate(masks), np.cumsum(sizes))
+
+    def faults(self, rendered: Rendered) -> dict[int, str]:
+        """Returns why each example that cannot be encoded is bad, by its number."""
+        faults = {}
+        for number, bounds in enumerate(pairwise([0, *rendered.ends])):
+            try:
+                self._engine.encode(rendered.data[slice(*bounds)], np.subtract(bounds, bounds[0]))
+            except Error as error:
+                faults[number] = marked(error)
+        return faults
 
     def _trace_apart(self, text: bytes, spelled: list[int]) -> tuple[NDArray[np.uint32], Offsets]:
         """Returns the ids that transformers gives under `sanitize_control_tokens`, and their spans."""

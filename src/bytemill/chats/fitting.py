@@ -5,7 +5,6 @@ came through in it is for parts.py to say.
 """
 
 import hashlib
-import json
 import re
 import string
 from collections import deque
@@ -14,8 +13,8 @@ from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from bytemill.chats.messages import RESULT_ROLES, Message, TextParts, unpacked
-from bytemill.chats.sandbox import Template
+from bytemill.chats.messages import RESULT_ROLES, Message, TextParts, text_of, unpacked
+from bytemill.chats.sandbox import Template, to_json
 from bytemill.errors import Error
 
 # Digits come through a change of case, and through JSON.
@@ -23,7 +22,6 @@ MARK, _OTHER, _NAME, _KEY, _ID = (f"7302{digit}9462" for digit in range(5))
 _SHORT_ID = re.compile("[a-zA-Z0-9]{9}")  # the only kind that Mistral's templates take
 _ID_CHARACTERS = string.ascii_letters + string.digits
 _USUAL_ROLES = ("user", "assistant", "system")
-_dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def probe_tools(name: str = "mill") -> list[Any]:
@@ -36,7 +34,6 @@ def probe_call(name: str = "mill", arguments: object = None) -> dict[str, Any]:
 
 
 class _CallShape(NamedTuple):
-    flat: bool  # whether `name` and `arguments` stand in the call itself, and not under `function`
     no_content: str | None  # what stands beside a call where nothing is said
     as_string: bool  # whether the arguments are a string of JSON
 
@@ -64,17 +61,17 @@ class Fitter:
         if self._tool_defaults:
             tools = [_with_defaults(tool, self._tool_defaults) for tool in tools]
         if self._tools_key and fitted:
-            fitted[0] = {self._tools_key: _dumps(tools)} | fitted[0]
-        return fitted, [tool.get("function", tool) for tool in tools] if self._flat_tools else tools
+            fitted[0] = {self._tools_key: to_json(tools)} | fitted[0]
+        return fitted, tools
 
     def _message(self, message: Message, number: int) -> Message:
         role, content = message["role"], message["content"]
         message["role"] = self._role(role)
         if isinstance(content, TextParts):
             if not content or not self._takes_parts(message["role"]):
-                content = content.text()
+                content = text_of(content)
         elif not isinstance(content, str) and not self._takes_json_results:
-            content = _dumps(content)
+            content = to_json(content)
         message["content"] = self._content(content)
         if "tool_calls" in message:
             calls = message["tool_calls"] = [self._call(call, number) for call in message["tool_calls"]]
@@ -132,22 +129,19 @@ class Fitter:
                 if (answered := next(same, None if id and waiting[0][0] else waiting[0])) is None:
                     continue
                 waiting.remove(answered)
-                if answered[1] and (id or self._fills_in("id")):
+                if answered[1] and (id or "id" not in self._optional_links):
                     own["tool_call_id"] = answered[1]
-                if not name and self._fills_in("name"):
+                if not name and "name" not in self._optional_links:
                     own["name"] = answered[2]
 
     def _takes_id(self, id: object) -> bool:
         if not id:
-            return not self._fills_in("id")
-        return bool(_SHORT_ID.fullmatch(str(id))) or self._takes_long_ids
-
-    def _fills_in(self, link: str) -> bool:
-        return link not in self._optional_links
+            return "id" in self._optional_links
+        return self._takes_long_ids or bool(_SHORT_ID.fullmatch(str(id)))
 
     # All that follows asks the template.
 
-    def text(self, messages: list[Message], tools: list[Any] | None = None) -> str:
+    def _text(self, messages: list[Message], tools: list[Any] | None = None) -> str:
         """Returns the text of a small chat, which is empty if the template refuses it."""
         for given in [tools] if tools else [None, probe_tools()]:  # A template for tools may need some.
             try:
@@ -162,21 +156,16 @@ class Fitter:
 
     def _with_result(self, content: object = "a", id: str | None = _ID, name: str | None = _NAME) -> str:
         shape = self._call_shapes[0]
-        call = _shaped(probe_call(), {}, shape) | {"id": id}
+        call = {key: value for key, value in (_shaped(probe_call(), {}, shape) | {"id": id}).items() if value}
         result = {"role": self._role("tool"), "content": self._content(content)}
         result |= {key: value for key, value in [("tool_call_id", id), ("name", name)] if value}
-        if id is None:
-            del call["id"]
-        return self.text([*self._exchange(shape.no_content, tool_calls=[call]), result])
+        return self._text([*self._exchange(shape.no_content, tool_calls=[call]), result])
 
     @cached_property
     def _needs_parts(self) -> bool:
         """Some templates of vision models write nothing for content that is a plain string."""
-
-        def writes(content: object) -> bool:
-            return MARK in self.text([{"role": "user", "content": content}])
-
-        return not writes(MARK) and writes(_parts(MARK))
+        texts = (self._text([{"role": "user", "content": content}]) for content in (MARK, _parts(MARK)))
+        return MARK not in next(texts) and MARK in next(texts)
 
     def _probe_parts(self, role: str) -> bool:
         """Given parts, most templates fail, write nothing, or write Python's notation for a list."""
@@ -184,9 +173,9 @@ class Fitter:
         if role in RESULT_ROLES:
             text = self._with_result(parts)
         elif role == "assistant":
-            text = self.text(self._exchange(parts))
+            text = self._text(self._exchange(parts))
         else:
-            text = self.text([{"role": role, "content": parts}, *self._exchange()[role == "user" :]])
+            text = self._text([{"role": role, "content": parts}, *self._exchange()[role == "user" :]])
         return MARK in text and _OTHER in text and not re.search(f"""['"]text['"]: ?['"]{MARK}""", text)
 
     @cached_property
@@ -197,12 +186,12 @@ class Fitter:
     @cached_property
     def _call_shapes(self) -> list[_CallShape]:
         """The shapes in which a call comes through, with the best first."""
-        shapes = [_CallShape(*each) for each in product((False, True), ("", None), (False, True))]
+        shapes = [_CallShape(*each) for each in product(("", None), (False, True))]
         return list(filter(self._writes_call, shapes)) or shapes[:2]
 
     def _writes_call(self, shape: _CallShape) -> bool:
         call = _shaped(probe_call(_NAME), {_KEY: MARK}, shape)
-        text = self.text(self._exchange(shape.no_content, tool_calls=[call]))
+        text = self._text(self._exchange(shape.no_content, tool_calls=[call]))
         # Python's notation shows that a string was wanted, and escaped quotes that it was not.
         wrong = f'\\"{_KEY}' if shape.as_string else f"{{'{_KEY}'"
         return _NAME in text and MARK in text and wrong not in text
@@ -210,14 +199,14 @@ class Fitter:
     @cached_property
     def _calls_as_code(self) -> bool:
         """Olmo 3 Think's template takes calls only as the text that Olmo 3 Instruct's makes of them."""
-        as_code = self.text(self._exchange(function_calls=MARK))
+        as_code = self._text(self._exchange(function_calls=MARK))
         return f"<function_calls>{MARK}" in as_code and not self._writes_call(self._call_shapes[0])
 
     @cached_property
     def _says_in_plan(self) -> bool:
         """Cohere's templates take what is said beside a call from `tool_plan`."""
         calls = [_shaped(probe_call(), {}, self._call_shapes[0])]
-        text = self.text(self._exchange(MARK, tool_plan=_OTHER, tool_calls=calls))
+        text = self._text(self._exchange(MARK, tool_plan=_OTHER, tool_calls=calls))
         return _OTHER in text and MARK not in text
 
     @cached_property
@@ -233,21 +222,13 @@ class Fitter:
             link for link, (mark, text) in without.items() if 0 < len(text) < len(whole.replace(mark, ""))
         }
 
-    def _writes_tool(self, flat: bool) -> bool:
-        (tool,) = probe_tools(_NAME)
-        return _NAME in self.text(self._exchange(), [tool["function"] if flat else tool])
-
-    @cached_property
-    def _flat_tools(self) -> bool:
-        return not self._writes_tool(flat=False) and self._writes_tool(flat=True)
-
     @cached_property
     def _tools_key(self) -> str | None:
         """Olmo 3 Think's and Phi-4-mini's templates take the tools as JSON, in the first message."""
-        if self._writes_tool(self._flat_tools):
+        if _NAME in self._text(self._exchange(), probe_tools(_NAME)):
             return None
         system = {"role": "system", "content": self._content("a"), "functions": MARK, "tools": _OTHER}
-        text = self.text([system, *self._exchange()])
+        text = self._text([system, *self._exchange()])
         return "functions" if f">{MARK}" in text else "tools" if f">{_OTHER}" in text else None
 
     @cached_property
@@ -257,8 +238,7 @@ class Fitter:
         empty = {"description": "", "parameters": whole["parameters"]}
 
         def fails(function: dict[str, Any]) -> bool:
-            tool = function if self._flat_tools else {"type": "function", "function": function}
-            return not self.text(self._exchange(), [tool])
+            return not self._text(self._exchange(), [{"type": "function", "function": function}])
 
         needed = [key for key in empty if fails({other: whole[other] for other in whole if other != key})]
         return {} if fails(whole) else {key: empty[key] for key in needed}
@@ -267,25 +247,21 @@ class Fitter:
     def _place_reasoning(self) -> Callable[[Message], Message]:
         question, answer = self._exchange(reasoning_content=MARK, thinking=MARK)
         for place in (dict.copy, _under_other_keys, _as_a_part):
-            text = self.text([question, place(answer)])
+            text = self._text([question, place(answer)])
             if MARK in text and not re.search(f"""['"]{MARK}""", text):
                 return place
         # A template that knows the tags but has no key for reasoning expects it in the content.
-        source, question = self._template.source, question | {"content": self._content(_OTHER)}
-        if (
-            "think>" in source
-            and "reasoning_content" not in source
-            and not self._stays_text("<think></think>")
-        ):
+        template, question = self._template, question | {"content": self._content(_OTHER)}
+        has_tags = "think>" in "".join(template.texts) and not self._stays_text("<think></think>")
+        if has_tags and "reasoning_content" not in template.source:
             for opening in ("<think>\n", ""):  # It may write the first tag itself.
-                text = self.text([question, self._in_tags(opening, answer)]).partition(_OTHER)[2]
+                text = self._text([question, self._in_tags(opening, answer)]).partition(_OTHER)[2]
                 if MARK in text and text.count("<think>") == text.count("</think>") == 1:
                     return partial(self._in_tags, opening)
         return dict.copy
 
     def _in_tags(self, opening: str, message: Message) -> Message:
-        content, reasoning = message["content"] or "", message["reasoning_content"].strip()
-        said = content.text() if isinstance(content, TextParts) else content
+        said, reasoning = text_of(message["content"] or ""), message["reasoning_content"].strip()
         if message["role"] != "assistant" or "</think>" in said:
             return message
         return message | {"content": self._content(f"{opening}{reasoning}\n</think>\n\n{said}")}
@@ -307,17 +283,14 @@ def _parts(*texts: str) -> TextParts:
 
 def _shaped(call: dict[str, Any], arguments: object, shape: _CallShape) -> dict[str, Any]:
     if shape.as_string and not isinstance(arguments, str):
-        arguments = _dumps(arguments)
-    function = call["function"] | {"arguments": arguments}
-    if shape.flat:
-        return {**{key: value for key, value in call.items() if key != "function"}, **function}
-    return {**call, "function": function}
+        arguments = to_json(arguments)
+    return call | {"function": call["function"] | {"arguments": arguments}}
 
 
 def _as_code(name: str, arguments: object, **_: object) -> str:
     if not isinstance(arguments, dict):
-        return f"{name}({_dumps(arguments)})"
-    return f"{name}({', '.join(f'{key}={_dumps(value)}' for key, value in arguments.items())})"
+        return f"{name}({to_json(arguments)})"
+    return f"{name}({', '.join(f'{key}={to_json(value)}' for key, value in arguments.items())})"
 
 
 def _with_defaults(tool: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

@@ -56,8 +56,7 @@ def outline_of(
                 return None
         calls = fitted[len(outline)].get("tool_calls", ())
         for call in calls:
-            function = call.get("function", call)
-            said += function["name"], _json(function["arguments"])
+            said += call["function"]["name"], _json(call["function"]["arguments"])
         outline.append((role, bool(content), keys, len(calls)))
     for number in answers:
         message = chat.messages[number]

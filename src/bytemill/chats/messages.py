@@ -35,14 +35,15 @@ _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 class TextParts(list[dict[str, str]]):
     """Content as a list of text parts, unlike a tool's result that happens to be an array."""
 
-    def text(self) -> str:
-        return "".join(part["text"] for part in self)
-
 
 class PartlyTrained(str):
     """Text of which a record says that some spans are not to be trained on."""
 
     untrained: list[Span]
+
+    def without(self, spans: list[Span]) -> "PartlyTrained":
+        self.untrained = [(start, end) for start, end in spans if start < end]
+        return self
 
 
 class MessageReader:
@@ -59,19 +60,10 @@ class MessageReader:
             turns = _listed(turns)
         if not turns:
             raise Error("the chat has no messages")
-        messages = []
-        for turn in turns:
-            if (
-                type(turn) is dict
-                and len(turn) == 2
-                and turn.get("role") in ROLES
-                and type(turn.get("content")) is str
-                and not self._names
-            ):
-                messages.append(turn.copy())
-            else:
-                messages.append(self._message(turn, f"message {len(messages) + 1}"))
-        return messages
+        return [
+            turn.copy() if _is_usual(turn) and not self._names else self._message(turn, f"message {number}")
+            for number, turn in enumerate(turns, 1)
+        ]
 
     def note_media(self, holder: Mapping[str, Any], name: str) -> None:
         """Notes the images and the like that a message or a record has in a field."""
@@ -148,7 +140,7 @@ class MessageReader:
 
     def _is_said(self, part: object, message: Message, name: str) -> bool:
         """Returns whether a part is text. Reasoning and calls are moved to the message's own keys."""
-        if _text_of(part) is not None:
+        if _words(part) is not None:
             return True
         if not isinstance(part, dict) or not isinstance(kind := part.get("type"), str) or kind in _TEXT_TYPES:
             raise Error(f"{name} has a part of its content with no text")
@@ -161,6 +153,15 @@ class MessageReader:
         else:
             self.lost.append(Loss("media", f"{name} has a part that is not text, of the type {kind[:80]!r}"))
         return False
+
+
+def _is_usual(turn: Any) -> bool:
+    return (
+        type(turn) is dict
+        and len(turn) == 2
+        and turn.get("role") in ROLES
+        and type(turn.get("content")) is str
+    )
 
 
 def is_message(value: object) -> bool:
@@ -202,7 +203,7 @@ def read_segments(given: object) -> list[Message]:
     return [{"role": "assistant" if each.label else "user", "content": each.text} for each in segments]
 
 
-def _text_of(part: object) -> str | None:
+def _words(part: object) -> str | None:
     if isinstance(part, dict) and part.get("type") in (None, *_TEXT_TYPES):
         return next((part[key] for key in (*_TEXT_KEYS, "refusal") if isinstance(part.get(key), str)), None)
     return part if isinstance(part, str) else None
@@ -210,22 +211,18 @@ def _text_of(part: object) -> str | None:
 
 def _is_wrapped_text(item: object) -> bool:
     """Returns whether an item of a tool's result is a text part, and holds no data besides."""
-    if not isinstance(item, dict) or _text_of(item) is None:
+    if not isinstance(item, dict) or _words(item) is None:
         return False
     keys = {key for key, value in item.items() if value is not None}
     return keys == {"text"} or ("type" in keys and len(keys) == 2)
 
 
 def _joined(parts: Sequence[Any]) -> TextParts | PartlyTrained:
-    texts = [_text_of(part) or "" for part in parts]
-    spans = pairwise(accumulate(map(len, texts), initial=0))
-    untrained = [
-        span
-        for span, part in zip(spans, parts, strict=True)
-        if isinstance(part, dict) and _is_untrained(part)
-    ]
+    texts = [_words(part) or "" for part in parts]
+    spans = zip(pairwise(accumulate(map(len, texts), initial=0)), parts, strict=True)
+    untrained = [span for span, part in spans if isinstance(part, dict) and _is_untrained(part)]
     if untrained:
-        return _partly_trained("".join(texts), untrained)
+        return PartlyTrained("".join(texts)).without(untrained)
     return TextParts({"type": "text", "text": text} for text in texts)
 
 
@@ -256,22 +253,15 @@ def _with_details(content: str, given: object, name: str) -> PartlyTrained:
     for start, last in sorted((each.begin_offset, each.end_offset) for each in details if each.train):
         untrained.append((done, min(start, len(content))))
         done = max(done, last + 1)
-    return _partly_trained(content, [*untrained, (done, len(content))])
-
-
-def _partly_trained(text: str, untrained: list[Span]) -> PartlyTrained:
-    partly = PartlyTrained(text)
-    partly.untrained = [(start, end) for start, end in untrained if start < end]
-    return partly
+    return PartlyTrained(content).without([*untrained, (done, len(content))])
 
 
 def _read_reasoning(message: Message, name: str) -> None:
     """Puts the reasoning under both of the names that most templates know it by."""
     given = [key for key in REASONING_KEYS if key in message]
     for key in given:
-        if isinstance(value := message[key], list | tuple) and None not in map(_text_of, value):
-            joined = _joined(value)
-            message[key] = joined.text() if isinstance(joined, TextParts) else joined
+        if isinstance(value := message[key], list | tuple) and None not in map(_words, value):
+            message[key] = text_of(_joined(value))
         elif isinstance(value, dict | list | tuple):
             raise Error(f"{key!r} of {name} must be a string or a list of text parts, not {kind_of(value)}")
     if texts := [message[key] for key in given if isinstance(message[key], str)]:
@@ -287,9 +277,8 @@ def _listed_calls(calls: object, name: str) -> list[Any]:
 def _call(given: object, name: str) -> dict[str, Any]:
     """Returns a call with its `name` and `arguments` under `function`. The arguments stay as they are."""
     given = unpacked(given, f"a tool call of {name}")
-    call = (
-        {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else {}
-    )
+    items = given.items() if isinstance(given, dict) else ()
+    call = {key: value for key, value in items if value is not None}
     if "function" not in call:
         call = {key: call.pop(key) for key in ("id", "type") if key in call} | {"function": call}
     function = unpacked(call["function"], f"a tool call of {name}")
@@ -299,9 +288,7 @@ def _call(given: object, name: str) -> dict[str, Any]:
     if function.get("arguments") is None:
         key = next((key for key in ("parameters", "args", "input") if key in function), "arguments")
         function["arguments"] = function.pop(key, None) or {}
-    if "type" not in call:
-        call = {"type": "function", **call}
-    return {**call, "function": function}
+    return ({} if "type" in call else {"type": "function"}) | call | {"function": function}
 
 
 def read_tools(tools: object) -> list[Any]:
@@ -336,6 +323,20 @@ def unpacked(value: object, name: str) -> object:
         return msgspec.json.decode(value)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise Error(f"{name} is a string that does not hold JSON: {error}") from None
+
+
+def leaves(value: Any) -> list[str]:
+    """Returns the keys, strings and numbers in a value of JSON. True and null have too many spellings."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    elif not isinstance(value, list | tuple):
+        return [] if isinstance(value, bool | None) else [str(value)]
+    return [leaf for item in value for leaf in ((item,) if isinstance(item, str) else leaves(item))]
+
+
+def text_of(content: Any) -> Any:
+    """Returns the text of content that is in parts, and any other as it is."""
+    return "".join(part["text"] for part in content) if isinstance(content, TextParts) else content
 
 
 def kind_of(value: object) -> str:

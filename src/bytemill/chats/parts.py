@@ -19,7 +19,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any, NamedTuple
 
 from markupsafe import escape
@@ -32,6 +33,7 @@ from bytemill.chats.messages import (
     Message,
     Span,
     TextParts,
+    leaves,
 )
 from bytemill.chats.records import Chat
 from bytemill.chats.sandbox import Rendering, Template
@@ -103,23 +105,14 @@ class PartFinder:
             ]
             astray = [part for part in strays if not _strike(part, rest[home(part)[1]], self._loosely)]
             missing = [
-                Missing(part, _strike(part, rest[not home(part)[1]], self._loosely)) for part in astray
+                Missing(each, _strike(each, rest[not home(each)[1]], self._loosely)) for each in astray
             ]
         absent = [each.part for each in missing if not each.written]
         names = "\0".join(part.text for part in parts if part.kind in _NAMED)
-        doubtful = [
-            part
-            for part in parts
-            if part.path
-            and len(part.text) <= _LONGEST_DOUBTFUL
-            and (
-                part in strays
-                or self._is_common(part.text)
-                or (part.kind not in _NAMED and part.text in names)
-            )
-            and part not in absent
+        short = [
+            part for part in parts if part.path and len(part.text) <= _LONGEST_DOUBTFUL and part not in absent
         ]
-        if doubtful:
+        if doubtful := [part for part in short if part in strays or self._is_common(part, names)]:
             unwritten = self._unconfirmed(chat, doubtful)
             missing = [each for each in missing if each.part not in unwritten]
             missing += [Missing(part, False) for part in unwritten]
@@ -143,8 +136,10 @@ class PartFinder:
         sought = [each for each in self._template.sought if len(each.strip()) > 2 and not each.isidentifier()]
         return re.compile("|".join(map(re.escape, sorted([*sought, "\n"], key=len, reverse=True))))
 
-    def _is_common(self, text: str) -> bool:
-        return len(text) <= 3 or _squashed(text) in self._own_words
+    def _is_common(self, part: Part, names: str) -> bool:
+        """Returns whether the template's own words, or the names of the functions, could hold a part."""
+        in_names = part.kind not in _NAMED and part.text in names
+        return len(part.text) <= 3 or in_names or _squashed(part.text) in self._own_words
 
     @cached_property
     def _own_words(self) -> str:
@@ -152,12 +147,10 @@ class PartFinder:
 
     def _unconfirmed(self, chat: Chat, parts: list[Part]) -> list[Part]:
         """Returns the parts that the template does not write when each has a mark after it."""
-        fields = deepcopy({"messages": chat.messages, "tools": chat.tools})
+        fields: Any = deepcopy({"messages": chat.messages, "tools": chat.tools})
         for number, part in sorted(enumerate(parts), key=lambda each: -each[1].end):
-            holder: Any = fields
             *way, key = part.path
-            for step in way:
-                holder = holder[step]
+            holder = reduce(getitem, way, fields)
             said = holder[key]
             marked = said[: part.end] + _mark(number) + said[part.end :]
             for alias in REASONING_KEYS if key in REASONING_KEYS else [key]:
@@ -219,7 +212,7 @@ def _strike(part: Part, text: _Text, strike: Callable[[str, _Text], bool]) -> bo
     if not part.text or strike(part.text, text):
         if part.value is None or (not is_tool and text.strike([_dumps(part.value)])):
             return True
-        words = (word.strip() for word in (_described(part.value) if is_tool else _leaves(part.value)))
+        words = (word.strip() for word in (_described(part.value) if is_tool else leaves(part.value)))
         if all(strike(word, text) for word in sorted(filter(None, words), key=len, reverse=True)):
             return True
     text.left = before
@@ -241,18 +234,6 @@ def _squashed(text: str) -> str:
     return "".join(text.split()).replace("\\", "").casefold() or text
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    """Yields the keys, strings and numbers in a value of JSON. Templates spell true and null in many ways."""
-    if isinstance(value, dict):
-        yield from map(str, value)
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _leaves(item)
-    elif not isinstance(value, bool | None):
-        yield str(value)
-
-
 def _described(schema: Any) -> Iterator[str]:
     """Yields a schema's names, descriptions and choices. Templates put its keywords in their own words."""
     if isinstance(schema, list | tuple):
@@ -264,7 +245,7 @@ def _described(schema: Any) -> Iterator[str]:
                 yield from map(str, value)
                 yield from _described(list(value.values()))
             elif key in ("description", "enum"):
-                yield from _leaves(value)
+                yield from leaves(value)
             else:
                 yield from _described(value)
 
@@ -304,21 +285,19 @@ def _parts_of(message: Message, fitted: Message, number: int) -> list[Part]:
         if role == "assistant" and (closing := _CLOSES_REASONING.search(text)):
             opening = _OPENS_REASONING.search(text, 0, closing.start())
             before, start = opening.span() if opening else (0, 0)
-            parts.append(_part(kind, name, number, text[:before], path))
-            parts.append(
-                _part("reasoning", "the reasoning", number, text[start : closing.start()], path, start)
+            reasoning = _part(
+                "reasoning", "the reasoning", number, text[start : closing.start()], path, start
             )
-            parts.append(_part(kind, name, number, text[closing.end() :], path, closing.end()))
+            after = _part(kind, name, number, text[closing.end() :], path, closing.end())
+            parts += _part(kind, name, number, text[:before], path), reasoning, after
         else:
             parts.append(_part(kind, name, number, text, path))
     if len(message) > 2:
         reasonings = {message[key]: key for key in REASONING_KEYS if isinstance(message.get(key), str)}
-        parts += [
-            _part("reasoning", "the reasoning", number, text, (*here, key))
-            for text, key in reasonings.items()
-        ]
+        for text, key in reasonings.items():
+            parts.append(_part("reasoning", "the reasoning", number, text, (*here, key)))
         for n, call in enumerate(fitted.get("tool_calls", ())):
-            function, path = call.get("function", call), (*here, "tool_calls", n, "function", "name")
+            function, path = call["function"], (*here, "tool_calls", n, "function", "name")
             part = _part("calls", f"call {n + 1}", number, function["name"], path)
             parts.append(part._replace(value=function["arguments"] or None))
         if kind != "results" and isinstance(speaker := message.get("name"), str) and speaker.lower() != role:

@@ -17,12 +17,12 @@ from bytemill.chats.messages import (
     SYSTEM_ROLES,
     Message,
     MessageReader,
-    TextParts,
     is_false,
     is_message,
     kind_of,
     read_segments,
     read_tools,
+    text_of,
     unpacked,
 )
 from bytemill.errors import Error, option
@@ -110,8 +110,7 @@ def chat_text(record: dict[str, Any], field: str | None) -> str:
     """
     texts, own = [], _Record(record, field)
     for message in own.all_said():
-        content = message["content"]
-        said = content.text() if isinstance(content, TextParts) else content
+        said = text_of(message["content"])
         functions = [call["function"] for call in message.get("tool_calls", ())]
         texts += _strings([message.get("reasoning_content"), said, functions, message.get("function_calls")])
     return ("" if own.has_segments else "\n").join(filter(None, texts))
@@ -182,9 +181,8 @@ class _Record:
         # A label of 0 is KTO's in its own shape, with a `completion`. Beside anything else it may be a class.
         false_labels = ("false", "0", "0.0") if "completion" in fields else ("false",)
         if is_false(fields.get("kto_tag")) or str(fields.get("label")).lower() in false_labels:
-            lost.append(
-                Loss("label", "the record is labelled false, as an answer that a model should not give")
-            )
+            cause = "the record is labelled false, as an answer that a model should not give"
+            lost.append(Loss("label", cause))
         plain: Any = "segments" if self.has_segments else "pair" if is_pair else None
         return Chat(messages, tools, variables or None, prompt_size, plain, lost)
 
@@ -220,9 +218,7 @@ class _Record:
         is_whole = bool(messages) and messages[-1]["role"] == "assistant" and self._list_name() is not None
         if name is not None and not is_whole:
             # LLaMA-Factory trains on the answers in an Alpaca record's history too.
-            is_alpaca = name != "completion" and not (
-                self._list_name() or isinstance(fields.get("prompt"), list)
-            )
+            is_alpaca = name != "completion" and not self._is_listed()
             answer = self._side(fields[name], "assistant")
             if not messages and answer[0]["role"] == "assistant":
                 raise _no_question(name)
@@ -263,12 +259,18 @@ class _Record:
             lacks_system = history[0]["role"] in SYSTEM_ROLES and answer[0]["role"] not in SYSTEM_ROLES
             return history[:1] + answer if lacks_system else answer, 0
         # Beside a whole chat, a `prompt` that is a string is only a copy or a title, as it is in UltraChat.
-        is_listed = self._list_name() is not None or isinstance(self._fields.get("prompt"), list)
         answers = answer[0]["role"] == "assistant" and history[-1]["role"] != "assistant"
-        return (history + answer, len(history)) if answers or (is_preference and is_listed) else (answer, 0)
+        return (
+            (history + answer, len(history))
+            if answers or (is_preference and self._is_listed())
+            else (answer, 0)
+        )
 
     def _list_name(self) -> str | None:
         return next(filter(self._fields.__contains__, _LISTS), None)
+
+    def _is_listed(self) -> bool:
+        return self._list_name() is not None or isinstance(self._fields.get("prompt"), list)
 
     def _history(self) -> list[Message]:
         """Returns all that comes before the record's answer, which is the whole chat if it has none apart."""
@@ -298,11 +300,10 @@ class _Record:
         if prompt is None or (is_alpaca and isinstance(prompt, str)):  # It is a wording of the whole record.
             return further
         asked = "\n".join(_strings(prompt)) if further else ""
-        further = {
-            name: value
-            for name, value in further.items()
-            if any(text.strip() not in asked for text in _strings(value))
-        }
+        for name in [
+            name for name in further if all(text.strip() in asked for text in _strings(further[name]))
+        ]:
+            del further[name]
         # A completion goes on from the end of its prompt.
         return further | {"prompt": prompt} if "completion" in fields else {"prompt": prompt} | further
 
@@ -398,8 +399,7 @@ def _lines(values: list[Any], names: Sequence[str]) -> Any:
 
 
 def _said(message: Message) -> str:
-    content = message["content"]
-    return (content.text() if isinstance(content, TextParts) else str(content)).strip()
+    return str(text_of(message["content"])).strip()
 
 
 def _repeats(history: list[Message], chat: list[Message]) -> bool:

@@ -127,24 +127,18 @@ class Renderer:
         except RecursionError:
             raise Error("the chat is nested too deeply") from None
         # The examples of one chat share its first messages, and what those lose counts once.
-        losses = list(chat.lost)
-        for example in examples:
-            if example.losses:
-                known = set(losses)
-                losses += [loss for loss in dict.fromkeys(example.losses) if loss not in known]
+        losses = [*chat.lost, *{loss: None for example in examples for loss in example.losses}]
         if losses:
             refuse_unless_allowed(losses, allowed)
         rendered.add(examples)
-        if losses:
-            rendered.lost.update(loss.kind for loss in losses)
+        for loss in losses:
+            rendered.lost[loss.kind] += 1
 
     def _joined(self, chat: Chat) -> Example:
         """Returns a completion as the text that follows its prompt, for a base model, with no template."""
         if not chat.plain or len(chat.messages) != 2:
-            raise NoTemplateError(
-                "the tokenizer has no chat template; give one with "
-                + option("template", flag="--chat-template")
-            )
+            give = option("template", flag="--chat-template")
+            raise NoTemplateError(f"the tokenizer has no chat template; give one with {give}")
         before, after = self.settings.around
         prompt, completion = (message["content"] for message in chat.messages)
         if before in self.settings.allowed:
@@ -166,14 +160,10 @@ class Renderer:
             allow = option("allow_special", True)
             raise Error(f"the segments spell a special token; if they are meant to, give {allow}")
         places = [0, *accumulate(map(len, texts))]
-        spans = [
-            (places[n], places[n + 1])
-            for n, each in enumerate(chat.messages)
-            if each["role"] == "assistant" and texts[n]
-        ]
-        if not spans:
+        trained = [n for n, text in enumerate(texts) if text and chat.messages[n]["role"] == "assistant"]
+        if not trained:
             raise Error("no segment has a true label and text, so there is nothing to train on")
-        return Example(text, spans, [], [])
+        return Example(text, [(places[n], places[n + 1]) for n in trained], [], [])
 
     @cached_property
     def _refused_in_plain(self) -> SpecialTokens:
@@ -189,9 +179,7 @@ def _answers(chat: Chat) -> list[int]:
     ]
     if not answers:
         roles = dict.fromkeys(message["role"] for message in chat.messages)
-        hint = (
-            f"; name its role with {option('field', 'assistant=ROLE')}" if roles.keys() - set(ROLES) else ""
-        )
+        hint = f"; name its role with {option('field', 'assistant=ROLE')}" if roles.keys() - ROLES else ""
         listed = ", ".join(repr(role[:80]) for role in roles)
         raise Error(f"the chat has no message of the assistant to train on (its roles: {listed}){hint}")
     return answers
@@ -203,8 +191,6 @@ def _for_each_turn(chat: Chat, dialogue: Dialogue) -> list[Example]:
     for count, number in enumerate(answers):
         start = chat._replace(messages=chat.messages[: number + 1])
         examples.append(dialogue.example(start, [number], done=answers[:count]))
-    unanswered = range(answers[-1] + 1, len(chat.messages))
-    examples[-1].losses.extend(
-        Loss(UNANSWERED, f"message {number + 1} has no answer") for number in unanswered
-    )
+    for number in range(answers[-1] + 1, len(chat.messages)):
+        examples[-1].losses.append(Loss(UNANSWERED, f"message {number + 1} has no answer"))
     return examples

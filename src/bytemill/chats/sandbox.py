@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from datetime import date
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from types import BuiltinFunctionType
 from typing import Any, ClassVar, NoReturn
 
@@ -35,6 +35,7 @@ _RUN = " run"
 _METHODS = {*dir(dict), *dir(str)} - {"index"}
 _COUNTERS = {"index", "index0", "revindex", "revindex0", "first", "last", "length"}
 _SEQUENCES = (str, list, tuple)
+_plain_json = json.JSONEncoder(ensure_ascii=False).encode
 
 # A span of the text, and the message that the template was at.
 Turn = tuple[int, int, dict[str, Any]]
@@ -46,8 +47,7 @@ class Rendering:
     def __init__(self, messages: list[dict[str, Any]], tools: list[Any] | None) -> None:
         self.text, self.messages, self.tools = "", messages, tools
         self.chunks: list[str] = []
-        self.message: dict[str, Any] | None = None
-        self.changes: list[tuple[int, dict[str, Any] | None]] = []
+        self.changes: list[tuple[int, dict[str, Any] | None]] = [(0, None)]  # to another message, or to none
         self.outer: list[dict[str, Any] | None] = []  # the message at the start of each open loop
         self.blocks: list[tuple[int, int]] = []  # the first chunk and the size of each {% generation %} block
         self.steps, self.deadline = _STEPS_BETWEEN_CHECKS, 0.0
@@ -55,14 +55,11 @@ class Rendering:
     @cached_property
     def turns(self) -> list[Turn]:
         turns: list[Turn] = []
-        start, current = 0, None
-        for chunk_number, message in self.changes:
-            end = self._places[chunk_number]
-            if current is not None and start < end:
-                if turns and turns[-1][2] is current and turns[-1][1] == start:
+        for (first, message), (stop, _) in pairwise(self.changes):
+            if message is not None and (start := self._places[first]) < self._places[stop]:
+                if turns and turns[-1][2] is message and turns[-1][1] == start:
                     start = turns.pop()[0]
-                turns.append((start, end, current))
-            start, current = end, message
+                turns.append((start, self._places[stop], message))
         known = set(map(id, self.messages))
         return turns if all(id(turn[2]) in known for turn in turns) else _with_originals(turns, self.messages)
 
@@ -74,11 +71,6 @@ class Rendering:
     @cached_property
     def _places(self) -> list[int]:
         return [0, *accumulate(map(len, self.chunks))]
-
-    def move_to(self, message: dict[str, Any] | None) -> None:
-        if message is not self.message:
-            self.message = message
-            self.changes.append((len(self.chunks), message))
 
     def check_clock(self) -> None:
         """Most renders end before the first check, and never read the clock."""
@@ -99,7 +91,7 @@ def _step(context: Context, _: object = None) -> None:
 @pass_context
 def _begin_loop(context: Context, _: object) -> None:
     run = context.parent[_RUN]
-    run.outer.append(run.message)
+    run.outer.append(run.changes[-1][1])
 
 
 @pass_context
@@ -109,23 +101,21 @@ def _next_item(context: Context, item: object) -> None:
     if not run.steps:
         run.check_clock()
     message = item if type(item) is dict and "role" in item else run.outer[-1]
-    if message is not run.message:  # `move_to`, without the cost of a call
-        run.message = message
-        run.changes.append((len(run.chunks), message))
+    run.changes.append((len(run.chunks), message))
 
 
 @pass_context
 def _end_loop(context: Context, _: object) -> None:
     run = context.parent[_RUN]
-    run.move_to(run.outer.pop())
+    run.changes.append((len(run.chunks), run.outer.pop()))
 
 
 @pass_context
 def _look_up(context: Context, item: object) -> None:
     """In a loop over indexes, the first message that is given a name is the one that it is at."""
     run = context.parent[_RUN]
-    if type(item) is dict and "role" in item and run.message is run.outer[-1]:
-        run.move_to(item)
+    if type(item) is dict and "role" in item and run.changes[-1][1] is run.outer[-1]:
+        run.changes.append((len(run.chunks), item))
 
 
 @pass_context
@@ -159,8 +149,7 @@ class _Generation(Extension):
 class _Notes(NodeTransformer):
     """Adds the filters above to every loop."""
 
-    def __init__(self) -> None:
-        self.over_indexes = False
+    over_indexes = False
 
     def visit_For(self, loop: nodes.For) -> list[nodes.Node]:
         outer, source = self.over_indexes, loop.iter
@@ -178,9 +167,7 @@ class _Notes(NodeTransformer):
     def visit_Assign(self, assignment: nodes.Assign) -> list[nodes.Node]:
         looks_up = self.over_indexes and isinstance(assignment.node, nodes.Getitem)
         self.generic_visit(assignment)
-        if looks_up:
-            return [assignment, _note(_look_up, assignment.target)]
-        return [assignment]
+        return [assignment, _note(_look_up, assignment.target)] if looks_up else [assignment]
 
     def visit_Getattr(self, node: nodes.Getattr) -> nodes.Expr:
         """Asks the sandbox for an item where that means the same, since an attribute takes it far longer."""
@@ -286,14 +273,16 @@ def _raise_exception(message: object) -> NoReturn:
     raise Error(f"the chat template refuses this chat: {message}")
 
 
-def _tojson(
+def to_json(
     value: object,
     ensure_ascii: bool = False,
-    indent: int | None = None,
-    separators: tuple[str, str] | None = None,
+    indent: Any = None,
+    separators: Any = None,
     sort_keys: bool = False,
 ) -> str:
-    """Jinja's own would escape HTML, and all that is not ASCII."""
+    """The filter `tojson`. Jinja's own would escape HTML, and all that is not ASCII."""
+    if indent is None and not (ensure_ascii or separators or sort_keys):
+        return _plain_json(value)
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )
@@ -310,7 +299,7 @@ class Template:
         """`names` are variables such as `bos_token`. The template's clock stands at the start of `day`."""
         self.source, self.names = source, names
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
-        sandbox.filters.update(_FILTERS, tojson=_tojson)
+        sandbox.filters.update(_FILTERS, tojson=to_json)
         del sandbox.globals["lipsum"]  # It writes at random, and without a limit.
         self._names = {
             **sandbox.globals,

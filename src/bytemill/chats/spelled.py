@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate, groupby
 from typing import Any
 
-from bytemill.chats.messages import ROLES, Message, TextParts
+from bytemill.chats.messages import Message, TextParts
 
 _SPACES = re.compile(r"\s*")
 
@@ -53,29 +53,9 @@ class SpecialTokens:
         """Returns the token that a text ends with, or an empty string."""
         return max(filter(text.endswith, self.tokens), key=len, default="")
 
-    def spelled_in(self, value: Any) -> bool:
-        """Returns whether any string within a value of JSON spells a token."""
-        if isinstance(value, str):
-            for first, pattern in self._patterns:  # noqa: SIM110 (a generator would be slower)
-                if first in value and pattern.search(value):
-                    return True
-            return False
-        if isinstance(value, dict):
-            return any(map(self.spelled_in, value.values())) or any(map(self.spelled_in, value))
-        return isinstance(value, list | tuple) and any(map(self.spelled_in, value))
-
-    def spelled_by(self, messages: list[Message]) -> bool:
-        """Returns whether any of the messages spells a token."""
-        for message in messages:
-            content = message["content"]
-            if len(message) == 2 and type(content) is str and message["role"] in ROLES:
-                for first, pattern in self._patterns:
-                    if first in content and pattern.search(content):
-                        return True
-            elif self.spelled_in(message) or (
-                isinstance(content, TextParts)
-                and self.spelled_in("".join(p["text"].strip() for p in content))
-            ):
+    def spelled_in(self, text: str) -> bool:
+        for first, pattern in self._patterns:  # noqa: SIM110 (a generator would be slower)
+            if first in text and pattern.search(text):
                 return True
         return False
 

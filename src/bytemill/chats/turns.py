@@ -50,16 +50,20 @@ def _says(role: str, content: str, **more: Any) -> Message:
     return {"role": role, "content": content, **more}
 
 
-def _leading_up_to(role: str | None) -> list[list[Message]]:
-    """Returns small chats that end with a message of this role. Templates differ in which they accept."""
+def _leading_up_to(role: str | None) -> list[Message]:
+    """Returns a small chat that ends with a message of this role."""
     user = _says("user", _USER)
-    if role == "tool":
-        return [[user, _says("assistant", "", tool_calls=[probe_call()]), _says("tool", _RESULT)]]
-    if role == "assistant":
-        return [[user, _says("assistant", _EARLIER)]]
-    if role == "system":
-        return [[_says("system", _SYSTEM)]]
-    return [[user] if role else []]
+    chats = {
+        "system": [_says("system", _SYSTEM)],
+        "user": [user],
+        "assistant": [user, _says("assistant", _EARLIER)],
+        "tool": [user, _says("assistant", "", tool_calls=[probe_call()]), _says("tool", _RESULT)],
+    }
+    return chats[role] if role else []
+
+
+def _two_exchanges() -> list[Message]:
+    return [*_leading_up_to("assistant"), _says("user", _USER), _says("assistant", _ANSWER)]
 
 
 def chosen_spans(spans: list[Span], rendering: Rendering, trained: Collection[int]) -> list[Span]:
@@ -77,23 +81,28 @@ def chosen_spans(spans: list[Span], rendering: Rendering, trained: Collection[in
 
 
 def without_untrained(
-    spans: list[Span], rendering: Rendering, message: Message, said: PartlyTrained
+    spans: list[Span], rendering: Rendering, message: Message, fitted: Message
 ) -> list[Span]:
     """Returns the spans without the parts of a message's content or reasoning that it marks as untrained."""
-    text, core = rendering.text, said.strip()
-    own = [(start, end) for start, end, each in rendering.turns if each is message] or [(0, len(text))]
-    within = [(start, end) for start, end in spans if own[0][0] <= start < own[-1][1]]
-    if not within or text.count(core, within[0][0], within[-1][1]) != 1:
-        raise Error("cannot train on only a part of an answer that this chat template rewrites or repeats")
-    place = text.index(core, within[0][0])
-    origin = place - said.index(core)
-    for first, last in said.untrained:
-        low, high = max(origin + first, place), min(origin + last, place + len(core))
-        if low < high:
-            sides = [
-                side for start, end in spans for side in [(start, min(end, low)), (max(start, high), end)]
-            ]
-            spans = [(start, end) for start, end in sides if start < end]
+    text = rendering.text
+    for said in (message["content"], message.get("reasoning_content")):
+        if not isinstance(said, PartlyTrained) or not said.untrained or not (core := said.strip()):
+            continue
+        if said is not message["content"] and core not in text:  # Reasoning may be dropped.
+            continue
+        own = [(start, end) for start, end, each in rendering.turns if each is fitted] or [(0, len(text))]
+        within = [(start, end) for start, end in spans if own[0][0] <= start < own[-1][1]]
+        if not within or text.count(core, within[0][0], within[-1][1]) != 1:
+            raise Error(
+                "cannot train on only a part of an answer that this chat template rewrites or repeats"
+            )
+        place = text.index(core, within[0][0])
+        origin = place - said.index(core)
+        for first, last in said.untrained:
+            if (low := max(origin + first, place)) < (high := min(origin + last, place + len(core))):
+                sides = [(start, min(end, low)) for start, end in spans]
+                sides += [(max(start, high), end) for start, end in spans]
+                spans = [(start, end) for start, end in sides if start < end]
     return spans
 
 
@@ -121,18 +130,8 @@ class Turns:
         self._trailers: list[str] = []
         # Whether an earlier turn, and the last, have no end token. GLM stops at the next `<|user|>` instead.
         self._open_ended = [False, False]
-        # The token that ends a tool call. Gemma 4 writes it as a part of the result, if one follows.
-        self._call_end = ""
         # If not, the template does not write as it loops, and needs `spans_by_marks`.
         self.by_loop = self._learn_endings()
-        self._results_apart = self.by_loop and self._learn_calls()
-
-    def spans(self, text: str, rendering: Rendering) -> list[Span]:
-        """Returns the spans of all the assistant's messages. `text` has any stop token that was missing."""
-        for message in rendering.messages:
-            if "tool_responses" in message or (not self._results_apart and message["role"] in RESULT_ROLES):
-                raise unknown_mask("the template writes a tool's result within the assistant's turn")
-        return self._by_turn(text, rendering.turns)
 
     def missing_stop(self, text: str, last: Message) -> str:
         """Returns the token to add to a text that ends with the answer `last`, or an empty string.
@@ -144,10 +143,7 @@ class Turns:
 
     @cached_property
     def _answer_stop(self) -> str:
-        user = _says("user", _USER)
-        for text in self._texts(
-            [[user, _says("assistant", _EARLIER), user.copy(), _says("assistant", _ANSWER)]]
-        ):
+        for text in self._texts([_two_exchanges()]):
             if text.rstrip().endswith(_ANSWER) and _EARLIER in text:
                 end = text.index(_EARLIER) + len(_EARLIER)
                 return text[end : self._past_end_token(text, end)].removeprefix(text.rpartition(_ANSWER)[2])
@@ -155,7 +151,7 @@ class Turns:
 
     @cached_property
     def _call_stop(self) -> str:
-        (chat,) = _leading_up_to("tool")
+        chat = _leading_up_to("tool")
         texts = [text.rstrip() for text in self._texts([chat[:-1], chat])]
         if self._answer_stop and len(texts) == 2 and texts[1].startswith(texts[0]):
             return self._token_after(texts[1], len(texts[0]))
@@ -164,7 +160,8 @@ class Turns:
     def _token_after(self, text: str, place: int) -> str:
         return text[place : self._past_end_token(text, place)].lstrip()
 
-    def _by_turn(self, text: str, turns: list[Turn]) -> list[Span]:
+    def spans(self, text: str, turns: list[Turn]) -> list[Span]:
+        """Returns the spans of all the assistant's messages. `text` has any stop token that was missing."""
         spans = []
         previous: str | None = None
         for start, end, message in turns:
@@ -179,7 +176,7 @@ class Turns:
                         break
                 if self._open_ended[end == turns[-1][1]]:
                     end = self._past_end_token(text, end)
-                elif self._call_end and text.startswith(self._call_end, end) and "tool_calls" in message:
+                elif "tool_calls" in message and self._call_end and text.startswith(self._call_end, end):
                     end += len(self._call_end)
                 else:
                     for trailer in self._trailers:
@@ -192,12 +189,12 @@ class Turns:
         return spans
 
     def spans_by_marks(
-        self, text: str, rendering: Rendering, trained: Collection[int], render: Callable[..., str]
+        self, text: str, rendering: Rendering, trained: Collection[int], render: Callable[..., Rendering]
     ) -> list[Span]:
         """Returns the spans of the messages whose ids are in `trained`. `render` takes fitted messages."""
         messages = rendering.messages
         marked = [_marked(message, number, id(message) in trained) for number, message in enumerate(messages)]
-        pieces = _MARKS.split(render(marked, False))
+        pieces = _MARKS.split(render(marked).text)
         if "".join(pieces[::2]) != rendering.text:  # The marks have changed what the template does.
             marked, pieces = messages, []
         places = dict(zip(map(int, pieces[1::2]), accumulate(map(len, pieces[::2])), strict=False))
@@ -205,11 +202,10 @@ class Turns:
         for number in [number for number, message in enumerate(messages) if id(message) in trained]:
             start, end = places.get(2 * number), places.get(2 * number + 1)
             if start is None:
-                start = self._after_prompt(
-                    text, places, render(marked[:number], False), render(marked[:number], True)
-                )
+                before, prompt = (render(marked[:number], prompt=asks).text for asks in (False, True))
+                start = self._after_prompt(text, places, before, prompt)
             if end is None or "tool_calls" in messages[number]:
-                end = self._end_of_answer(text, end or start, render(messages[: number + 1], False).rstrip())
+                end = self._end_of_answer(text, end or start, render(messages[: number + 1]).text.rstrip())
             spans.append((start, self._past_end_token(text, end)))
         return spans
 
@@ -261,9 +257,7 @@ class Turns:
 
     def _learn_endings(self) -> bool:
         """Returns whether the template's loops tell the assistant's text from the others'."""
-        user, answer = _says("user", _USER), _says("assistant", _ANSWER)
-        turns = [user, _says("assistant", _EARLIER), user.copy(), answer]
-        chats = [[_says("system", _SYSTEM), *turns], turns, [user, answer]]
+        chats = [[_says("system", _SYSTEM), *_two_exchanges()], _two_exchanges(), _two_exchanges()[2:]]
         for _, rendering in self._try(chats):
             said = _assistant_texts(rendering)
             if any(mark in text for mark in (_SYSTEM, _USER) for text in said):
@@ -285,13 +279,13 @@ class Turns:
             return ""
         return closing.partition(self._eos if self._eos and self._eos in words[0] else words[0])[2]
 
-    def _learn_calls(self) -> bool:
-        """Returns whether a tool's result lies outside the assistant's turns."""
-        for _, rendering in self._try([chat[:-1] for chat in _leading_up_to("tool")]):
-            self._call_end = self._special.ending("".join(_assistant_texts(rendering)).rstrip())
-            break
-        chats = [[*chat, _says("assistant", _ANSWER)] for chat in _leading_up_to("tool")]
-        return not any(_RESULT in text for _, made in self._try(chats) for text in _assistant_texts(made))
+    @cached_property
+    def _call_end(self) -> str:
+        """The token that ends a tool call. Gemma 4 writes it as a part of the result, if one follows."""
+        said = [
+            text for _, made in self._try([_leading_up_to("tool")[:-1]]) for text in _assistant_texts(made)
+        ]
+        return self._special.ending("".join(said).rstrip())
 
     @cached_property
     def _first_opening(self) -> str:
@@ -299,8 +293,7 @@ class Turns:
 
         SmolLM2's template, for one, writes a default system message in the first round of its loop.
         """
-        user = _says("user", _USER)
-        turns = [_says("assistant", _EARLIER), user, _says("assistant", _ANSWER), user.copy()]
+        turns = [*_two_exchanges()[1:], _says("user", _USER)]
         for _, rendering in self._try([turns, [_says("system", _SYSTEM), *turns]]):
             texts = _assistant_texts(rendering)
             first, usual = (
@@ -312,7 +305,7 @@ class Turns:
         return ""
 
     def _learn_header(self, previous: str | None) -> Sequence[str]:
-        chats = [[*chat, _says("assistant", _ANSWER)] for chat in _leading_up_to(previous)]
+        chats = [[*_leading_up_to(previous), _says("assistant", _ANSWER)]]
         headers = next(filter(None, starmap(self._last_headers, self._try(chats))), None)
         if headers is None and previous == "user":
             raise unknown_mask("the template does not answer a user's message")

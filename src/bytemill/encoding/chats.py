@@ -9,7 +9,7 @@ import pickle
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bytemill.chats.batches import Reading, RecordRenderer, Records
-from bytemill.chats.encoding import ChatEncoder, Encoded
+from bytemill.chats.encoding import Encoded
 from bytemill.chats.losses import describe
 from bytemill.chats.rendering import RULES, ChatSettings, Rendered, Renderer
 from bytemill.corpus import Batch, Corpus, Done, Driver, Unit
@@ -123,12 +123,9 @@ class ChatReading:
         field = settings.field if settings.field_chosen else None
         parse = pickle.dumps(partial(parse_record, settings=settings))
         reading = Reading(parse, field, settings.on_error == "skip")
-        self._render: Callable[[Records], tuple[Rendered, dict[int, str]]] = RecordRenderer(
-            job.rendering, reading
-        )
-        self._count = (
-            processes if corpus.size is None else min(processes, -(-corpus.size // _WORTH_A_PROCESS))
-        )
+        self._render: RecordRenderer | Processes[Records, Any] = RecordRenderer(job.rendering, reading)
+        size = corpus.size
+        self._count = processes if size is None else min(processes, -(-size // _WORTH_A_PROCESS))
         self._turn = threading.Semaphore(max(self._count, 1))
         if self._count > 1:
             self._render = Processes(self._render)
@@ -144,9 +141,8 @@ class ChatReading:
         self, driver: Driver, counts: Counter[str], unit: Unit | None = None
     ) -> Iterator[Done[Examples]]:
         """Yields the examples of each batch. What the chats lose is added to `counts`."""
-        examples = partial(self._examples, chat_encoder(self._job.tokenizer, self._job.allow_special))
         size = min(max((self.corpus.size or 0) // _LEAST_BATCHES, _BATCH_SIZE), _LARGEST_BATCH)
-        for done in driver.run(self.corpus, examples, unit=unit, size=size, weigh=_weigh):
+        for done in driver.run(self.corpus, self._examples, unit=unit, size=size, weigh=_weigh):
             counts.update(done.result.losses)
             yield done
 
@@ -157,16 +153,14 @@ class ChatReading:
             for batch in batches:
                 if number < passed + len(batch):
                     record = batch.only(slice(number - passed, number - passed + 1))
-                    examples = self._examples(
-                        chat_encoder(self._job.tokenizer, self._job.allow_special), record, 1
-                    )
+                    examples = self._examples(record)
                     self.corpus.note_skipped(record.skipped[len(batch.skipped) :])
                     counts.update(examples.losses)
                     return examples.encoded
                 passed += len(batch)
         raise Error(f"there is no chat {number}: the corpus has {passed:,}, counted from 0")
 
-    def _examples(self, encoder: ChatEncoder, batch: Batch, threads: int) -> Examples:
+    def _examples(self, batch: Batch, threads: int = 1) -> Examples:
         """Each of the driver's threads waits for a process, and then encodes what that has rendered."""
         rendered, faults = Rendered(), dict[int, str]()
         if len(batch):
@@ -174,14 +168,20 @@ class ChatReading:
             arrays: Any = batch.data[first:last], batch.starts - first, batch.ends - first
             with self._turn:
                 rendered, faults = self._render(Records(*map(pickle.PickleBuffer, arrays)))
-        numbers = self.corpus.reject(batch, faults).records
-        numbers = numbers if len(rendered.ends) == len(numbers) else np.repeat(numbers, rendered.sizes)
-        return Examples(
-            encoder.encode(rendered),
-            numbers,
-            {_LOST + kind: count for kind, count in rendered.lost.items()},
-            kept_at(batch, numbers, self.corpus.settings.keep),
+        chats = np.repeat(
+            np.delete(np.arange(len(batch)), list(faults))[: len(rendered.sizes)], rendered.sizes
         )
+        encoder = chat_encoder(self._job.tokenizer, self._job.allow_special)
+        try:
+            encoded = encoder.encode(rendered)
+        except Error:
+            if not (unencoded := encoder.faults(rendered)):
+                raise
+            faults |= {int(chats[number]): cause for number, cause in unencoded.items()}
+            return self._examples(self.corpus.reject(batch, dict(sorted(faults.items()))))
+        self.corpus.reject(batch, faults)
+        losses, records = {_LOST + kind: count for kind, count in rendered.lost.items()}, batch.records[chats]
+        return Examples(encoded, records, losses, kept_at(batch, records, self.corpus.settings.keep))
 
 
 def _weigh(examples: Examples) -> int:
