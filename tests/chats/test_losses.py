@@ -134,10 +134,12 @@ def test_a_part_that_is_only_spelled_otherwise_is_not_lost(written):
 
 
 @pytest.mark.parametrize("each_turn", [False, True])
-@pytest.mark.parametrize("name", ["qwen3", "qwen3_training", "qwen2_5", "gptoss", "glm4moe", "gemma4"])
+@pytest.mark.parametrize(
+    "name", ["qwen3", "qwen3_training", "qwen3_6", "qwen2_5", "gptoss", "glm4moe", "gemma4"]
+)
 def test_the_quick_way_gives_what_the_long_way_does(name, each_turn, monkeypatch):
     generator = random.Random(name)
-    records = [MarkedChat(generator, feature).record for feature in FEATURES * 12] * 2
+    records = [MarkedChat(generator, feature).record for feature in FEATURES * 12]
     records += [{"messages": [user("Rye?"), assistant("Yes.", reasoning=said)]} for said in ("", " ", "<b>")]
     own = renderer(template(name), each_turn=each_turn, allow_loss=frozenset(KINDS))
 
@@ -148,7 +150,7 @@ def test_the_quick_way_gives_what_the_long_way_does(name, each_turn, monkeypatch
             return str(error)
 
     quick = list(map(outcome, records))
-    assert sum(isinstance(each, str) for each in quick) < 20
+    assert sum(isinstance(each, str) for each in quick) < 10
     monkeypatch.setattr(dialogue, "outline_of", lambda *_: None)
     assert quick == list(map(outcome, records))
 

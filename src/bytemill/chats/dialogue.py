@@ -1,7 +1,6 @@
 """One template, and what has been learned of its ways: from a chat to its text, its mask and its losses."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -20,7 +19,6 @@ from bytemill.errors import Error, option
 
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 _EACH_TURN = f"make an example for each answer with {option('each_turn', True)}"
-_MOST_LAYOUTS = 2048
 
 
 class Example(NamedTuple):
@@ -40,8 +38,7 @@ class Dialogue:
         self._finder = PartFinder(template, lambda chat: self._render(chat).text)
         self._thinking_switch = next(filter(template.variables.__contains__, _THINKING_SWITCHES), None)
         self._turns: Callable[[bool, bytes], Turns] = lru_cache(64)(self._new_turns)
-        self._layouts: dict[object, Layout | None] = {}
-        self._met: set[int] = set()  # the hashes of their keys
+        self._layout: Callable[..., Layout | None] = lru_cache(2048)(self._new_layout)
         self._writes_last: Callable[..., bool] = lru_cache(64)(self._probe_last)
 
     def example(self, chat: Chat, answers: list[int], done: Collection[int] = ()) -> Example:
@@ -52,7 +49,8 @@ class Dialogue:
         fitted, tools = self._fitter.fit(chat.messages, chat.tools)
         rendering = self._template.render(fitted, tools, chat.variables)
         outline, said = outline_of(chat, fitted, tools, answers) or ((), [])
-        layout = self._layout(outline, len(tools or ()), answers, done, chat.variables) if outline else None
+        key = len(tools or ()), tuple(answers), tuple(done), _key(chat.variables)
+        layout = self._layout(outline, *key) if outline else None
         if layout and (spans := layout.spans_in(rendering.text, said)):
             text, losses = rendering.text + layout.stop, list(layout.losses)
         else:
@@ -73,24 +71,20 @@ class Dialogue:
             return Example(text, spans, self._spelled(rendering, chat.variables), losses)
         return Example(text, spans, [], losses)
 
-    def _layout(
-        self, outline: Outline, tool_count: int, answers: list[int], done: Collection[int], variables: Any
+    def _new_layout(
+        self,
+        outline: Outline,
+        tool_count: int,
+        answers: Sequence[int],
+        done: Collection[int],
+        variables: bytes,
     ) -> Layout | None:
-        """A layout costs as much as a chat, so it is made only for an outline that comes a second time."""
-        key = outline, tool_count, tuple(answers), tuple(done), _key(variables)
-        if key in (known := self._layouts):
-            return known[key]
-        if len(self._met) > _MOST_LAYOUTS:
-            self._met, self._layouts = set(), {}
-        layout = None
-        if hash(key) in self._met:
-            with suppress(Error):
-                rendering = self._render(chat := marked_chat(outline, tool_count, variables))
-                text, spans, losses = self._checked(chat, rendering, answers, done)
-                layout = layout_of(rendering.text, text[len(rendering.text) :], spans, losses)
-            self._layouts[key] = layout
-        self._met.add(hash(key))
-        return layout
+        try:
+            rendering = self._render(chat := marked_chat(outline, tool_count, msgspec.json.decode(variables)))
+            text, spans, losses = self._checked(chat, rendering, list(answers), done)
+        except Error:
+            return None
+        return layout_of(rendering.text, text[len(rendering.text) :], spans, losses)
 
     def _checked(
         self, chat: Chat, rendering: Rendering, answers: list[int], done: Collection[int]

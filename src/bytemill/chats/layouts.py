@@ -7,13 +7,13 @@ A template puts the same text around what is said in nearly all chats that have 
 
 If a chat's own text is those pieces with its own words between them, then it has lost just what the chat did
 that the layout was taken from, and its spans lie where they did there. Any other chat takes the long way.
-The words of a tool, and of a call's arguments, are their JSON.
+The words of a tool are its JSON, and those of a call's arguments that or each key and value.
 """
 
 import json
 import re
 from bisect import bisect_right
-from itertools import accumulate, count
+from itertools import accumulate, chain, count
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,14 +24,15 @@ from bytemill.chats.messages import REASONING_KEYS, RESULT_ROLES, TRAINING_FLAGS
 from bytemill.chats.records import Chat
 
 _MARK, _MARKS = "7304{}09462", re.compile(r"7304(\d+?)09462")
-# A mark with the JSON around it, if it is that of a tool or of a call's arguments.
-_AROUND = [json.dumps(each).split("@") for each in (probe_tools("@")[0]["function"], {"a": "@"})] + [["", ""]]
-_WORDS = re.compile("(" + "|".join(r"7304\d+?09462".join(map(re.escape, sides)) for sides in _AROUND) + ")")
+# What stands for some words: the JSON of a tool, that of a call's arguments, or a mark alone.
+_TOOL = re.escape(json.dumps(probe_tools("@")[0]["function"]))
+_WORDS = re.compile(rf'({_TOOL}|\{{"@": "@"(?:, "@": "@")*\}}|@)'.replace("@", r"7304\d+?09462"))
 _PLAIN_KEYS = {"role", "content", "tool_calls", "tool_call_id", *TRAINING_FLAGS, *REASONING_KEYS}
 _RESULT_KEYS = {*_PLAIN_KEYS, "name"}
+_MOST_CALLS = 6  # Chats with more seldom share an outline, and a new layout costs as much as the long way.
 
-# Each message's role; or that, whether it has content, the keys of its reasoning, and its number of calls.
-Outline = tuple[str | tuple[str, bool, tuple[str, ...], int], ...]
+# Each message's role; or that, whether it has content, the keys of its reasoning, and its calls' sizes.
+Outline = tuple[str | tuple[str, bool, tuple[str, ...], tuple[int, ...]], ...]
 
 
 def outline_of(
@@ -39,7 +40,7 @@ def outline_of(
 ) -> tuple[Outline, list[str]] | None:
     """Returns a chat's outline, and all that it says; or None if there is more to it."""
     outline: list[Any] = []
-    said = []
+    said, calls = [], 0
     for message in chat.messages:
         role, content = message["role"], message["content"]
         if type(content) is not str:
@@ -54,10 +55,15 @@ def outline_of(
             said.append(message[keys[0]])
             if _is_unusual(said[-1]) or any(message[key] != said[-1] for key in keys):
                 return None
-        calls = fitted[len(outline)].get("tool_calls", ())
-        for call in calls:
-            said += call["function"]["name"], _json(call["function"]["arguments"])
-        outline.append((role, bool(content), keys, len(calls)))
+        sizes = []
+        for call in fitted[len(outline)].get("tool_calls", ()):
+            whole = _json(arguments := call["function"]["arguments"])
+            pairs = arguments.items() if isinstance(arguments, dict) else [(whole, whole)]
+            said += call["function"]["name"], whole, *map(_json, chain.from_iterable(pairs))
+            sizes.append(len(pairs))
+        if (calls := calls + len(sizes)) > _MOST_CALLS:
+            return None
+        outline.append((role, bool(content), keys, tuple(sizes)))
     for number in answers:
         message = chat.messages[number]
         if _is_unusual(message["content"]) and (message["content"] or "tool_calls" not in message):
@@ -86,12 +92,14 @@ def marked_chat(outline: Outline, tool_count: int, variables: dict[str, Any] | N
     """Returns the chat that a layout is taken from, which says only marks."""
     marks, messages = map(_MARK.format, count()), []
     for each in outline:
-        role, has_content, keys, calls = (each, True, (), 0) if isinstance(each, str) else each
+        role, has_content, keys, sizes = (each, True, (), ()) if isinstance(each, str) else each
         mark = next(marks)
         message: Message = {"role": role, "content": mark if has_content else ""}
         message |= dict.fromkeys(keys, next(marks) if keys else "")
-        if calls:
-            message["tool_calls"] = [probe_call(next(marks), {"a": next(marks)}) for _ in range(calls)]
+        for size in sizes:
+            name, _ = next(marks), next(marks)  # The second is for the arguments as a whole.
+            call = probe_call(name, {next(marks): next(marks) for _ in range(size)})
+            message.setdefault("tool_calls", []).append(call)
         messages.append(message)
     tools = [tool for _ in range(tool_count) for tool in probe_tools(next(marks))]
     return Chat(messages, tools or None, variables)
@@ -121,7 +129,8 @@ def layout_of(text: str, stop: str, spans: list[Span], losses: list[Loss]) -> La
     if any(loss.kind not in ("reasoning", EARLIER_REASONING) for loss in losses):
         return None
     pieces = _WORDS.split(text)
-    order = [int(_MARKS.findall(words)[0]) for words in pieces[1::2]]
+    # The arguments as a whole come just before their first key.
+    order = [int(_MARKS.findall(words)[0]) - words.startswith('{"7304') for words in pieces[1::2]]
     starts = [0, *accumulate(map(len, pieces))][:-1:2]  # of the pieces that the template wrote
 
     def placed(edge: int) -> tuple[int, int]:

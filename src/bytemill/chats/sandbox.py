@@ -33,7 +33,7 @@ _STEPS_BETWEEN_CHECKS = 256
 _RUN = " run"
 # For any other name, `value.name` and `value["name"]` mean the same. A loop has an `index` of its own.
 _METHODS = {*dir(dict), *dir(str)} - {"index"}
-_COUNTERS = {"index", "index0", "revindex", "revindex0", "first", "last", "length"}
+_COUNTERS = {"index", "index0", "revindex", "revindex0", "first", "last", "length", "previtem", "nextitem"}
 _SEQUENCES = (str, list, tuple)
 _plain_json = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -231,17 +231,18 @@ class _Context(Context):
     """The sandbox hands it each call that it has allowed."""
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is BuiltinFunctionType or function is _Namespace:
-            # Jinja takes several times as long as such a call to see that it wants no context.
-            kwargs.pop("_loop_vars", None)
-            kwargs.pop("_block_vars", None)
-            return function(*args, **kwargs)
-        if type(function) is Macro:
+        if (kind := type(function)) is Macro:
             _step(self)
             for value in args:
                 if isinstance(value, _SEQUENCES):
                     _check_size(len(value))
-        return super().call(function, *args, **kwargs)
+            args = self.eval_ctx, *args
+        elif kind is not BuiltinFunctionType and function is not _Namespace:
+            return super().call(function, *args, **kwargs)
+        # Jinja takes several times as long as most of these calls to see what context they need.
+        kwargs.pop("_loop_vars", None)
+        kwargs.pop("_block_vars", None)
+        return function(*args, **kwargs)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
