@@ -119,6 +119,20 @@ def test_a_document_that_has_lost_its_spaces_matches(name, vocabularies, tmp_pat
     assert found == [number for number, is_match in enumerate(cases.values()) if is_match]
 
 
+def test_random_texts_without_spaces_match_just_if_they_have_a_passages_letters(tmp_path):
+    rng = random.Random(2)
+    words = ["".join(rng.choices("abж", k=rng.randint(2, 9))) for _ in range(30)]
+    items = [rng.choices(words, k=rng.randint(8, 20)) for _ in range(40)]
+    passages = {"".join(item[at : at + 13]) for item in items for at in range(max(1, len(item) - 12))}
+    texts = []
+    for item in rng.choices(items, k=300):
+        start = rng.choice([0, 0, 2])
+        own = item[start : start + rng.randint(11, 15)]
+        texts.append("".join([*rng.choices(words, k=2), *own, *rng.choices(words, k=2)]))
+    expected = [number for number, text in enumerate(texts) if any(each in text for each in passages)]
+    assert 50 < len(expected) < 250 and dropped(tmp_path, texts, list(map(" ".join, items))) == expected
+
+
 def test_lost_spaces_are_found_wherever_the_search_pauses():
     """Once it holds 16 KiB of letters, the next window makes it search them and forget most."""
     item = np.frombuffer(b"the cat sat on the mat all day", np.uint8)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from bytemill.corpus.units import Unit
 from bytemill.errors import Error, option
 from bytemill.shards.formats import Datatrove
 from bytemill.shards.manifest import Checksum, Job, Manifest, Shard
@@ -16,6 +15,7 @@ from bytemill.storage.names import KEPT
 from bytemill.storage.places import Place
 
 if TYPE_CHECKING:
+    from bytemill.corpus import Unit
     from bytemill.tokenizer import Tokenizer
 
 # llm.c stops at a shard that holds less than one batch of all its processes. This is twice the batch of
@@ -29,13 +29,13 @@ def least_tokens(job: Job) -> int:
     return min(_LLMC_ENOUGH, job.shard_size // 4) if job.format == "llmc" else 0
 
 
-def without_tiny_units(job: Job, units: Sequence[Unit]) -> list[Unit]:
+def without_tiny_units(job: Job, units: Sequence["Unit"]) -> list["Unit"]:
     """Joins each unit of a corpus that would give too small a shard to its neighbour."""
     least = min(_MOST_BYTES_OF_A_TOKEN * least_tokens(job), job.settings["unit_size"] // 4)
     joined: list[Unit] = []
     for unit in units:
         if joined and min(joined[-1].size, unit.size) < least:
-            joined[-1] = Unit(joined[-1].index, joined[-1].parts + unit.parts)
+            joined[-1] = replace(joined[-1], parts=joined[-1].parts + unit.parts)
         else:
             joined.append(unit)
     return joined
