@@ -162,11 +162,13 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, find_joins: 
         continuing = np.broadcast_to(np.packbits(np.ones(len(examples), bool)), wide.shape)
         return np.hstack([narrow[:, partition.of(np.arange(0x80))], continuing, wide])
 
-    joined, apart = unsafe(if_joined), unsafe(if_apart)
+    windows, firsts = unsafe(if_joined), ending_kinds
     late_windows = _late_windows(partition, late, if_joined, starting)
-    if (joins := find_joins()) is None:
-        joins = np.ones((256, 256), bool)
-    windows = np.where(joins[..., None], joined[ending_kinds], apart[ending_kinds])
+    if not np.array_equal(if_joined, if_apart) and (joins := find_joins()) is not None:
+        windows, firsts = (
+            np.where(joins[..., None], windows[firsts], unsafe(if_apart)[firsts]),
+            np.arange(256),
+        )
     kinds = _kinds(windows)
     windows = windows[np.unique(kinds, return_index=True)[1]]
     second_kinds = _kinds(windows.transpose(1, 0, 2))
@@ -174,7 +176,7 @@ def _rules(partition: Partition, if_joined: Flags, if_apart: Flags, find_joins: 
     windows = np.unpackbits(windows, axis=2, count=len(examples)).view(bool)
     third_kinds = _kinds(windows.transpose(2, 0, 1))
     windows = windows[..., np.unique(third_kinds, return_index=True)[1]]
-    return cover(~windows, (kinds, second_kinds, third_kinds[thirds]), late_windows)
+    return cover(~windows, (kinds[firsts], second_kinds, third_kinds[thirds]), late_windows)
 
 
 def _late_windows(partition: Partition, late: Flags, early: Flags, starting: Flags) -> LateWindows:
