@@ -148,11 +148,15 @@ class Driver:
         return max(1, self._threads() // max(1, self._crew.working))
 
     def _share_of(self, progress: int) -> int:
-        """The last batches of a corpus get the threads that will find none left."""
+        """The last batches of a corpus get the threads that will find none left.
+
+        Each gets twice its share, since a thread cannot join the work on a batch that has begun.
+        """
         if self._left is None:
             return self.share()
         self._left -= progress
-        return max(1, self._threads() * progress // max(1, progress, self._left + progress))
+        threads = self._threads()
+        return max(1, min(threads, 2 * threads * progress // max(1, self._left + progress)))
 
 
 def _batch_size(corpus: Corpus) -> int:
