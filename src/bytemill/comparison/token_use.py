@@ -16,6 +16,7 @@ from bytemill.corpus import Batch, Documents
 from bytemill.corpus.batch import invalid_documents, pack
 from bytemill.errors import Error
 from bytemill.spec import Bpe, Spec
+from bytemill.support.background import Background
 from bytemill.support.progress import Progress, silent
 from bytemill.tokenizer import Tokenizer
 from bytemill.tokenizer.display import token_runs
@@ -51,15 +52,16 @@ def compare(
     members = list(loaded.values())
     losses, relatives = list(map(Losses, members)), find_relatives(members)
     passes = {}
-    for name, source in sources.items():
-        reading, measures = Reading(_label(name), source, members), Measures(losses, relatives)
-        uses = [np.zeros(tokenizer.vocab_size, np.int64) for tokenizer in members]
-        reading.encode(progress, threads, uses=uses, measures=measures)
-        if not reading.bytes:
-            raise Error(f"{reading.name} is empty: it holds no text")
-        passes[reading.name] = _Pass(reading, measures, uses)
+    with Background(lambda: [unreachable_ids(each.spec) for each in members]) as unreachable:
+        for name, source in sources.items():
+            reading, measures = Reading(_label(name), source, members), Measures(losses, relatives)
+            uses = [np.zeros(tokenizer.vocab_size, np.int64) for tokenizer in members]
+            reading.encode(progress, threads, uses=uses, measures=measures)
+            if not reading.bytes:
+                raise Error(f"{reading.name} is empty: it holds no text")
+            passes[reading.name] = _Pass(reading, measures, uses)
     vocabularies = [
-        _Vocabulary(tokenizer, np.sum([each.uses[index] for each in passes.values()], axis=0))
+        _Vocabulary(tokenizer, sum(each.uses[index] for each in passes.values()), unreachable.result()[index])
         for index, tokenizer in enumerate(members)
     ]
     return Comparison(
@@ -84,8 +86,8 @@ class _Pass(NamedTuple):
 class _Vocabulary:
     """A tokenizer's tokens, with their uses in all sources."""
 
-    def __init__(self, tokenizer: Tokenizer, uses: Counts) -> None:
-        self.spec, self.uses = tokenizer.spec, uses
+    def __init__(self, tokenizer: Tokenizer, uses: Any, unreachable: list[int]) -> None:
+        self.spec, self.uses, self.unreachable = tokenizer.spec, uses, unreachable
         model = self.spec.model
         # There may be hundreds of thousands, so only the tokens that are listed become objects.
         if isinstance(model, Bpe) and model.byte_level and not model.end_of_word_suffix:
@@ -159,7 +161,7 @@ def _findings(vocabulary: _Vocabulary, index: int, passes: dict[str, _Pass]) -> 
             for name, each in passes.items()
         },
         gini=_gini([tokens[name] / each.reading.bytes for name, each in passes.items()]),
-        unreachable=vocabulary.listed(unreachable_ids(spec)),
+        unreachable=vocabulary.listed(vocabulary.unreachable),
     )
 
 

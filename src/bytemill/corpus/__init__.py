@@ -1,21 +1,26 @@
-"""Files and iterables, read as batches of documents. Nothing here knows of tokenizers."""
+"""Files and iterables, read as batches of documents. Nothing here knows of tokenizers.
 
-from bytemill.corpus.batch import BadRecord, Batch, Cuts, SharedCuts
-from bytemill.corpus.corpus import Corpus
-from bytemill.corpus.documents import Documents, as_batches, is_columnar
-from bytemill.corpus.driver import Done, Driver
-from bytemill.corpus.units import Unit
+A job on shards needs only `batch`, so the readers are imported on first use.
+"""
 
-__all__ = [
-    "BadRecord",
-    "Batch",
-    "Corpus",
-    "Cuts",
-    "Documents",
-    "Done",
-    "Driver",
-    "SharedCuts",
-    "Unit",
-    "as_batches",
-    "is_columnar",
-]
+from typing import TYPE_CHECKING
+
+from bytemill.corpus.batch import Batch, Cuts, SharedCuts
+from bytemill.support.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from bytemill.corpus.corpus import Corpus
+    from bytemill.corpus.documents import Documents
+    from bytemill.corpus.driver import Done, Driver
+    from bytemill.corpus.units import Unit
+
+__all__ = ["Batch", "Corpus", "Cuts", "Documents", "Done", "Driver", "SharedCuts", "Unit"]
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "corpus.corpus": "Corpus",
+        "corpus.documents": "Documents",
+        "corpus.driver": "Done Driver",
+        "corpus.units": "Unit",
+    },
+)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bytemill.corpus import Documents, Driver, is_columnar
+from bytemill.corpus import Documents, Driver
 from bytemill.corpus.batch import BATCH_SIZE, Batch, Offsets
+from bytemill.corpus.documents import is_columnar
 from bytemill.errors import Error, InvalidTextError, option
 from bytemill.runtime.batches import Ids, Width, encode
 from bytemill.runtime.engine import Engine, Texts

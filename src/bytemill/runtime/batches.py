@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bytemill import _kernels
-from bytemill.corpus import Batch, Corpus, Documents, Driver, as_batches, is_columnar
+from bytemill.corpus import Batch, Corpus, Documents, Driver
 from bytemill.corpus.batch import BATCH_SIZE, Offsets
 from bytemill.corpus.buffers import borrow
+from bytemill.corpus.documents import as_batches, is_columnar
 from bytemill.corpus.driver import LARGEST_BATCH
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Engine, Texts, gathered, thread_count

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from bytemill import Corpus, Error
-from bytemill.corpus import as_batches
+from bytemill.corpus.documents import as_batches
 from tests.corpus.helpers import arrow, documents_of, parquet
 
 TEXTS = ["one", "", "é語🙂 and more than twelve bytes"] * 10

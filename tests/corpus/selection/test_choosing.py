@@ -6,6 +6,7 @@ import os
 import pytest
 
 from bytemill import Corpus, Error
+from bytemill.corpus.selection import copies
 from tests.corpus.helpers import json_lines, parquet, write, zstd
 
 NAMES = ["a.txt", "b.log", "old/c.txt", "x/old/d.txt", "x/test_e.txt"]
@@ -87,6 +88,18 @@ def test_copies_of_tables_and_of_long_or_parted_texts_are_left_out(tmp_path):
     write(tmp_path, files | {"5.txt": b"a|b", "5.txt.gz": gzip.compress(b"a|b"), "6.txt": b"a|b"})
     assert list(Corpus(tmp_path)) == ["row", book.decode(), "a|b", "a|b"]
     assert list(Corpus(tmp_path, separator="|")) == ["row", book.decode(), "a", "b"]
+
+
+def test_among_many_files_only_those_of_one_name_and_size_are_opened(tmp_path, monkeypatch):
+    files = {f"{number}.jsonl": json_lines([str(number)]) for number in range(100, 400)}
+    write(
+        tmp_path,
+        files
+        | {"copy/100.jsonl": files["100.jsonl"], "copy/101.jsonl.gz": gzip.compress(files["101.jsonl"])},
+    )
+    opened, open_content = set(), copies.open_content
+    monkeypatch.setattr(copies, "open_content", lambda file, how: opened.add(file) or open_content(file, how))
+    assert list(Corpus(tmp_path)) == list(map(str, range(100, 400))) and len(opened) == 4
 
 
 def test_a_tree_of_source_code_keeps_its_equal_files(tmp_path):

@@ -18,9 +18,8 @@ from bytemill.corpus.settings import Settings
 from bytemill.errors import Error, option
 from bytemill.storage.listing import File
 
-# From these sizes on, a look at a plain or a compressed file costs next to nothing beside reading it.
-_LARGE, _LARGE_COMPRESSED = 64 << 10, 4 << 20
-_MOST_SMALL = 1000  # In a corpus of more files, the small ones are single documents.
+_SMALL, _MOST_SMALL = 64 << 10, 1000  # In a corpus of more files, all that are so small are single documents.
+_LARGE = 4 << 20  # A look at such a file costs next to nothing beside reading it.
 _BLOCK = 1 << 20
 
 
@@ -28,27 +27,30 @@ def find_copies(files: Sequence[File], settings: Settings) -> set[File]:
     """Returns each file that has the text of an earlier one. What only starts as its twin is an error."""
     compressed = [file for file in files if file.size and named_kind(file)[1]]
     twins = _twins(files, compressed)
-    eligible = [file for file in files if (file.size or 0) >= _LARGE and not is_source(file)]
-    if len(files) <= _MOST_SMALL:
-        eligible += (
-            file
-            for file in files
-            if 0 < (file.size or 0) < _LARGE
-            and (settings.separator or is_named_as_records(file, settings.format))
+    may_be_small = len(files) <= _MOST_SMALL
+    eligible = [
+        file
+        for file in files
+        if file.size
+        and (
+            file.size >= _SMALL
+            or (may_be_small and (settings.separator or is_named_as_records(file, settings.format)))
         )
+        and not is_source(file)
+    ]
     if eligible and is_source_tree(files):
         eligible = []
-    groups = _alike(eligible, lambda file: file.size)
+    # Among many files, sizes agree by chance. So a copy of any other must also have kept its name.
+    few = len(eligible) <= MOST_OPENED
+    cheap = {file for file in eligible if few or (file.size or 0) >= _LARGE}
+    groups = _alike(eligible, lambda file: (file.size, file in cheap or _name(file)))
     if compressed:  # Then sizes prove nothing.
-        least = 0 if len(eligible) <= MOST_OPENED else _LARGE_COMPRESSED
-        cheap = [file for file in eligible if not file.is_slow and (file.size or 0) >= least]
-        by_name = _alike(eligible, lambda file: _stem(file).rpartition("/")[2])
-        renamed = [group for group in by_name if len(set(map(named_kind, group))) > 1]
-        candidates = {file for group in (*groups, *twins, *renamed, cheap) for file in group}
-        groups = [[file for file in files if file in candidates]] if len(candidates) > 1 else []
+        repacked = [group for group in _alike(eligible, _name) if len(set(map(named_kind, group))) > 1]
+        candidates = {file for file in cheap if not file.is_slow}.union(*groups, *twins, *repacked)
+        groups = _alike(files, lambda file: file in candidates or file)
     for length in (HEAD_SIZE, _BLOCK, None):
         groups = [each for group in groups for each in _alike(group, partial(_digest, length))]
-    copies = {file for group in groups for file in group[1:]}
+    copies = {file for group in groups if not all(map(_is_one_record, group)) for file in group[1:]}
     for twin in twins:
         for first, second, *_ in _alike(set(twin) - copies, partial(_digest, _BLOCK)):
             raise Error(
@@ -64,8 +66,21 @@ def _twins(files: Sequence[File], compressed: Sequence[File]) -> list[list[File]
     return _alike([*compressed, *(file for file in files if file.path in stems and file.size)], _stem)
 
 
+def _is_one_record(file: File) -> bool:
+    """Returns whether a file is one short line of JSON, as where each document has a file of its own."""
+    if (file.size or 0) >= _SMALL:
+        return False
+    with file.open() as stream:
+        text = stream.read().strip()
+    return text.startswith(b"{") and b"\n" not in text
+
+
 def _stem(file: File) -> str:
     return file.path.rpartition(".")[0] if named_kind(file)[1] else file.path
+
+
+def _name(file: File) -> str:
+    return _stem(file).rpartition("/")[2]
 
 
 def _alike(files: Iterable[File], key: Callable[[File], Hashable]) -> list[list[File]]:

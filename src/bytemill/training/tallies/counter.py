@@ -11,7 +11,8 @@ from typing import Any
 from msgspec import msgpack, structs
 
 from bytemill.compiler.tables import Pipeline
-from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, SharedCuts, Unit, as_batches
+from bytemill.corpus import Batch, Corpus, Cuts, Documents, Driver, SharedCuts, Unit
+from bytemill.corpus.documents import as_batches
 from bytemill.digests import splitting_digest
 from bytemill.runtime import store
 from bytemill.runtime import training as kernels
