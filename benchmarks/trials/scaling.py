@@ -1,6 +1,5 @@
 """What would keep a job from gaining from many cores, and what small and remote files cost."""
 
-import io
 import os
 import shutil
 import signal
@@ -10,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import pyarrow.parquet
@@ -122,10 +120,7 @@ def shares(
 
 
 def repeated(source: Path, copies: int, scratch: Path) -> Path:
-    """Returns one text file that repeats a text, or a folder of copies of a file of records.
-
-    Each file starts with a record of its own, since a true copy would not be read.
-    """
+    """Returns a folder of copies of a file of records, or one text file that repeats a text."""
     is_text = source.suffix not in (".jsonl", ".zst", ".gz", ".parquet", ".chats")
     path = scratch / f"{copies}-{source.name}-{'parted.txt' if is_text else 'copies'}"
     if path.exists():
@@ -136,15 +131,7 @@ def repeated(source: Path, copies: int, scratch: Path) -> Path:
     else:
         path.mkdir()
         for number in range(copies):
-            copy = path / f"{number}-{source.name}"
-            if source.suffix == ".parquet":
-                table = pyarrow.parquet.read_table(source)
-                pyarrow.parquet.write_table(table.slice(number), copy, row_group_size=1000)
-            else:
-                lines = io.BufferedReader(pyarrow.input_stream(source))
-                inputs.write_text(copy, [next(islice(lines, number, None)).decode()])
-                with copy.open("ab") as file:
-                    file.write(source.read_bytes())
+            shutil.copy(source, path / f"{number}-{source.name}")
     os.sync()
     return path
 

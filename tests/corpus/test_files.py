@@ -60,7 +60,7 @@ def test_xz_with_padding(tmp_path):
 def test_mixed_formats_are_each_read_by_their_own(tmp_path):
     for suffix, data in FILES.items():
         (tmp_path / f"a.{suffix}").write_bytes(data)
-    (tmp_path / "c4.json.gz").write_bytes(gzip.compress(FILES["json"] + b"\n"))
+    (tmp_path / "c4.json.gz").write_bytes(gzip.compress(FILES["json"]))
     corpus = Corpus(sorted(tmp_path.iterdir()), separator="|")
     assert list(corpus) == TEXTS * 7
     assert corpus.describe() == (

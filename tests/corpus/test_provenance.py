@@ -17,7 +17,7 @@ LINES = "\n\n".join(json.dumps({"text": text}) for text in TEXTS).encode()
 FILES = {
     "a.txt": b"||".join(CELLS),
     "a.jsonl": LINES,
-    "b.jsonl.gz": gzip.compress(LINES + b"\n"),
+    "b.jsonl.gz": gzip.compress(LINES),
     "a.json": json.dumps([{"text": text} for text in TEXTS], indent=1).encode(),
     "a.csv": b"id,text\n" + b"\n\n".join(b"1," + text.encode() if text else b"1" for text in TEXTS),
     "b.csv": b"\n".join([b"text", *CELLS]),

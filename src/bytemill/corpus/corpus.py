@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import logging
 import os
 import sys
 from collections import Counter
@@ -51,7 +50,7 @@ class Corpus:
 
     Files of several splits of a dataset are refused until `split` names one, or "all". `exclude`
     takes globs of files and folders to leave out. These, a dataset's card and other bookkeeping, and what
-    bytemill wrote are listed in `left_out`. A file is read once, however many paths or copies it has.
+    bytemill wrote are listed in `left_out`. A file that several paths lead to is read once.
     """
 
     def __init__(
@@ -71,9 +70,6 @@ class Corpus:
         )
         self._open(_listed(paths), selection)
         _refuse_unused_options([self], selection)
-        if copies := [file.name for file, reason in self._reasons.items() if reason is Reason.COPY]:
-            more = f" and {len(copies) - 1:,} more" if len(copies) > 1 else ""
-            logging.getLogger("bytemill").warning("left out as %s: %s%s", Reason.COPY.value, copies[0], more)
 
     @classmethod
     def several(

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
 
+from bytemill.corpus.formats import named_kind
+from bytemill.corpus.opening.content import open_content
 from bytemill.corpus.selection.bookkeeping import find_bookkeeping
-from bytemill.corpus.selection.copies import find_copies
 from bytemill.corpus.selection.listings import Listing, list_path
 from bytemill.corpus.selection.splits import ALL, Splits, is_pushed, outside_split
 from bytemill.corpus.selection.table_logs import refuse_logged_tables
@@ -26,7 +27,6 @@ class Reason(Enum):
     EXCLUDED = "excluded"
     OTHER_SPLIT = "not in the split"
     REPEATED = "read already"
-    COPY = "a copy of a file that is read"
 
 
 class Selection:
@@ -57,21 +57,16 @@ class Selection:
                 files = [file for file in files if file not in unread]
             sources.append((public_name(listing.path), files))
         found = [file for _, files in sources for file in files]
-        again = {again: Reason.REPEATED for first, again in repeated(found) if again != first}
-        distinct = [file for file in dict.fromkeys(found) if file not in again]
-        if not distinct:
+        aliases = {again for first, again in repeated(found) if again != first}
+        left_out |= {file: Reason.REPEATED for file in found if file in aliases}
+        read: set[File] = set()
+        for _, files in sources:
+            files[:] = [file for file in files if file not in aliases and file not in read]
+            read.update(files)
+        _refuse_compressed_copies([file for file in found if file in read])
+        if not read:
             raise Error(f"{option('exclude')} leaves no file of {sources[0][0]} to read")
-        again |= dict.fromkeys(find_copies(distinct, self.settings), Reason.COPY)
-        if again or len(distinct) < len(found):
-            left_out |= {file: again[file] for file in found if file in again}
-            passed = set(again)
-            for _, files in sources:
-                files[:] = [file for file in files if file not in passed]
-                passed.update(files)
-        for file in distinct if left_out else ():  # One path may name what another leaves out.
-            if file not in again:
-                left_out.pop(file, None)
-        return sources, left_out
+        return sources, {file: reason for file, reason in left_out.items() if file not in read}
 
     def refuse_unused_options(self) -> None:
         if self._unmatched:
@@ -131,6 +126,24 @@ class Selection:
         others = outside_split(folders, self._split, self._format)
         self._has_splits |= any(folder.members for folder in folders)
         return others
+
+
+def _refuse_compressed_copies(files: Sequence[File]) -> None:
+    """Raises an error for what `gzip -k` leaves: files of one name but for the suffix, that start alike."""
+    compressed = [file for file in files if file.size and named_kind(file)[1]]
+    by_stem = {file.location: file for file in files} if compressed else {}
+    for file in compressed:
+        other = by_stem.setdefault(file.location.rpartition(".")[0], file)
+        if other != file and other.size and _start_of(other) == _start_of(file):
+            raise Error(
+                f"{file.name} starts with the same text as {other.name}, which would be read twice; "
+                f"leave one out with {option('exclude')}, or rename one if they differ further on"
+            )
+
+
+def _start_of(file: File) -> bytes:
+    with open_content(file, Settings(format="text")) as content:
+        return content.stream.peek(1 << 20)
 
 
 def _without(listing: Listing, unread: dict[File, Reason]) -> dict[str, File]:
