@@ -42,9 +42,11 @@ def test_text_without_the_scripts_keeps_every_id(vocabularies, texts, name, scri
     assert len(larger.encode_batch(with_scripts)) == len(with_scripts)
     assert len(larger.encode_batch(with_scripts).ids) < 0.9 * len(base.encode_batch(with_scripts).ids)
 
-    every = list(map(chr, range(0x3400)))
+    every = "".join(map(chr, range(0x3400)))
+    rows = (every[first : first + 64] for first in range(0, len(every), 64))
+    gaps = dict.fromkeys(map(ord, regex.findall(r"\p{Cn}", "".join(filter(theirs.search, rows)))))
     others = [*texts, " ".join(every), "".join(random.Random(0).choices(every, k=9999))]
-    others = [theirs.sub("", text) for text in others]
+    others = [theirs.sub("", text).translate(gaps) for text in others]
     assert larger.encode_batch(others).ids.tolist() == base.encode_batch(others).ids.tolist()
 
 
@@ -57,9 +59,10 @@ def test_text_without_the_scripts_keeps_every_id(vocabularies, texts, name, scri
         ("Cyrillic", b" \xd4", False),  # Armenian starts so too.
         ("Cyrillic", "é?>".encode(), False),
         ("Devanagari", b"\xe0\xa4", True),
-        ("Hebrew", b" \xd7", False),  # Unassigned code points start so too.
-        ("Bengali", b"\xe0\xa6", False),
-        ("U+0980-U+09BF", b"\xe0\xa6", True),
+        ("Hebrew", b" \xd7", True),  # Nothing else starts so but unassigned code points.
+        ("Bengali", b"\xe0\xa6", True),
+        ("Georgian", b"\xe1\x83", False),  # A punctuation mark of no script starts so.
+        ("U+10C0-U+10FF", b"\xe1\x83", True),
         ("Devanagari", b"\xe0\xa5", False),  # Bengali has the danda too.
         ("Han", "𠀀".encode()[:3], True),
         ("Han", "😀".encode(), False),
@@ -73,15 +76,24 @@ def test_a_part_of_a_character_counts_if_it_shows_the_script(script, token, is_a
 
 
 @pytest.mark.parametrize(
-    ("script", "text", "more"),
-    [("Georgian", "გამარჯობა", "U+10C0-U+10FF"), ("Tamil", "வணக்கம்", "U+0B80-U+0BBF,U+0BC0-U+0BFF")],
+    ("script", "text"),
+    [("Tamil", "வணக்கம்"), ("Bengali", "নমস্কার"), ("Telugu", "నమస్కారం"), ("Khmer", "សួស្តី"), ("Ethiopic", "ሰላም")],
 )
-def test_a_script_that_cannot_be_learned_alone_names_the_way_out(vocabularies, tmp_path, script, text, more):
+def test_the_gaps_among_a_scripts_letters_do_not_stop_it(vocabularies, script, text):
+    base = bytemill.load(vocabularies / "gpt2.json")
+    larger = bytemill.train([text], base.vocab_size + 20, extend=base, scripts=[script])
+    assert len(larger.encode(text)) <= len(text)
+    others = " ".join(regex.findall(rf"[^\p{{Cn}}\p{{Script={script}}}]", "".join(map(chr, range(0x3400)))))
+    assert larger.encode_list(others) == base.encode_list(others)
+
+
+def test_a_script_that_cannot_be_learned_alone_names_the_way_out(vocabularies, tmp_path):
+    script, text, more = "Georgian", "გამარჯობა", "U+10C0-U+10FF"
     base, tally = bytemill.load(vocabularies / "gpt2.json"), tmp_path / "t"
     options = {"documents": bytemill.tally([text], tally, extend=base), "extend": base, "vocab_size": 50277}
     with pytest.raises(bytemill.Error, match=f"add {regex.escape(more)} to scripts"):
         bytemill.train(**options, scripts=[script])
-    assert len(bytemill.train(**options, scripts=[script, *more.split(",")]).encode(text)) <= 4
+    assert len(bytemill.train(**options, scripts=[script, more]).encode(text)) <= 4
     with pytest.raises(bytemill.Error, match="no text in the scripts"):
         bytemill.train(**options, scripts=["Greek"])
 

@@ -49,7 +49,8 @@ def sentencepiece_scripts() -> NDArray[np.uint8]:
 def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
     """Returns for each code point whether it is in one of the scripts.
 
-    Each is a name such as "Cyrillic" or "Cyrl", or code points such as "U+10C0-U+10FF".
+    Each is a name such as "Cyrillic" or "Cyrl", or code points such as "U+10C0-U+10FF". An unassigned code
+    point counts too, if all the assigned ones do whose UTF-8 differs from it only in the last byte.
     """
     if isinstance(scripts, str):
         raise TypeError("scripts takes a list of names, not one string")
@@ -70,6 +71,8 @@ def characters_of(scripts: Iterable[str]) -> NDArray[np.bool_]:
             )
     if not chosen.any():
         raise Error(f"{option('scripts')} must name at least one script")
+    rows, unassigned = chosen.reshape(-1, 64), script_numbers().reshape(-1, 64) == UNASSIGNED
+    rows[rows.any(axis=1) & (rows | unassigned).all(axis=1)] = True
     return chosen
 
 
@@ -114,8 +117,8 @@ def check_bytes_can_join(chosen: NDArray[np.bool_], uses: Mapping[str, int], old
         example = next(iter(stuck)).decode()
         raise Error(
             f"the tokenizer has no token for the first bytes of letters such as {example}, "
-            "and a new one would also change the ids of their neighbours in Unicode, which are unassigned or "
-            f"not of these scripts. To allow that, add {ranges} to {option('scripts')}"
+            "and a new one would also change the ids of their neighbours in Unicode, which are not of these "
+            f"scripts. To allow that, add {ranges} to {option('scripts')}"
         )
 
 
