@@ -14,9 +14,14 @@ void Remainder::add(std::string_view letters) {
     return sum < uint64_t(number) ? sum + kExcess : sum;
   };
   size += letters.size();
-  for (; letters.size() >= 8; letters.remove_prefix(8)) {
-    value = reduced(__uint128_t{value} << 64 | __builtin_bswap64(load<uint64_t>(letters.data())));
+  const auto word = [&](size_t at) -> __uint128_t { return __builtin_bswap64(load<uint64_t>(&letters[at])); };
+  // Four words at a time do not wait for each other.
+  constexpr uint64_t kSquare = kExcess * kExcess, kCube = kSquare * kExcess;
+  for (; letters.size() >= 32; letters.remove_prefix(32)) {
+    const __uint128_t words = word(0) * kCube + word(8) * kSquare + word(16) * kExcess + word(24);
+    value = reduced(__uint128_t{value} * (kSquare * kSquare) + words);
   }
+  for (; letters.size() >= 8; letters.remove_prefix(8)) value = reduced(__uint128_t{value} << 64 | word(0));
   for (const uint8_t letter : letters) value = reduced(__uint128_t{value} << 8 | letter);
   if (value >= kModulus) value -= kModulus;
 }
@@ -26,6 +31,12 @@ Folding::Folding(CodeTable<uint32_t> entries, std::vector<uint32_t> replacements
   for (uint32_t code = 0; code < ascii_.size(); ++code) {
     const size_t place = entries_[code] >> 3;
     if (kind(code) == LetterKind::kLetter) ascii_[code] = place ? replacements_[place] : code;
+  }
+  for (size_t both = 0; both < pairs_.size(); ++both) {
+    Pair& pair = pairs_[both];
+    for (const char letter : {ascii_[both & 127], ascii_[both >> 8]}) {
+      if (letter) pair.letters[pair.count++] = letter;
+    }
   }
 }
 
@@ -87,25 +98,28 @@ void Folding::add(std::string_view bytes, Letters& text) const {
   }
 }
 
-// It needs no words, and takes half the time of `add` without them.
+// It needs no words, and so can take ASCII two bytes at a time.
 Remainder Folding::remainder_of(std::string_view bytes, Letters& scratch) const {
   constexpr size_t kStep = 1 << 12;
+  const Pair* const pairs = pairs_.data();
   Remainder remainder;
   for (size_t at = 0; at < bytes.size(); remainder.add(scratch.view())) {
     scratch.clear();
     for (const size_t stop = std::min(bytes.size(), at + kStep); at < stop;) {
       char* out = scratch.letters.room(kStep);
-      const auto add_byte = [&](uint8_t byte) {
-        const char letter = *out = ascii_[byte];
-        out += letter != 0;
-      };
       for (; at + 8 <= stop; at += 8) {
         const uint64_t eight = load<uint64_t>(&bytes[at]);
         if (eight & 0x8080808080808080) break;
-#pragma GCC unroll 8
-        for (int shift = 0; shift < 64; shift += 8) add_byte(eight >> shift);
+        for (const int shift : {0, 16, 32, 48}) {
+          const Pair pair = pairs[uint16_t(eight >> shift)];
+          std::memcpy(out, pair.letters, 2);
+          out += pair.count;
+        }
       }
-      for (; at < stop && uint8_t(bytes[at]) < 0x80; ++at) add_byte(bytes[at]);
+      for (; at < stop && uint8_t(bytes[at]) < 0x80; ++at) {
+        const char letter = *out = ascii_[bytes[at]];
+        out += letter != 0;
+      }
       scratch.letters.set_end(out);
       const size_t first = at;
       while (at < bytes.size() && (at < stop ? uint8_t(bytes[at]) >= 0x80 : is_continuation(bytes[at]))) ++at;

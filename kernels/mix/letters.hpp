@@ -57,6 +57,12 @@ class Folding {
   size_t add_ascii(std::string_view bytes, size_t at, Letters& text) const;
 
   std::array<char, 128> ascii_{};  // the letter of each, or 0 for a break
+  // The letters of two bytes of ASCII, by their value as a little-endian number.
+  struct Pair {
+    char letters[2];
+    uint16_t count;
+  };
+  std::vector<Pair> pairs_ = std::vector<Pair>(1 << 15);
   CodeTable<uint32_t> entries_;
   std::vector<uint32_t> replacements_;
 };
