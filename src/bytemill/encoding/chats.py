@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from bytemill.tokenizer import Tokenizer
 
 # A batch costs this process about a millisecond under the GIL, so a large corpus has larger ones.
-_BATCH_SIZE, _LARGEST_BATCH, _LEAST_BATCHES = 1 << 19, 4 << 20, 64
+_BATCH_SIZE, _LARGEST_BATCH, _LEAST_BATCHES = 1 << 19, 2 << 20, 128
 # Starting a process takes about as long as rendering this many bytes.
 _WORTH_A_PROCESS = 4 << 20
 _LOST = "lost_"  # and a kind, for a count in a manifest

@@ -137,8 +137,8 @@ def write_shards(
         template = chats.given_template if chats else None
         folder = stack.enter_context(Folder(claim, lock, placement, name))
         with ExitStack() as staging:
-            # Whatever fails here is left for `finish` to try, and to report. Chats keep Python busy.
-            if not (claim.finished or chats or placement.has_other_ranks) and processes > 1:
+            # Whatever fails here is left for `finish` to try, and to report.
+            if not (claim.finished or placement.has_other_ranks) and processes > 1:
                 staging.enter_context(Background(lambda: folder.stage(kept_tokenizer.make_files(tokenizer))))
             _encode(folder, encoder_of(claim.job), folder.to_do(units), threads, progress)
         if corpus:
