@@ -13,15 +13,12 @@ def rows_of(table: Any) -> tuple[list[Any], Callable[[Any], dict[str, Any]]]:
     table.validate(full=True)
     for number, name in enumerate(table.schema.names):
         if name in MEDIA_FIELDS:  # It only matters whether a row has any.
-            table = table.set_column(number, name, _has_any(table.column(number)))
+            has_any = [bool(value.as_py()) for value in table.column(number)]
+            table = table.set_column(number, name, pa.array(has_any, pa.bool_()))
     rows = table.to_pylist()
     if any(map(_has_gaps, table.columns)):
         rows = list(map(_without_gaps, rows))
     return rows, _json_parser(pa.field("row", pa.struct(table.schema))) or dict
-
-
-def _has_any(column: Any) -> Any:
-    return pa.array([bool(value.as_py()) for value in column], pa.bool_())
 
 
 def outline_of(kind: Any) -> Any:

@@ -1,6 +1,7 @@
 """Rendering a batch of records, which is the part of the work that other processes can take."""
 
 import pickle
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,41 +22,33 @@ class Records(NamedTuple):
     ends: pickle.PickleBuffer
 
 
-class Reading(NamedTuple):
-    """What the corpus says of its records."""
+@dataclass
+class RecordRenderer:
+    """Gives the chats that could be rendered, and the cause for each other, by its number in the batch."""
 
+    settings: ChatSettings
     # The corpus's function that parses a line, or says what is wrong with it. It stays pickled until msgspec
     # refuses a line, since it brings in NumPy: a process then starts in 0.10 s, and not in 0.18 s.
     pickled_parse: bytes
     field: str | None  # if the user chose one
     skips: bool  # whether to go on after a bad record
 
-
-class RecordRenderer:
-    """Gives the chats that could be rendered, and the cause for each other, by its number in the batch."""
-
-    def __init__(self, settings: ChatSettings, reading: Reading) -> None:
-        self._settings, self._reading = settings, reading
-
     @cached_property
     def _renderer(self) -> Renderer:
         """A process that only hands out the records never compiles the template."""
-        return Renderer(self._settings)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RecordRenderer, (self._settings, self._reading)
+        return Renderer(self.settings)
 
     def __call__(self, records: Records) -> tuple[Rendered, dict[int, str]]:
-        rendered, faults, reading, renderer = Rendered(), {}, self._reading, self._renderer
+        rendered, faults, renderer = Rendered(), {}, self._renderer
         data, starts, ends = (memoryview(each).cast("B") for each in records)
         for number, (start, end) in enumerate(zip(starts.cast("q"), ends.cast("q"), strict=True)):
             try:
-                renderer.add(read_chat(self._parse(data[start:end]), reading.field), rendered)
+                renderer.add(read_chat(self._parse(data[start:end]), self.field), rendered)
             except NoTemplateError:
                 raise
             except Error as error:
                 faults[number] = marked(error)
-                if not reading.skips:
+                if not self.skips:
                     break
         return rendered, faults
 
@@ -63,4 +56,4 @@ class RecordRenderer:
         try:
             return _decode(line)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return pickle.loads(self._reading.pickled_parse)(bytes(line))
+            return pickle.loads(self.pickled_parse)(bytes(line))

@@ -80,12 +80,8 @@ class Fitter:
             if (plan := content or message.get("reasoning_content")) and self._says_in_plan:
                 message.setdefault("tool_plan", plan)
             if self._calls_as_code:
-                message.setdefault(
-                    "function_calls", "\n".join(_as_code(**call["function"]) for call in calls)
-                )
-        if message.get("reasoning_content"):
-            message = self._place_reasoning(message)
-        return message
+                message.setdefault("function_calls", "\n".join(map(_as_code, calls)))
+        return self._place_reasoning(message) if message.get("reasoning_content") else message
 
     def _role(self, role: str) -> str:
         """Returns the template's own word for a role that has several."""
@@ -205,8 +201,7 @@ class Fitter:
     @cached_property
     def _says_in_plan(self) -> bool:
         """Cohere's templates take what is said beside a call from `tool_plan`."""
-        calls = [_shaped(probe_call(), {}, self._call_shapes[0])]
-        text = self._text(self._exchange(MARK, tool_plan=_OTHER, tool_calls=calls))
+        text = self._text(self._exchange(MARK, tool_plan=_OTHER, tool_calls=[self._call(probe_call(), 2)]))
         return _OTHER in text and MARK not in text
 
     @cached_property
@@ -217,10 +212,8 @@ class Fitter:
     def _optional_links(self) -> set[str]:
         """Which of an id and a result's name the template writes only if given, leaving no gap otherwise."""
         whole = self._with_result()
-        without = {"id": (_ID, self._with_result(id=None)), "name": (_NAME, self._with_result(name=None))}
-        return {
-            link for link, (mark, text) in without.items() if 0 < len(text) < len(whole.replace(mark, ""))
-        }
+        without = [("id", _ID, self._with_result(id=None)), ("name", _NAME, self._with_result(name=None))]
+        return {link for link, mark, text in without if 0 < len(text) < len(whole.replace(mark, ""))}
 
     @cached_property
     def _tools_key(self) -> str | None:
@@ -287,10 +280,11 @@ def _shaped(call: dict[str, Any], arguments: object, shape: _CallShape) -> dict[
     return call | {"function": call["function"] | {"arguments": arguments}}
 
 
-def _as_code(name: str, arguments: object, **_: object) -> str:
-    if not isinstance(arguments, dict):
-        return f"{name}({to_json(arguments)})"
-    return f"{name}({', '.join(f'{key}={to_json(value)}' for key, value in arguments.items())})"
+def _as_code(call: dict[str, Any]) -> str:
+    name, given = call["function"]["name"], call["function"]["arguments"]
+    if not isinstance(given, dict):
+        return f"{name}({to_json(given)})"
+    return f"{name}({', '.join(f'{key}={to_json(value)}' for key, value in given.items())})"
 
 
 def _with_defaults(tool: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

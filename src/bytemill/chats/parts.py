@@ -19,6 +19,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import getitem
 from typing import Any, NamedTuple
@@ -167,13 +168,11 @@ def _mark(number: int) -> str:
     return f"7303{number}09462"
 
 
+@dataclass(slots=True)
 class _Text:
     """What is left of some text, as parts are struck out of it."""
 
-    __slots__ = ("left",)
-
-    def __init__(self, text: str = "") -> None:
-        self.left = text
+    left: str = ""
 
     def strike(self, forms: Iterable[str]) -> bool:
         for form in forms:
@@ -273,13 +272,12 @@ def _parts_of(message: Message, fitted: Message, number: int) -> list[Part]:
     kind = "system" if role in SYSTEM_ROLES else "results" if role in RESULT_ROLES else "content"
     name = "the content" if role == "assistant" else f"what {role[:80]!r} says"
     parts = []
-    texts: list[tuple[str, tuple[Any, ...]]]
+    texts: list[tuple[str, tuple[Any, ...]]] = []
     if isinstance(content, str):
         texts = [(content, (*here, "content"))]
     elif isinstance(content, TextParts):
         texts = [(part["text"], (*here, "content", n, "text")) for n, part in enumerate(content)]
     else:
-        texts = []
         parts.append(Part(kind, name, number, "", value=content))
     for text, path in texts:
         if role == "assistant" and (closing := _CLOSES_REASONING.search(text)):

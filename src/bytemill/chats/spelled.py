@@ -40,7 +40,6 @@ class SpecialTokens:
             first: re.compile(_any_of(list(group)))
             for first, group in groupby(self.tokens, key=lambda token: token[0])
         }
-        self._patterns = list(self._by_first.items())
 
     def following(self, text: str, place: int) -> tuple[str | None, int]:
         """Returns the token that comes next after any white space, if one does, and where it ends."""
@@ -54,7 +53,7 @@ class SpecialTokens:
         return max(filter(text.endswith, self.tokens), key=len, default="")
 
     def spelled_in(self, text: str) -> bool:
-        for first, pattern in self._patterns:  # noqa: SIM110 (a generator would be slower)
+        for first, pattern in self._by_first.items():  # noqa: SIM110 (a generator would be slower)
             if first in text and pattern.search(text):
                 return True
         return False
@@ -63,7 +62,7 @@ class SpecialTokens:
         """Returns a copy in which no string spells a token but those in `but`. Strings keep their sizes."""
         if isinstance(value, str):
             characters = list(value)
-            for first, pattern in self._patterns:
+            for first, pattern in self._by_first.items():
                 place = 0
                 while match := pattern.search(value, place):
                     if match[0] not in but:

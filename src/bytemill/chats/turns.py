@@ -246,11 +246,8 @@ class Turns:
 
     def _try(self, chats: list[list[Message]]) -> Iterator[tuple[list[Message], Rendering]]:
         for messages in chats:
-            try:
-                rendering = self._render(messages, False)
-            except Error:
-                continue
-            yield messages, rendering
+            with suppress(Error):
+                yield messages, self._render(messages, False)
 
     def _texts(self, chats: list[list[Message]]) -> list[str]:
         return [rendering.text for _, rendering in self._try(chats)]

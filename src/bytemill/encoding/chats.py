@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bytemill.chats.batches import Reading, RecordRenderer, Records
+from bytemill.chats.batches import RecordRenderer, Records
 from bytemill.chats.encoding import Encoded
 from bytemill.chats.losses import describe
 from bytemill.chats.rendering import RULES, ChatSettings, Rendered, Renderer
@@ -122,13 +122,11 @@ class ChatReading:
         settings = self.corpus.settings
         field = settings.field if settings.field_chosen else None
         parse = pickle.dumps(partial(parse_record, settings=settings))
-        reading = Reading(parse, field, settings.on_error == "skip")
-        self._render: RecordRenderer | Processes[Records, Any] = RecordRenderer(job.rendering, reading)
+        renderer = RecordRenderer(job.rendering, parse, field, settings.on_error == "skip")
         size = corpus.size
         self._count = processes if size is None else min(processes, -(-size // _WORTH_A_PROCESS))
         self._turn = threading.Semaphore(max(self._count, 1))
-        if self._count > 1:
-            self._render = Processes(self._render)
+        self._render = Processes(renderer) if self._count > 1 else renderer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatReading, (self.corpus, self._job, self._count)
