@@ -109,7 +109,7 @@ def loader(clock: Clock, library: str, corpus: str, batch_size: int) -> Iterator
         from bytemill.shards import open_rows
 
         rows = open_rows(Path(corpus).parent, length=LENGTH)
-        count = rows.shards.manifest.tokens // LENGTH  # The peer has no last, short window.
+        count = len(rows)
 
         def epoch(number: int) -> Iterator[Any]:
             return (batch["input_ids"] for batch in rows.batches(batch_size, epoch=number))

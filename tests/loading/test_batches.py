@@ -78,17 +78,6 @@ def test_no_rank_is_left_with_only_padding(gpt2, tmp_path, count):
         assert sum(steps(rows, batch_size, 8), Counter()) == all_labels(rows)
 
 
-@pytest.mark.parametrize("rest", [1, 2, 15])
-def test_the_last_tokens_are_trained_on_last_and_change_no_other_step(gpt2, tmp_path, rest):
-    whole, rows = (
-        open_rows(encode_texts(gpt2, [" word" * size], tmp_path / str(size), eot="none"), length=16)
-        for size in (160, 160 + rest)
-    )
-    epoch = steps(rows, 1, 1)
-    assert epoch[:10] == steps(whole, 1, 1) and [len(step) for step in epoch[10:]] == [rest - 1] * (rest > 1)
-    assert sum(steps(rows, 2, 4), Counter()).keys() == all_labels(rows).keys()
-
-
 def test_labels_are_repeated_only_if_there_are_fewer_than_ranks(gpt2, tmp_path):
     rows = open_rows(encode_texts(gpt2, ["a b c"], tmp_path / "in"), length=4)
     (step,) = steps(rows, 1, 8)

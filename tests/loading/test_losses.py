@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 
 import bytemill
-from bytemill.loading import model_check
 from bytemill.loading.models import ATTENTION_ONLY, CONVOLUTIONS, LINEAR_ATTENTION, Layout
 from bytemill.shards import Collator, open_rows, pack_shards, sft_trainer, write_shards
 from tests.chats.helpers import random_chats
@@ -206,6 +205,7 @@ def test_flash_attention_with_a_batch_of_several_rows(rows, use_flash):
     model = tiny("llama")
     expected = one_by_one(model, rows)
     use_flash(model)
+    assert loss(model, tensors(whole(rows, bounds=False))) != expected
     for packed in (None, False):
         assert loss(model, Collator(model, packed=packed)(whole(rows))) == expected
 
@@ -213,62 +213,12 @@ def test_flash_attention_with_a_batch_of_several_rows(rows, use_flash):
 def test_a_loop_with_no_collator_is_right_or_stops(rows, use_flash):
     model, batch = tiny("llama"), tensors(whole(rows))
     expected = one_by_one(model, rows)
-    assert loss(model, batch) == expected and "__call__" not in vars(transformers.PreTrainedModel)
+    assert loss(model, batch) == expected
     use_flash(model)
     assert loss(model, batch) == expected
     for kind in HYBRIDS:
         with pytest.raises(ValueError, match="can't keep packed sequences apart"):
             loss(tiny(kind), batch)
-
-
-@pytest.mark.parametrize(
-    ("kind", "batch_size", "more", "cause"),
-    [
-        ("llama", 9, {"use_cache": False}, None),
-        ("llama", 9, {}, "not given use_cache=False"),
-        ("llama", 9, {"use_cache": False, "attention_mask": True}, "given an attention_mask"),
-        ("checkpointed", 9, {}, None),
-        ("compiled", 9, {"use_cache": False}, None),
-        ("flash", 1, {}, None),
-        ("flash", 9, {"use_cache": False}, "only in a batch of one row"),
-        *((kind, 9, {"use_cache": False}, "carries a state") for kind in HYBRIDS),
-        *((kind, 9, {"use_cache": False}, "ignores position_ids") for kind in ("bloom", "mamba")),
-    ],
-)
-def test_a_data_loader_with_no_collator_stops_just_where_it_is_wrong(
-    rows, use_flash, kind, batch_size, more, cause
-):
-    model = tiny("llama" if kind in ("checkpointed", "compiled", "flash") else kind)
-    expected, call = one_by_one(model, rows), model
-    if kind == "flash":
-        use_flash(model)
-    elif kind == "checkpointed":
-        model.train().activation_checkpointing_enable()
-    elif kind == "compiled":
-        call = torch.compile(model, backend="eager", fullgraph=True)
-
-    def epoch(call):
-        total = count = 0
-        for batch in torch.utils.data.DataLoader(rows, batch_size, shuffle=True):
-            mask = {"attention_mask": torch.ones_like(batch["labels"])} if "attention_mask" in more else {}
-            labels = (batch["labels"] != -100).sum().item()
-            total, count = total + call(**batch, **more | mask).loss.item() * labels, count + labels
-        return total / count
-
-    if cause is None:
-        assert epoch(call) == expected
-        return
-    with pytest.raises(bytemill.Error, match=f"would see each other, since .*{cause}.*Collator"):
-        epoch(call)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model_check, "_cause_of_leak", lambda *_: None)
-        assert epoch(call) != expected
-
-
-def test_a_model_may_generate_while_rows_are_in_use(folder):
-    model, rows = tiny("llama"), open_rows(folder / f"tokens-{SHORT}", length=6)
-    ids = torch.tensor([[0, 0, 0, 5, 6, 7], [5, 6, 7, 8, 0, 0]])
-    assert len(rows) and len(model.generate(ids, attention_mask=(ids > 0).long(), max_new_tokens=2)) == 2
 
 
 def test_ranks_that_share_a_row_add_up_to_its_loss(rows):

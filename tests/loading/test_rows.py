@@ -33,17 +33,13 @@ def test_windows_run_over_documents_and_shards(gpt2, texts, tmp_path, format):
     stream = [(id, place == 0) for ids in documents(folder) for place, id in enumerate(ids)]
     for length in (1, 50, 333):
         rows = open_rows(folder, length=length)
-        assert len(rows) == -(-len(stream) // length)
-        for number in [*range(0, len(rows), 1 + 20 // length), len(rows) - 1]:
+        assert (len(rows), rows.left_over) == divmod(len(stream), length)
+        for number in range(0, len(rows), 1 + 20 // length):
             ids, labels, positions = [], [], []
             for id, first in stream[number * length : (number + 1) * length]:
                 positions.append(0 if first or not ids else positions[-1] + 1)
                 labels.append(id if positions[-1] else -100)
                 ids.append(id)
-            padding = length - len(ids)
-            ids += [rows.shards.manifest.pad_id] * padding
-            labels += [-100] * padding
-            positions += range(padding)
             assert lists(rows[number]) == {"input_ids": ids, "labels": labels, "position_ids": positions}
 
 
@@ -51,7 +47,7 @@ def test_windows_over_chats_keep_their_masks(chats):
     mask = [on for _, own in masked_documents(chats) for on in own]
     rows = open_rows(chats, length=100)
     trained = np.concatenate([row["labels"] != -100 for row in rows])
-    assert np.flatnonzero(trained).tolist() == [place for place, on in enumerate(mask) if on and place % 100]
+    assert trained.tolist() == [on and place % 100 > 0 for place, on in enumerate(mask[: len(trained)])]
 
 
 @pytest.mark.parametrize("at_a_url", [False, True])

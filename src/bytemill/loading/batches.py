@@ -19,8 +19,6 @@ _SHUFFLED_AT_ONCE = 4096  # rows, since `permute` costs little more for many tha
 class RowSource(Protocol):
     """What an epoch needs of `Rows`."""
 
-    ends_short: bool  # whether the last row is a window with padding
-
     def __len__(self) -> int: ...
 
     def masked_out(self) -> Offsets: ...
@@ -64,8 +62,6 @@ class Batches:
         masked_out = rows.masked_out()
         self._count = len(rows) - len(masked_out)
         self._kept_before = masked_out - np.arange(len(masked_out))  # for each row that is passed over
-        # A short last window comes last, so that it does not change the order of the others.
-        self._in_shuffle = self._count - (rows.ends_short and len(rows) - 1 not in masked_out)
         steps = self._count // self._step_size if drop_last else -(-self._count // self._step_size)
         if not self._count:
             raise Error(f"none of the {len(rows):,} rows has a token to train on")
@@ -153,9 +149,7 @@ class Batches:
 
     def _rows_at(self, places: Offsets) -> Offsets:
         """Return the rows at these places in the epoch's order."""
-        kept, shuffled = places.copy(), places < self._in_shuffle
-        if shuffled.any():
-            kept[shuffled] = permute(places[shuffled], self._in_shuffle, *self._seed)
+        kept = permute(places, self._count, *self._seed)
         return kept + self._kept_before.searchsorted(kept, "right")
 
 

@@ -14,7 +14,6 @@ from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error, option
 from bytemill.loading.batches import NO_ROW, Batches
 from bytemill.loading.examples import Arrays, example_bounds
-from bytemill.loading.model_check import check_next_call
 from bytemill.loading.trainer_check import check_calling_trainer
 from bytemill.shards.formats import FORMATS
 from bytemill.shards.manifest import IGNORED, ROWS_SUFFIX
@@ -63,10 +62,7 @@ class Rows:
         self.shards, self.length = shards, length
         manifest = shards.manifest
         self._packed = manifest.packing is not None
-        # The last window is padded. A lone token there would have no label, since nothing comes before it.
-        self.ends_short = not self._packed and manifest.tokens % length > 1
-        whole = manifest.packing.rows if manifest.packing else manifest.tokens // length
-        self._count = whole + self.ends_short
+        self._count = manifest.packing.rows if manifest.packing else manifest.tokens // length
         # Where each shard starts, in rows if they are packed and otherwise in tokens.
         sizes = (shard.rows if self._packed else shard.tokens for shard in manifest.shards)
         self._starts = list(accumulate(sizes, initial=0))
@@ -82,11 +78,11 @@ class Rows:
         return Rows, (self.shards, self.length)
 
     def __repr__(self) -> str:
-        return f"<{self._count:,} rows of {self.length:,} tokens in {str(self.shards.folder)!r}>"
+        rest = f", and {self.left_over:,} left over," if self.left_over else ""
+        return f"<{self._count:,} rows of {self.length:,} tokens{rest} in {str(self.shards.folder)!r}>"
 
     def __len__(self) -> int:
         check_calling_trainer(self)
-        check_next_call(self.length)  # Every sampler asks for this, and in the process that has the model.
         return self._count
 
     def __getitem__(self, row: SupportsIndex) -> Arrays:
@@ -99,6 +95,11 @@ class Rows:
 
     def __iter__(self) -> Iterator[Arrays]:
         return map(self.__getitem__, range(self._count))
+
+    @property
+    def left_over(self) -> int:
+        """The number of tokens after the last whole window, which are in no row. Packing leaves none."""
+        return 0 if self._packed else self.shards.manifest.tokens % self.length
 
     def batches(
         self,
@@ -152,7 +153,7 @@ class Rows:
                     trained[firsts] = False  # Nothing predicts a row's first token.
                     found = np.logical_or.reduceat(trained, np.union1d([0], firsts))
                     labelled[start // self.length :][: len(found)] |= found
-            self._masked_out = np.flatnonzero(~labelled[: self._count])
+            self._masked_out = np.flatnonzero(~labelled[:-1])
         return self._masked_out
 
     def take(self, rows: list[int], bounds: bool = False) -> Arrays:
@@ -207,7 +208,7 @@ class Rows:
             if not ends or not low <= ends[-1] <= min(low + self.length, len(mapped.ids)):
                 raise Error(f"the index of {self.shards.path(number)} is damaged")
             return ((mapped, low, ends[-1], ends),)
-        parts, start, stop = [], row * self.length, min((row + 1) * self.length, self._starts[-1])
+        parts, start, stop = [], row * self.length, (row + 1) * self.length
         while start < stop:
             number = bisect_right(self._starts, start) - 1
             mapped, origin = self._mapped(number), self._starts[number]
