@@ -10,19 +10,27 @@
 namespace bytemill {
 namespace {
 
-// Looking at each line costs a twentieth of chunking. A heading has "# ", "#\t", "===" or "---", so this
-// returns a place after which none starts.
-size_t end_of_signs(std::string_view text) {
+// Looking at each line would cost a twentieth of chunking. But a heading or a fence has a sign: "# ", or
+// three of "=", "-", "`" or "~". This returns a place from `from` on, before which no sign starts.
+size_t before_next_sign(std::string_view text, size_t from) {
   static_assert(('-' | 0x10) == '=');
-  size_t end = text.size();
-  for (; end >= 18; end -= 16) {
-    const auto at = [&](size_t step) { return load<Bytes16>(&text[end - 18 + step]); };
+  for (; from + 18 <= text.size(); from += 16) {
+    const auto at = [&](size_t step) { return load<Bytes16>(&text[from + step]); };
     const auto hash = (at(0) == '#') & (at(1) <= ' ');
-    const auto rule = (at(0) == at(1)) & (at(0) == at(2)) & ((at(0) | 0x10) == '=');
-    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(hash | rule);
+    const auto mark = ((at(0) | 0x10) == '=') | (at(0) == '`') | (at(0) == '~');
+    const auto run = mark & (at(0) == at(1)) & (at(0) == at(2));
+    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(hash | run);
     if (low || high) break;
   }
-  return end;
+  return from;
+}
+
+// The start of the second line before the one at `at`, or else `floor`. No earlier line bears on that one.
+size_t two_lines_up(std::string_view text, size_t floor, size_t at) {
+  for (int newlines = 0; at > floor; --at) {
+    if (text[at - 1] == '\n' && ++newlines == 3) break;
+  }
+  return at;
 }
 
 }  // namespace
@@ -33,7 +41,8 @@ std::vector<Heading> find_headings(std::string_view text) {
   std::string_view fence;  // that of the block of code that is open
   size_t title = kNone;    // the start of the line before, if that began a paragraph
   bool in_paragraph = false;
-  for (size_t next = 0, stop = end_of_signs(text); next < stop;) {
+  for (size_t next = 0, sign = 0; next < text.size();) {
+    if (next >= sign) next = two_lines_up(text, next, sign = before_next_sign(text, next));
     const size_t begin = next, end = std::min(text.find('\n', begin), text.size());
     next = end + 1;
     size_t start = begin;

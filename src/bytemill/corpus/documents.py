@@ -16,15 +16,20 @@ _MOST_DOCUMENTS = 1 << 16
 
 def as_batches(documents: Iterable[str | bytes], size: int = BATCH_SIZE) -> Iterator[Batch]:
     """Returns an Arrow string array, or any iterable of `str` or `bytes`, in batches."""
-    if isinstance(documents, str | bytes | bytearray) or hasattr(documents, "__fspath__"):
+    if is_columnar(documents):
+        return _arrow_batches(documents, size)
+    return _packed_batches(iter(refuse_others(documents)), size)
+
+
+def refuse_others(documents: Iterable[str | bytes]) -> Iterable[str | bytes]:
+    """Returns the documents, or raises an error for one text, a path or a table in their place."""
+    if isinstance(documents, (str, bytes, bytearray)) or hasattr(documents, "__fspath__"):
         raise TypeError(
             f"expected documents, not one {type(documents).__name__}: "
             "put a text in a list, or a path in bytemill.Corpus(...)"
         )
-    if is_columnar(documents):
-        return _arrow_batches(documents, size)
     refuse_table(documents)
-    return _packed_batches(iter(documents), size)
+    return documents
 
 
 def is_columnar(documents: Documents) -> bool:

@@ -11,7 +11,7 @@ from bytemill import _kernels
 from bytemill.corpus import Batch, Corpus, Documents, Driver
 from bytemill.corpus.batch import BATCH_SIZE, Offsets
 from bytemill.corpus.buffers import borrow
-from bytemill.corpus.documents import as_batches, is_columnar
+from bytemill.corpus.documents import as_batches, is_columnar, refuse_others
 from bytemill.corpus.driver import LARGEST_BATCH
 from bytemill.errors import InvalidTextError
 from bytemill.runtime.engine import Engine, Texts, gathered, thread_count
@@ -54,15 +54,15 @@ def white_space(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def encode_documents(engine: Engine, documents: Documents, options: Options, threads: int | None) -> Tokens:
-    threads, output = thread_count(threads), _kernels.Output(4)
+    threads = thread_count(threads)
     if isinstance(documents, Corpus):
-        _encode_corpus(engine, documents, options, threads, output)
-        return Tokens(*gathered(output))
-    batches = as_batches(documents, threads * BATCH_SIZE)
-    if not is_columnar(documents):
-        return Tokens(*gathered(engine.encode_texts(documents, options, threads)))
-    encoder = engine.chosen_by(options).encoder
-    _feed(documents, batches, lambda batch: encoder.encode(batch, options, threads, output))
+        _encode_corpus(engine, documents, options, threads, output := _kernels.Output(4))
+    elif is_columnar(documents):
+        encoder, output = engine.chosen_by(options).encoder, _kernels.Output(4)
+        batches = as_batches(documents, threads * BATCH_SIZE)
+        _feed(documents, batches, lambda batch: encoder.encode(batch, options, threads, output))
+    else:
+        output = engine.encode_texts(refuse_others(documents), options, threads)
     return Tokens(*gathered(output))
 
 
@@ -92,11 +92,10 @@ def locate_documents(
             read = driver.run(documents, lambda batch, _: batch, weigh=lambda batch: len(batch.data))
             _feed(documents, (done.result for done in read), collector.add)
         return collector.result()
-    batches = as_batches(documents, threads * BATCH_SIZE)
     if is_columnar(documents):
-        _feed(documents, batches, collector.add)
+        _feed(documents, as_batches(documents, threads * BATCH_SIZE), collector.add)
     else:
-        collector.add_texts(documents)
+        collector.add_texts(refuse_others(documents))
     return collector.result()
 
 
