@@ -10,11 +10,14 @@ from bytemill.corpus.batch import Offsets
 from bytemill.jobs.runner import Worker
 from bytemill.mixing import parquet
 from bytemill.mixing.copying import SourceTokens, Window, in_order
-from bytemill.mixing.lists import LENGTH, ORIGIN, DocumentList
+from bytemill.mixing.lists import LENGTH, ORIGIN, DocumentList, in_steps
 from bytemill.mixing.pools import ROW
 from bytemill.shards.manifest import ROWS_SUFFIX, Job
 from bytemill.shards.receipts import Report
 from bytemill.shards.writer import Run, ShardWriter
+
+# The more tiny documents are copied at once, the more of them share a read.
+_POOLS_AT_ONCE = 2
 
 
 class _Rows(NamedTuple):
@@ -49,15 +52,19 @@ class RowWriter:
             table.finish()
 
     def _steps(self, rows: range) -> Iterator[_Rows]:
-        """Yields the rows a few at a time, and never from two pools at once."""
+        """Yields the rows a few at a time."""
         step = max(1, parquet.GROUP_TOKENS // self._job.settings["length"])
         step *= max(1, self._sources.window_size // parquet.GROUP_TOKENS)
         first = int(self._first_rows.searchsorted(rows.start, "right")) - 1
-        for pool in range(first, int(self._first_rows.searchsorted(rows.stop))):
-            examples = self._examples.read(self._find(pool, rows.start), self._find(pool, rows.stop))
-            if not len(examples):
+        pools = range(first, int(self._first_rows.searchsorted(rows.stop)))
+        for some in in_steps(pools, _POOLS_AT_ONCE):
+            low, high = self._find(some[0], rows.start), self._find(some[-1], rows.stop)
+            if low == high:
                 continue
-            bounds = np.concatenate([[0], np.flatnonzero(np.diff(examples[:, ROW])) + 1, [len(examples)]])
+            examples, is_bound = self._examples.read(low, high), np.ones(high - low + 1, bool)
+            is_bound[1:-1] = examples[1:, ROW] != examples[:-1, ROW]
+            is_bound[self._first_examples[some[1:]] - low] = True  # Each pool counts its rows from 0.
+            bounds = np.flatnonzero(is_bound)
             for row in range(0, len(bounds) - 1, step):
                 own = bounds[row : row + step + 1]
                 yield _Rows(examples[own[0] : own[-1]], own[1:] - own[0])
