@@ -205,8 +205,8 @@ def test_the_command_reports_each_step_and_the_manifest_has_the_recipe(in_proces
     ]
     (tmp_path / "web.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (tmp_path / "tests").mkdir()
-    (tmp_path / "tests/a.jsonl").write_text('{"problem": "too short"}\n')
-    (tmp_path / "tests/b.csv").write_text(f"id,question\n1,no\n2,{QUESTION}\n")
+    (tmp_path / "tests/test.jsonl").write_text('{"problem": "too short"}\n')
+    (tmp_path / "tests/validation.csv").write_text(f"id,question\n1,no\n2,{QUESTION}\n")
     write_shards(Corpus(tmp_path / "web.jsonl"), small_tokenizer(), tmp_path / "t/web", keep=["score"])
     write_shards([f"code {n}" for n in range(99)], small_tokenizer(), tmp_path / "t/code")
     mix = [
@@ -230,7 +230,7 @@ def test_the_command_reports_each_step_and_the_manifest_has_the_recipe(in_proces
     assert (Path(line["file"]).name, line["record"], Path(line["benchmark"]).name, line["item"]) == (
         "web.jsonl",
         40,
-        "b.csv",
+        "validation.csv",
         1,
     )
     facts = json.loads(in_process("info", "run", "--json").out)["train"]

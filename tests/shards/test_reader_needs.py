@@ -1,6 +1,7 @@
 """What trainers need of the shards beyond their layout."""
 
 import random
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,20 @@ def test_a_small_file_gets_no_llmc_shard_of_its_own(gpt2, tmp_path):
     assert len(manifest.shards) == 3 and min(shard.tokens for shard in manifest.shards) > 400
     shards = open_shards(tmp_path / "out")
     assert {Path(shards.origin(n)[0]).name: gpt2.decode(ids[:-1]) for n, ids in enumerate(shards)} == texts
+
+
+@pytest.mark.parametrize("options", [{"unit_size": 1000}, {"shard_size": 700}])
+def test_tiny_llmc_shards_of_the_release_are_repaired_as_they_were(options, gpt2, tmp_path, monkeypatch):
+    for name, text in {"a.txt": "x", "b.txt": " b" * 701, "c.txt": "y"}.items():
+        (tmp_path / name).write_text(text)
+    write = partial(write_shards, Corpus(tmp_path), gpt2, tmp_path / "out", format="llmc", **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(reader_needs, "_LLMC_ENOUGH", 0)
+        assert min(shard.tokens for shard in write().shards) == 2
+    before = contents(tmp_path / "out")
+    for path in sorted(tmp_path.glob("out/*.bin")):
+        path.unlink()
+        assert write() and contents(tmp_path / "out") == before
 
 
 def test_an_append_that_gives_a_tiny_llmc_shard_is_an_error(gpt2, tmp_path, monkeypatch):

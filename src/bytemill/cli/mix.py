@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -128,7 +129,8 @@ def mix(
     ]
     if given and not decontaminate:
         raise Error(f"{option(given[0])} says how to read the corpus of --decontaminate, and there is none")
-    benchmarks = reading.open(decontaminate) if decontaminate else None
+    # Benchmarks are often of several splits, and none may leak.
+    benchmarks = replace(reading, split=reading.split or "all").open(decontaminate) if decontaminate else None
     corpus_options.show_log()
     with show_progress() as progress:
         manifests = mix_shards(

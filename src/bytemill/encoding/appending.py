@@ -80,5 +80,5 @@ def _earlier_units(base: Manifest, planner: Planner, digits: int) -> Units:
     for run, following in pairwise([Append(0, 0), *(base.appends or ()), Append(len(base.inputs), 0)]):
         inputs = base.inputs[run.input : following.input]
         if all(input in at_hand for input in inputs):
-            units += planner.units([at_hand[input] for input in inputs], run.unit, digits)
+            units += planner.units([at_hand[input] for input in inputs], run.unit, digits, base)
     return units

@@ -148,7 +148,7 @@ def write_shards(
             lambda receipts: manifest_of(claim, units, receipts),
             lambda: kept_tokenizer.files_to_keep(tokenizer, template),
         )
-    if manifest:
+    if manifest and claim.mode is not Mode.REPAIR:
         reader_needs.refuse_tiny_shard(place, manifest)
     if manifest and chats:
         chats.report(manifest.counts or {})
@@ -181,7 +181,7 @@ def _plan(
     )
     if claim.discards and tokenizer.source:
         refuse_inputs([place / name for name in claim.discards.files], tokenizer.source.files)
-    return claim, units
+    return claim, planner.units(planner.files, repaired=claim.finished) if claim.finished else units
 
 
 def _with_date(claim: Claim) -> Claim:

@@ -39,7 +39,13 @@ class Planner:
         self.files = corpus.files if corpus else (GIVEN,)
         self.skips = corpus is not None and corpus.settings.on_error == "skip"
 
-    def units(self, files: Sequence[File], first: int = 0, digits: int | None = None) -> Units:
+    def units(
+        self,
+        files: Sequence[File],
+        first: int = 0,
+        digits: int | None = None,
+        repaired: Manifest | None = None,
+    ) -> Units:
         """Returns the units of some files, numbered from `first` with so many digits."""
         if self._corpus:
             size = self._job.settings["unit_size"]
@@ -48,8 +54,9 @@ class Planner:
         else:
             shares = [Unit(0, (Part(file),)) for file in files]
         digits = digits or max(5, len(str(len(shares) - 1)))
+        apart = {int(shard.name.split("-")[1]) - first for shard in repaired.shards} if repaired else ()
         units = []
-        for index, share in enumerate(without_tiny_units(self._job, shares), first):
+        for index, share in enumerate(without_tiny_units(self._job, shares, apart), first):
             prefix = f"shard-{first + share.index:0{digits}}-"
             units.append(ShardUnit(index, share.size, prefix + _digest(share), share, prefix))
         return units

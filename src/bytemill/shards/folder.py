@@ -64,6 +64,7 @@ class ShardUnit(Generic[Work]):
     prefix: str
     numbers: range = range(MOST_SHARDS)
     shard_sizes: Sequence[int] | None = None  # the exact tokens of each of its shards, if they are fixed
+    listed_sizes: Sequence[int] | None = None  # the same by the manifest, for a repair of llm.c's shards
 
     def wrote(self, shard: Shard) -> bool:
         return shard.name[:-5] == self.prefix and int(shard.name[-5:]) in self.numbers
@@ -159,7 +160,9 @@ class Folder:
                 if self._placement.has_other_ranks:
                     raise Error(f"{fault}; to write it again, run the same command without {option('rank')}")
                 _log.warning("%s, and is written again", fault)
-                damaged.append(unit)
+                # 0.1.0 did not even them out. Should the input give more, the next shard is refused.
+                sizes = [*(shard.tokens for shard in shards), finished.shard_size]
+                damaged.append(replace(unit, listed_sizes=sizes) if finished.format == "llmc" else unit)
         if not damaged:
             _log.info("%s is already complete", self.claim.place)
         return damaged
@@ -348,7 +351,7 @@ class _UnitJob(Generic[Work]):
                 numbers=unit.numbers,
                 tokenizer_name=self.tokenizer_name,
                 shards=earlier,
-                sizes=unit.shard_sizes,
+                sizes=unit.shard_sizes or unit.listed_sizes,
                 record=record,
             ) as writer,
         ):

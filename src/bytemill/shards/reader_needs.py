@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -29,12 +29,15 @@ def least_tokens(job: Job) -> int:
     return min(_LLMC_ENOUGH, job.shard_size // 4) if job.format == "llmc" else 0
 
 
-def without_tiny_units(job: Job, units: Sequence["Unit"]) -> list["Unit"]:
-    """Joins each unit of a corpus that would give too small a shard to its neighbour."""
+def without_tiny_units(job: Job, units: Sequence["Unit"], apart: Container[int]) -> list["Unit"]:
+    """Joins each unit of a corpus that would give too small a shard to its neighbour.
+
+    Those whose index is in `apart` have shards of their own already, as in a folder of 0.1.0.
+    """
     least = min(_MOST_BYTES_OF_A_TOKEN * least_tokens(job), job.settings["unit_size"] // 4)
     joined: list[Unit] = []
     for unit in units:
-        if joined and min(joined[-1].size, unit.size) < least:
+        if joined and unit.index not in apart and min(joined[-1].size, unit.size) < least:
             joined[-1] = replace(joined[-1], parts=joined[-1].parts + unit.parts)
         else:
             joined.append(unit)
