@@ -151,6 +151,15 @@ def test_the_paths_of_a_shells_wildcard_are_judged_as_their_folder(layout, patte
     assert [*Corpus(paths[0]), *Corpus(paths[1])] == names
 
 
+def test_choosing_a_split_loses_no_folder_for_a_stray_word(tmp_path):
+    books = ["books/a.txt", "books/the test of time.txt"]
+    write_dataset(tmp_path, ["ds/train.jsonl", "ds/test.jsonl", *books, "web/a.jsonl", "web/test.jsonl"])
+    for given in (["ds", "books"], ["ds", *books]):
+        assert list(Corpus([tmp_path / path for path in given], split="train")) == ["ds/train.jsonl", *books]
+    with pytest.raises(Error, match="web has no split 'train'"):
+        Corpus([tmp_path / "ds", tmp_path / "web"], split="train")
+
+
 def test_a_card_declares_the_splits_of_the_files_that_are_named_with_it(tmp_path):
     write_dataset(tmp_path, ["a.jsonl", "b.jsonl"])
     card = "---\nconfigs:\n- data_files: [{split: train, path: a.jsonl}, {split: test, path: b.jsonl}]\n---\n"
@@ -166,6 +175,8 @@ def test_a_card_declares_the_splits_of_the_files_that_are_named_with_it(tmp_path
         (["dev/web/a.jsonl", "data/b.jsonl"], ["dev/web", "data"]),
         (["dev/a.jsonl", "data/b.jsonl"], ["dev/a.jsonl", "data/b.jsonl"]),
         (["a/data/train_sft-00000-of-00001.jsonl", "b/train.jsonl", "c/web.jsonl"], ["a", "b", "c"]),
+        (["dev/shm/a.jsonl", "data/train/b.jsonl"], ["dev/shm/a.jsonl", "data/train/b.jsonl"]),
+        (["ds/train.jsonl", "books/a.txt", "books/the test of time.txt"], ["ds/train.jsonl", "books"]),
         (["test/a.py", "test/test.jsonl", "web/a.jsonl"], ["test", "web"]),
     ],
 )

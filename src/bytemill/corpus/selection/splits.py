@@ -11,7 +11,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 import msgspec
 
@@ -112,9 +111,7 @@ class Splits:
         records = files if self.is_declared else {file for file in files if is_named_as_records(file, format)}
         splits = {split for split, members in self.members.items() if members & records}
         outside = records - inside
-        # Among text files, a name such as "test results.txt" proves nothing by itself.
-        texts_are_split = "train" in self.members and 2 * _size(inside) > _size(files)
-        if len(splits) > 1 or (len(self.members) > 1 and texts_are_split):
+        if len(splits) > 1 or (len(self.members) > 1 and self._texts_are_split(inside)):
             found = f"the splits {self._listed()}"
         elif outside and (self.is_declared or splits & {"test", "validation"}):
             found = (
@@ -128,6 +125,23 @@ class Splits:
             f"{option('split', ALL)}, or leave some out with {option('exclude')}"
         )
 
+    def is_wholly_in(self, splits: Iterable[str]) -> bool:
+        inside = set[File]().union(*(self.members.get(split, ()) for split in splits))
+        return bool(inside) and all(file in inside or is_source(file) for file in self.files)
+
+    def has_only_stray_words(self, format: str | None) -> bool:
+        """Returns whether its splits are just words in some texts' names, as in "the test of time.txt"."""
+        inside = set[File]().union(*self.members.values())
+        if self.is_declared or any(is_named_as_records(file, format) for file in inside):
+            return False
+        return not (self.is_wholly_in(self.members) or self._texts_are_split(inside))
+
+    def _texts_are_split(self, inside: set[File]) -> bool:
+        """Among text files, a name such as "test results.txt" proves nothing by itself."""
+        return "train" in self.members and 2 * _size(inside) > _size(
+            {f for f in self.files if not is_source(f)}
+        )
+
     def _listed(self) -> str:
         return ", ".join(
             f"{split!r} ({next(file.name for file in self.files if file in members)}"
@@ -139,10 +153,13 @@ class Splits:
 def outside_split(folders: Sequence[Splits], split: str | None, format: str | None) -> set[File]:
     """Returns the files of a corpus that are not in `split`. Without one, a mixture is an error."""
     if len(folders) > 1:
+        for each in folders:
+            if each.has_only_stray_words(format):
+                each.members.clear()
         _name_by_roots(folders)
     if split is not None:
         # As with train/ beside test/, a folder of nothing but other common splits is just left out.
-        giving = [each for each in folders if split in each.members or not _has_only_common_splits(each)]
+        giving = [each for each in folders if split in each.members or not each.is_wholly_in(_WORDS)]
         chosen = set[File]().union(*(each.files_of(split) for each in giving or folders))
         return {file for each in folders for file in each.files} - chosen
     members = defaultdict[str, set[File]](set)
@@ -159,22 +176,29 @@ def outside_split(folders: Sequence[Splits], split: str | None, format: str | No
     return set()
 
 
-def _has_only_common_splits(folder: Splits) -> bool:
-    return bool(folder.members) and folder.members.keys() <= _WORDS.keys()
-
-
 def _name_by_roots(folders: Sequence[Splits]) -> None:
     """Gives a folder without splits the one that its own name says, as `encode data/*` may need.
 
-    The folders above it may have any name, such as ~/dev, unless those that differ name several splits.
+    The folders above it may have any name, such as ~/dev. One counts only where another path differs in just
+    that place, and names another split there, as those of data/*/en do.
     """
-    shared = len(commonprefix([each.root for each in folders]))
-    named = [_by_name("/".join(each.root[shared:]) + "/", any_case=True) for each in folders]
-    if len({split for splits in named for split in splits}) < 2:
-        named = [_by_name("/".join(each.root[shared:][-1:]) + "/", any_case=True) for each in folders]
-    for each, splits in zip(folders, named, strict=True):
-        if splits and not each.members and not is_source_tree(each.files):
-            each.members.update((split, set(each.files)) for split in splits)
+    words = [
+        {
+            (*each.root[:place], "*", *each.root[place + 1 :]): splits
+            for place, part in enumerate(each.root)
+            if (splits := _by_name(f"{part}/", any_case=True))
+        }
+        for each in folders
+    ]
+    of_siblings = defaultdict(set)
+    for pattern, splits in (item for own in words for item in own.items()):
+        of_siblings[pattern].add(splits[0])
+    for each, own in zip(folders, words, strict=True):
+        counting = [
+            splits for pattern, splits in own.items() if pattern[-1] == "*" or len(of_siblings[pattern]) > 1
+        ]
+        if counting and not each.members and not is_source_tree(each.files):
+            each.members.update((split, set(each.files)) for split in counting[-1])
 
 
 def is_pushed(path: str) -> bool:
