@@ -61,7 +61,7 @@ def expected_digests(path, corpus):
 
 @lru_cache(maxsize=1)
 def load(path):
-    return bytemill.load(path)
+    return bytemill.load(path, drop_unknown=True)
 
 
 @pytest.mark.slow

@@ -43,7 +43,7 @@ SETTINGS = {
 def test_settings(tmp_path, name):
     path, texts = written(tmp_path, tokenizer_json(**SETTINGS[name])), [*TEXTS, "49990 5000 12345"]
     expected = [each.ids for each in tokenizers.Tokenizer.from_file(str(path)).encode_batch(texts)]
-    assert lists(bytemill.load(path).encode_batch(texts)) == expected
+    assert lists(bytemill.load(path, drop_unknown=True).encode_batch(texts)) == expected
 
 
 @pytest.mark.parametrize("data", [tokenizer_json(), tekken_json(), RANKS], ids=["json", "tekken", "ranks"])

@@ -108,7 +108,9 @@ def try_file(rng, folder):
     written(folder, data)
     written(folder, config, "tokenizer_config.json")
     try:
-        tokenizer = bytemill.load(folder, pattern="gpt2" if data[:2] == RANKS[:2] else None)
+        tokenizer = bytemill.load(
+            folder, pattern="gpt2" if data[:2] == RANKS[:2] else None, drop_unknown=True
+        )
     except bytemill.Error as error:
         assert str(folder) in str(error)
         return "refused"

@@ -124,8 +124,16 @@ class Driver:
         # A job that limits its batches has no memory for a file's members to be decompressed ahead.
         lanes = corpus.lanes(chain or cuts, size or _batch_size(corpus), unit, 1 if size else self._threads())
 
+        chained: list[None] = []  # an item for each long document that is being worked on
+
+        def do_in_chain(batch: Batch) -> Done[Result]:
+            chained.append(None)
+            done = do(batch, self._threads() // len(chained))
+            chained.pop()
+            return done
+
         def in_turn(lane: Lane[Batch | Unparsed]) -> Lane[Any]:
-            return _in_turn(lane, lambda batch: do(batch, self.share())) if chain else lane
+            return _in_turn(lane, do_in_chain) if chain else lane
 
         self._waits = files[0].is_slow
         # Only the caller's thread can be interrupted while it waits on a pipe.

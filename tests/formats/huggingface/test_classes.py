@@ -52,6 +52,7 @@ def folder_with(folder, contents, **settings):
 
 
 def our_ids(tokenizer):
+    tokenizer = tokenizer.dropping()  # A class without its files has next to no tokens.
     return [tokenizer.encode_list(text, allow_special=True, add_special_tokens=True) for text in TEXTS]
 
 
