@@ -110,6 +110,7 @@ def test_the_caller_works_where_no_thread_can_start(monkeypatch):
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot interrupt a wait for a lock")
 def test_ctrl_c_leaves_alone_the_lock_that_a_helper_holds(monkeypatch):
     monkeypatch.setattr(crew, "_PATIENCE", 20)
+    monkeypatch.setattr(crew, "WAKING", 0.05)
 
     def work(item):
         time.sleep(0.02)

@@ -131,7 +131,7 @@ class ReadingOptions:
     def open(self, paths: list[str]) -> "Corpus":
         return self.open_each([paths])[0]
 
-    def open_each(self, groups: list[list[str]]) -> "list[Corpus]":
+    def open_each(self, groups: list[list[str]], *, apart: bool = False) -> "list[Corpus]":
         """Find each group's files, say what they are, and have skipped records logged on standard error."""
         from bytemill.corpus import Corpus
         from bytemill.corpus.formats import TEXT
@@ -143,7 +143,7 @@ class ReadingOptions:
         )
         on_error = cast("OnErrorValue", self.on_error)
         settings = Settings.of(separator, self.field, on_error, self.encoding, self.input_format)
-        corpora = Corpus.several(groups, settings, self.split, self.exclude or ())
+        corpora = Corpus.several(groups, settings, self.split, self.exclude or (), apart=apart)
         for corpus in corpora:
             _describe(corpus)
         formats = (format for corpus in corpora for format in corpus.formats())

@@ -35,7 +35,7 @@ def count(
     from bytemill.runtime.devices import refuse_on_gpu
 
     refuse_on_gpu(device, chat=chats.chat or None)
-    corpus = reading.open(paths)
+    [corpus] = reading.open_each([paths], apart=True)
     loaded = bytemill.load(tokenizer, pattern=pattern, drop_unknown=True)  # A count loses no text.
     job = chats.job(loaded, allow_special) if chats.chat else None
     sources = []

@@ -73,10 +73,16 @@ class Corpus:
 
     @classmethod
     def several(
-        cls, groups: Iterable[Sequence[str]], settings: Settings, split: str | None, exclude: Sequence[str]
+        cls,
+        groups: Iterable[Sequence[str]],
+        settings: Settings,
+        split: str | None,
+        exclude: Sequence[str],
+        *,
+        apart: bool = False,
     ) -> list["Corpus"]:
         """Internal. Returns a corpus for each group of paths. An option has to apply to only one of them."""
-        selection, corpora = Selection(settings, split, exclude), []
+        selection, corpora = Selection(settings, split, exclude, apart=apart), []
         for paths in groups:
             corpora.append(cls.__new__(cls))
             corpora[-1]._open(paths, selection)

@@ -160,6 +160,18 @@ def test_choosing_a_split_loses_no_folder_for_a_stray_word(tmp_path):
         Corpus([tmp_path / "ds", tmp_path / "web"], split="train")
 
 
+def test_a_named_file_of_no_split_goes_with_train(tmp_path):
+    write_dataset(tmp_path, names := ["train.jsonl", "web.jsonl", "test.jsonl"])
+    assert list(Corpus([tmp_path / name for name in names], split="train")) == names[:2]
+
+
+def test_count_judges_each_path_alone(in_process, vocabularies, tmp_path):
+    write_dataset(tmp_path, names := ["d/train.jsonl", "d/test.jsonl"])
+    count = ["count", "-t", vocabularies / "gpt2.json"]
+    assert "2 documents" in in_process(*count, *names).err
+    assert "holds the splits" in in_process(*count, "d", fails=True).err
+
+
 def test_a_card_declares_the_splits_of_the_files_that_are_named_with_it(tmp_path):
     write_dataset(tmp_path, ["a.jsonl", "b.jsonl"])
     card = "---\nconfigs:\n- data_files: [{split: train, path: a.jsonl}, {split: test, path: b.jsonl}]\n---\n"

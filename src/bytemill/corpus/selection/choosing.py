@@ -32,7 +32,10 @@ class Reason(Enum):
 class Selection:
     """Chooses the files of one corpus, or of several that a command reads with the same options."""
 
-    def __init__(self, settings: Settings, split: str | None, exclude: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Settings, split: str | None, exclude: Sequence[str], *, apart: bool = False
+    ) -> None:
+        self._apart = apart  # whether the job gives each path a result of its own, and so mixes none
         self.settings, self._format, self._split, self._exclude = settings, settings.format, split, exclude
         self._unmatched = dict.fromkeys(exclude)
         self._has_splits = False
@@ -120,6 +123,10 @@ class Selection:
             elif (file := next(iter(files.values()))).size is not None:
                 folder, name = posixpath.split(file.path)
                 named[folder][f"data/{name}" if is_pushed(f"data/{name}") else name] = file
+        if self._apart and self._split is None:
+            for each in folders:
+                each.refuse_mixture(self._format)
+            return set()
         for folder, files in named.items():
             name = "the corpus" if len(files) > 1 else next(iter(files.values())).name
             folders.append(Splits.of(name, [*folder.split("/"), ""], files, files))

@@ -161,6 +161,9 @@ def outside_split(folders: Sequence[Splits], split: str | None, format: str | No
         # As with train/ beside test/, a folder of nothing but other common splits is just left out.
         giving = [each for each in folders if split in each.members or not each.is_wholly_in(_WORDS)]
         chosen = set[File]().union(*(each.files_of(split) for each in giving or folders))
+        if split == "train":  # A file that was named, and is in no split, is meant.
+            for each in (each for each in folders if each.root[-1:] == [""] and not each.is_declared):
+                chosen |= set(each.files).difference(*each.members.values())
         return {file for each in folders for file in each.files} - chosen
     members = defaultdict[str, set[File]](set)
     for each in folders:
