@@ -209,3 +209,14 @@ def test_the_kinds_of_loss_are_checked():
     ]
     with pytest.raises(bytemill.Error, match="allow_loss takes content, .*not 'thoughts'"):
         qwen.encode_chat(THOUGHTFUL, allow_loss=["thoughts"])
+
+
+@pytest.mark.parametrize("name", ["glm4moe", "gemma4"])
+def test_a_calls_short_value_is_not_sought_in_another_calls(name):
+    calls = [
+        {"function": {"name": "add", "arguments": {"a": 12, "b": 7}}},
+        {"function": {"name": "multiply", "arguments": {"a": 1, "b": 5}}},
+    ]
+    record = {"messages": [user([{"type": "text", "text": "Sums?"}]), assistant("", tool_calls=calls)]}
+    _, said, lost = rendered_texts(renderer(template(name)), record)
+    assert "12" in said and "multiply" in said and not lost

@@ -173,11 +173,13 @@ class _Text:
     """What is left of some text, as parts are struck out of it."""
 
     left: str = ""
+    place: int = 0  # of the last strike
 
     def strike(self, forms: Iterable[str]) -> bool:
         for form in forms:
             if (place := self.left.find(form)) >= 0:
                 self.left = f"{self.left[:place]}\0{self.left[place + len(form) :]}"
+                self.place = place
                 return True
         return False
 
@@ -212,8 +214,13 @@ def _strike(part: Part, text: _Text, strike: Callable[[str, _Text], bool]) -> bo
         if part.value is None or (not is_tool and text.strike([_dumps(part.value)])):
             return True
         words = (word.strip() for word in (_described(part.value) if is_tool else leaves(part.value)))
-        if all(strike(word, text) for word in sorted(filter(None, words), key=len, reverse=True)):
-            return True
+        longest_first = sorted(filter(None, words), key=len, reverse=True)
+        # They are first sought after their name, so that a call's 1 is not taken from an earlier call's 12.
+        for start in dict.fromkeys((text.place if part.text else 0, 0)):
+            rest = _Text(text.left[start:])
+            if all(strike(word, rest) for word in longest_first):
+                text.left = text.left[:start] + rest.left
+                return True
     text.left = before
     return False
 
