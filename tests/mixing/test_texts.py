@@ -162,3 +162,13 @@ def test_an_item_whose_letters_a_normalizer_removes_is_refused(tmp_path):
     write_shards([ITEM, "rye"], bytemill.load(tmp_path), tmp_path / "tokens", eot="none")
     with pytest.raises(Error, match="loses letters of 'no.12'"):
         mix_shards([tmp_path / "tokens"], tmp_path / "mix", decontaminate=[f"{ITEM} no.12"])
+
+
+def test_an_item_is_refused_only_for_letters_that_bpe_has_no_token_for(tmp_path):
+    letters = {letter: id for id, letter in enumerate(sorted(set(ITEM)))}
+    tokenizer = bytemill.load(tokenizers.Tokenizer(tokenizers.models.BPE(letters, [])))
+    write_shards([ITEM, "the mill"], tokenizer, tmp_path / "tokens", eot="none")
+    with pytest.raises(Error, match="loses letters of 'zoo'"):
+        mix_shards([tmp_path / "tokens"], tmp_path / "refused", decontaminate=[f"{ITEM} zoo"])
+    mix_shards([tmp_path / "tokens"], tmp_path / "mix", decontaminate=[f"{ITEM}!"])
+    assert len(open_shards(tmp_path / "mix/train")) == 1

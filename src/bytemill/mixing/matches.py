@@ -77,7 +77,7 @@ class Searcher:
             )
 
     def _with_lost_letters(self, texts: list[bytes]) -> Offsets:
-        tokens = self._tokenizer.encode_batch(texts)
+        tokens = self._tokenizer.dropping().encode_batch(texts)
         found = _kernels.RemainderFinder(_letters_of_tokens(self._tokenizer)).add(
             tokens.ids, tokens.offsets[1:]
         )
