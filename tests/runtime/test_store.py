@@ -1,5 +1,6 @@
 """The compiled tables on disk never change what a load gives."""
 
+import enum
 import os
 import pickle
 import subprocess
@@ -8,6 +9,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import tokenizers
 
@@ -203,3 +205,10 @@ def test_the_cache_is_bounded(tmp_path, tables, monkeypatch):
     for count in range(1, 4):
         ids(written(tmp_path, tokenizer_json(added_tokens=[added(f"<{count}>")])))
     assert most / 2 < sum(file.stat().st_size for file in tables.iterdir()) <= most
+
+
+@pytest.mark.parametrize("name", [np.str_("<a>"), enum.Enum("Names", {"a": "<a>"}, type=str).a])
+def test_a_special_token_whose_name_is_a_subclass_of_str(tmp_path, tables, name):
+    path = written(tmp_path, RANKS, "a.tiktoken")
+    for _ in range(2):
+        assert [*bytemill.load(path, pattern="gpt2", special_tokens=[name]).special_tokens] == ["<a>"]

@@ -120,3 +120,10 @@ def test_random_tokenizers_refuse_a_text_or_give_the_same_ids():
             except bytemill.InvalidTextError:
                 refused += 1
     assert refused and same
+
+
+def test_the_drop_in_gives_the_words_before_such_a_letter(reference):
+    plain = tokenizers.Tokenizer.from_str(reference.to_str())
+    plain.enable_truncation(8)
+    fast = bytemill.accelerate(tokenizers.Tokenizer.from_str(plain.to_str()))
+    assert fast.encode(LOSSY).word_ids == plain.encode(LOSSY).word_ids

@@ -223,7 +223,7 @@ class Corpus:
             elif (
                 part.size > _LANE_SIZE
                 and not file.is_slow
-                and (format := self._split_format(file, bool(cuts)))
+                and (format := self._split_format(file, getattr(cuts, "has_cuts", bool(cuts))))
             ):
                 count = -(-part.size // _LANE_SIZE)
                 yield from map(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -69,7 +70,8 @@ class Splitter:
         self.has_cuts = bool(pipeline.cuts) and not pipeline.chained
         self.reach = self.pipeline.reach
         # A chained model's cuts, which serve only a reader whose batches are encoded in turn.
-        self.chain = self.pipeline if pipeline.chained else None
+        own = {"next_cut": self.pipeline.next_cut, "last_cut": self.pipeline.last_cut}
+        self.chain = SimpleNamespace(**own, reach=self.reach, has_cuts=False) if pipeline.chained else None
 
     def next_cut(self, data: NDArray[np.uint8], start: int) -> int | None:
         return self.pipeline.next_cut(data, start)

@@ -32,7 +32,8 @@ def special_tokens_at(ids: Iterable[tuple[str, int]]) -> tuple[AddedToken, ...]:
         if token.content in seen:
             raise Error(f"the special token {token.content!r} is listed twice")
         seen.add(token.content)
-    return tokens
+    # A subclass, such as an Enum or NumPy's str, could not be stored.
+    return tuple(AddedToken(int(token.id), str.__str__(token.content)) for token in tokens)
 
 
 def usual_end_of_text(added_tokens: Iterable[AddedToken]) -> str | None:

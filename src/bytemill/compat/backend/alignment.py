@@ -25,9 +25,8 @@ _SPACES += "\u2028\u2029\u202f\u205f\u3000" + spell(b" ")
 class Alignment:
     """Each array has a row for each of `tokens.ids`."""
 
-    def __init__(self, locate: Callable[..., Located]) -> None:
-        located = locate()
-        self._locate = locate
+    def __init__(self, located: Located, with_words: Callable[[], Located]) -> None:
+        self._with_words = with_words
         self.tokens = Tokens(located.ids, located.offsets)
         self.spans: Spans = located.spans
         # The span that a token has if it is the first of a window, where that may differ.
@@ -36,7 +35,7 @@ class Alignment:
     @cached_property
     def words(self) -> NDArray[np.int32]:
         """These take several times as long as the spans, and most callers do without."""
-        return self._locate(words=True).words
+        return self._with_words().words
 
     def window_spans(self, start: int, end: int) -> Spans:
         if self.opening_spans is None or start == end:
@@ -76,7 +75,10 @@ class Aligner:
         if not self._is_known or any(byte in data for byte in self._dropped):
             return None
         options = make_options((EVERYWHERE, allow_special, ()), (), (), limit)
-        alignment = Alignment(partial(locate_texts, self._tokenizer.engine, texts, options, "char", threads))
+        engine = self._tokenizer.engine
+        # Finding words reads past the limit, where a letter that is dropped does no harm.
+        with_words = partial(locate_texts, engine.dropping, texts, options, "char", threads, words=True)
+        alignment = Alignment(locate_texts(engine, texts, options, "char", threads), with_words)
         if self._trims:
             self._trim(alignment, texts)
         return alignment
