@@ -137,6 +137,19 @@ def test_tiny_llmc_shards_of_the_release_are_repaired_as_they_were(options, gpt2
         assert write() and contents(tmp_path / "out") == before
 
 
+@pytest.mark.parametrize("rank", [0, 1])
+def test_an_llmc_job_that_the_release_began_is_resumed(rank, gpt2, tmp_path, monkeypatch):
+    texts = {"a.txt": "x", "b.txt": " b" * 701, "c.txt": "y"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    write = partial(write_shards, Corpus(tmp_path), gpt2, tmp_path / "out", format="llmc", unit_size=1000)
+    with monkeypatch.context() as patch:
+        patch.setattr(reader_needs, "_LLMC_ENOUGH", 0)
+        assert write(rank=rank, world_size=2) is None
+    assert write() == check_shards(tmp_path / "out")
+    assert [gpt2.decode(ids[:-1]) for ids in open_shards(tmp_path / "out")] == list(texts.values())
+
+
 def test_an_append_that_gives_a_tiny_llmc_shard_is_an_error(gpt2, tmp_path, monkeypatch):
     monkeypatch.setattr(reader_needs, "_LLMC_ENOUGH", 100)
     for name, text in {"a.txt": " a" * 500, "b.txt": "b"}.items():

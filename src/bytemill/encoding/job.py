@@ -21,7 +21,7 @@ from bytemill.runtime.devices import card_number, refuse_on_gpu
 from bytemill.runtime.engine import thread_count
 from bytemill.runtime.tokens import Tokens
 from bytemill.shards import kept_tokenizer, reader_needs
-from bytemill.shards.claim import Claim, Mode, decide
+from bytemill.shards.claim import Claim, Mode, begun_units, decide
 from bytemill.shards.folder import Folder, first_day, holding
 from bytemill.shards.manifest import Eot, Job, Manifest
 from bytemill.storage.guard import refuse_inputs
@@ -174,8 +174,9 @@ def _plan(
 ) -> "tuple[Claim, Units]":
     """Plans a job that is not an append: a new one, one to resume or repair, or one that replaces another."""
     planner = Planner(corpus, job)
-    units = planner.units(planner.files)
     identity = [storable(file.location) for file in planner.files]
+    begun = begun_units(place, job, identity) if job.format == "llmc" else set()
+    units = planner.units(planner.files, begun=begun)
     claim = decide(
         place, job, identity, {unit.name for unit in units}, overwrite=overwrite, skips=planner.skips
     )

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from bytemill.corpus import Corpus, Unit
 from bytemill.digests import key
@@ -45,8 +45,12 @@ class Planner:
         first: int = 0,
         digits: int | None = None,
         repaired: Manifest | None = None,
+        begun: Set[str] = frozenset(),
     ) -> Units:
-        """Returns the units of some files, numbered from `first` with so many digits."""
+        """Returns the units of some files, numbered from `first` with so many digits.
+
+        0.1.0 joined no tiny units, so a job keeps them apart if the names in `begun` show that it did so.
+        """
         if self._corpus:
             size = self._job.settings["unit_size"]
             whole = FORMATS[self._job.format].has_documents or self._job.has_masks
@@ -55,11 +59,19 @@ class Planner:
             shares = [Unit(0, (Part(file),)) for file in files]
         digits = digits or max(5, len(str(len(shares) - 1)))
         apart = {int(shard.name.split("-")[1]) - first for shard in repaired.shards} if repaired else ()
-        units = []
-        for index, share in enumerate(without_tiny_units(self._job, shares, apart), first):
-            prefix = f"shard-{first + share.index:0{digits}}-"
-            units.append(ShardUnit(index, share.size, prefix + _digest(share), share, prefix))
-        return units
+        units = _named(without_tiny_units(self._job, shares, apart), first, digits)
+        if begun <= {unit.name for unit in units}:
+            return units
+        unjoined = _named(shares, first, digits)
+        return unjoined if begun <= {unit.name for unit in unjoined} else units
+
+
+def _named(shares: Sequence[Unit], first: int, digits: int) -> Units:
+    units = []
+    for index, share in enumerate(shares, first):
+        prefix = f"shard-{first + share.index:0{digits}}-"
+        units.append(ShardUnit(index, share.size, prefix + _digest(share), share, prefix))
+    return units
 
 
 def _digest(share: Unit) -> str:

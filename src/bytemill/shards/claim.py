@@ -98,6 +98,11 @@ def decide_append(place: Place, job: Job, base: Manifest, units: Collection[str]
     return Claim(place, job, work, Mode.APPEND if units else Mode.REPAIR, base, discards)
 
 
+def begun_units(place: Place, job: Job, identity: Sequence[object]) -> set[str]:
+    """Returns the names of the work units that earlier runs of a job have begun."""
+    return {name for name in places.branches(_work_folder(place, job, identity)) if "." not in name}
+
+
 def everything_in(place: Place) -> Discards | None:
     """Returns all that bytemill has written to a folder, or None if there is nothing."""
     files = recorded_files(place)
