@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from bytemill import _kernels
 from bytemill.corpus.batch import Offsets
 from bytemill.errors import Error
-from bytemill.storage.arrays import read_runs
-from bytemill.storage.places import Place, local_path
+from bytemill.storage.arrays import fetch_runs
+from bytemill.storage.places import Place, RemotePath, local_path
 
 
 class ArrayFile(NamedTuple):
@@ -28,7 +28,7 @@ class FileArray:
         self._files, self.dtype = files, np.dtype(dtype)
         self._starts = np.cumsum([0, *(file.items for file in files)], dtype=np.int64)
         paths = [os.fsencode(local_path(file.place) or "") for file in files]
-        self._remote = {n: file.place for n, file in enumerate(files) if file.place and not paths[n]}
+        self._remote = {n: file.place for n, file in enumerate(files) if isinstance(file.place, RemotePath)}
         self._local = _kernels.FileArray(
             [(path, f.header, f.dtype.itemsize, f.items) for path, f in zip(paths, files, strict=True)]
         )
@@ -78,13 +78,13 @@ class FileArray:
             runs += sizes[:, None] * [1, -1, 1]  # What is left of a run lies in the next file.
 
 
-def _fetch(place: Place, file: ArrayFile, runs: Offsets, out: NDArray[Any]) -> None:
+def _fetch(place: RemotePath, file: ArrayFile, runs: Offsets, out: NDArray[Any]) -> None:
     """Downloads runs of one file. Each is a start, a length and a place in `out`."""
     starts, lengths, targets = runs.T
     packed = lengths.cumsum() - lengths
     items, width = np.empty(lengths.sum(), file.dtype), file.dtype.itemsize
     in_bytes = np.column_stack([file.header + width * starts, width * packed, width * (packed + lengths)])
-    read_runs(place, in_bytes, items.data.cast("B"))
+    fetch_runs(place, in_bytes, items.data.cast("B"))
     out[numbers_in_runs(targets, lengths)] = items
 
 

@@ -69,19 +69,8 @@ def view_array(path: Place, dtype: Any, count: int, offset: int = 0) -> Sliceabl
     )
 
 
-def read_runs(path: Place, runs: NDArray[np.int64], target: memoryview) -> None:
+def fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview) -> None:
     """Fill parts of `target`. Each row of `runs` is an offset in the file, a start and a stop, in bytes."""
-    if isinstance(path, RemotePath):
-        _fetch_runs(path, runs, target)
-        return
-    with path.open("rb") as file:
-        for offset, start, stop in runs.tolist():
-            file.seek(offset)
-            if file.readinto(target[start:stop]) < stop - start:
-                raise Error(f"{path} became shorter while it was being read")
-
-
-def _fetch_runs(path: RemotePath, runs: NDArray[np.int64], target: memoryview) -> None:
     if not len(runs):
         return
     runs = runs[np.argsort(runs[:, 0], kind="stable")]
