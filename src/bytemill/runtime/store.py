@@ -1,15 +1,14 @@
 """What loading made of a tokenizer's files, kept on disk so that a later load need not make it again.
 
-    checksum (16 bytes), size of the outline (8), outline, arrays
+    checksum (16 bytes), size of the JSON (8), JSON, arrays
 
-The outline is plain data in Python's marshal format, since importing json would add a tenth to a load. In
-it, a record is {its class's name: its fields}, and an array is {"": [start, end]}. A file's name is a digest
-of what it was made from and of this very build of bytemill, so no build ever reads another's format.
+In the JSON, a record is {its class's name: its fields}, and an array is {"": [start, end]}. A file's name is
+a digest of what it was made from and of this very build of bytemill, so no build ever reads another's format.
 One that is damaged counts as absent. Files are read and not mapped: a mapped one could be changed or cut
 short after its checksum was taken.
 """
 
-import marshal
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,8 +28,7 @@ if TYPE_CHECKING:
 MOST_BYTES = 512 << 20
 # A file's times are those of a coarse clock, so a second change soon after a first may leave them the same.
 SETTLING_NANOSECONDS = 2 * 10**9
-_CHECKSUM, _OUTLINE_START = 16, 24
-_MOST_DESCRIBED = 255  # A longer sequence, such as of added tokens, holds no record.
+_CHECKSUM, _JSON_START = 16, 24
 # Nothing that is stored comes from these. Leaving one out of this list costs only time.
 _UNRELATED = (
     "__pycache__", "adapting", "chats", "chunking", "chunks", "cli", "comparison", "compat", "corpus",
@@ -98,23 +96,21 @@ def contents(path: Path) -> bytes:
 
 
 def read(name: str, kind: type[Value]) -> Value | None:
-    """Reads what `write` stored, or returns None. A sequence may change its type, and bytes be views."""
+    """Reads what `write` stored, or returns None. Tuples come back as lists, and bytes as memoryviews."""
     try:
         data = memoryview(contents(_folder() / name))
     except OSError:
         return None
     if digest(data[_CHECKSUM:]) != data[:_CHECKSUM]:
         return None
-    outline_end = _OUTLINE_START + int.from_bytes(data[_CHECKSUM:_OUTLINE_START], "little")
-    arrays = data[outline_end:]
+    json_end = _JSON_START + int.from_bytes(data[_CHECKSUM:_JSON_START], "little")
+    arrays = data[json_end:]
 
-    def revive(item: Any) -> Any:
-        if type(item) is dict:
-            [(key, value)] = item.items()
-            return KINDS[key](*map(revive, value)) if key else arrays[value[0] : value[1]]
-        return list(map(revive, item)) if type(item) is list else item
+    def revive(entry: dict[str, Any]) -> object:
+        [(key, value)] = entry.items()
+        return KINDS[key](*value) if key else arrays[value[0] : value[1]]
 
-    value = revive(marshal.loads(data[_OUTLINE_START:outline_end]))
+    value = json.loads(bytes(data[_JSON_START:json_end]), object_hook=revive)
     return value if isinstance(value, kind) else None
 
 
@@ -138,28 +134,20 @@ def write(name: str, value: object) -> None:
                 other.unlink(missing_ok=True)
 
 
-def _parts(value: object) -> list[bytes | memoryview]:
+def _parts(value: object) -> list[bytes]:
     """Returns what follows the checksum."""
-    arrays: list[bytes | memoryview] = []
+    arrays: list[bytes] = []
     ends = [0]
 
-    def describe(item: Any) -> Any:
-        """Only lists and dictionaries have to be revived, so a sequence with neither becomes a tuple."""
+    def describe(item: Record | bytes) -> object:
         if isinstance(item, Record):
-            return {kind_name(type(item)): [describe(getattr(item, field)) for field in item.field_names]}
-        if isinstance(item, bytes | memoryview):
-            arrays.append(item)
-            ends.append(ends[-1] + len(item))
-            return {"": ends[-2:]}
-        if not isinstance(item, list | tuple):
-            return item
-        if len(item) > _MOST_DESCRIBED:
-            return tuple(item)
-        items = list(map(describe, item))
-        return items if {list, dict} & set(map(type, items)) else tuple(items)
+            return {kind_name(type(item)): [getattr(item, field) for field in item.field_names]}
+        arrays.append(item)
+        ends.append(ends[-1] + len(item))
+        return {"": ends[-2:]}
 
-    outline = marshal.dumps(describe(value))
-    return [len(outline).to_bytes(_OUTLINE_START - _CHECKSUM, "little"), outline, *arrays]
+    text = json.dumps(value, default=describe).encode()
+    return [len(text).to_bytes(_JSON_START - _CHECKSUM, "little"), text, *arrays]
 
 
 def _folder() -> Path:

@@ -1,5 +1,6 @@
 """tokenizer_config.json and the files beside it: roles, the chat template, and further added tokens."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -259,8 +260,6 @@ def read_object(path: Path) -> dict[str, Any]:
 
     Python's own reader is used, as by transformers, because it accepts Infinity and NaN.
     """
-    import json  # The first load of a single file is spared it.
-
     try:
         value = json.loads(_read_text(path))
         msgspec.json.encode(value)  # Refuses a lone surrogate, which that reader lets through.
