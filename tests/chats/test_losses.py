@@ -220,3 +220,10 @@ def test_a_calls_short_value_is_not_sought_in_another_calls(name):
     record = {"messages": [user([{"type": "text", "text": "Sums?"}]), assistant("", tool_calls=calls)]}
     _, said, lost = rendered_texts(renderer(template(name)), record)
     assert "12" in said and "multiply" in said and not lost
+
+
+def test_a_short_question_is_not_sought_inside_a_tools_words():
+    tool = {"type": "function", "function": {"name": "find", "description": "Use this to find a thing."}}
+    record = {"tools": [tool], "messages": [user([{"type": "text", "text": "hi"}]), assistant("Hello!")]}
+    _, said, lost = rendered_texts(renderer(template("mistral_medium_3_5")), record)
+    assert "Hello!" in said and not lost

@@ -53,6 +53,7 @@ _SAYING = {
 }
 _NAMED = ("calls", "tools")  # the kinds whose text is the name of a function
 _LONGEST_DOUBTFUL = 64
+_LONGEST_IN_A_WORD = 8
 _WORD = re.compile("[a-z]{6,}")
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -178,10 +179,20 @@ class _Text:
     def strike(self, forms: Iterable[str]) -> bool:
         for form in forms:
             if (place := self.left.find(form)) >= 0:
+                if len(form) <= _LONGEST_IN_A_WORD:
+                    place = _whole_word(form, self.left, place)
                 self.left = f"{self.left[:place]}\0{self.left[place + len(form) :]}"
                 self.place = place
                 return True
         return False
+
+
+def _whole_word(form: str, text: str, first: int) -> int:
+    """Returns where to strike `form`. A question "hi" is not taken from a tool's "this" if it stands alone."""
+    if not (text[first - 1 : first].isalnum() or text[first + len(form) : first + len(form) + 1].isalnum()):
+        return first
+    alone = re.search(rf"(?<!\w){re.escape(form)}(?!\w)", text)
+    return alone.start() if alone else first
 
 
 def _regions(rendering: Rendering, spans: list[Span]) -> defaultdict[tuple[int | None, bool], _Text]:
