@@ -188,7 +188,7 @@ class _Text:
 
 
 def _whole_word(form: str, text: str, first: int) -> int:
-    """Returns where to strike `form`. A question "hi" is not taken from a tool's "this" if it stands alone."""
+    """Returns where `form` stands alone, or else `first`. So "hi" is not taken from a tool's "this"."""
     if not (text[first - 1 : first].isalnum() or text[first + len(form) : first + len(form) + 1].isalnum()):
         return first
     alone = re.search(rf"(?<!\w){re.escape(form)}(?!\w)", text)

@@ -68,6 +68,8 @@ def _step(table: tables.Split | tables.Rewrite) -> _kernels.Step:
             return _kernels.Step.translation(entries, spellings, list(map(_step, step_by_step)))
         case tables.Replace(matcher, content):
             return _kernels.Step.replace(_matcher(matcher), content)
+    if type(table) not in _PLAIN_STEPS:
+        raise TypeError(f"the kernels have no {type(table).__name__}")
     return _PLAIN_STEPS[type(table)](*(getattr(table, name) for name in table.field_names))
 
 
