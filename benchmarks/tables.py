@@ -233,7 +233,7 @@ PUBLISHED = {
                 Ratio("memory", "the whole", "a tenth", quantity="memory"),
             ],
             ("linux",),
-            variants={"documents": SEPARATED, "one document": {}},
+            variants={"documents": SEPARATED, "one document": {"format": "text"}},
             shows_memory=True,
         ),
         Table(

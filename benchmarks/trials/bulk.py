@@ -73,7 +73,12 @@ def decode(clock: Clock, library: str, corpus: str, vocabulary: str) -> Iterator
 
 
 def shards(
-    clock: Clock, library: str, corpus: str, vocabulary: str, separator: str | None = None
+    clock: Clock,
+    library: str,
+    corpus: str,
+    vocabulary: str,
+    separator: str | None = None,
+    format: str | None = None,
 ) -> Iterator[Measurement]:
     """A file to bare ids on disk, in the narrowest type. Only bytemill adds end-of-text tokens."""
     tokenizer = load(library, vocabulary)
@@ -85,11 +90,8 @@ def shards(
         from bytemill import Corpus
         from bytemill.shards import write_shards
 
-        if corpus.endswith(".parquet"):
-            import pyarrow.parquet  # noqa: F401 (as for the peer, imports are not on the clock)
-
         with clock.running():
-            write_shards(Corpus(corpus, separator=separator), tokenizer, output)
+            write_shards(Corpus(corpus, separator=separator, format=format), tokenizer, output)
         ids = np.concatenate([np.fromfile(path, dtype) for path in sorted(output.glob("*.bin"))])
         ids = ids[ids != ids[-1]]
     else:
