@@ -38,14 +38,11 @@ class WholePieces {
   std::unordered_map<std::string, uint32_t, Hash, std::equal_to<>> ids_;
 };
 
-// An ASCII control character other than white space holds nothing readable, so it may always be dropped.
-bool is_unreadable(uint32_t code) { return code < '\t' || (code > '\r' && code < ' ') || code == 0x7F; }
-
 struct Bpe final : Model, BpeTables {
   explicit Bpe(BpeTables tables) : BpeTables(std::move(tables)) {
     for (const auto& [piece, id] : std::exchange(whole_pieces, {})) wholes.add(piece, id);
     for (uint32_t byte = 0; byte < 0xF5 && byte_level && !drops; ++byte) {
-      refused[byte] = letters[0][byte] == kNoToken && !is_unreadable(byte) && byte != 0xC0 && byte != 0xC1;
+      refused[byte] = letters[0][byte] == kNoToken && byte != 0xC0 && byte != 0xC1;
       refuses_any |= refused[byte];
     }
   }
@@ -96,7 +93,7 @@ void Bpe::each_symbol(std::string_view piece, Found found) const {
     } else if (unknown != kNoToken) {
       if (!fuse_unknown) release();
       waiting = {waiting.end ? waiting.start : range.start, range.end};
-    } else if (!drops && !is_unreadable(letter.code)) {
+    } else if (!drops) {
       throw UnknownLetter(piece.substr(range.start, letter.size));
     }
   }

@@ -21,7 +21,7 @@ struct BpeTables {
   std::string prefix, suffix;
   uint32_t unknown;
   bool fuse_unknown;
-  bool drops;  // any letter that nothing can stand for is left out, and is no error
+  bool drops;  // a letter that nothing can stand for is left out, and is no error
   // The pieces that are one token although the merges would make something else of them.
   std::vector<std::pair<std::string, uint32_t>> whole_pieces;
 

@@ -164,9 +164,9 @@ def test_a_bad_record_is_named_or_skipped(gpt2, chats, path, tmp_path, monkeypat
 
 def test_a_chat_with_a_byte_that_has_no_token_is_a_bad_record(vocabularies, tmp_path):
     smollm2, good = bytemill.load(vocabularies / "smollm2.json"), [user("Rye?"), assistant("Yes.")]
-    chats = [good, [*good, user("\U00040000"), assistant("No.")], [], good[1:] * 2]
+    chats = [good, [*good, user("\x04"), assistant("No.")], [], good[1:] * 2]
     path = write_records(tmp_path / "in.jsonl", [{"messages": each} for each in chats])
-    with pytest.raises(bytemill.Error, match="in.jsonl, line 2: .*no token for the byte 0xF1"):
+    with pytest.raises(bytemill.Error, match="in.jsonl, line 2: .*no token for the byte 0x04"):
         encode(path, smollm2, tmp_path / "out")
     assert encode(path, smollm2, tmp_path / "out", on_error="skip", each_turn=True).skipped == 2
     shards = open_shards(tmp_path / "out")

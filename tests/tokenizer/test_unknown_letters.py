@@ -1,4 +1,4 @@
-"""Text that BPE has no token for is an error, unless it is a control character or is to be dropped."""
+"""Text that BPE has no token for is an error, unless the user asks for it to be dropped."""
 
 import json
 import pickle
@@ -13,14 +13,13 @@ from tests.properties.random_texts import random_alphabet, random_text
 from tests.properties.random_tokenizers import random_json
 from tests.properties.search import seeds
 
-LOSSY = "plain " * 3000 + "a\U00040000b"
-REFUSAL = "no token for the byte 0xF1.* drop_unknown=True"
+LOSSY = "plain " * 3000 + "a\x04b"
+REFUSAL = "no token for the byte 0x04.* drop_unknown=True"
 
 
 @pytest.fixture(scope="module")
 def smollm2(vocabularies):
-    with pytest.warns(bytemill.TokenizerWarning, match="control characters.*: 04 06 13 14 16 1D$"):
-        return bytemill.load(vocabularies / "smollm2.json")
+    return bytemill.load(vocabularies / "smollm2.json")
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +27,8 @@ def reference(vocabularies):
     return tokenizers.Tokenizer.from_file(str(vocabularies / "smollm2.json"))
 
 
-def test_a_control_character_is_dropped_as_in_the_reference(smollm2, reference):
-    for text in ("a\x04b", "th\x1de\x04\x06", "中\x13文 " * 9000):
-        assert smollm2.encode_list(text) == reference.encode(text).ids
-
-
 def test_every_way_to_ids_refuses_the_byte(smollm2):
-    for text in ("a\U00040000b", LOSSY, "é\U00040000", "a" + "\U00040000" * 20_000):
+    for text in ("a\x04b", LOSSY, "é\x04", "a" + "\x04" * 20_000):
         for encode in (
             smollm2.encode,
             smollm2.encode_list,
@@ -53,20 +47,20 @@ def test_every_way_to_ids_refuses_the_byte(smollm2):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_first_such_document_is_named(smollm2, threads):
     with pytest.raises(bytemill.InvalidTextError, match=REFUSAL) as caught:
-        smollm2.encode_batch(["fine"] * 20_000 + [LOSSY] + ["\U00080000"] * 9000, threads=threads)
+        smollm2.encode_batch(["fine"] * 20_000 + [LOSSY] + ["\x06"] * 9000, threads=threads)
     for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
-        assert (error.document, error.offset) == (20_000, LOSSY.index("\U00040000"))
+        assert (error.document, error.offset) == (20_000, LOSSY.index("\x04"))
 
 
 def test_a_corpus_names_the_file_and_line(smollm2, tmp_path):
     path = tmp_path / "a.jsonl"
-    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in ("one", "two", "a\U00040000b")))
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in ("one", "two", "a\x04b")))
     with pytest.raises(bytemill.Error, match=rf"a\.jsonl, line 3.*{REFUSAL}"):
         write_shards(bytemill.Corpus(path), smollm2, tmp_path / "shards", eot="none")
 
 
 def test_a_chat_is_named_by_its_words(smollm2):
-    chat = [{"role": "user", "content": "why\U00040000"}, {"role": "assistant", "content": "so"}]
+    chat = [{"role": "user", "content": "why\x04"}, {"role": "assistant", "content": "so"}]
     template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}"
     with pytest.raises(bytemill.Error, match=f"why.*{REFUSAL}"):
         smollm2.encode_chat(chat, template=template)
@@ -81,15 +75,14 @@ def test_dropping_gives_the_ids_of_the_reference(smollm2, reference, vocabularie
 
 
 def test_what_only_measures_takes_such_text(smollm2, reference):
-    for text in ("a\U00040000b", LOSSY):
+    for text in ("a\x04b", LOSSY):
         assert smollm2.count(text) == len(reference.encode(text))
         assert smollm2.chunk(text, 100)[-1, 1] == len(text)
 
 
-@pytest.mark.parametrize("text", ["a\x04b c", "a\U00040000b c"])
-def test_the_drop_in_does_as_its_library(reference, text):
+def test_the_drop_in_does_as_its_library(reference):
     fast = bytemill.accelerate(tokenizers.Tokenizer.from_str(reference.to_str()))
-    ours, theirs = fast.encode(text), reference.encode(text)
+    ours, theirs = fast.encode("a\x04b c"), reference.encode("a\x04b c")
     assert (ours.ids, ours.offsets) == (theirs.ids, theirs.offsets)
     assert bytemill.call_counts(fast)["encode_fast"] == 1
 
@@ -98,9 +91,6 @@ def test_a_model_of_characters_without_an_unknown_token():
     library = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")]))
     with pytest.raises(bytemill.InvalidTextError, match=r"byte 1: .* character U\+4E2D"):
         bytemill.load(library).encode("a中b")
-    with pytest.raises(bytemill.InvalidTextError, match="byte 0x0A"):
-        bytemill.load(library).encode("a\nb")
-    assert bytemill.load(library).encode_list("a\0b") == library.encode("a\0b").ids
     assert bytemill.load(library, drop_unknown=True).encode_list("a中b") == library.encode("a中b").ids
 
 

@@ -12,8 +12,6 @@ from bytemill.spec import Bpe
 from bytemill.vocabulary import NO_TOKEN, flatten, head_start, joined_bytes, merge_table, reachable_merges
 
 _NEVER_IN_TEXT = [0xC0, 0xC1, *range(0xF5, 0x100)]
-# The ASCII control characters other than white space, as `is_unreadable` in kernels/models/bpe.cpp has them.
-_UNREADABLE = [*range(0x09), *range(0x0E, 0x20), 0x7F]
 
 
 class Merges(NamedTuple):
@@ -53,10 +51,6 @@ class BpeCompiler:
         )
         lacks_letters = bool(missing) if model.byte_level else min(model.byte_fallback, default=-1) < 0
         self.may_drop = lacks_letters and model.unknown is None
-        lacking = (np.array([letters[:0x80] for letters in self._letters]) == NO_TOKEN).any(axis=0)
-        if model.byte_fallback:
-            lacking &= self._fallback[:0x80] == NO_TOKEN
-        self.dropped = bytes(code for code in _UNREADABLE if self.may_drop and lacking[code])
 
     def merges(self) -> Merges:
         rows = reachable_merges(self._model) if self._plain else self._model.merges

@@ -53,7 +53,7 @@ def compile_pipeline(plan: Plan, joins: Joins = no_joins) -> tables.Pipeline:
         tuple(map(_rewrite, plan.normalizers)),
         _added_tokens(plan.normal_tokens, plan.disallowed_block),
         tuple(map(_rewrite, before_cuts)),
-        steps=tuple(compile_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
+        steps=tuple(_split(step) if isinstance(step, Split) else _rewrite(step) for step in steps),
         margin=3 + len(rewrites) + longest,
         chained=plan.chained,
         finer_cuts=plan.finer_cuts,
@@ -108,7 +108,7 @@ def _matcher(pattern: Pattern) -> tables.Matcher:
     return compile_backtracker(pattern)
 
 
-def compile_split(step: Split) -> tables.Split:
+def _split(step: Split) -> tables.Split:
     pairs = _JOINED.get(step.behavior, [])
     joins = sum(1 << 2 * (left != step.invert) + (right != step.invert) for left, right in pairs)
     drops = (1 if step.invert else 2) * (step.behavior == "removed")

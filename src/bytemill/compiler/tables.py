@@ -181,6 +181,4 @@ class Tables(Record):
     # For offsets: how many bytes each id covers, with 0 where that is not fixed. It may be empty.
     lengths: bytes = b""
     superwords: Superwords | None = None
-    dropped: bytes = b""  # those of the lacking letters that are control characters, and always dropped
-    # If the last step removes all such letters, as in GGUF, these take its place to remove only `dropped`.
-    strict_steps: Sequence[Split] | None = None
+    drops_by_split: bool = False  # the last step removes those letters, before the model can meet them

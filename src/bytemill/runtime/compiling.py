@@ -3,6 +3,7 @@
 An added token is matched in its normalized form, and only the kernels can normalize. Hence this is here.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import structs
@@ -11,25 +12,13 @@ from bytemill import _kernels
 from bytemill.compiler import tables
 from bytemill.compiler.bpe import BpeCompiler, token_lengths
 from bytemill.compiler.guard import guard_bpe, guard_lookup, special_ids
-from bytemill.compiler.pipeline import compile_pipeline, compile_split
+from bytemill.compiler.pipeline import compile_pipeline
 from bytemill.compiler.plan import Plan, keep_spaces, rewrites_of, steps_of
 from bytemill.compiler.superwords import compile_superwords
 from bytemill.errors import UnsupportedError
 from bytemill.runtime import native
-from bytemill.spec import (
-    AddedToken,
-    Bpe,
-    ByteSplit,
-    Normalizer,
-    Pattern,
-    Spec,
-    Split,
-    Unigram,
-    WordLevel,
-    WordPiece,
-)
+from bytemill.spec import AddedToken, Bpe, ByteSplit, Normalizer, Spec, Split, Unigram, WordLevel, WordPiece
 from bytemill.support.background import Background
-from bytemill.vocabulary import spell
 
 MOST_STEPS = 64
 LONGEST_ADDED_TOKEN = 4096
@@ -56,19 +45,12 @@ def compile_spec(spec: Spec) -> tables.Tables:
         mends_surrogates=spec.reference == "tiktoken",
         lengths=lengths,
         superwords=superwords,
-        dropped=compiler.dropped,
-        strict_steps=_strict_steps(spec, compiler.dropped) if compiler.may_drop else None,
+        drops_by_split=compiler.may_drop and spec.reference == "llama.cpp" and _removes(spec.splitters[-1:]),
     )
 
 
-def _strict_steps(spec: Spec, dropped: bytes) -> list[tables.Split] | None:
-    """Narrows the split by which llama.cpp's letters without a token are dropped, if there is one."""
-    last = spec.splitters[-1] if spec.splitters and spec.reference == "llama.cpp" else None
-    if not isinstance(last, Split) or last.behavior != "removed" or last.pattern.source == r"\s+":
-        return None
-    letters = spell(dropped) if spec.model.byte_level else dropped.decode()
-    pattern = Pattern("|".join(rf"\x{{{ord(letter):X}}}" for letter in letters), "tokenizers")
-    return [compile_split(structs.replace(last, pattern=pattern))] if dropped else []
+def _removes(splitters: Sequence[object]) -> bool:
+    return any(isinstance(step, Split) and step.behavior == "removed" for step in splitters)
 
 
 def _compile_lookup(spec: Spec, model: WordPiece | WordLevel | Unigram) -> tables.Tables:

@@ -85,7 +85,7 @@ class Engine(Splitter):
 
     Its model is guarded: it makes no special token of text (see compiler/guard.py). With `guarded=False`, or
     in a call that allows every special token, the model is as its own library runs it. Unless it `drops`
-    them all, a letter that no token stands for is an error, but for a control character.
+    them, as those libraries do, a letter that no token stands for is an error.
     """
 
     def __init__(
@@ -97,8 +97,8 @@ class Engine(Splitter):
         drops: bool = True,
     ) -> None:
         pipeline, guard = compiled.pipeline, compiled.guard if guarded else tables.Guard()
-        if compiled.strict_steps is not None and not drops:
-            pipeline = replace(pipeline, steps=(*pipeline.steps[:-1], *compiled.strict_steps))
+        if compiled.drops_by_split and not drops:
+            pipeline = replace(pipeline, steps=pipeline.steps[:-1])
         super().__init__(pipeline)
         self._parts = (
             self.pipeline,

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Mapping
 
 from bytemill import formats
-from bytemill.compiler.tables import Bpe
 from bytemill.errors import Error, TokenizerWarning
 from bytemill.runtime import store
 from bytemill.runtime.engine import Engine
@@ -26,7 +25,7 @@ def load(
     `pattern` and `special_tokens` are for rank files, which hold neither, and `revision` is for Hub ids.
     `subfolder` is the tokenizer's place within a folder or a repository. With `transformers:` before a
     folder or a Hub id, the ids are those of transformers' AutoTokenizer, which must be installed.
-    With `drop_unknown`, all text that BPE has no token for is dropped, and not only control characters.
+    With `drop_unknown`, text that a BPE model has no token for is dropped, where it is otherwise an error.
     """
     if isinstance(source, Tokenizer) and pattern is special_tokens is revision is subfolder is None:
         return source.dropping() if drop_unknown else source
@@ -48,12 +47,6 @@ def load(
     except OSError as error:
         raise Error(f"{error.filename or found.name}: {error.strerror}") from None
     spec, tables, cautions = loaded
-    if tables.dropped and isinstance(tables.model, Bpe) and tables.model.byte_level and not drop_unknown:
-        names = tables.dropped.hex(" ").upper()
-        cautions = [
-            *cautions,
-            f"has no token for these control characters, which are dropped from the text: {names}",
-        ]
     for message in cautions:
         warnings.warn(f"{found.name} {message}", TokenizerWarning, stacklevel=2)
     drops = bool(drop_unknown)

@@ -13,8 +13,6 @@ import bytemill
 from bytemill.formats import to_json
 from tests.formats.gguf_files import CASES, RECORD, TEXTS, by_merges, by_scores, digest, our_answers, write
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*has no token for")
-
 
 @pytest.fixture
 def path(tmp_path):
@@ -26,15 +24,11 @@ def test_ids_and_text_are_those_of_llama_cpp(path, name):
     assert digest(our_answers(CASES[name](path))) == json.loads(RECORD.read_bytes())[name]
 
 
-def test_only_control_characters_are_dropped_unasked(path):
-    by_merges(path, pre="falcon", lacking="Ąñ")
-    with pytest.warns(bytemill.TokenizerWarning, match="control characters.*: 04$"):
-        tokenizer = bytemill.load(path)
-    texts = [f"{text[:at]}\x04{text[at:]}" for text in ("...", "   ", "the") for at in range(3)]
-    dropping = bytemill.load(path, drop_unknown=True)
-    assert tokenizer.encode_batch(texts).to_lists() == dropping.encode_batch(texts).to_lists()
-    with pytest.raises(bytemill.InvalidTextError, match="no token for the byte 0xF1"):
-        tokenizer.encode("a\U00040000b")
+def test_a_byte_without_a_token_is_not_dropped_unasked(path):
+    tokenizer = bytemill.load(by_merges(path, pre="falcon", lacking="Ą"))
+    assert tokenizer.decode(tokenizer.encode("a\x05b")) == "a\x05b"
+    with pytest.raises(bytemill.InvalidTextError, match="no token for the byte 0x04"):
+        tokenizer.encode("a\x04b")
 
 
 def test_the_weights_are_not_read(path):

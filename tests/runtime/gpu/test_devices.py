@@ -275,11 +275,10 @@ def test_a_fork_is_told_to_spawn_and_can_use_the_processor(gpt2, monkeypatch):
     assert process.exitcode == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*has no token for")
 def test_a_byte_without_a_token_is_the_same_error(vocabularies):
-    smollm2, texts = bytemill.load(vocabularies / "smollm2.json"), ["fi\x04ne", "a\U00040000b"]
-    assert smollm2.encode_batch(texts[:1], device="cuda").to_lists() == [smollm2.encode_list(texts[0])]
-    with pytest.raises(bytemill.InvalidTextError, match=r"document 1, byte 1: .* 0xF1"):
+    smollm2, texts = bytemill.load(vocabularies / "smollm2.json"), ["fine", "a\x04b"]
+    assert smollm2.encode_batch(texts[:1], device="cuda").to_lists() == [smollm2.encode_list("fine")]
+    with pytest.raises(bytemill.InvalidTextError, match=r"document 1, byte 1: .* 0x04"):
         smollm2.encode_batch(texts, device="cuda")
 
 

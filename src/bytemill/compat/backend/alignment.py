@@ -44,13 +44,10 @@ class Alignment:
 
 
 class Aligner:
-    """After a dropped character the offsets of tokenizers slip, so such a text is left to it.
+    """After a dropped character the offsets of tokenizers slip, so its `tokenizer` refuses such a text."""
 
-    `tokenizer` refuses a text that would lose any but the control characters in `dropped`.
-    """
-
-    def __init__(self, backend: Any, tokenizer: Tokenizer, dropped: bytes) -> None:
-        self._tokenizer, self._dropped = tokenizer, bytes(dropped)
+    def __init__(self, backend: Any, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
         spec, is_bpe = tokenizer.spec, isinstance(tokenizer.spec.model, Bpe)
         processor = backend.post_processor
         steps = [] if processor is None else list(_flattened(json.loads(processor.__getstate__())))
@@ -61,7 +58,6 @@ class Aligner:
         # original if an earlier step could have added a token, or if a spelling is not known from the id.
         normalizes_tokens = spec.normalizers and any(token.normalized for token in spec.added_tokens)
         self._is_known = not trimming or (trimming == steps[:1] and is_bpe and not normalizes_tokens)
-        self._is_known &= not (dropped and spec.normalizers)
         # They slip too where unknown letters fuse, or only some have tokens for their bytes.
         if isinstance(model := spec.model, Bpe) and model.unknown is not None:
             is_whole = min(model.byte_fallback, default=-1) >= 0
@@ -71,8 +67,7 @@ class Aligner:
         self, texts: Sequence[str], allow_special: bool, limit: int | None, threads: int | None
     ) -> Alignment | None:
         """Finds the texts' offsets, or returns None where the original's could differ from ours."""
-        data = "".join(texts).encode(errors="ignore") if self._dropped else b""
-        if not self._is_known or any(byte in data for byte in self._dropped):
+        if not self._is_known:
             return None
         options = make_options((EVERYWHERE, allow_special, ()), (), (), limit)
         engine = self._tokenizer.engine

@@ -39,12 +39,12 @@ class Snapshot:
             # These warn of oddities in the file, which the original has too and does not mention.
             warnings.simplefilter("ignore", TokenizerWarning)
             spec = from_json(self._json, live=True)
-        refusing = Engine(tables := tables_of(spec), guarded=False, drops=False)
+        refusing = Engine(tables_of(spec), guarded=False, drops=False)
         engine = refusing.dropping
         self.tokenizer = Tokenizer(spec, engine, drops=True)
         usable = prefix_cache_bytes and engine.has_cuts
         self.prefixes = PrefixCache(engine, prefix_cache_bytes) if usable else None
-        self.aligner = Aligner(backend, Tokenizer(spec, refusing), tables.dropped)
+        self.aligner = Aligner(backend, Tokenizer(spec, refusing))
         self._processor = copy.deepcopy(backend.post_processor)
         self._templates: dict[tuple[bool, bool], Template | None] = {}
         self._idle_backends: list[Any] = []
