@@ -31,9 +31,8 @@ if TYPE_CHECKING:
 _encoders: "WeakKeyDictionary[Tokenizer, dict[bool, ChatEncoder]]" = WeakKeyDictionary()
 _renderers: "WeakKeyDictionary[Tokenizer, dict[object, Renderer]]" = WeakKeyDictionary()
 _MOST_RENDERERS = 16
-_WORTH_A_BUFFER = (
-    1 << 18
-)  # bytes of text. Freeing a batch's own memory would hold the GIL for half a millisecond.
+# Bytes of text. Freeing a batch's own memory would hold the GIL for half a millisecond.
+_WORTH_A_BUFFER = 1 << 18
 _ANYWHERE: Stretch = (EVERYWHERE, True, ())
 
 

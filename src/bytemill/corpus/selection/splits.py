@@ -107,7 +107,7 @@ class Splits:
         if not self.members:
             return
         files = {file for file in self.files if not is_source(file)}
-        inside = set[File]().union(*self.members.values())
+        inside = self._in_any_split()
         records = files if self.is_declared else {file for file in files if is_named_as_records(file, format)}
         splits = {split for split, members in self.members.items() if members & records}
         outside = records - inside
@@ -131,10 +131,13 @@ class Splits:
 
     def has_only_stray_words(self, format: str | None) -> bool:
         """Returns whether its splits are just words in some texts' names, as in "the test of time.txt"."""
-        inside = set[File]().union(*self.members.values())
+        inside = self._in_any_split()
         if self.is_declared or any(is_named_as_records(file, format) for file in inside):
             return False
         return not (self.is_wholly_in(self.members) or self._texts_are_split(inside))
+
+    def _in_any_split(self) -> set[File]:
+        return set[File]().union(*self.members.values())
 
     def _texts_are_split(self, inside: set[File]) -> bool:
         """Among text files, a name such as "test results.txt" proves nothing by itself."""
